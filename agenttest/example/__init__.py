@@ -1,0 +1,1 @@
+"""The sample agent. `agent.py` is a standalone script that does not import agenttest."""

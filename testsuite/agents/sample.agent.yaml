@@ -1,0 +1,5 @@
+# The sample agent: see docs/sample-agent.md.
+apiVersion: agenttest/v1
+command: ["${python}", "${project}/agenttest/example/agent.py", "${prompt}"]
+reports_tools: true
+sources: [agenttest/example/agent.py]
