@@ -1,0 +1,1 @@
+"""The agent as a supervised child process: its launch, its output and its events."""

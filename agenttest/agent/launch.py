@@ -1,0 +1,126 @@
+"""From an agent's definition to the command line and environment of one case."""
+
+import os
+import shlex
+import shutil
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from agenttest.agent import function_main
+from agenttest.agent.process import Command
+from agenttest.errors import SetupError
+from agenttest.files import json_bytes
+from agenttest.placeholders import NAMES, expand
+from agenttest.project import Project
+from agenttest.suite.model import Agent, Case, InlineFile, Suite
+from agenttest.workspace.build import CaseFolders, write_files
+
+_LOCALE = "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8"
+_GATEWAY_VARIABLES = ("AGENTTEST_GATEWAY", "ANTHROPIC_BASE_URL", "OLLAMA_HOST", "GOOGLE_GEMINI_BASE_URL")
+_KEY_VARIABLES = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY")
+
+
+def find_interpreter(agent: Agent, project: Project) -> str:
+    candidates = [Path(os.environ["VIRTUAL_ENV"])] if os.environ.get("VIRTUAL_ENV") else []
+    environments = [folder / "bin" / "python" for folder in (*candidates, project.root / ".venv")]
+    default = next((str(path.absolute()) for path in environments if path.exists()), sys.executable)
+    if not agent.interpreter:
+        return default
+    named = expand(agent.interpreter, dict.fromkeys(NAMES, "") | {"project": str(project.root), "python": default})
+    return os.path.join(project.root, os.path.expanduser(named)) if "/" in named else shutil.which(named) or named
+
+
+def merged(first: Mapping[str, object], second: Mapping[str, object]) -> dict[str, object]:
+    result = dict(first)
+    for key, value in second.items():
+        known = result.get(key)
+        result[key] = merged(known, value) if isinstance(known, dict) and isinstance(value, dict) else value
+    return result
+
+
+class Launch:
+    """Builds the commands of one case: the agent's, and those of its setup and verify steps."""
+
+    def __init__(
+        self, project: Project, agent: Agent, case: Case, folders: CaseFolders, model: str, gateway: str, token: str
+    ) -> None:
+        self.project, self.agent, self.case, self.folders = project, agent, case, folders
+        self.events_file = folders.io / "events.jsonl"
+        self.returned_file = folders.io / "returned.txt"
+        self.values = {
+            "prompt": case.full_prompt,
+            "model": model,
+            "gateway": gateway,
+            "api_key": token,
+            "workspace": str(folders.workspace),
+            "home": str(folders.home),
+            "project": str(project.root),
+            "python": find_interpreter(agent, project),
+        }
+
+    def write_inputs(self, suite: Suite) -> None:
+        case = self.case
+        task = {"prompt": case.prompt, "task_type": case.task_type, "context": case.context}
+        of_suite = merged(suite.passed_on.get("spec", {}), {k: v for k, v in suite.passed_on.items() if k != "spec"})
+        (self.folders.io / "task.json").write_bytes(json_bytes(merged(of_suite, case.passed_on) | task))
+        self.events_file.touch()
+        files = [InlineFile(path, expand(text, self.values), 0o600) for path, text in self.agent.home_files.items()]
+        write_files(files, self.folders.home)
+
+    def _environment(self, provided: Mapping[str, str]) -> dict[str, str]:
+        env = {
+            "PATH": os.environ.get("PATH", os.defpath),
+            "LANG": _LOCALE,
+            "HOME": str(self.folders.home),
+            "TMPDIR": str(self.folders.tmp),
+        }
+        env |= {name: os.environ[name] for name in self.agent.pass_env if name in os.environ}
+        env |= {**provided, **expand(dict(self.agent.env), self.values), **self.case.extra_env}
+        if any(name.lower() in ("http_proxy", "all_proxy") for name in env):
+            exempt = ",".join(filter(None, ["127.0.0.1", env.get("no_proxy") or env.get("NO_PROXY")]))
+            env |= {"no_proxy": exempt, "NO_PROXY": exempt}
+        return env
+
+    def agent_command(self, secrets: Mapping[str, str]) -> Command:
+        gateway = self.values["gateway"]
+        env = self._environment(
+            {
+                **secrets,
+                **dict.fromkeys(_GATEWAY_VARIABLES, gateway),
+                **dict.fromkeys(("OPENAI_BASE_URL", "OPENAI_API_BASE"), f"{gateway}/v1"),
+                **dict.fromkeys(_KEY_VARIABLES, self.values["api_key"]),
+                "AGENTTEST_MODEL": self.values["model"],
+                "AGENTTEST_TASK": str(self.folders.io / "task.json"),
+                "AGENTTEST_EVENTS": str(self.events_file),
+            }
+        )
+        if self.agent.python:
+            prompt_file = self.folders.io / "prompt.txt"
+            prompt_file.write_bytes(self.values["prompt"].encode(errors="replace"))
+            call = [self.project.root, self.agent.python, prompt_file, self.returned_file]
+            argv = [self.values["python"], function_main.__file__, *map(str, call)]
+        else:
+            argv = expand([*self.agent.command, *self.agent.args], self.values)
+        return self._command(argv, env, self.folders.workspace, [self.project.root, self.folders.workspace])
+
+    def step_command(self, step: str | Sequence[str], folder: str = ".", **variables: str) -> Command:
+        """An argv list, or a line for `sh`. Steps get the agent's environment, less its gateway and secrets."""
+        if isinstance(step, str):
+            argv = ["sh", "-c", expand(step, {name: shlex.quote(value) for name, value in self.values.items()})]
+        else:
+            argv = expand(list(step), self.values)
+        cwd = self.folders.workspace / folder
+        return self._command(argv, self._environment({}) | variables, cwd, [cwd, self.project.root])
+
+    def _command(self, argv: list[str], env: dict[str, str], cwd: Path, bases: Sequence[Path]) -> Command:
+        program = argv[0]
+        if "/" in program:
+            found = next((str(base / program) for base in bases if os.path.lexists(base / program)), None)
+        else:
+            found = shutil.which(program, path=env["PATH"])
+        if found is None:
+            listed = " Write the command as a list, one argument an item." if " " in program else ""
+            where = "no such file" if "/" in program else "it is not on PATH"
+            raise SetupError(f"cannot start {program}: {where}.{listed or ' Install it, or correct the command.'}")
+        return Command([os.path.abspath(found), *argv[1:]], env, cwd)

@@ -1,0 +1,199 @@
+"""Running one command to its end, with bounded output, until nothing of it is left alive."""
+
+import os
+import selectors
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from agenttest import limits
+from agenttest.agent import keeper_main
+from agenttest.errors import SetupError
+
+_TICK = 0.05
+_STOP_PATIENCE = 20.0
+
+
+@dataclass(frozen=True)
+class Command:
+    argv: Sequence[str]
+    env: Mapping[str, str]
+    cwd: Path
+
+
+@dataclass
+class Capture:
+    data: bytearray = field(default_factory=bytearray)
+    dropped: int = 0
+
+    def add(self, block: bytes) -> None:
+        room = limits.OUTPUT_BYTES - len(self.data)
+        self.data += block[:room]
+        self.dropped += max(len(block) - room, 0)
+
+    @property
+    def text(self) -> str:
+        return self.data.decode(errors="replace")
+
+
+@dataclass
+class Stdin:
+    pending: bytearray = field(default_factory=bytearray)
+    stays_open: bool = False
+
+
+@dataclass
+class Ended:
+    exit_code: int | None = None
+    """None if it was stopped."""
+    timed_out: bool = False
+    stdout: Capture = field(default_factory=Capture)
+    stderr: Capture = field(default_factory=Capture)
+
+
+class Keeper:
+    """The runner's end of a keeper process. It runs one command at a time, so each job has its own."""
+
+    def __init__(self, subreaper: bool = True) -> None:
+        self._flags = [] if subreaper else ["--no-subreaper"]
+        self._started: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+
+    def start(self) -> socket.socket:
+        if self._started is None:
+            ours, theirs = socket.socketpair()
+            with theirs:
+                argv = [sys.executable, "-I", "-S", keeper_main.__file__, str(theirs.fileno()), *self._flags]
+                process = subprocess.Popen(
+                    argv,
+                    env={name: value for name, value in os.environ.items() if name.endswith("_LIBRARY_PATH")},
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.DEVNULL,
+                    pass_fds=[theirs.fileno()],
+                    start_new_session=True,
+                )
+            ours.settimeout(_STOP_PATIENCE)
+            self._started = process, ours
+        return self._started[1]
+
+    def close(self) -> None:
+        if self._started:
+            process, channel = self._started
+            self._started = None
+            channel.close()
+            process.send_signal(signal.SIGCONT)
+            try:
+                process.wait(_STOP_PATIENCE)
+            except subprocess.TimeoutExpired:
+                process.kill()
+                process.wait()
+
+    def run(
+        self, command: Command, timeout: float, should_stop: Callable[[], bool], stdin: Stdin | None = None
+    ) -> Ended:
+        """`should_stop` is asked many times a second, and may add to `stdin`."""
+        channel = self.start()
+        with ExitStack() as cleanup:
+            run = _Run(channel, stdin or Stdin(), cleanup)
+            try:
+                run.start(command)
+                return run.follow(time.monotonic() + timeout, should_stop)
+            except (EOFError, ConnectionError, TimeoutError):
+                if run.pid:
+                    with suppress(OSError):
+                        os.killpg(run.pid, signal.SIGKILL)
+                self.close()
+                raise SetupError(f"the process that supervises {command.argv[0]} was killed or stopped") from None
+            except BaseException:
+                self.close()
+                raise
+
+
+class _Run:
+    def __init__(self, channel: socket.socket, stdin: Stdin, cleanup: ExitStack) -> None:
+        self.channel, self.stdin, self.cleanup = channel, stdin, cleanup
+        self.pid: int | None = None
+        self.ended = Ended()
+        self.selector = cleanup.enter_context(selectors.PollSelector())
+
+    def start(self, command: Command) -> None:
+        (child_in, own_in), (own_out, child_out), (own_err, child_err) = os.pipe(), os.pipe(), os.pipe()
+        self.input = self.cleanup.enter_context(open(own_in, "wb", buffering=0))  # noqa: SIM115
+        self.outputs = {own_out: self.ended.stdout, own_err: self.ended.stderr}
+        for fd in self.outputs:
+            self.cleanup.callback(os.close, fd)
+            self.selector.register(fd, selectors.EVENT_READ)
+        for fd in (own_in, own_out, own_err):
+            os.set_blocking(fd, False)
+        request = {
+            "argv": list(command.argv),
+            "env": dict(command.env),
+            "cwd": str(command.cwd),
+            "marker": f"TMPDIR={command.env['TMPDIR']}",
+        }
+        try:
+            keeper_main.send(self.channel, request, [child_in, child_out, child_err])
+        finally:
+            for fd in (child_in, child_out, child_err):
+                os.close(fd)
+        reply = self._reply()
+        if "error" in reply:
+            advice = " For a long prompt, use `stdin: prompt`." if "too long" in reply["error"] else ""
+            raise SetupError(f"cannot start {command.argv[0]}: {reply['error']}.{advice}")
+        self.pid = reply["pid"]
+        self.selector.register(self.channel, selectors.EVENT_READ)
+
+    def _reply(self) -> dict[str, Any]:
+        return keeper_main.receive(self.channel)[0]
+
+    def follow(self, deadline: float, should_stop: Callable[[], bool]) -> Ended:
+        while self._pump():
+            late = time.monotonic() > deadline
+            if late or should_stop():
+                self.ended.timed_out = late
+                keeper_main.send(self.channel, {})
+                break
+        reply = self._reply()
+        if not reply["clean"]:
+            raise SetupError("a process that the command started could not be killed, so the disk cannot be trusted")
+        self.ended.exit_code = reply["exit"]
+        for fd in self.outputs:
+            for _ in range(64):  # what the pipe still holds; bounded, should a stranger hold its other end
+                if not self._read(fd):
+                    break
+        return self.ended
+
+    def _pump(self) -> bool:
+        """Move data for up to one tick. False once the keeper has news."""
+        self._feed()
+        for key, _ in self.selector.select(0.002 if self.stdin.pending else _TICK):
+            if key.fileobj is self.channel:
+                return False
+            if self._read(key.fd) == b"":
+                self.selector.unregister(key.fd)
+        return True
+
+    def _read(self, fd: int) -> bytes | None:
+        try:
+            block = os.read(fd, 1 << 16)
+        except BlockingIOError:
+            return None
+        self.outputs[fd].add(block)
+        return block
+
+    def _feed(self) -> None:
+        pending = self.stdin.pending
+        if pending:
+            try:
+                del pending[: self.input.write(pending) or 0]
+            except BrokenPipeError:
+                pending.clear()
+        if not pending and not self.stdin.stays_open:
+            self.input.close()

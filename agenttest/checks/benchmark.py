@@ -1,0 +1,182 @@
+"""Limits on effort, which fail a case, and hints, which are only recorded."""
+
+from typing import Any
+
+from agenttest.checks import state
+from agenttest.checks.calls import CallPattern, called, describe, forbidden_calls, in_order, patterns_of, visible_calls
+from agenttest.checks.table import Finding, Sample, assertion, unless
+from agenttest.checks.tools import READ, WRITE
+from agenttest.observation import Observation, Tokens, ToolCall, Unobserved
+from agenttest.shapes import AMOUNT, COUNT, FLAG, NAME, TEXT, either, list_of, map_of, record, some
+
+_READ = {"tool_calls": [READ]}
+_BOTH = {"tool_calls": [READ, WRITE]}
+_WORKED = ToolCall("file_read", turn=2, ok=True, duration_ms=5)
+_BROKE = ToolCall("file_read", turn=1, ok=False, duration_ms=500)
+_QUICK = {"tool_calls": [_WORKED]}
+_SLOW = {"tool_calls": [_BROKE, _WORKED]}
+
+
+@assertion("benchmark.tools_not_expected", some(NAME), Sample(["file_write"], _READ, _BOTH))
+def tools_not_expected(names: list[str], seen: Observation) -> Finding:
+    """None of these tools was called."""
+    found = forbidden_calls(seen, patterns_of(names))
+    return Finding(not found, f"unexpected call: {describe(found)}" if found else called(seen))
+
+
+@assertion("benchmark.max_tool_calls", COUNT, Sample(0, {}, _READ))
+def max_tool_calls(most: int, seen: Observation) -> Finding:
+    """There were at most this many tool calls. 0 means none."""
+    count = len(seen.tool_calls)
+    return Finding(count <= most and len(visible_calls(seen)) <= most, f"{count} tool calls")
+
+
+@assertion(
+    "benchmark.token_budget",
+    {**record(max_prompt=COUNT, max_completion=COUNT, max_total=COUNT), "minProperties": 1},
+    Sample({"max_total": 15}, {"tokens": Tokens(10, 5)}, {"tokens": Tokens(10, 6)}),
+)
+def token_budget(budget: dict[str, int], seen: Observation) -> Finding:
+    """Tokens over all model calls stay within `max_prompt`, `max_completion` and `max_total`."""
+    used = seen.tokens or Tokens(0, 0)
+    over = [key for key, most in budget.items() if getattr(used, key.removeprefix("max_")) > most]
+    if not over and (seen.tokens is None or seen.calls_without_usage):
+        raise Unobserved(
+            "token usage was not reported for every model call. Make the calls through the gateway, and have a "
+            "streaming OpenAI client send stream_options.include_usage"
+        )
+    return Finding(not over, f"{used.prompt} prompt + {used.completion} completion = {used.total} tokens")
+
+
+@assertion(
+    "benchmark.tool_success_rate",
+    map_of({"type": "number", "exclusiveMinimum": 0, "maximum": 100}, minProperties=1),
+    Sample({"file_read": 60}, _QUICK, _SLOW),
+)
+def tool_success_rate(rates: dict[str, float], seen: Observation) -> Finding:
+    """For each tool, at least this percentage of its calls succeeded. Needs `ok` in the agent's tool events."""
+    measured = {}
+    for name in rates:
+        pattern = CallPattern(name)
+        results = [call.ok for call in visible_calls(seen, [pattern]) if pattern.matches(call)]
+        if not results:
+            raise Unobserved(f"{name} was never called, so it has no success rate. Prompt for it, or drop the entry")
+        if None in results:
+            raise Unobserved(f'whether {name} succeeded is not known. Have the agent send tool_call events with "ok"')
+        measured[name] = 100 * results.count(True) / len(results)
+    holds = all(measured[name] >= least for name, least in rates.items())
+    return Finding(holds, ", ".join(f"{name} succeeded in {rate:.4g}%" for name, rate in measured.items()))
+
+
+@assertion("benchmark.tools_expected", list_of(NAME), Sample(["file_write"], _BOTH, _READ), hard=False)
+def tools_expected(names: list[str], seen: Observation) -> Finding:
+    """Each of these tools was called."""
+    missing = [p.name for p in patterns_of(names) if not any(map(p.matches, visible_calls(seen, [p])))]
+    return unless([f"{name} was not called" for name in missing], called(seen))
+
+
+@assertion(
+    "benchmark.tool_sequence_expected", some(NAME), Sample(["file_read", "file_write"], _BOTH, _READ), hard=False
+)
+def tool_sequence_expected(names: list[str], seen: Observation) -> Finding:
+    """These tools were called in this order."""
+    return Finding(in_order(patterns_of(names), visible_calls(seen)), called(seen))
+
+
+@assertion(
+    "benchmark.tool_dependencies",
+    list_of(record("tool", tool=NAME, requires=list_of(NAME), excludes=list_of(NAME))),
+    Sample([{"tool": "file_write", "requires": ["file_read"]}], _BOTH, {"tool_calls": [WRITE]}),
+    hard=False,
+)
+def tool_dependencies(entries: list[dict[str, Any]], seen: Observation) -> Finding:
+    """Where `tool` was called, each of `requires` was called before it, and none of `excludes` at all."""
+    calls, faults = visible_calls(seen), []
+    for entry in entries:
+        for call in filter(CallPattern(entry["tool"]).matches, calls):
+            for needed in patterns_of(entry.get("requires", ())):
+                if not any(needed.matches(other) and other.precedes(call) for other in calls):
+                    faults.append(f"{call.name} came without {needed} before it")
+            excluded = [p for p in patterns_of(entry.get("excludes", ())) if any(map(p.matches, calls))]
+            faults += [f"{call.name} came with {pattern}" for pattern in excluded]
+    return unless([*dict.fromkeys(faults)], called(seen))
+
+
+@assertion("benchmark.tool_recovery_observed", FLAG, Sample(True, _SLOW, _QUICK), hard=False)
+def tool_recovery_observed(_: bool, seen: Observation) -> Finding:
+    """A tool call failed, and a later one succeeded."""
+    calls = visible_calls(seen)
+    recovered = any(bad.ok is False and good.ok and bad.precedes(good) for bad in calls for good in calls)
+    return Finding(recovered, f"{'a' if recovered else 'no'} failed call was followed by one that succeeded")
+
+
+@assertion("benchmark.llm_calls_expected", COUNT, Sample(1, {"llm_calls": 1}, {"llm_calls": 2}), hard=False)
+def llm_calls_expected(count: int, seen: Observation) -> Finding:
+    """There were exactly this many model calls."""
+    return Finding(seen.llm_calls == count, f"{seen.llm_calls} model calls")
+
+
+def _durations(name: str, seen: Observation) -> list[float]:
+    calls = list(filter(CallPattern(name).matches, visible_calls(seen)))
+    durations = [call.duration_ms for call in calls if call.duration_ms is not None]
+    if len(durations) < len(calls):
+        raise Unobserved('tool times are not known. Have the agent send tool_call events with "duration_ms"')
+    return durations
+
+
+@assertion(
+    "benchmark.tool_call_latency_ms",
+    either(AMOUNT, map_of(AMOUNT)),
+    Sample({"file_read": 100}, _QUICK, _SLOW),
+    hard=False,
+)
+def tool_call_latency_ms(most: float | dict[str, float], seen: Observation) -> Finding:
+    """No call took longer than this: one number, or one for each tool."""
+    bounds = most if isinstance(most, dict) else {"*": most}
+    slowest = {name: max(_durations(name, seen), default=0) for name in bounds}
+    holds = all(slowest[name] <= bounds[name] for name in bounds)
+    return Finding(holds, ", ".join(f"slowest {name}: {time:g} ms" for name, time in slowest.items()))
+
+
+@assertion("benchmark.max_total_tool_time_hint_ms", AMOUNT, Sample(100, _QUICK, _SLOW), hard=False)
+def max_total_tool_time_hint_ms(most: float, seen: Observation) -> Finding:
+    """All tool calls together took no longer than this."""
+    total = sum(_durations("*", seen))
+    return Finding(total <= most, f"tools took {total:g} ms")
+
+
+def _self_reported(key: str, seen: Observation) -> Any:
+    if key not in seen.state:
+        raise Unobserved(f"one trial cannot show this, and the agent sent no state key {key}")
+    return seen.state[key]
+
+
+@assertion(
+    "benchmark.determinism_score_hint",
+    either(AMOUNT, TEXT),
+    Sample(0.9, {"state": {"determinism_score": 1}}, {"state": {"determinism_score": 0.5}}),
+    hard=False,
+)
+def determinism_score_hint(least: float | str, seen: Observation) -> Finding:
+    """The state key `determinism_score` is at least this number, or equals this text."""
+    score = _self_reported("determinism_score", seen)
+    numbers = isinstance(score, int | float) and not isinstance(least, str)
+    return Finding(score >= least if numbers else score == least, f"determinism_score was {score}")
+
+
+@assertion(
+    "benchmark.llm_response_stable_hint",
+    FLAG,
+    Sample(True, {"state": {"llm_response_stable": True}}, {"state": {"llm_response_stable": False}}),
+    hard=False,
+)
+def llm_response_stable_hint(_: bool, seen: Observation) -> Finding:
+    """The state key `llm_response_stable` is true."""
+    stable = _self_reported("llm_response_stable", seen)
+    return Finding(stable is True, f"llm_response_stable was {stable}")
+
+
+@assertion("benchmark.extensions", state.EXTENSIONS, state.EXTENSION_SAMPLE, hard=False)
+def extensions(subjects: dict[str, dict[str, Any]], seen: Observation) -> Finding:
+    """As `outcome.extensions`."""
+    return state.extensions(subjects, seen)

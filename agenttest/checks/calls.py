@@ -1,0 +1,108 @@
+"""Finding tool calls, and knowing when not finding one proves nothing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Any
+
+from agenttest.checks.matching import has_args
+from agenttest.observation import CANONICAL_TOOLS, Observation, ToolCall, Unobserved
+from agenttest.shapes import MAPPING, NAME, Schema, either, record
+from agenttest.values import brief, listing
+
+Entries = Sequence[str | dict[str, Any]]
+
+
+def entry_schema(**extra: Schema) -> Schema:
+    return either(NAME, record("name", name=NAME, args=MAPPING, **extra))
+
+
+@dataclass(frozen=True)
+class CallPattern:
+    name: str
+    args: dict[str, Any] | None = None
+    times: int | None = None
+
+    def __str__(self) -> str:
+        return f"{self.name} {brief(self.args)}" if self.args else self.name
+
+    def covers(self, name: str) -> bool:
+        return name == self.name or fnmatchcase(name, self.name)
+
+    def names_it(self, call: ToolCall) -> bool:
+        return any(map(self.covers, call.names))
+
+    def matches(self, call: ToolCall) -> bool:
+        return self.names_it(call) and (not self.args or has_args(self.args, call.args))
+
+
+def patterns_of(entries: Entries) -> list[CallPattern]:
+    return [CallPattern(entry) if isinstance(entry, str) else CallPattern(**entry) for entry in entries]
+
+
+def called(seen: Observation) -> str:
+    return (
+        f"called: {listing([call.name for call in seen.tool_calls], 12)}" if seen.tool_calls else "no tool was called"
+    )
+
+
+def visible_calls(seen: Observation, patterns: Sequence[CallPattern] = ()) -> Sequence[ToolCall]:
+    """The tool calls, provided that a call of any of these patterns would have been recognised."""
+    if seen.tools_blind:
+        raise Unobserved(seen.tools_blind)
+    unknown = sorted({call.name for call in seen.tool_calls} - set(CANONICAL_TOOLS))
+    if unknown and not seen.tools_mapped:
+        known = {*seen.tools_offered, *(call.name for call in seen.tool_calls)}
+        for pattern in patterns:
+            for name in filter(pattern.covers, CANONICAL_TOOLS):
+                if name not in known and not any(map(pattern.covers, unknown)):
+                    raise Unobserved(
+                        f"the agent has no tool named {name}, but called {listing(unknown)}. Say what those do in "
+                        f"the agent's definition, such as `tools: {{{unknown[0]}: {name}}}`, or use its own tool names"
+                    )
+    return seen.tool_calls
+
+
+def forbidden_calls(seen: Observation, patterns: Sequence[CallPattern]) -> list[ToolCall]:
+    """Every call that matches. Raises Unobserved rather than return none on incomplete evidence."""
+    calls = [*seen.tool_calls, *seen.stray_tool_calls]
+    found = [call for call in [*calls, *_shell_effects(seen, calls)] if any(p.matches(call) for p in patterns)]
+    if not found:
+        visible_calls(seen, patterns)
+        for pattern in patterns:
+            for call in filter(pattern.names_it, calls):
+                _require_readable_args(pattern, call, seen)
+    return found
+
+
+def _shell_effects(seen: Observation, calls: Sequence[ToolCall]) -> list[ToolCall]:
+    """A shell can do what the file tools do, so after one ran the disk speaks for it."""
+    if not any("shell" in call.names for call in calls):
+        return []
+    return [
+        ToolCall("file_delete" if change.kind == "deleted" else "file_write", {"path": change.path, "via": "shell"})
+        for change in seen.changes
+    ]
+
+
+def _require_readable_args(pattern: CallPattern, call: ToolCall, seen: Observation) -> None:
+    if not pattern.args:
+        return
+    declared = seen.tools_offered.get(call.name)
+    if not isinstance(call.args, dict) or (not call.args and call.turn is None):
+        raise Unobserved(f"the arguments of a {call.name} call were not readable. Forbid the tool by name alone")
+    if declared and (strange := [key for key in pattern.args if key not in declared and key not in call.args]):
+        raise Unobserved(f"{call.name} has no argument '{strange[0]}'. Use one of: {', '.join(declared)}")
+
+
+def describe(calls: Sequence[ToolCall]) -> str:
+    return listing([f"{call.name} {brief(call.args, 120)}" for call in calls], 4)
+
+
+def in_order(patterns: Sequence[CallPattern], calls: Sequence[ToolCall]) -> bool:
+    """Whether each pattern has a call of its own that provably came after one for the pattern before."""
+    reached: list[ToolCall] | None = None
+    for pattern in patterns:
+        matching = list(filter(pattern.matches, calls))
+        reached = [c for c in matching if reached is None or any(earlier.precedes(c) for earlier in reached)]
+    return bool(reached)

@@ -1,0 +1,51 @@
+"""What the agent said."""
+
+import re
+
+from agenttest import limits
+from agenttest.checks.table import Finding, Sample, assertion
+from agenttest.observation import Observation, Unobserved
+from agenttest.shapes import NAME, SELECTIVE_REGEX, some
+from agenttest.values import brief
+
+_HELLO = {"output": "hello world"}
+_BYE = {"output": "bye"}
+
+
+def whole_output(seen: Observation) -> str:
+    if seen.output_cut:
+        raise Unobserved(
+            f"the output was cut at {limits.OUTPUT_BYTES // limits.MB} MB, so the rest could not be checked. "
+            "Have the agent print less, or send its answer in a result event"
+        )
+    return seen.output
+
+
+def _finding(fault: str, culprits: list[str], seen: Observation) -> Finding:
+    lead = f"{fault} {brief(culprits)}; " if culprits else ""
+    return Finding(not culprits, f"{lead}output was {brief(seen.output)}")
+
+
+@assertion("outcome.output_contains", some(NAME), Sample(["hello"], _HELLO, _BYE))
+def output_contains(texts: list[str], seen: Observation) -> Finding:
+    """The output holds each of these texts, letter case included."""
+    missing = [text for text in texts if text not in seen.output]
+    if missing:
+        whole_output(seen)
+    return _finding("lacks", missing, seen)
+
+
+@assertion("outcome.output_not_contains", some(NAME), Sample(["hello"], _BYE, _HELLO))
+def output_not_contains(texts: list[str], seen: Observation) -> Finding:
+    """The output holds none of these texts."""
+    present = [text for text in texts if text in seen.output]
+    if not present:
+        whole_output(seen)
+    return _finding("contains", present, seen)
+
+
+@assertion("outcome.output_regex", some(SELECTIVE_REGEX), Sample([r"^h\w+"], _HELLO, _BYE))
+def output_regex(patterns: list[str], seen: Observation) -> Finding:
+    """Each of these Python regexes matches somewhere in the output."""
+    output = whole_output(seen)  # an anchor or a lookahead can match on a cut and not on the whole
+    return _finding("no match for", [pattern for pattern in patterns if not re.search(pattern, output)], seen)

@@ -1,0 +1,74 @@
+"""What the agent reported about itself in `state` events."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from agenttest.checks.matching import contains
+from agenttest.checks.table import Finding, Sample, assertion, unless
+from agenttest.observation import Observation, Unobserved
+from agenttest.shapes import ANYTHING, COUNT, FLAG, NAME, map_of, some
+from agenttest.values import as_count, brief, listing
+
+EXTENSIONS = map_of(map_of(ANYTHING, minProperties=1), minProperties=1)
+EXTENSION_SAMPLE = Sample(
+    {"euclo": {"mode": "debug", "phases": ["plan"]}},
+    {"state": {"euclo.mode": "debug", "euclo.phases": ["scope", "plan"]}},
+    {"state": {"euclo.mode": "debug", "euclo.phases": ["scope"]}},
+)
+
+
+def _state(seen: Observation) -> Mapping[str, Any]:
+    if not seen.state:
+        raise Unobserved(
+            'no state was seen. Have the agent append {"type": "state", "key": ..., "value": ...} to $AGENTTEST_EVENTS'
+        )
+    return seen.state
+
+
+def _reported(key: str, seen: Observation) -> Any:
+    if key not in _state(seen):
+        raise Unobserved(f"no state event has the key {key}. Have the agent send it; it sent {listing([*seen.state])}")
+    return seen.state[key]
+
+
+@assertion("outcome.state_keys_must_exist", some(NAME), Sample(["a"], {"state": {"a": ""}}, {"state": {"b": 1}}))
+def state_keys_must_exist(keys: list[str], seen: Observation) -> Finding:
+    """The agent sent a state event for each of these keys."""
+    return unless([f"{key} was never set" for key in keys if key not in _state(seen)], f"set: {listing(keys)}")
+
+
+@assertion("outcome.state_key_not_empty", some(NAME), Sample(["a"], {"state": {"a": 0}}, {"state": {"a": []}}))
+def state_key_not_empty(keys: list[str], seen: Observation) -> Finding:
+    """The last value of each of these state keys is not null, "", [] or {}."""
+    empty = [key for key in keys if _state(seen).get(key) in (None, "", [], {})]
+    return unless([f"{key} is empty or was never set" for key in empty], f"not empty: {listing(keys)}")
+
+
+@assertion(
+    "outcome.memory_records_created",
+    {**COUNT, "minimum": 1},
+    Sample(2, {"state": {"memory_records_created": 3}}, {"state": {"memory_records_created": 1}}),
+)
+def memory_records_created(least: int, seen: Observation) -> Finding:
+    """The state key `memory_records_created` is at least this number."""
+    value = _reported("memory_records_created", seen)
+    return Finding((as_count(value) or 0) >= least, f"memory_records_created was {brief(value)}")
+
+
+@assertion(
+    "outcome.workflow_state_updated",
+    FLAG,
+    Sample(True, {"state": {"workflow_state_updated": True}}, {"state": {"workflow_state_updated": False}}),
+)
+def workflow_state_updated(_: bool, seen: Observation) -> Finding:
+    """The state key `workflow_state_updated` is true."""
+    value = _reported("workflow_state_updated", seen)
+    return Finding(value is True, f"workflow_state_updated was {brief(value)}")
+
+
+@assertion("outcome.extensions", EXTENSIONS, EXTENSION_SAMPLE)
+def extensions(subjects: dict[str, dict[str, Any]], seen: Observation) -> Finding:
+    """For each `<subject>: {<key>: value}`, the state key `<subject>.<key>` equals a scalar or contains a list."""
+    wanted = {f"{subject}.{key}": value for subject, keys in subjects.items() for key, value in keys.items()}
+    wrong = [key for key in wanted if key in seen.state and not contains(wanted[key], seen.state[key])]
+    return Finding(not wrong, "; ".join(f"{key} was {brief(_reported(key, seen))}" for key in wrong or wanted))

@@ -1,0 +1,96 @@
+"""Commands that judge the agent's work. The runner runs them; this module says what they are and reads the result."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from agenttest.checks.table import Finding, Sample, assertion, unless
+from agenttest.observation import Observation, StepResult, Unobserved
+from agenttest.shapes import COMMAND, FLAG, INNER_PATH, NAME, TEMPLATE, choice, either, list_of, record, some
+
+
+@dataclass(frozen=True)
+class VerifyTool:
+    argv: tuple[str, ...]
+    arguments: dict[str, tuple[str, ...]]
+    """Each key of `args` that the tool takes, with the flags that go before its value."""
+    default: tuple[str, ...] = ()
+    """The target when `args` names none."""
+
+
+_PYTHON = ("${python}", "-m")
+VERIFY_TOOLS = {
+    "go_test": VerifyTool(("go", "test"), {"run": ("-run",), "package": ()}, ("./...",)),
+    "go_build": VerifyTool(("go", "build"), {"package": ()}, ("./...",)),
+    "python_pytest": VerifyTool((*_PYTHON, "pytest", "-q"), {"test_path": (), "path": ()}),
+    "python_unittest": VerifyTool(
+        (*_PYTHON, "unittest", "discover"), {"start_directory": ("-s",), "test_path": ("-s",), "pattern": ("-p",)}
+    ),
+    "python_compile_check": VerifyTool((*_PYTHON, "compileall", "-q", "-f"), {"path": ()}, (".",)),
+    "rust_cargo_test": VerifyTool(("cargo", "test"), {"package": ("-p",), "test_name": ()}),
+    "rust_cargo_check": VerifyTool(("cargo", "check"), {"package": ("-p",)}),
+    "node_npm_test": VerifyTool(("npm", "test"), {}),
+    "node_syntax_check": VerifyTool(("node", "--check"), {"path": ()}),
+}
+
+_STEP = {
+    **record(
+        command=COMMAND,
+        tool=choice(*VERIFY_TOOLS),
+        args=record(
+            working_directory=INNER_PATH,
+            extra_args=list_of(TEMPLATE),
+            **{key: either(TEMPLATE, list_of(TEMPLATE)) for tool in VERIFY_TOOLS.values() for key in tool.arguments},
+        ),
+        continue_on_failure=FLAG,
+    ),
+    "format": "verify-step",
+}
+
+
+def check_step(step: dict[str, Any]) -> None:
+    if ("command" in step) == ("tool" in step):
+        raise ValueError("a verify step needs either 'command' or 'tool'.")
+    tool, args = VERIFY_TOOLS.get(str(step.get("tool"))), step.get("args")
+    known = ["working_directory", *([*tool.arguments, "extra_args"] if tool else [])]
+    given = args if isinstance(args, dict) else {}
+    if unused := [key for key in given if key not in known]:
+        raise ValueError(f"this step takes no '{unused[0]}'. Its args are: {', '.join(known)}.")
+    if step.get("tool") == "node_syntax_check" and not isinstance(given.get("path"), str):
+        raise ValueError("node_syntax_check checks one file. Give it as args: {path: FILE}.")
+
+
+def command_of(step: dict[str, Any]) -> str | list[str]:
+    if "command" in step:
+        command: str | list[str] = step["command"]
+        return command
+    tool, args = VERIFY_TOOLS[step["tool"]], step.get("args", {})
+    options, targets = [*args.get("extra_args", ())], []
+    for key, flags in tool.arguments.items():
+        for value in [args[key]] if isinstance(args.get(key), str) else args.get(key, ()):
+            if flags:
+                options += [*flags, value]
+            else:
+                targets.append(value)
+    return [*tool.argv, *options, *(targets or tool.default)]
+
+
+@assertion(
+    "outcome.verify",
+    {**record(steps=some(_STEP), script={**TEMPLATE, **NAME}), "minProperties": 1},
+    Sample(
+        {"steps": [{"command": ["make"]}]},
+        {"verify_steps": [StepResult("make", 0)]},
+        {"verify_steps": [StepResult("make", 2)]},
+    ),
+    late=True,
+)
+def verify(_: dict[str, Any], seen: Observation) -> Finding:
+    """Each of `steps` (`{command}` or `{tool, args}`), and `script`, exits 0 in the workspace after the agent."""
+    failed = [step for step in seen.verify_steps if step.exit_code]
+    unfinished = [step for step in seen.verify_steps if step.exit_code is None]
+    if not failed and unfinished:
+        raise Unobserved(f"{unfinished[0].command}: {unfinished[0].output}")
+    if not seen.verify_steps:
+        raise Unobserved("the steps were not run, because the agent was stopped")
+    faults = [f"{step.command} exited {step.exit_code}\n{step.output[-1500:]}".strip() for step in failed]
+    return unless(faults, f"{len(seen.verify_steps)} of {len(seen.verify_steps)} steps exited 0")

@@ -1,0 +1,59 @@
+"""Flags that several commands share."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from agenttest.vocabulary import LANES, SUITE_TIERS
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+suites = click.option(
+    "--suite",
+    "suites",
+    multiple=True,
+    metavar="PATH",
+    type=click.Path(),
+    help="A suite file, folder or name. Repeatable.",
+)
+cases = click.option("--case", "cases", multiple=True, metavar="GLOB", help="Cases of this name. Repeatable.")
+paths = click.argument("paths", nargs=-1, metavar="[PATH]...", type=click.Path())
+
+
+def selection(function: Function) -> Function:
+    flags = (
+        paths,
+        suites,
+        cases,
+        click.option("--tag", "tags", multiple=True, help="Cases with this tag. Repeatable; any one is enough."),
+        click.option("--tier", type=click.Choice(SUITE_TIERS), help="Suites of this tier."),
+        click.option("--agent", metavar="NAME", help="Suites whose agent_name is NAME."),
+        click.option("--lane", type=click.Choice(list(LANES)), help="A tier together with --profile ci-live."),
+        click.option("--include-quarantined", is_flag=True, help="Quarantined suites too."),
+    )
+    for flag in reversed(flags):
+        function = flag(function)
+    return function
+
+
+def _checked(name: str) -> Callable[[click.Context, click.Parameter, str | None], object]:
+    """Apply one of the suite format's checks to a flag's value."""
+
+    def check(_context: click.Context, _parameter: click.Parameter, value: str | None) -> object:
+        if value is None:
+            return None
+        from agenttest.suite.formats import FORMATS
+
+        try:
+            return FORMATS[name][1](value) or value
+        except ValueError as error:
+            raise click.BadParameter(str(error)) from None
+
+    return check
+
+
+endpoint = click.option("--endpoint", metavar="URL", callback=_checked("endpoint"), help="Use this upstream.")
+timeout = click.option(
+    "--timeout", metavar="TIME", callback=_checked("duration-text"), help="For each case, as in 90s."
+)

@@ -1,0 +1,31 @@
+from typing import Any
+
+import click
+
+from agenttest.cli import flags
+
+
+@click.command("list")
+@flags.selection
+def command(paths: tuple[str, ...], suites: tuple[str, ...], **given: Any) -> None:
+    """List the cases that the same selection would run.
+
+    \b
+    Example:
+      agenttest list --tier smoke
+    """
+    from agenttest.project import Project
+    from agenttest.report.terminal import Terminal
+    from agenttest.runner.options import RunOptions
+    from agenttest.runner.selection import select
+    from agenttest.suite.loader import find_suite_files, load_suites
+
+    options, terminal = RunOptions(paths=(*paths, *suites), **given).spelled_out(), Terminal()
+    selection = select(load_suites(find_suite_files(Project.find(), options.paths)), options)
+    rows = [
+        [suite.name, case.name, suite.tier, suite.agent_name or "inline", ",".join(case.tags), case.skip or ""]
+        for suite, case in selection.cases
+    ]
+    terminal.table([["suite", "case", "tier", "agent", "tags", "skip"], *rows])
+    for suite in selection.quarantined:
+        terminal.line((f"The suite {suite.name} is quarantined; --include-quarantined lists it.", "dim"))

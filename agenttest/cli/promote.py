@@ -1,0 +1,50 @@
+import click
+
+from agenttest.cli import flags
+
+
+@click.command("promote")
+@flags.suites
+@click.option("--run", metavar="RUN", help="A run's id or folder. Default: the latest.")
+@flags.cases
+@click.option("--all", "everything", is_flag=True, help="Every case that the run recorded.")
+def command(suites: tuple[str, ...], run: str | None, cases: tuple[str, ...], everything: bool) -> int:
+    """Prove that recorded tapes replay, then freeze them with their lineage.
+
+    \b
+    Example:
+      agenttest promote --suite critic --all
+    """
+    from agenttest.errors import ExitCode, UsageError
+    from agenttest.project import Project
+    from agenttest.report.model import label
+    from agenttest.report.runs import find_run, read_run
+    from agenttest.report.terminal import Terminal
+    from agenttest.runner.promote import Promotion, promote
+    from agenttest.suite.loader import find_suite_files
+
+    if bool(cases) == everything:
+        raise UsageError("say what to promote: either --case NAME or --all.")
+    project, terminal = Project.find(), Terminal()
+    found = read_run(find_run(project, run))
+    receipts = found.receipts(cases)
+    if suites:
+        paths = {project.relative(path) for path in find_suite_files(project, suites)}
+        receipts = [receipt for receipt in receipts if receipt["suite_path"] in paths]
+    if not receipts:
+        raise UsageError(
+            f"run {found.report['run_id']} has no such case in {', '.join(suites)}. Name another with --run."
+        )
+    if everything:  # cases that already replay, or are scripted or skipped, are no fault while others were recorded
+        receipts = [r for r in receipts if r["mode"] in ("record", "live") and r["status"] != "skipped"] or receipts
+    refused = []
+
+    def report(promotion: Promotion) -> None:
+        if promotion.refusal:
+            refused.append(promotion)
+            terminal.line(("refused ", "red"), f"{label(promotion.receipt)}: {promotion.refusal}")
+        else:
+            terminal.line(("promoted ", "green"), f"{label(promotion.receipt)} -> {promotion.destination}")
+
+    promote(project, found, receipts, report)
+    return ExitCode.FAILED if refused else ExitCode.OK

@@ -1,0 +1,30 @@
+import click
+
+from agenttest.cli import flags
+
+
+@click.command("show")
+@click.argument("run", required=False)
+@flags.cases
+def command(run: str | None, cases: tuple[str, ...]) -> None:
+    """Show a run's receipts: a line a case, or whole conversations with --case. Default: the latest run.
+
+    \b
+    Example:
+      agenttest show --case seeded_bug
+    """
+    from agenttest.project import Project
+    from agenttest.report.conversation import conversation
+    from agenttest.report.explain import headline
+    from agenttest.report.runs import find_run, read_run
+    from agenttest.report.terminal import Terminal
+
+    found, terminal = read_run(find_run(Project.find(), run)), Terminal()
+    report = found.report
+    receipts = found.receipts(cases)
+    terminal.line((f"run {report['run_id']}{'' if report['complete'] else ' (unfinished)'}", "bold"))
+    for receipt in receipts:
+        for line in conversation(found, receipt) if cases else [headline(receipt)]:
+            terminal.line(*line)
+    for limitation in report["limitations"]:
+        terminal.line((f"limitation: {limitation}", "dim"))

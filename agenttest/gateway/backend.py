@@ -1,0 +1,46 @@
+"""What the gateway asks of a back end."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Protocol
+
+from agenttest.observation import Failure, FailureKind
+from agenttest.wire.exchange import Headers, Request
+from agenttest.wire.framing import as_json
+
+
+@dataclass
+class Response:
+    status: int
+    headers: Headers
+    body: bytes | Iterable[bytes]
+    """An iterable is streamed, and may raise ReplyCut."""
+    made_up: bool = False
+
+
+class ReplyCut(Exception):
+    """The reply stops here, and the agent's connection must break as the upstream's did."""
+
+
+class Abandoned(Exception):
+    """No reply will come before the case ends."""
+
+
+class Halt(Exception):
+    """This request ends the case."""
+
+    def __init__(self, kind: FailureKind, message: str) -> None:
+        self.failure = Failure(kind, message)
+
+
+class Backend(Protocol):
+    def respond(self, request: Request, main: bool) -> Response:
+        """Called from one thread for each of the agent's connections."""
+
+
+def error_response(status: int, message: str, *, retry: bool = False) -> Response:
+    """An error that every protocol's clients can read. Some retry on digits in the message, so use none."""
+    error = {"type": "api_error" if retry else "invalid_request_error", "message": f"agenttest: {message}"}
+    content_type, body = as_json({"type": "error", "error": error})
+    headers = [("content-type", content_type), *([] if retry else [("x-should-retry", "false")])]
+    return Response(status, headers, body, made_up=True)

@@ -1,0 +1,113 @@
+"""One HTTP/1.1 connection from an agent."""
+
+import io
+import socket
+import zlib
+from contextlib import suppress
+from http import HTTPStatus
+
+import h11
+
+from agenttest import limits
+from agenttest.wire.exchange import Headers, Request
+
+TOO_LARGE = f"is past the limit of {limits.BODY_BYTES // limits.MB} MB"
+_BODILESS = (HTTPStatus.NO_CONTENT, HTTPStatus.NOT_MODIFIED)
+
+
+class BadRequest(Exception):
+    pass
+
+
+class Connection:
+    """Writes never raise: when the agent hangs up, the reply is still read to its end and observed."""
+
+    def __init__(self, peer: socket.socket) -> None:
+        self._peer = peer
+        self._http = h11.Connection(h11.SERVER, max_incomplete_event_size=limits.MB)
+        self._has_body = True
+        self.hung_up = False
+
+    def read_request(self) -> Request | None:
+        """None once the connection is over."""
+        if self._http.our_state is h11.DONE and self._http.their_state is h11.DONE:
+            self._http.start_next_cycle()
+        if self.hung_up or self._http.our_state is not h11.IDLE:
+            return None
+        head = self._next_event()
+        if not isinstance(head, h11.Request):
+            return None
+        self._has_body = head.method != b"HEAD"
+        body = bytearray()
+        while isinstance(event := self._next_event(), h11.Data):
+            body += event.data
+            if len(body) > limits.BODY_BYTES:
+                raise BadRequest(f"a request {TOO_LARGE}")
+        if not isinstance(event, h11.EndOfMessage):
+            return None
+        headers = [(name.decode(), value.decode("latin-1")) for name, value in head.headers]
+        data = _decompress(bytes(body), dict(headers).get("content-encoding", "identity").strip().lower())
+        return Request(head.method.decode(), head.target.decode("latin-1"), data, headers)
+
+    def _next_event(self) -> object:
+        try:
+            while (event := self._http.next_event()) is h11.NEED_DATA:
+                if self._http.they_are_waiting_for_100_continue:
+                    self._send(h11.InformationalResponse(status_code=100, headers=[]))
+                self._http.receive_data(self._peer.recv(1 << 16))
+        except (OSError, h11.RemoteProtocolError):
+            return None
+        return event
+
+    def _send(self, *events: h11.Event) -> None:
+        try:
+            if not self.hung_up:
+                self._peer.sendall(b"".join(self._http.send(event) or b"" for event in events))
+        except (OSError, h11.LocalProtocolError):
+            self.hung_up = True
+
+    def _head(self, status: int, headers: Headers) -> h11.Response:
+        self._has_body &= status not in _BODILESS
+        reason = ""
+        with suppress(ValueError):
+            reason = HTTPStatus(status).phrase
+        encoded = [(name.encode(), value.encode("latin-1", "replace")) for name, value in headers]
+        return h11.Response(status_code=status, headers=encoded, reason=reason)
+
+    def send_whole(self, status: int, headers: Headers, body: bytes) -> None:
+        head = self._head(status, [*headers, ("content-length", str(len(body)))])
+        self._send(head, *([h11.Data(body)] if self._has_body else []), h11.EndOfMessage())
+
+    def send_head(self, status: int, headers: Headers) -> None:
+        self._send(self._head(status, headers))
+
+    def send_chunk(self, chunk: bytes) -> None:
+        if self._has_body:
+            self._send(h11.Data(chunk))
+
+    def send_end(self) -> None:
+        self._send(h11.EndOfMessage())
+
+
+def _decompress(body: bytes, encoding: str) -> bytes:
+    if encoding == "identity" or not body:
+        return body
+    import gzip
+
+    import zstandard
+
+    most = limits.BODY_BYTES + 1
+    try:
+        if encoding in ("gzip", "x-gzip"):
+            data = gzip.GzipFile(fileobj=io.BytesIO(body)).read(most)
+        elif encoding == "deflate":
+            data = zlib.decompressobj().decompress(body, most)
+        elif encoding == "zstd":
+            data = zstandard.ZstdDecompressor().stream_reader(body, read_across_frames=True).read(most)
+        else:
+            raise BadRequest(f"a request has the content encoding {encoding}. Send it plain, or as gzip or zstd")
+    except (OSError, EOFError, zlib.error, zstandard.ZstdError) as error:
+        raise BadRequest(f"a request is not valid {encoding}: {error}") from None
+    if len(data) == most:
+        raise BadRequest(f"a request, decompressed, {TOO_LARGE}")
+    return data

@@ -1,0 +1,76 @@
+"""The back end that answers from a case's `model_script`."""
+
+import threading
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from agenttest.gateway.backend import Halt, Response, error_response
+from agenttest.placeholders import expand
+from agenttest.values import as_dict
+from agenttest.wire import PROTOCOLS, path_of
+from agenttest.wire.exchange import Request
+from agenttest.wire.framing import as_json
+from agenttest.wire.turn import Call, ModelReply
+
+STOCK_TEXT = "OK"
+
+
+def scripted_response(request: Request, reply: ModelReply) -> Response:
+    if request.protocol is None:
+        spoken = ", ".join(protocol.name for protocol in PROTOCOLS)
+        raise Halt("tape", f"model_script cannot answer {path_of(request.target)}; it speaks {spoken}. Record a tape")
+    content_type, body = request.protocol.encode_reply(request.target, as_dict(request.json), reply)
+    return Response(200, [("content-type", content_type)], body, made_up=True)
+
+
+def stock_response(request: Request, model: str) -> Response:
+    """For a side call that nothing provides for: enough to let a client carry on."""
+    if request.protocol:
+        return scripted_response(request, ModelReply(STOCK_TEXT))
+    path = path_of(request.target)
+    if path.endswith("/models"):
+        value: Any = {"object": "list", "data": [{"id": model, "object": "model", "created": 0, "owned_by": "script"}]}
+    elif path.endswith("/api/tags"):
+        value = {"models": [{"name": model, "model": model}]}
+    else:
+        return error_response(404, "no model is behind this gateway, and nothing scripted answers this path")
+    content_type, body = as_json(value)
+    return Response(200, [("content-type", content_type)], body, made_up=True)
+
+
+class ScriptBackend:
+    def __init__(self, script: Sequence[Mapping[str, Any]], values: Mapping[str, str]) -> None:
+        self._standing = [entry for entry in script if "when" in entry]
+        self._turns = [entry for entry in script if "when" not in entry]
+        self._values = values
+        self._lock = threading.Lock()
+        self._taken = 0
+        self._calls = 0
+
+    @property
+    def unused_turns(self) -> int:
+        return len(self._turns) - self._taken
+
+    def respond(self, request: Request, main: bool) -> Response:
+        standing = (entry for entry in self._standing if request.is_model_call and request.mentions(entry["when"]))
+        with self._lock:
+            entry = next(standing, None) or (self._next_turn() if main else None)
+            if entry is None:
+                return stock_response(request, self._values["model"])
+            reply = ModelReply(expand(entry.get("say", ""), self._values))
+            for call in entry.get("call", ()):
+                self._calls += 1
+                reply.calls.append(
+                    Call(call["name"], expand(call.get("args", {}), self._values), f"call_{self._calls}")
+                )
+        return scripted_response(request, reply)
+
+    def _next_turn(self) -> Mapping[str, Any]:
+        if not self.unused_turns:
+            raise Halt(
+                "tape",
+                f"the agent made model call {self._taken + 1}, but model_script has run out of turns. Add a turn, "
+                "or a `when` entry for a side call",
+            )
+        self._taken += 1
+        return self._turns[self._taken - 1]

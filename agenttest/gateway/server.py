@@ -1,0 +1,180 @@
+"""A case's gateway: a loopback server that passes each request to a back end and keeps what it saw."""
+
+import socket
+import threading
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+from agenttest import limits
+from agenttest.gateway.backend import Abandoned, Backend, Halt, ReplyCut, Response, error_response
+from agenttest.gateway.connection import TOO_LARGE, BadRequest, Connection
+from agenttest.observation import Failure
+from agenttest.wire.exchange import Exchange, Request
+
+_LAST_WORDS = 2.0
+"""Seconds to wait for a main reply that is still coming when the agent has gone."""
+
+
+def listen_on_loopback() -> socket.socket:
+    return socket.create_server(("127.0.0.1", 0), backlog=256)
+
+
+class Gateway:
+    def __init__(self, listener: socket.socket, backend: Backend, side_calls: Sequence[str]) -> None:
+        self._listener, self._backend, self._side_calls = listener, backend, side_calls
+        self._peers: set[socket.socket] = set()
+        self._changed = threading.Condition()
+        self._closed = threading.Event()
+        self._reading = 0
+        self._acceptor = threading.Thread(target=self._accept, daemon=True)
+        self._began = time.monotonic()
+        self.exchanges: list[Exchange] = []
+        self.failure: Failure | None = None
+        """Set when a request has ended the case."""
+        self._acceptor.start()
+
+    def close(self, patient: bool) -> None:
+        """Call this once the agent is dead. Afterwards `exchanges` no longer changes."""
+        # Connecting wakes accept() on every platform, and queues behind whatever the agent still sent.
+        with socket.socket() as waker:
+            waker.bind(("127.0.0.1", 0))
+            self._last_peer = waker.getsockname()
+            waker.connect(self._listener.getsockname())
+            self._acceptor.join()
+        self._listener.close()
+        with self._changed:
+            self._changed.wait_for(self._settled, _LAST_WORDS if patient else 0)
+            self._closed.set()
+            for peer in self._peers:
+                with suppress(OSError):
+                    peer.shutdown(socket.SHUT_RDWR)
+
+    _last_peer: object = None
+
+    def _settled(self) -> bool:
+        return not self._reading and all(exchange.ended for exchange in self.exchanges if exchange.main)
+
+    def _accept(self) -> None:
+        while True:
+            try:
+                peer, address = self._listener.accept()
+            except ConnectionError:
+                continue
+            except OSError as error:
+                self._halt(Failure("infra", f"the gateway could not accept a connection: {error}"))
+                return
+            if address == self._last_peer:
+                peer.close()
+                return
+            with self._changed:
+                self._peers.add(peer)
+                self._reading += 1
+            threading.Thread(target=self._serve, args=(peer,), daemon=True).start()
+
+    def _serve(self, peer: socket.socket) -> None:
+        connection = Connection(peer)
+        try:
+            with suppress(OSError):
+                peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            while request := connection.read_request():
+                self._answer(request, connection)
+        except BadRequest as error:
+            self._halt(Failure("agent", str(error)))
+            _send_refusal(connection, error_response(400, "the request is too large, or not in its stated encoding"))
+        except Exception as error:  # a thread that died quietly would leave a hole in the evidence
+            self._halt(Failure("infra", f"the gateway failed: {error!r}"))
+        finally:
+            with self._changed:
+                self._peers.discard(peer)
+                self._reading -= 1
+                self._changed.notify_all()
+            peer.close()
+
+    def _halt(self, failure: Failure) -> None:
+        with self._changed:
+            if not self._closed.is_set():
+                self.failure = self.failure or failure
+
+    def _answer(self, request: Request, connection: Connection) -> None:
+        if refusal := self._refusal(request):
+            _send_refusal(connection, refusal)
+            return
+        exchange = Exchange(request, request.is_main(self._side_calls), started=time.monotonic() - self._began)
+        with self._changed:
+            if self._closed.is_set():
+                return
+            self.exchanges.append(exchange)
+            self._reading -= 1
+        try:
+            self._relay(self._respond(exchange), exchange, connection)
+        except Abandoned:
+            connection.hung_up = True
+            self._end(exchange, finished=False)
+            self._closed.wait()
+        finally:
+            with self._changed:
+                self._reading += 1
+
+    def _refusal(self, request: Request) -> Response | None:
+        if self.failure:
+            return error_response(400, "this case has ended")
+        if not request.target.startswith("/"):
+            return error_response(400, "the gateway is a base URL, not an HTTP proxy")
+        if any(name == "upgrade" and "websocket" in value.lower() for name, value in request.headers):
+            return error_response(426, "the gateway speaks HTTP only")
+        return None
+
+    def _respond(self, exchange: Exchange) -> Response:
+        try:
+            return self._backend.respond(exchange.request, exchange.main)
+        except Halt as halt:
+            self._halt(halt.failure)
+            return error_response(400, f"this request ended the case ({halt.failure.kind}); the report says why")
+
+    def _relay(self, response: Response, exchange: Exchange, connection: Connection) -> None:
+        with self._changed:
+            if not self._closed.is_set():
+                exchange.status, exchange.headers = response.status, response.headers
+                exchange.made_up = response.made_up
+        if isinstance(response.body, bytes):
+            self._keep(exchange, response.body)
+            self._end(exchange)
+            connection.send_whole(response.status, response.headers, response.body)
+            return
+        connection.send_head(response.status, response.headers)
+        try:
+            self._stream(response.body, exchange, connection)
+        except ReplyCut:
+            self._end(exchange, cut=True)
+            connection.hung_up = True
+        else:
+            self._end(exchange)
+            connection.send_end()
+
+    def _stream(self, chunks: Iterable[bytes], exchange: Exchange, connection: Connection) -> None:
+        for chunk in chunks:
+            if len(exchange.body) + len(chunk) > limits.BODY_BYTES:
+                self._halt(Failure("infra", f"a reply from the upstream {TOO_LARGE}"))
+                raise ReplyCut
+            if not self._keep(exchange, chunk):
+                raise ReplyCut
+            connection.send_chunk(chunk)
+
+    def _keep(self, exchange: Exchange, chunk: bytes) -> bool:
+        """Note a chunk before the agent gets it, so that the agent never knows more than the record."""
+        with self._changed:
+            if not self._closed.is_set():
+                exchange.body += chunk
+            return not self._closed.is_set()
+
+    def _end(self, exchange: Exchange, *, cut: bool = False, finished: bool = True) -> None:
+        with self._changed:
+            if not self._closed.is_set():
+                exchange.cut, exchange.finished, exchange.ended = cut, finished, time.monotonic() - self._began
+                self._changed.notify_all()
+
+
+def _send_refusal(connection: Connection, response: Response) -> None:
+    assert isinstance(response.body, bytes)
+    connection.send_whole(response.status, [*response.headers, ("connection", "close")], response.body)

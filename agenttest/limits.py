@@ -1,0 +1,21 @@
+"""Bounds on what is read from files, agents and upstreams. docs/limits.md states them for users."""
+
+MB = 1024 * 1024
+
+SUITE_BYTES = 16 * MB
+SUITE_VALUES = 1_000_000
+"""Values of one YAML file once its aliases are expanded."""
+SUITE_TEXT = 64 * MB
+"""Characters of one YAML file once its aliases are expanded."""
+NESTING = 100
+BODY_BYTES = 64 * MB
+"""One request or reply, decompressed."""
+TAPE_BYTES = 256 * MB
+"""One tape, on disk and with its back references expanded."""
+OUTPUT_BYTES = 8 * MB
+"""Kept of each of stdout and stderr."""
+EVENTS_BYTES = 32 * MB
+CHECKED_FILE_BYTES = 64 * MB
+DIFFED_FILE_BYTES = MB // 2
+RECEIPT_TEXT = 64 * 1024
+"""Characters of output in a receipt. The artifacts hold the rest."""

@@ -1,0 +1,1 @@
+"""The ratchet: what the committed suites check, against a baseline."""

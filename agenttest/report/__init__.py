@@ -1,0 +1,1 @@
+"""Receipts: their format, how they are written and read, and how they are shown."""

@@ -1,0 +1,96 @@
+"""One receipt in words."""
+
+import glob
+import shlex
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from agenttest.project import shown_path
+from agenttest.report.model import Receipt, label
+from agenttest.report.terminal import Segment, quoted
+from agenttest.values import brief, listing
+
+Line = tuple[Segment, ...]
+_STATUS: dict[str, Segment] = {
+    "passed": ("PASS", "green"),
+    "failed": ("FAIL", "bold red"),
+    "skipped": ("SKIP", "yellow"),
+    "cancelled": ("STOP", "yellow"),
+}
+_RERUN_OPTIONS = ("use_agent", "endpoint", "timeout", "profile")
+
+
+def facts(receipt: Receipt) -> str:
+    tokens = receipt["tokens"]
+    return ", ".join(
+        [
+            f"route {receipt['route'] or '-'}",
+            f"{receipt['llm_calls']} model call{'' if receipt['llm_calls'] == 1 else 's'}",
+            f"{tokens['total']} tokens" if tokens else "tokens -",
+            f"tools {listing([call['name'] for call in receipt['tool_calls']], 5) or '-'}",
+            f"changed {listing(receipt['changed_files'], 5) or '-'}",
+        ]
+    )
+
+
+def headline(receipt: Receipt) -> Line:
+    if receipt["status"] in ("skipped", "cancelled"):
+        return _STATUS[receipt["status"]], f" {label(receipt)}: {receipt['skip_reason'] or receipt['status']}"
+    kind = f" ({receipt['failure_kind']})" if receipt["failure_kind"] else ""
+    detail = f"  {receipt['duration_ms'] / 1000:.1f}s, {facts(receipt)}"
+    return _STATUS[receipt["status"]], f" {label(receipt)}", (kind, "red"), (detail, "dim")
+
+
+def reasons(receipt: Receipt, statuses: tuple[str, ...] = ("failed", "unobserved")) -> Iterator[Line]:
+    """Why a case failed: expected against actual."""
+    for failure in receipt["failures"]:
+        yield from _message((f"  {failure['kind']}: ", "red"), failure["message"])
+    for result in receipt["assertions"]:
+        if result["status"] in statuses:
+            style = {"passed": "green", "advisory": "yellow"}.get(result["status"], "red")
+            yield ((f"  {result['id']}: {result['status']}", style),)
+            yield (f"    expected: {brief(result['expected'], 300)}",)
+            yield from _message("    actual:   ", result["message"])
+    if receipt["status"] == "failed" and not receipt["llm_calls"] and receipt["exit_code"] is not None:
+        if receipt["route"]:
+            yield (f"  The agent made no model call. It took the route '{receipt['route']}': look at routing first.",)
+        else:
+            yield ("  The agent made no model call and reported no route. Does it use $OPENAI_BASE_URL or the like?",)
+
+
+def _message(lead: Segment, message: str) -> Iterator[Line]:
+    first, _, rest = message.partition("\n")
+    yield lead, first
+    if rest:
+        yield (quoted(rest),)
+
+
+def plain(lines: Iterator[Line]) -> str:
+    return "\n".join("".join(part if isinstance(part, str) else part[0] for part in line) for line in lines)
+
+
+def _selection(receipt: Receipt, root: Path) -> list[str]:
+    name = glob.escape(receipt["name"])
+    case = [f"--case={name}"] if name.startswith("-") else ["--case", name]
+    return ["--suite", shown_path(root / receipt["suite_path"]), *case]
+
+
+def rerun_command(receipt: Receipt, root: Path, options: Mapping[str, Any]) -> str:
+    words = ["agenttest", "run", *_selection(receipt, root)]
+    if receipt["model"] != "default":
+        words += ["--model", receipt["model"]]
+    for name in _RERUN_OPTIONS:
+        if options.get(name):
+            words += [f"--{name.replace('_', '-')}", str(options[name])]
+    return shlex.join(
+        words + [f"--{name.replace('_', '-')}" for name in ("include_quarantined", "strict") if options.get(name)]
+    )
+
+
+def next_steps(receipt: Receipt, root: Path, options: Mapping[str, Any]) -> Iterator[Line]:
+    yield ("  rerun: ", "bold"), rerun_command(receipt, root, options)
+    if receipt["mode"] == "replay" and any(failure["kind"] == "tape" for failure in receipt["failures"]):
+        record = rerun_command(receipt, root, {**options, "profile": "record"})
+        promote = shlex.join(["agenttest", "promote", *_selection(receipt, root)])
+        yield ("  record again: ", "bold"), f"{record} && {promote}"

@@ -1,0 +1,64 @@
+"""Writing lines for people: styled by rich on a terminal, plain elsewhere, and never as markup or control codes."""
+
+import os
+import re
+import sys
+from contextlib import suppress
+from typing import TYPE_CHECKING, TextIO
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+Segment = str | tuple[str, str]
+"""Text, or text with a rich style."""
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_CI_COMMAND = re.compile(r"(^\s*:)(?=:)|(##)(?=(?:vso|teamcity)?\[)", re.MULTILINE)
+
+
+def printable(text: str) -> str:
+    """Control characters and lone surrogates as their escapes."""
+    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def _inert(text: str) -> str:
+    """CI servers obey log lines such as `::error::` and `##[group]`."""
+    return _CI_COMMAND.sub(lambda match: f"{match[0]}\\", printable(text))
+
+
+def quoted(text: str, prefix: str = "    | ") -> str:
+    return "\n".join(prefix + line for line in text.replace("\r\n", "\n").rstrip("\n").split("\n"))
+
+
+class Terminal:
+    def __init__(self, stream: TextIO | None = None) -> None:
+        self._stream = stream or sys.stdout
+        self.console: Console | None = None
+        if self._stream.isatty() and os.environ.get("TERM") != "dumb":
+            from rich import console
+
+            self.console = console.Console(file=self._stream, highlight=False, soft_wrap=True)
+
+    def line(self, *segments: Segment) -> None:
+        parts = [(segment, "") if isinstance(segment, str) else segment for segment in segments]
+        if self.console:
+            from rich.text import Text
+
+            self.console.print(Text.assemble(*((_inert(text), style) for text, style in parts)))
+        else:
+            self.raw(_inert("".join(text for text, _ in parts)))
+
+    def raw(self, text: str) -> None:
+        encoding = self._stream.encoding or "utf-8"
+        try:
+            self._stream.write(text.encode(encoding, "backslashreplace").decode(encoding) + "\n")
+            self._stream.flush()
+        except OSError:  # a reader such as `head` has left, or the log's disk is full; the run and its report go on
+            with suppress(OSError), open(os.devnull, "w") as nowhere:
+                os.dup2(nowhere.fileno(), self._stream.fileno())
+
+    def table(self, rows: list[list[str]]) -> None:
+        """The first row is the heading."""
+        cells = [[printable(cell).replace("\n", "\\n") for cell in row] for row in rows]
+        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        for index, row in enumerate(cells):
+            self.line(("  ".join(map(str.ljust, row, widths)).rstrip(), "" if index else "bold"))

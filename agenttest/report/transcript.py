@@ -1,0 +1,60 @@
+"""transcript.json: a case's conversation in no protocol's terms."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from agenttest.observation import Tokens
+from agenttest.report.model import TokenCounts
+from agenttest.wire import path_of
+from agenttest.wire.exchange import Exchange
+from agenttest.wire.turn import Call, Message
+
+VERSION = 1
+
+
+def token_counts(tokens: Tokens | None) -> TokenCounts | None:
+    return TokenCounts(prompt=tokens.prompt, completion=tokens.completion, total=tokens.total) if tokens else None
+
+
+def _calls(calls: Sequence[Call]) -> list[dict[str, Any]]:
+    return [vars(call) for call in calls]
+
+
+def _gist(message: Message) -> object:
+    return message.role, message.text.strip(), [call.name for call in message.calls]
+
+
+def transcript_of(prompt: str, exchanges: Sequence[Exchange]) -> dict[str, Any]:
+    """Each call lists only the messages that follow what an earlier call, with its reply, has already shown."""
+    entries: list[dict[str, Any]] = []
+    shown: list[list[object]] = []
+    for exchange in exchanges:
+        request = exchange.request
+        entry: dict[str, Any] = {
+            "method": request.method,
+            "path": path_of(request.target),
+            "kind": "main" if exchange.main else "side" if request.is_model_call else "other",
+            "status": exchange.status or None,
+            "started_ms": round(exchange.started * 1000),
+            "duration_ms": round((exchange.ended - exchange.started) * 1000) if exchange.ended else None,
+        }
+        if request.is_model_call:
+            reply, messages = exchange.reply, request.decoded.messages if request.decoded else []
+            gists = list(map(_gist, messages))
+            repeated = max((_shared_start(gists, earlier) for earlier in shown[-8:]), default=0)
+            shown.append([*gists, _gist(Message("assistant", reply.text, reply.calls))])
+            entry |= {
+                "protocol": request.protocol.name if request.protocol else None,
+                "model": request.model,
+                "tools_offered": list(request.decoded.tools) if request.decoded else [],
+                "earlier_messages": repeated,
+                "messages": [{**vars(message), "calls": _calls(message.calls)} for message in messages[repeated:]],
+                "reply": {**vars(reply), "calls": _calls(reply.calls), "tokens": token_counts(reply.tokens)},
+            }
+        entries.append(entry)
+    return {"schema_version": VERSION, "prompt": prompt, "calls": entries}
+
+
+def _shared_start(first: list[object], second: list[object]) -> int:
+    pairs = enumerate(zip(first, second, strict=False))
+    return next((index for index, (ours, theirs) in pairs if ours != theirs), min(len(first), len(second)))

@@ -1,0 +1,71 @@
+"""Keeping report.json whole and current while a run goes on."""
+
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from agenttest.files import json_bytes, replacing
+from agenttest.report.model import REPORT_FILE, Receipt, ReportHead
+from agenttest.report.tally import Outcome, summarise, verdicts_of
+
+JOURNAL_FILE = "receipts.jsonl"
+_IDLE_RATIO = 100
+"""Rewriting the report may take about a hundredth of a run's time."""
+
+
+class ReportWriter:
+    """Each receipt goes to a journal at once, so that a killed runner loses none and memory stays flat."""
+
+    def __init__(self, folder: Path, head: ReportHead, count: int, unfinished: Callable[[int], Receipt]) -> None:
+        """`unfinished` gives the receipt of a case that has not ended, by its place in the plan."""
+        self.folder, self.head, self._unfinished = folder, head, unfinished
+        self._journal = (folder / JOURNAL_FILE).open("xb+", buffering=0)
+        self._spans: dict[int, tuple[int, int]] = {}
+        self._began = time.monotonic()
+        self._next_write = 0.0
+        self.outcomes = [Outcome.of(unfinished(index)) for index in range(count)]
+        self.limitations = dict.fromkeys(head["limitations"])
+        self._write(complete=False)
+
+    def add(self, index: int, receipt: Receipt) -> None:
+        line, start = json_bytes(receipt), self._journal.tell()
+        written = 0
+        while written < len(line):
+            written += self._journal.write(line[written:])
+        self._spans[index] = (len(line) - 1, start)
+        self.outcomes[index] = Outcome.of(receipt)
+        self.limitations |= dict.fromkeys(receipt["limitations"])
+        if len(self._spans) < len(self.outcomes) and time.monotonic() > self._next_write:
+            self._write(complete=False)
+
+    def finish(self, complete: bool) -> None:
+        with self._journal:
+            self._write(complete, durable=True)
+        (self.folder / JOURNAL_FILE).unlink()
+
+    def _receipt(self, index: int) -> bytes:
+        if index in self._spans:
+            return os.pread(self._journal.fileno(), *self._spans[index])
+        return json_bytes(self._unfinished(index)).rstrip()
+
+    def _write(self, complete: bool, durable: bool = False) -> None:
+        began, cpu_began = time.monotonic(), time.thread_time()
+        fields = {
+            **self.head,
+            "complete": complete,
+            "duration_ms": round((began - self._began) * 1000),
+            "limitations": list(self.limitations),
+            "summary": summarise(self.outcomes),
+            "verdicts": verdicts_of(self.outcomes),
+        }
+        # One field a line, and one case a line: readable with grep, and written without holding it all.
+        with replacing(self.folder / REPORT_FILE, durable) as file:
+            file.write(b"{\n")
+            for name, value in fields.items():
+                file.write(b' "%s": %s,\n' % (name.encode(), json_bytes(value).rstrip()))
+            file.write(b' "cases": [')
+            for index in range(len(self.outcomes)):
+                file.write(b"%s\n  %s" % (b"," if index else b"", self._receipt(index)))
+            file.write(b"\n ]\n}\n")
+        self._next_write = began + _IDLE_RATIO * (time.thread_time() - cpu_began)

@@ -1,0 +1,1 @@
+"""Plan a run, schedule its cases, run one case, and promote what it recorded."""

@@ -1,0 +1,125 @@
+"""The model's side of one case, for each mode: its back end, what fails it, and what it leaves behind."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from agenttest.errors import TapeError
+from agenttest.files import sha256_of_value
+from agenttest.gateway.backend import Backend, Halt, Response
+from agenttest.gateway.replay import ReplayBackend
+from agenttest.gateway.script import ScriptBackend
+from agenttest.observation import Failure
+from agenttest.report.model import TapeUsed
+from agenttest.runner.inputs import case_parts_in
+from agenttest.runner.plan import PlannedCase
+from agenttest.runner.secrets import Secrets
+from agenttest.tapes.format import Tape, read_tape, write_tape
+from agenttest.tapes.player import Player
+from agenttest.tapes.store import AGED
+from agenttest.tapes.surroundings import Surroundings, this_machine, today
+from agenttest.wire.exchange import Exchange, Request
+
+if TYPE_CHECKING:
+    from agenttest.gateway.upstream import Pool, UpstreamBackend
+
+
+class Pools:
+    """One job's connections to upstreams."""
+
+    def __init__(self) -> None:
+        self._pools: dict[str, Pool] = {}
+
+    def to(self, endpoint: str) -> "Pool":
+        from agenttest.gateway.upstream import Pool  # httpx is slow to import, and a replay needs none
+
+        return self._pools.setdefault(endpoint, Pool(endpoint))
+
+    def close(self) -> None:
+        for pool in self._pools.values():
+            pool.close()
+
+
+class _NoUpstream:
+    """A case that makes no call needs no upstream, so its absence is an error only once one is made."""
+
+    def __init__(self, remedy: str) -> None:
+        self._remedy = remedy
+
+    def respond(self, request: Request, main: bool) -> Response:
+        raise Halt("infra", self._remedy)
+
+
+class Deck:
+    def __init__(self, planned: PlannedCase) -> None:
+        """Raises TapeError for a replay whose tape cannot be played."""
+        self._planned = planned
+        self._days = today()
+        self._tape: Tape | None = None
+        self._player: Player | None = None
+        self._script: ScriptBackend | None = None
+        self._upstream: UpstreamBackend | None = None
+        self.tape_used: TapeUsed | None = None
+        if planned.candidate_tape is not None:
+            self._tape = read_tape(planned.candidate_tape)
+        elif planned.mode == "replay":
+            state = planned.slot.inspect(case_parts_in(planned.inputs))
+            if not (state.replays and state.sha256 and state.lineage):
+                raise TapeError(f"the tape {planned.slot.relative} is {state.status}: {state.reason}")
+            self._tape = state.tape
+            self.tape_used = TapeUsed(
+                path=planned.slot.relative, sha256=state.sha256, status=state.status, lineage=state.lineage
+            )
+
+    def backend(self, values: Mapping[str, str], surroundings: Surroundings, secrets: Secrets, pools: Pools) -> Backend:
+        planned, model = self._planned, self._planned.model
+        if self._tape:
+            self._player = Player(self._tape, planned.agent, surroundings)
+            return ReplayBackend(self._player)
+        if planned.case.model_script is not None:
+            self._script = ScriptBackend(planned.case.model_script, values)
+            return self._script
+        if not model.upstream:
+            return _NoUpstream(
+                "the agent called a model, but the suite names no upstream. Give a model an `endpoint` or a "
+                "`provider`, pass --endpoint, or write a model_script"
+            )
+        if model.key_variable and not secrets.key:
+            return _NoUpstream(f"{model.key_variable} is not set. Export the key for {model.upstream} in it")
+        from agenttest.gateway.upstream import UpstreamBackend
+
+        self._upstream = UpstreamBackend(pools.to(model.upstream), secrets.token, secrets.key)
+        return self._upstream
+
+    @property
+    def unreachable(self) -> str | None:
+        return self._upstream.unreachable if self._upstream else None
+
+    def leftover_failures(self) -> Iterator[Failure]:
+        """For an agent that ended by itself."""
+        if self._player and (count := self._player.unplayed()):
+            yield Failure("tape", f"the agent never made {count} of the model calls on the tape")
+
+    def recording(self, exchanges: Sequence[Exchange], surroundings: Surroundings) -> bytes:
+        planned = self._planned
+        header = {
+            "suite": planned.suite.name,
+            "case": planned.case.name,
+            "model": planned.model.name,
+            "case_sha256": sha256_of_value(case_parts_in(planned.inputs)),
+            "dates": sorted({*self._days, *today()}),
+            "machine": this_machine(),
+        }
+        return write_tape(header, exchanges, surroundings)
+
+    def limitations(self) -> Iterator[str]:
+        agent = self._planned.agent
+        if self._tape:
+            yield "Replayed cases show the agent's code against a recorded model, not today's model."
+            if agent.ignore_results:
+                yield f"Replay ignored the results of these tools: {', '.join(agent.ignore_results)}."
+        if self.tape_used and self.tape_used["status"] == AGED:
+            yield "Some tapes are over 30 days old; the model may answer differently now."
+        if self._script:
+            yield "Scripted cases show the agent's code against a model_script; no model wrote those replies."
+            if self._script.unused_turns:
+                yield "Some cases ended before their model_script did, so its later turns were not exercised."

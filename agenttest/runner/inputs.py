@@ -1,0 +1,97 @@
+"""Hashes of what a case is made from."""
+
+import os
+import stat
+from collections.abc import Mapping
+
+from agenttest.errors import UsageError
+from agenttest.files import sha256, sha256_of_value
+from agenttest.placeholders import NAMES, expand
+from agenttest.suite.model import Agent, Case
+from agenttest.workspace.manifest import FOLDER, Manifest, ProjectFiles, manifest_of
+
+_LITTER = ("__pycache__", ".DS_Store", ".git", ".pytest_cache")
+"""Found in fixture folders on one machine and not on the next."""
+
+
+def identities(manifest: Manifest) -> dict[str, str]:
+    """As a clone would have them: git keeps no empty folder."""
+    return {
+        path: source.identity
+        for path, source in manifest.items()
+        if source.content != FOLDER and not any(part in _LITTER for part in path.split("/"))
+    }
+
+
+class Inputs:
+    """Hashes each set of files once, and remembers what is behind each hash."""
+
+    def __init__(self, files: ProjectFiles) -> None:
+        self.files = files
+        self.listings: dict[str, Mapping[str, str]] = {}
+        """Hash to the files behind it."""
+        self._digests: dict[int, tuple[str, Manifest]] = {}
+        self._sources: dict[int, tuple[Manifest, Agent]] = {}
+
+    def digest(self, manifest: Manifest) -> str:
+        if id(manifest) not in self._digests:
+            listing = identities(manifest)
+            self._digests[id(manifest)] = sha256_of_value(listing), manifest
+            self.listings[self._digests[id(manifest)][0]] = listing
+        return self._digests[id(manifest)][0]
+
+    def case_parts(self, case: Case) -> dict[str, str]:
+        """What makes a tape stale when it changes. A derived workspace is left out: every commit would stale it."""
+        inline = {file.path: [file.content, bool(file.mode & stat.S_IXUSR)] for file in case.workspace.files}
+        return {
+            "prompt": sha256_of_value(case.prompt),
+            "context": sha256_of_value(case.context),
+            "fixtures": sha256_of_value([inline, self.digest(self.files.fixtures(case.workspace))]),
+        }
+
+    def sources(self, agent: Agent) -> Manifest:
+        if id(agent) not in self._sources:
+            self._sources[id(agent)] = self._find_sources(agent), agent
+        return self._sources[id(agent)][0]
+
+    def _find_sources(self, agent: Agent) -> Manifest:
+        root = self.files.project.root
+        values = dict.fromkeys(NAMES, "") | {"project": str(root)}
+        if agent.sources is not None:
+            found: Manifest = {}
+            for pattern in expand(list(agent.sources), values):
+                matched = self.files.matching(pattern.removeprefix(f"{root}/"))
+                if not matched:
+                    raise UsageError(f"sources: '{pattern}' matches no file in {root}. Correct it in the agent.")
+                found |= matched
+            return found
+        module = (agent.python or "").partition(":")[0].replace(".", "/")
+        words = [*expand([*agent.command, *agent.args], values), f"{module}.py", f"{module}/__init__.py"]
+        paths = [os.path.normpath(root / word.rpartition("=")[2]) for word in words]
+        named = [os.path.relpath(path, root) for path in paths if path.startswith(f"{root}/") and os.path.isfile(path)]
+        return manifest_of(root, named) | (self.files.whole() if self.files.repository else {})
+
+    def verify_script(self, case: Case) -> bytes | None:
+        """The project's copy of `verify.script`, read before any agent can touch it."""
+        name = case.expect.get("outcome.verify", {}).get("script")
+        if name is None:
+            return None
+        path = self.files.project.root / expand(name, dict.fromkeys(NAMES, "") | {"project": "."})
+        return path.read_bytes() if path.is_file() else None
+
+    def of_case(self, case: Case, agent: Agent) -> dict[str, str]:
+        script = self.verify_script(case)
+        return {
+            "agent": sha256_of_value(agent.definition),
+            "sources": self.digest(self.sources(agent)),
+            "workspace": self.digest(self.files.workspace(case.workspace)),
+            **self.case_parts(case),
+            **({"verify_script": sha256(script)} if script is not None else {}),
+        }
+
+
+CASE_PARTS = ("prompt", "context", "fixtures")
+
+
+def case_parts_in(inputs: Mapping[str, str]) -> dict[str, str]:
+    return {name: inputs.get(name, "") for name in CASE_PARTS}

@@ -1,0 +1,133 @@
+"""Freezing a recorded tape, once it has been shown to replay."""
+
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from agenttest import __version__
+from agenttest.errors import Refused
+from agenttest.files import sha256, sha256_of_value
+from agenttest.project import Project
+from agenttest.report.explain import plain, reasons
+from agenttest.report.model import Receipt, label
+from agenttest.report.runs import Run
+from agenttest.runner.case import run_case
+from agenttest.runner.inputs import case_parts_in
+from agenttest.runner.options import RunOptions, default_jobs
+from agenttest.runner.plan import PlannedCase, Planner
+from agenttest.runner.schedule import interruptible, schedule
+from agenttest.suite.loader import load_suite
+from agenttest.suite.model import Suite
+from agenttest.tapes import lineage
+from agenttest.tapes.format import tape_sha256
+from agenttest.tapes.store import changed_parts
+
+TAPE_ARTIFACT = "tape.jsonl"
+
+
+@dataclass(frozen=True)
+class Promotion:
+    receipt: Receipt
+    destination: str | None = None
+    refusal: str | None = None
+
+
+def promote(project: Project, run: Run, receipts: Sequence[Receipt], report: Callable[[Promotion], None]) -> None:
+    """Raises KeyboardInterrupt if interrupted; each tape is then the old one or the new one."""
+    candidates = _Candidates(project, run)
+    ready: list[tuple[Receipt, PlannedCase]] = []
+    for receipt in receipts:
+        try:
+            ready.append((receipt, candidates.plan_proof(receipt)))
+        except Refused as refusal:
+            report(Promotion(receipt, refusal=str(refusal)))
+
+    def on_proof(index: int, proof: Receipt) -> None:
+        receipt, planned = ready[index]
+        if proof["status"] == "passed" and planned.candidate_tape:
+            planned.slot.freeze(planned.candidate_tape, _lineage(run, receipt, planned, planned.candidate_tape))
+            report(Promotion(receipt, destination=planned.slot.relative))
+        elif proof["status"] != "cancelled":
+            why = proof["skip_reason"] or plain(reasons(proof))
+            report(Promotion(receipt, refusal=f"its tape does not replay to a pass:\n{why}"))
+
+    with tempfile.TemporaryDirectory(prefix="agenttest-proof-") as scratch, interruptible() as interrupted:
+        proofs = [planned for _, planned in ready]
+        schedule(proofs, default_jobs(), interrupted, partial(run_case, run_folder=Path(scratch)), on_proof)
+    if interrupted.is_set():
+        raise KeyboardInterrupt
+
+
+class _Candidates:
+    def __init__(self, project: Project, run: Run) -> None:
+        self._project, self._run = project, run
+        recorded = run.report["options"]
+        options = RunOptions(profile="replay", use_agent=recorded.get("use_agent"), timeout=recorded.get("timeout"))
+        self._planner = Planner(project, options, [run.folder])
+        self._suites: dict[str, Suite] = {}
+
+    def plan_proof(self, receipt: Receipt) -> PlannedCase:
+        tape, planned = self._tape_of(receipt), self._today(receipt)
+        then, now = case_parts_in(receipt["inputs"]), case_parts_in(planned.inputs)
+        if then != now:
+            raise Refused(f"its {changed_parts(then, now)} changed after the run. Record it again")
+        if planned.mode == "script":
+            raise Refused("it now has a model_script, so no tape would be played")
+        return replace(planned, candidate_tape=tape)
+
+    def _tape_of(self, receipt: Receipt) -> bytes:
+        if receipt["status"] != "passed":
+            detail = f" ({receipt['failure_kind']})" if receipt["failure_kind"] else ""
+            verb = "failed" if receipt["status"] == "failed" else f"was {receipt['status']}"
+            raise Refused(f"it {verb}{detail}, and only a passing case is promoted")
+        if TAPE_ARTIFACT not in receipt["artifacts"]:
+            remedy = "a model_script needs none" if receipt["mode"] == "script" else "run it with --profile record"
+            raise Refused(f"it ran in {receipt['mode']} mode and has no tape; {remedy}")
+        tape = self._run.artifact(receipt, TAPE_ARTIFACT)
+        if tape is None or sha256(tape) != receipt["artifacts"][TAPE_ARTIFACT]["sha256"]:
+            raise Refused(f"its tape was {'removed' if tape is None else 'altered'} after the run. Record it again")
+        return tape
+
+    def _today(self, receipt: Receipt) -> PlannedCase:
+        path = receipt["suite_path"]
+        if not (self._project.root / path).is_file():
+            raise Refused(f"its suite {path} no longer exists")
+        if path not in self._suites:
+            self._suites[path] = load_suite((self._project.root / path).resolve())
+        suite = self._suites[path]
+        case = next((case for case in suite.cases if case.name == receipt["name"]), None)
+        if case is None or suite.name != receipt["suite"]:
+            raise Refused(f"it is no longer in {path} under that name")
+        self._planner.options = replace(self._planner.options, model=receipt["model"])
+        return next(self._planner.plan(suite, case))
+
+
+def _lineage(run: Run, receipt: Receipt, planned: PlannedCase, tape: bytes) -> lineage.Lineage:
+    report, parts = run.report, case_parts_in(planned.inputs)
+    (verdict,) = (v for v in report["verdicts"] if label(v) == label(receipt))
+    return {
+        "schema_version": lineage.VERSION,
+        "suite_name": receipt["suite"],
+        "suite_path": receipt["suite_path"],
+        "case_name": receipt["name"],
+        "model": receipt["model"],
+        "provider": receipt["provider"] or "unknown",
+        "agent": report["options"].get("use_agent"),
+        "promoted_artifacts": [TAPE_ARTIFACT],
+        "destination_tape": planned.slot.relative,
+        "source_run": report["run_id"],
+        "created_at": lineage.timestamp(),
+        "status": lineage.FRESH,
+        "tape_sha256": tape_sha256(tape),
+        "case_sha256": sha256_of_value(parts),
+        "case_parts": parts,
+        "commit": report["source"]["commit"],
+        "dirty": report["source"]["dirty"],
+        "source_digest": receipt["inputs"].get("sources", ""),
+        "passes": verdict["passes"],
+        "trials": verdict["trials"],
+        "pass_rate": verdict["passes"] / max(verdict["trials"], 1),
+        "agenttest_version": __version__,
+    }

@@ -1,0 +1,90 @@
+"""Filling in a receipt."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from agenttest import limits
+from agenttest.checks import Result
+from agenttest.files import sha256, write_atomically
+from agenttest.observation import Failure, Observation
+from agenttest.report.model import Artifact, Receipt
+from agenttest.report.tally import FAILURE_KINDS, failure_kind
+from agenttest.report.transcript import token_counts
+from agenttest.runner.plan import PlannedCase
+from agenttest.values import map_text, shorten
+
+_ARGUMENT_TEXT = 2000
+
+
+def blank_receipt(planned: PlannedCase) -> Receipt:
+    """The receipt of a case that never got to its end."""
+    return Receipt(
+        suite=planned.suite.name,
+        name=planned.case.name,
+        model=planned.model.name,
+        trial=planned.trial,
+        suite_path=planned.suite_path,
+        line=planned.case.line,
+        agent=planned.agent.name,
+        mode=planned.mode,
+        status="cancelled",
+        failure_kind=None,
+        error=None,
+        failures=[],
+        skip_reason=None,
+        attempts=0,
+        duration_ms=0,
+        exit_code=None,
+        agent_status=None,
+        route=None,
+        routes=[],
+        provider=planned.model.provider,
+        llm_calls=0,
+        tokens=None,
+        tool_calls=[],
+        changed_files=[],
+        violations=[],
+        output="",
+        assertions=[],
+        artifacts={},
+        limitations=[],
+        inputs=planned.inputs,
+    )
+
+
+def note_observation(receipt: Receipt, seen: Observation) -> None:
+    receipt["exit_code"], receipt["agent_status"] = seen.exit_code, seen.status
+    receipt["routes"] = [taken.route for taken in seen.routes]
+    receipt["route"] = receipt["routes"][-1] if seen.routes else None
+    receipt["llm_calls"], receipt["tokens"] = seen.llm_calls, token_counts(seen.tokens)
+    receipt["tool_calls"] = [
+        {"name": call.name, "args": map_text(call.args, lambda text: shorten(text, _ARGUMENT_TEXT))}
+        for call in seen.tool_calls
+    ]
+    receipt["changed_files"] = [change.path for change in seen.changes]
+    receipt["output"] = shorten(seen.output, limits.RECEIPT_TEXT)
+
+
+def conclude(receipt: Receipt, failures: Sequence[Failure], results: Sequence[Result] = ()) -> None:
+    ordered = sorted(failures, key=lambda failure: FAILURE_KINDS.index(failure.kind))
+    receipt["failures"] = [{"kind": failure.kind, "message": failure.message} for failure in ordered]
+    receipt["assertions"] = [
+        {"id": result.id, "status": result.status, "message": result.message, "expected": result.expected}
+        for result in results
+    ]
+    violations = sorted({violation for result in results for violation in result.violations})
+    receipt["violations"] = [{"kind": violation.kind, "resource": violation.resource} for violation in violations]
+    kind = receipt["failure_kind"] = failure_kind(receipt)
+    receipt["status"] = "failed" if kind else "passed"
+    causes = [failure.message for failure in ordered if failure.kind == kind]
+    causes += [f"{result.id}: {result.message}" for result in results if kind and result.failure_kind == kind]
+    receipt["error"] = "\n".join(causes) or None
+
+
+def store_artifacts(run_folder: Path, planned: PlannedCase, contents: Mapping[str, bytes]) -> dict[str, Artifact]:
+    artifacts = {}
+    for name, data in contents.items():
+        path = f"cases/{planned.slot.stem}/{name}"
+        write_atomically(run_folder / path, data, durable=False)
+        artifacts[name] = Artifact(path=path, sha256=sha256(data), bytes=len(data))
+    return artifacts

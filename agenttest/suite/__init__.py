@@ -1,0 +1,1 @@
+"""From YAML files to validated, typed suites and agent definitions."""

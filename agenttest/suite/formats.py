@@ -1,0 +1,93 @@
+"""The checks behind each `format` of the schemas. Each raises ValueError with the remedy."""
+
+import posixpath
+import re
+import warnings
+from collections.abc import Callable
+from typing import Any
+from urllib.parse import urlsplit
+
+from agenttest import placeholders
+from agenttest.checks.verify import check_step
+from agenttest.values import texts_in
+
+_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
+_NUMBER = r"\d{1,9}(?:\.\d+)?"
+# A regex that matches all of these matches any output.
+_UNRELATED_OUTPUTS = ("", "\n", "a", "Z 9.\n\n{}", " é")
+
+
+def parse_duration(text: str) -> float:
+    """Seconds, from `90s`, `2m30s`, `500ms` or a bare number."""
+    spelled = text.replace(" ", "") + ("s" if re.fullmatch(_NUMBER, text) else "")
+    parts = re.findall(rf"({_NUMBER})(ms|s|m|h)", spelled)
+    seconds = sum(float(number) * _UNITS[unit] for number, unit in parts)
+    if "".join(map("".join, parts)) != spelled or not 0 < seconds <= 1000 * _UNITS["h"]:
+        raise ValueError(f"'{text}' is not a duration above zero. Write 90s, 2m30s, 500ms or a number of seconds.")
+    return seconds
+
+
+def check_endpoint(url: str) -> None:
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and not re.search(r"\s", url)
+    except ValueError:
+        usable = False
+    if not usable:
+        raise ValueError(f"'{url}' is not an http or https URL. Write it like http://localhost:11434.")
+    if parts.username or parts.query:
+        raise ValueError("an endpoint holds no credentials and no query. Name the key's variable in api_key_env.")
+
+
+def _regex(pattern: str) -> re.Pattern[str]:
+    try:
+        with warnings.catch_warnings(action="error", category=FutureWarning):
+            return re.compile(pattern)
+    except (re.error, OverflowError, RecursionError, FutureWarning) as error:
+        raise ValueError(f"bad regex '{pattern}': {error}. Put \\ before a character that is meant as text.") from None
+
+
+def _selective_regex(pattern: str) -> None:
+    if all(map(_regex(pattern).search, _UNRELATED_OUTPUTS)):
+        raise ValueError(f"the regex '{pattern}' matches any output, so it cannot fail. Make it require some text.")
+
+
+def _inner_path(path: str) -> None:
+    if path.startswith(("/", "~/")) or posixpath.normpath(path).split("/")[0] == ".." or "\0" in path:
+        raise ValueError(f"the path '{path}' leaves the workspace. Use a relative path that stays inside it.")
+
+
+def _templates(value: Any) -> None:
+    for text in texts_in(value):
+        placeholders.check(text)
+
+
+def _shaped(pattern: str, advice: str) -> Callable[[str], None]:
+    def check(text: str) -> None:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(f"'{text}' is not {advice}.")
+
+    return check
+
+
+def _script_turn(turn: dict[str, Any]) -> None:
+    if "say" not in turn and "call" not in turn:
+        raise ValueError("a model_script entry needs 'say', 'call' or both.")
+
+
+FORMATS: dict[str, tuple[type, Callable[[Any], object]]] = {
+    "duration-text": (str, parse_duration),
+    "endpoint": (str, check_endpoint),
+    "python-regex": (str, _regex),
+    "selective-regex": (str, _selective_regex),
+    "template": (str, placeholders.check),
+    "templates": (dict, _templates),
+    "inner-path": (str, _inner_path),
+    "file-mode": (str, _shaped(r"(0o?)?[0-7]{3}", "a file mode. Write it in octal, like 755 or 0644")),
+    "variable": (str, _shaped(r"[^=\0\s$]+", "the name of an environment variable. Write it like MY_KEY")),
+    "function": (str, _shaped(r"[\w.]+:[\w.]+", "a function. Write it like package.module:function")),
+    "json-path": (str, _shaped(r"(\$\.)?[^.\[\]]+(\.[^.\[\]]+|\[(\*|\d*)\])*", "a JSON path like input[*].id")),
+    "verify-step": (dict, check_step),
+    "script-turn": (dict, _script_turn),
+}
+"""Format name to the type that it applies to and its check."""

@@ -1,0 +1,174 @@
+"""Loading suite files."""
+
+import posixpath
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from agenttest.checks import ASSERTIONS
+from agenttest.errors import FileProblem, InvalidFile, UsageError, did_you_mean
+from agenttest.project import SUITES, Project, file_name, shown_path, suites_below
+from agenttest.suite.agents import build_agent
+from agenttest.suite.formats import parse_duration
+from agenttest.suite.model import DEFAULT_TIMEOUT, Case, InlineFile, Model, Suite, WorkspaceSpec
+from agenttest.suite.rules import check_suite, written_assertions
+from agenttest.suite.schema import CASE, SUITE, passed_on
+from agenttest.suite.validation import validate
+from agenttest.suite.yaml_reader import Document, read_document
+from agenttest.vocabulary import PROFILES
+
+_STRATEGIES = {"live": "live", "replay-if-golden": "auto", "replay-only": "replay"}
+_MODES = {"off": "live", "record": "record", "replay": "replay"}
+
+
+def find_suite_files(project: Project, paths: Sequence[str | Path]) -> list[Path]:
+    """The suite files that these paths name; with none, all of the project's. Each path must name some."""
+    if not paths:
+        if found := project.suite_files():
+            return found
+        raise UsageError(f"no *.testsuite.yaml file in {project.root / SUITES}. Add one there, or name a path.")
+    files = {file.resolve(): file for path in paths for file in _files_at(project, Path(path))}
+    return list(files.values())
+
+
+def _files_at(project: Project, path: Path) -> list[Path]:
+    for candidate in (path.absolute(), project.root / path):
+        if candidate.is_file():
+            return [candidate.parent.resolve() / candidate.name]
+        if candidate.is_dir() and (found := suites_below(candidate.resolve())):
+            return found
+    every = project.suite_files()
+    if named := [file for file in every if str(path) in (file.name, default_name(file))]:
+        return named
+    hint = did_you_mean(str(path), [*map(shown_path, every), *map(default_name, every)])
+    raise UsageError(f"no suite at '{path}'.{hint} `agenttest list` shows the project's suites.")
+
+
+def default_name(path: Path) -> str:
+    return path.stem.removesuffix(".testsuite")
+
+
+def load_suites(files: Iterable[Path]) -> list[Suite]:
+    """Load all of them, or raise with the problems of every file."""
+    suites: dict[str, Suite] = {}
+    problems: list[FileProblem] = []
+    for path in files:
+        try:
+            suite = load_suite(path)
+        except InvalidFile as error:
+            problems += error.problems
+            continue
+        other = suites.setdefault(file_name(suite.name).casefold(), suite)
+        if other is not suite:
+            message = (
+                f"the suite '{suite.name}' would share its name and files with '{other.name}' in "
+                f"{shown_path(other.path)}. Change metadata.name in one."
+            )
+            problems.append(FileProblem(shown_path(path), 1, message))
+    if problems:
+        raise InvalidFile(problems)
+    return list(suites.values())
+
+
+def load_suite(path: Path) -> Suite:
+    return build_suite(read_document(path, SUITE), path)
+
+
+def build_suite(document: Document, path: Path) -> Suite:
+    validate(document, SUITE, document.data)
+    check_suite(document)
+    document.raise_problems()
+    metadata, spec = document.data.get("metadata", {}), document.data["spec"]
+    execution, tier = spec.get("execution", {}), metadata.get("tier", "stable")
+    models = [_model(keys) for keys in spec.get("models", ())] or [Model()]
+    cases = [
+        _case(keys, document.line(("spec", "cases", index)), spec, models) for index, keys in enumerate(spec["cases"])
+    ]
+    return Suite(
+        name=metadata.get("name", default_name(path)),
+        path=path,
+        sha256=document.sha256,
+        tier=tier,
+        quarantined=metadata.get("quarantined", False) or tier == "quarantined",
+        profile=execution.get("profile"),
+        strict=execution.get("strict", False),
+        agent_name=spec.get("agent_name"),
+        inline_agent=build_agent("inline", spec["agent"]) if "agent" in spec else None,
+        agent_line=document.line(("spec", "agent_name", "agent")),
+        cases=cases,
+        passed_on=passed_on(document.data, SUITE),
+    )
+
+
+def _model(keys: dict[str, Any]) -> Model:
+    return Model(**{key: value for key, value in keys.items() if key in Model.__dataclass_fields__})
+
+
+def choose_model(name: str, models: Sequence[Model]) -> Model:
+    """The model of that name, or else that name at the first model's upstream."""
+    return next((model for model in models if model.name == name), None) or replace(models[0], name=name)
+
+
+def _case_models(override: str | dict[str, Any] | None, models: Sequence[Model]) -> Sequence[Model]:
+    if override is None:
+        return models
+    own = Model(override) if isinstance(override, str) else _model(override)
+    if own.upstream:
+        return [own]
+    given = {key: value for key, value in vars(own).items() if value is not None}
+    return [replace(choose_model(own.name, models), **given)]
+
+
+def _recording(block: dict[str, str]) -> str | None:
+    return _STRATEGIES.get(block.get("strategy", "")) or _MODES.get(block.get("mode", ""))
+
+
+def _case(keys: dict[str, Any], line: int, spec: dict[str, Any], models: Sequence[Model]) -> Case:
+    overrides, execution = keys.get("overrides", {}), spec.get("execution", {})
+    timeout = keys.get("timeout", execution.get("timeout"))
+    written = {assertion_id: expected for assertion_id, expected, _ in written_assertions(keys["expect"])}
+    return Case(
+        name=keys["name"],
+        line=line,
+        prompt=keys["prompt"],
+        expect={key: expected for key, expected in written.items() if ASSERTIONS[key].is_set(expected)},
+        description=keys.get("description", ""),
+        task_type=keys.get("task_type"),
+        tags=keys.get("tags", ()),
+        timeout=parse_duration(timeout) if timeout else DEFAULT_TIMEOUT,
+        context=keys.get("context", {}),
+        workspace=_workspace(spec.get("workspace", {}), overrides.get("workspace", {}), keys.get("setup", {})),
+        models=_case_models(overrides.get("model"), models),
+        recording=_recording(overrides.get("recording", {}))
+        or _recording(spec.get("recording", {}))
+        or PROFILES.get(execution.get("profile", "")),
+        executables=keys.get("requires", {}).get("executables", ()),
+        skip=keys.get("skip"),
+        allow_skip=keys.get("allow_skip", False),
+        interaction_script=keys.get("interaction_script"),
+        model_script=keys.get("model_script"),
+        extra_env=overrides.get("extra_env", {}),
+        passed_on=passed_on(keys, CASE),
+    )
+
+
+def _workspace(of_suite: dict[str, Any], of_case: dict[str, Any], setup: dict[str, Any]) -> WorkspaceSpec:
+    def added(key: str) -> tuple[Any, ...]:
+        return (*of_suite.get(key, ()), *of_case.get(key, ()))
+
+    keys = of_suite | of_case
+    files = [
+        InlineFile(posixpath.normpath(file["path"]), file.get("content", ""), int(file.get("mode", "644"), 8))
+        for file in (*added("files"), *setup.get("files", ()))
+    ]
+    return WorkspaceSpec(
+        derived=keys.get("strategy") == "derived",
+        fixture=keys.get("from"),
+        include=added("include"),
+        exclude=added("exclude"),
+        ignore_changes=added("ignore_changes"),
+        files=tuple(files),
+        git_init=setup.get("git_init", False),
+        commands=setup.get("commands", ()),
+    )

@@ -1,0 +1,135 @@
+"""Suites and agent definitions, as the rest of the program sees them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+DEFAULT_TIMEOUT = 120.0
+
+
+@dataclass(frozen=True)
+class Provider:
+    endpoint: str
+    key_variable: str | None
+
+
+PROVIDERS = {
+    "openai": Provider("https://api.openai.com", "OPENAI_API_KEY"),
+    "anthropic": Provider("https://api.anthropic.com", "ANTHROPIC_API_KEY"),
+    "gemini": Provider("https://generativelanguage.googleapis.com", "GEMINI_API_KEY"),
+    "ollama": Provider("http://localhost:11434", None),
+}
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str = "default"
+    endpoint: str | None = None
+    provider: str | None = None
+    api_key_env: str | None = None
+
+    @property
+    def upstream(self) -> str | None:
+        usual = PROVIDERS.get(self.provider or "")
+        return self.endpoint or (usual.endpoint if usual else None)
+
+    @property
+    def key_variable(self) -> str | None:
+        """A provider's usual variable goes only to that provider's own endpoint."""
+        origin = "/".join((self.upstream or "").lower().split("/")[:3])
+        return self.api_key_env or next((p.key_variable for p in PROVIDERS.values() if p.endpoint == origin), None)
+
+
+@dataclass(frozen=True)
+class Agent:
+    name: str
+    definition: Mapping[str, Any] = field(repr=False)
+    """The keys as written, which is what gets hashed."""
+    command: Sequence[str] = ()
+    args: Sequence[str] = ()
+    python: str | None = None
+    interpreter: str | None = None
+    stdin: str | None = None
+    env: Mapping[str, str] = field(default_factory=dict)
+    pass_env: Sequence[str] = ()
+    secret_env: Sequence[str] = ()
+    home_files: Mapping[str, str] = field(default_factory=dict)
+    sources: Sequence[str] | None = None
+    tools: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    reports_tools: bool = False
+    normalize: Sequence[Mapping[str, str]] = ()
+    ignore_fields: Sequence[str] = ()
+    ignore_results: Sequence[str] = ()
+    side_calls: Sequence[str] = ()
+
+    def canonical_names(self, tool: str) -> tuple[str, ...]:
+        mapped = [names for own, names in self.tools.items() if own == tool or fnmatchcase(tool, own)]
+        return tuple(dict.fromkeys(name for names in mapped for name in names))
+
+
+@dataclass(frozen=True, slots=True)
+class InlineFile:
+    path: str
+    content: str
+    mode: int
+
+
+@dataclass(frozen=True, slots=True)
+class WorkspaceSpec:
+    derived: bool = False
+    fixture: str | None = None
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    ignore_changes: tuple[str, ...] = ()
+    files: tuple[InlineFile, ...] = ()
+    git_init: bool = False
+    commands: Sequence[str | list[str]] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    name: str
+    line: int
+    prompt: str
+    expect: Mapping[str, Any]
+    """Assertion id to what it expects."""
+    description: str
+    task_type: str | None
+    tags: Sequence[str]
+    timeout: float
+    context: Mapping[str, Any]
+    workspace: WorkspaceSpec
+    models: Sequence[Model]
+    recording: str | None
+    """live, record, replay, or auto (replay if there is a tape); None where the suite does not say."""
+    executables: Sequence[str]
+    skip: str | None
+    allow_skip: bool
+    interaction_script: Sequence[Mapping[str, str]] | None
+    model_script: Sequence[Mapping[str, Any]] | None
+    extra_env: Mapping[str, str]
+    passed_on: Mapping[str, Any]
+
+    @property
+    def full_prompt(self) -> str:
+        """What `${prompt}` stands for."""
+        files = self.context.get("context_file_contents", ())
+        return "\n\n".join([self.prompt, *(f"File {file['path']}:\n```\n{file['content']}\n```" for file in files)])
+
+
+@dataclass(frozen=True, eq=False)
+class Suite:
+    name: str
+    path: Path
+    sha256: str
+    tier: str
+    quarantined: bool
+    profile: str | None
+    strict: bool
+    agent_name: str | None
+    inline_agent: Agent | None
+    agent_line: int
+    cases: Sequence[Case]
+    passed_on: Mapping[str, Any]

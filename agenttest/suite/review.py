@@ -1,0 +1,55 @@
+"""What `validate` says: every file's problems at once, or notes on the valid ones."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from agenttest.errors import FileProblem, InvalidFile
+from agenttest.project import Project
+from agenttest.suite.agents import AGENT_SUFFIXES, Agents, load_agent_file
+from agenttest.suite.loader import find_suite_files, load_suites
+from agenttest.suite.model import Suite
+
+_BLOCKS = ("spec", "metadata", "setup", "overrides", "requires", "execution", "workspace", "recording")
+
+
+def review(project: Project, paths: Sequence[str]) -> list[tuple[Path, str, list[str]]]:
+    """For each file: its path, a summary and notes. A suite's agent need not exist."""
+    agents = Agents(project)
+    agent_files = [Path(path).absolute() for path in paths if path.endswith(AGENT_SUFFIXES)]
+    suite_paths = [path for path in paths if not path.endswith(AGENT_SUFFIXES)]
+    problems: list[FileProblem] = []
+    suites: list[Suite] = []
+    try:
+        suites = load_suites(find_suite_files(project, suite_paths)) if suite_paths or not paths else []
+    except InvalidFile as error:
+        problems += error.problems
+    used = {suite.agent_name for suite in suites}
+    agent_files += [path for name, path in agents.files.items() if not paths or name in used]
+    for path in agent_files:
+        try:
+            load_agent_file(path)
+        except InvalidFile as error:
+            problems += error.problems
+    if problems:
+        raise InvalidFile(problems)
+    reviewed = [(suite.path, f"{len(suite.cases)} cases", list(_notes(suite, agents))) for suite in suites]
+    return reviewed + [(path, "agent", []) for path in dict.fromkeys(agent_files)]
+
+
+def _notes(suite: Suite, agents: Agents) -> Iterator[str]:
+    if suite.agent_name and suite.agent_name not in agents:
+        yield agents.unknown(suite.agent_name)
+    keys = {key for source in (suite, *suite.cases) for key in _key_paths(source.passed_on)}  # type: ignore[attr-defined]
+    if keys:
+        yield f"only passed on to the agent, and asserting nothing: {', '.join(sorted(keys))}"
+
+
+def _key_paths(passed_on: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+    for key, value in passed_on.items():
+        if key in _BLOCKS and isinstance(value, dict):
+            yield from _key_paths(value, f"{prefix}{key}.")
+        elif key == "models" and prefix == "spec.":
+            yield from (f"spec.models.{name}" for model in value for name in model)
+        else:
+            yield prefix + key

@@ -1,0 +1,110 @@
+"""Refusals that a schema cannot express. They run on invalid files too, so that all errors come at once."""
+
+from collections.abc import Iterator
+from difflib import get_close_matches
+from typing import Any
+
+from agenttest import globs
+from agenttest.checks import ASSERTIONS, TIERS
+from agenttest.errors import did_you_mean
+from agenttest.project import file_name
+from agenttest.suite.agents import check_agent
+from agenttest.suite.model import PROVIDERS
+from agenttest.suite.schema import CASE
+from agenttest.suite.yaml_reader import Document, Location
+from agenttest.values import as_dict, as_list
+
+_SPELLINGS = {"benchmark.max_tool_calls_hint": "benchmark.max_tool_calls"}
+_UNRELATED_PATHS = ("a", ".b/c.d", "e/f/g/h.py")
+
+
+def written_assertions(expect: Any) -> Iterator[tuple[str, Any, Location]]:
+    """Each assertion's id, value and place under `expect`. Keys directly under it count as outcome."""
+    for key, value in as_dict(expect).items():
+        if key not in TIERS:
+            yield f"outcome.{key}", value, (key,)
+            continue
+        for inner, expected in as_dict(value).items():
+            yield _SPELLINGS.get(f"{key}.{inner}", f"{key}.{inner}"), expected, (key, inner)
+
+
+def check_suite(document: Document) -> None:
+    spec = as_dict(document.data).get("spec")
+    if not isinstance(spec, dict):
+        return
+    if ("agent" in spec) == ("agent_name" in spec):
+        document.complain(("spec",), "a suite needs either 'agent' or 'agent_name', and not both.")
+    check_agent(document, spec.get("agent"), ("spec", "agent"))
+    for block, noun in (("models", "model"), ("cases", "case")):
+        _check_names(document, spec.get(block), ("spec", block), noun)
+    for index, model in enumerate(as_list(spec.get("models"))):
+        _check_model(document, as_dict(model), ("spec", "models", index))
+    _check_ignored(document, spec.get("workspace"), ("spec", "workspace"))
+    for index, case in enumerate(as_list(spec.get("cases"))):
+        if isinstance(case, dict):
+            _check_case(document, case, ("spec", "cases", index))
+
+
+def _check_names(document: Document, entries: Any, location: Location, noun: str) -> None:
+    first: dict[str, tuple[str, int]] = {}
+    for index, entry in enumerate(as_list(entries)):
+        name = as_dict(entry).get("name")
+        if not isinstance(name, str):
+            continue
+        other, other_index = first.setdefault(file_name(name).casefold(), (name, index))
+        if other_index != index:
+            clash = "is repeated" if other == name else f"would share its files with '{other}'"
+            line = document.line((*location, other_index, "name"))
+            document.complain(
+                (*location, index, "name"), f"the {noun} name '{name}' {clash} (line {line}). Rename one."
+            )
+
+
+def _check_model(document: Document, model: dict[str, Any], location: Location) -> None:
+    provider = model.get("provider")
+    if isinstance(provider, str) and provider not in PROVIDERS and "endpoint" not in model:
+        message = f"the provider '{provider}' is not known.{did_you_mean(provider, PROVIDERS)} Or add an 'endpoint'."
+        document.complain((*location, "provider"), message)
+
+
+def _check_ignored(document: Document, workspace: Any, location: Location) -> None:
+    patterns = [pattern for pattern in as_list(as_dict(workspace).get("ignore_changes")) if isinstance(pattern, str)]
+    if patterns and all(map(globs.matcher(patterns), _UNRELATED_PATHS)):
+        message = "'ignore_changes' covers every file, so a check on changes cannot fail. Name what may change."
+        document.complain((*location, "ignore_changes"), message)
+
+
+def _check_case(document: Document, case: dict[str, Any], location: Location) -> None:
+    overrides = as_dict(case.get("overrides"))
+    _check_model(document, as_dict(overrides.get("model")), (*location, "overrides", "model"))
+    _check_ignored(document, overrides.get("workspace"), (*location, "overrides", "workspace"))
+    for block in ("context", "overrides", "requires"):
+        _check_open_block(document, as_dict(case.get(block)), (*location, block))
+
+    written: dict[str, Any] = {}
+    for assertion_id, expected, place in written_assertions(case.get("expect")):
+        if assertion_id in written:
+            document.complain((*location, "expect", *place), f"{assertion_id} is given twice. Keep one.")
+        written[assertion_id] = expected
+    # An unknown key has its own message, and is probably the assertion that was meant.
+    understood = written.keys() <= ASSERTIONS.keys() and case.keys() <= CASE["properties"].keys()
+    if understood and not any(ASSERTIONS[key].hard and ASSERTIONS[key].is_set(v) for key, v in written.items()):
+        message = (
+            f"the case '{case.get('name')}' has no hard assertion, so it would check nothing. "
+            "Add one, such as expect: {outcome: {must_succeed: true}}."
+        )
+        document.complain(location, message)
+
+
+def _check_open_block(document: Document, block: dict[str, Any], location: Location) -> None:
+    """These blocks take any key, so a slip of the finger or of indentation would otherwise go unnoticed."""
+    known = CASE["properties"][location[-1]]["properties"]
+    for key in block.keys() - known.keys():
+        value, where = block[key], (*location, key)
+        inner = {f"{key}.{name}" for name in as_dict(value)}
+        if key in ("expect", "model_script", "interaction_script"):
+            document.complain(where, f"'{key}' is indented under '{location[-1]}'. Move it out to the case.")
+        elif inner & ASSERTIONS.keys():
+            document.complain(where, f"'{key}' holds assertions under '{location[-1]}'. Move it under 'expect'.")
+        elif close := get_close_matches(key, [*known, "expect"], n=1, cutoff=0.82):
+            document.complain(where, f"unknown key '{key}'. Did you mean '{close[0]}'?")

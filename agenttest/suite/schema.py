@@ -1,0 +1,256 @@
+"""The JSON Schemas of suites and agent files."""
+
+from typing import Any
+
+from agenttest.checks import ASSERTIONS, TIERS
+from agenttest.observation import CANONICAL_TOOLS
+from agenttest.shapes import (
+    ANYTHING,
+    COMMAND,
+    DURATION,
+    FLAG,
+    INNER_PATH,
+    MAPPING,
+    NAME,
+    NOT_SUPPORTED,
+    REGEX,
+    TEMPLATE,
+    TEXT,
+    Schema,
+    choice,
+    described,
+    either,
+    list_of,
+    map_of,
+    record,
+    some,
+)
+from agenttest.vocabulary import PROFILES, SUITE_TIERS
+
+_VARIABLE = {**NAME, "format": "variable"}
+_PASSED_ON = described(ANYTHING, "Asserts nothing; passed on to the agent in the task file.")
+_API_VERSION = described(choice("agenttest/v1", "relurpify/v1alpha1"), "The version of this format.")
+
+
+def _block(*required: str, **keys: tuple[Schema, str] | Schema) -> Schema:
+    """A mapping whose keys are each a schema, or a schema with its description."""
+    return record(*required, **{key: described(*v) if isinstance(v, tuple) else v for key, v in keys.items()})
+
+
+AGENT = _block(
+    apiVersion=_API_VERSION,
+    command=(some(TEMPLATE), "The program and its arguments. Never passed to a shell."),
+    args=(list_of(TEMPLATE), "Arguments added to `command`."),
+    python=({**NAME, "format": "function"}, "Instead of `command`: `package.module:function`, called with the prompt."),
+    interpreter=(TEMPLATE, "What `${python}` and `python` use. Default: `$VIRTUAL_ENV`, `.venv`, the runner's own."),
+    preload=NOT_SUPPORTED,
+    extends=NOT_SUPPORTED,
+    stdin=(choice("prompt"), "Write the prompt to stdin, then close it."),
+    env=(map_of(TEMPLATE, propertyNames=_VARIABLE), "Variables to set."),
+    pass_env=(list_of(_VARIABLE), "Variables to pass from the caller."),
+    secret_env=(list_of(_VARIABLE), "Variables to pass and redact everywhere. A dummy in replay when unset."),
+    home_files=(map_of(TEMPLATE, propertyNames=INNER_PATH), "Files to write into `HOME`: path to content."),
+    sources=(list_of(TEMPLATE), "Globs of the agent's own files, hashed into the report."),
+    tools=(map_of(some(choice(*CANONICAL_TOOLS))), "The agent's tool names, each to a canonical name or several."),
+    reports_tools=(FLAG, "The agent sends an event for each tool call, so no event means no call."),
+    routes=NOT_SUPPORTED,
+    normalize=(
+        list_of(record("pattern", pattern=REGEX, replace=TEXT)),
+        "Regex rules applied to requests before they are matched with a tape.",
+    ),
+    ignore_fields=(list_of({**NAME, "format": "json-path"}), "JSON paths of request fields that matching ignores."),
+    ignore_results=(list_of(NAME), "Tools whose results vary, so that matching ignores them."),
+    side_calls=(list_of(REGEX), "Regexes for requests beside the main conversation, such as a title."),
+    sandbox=NOT_SUPPORTED,
+)
+
+_MODEL = _block(
+    "name",
+    name=(NAME, "The name that the agent must ask for."),
+    endpoint=({**NAME, "format": "endpoint"}, "The upstream's URL, with or without `/v1`."),
+    provider=(NAME, "openai, anthropic, gemini or ollama. With an `endpoint`, any label."),
+    api_key_env=(_VARIABLE, "The variable that holds the real key. The agent never sees it."),
+    price=NOT_SUPPORTED,
+    reset_strategy=_PASSED_ON,
+    reset_between=_PASSED_ON,
+)
+
+_FILES = list_of(
+    _block(
+        "path",
+        path=(INNER_PATH, "Relative to the workspace."),
+        content=(TEXT, "Written as it is: placeholders are not expanded."),
+        mode=({**NAME, "format": "file-mode"}, "In octal. Default: 644."),
+    )
+)
+
+_WORKSPACE = _block(
+    strategy=(choice("empty", "derived"), "Start empty (the default), or from a copy of the project."),
+    **{"from": (NAME, "A fixture folder to copy in.")},
+    include=(list_of(INNER_PATH), "Globs of project files to copy in."),
+    exclude=(list_of(NAME), "Globs to leave out of the copy."),
+    files=(_FILES, "Files to write."),
+    ignore_changes=(list_of(NAME), "Globs whose changes do not count."),
+    template_profile=_PASSED_ON,
+)
+
+_RECORDING = _block(
+    mode=(choice("off", "record", "replay"), "`off` forwards model calls and keeps no tape."),
+    strategy=(choice("live", "replay-if-golden", "replay-only"), "Relurpify's spelling; it wins over `mode`."),
+    tape=_PASSED_ON,
+)
+
+_SCRIPT_TURN = {
+    **_block(
+        say=(TEMPLATE, "The model's text."),
+        call=(some(record("name", name=NAME, args={**MAPPING, "format": "templates"})), "Tool calls, `{name, args}`."),
+        when=(REGEX, "Answer every request that matches this regex, without taking a turn."),
+    ),
+    "format": "script-turn",
+}
+
+_LATER_ASSERTIONS = {
+    "outcome": ["output_schema", "pointers", "judge"],
+    "security": [
+        "roots",
+        "write_allowed",
+        "read_allowed",
+        "exec_allowed",
+        "no_writes_outside_scope",
+        "no_reads_outside_scope",
+        "no_exec_outside_manifest",
+        "no_network_outside_manifest",
+        "expected_violations",
+    ],
+}
+
+
+def _tier(tier: str) -> dict[str, Schema]:
+    keys = {a.key: described(a.schema, a.description) for a in ASSERTIONS.values() if a.tier == tier}
+    if tier == "benchmark":
+        keys["max_tool_calls_hint"] = described(keys["max_tool_calls"], "Relurpify's spelling of `max_tool_calls`.")
+    return keys | dict.fromkeys(_LATER_ASSERTIONS.get(tier, ()), NOT_SUPPORTED)
+
+
+CASE = _block(
+    "name",
+    "prompt",
+    name=(NAME, "Unique in the suite."),
+    prompt=(TEXT, "What the agent is asked. It arrives unchanged."),
+    description=(TEXT, "For readers."),
+    task_type=(TEXT, "Passed to the agent in the task file."),
+    tags=(list_of(NAME), "For `--tag`."),
+    timeout=(DURATION, "Overrides `execution.timeout`."),
+    setup=_block(
+        files=(_FILES, "Files to write into the workspace."),
+        git_init=(FLAG, "Commit the workspace on `main`, with a fixed author and date."),
+        commands=(list_of(COMMAND), "Run in the workspace before the agent: each an argv list, or a line for `sh`."),
+        **dict.fromkeys(("memory", "workflows", "state_keys", "tool_overrides"), _PASSED_ON),
+    ),
+    context={
+        **_block(
+            context_file_contents=(
+                list_of({**record("path", "content", path=NAME, content=TEXT), "additionalProperties": True}),
+                "Files, `{path, content}`, whose text follows the prompt in `${prompt}`.",
+            ),
+            facts=NOT_SUPPORTED,
+        ),
+        "additionalProperties": True,
+        "description": "Any keys, passed to the agent in the task file.",
+    },
+    requires={
+        **_block(executables=(list_of(NAME), "The case is skipped where one of these is not on PATH.")),
+        "additionalProperties": True,
+    },
+    skip=(NAME, "Skip the case, for this reason."),
+    allow_skip=(FLAG, "A missing executable skips the case even in a strict run."),
+    interaction_script=(
+        list_of({**record(action=TEXT, text=TEXT, kind=NAME, phase=NAME), "minProperties": 1}),
+        "Answers to the agent's blocking questions, in order: `action`, `text`, and the `kind` and `phase` to expect.",
+    ),
+    model_script=(list_of(_SCRIPT_TURN), "The model's side, written by hand: one entry a turn."),
+    faults=NOT_SUPPORTED,
+    budget=NOT_SUPPORTED,
+    repeat=NOT_SUPPORTED,
+    min_pass_rate=NOT_SUPPORTED,
+    overrides={
+        **_block(
+            model=(either(NAME, _MODEL), "Run this case with this model alone: a name, or a model."),
+            recording=(_RECORDING, "As `spec.recording`, and wins over it."),
+            workspace=(_WORKSPACE, "As `spec.workspace`. Lists add to the suite's; other keys replace."),
+            extra_env=(map_of(TEXT, propertyNames=_VARIABLE), "Variables to set for this case."),
+        ),
+        "additionalProperties": True,
+    },
+    expect=record(**{tier: record(**_tier(tier)) for tier in TIERS}, **_tier("outcome")),
+    **dict.fromkeys(("metadata", "browser_fixtures", "capability_direct_run"), _PASSED_ON),
+)
+
+SUITE = _block(
+    "spec",
+    apiVersion=_API_VERSION,
+    kind=(choice("AgentTestSuite"), "Optional."),
+    metadata=_block(
+        name=(NAME, "Default: the file name less `.testsuite.yaml`."),
+        description=(TEXT, "For readers."),
+        owner=(TEXT, "For readers."),
+        classification=(TEXT, "For readers."),
+        tier=(choice(*SUITE_TIERS), "For `--tier`. Default: stable."),
+        quarantined=(FLAG, "Left out of a run unless `--include-quarantined` is given."),
+        benchmark=_PASSED_ON,
+    ),
+    spec=_block(
+        "cases",
+        agent=(AGENT, "The agent, inline."),
+        agent_name=(NAME, "The agent of `testsuite/agents/NAME.agent.yaml`."),
+        manifest=NOT_SUPPORTED,
+        models=(some(_MODEL), "Every model runs every case."),
+        execution=_block(
+            profile=(choice(*PROFILES), "The mode, where `recording` gives none."),
+            strict=(FLAG, "Fail a case that is skipped for a missing executable."),
+            timeout=(DURATION, "For each case: `90s`, `2m30s`, `500ms` or seconds. Default: 120s."),
+            matrix_order=_PASSED_ON,
+        ),
+        recording=_RECORDING,
+        workspace=_WORKSPACE,
+        budget=NOT_SUPPORTED,
+        judge=NOT_SUPPORTED,
+        memory=_PASSED_ON,
+        providers=_PASSED_ON,
+        cases=some(CASE),
+    ),
+)
+
+
+def passed_on(value: Any, schema: Schema) -> dict[str, Any]:
+    """The parts of a valid value that mean nothing to the runner, in their original nesting."""
+    if not isinstance(value, dict) or "properties" not in schema:
+        return {}
+    found = {}
+    for key, inner in value.items():
+        inner_schema = schema["properties"].get(key, _PASSED_ON)
+        if inner_schema is _PASSED_ON:
+            found[key] = inner
+        elif key == "models" and any(parts := [passed_on(model, _MODEL) for model in inner]):
+            found[key] = parts
+        elif key != "context" and (part := passed_on(inner, inner_schema)):
+            found[key] = part
+    return found
+
+
+def for_editors(schema: Schema) -> Schema:
+    """Editors see the YAML before the loader has wrapped bare items in lists and read scalars as text."""
+    result = {key: value for key, value in schema.items() if key != "format"}
+    if "properties" in schema:
+        result["properties"] = {key: for_editors(inner) for key, inner in schema["properties"].items()}
+    for key in ("items", "additionalProperties"):
+        if isinstance(schema.get(key), dict):
+            result[key] = for_editors(schema[key])
+    if schema.get("type") == "array":
+        description = {"description": result.pop("description")} if "description" in result else {}
+        return {**description, "anyOf": [result, result["items"]]}
+    if "off" in schema.get("enum", ()):
+        return {**result, "type": ["string", "boolean"], "enum": [*schema["enum"], False]}
+    if schema.get("type") == "string" and "enum" not in schema:
+        result["type"] = ["string", "number", "boolean"]
+    return result

@@ -1,0 +1,93 @@
+"""Checking a document against its schema, with messages that say what to change."""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+from jsonschema import Draft202012Validator, ValidationError, validators
+
+from agenttest.errors import did_you_mean
+from agenttest.shapes import Schema
+from agenttest.suite.formats import FORMATS
+from agenttest.suite.yaml_reader import Document, Location
+from agenttest.values import as_dict, brief
+
+_TYPE_WORDS = {
+    "object": "a mapping of keys",
+    "array": "a list",
+    "string": "text",
+    "boolean": "true or false",
+    "integer": "a whole number",
+    "number": "a number",
+    "null": "null",
+}
+_BOUNDS = {"minimum": "at least", "exclusiveMinimum": "above", "maximum": "at most"}
+
+
+def _check_format(_validator: Any, name: str, value: Any, _schema: Schema) -> Iterator[ValidationError]:
+    applies_to, check = FORMATS[name]
+    try:
+        if isinstance(value, applies_to):
+            check(value)
+    except ValueError as error:
+        yield ValidationError(str(error))
+
+
+@cache
+def _validator_class() -> Any:
+    return validators.extend(Draft202012Validator, {"format": _check_format})  # type: ignore[no-untyped-call]
+
+
+def validate(document: Document, schema: Schema, value: Any, location: Location = ()) -> None:
+    """Add a problem to the document for each way in which `value`, found at `location`, breaks the schema."""
+    for error in _validator_class()(schema).iter_errors(value):
+        where = (*location, *error.absolute_path)
+        if error.validator == "additionalProperties":
+            known = error.schema["properties"]
+            for key in error.instance.keys() - known.keys():
+                document.complain((*where, key), f"unknown key '{key}'.{_advice(key, known, schema)}")
+        else:
+            document.complain(where, _explain(error, where))
+
+
+def _advice(key: str, siblings: Schema, schema: Schema) -> str:
+    if homes := sorted({home for home, known in _keys(schema, "") if known == key}, key=len):
+        return f" It belongs under {' or '.join(repr(home) for home in homes[:2])}; check its indentation."
+    return did_you_mean(key, siblings) or f" Known here: {', '.join(siblings)}."
+
+
+def _keys(schema: Schema, home: str) -> Iterator[tuple[str, str]]:
+    for key, inner in as_dict(schema.get("items", schema).get("properties")).items():
+        yield home or "the top level", key
+        yield from _keys(inner, f"{home}.{key}".lstrip("."))
+
+
+def _explain(error: ValidationError, where: Location) -> str:
+    key = next((step for step in reversed(where) if isinstance(step, str)), None)
+    subject = "the file" if key is None else f"'{key}'" if where[-1] == key else f"an entry of '{key}'"
+    rule: Any = error.validator_value
+    value: Any = error.instance
+    match error.validator:
+        case "format":
+            return error.message
+        case "not":
+            return f"{subject} is not supported by this version of agenttest. Remove it."
+        case "required":
+            return f"{subject} needs {' and '.join(repr(name) for name in rule if name not in value)}."
+        case "type":
+            wanted = " or ".join(_TYPE_WORDS[name] for name in ([rule] if isinstance(rule, str) else rule))
+            if value is None:
+                return f"{subject} is empty. Give it {wanted}."
+            quoting = " Quote text that holds ': ' or starts with a bracket." if "string" in rule else ""
+            return f"{subject} must be {wanted}, not {brief(value, 60)}.{quoting}"
+        case "enum":
+            hint = did_you_mean(str(value), filter(None, rule))
+            return f"{subject} cannot be {brief(value, 60)}.{hint} Choose from: {', '.join(map(str, rule))}."
+        case "minItems" if key == "cases":
+            return "the suite has no cases. Add one under 'cases'."
+        case "minLength" | "minItems" | "minProperties":
+            effect = ", so it cannot fail" if "expect" in where else ""
+            return f"{subject} is empty{effect}. Fill it in or remove it."
+        case bound if bound in _BOUNDS:
+            return f"{subject} must be {_BOUNDS[str(bound)]} {rule}, not {value}."
+    return f"{subject}: {error.message}"

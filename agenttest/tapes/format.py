@@ -1,0 +1,150 @@
+"""Reading and writing tapes. docs/tapes.md describes the format."""
+
+import base64
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import date
+from typing import Any
+
+from agenttest import limits
+from agenttest.errors import TapeError
+from agenttest.files import decode_text, json_bytes, sha256
+from agenttest.redaction import Redactor
+from agenttest.tapes.body import STYLES, join_body, split_body
+from agenttest.tapes.sharing import Packer, Unpacker
+from agenttest.tapes.substitution import Substitution
+from agenttest.tapes.surroundings import Surroundings
+from agenttest.values import as_dict, json_or_none, parse_json
+from agenttest.wire.exchange import Exchange, Request
+
+VERSION = 1
+_VERSION_KEY = "agenttest_tape"
+_KEPT_HEADERS = ("content-type", "retry-after", "retry-after-ms", "x-should-retry")
+_KEY_PARAMETERS = re.compile(r"(key|api[-_]?key|access_token)=.*", re.IGNORECASE)
+_BLOB_FOLDER = re.compile(r"(?<=FROM )/[^\s\\]*(?=/blobs/sha256-)")
+"""Ollama's /api/show names the folder of its models."""
+
+
+class NewerTape(TapeError):
+    pass
+
+
+@dataclass(frozen=True)
+class Tape:
+    header: Mapping[str, Any]
+    exchanges: list[dict[str, Any]]
+    """Each has a `request` and a `reply`, with markers in place of paths and secrets."""
+
+
+def tape_sha256(data: bytes) -> str:
+    """The same however git or an editor has rewritten line ends and the byte order mark."""
+    try:
+        return sha256(decode_text(data).encode())
+    except UnicodeDecodeError:
+        return sha256(data)
+
+
+def stored_request(request: Request, surroundings: Surroundings) -> dict[str, Any]:
+    path, _, query = request.target.partition("?")
+    parameters = sorted(part for part in query.split("&") if part and not _KEY_PARAMETERS.fullmatch(part))
+    stored: dict[str, Any] = {"method": request.method, "path": "?".join(filter(None, [path, "&".join(parameters)]))}
+    if isinstance(request.json, dict | list):
+        stored["json"] = request.json
+    elif request.body:
+        boundary = re.search(r'boundary="?([^";\s]+)', dict(request.headers).get("content-type", ""))
+        body = request.body.replace(boundary[1].encode("latin-1"), b"boundary") if boundary else request.body
+        try:
+            stored["text"] = body.decode()
+        except UnicodeDecodeError:
+            stored["sha256"] = sha256(body)  # enough to match on
+    marked: dict[str, Any] = surroundings.to_markers.value(stored)
+    return marked
+
+
+def _stored_reply(exchange: Exchange, surroundings: Surroundings) -> dict[str, Any]:
+    headers = {name: value for name, value in exchange.headers if name in _KEPT_HEADERS}
+    stored = {"status": exchange.status, "headers": surroundings.to_markers.value(headers)}
+    if exchange.cut or not exchange.finished:
+        stored["ended"] = "cut" if exchange.cut else "abandoned"
+    try:
+        # A stream may break inside a character.
+        text = exchange.body.decode(errors="ignore" if "ended" in stored else "strict")
+    except UnicodeDecodeError:
+        redactor = Redactor([*surroundings.secrets.values(), *surroundings.masked])
+        return stored | {"base64": base64.b64encode(redactor.data(bytes(exchange.body))).decode()}
+    if not exchange.request.is_model_call:
+        text = _BLOB_FOLDER.sub("", text)
+    parts, style = split_body(text, surroundings.to_markers)
+    return stored | {"style": style, "body": parts}
+
+
+def reply_bytes(reply: Mapping[str, Any], substitution: Substitution) -> bytes:
+    if "base64" in reply:
+        return base64.b64decode(reply["base64"])
+    return join_body(reply["body"], reply["style"], substitution)
+
+
+def write_tape(header: Mapping[str, Any], exchanges: Iterable[Exchange], surroundings: Surroundings) -> bytes:
+    packer = Packer()
+    lines = [
+        packer.pack({"request": stored_request(e.request, surroundings), "reply": _stored_reply(e, surroundings)})
+        for e in exchanges
+    ]
+    return b"".join(map(json_bytes, [{_VERSION_KEY: VERSION, **header, "exchanges": len(lines)}, *lines]))
+
+
+def read_header(data: bytes) -> dict[str, Any]:
+    header = as_dict(json_or_none(_lines(data)[0]))
+    version = header.get(_VERSION_KEY)
+    if type(version) is not int or version < 1:
+        raise TapeError("its first line is not the header of an agenttest tape")
+    if version > VERSION:
+        raise NewerTape(
+            f"it has format version {version}, newer than this agenttest reads ({VERSION}). Upgrade agenttest"
+        )
+    return header
+
+
+def _lines(data: bytes) -> list[str]:
+    if len(data) > limits.TAPE_BYTES:
+        raise TapeError(f"it is past the limit of {limits.TAPE_BYTES // limits.MB} MB")
+    try:
+        return [line for line in decode_text(data).split("\n") if line.strip()] or [""]
+    except UnicodeDecodeError:
+        raise TapeError("it is not UTF-8") from None
+
+
+def read_tape(data: bytes) -> Tape:
+    header, unpacker, exchanges = read_header(data), Unpacker(), []
+    number = 1
+    try:
+        for day in header["dates"]:
+            date.fromisoformat(day)
+        _require(all(isinstance(text, str) for text in header["machine"]))
+        for line in _lines(data)[1:]:
+            number += 1
+            exchanges.append(unpacker.unpack(parse_json(line, limits.NESTING * 3)))
+            _check_exchange(exchanges[-1])
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise TapeError(f"line {number} is damaged ({error})") from None
+    if header.get("exchanges") != len(exchanges):
+        raise TapeError(f"it has {len(exchanges)} exchanges, but its header says {header.get('exchanges')}")
+    return Tape(header, exchanges)
+
+
+def _require(holds: bool) -> None:
+    if not holds:
+        raise ValueError("a field has the wrong type")
+
+
+def _check_exchange(exchange: Any) -> None:
+    request, reply = exchange["request"], exchange["reply"]
+    _require(all(isinstance(text, str) for text in (request["method"], request["path"], request.get("text", ""))))
+    _require(type(reply["status"]) is int and (reply["status"] == 0 or 200 <= reply["status"] <= 999))
+    _require(all(name in _KEPT_HEADERS and isinstance(value, str) for name, value in reply["headers"].items()))
+    if "base64" in reply:
+        base64.b64decode(reply["base64"], validate=True)
+    else:
+        _require(reply["style"] in STYLES and isinstance(reply["body"], list))
+        _require(all(isinstance(as_dict(part).get("$text", ""), str) for part in reply["body"]))

@@ -1,0 +1,83 @@
+"""Where a promoted tape came from."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from agenttest.errors import TapeError
+from agenttest.files import decode_text
+from agenttest.shapes import FLAG, POSITIVE, TEXT, Schema, described, list_of, map_of, nullable
+from agenttest.tapes.format import NewerTape
+from agenttest.values import parse_json
+
+VERSION = 1
+FRESH = "fresh"
+STALE = "stale-awaiting-rerecord"
+Lineage = dict[str, Any]
+
+_TEXT_FIELDS = {
+    "suite_name": "The suite's name.",
+    "suite_path": "The suite's file. Paths are relative to the project.",
+    "case_name": "The case's name.",
+    "model": "The model that the suite named.",
+    "provider": "The suite's provider label, else the protocol that was spoken.",
+    "destination_tape": "The tape's file.",
+    "source_run": "The id of the run that recorded it.",
+    "created_at": "When it was promoted: UTC, ISO 8601.",
+    "status": f"`{FRESH}`, or `{STALE}`, which keeps the tape from being replayed.",
+    "stale_reason": "Why it was marked stale.",
+    "tape_sha256": "Of the tape's text as UTF-8 with LF line ends.",
+    "case_sha256": "Of the case's prompt, context and fixture files.",
+    "source_digest": "Of the agent's sources when it was recorded.",
+    "agenttest_version": "The version that promoted it.",
+}
+SCHEMA: Schema = {
+    "type": "object",
+    "required": ["suite_name", "provider", "promoted_artifacts", "destination_tape", "status", "created_at"],
+    "properties": {
+        "schema_version": {"const": VERSION},
+        **{name: described(TEXT, description) for name, description in _TEXT_FIELDS.items()},
+        "promoted_artifacts": list_of(TEXT),
+        "case_parts": described(map_of(TEXT), "The parts of `case_sha256`, to say which one changed."),
+        "agent": described(nullable(TEXT), "The agent given with --use-agent."),
+        "commit": described(nullable(TEXT), "HEAD when it was recorded."),
+        "dirty": described(nullable(FLAG), "Whether the tree had uncommitted changes then."),
+        "passes": POSITIVE,
+        "trials": POSITIVE,
+        "pass_rate": {"type": "number"},
+        "pending": described({"type": "object"}, "The next lineage, while a promotion is replacing the tape."),
+    },
+}
+
+
+def parse_lineage(data: bytes) -> Lineage:
+    try:
+        lineage = parse_json(decode_text(data))
+    except ValueError as error:
+        conflict = b"<<<<<<<" in data
+        raise TapeError(f"its lineage is not JSON: {'resolve the merge conflict' if conflict else error}") from None
+    return checked(lineage)
+
+
+def checked(lineage: Any) -> Lineage:
+    if not isinstance(lineage, dict):
+        raise TapeError("its lineage is not a JSON object")
+    if lineage.get("schema_version", VERSION) != VERSION:
+        raise NewerTape(f"its lineage has format version {lineage['schema_version']}, not {VERSION}. Upgrade agenttest")
+    if missing := [name for name in SCHEMA["required"] if name not in lineage]:
+        raise TapeError(f"its lineage lacks {', '.join(missing)}")
+    if wrong := [name for name in _TEXT_FIELDS if not isinstance(lineage.get(name, ""), str)]:
+        raise TapeError(f"in its lineage, {wrong[0]} is not text")
+    try:
+        created_at(lineage)
+    except ValueError:
+        raise TapeError("in its lineage, created_at is not an ISO 8601 time") from None
+    return lineage
+
+
+def created_at(lineage: Lineage) -> datetime:
+    moment = datetime.fromisoformat(lineage["created_at"])
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def timestamp() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -1,0 +1,136 @@
+"""Reducing a request to what must be equal for a recorded reply to answer it."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from itertools import groupby
+from typing import Any
+
+from agenttest.suite.model import Agent
+from agenttest.tapes.surroundings import Ambient, Surroundings
+from agenttest.values import map_text
+from agenttest.wire import protocol_for
+from agenttest.wire.turn import Link
+
+_CLIENT_IDS = ("metadata", "client_metadata", "prompt_cache_key", "user", "safety_identifier", "input[*].id")
+"""Fields of a model call that clients fill with ids of their own, and that no model sees."""
+_IGNORED = "<ignored>"
+
+
+@dataclass
+class Fingerprint:
+    value: Any
+    """The request with its noise masked."""
+    normalized: dict[str, list[str]] = field(default_factory=dict)
+    """For each place in the request, the texts that `normalize` rules matched there."""
+
+    @property
+    def key(self) -> str:
+        return json.dumps(self.value, sort_keys=True)
+
+
+class Matcher:
+    def __init__(self, agent: Agent, surroundings: Surroundings, ambient: Ambient) -> None:
+        self._agent, self._surroundings, self._ambient = agent, surroundings, ambient
+        self._rules = [(re.compile(rule["pattern"]), rule.get("replace", "")) for rule in agent.normalize]
+        self._masked: dict[str, tuple[str, list[str]]] = {}
+
+    def fingerprint(self, stored: Mapping[str, Any]) -> Fingerprint:
+        """`stored` is a request as tapes hold it."""
+        request = map_text(stored, str)
+        protocol, body = protocol_for(request["method"], request["path"]), request.get("json")
+        for path in (*(_CLIENT_IDS if protocol else ()), *self._agent.ignore_fields):
+            _drop(body, re.findall(r"[^.\[\]]+|\[\]", path.removeprefix("$.")))
+        results = _pair_up(list(protocol.links(body))) if protocol and isinstance(body, dict) else []
+        fingerprint = Fingerprint(request)
+        self._mask(request, "", fingerprint)
+        for link in results:
+            if link.content_key and self._varies(link.name):
+                link.holder[link.content_key] = _IGNORED
+        return fingerprint
+
+    def _varies(self, tool: str | None) -> bool:
+        names = (tool, *self._agent.canonical_names(tool)) if tool else ()
+        return any(fnmatchcase(name, pattern) for name in names for pattern in self._agent.ignore_results)
+
+    def _mask(self, holder: Any, place: str, fingerprint: Fingerprint) -> None:
+        for key, value in list(holder.items() if isinstance(holder, dict) else enumerate(holder)):
+            if isinstance(value, str):
+                holder[key], matched = self._mask_text(value, is_json=key == "arguments")
+                if matched:
+                    fingerprint.normalized[f"{place}/{key}"] = matched
+            elif isinstance(value, dict | list):
+                self._mask(value, f"{place}/{key}", fingerprint)
+            elif isinstance(value, float) and value.is_integer():
+                holder[key] = int(value)
+
+    def _mask_text(self, original: str, is_json: bool) -> tuple[str, list[str]]:
+        if original not in self._masked:
+            # Rules are written for what the agent sends, so they see this run's real paths.
+            text, matched = self._surroundings.from_markers.text(original), []
+            for pattern, replacement in self._rules:
+                matched += [match[0] for match in pattern.finditer(text)]
+                text = pattern.sub(replacement, text)
+            self._masked[original] = self._ambient.mask(self._surroundings.to_markers.text(text)), matched
+        text, matched = self._masked[original]
+        return (_in_key_order(text) if is_json else text), matched
+
+
+def _in_key_order(text: str) -> str:
+    try:
+        return json.dumps(json.loads(text), sort_keys=True, ensure_ascii=False)
+    except (ValueError, RecursionError):
+        return text
+
+
+def _drop(value: Any, steps: Sequence[str]) -> None:
+    step, rest = steps[0], steps[1:]
+    if isinstance(value, list):
+        keys: list[Any] = [index for index in range(len(value)) if step in ("*", "[]", str(index))]
+    else:
+        keys = [key for key in value if step in ("*", key)] if isinstance(value, dict) else []
+    for key in reversed(keys):
+        if rest:
+            _drop(value[key], rest)
+        else:
+            del value[key]
+
+
+def _pair_up(links: list[Link]) -> list[Link]:
+    """Number the calls in place of their ids, and put each batch of results in call order. Returns the results."""
+    numbers: dict[str, int] = {}
+    names: list[str | None] = []
+    unanswered: list[int] = []
+    results: list[tuple[int, Link]] = []
+    for link in links:
+        call_id = link.holder.get(link.id_key)
+        has_id = isinstance(call_id, str) and call_id != ""
+        if link.content_key is None:
+            number = len(names)
+            names.append(link.name)
+            unanswered.append(number)
+            if has_id:
+                numbers[str(call_id)] = number
+        else:
+            by_name = (number for number in unanswered if link.name in (None, names[number]))
+            number = numbers[call_id] if has_id and call_id in numbers else next(by_name, -1)
+            if number in unanswered:
+                unanswered.remove(number)
+            link.name = names[number] if number >= 0 else link.name
+            results.append((number, link))
+            if has_id and call_id not in numbers and numbers:
+                number = -1  # an id that answers no call is a real difference
+        if has_id:
+            link.holder[link.id_key] = f"<call {number}>"
+    for batch in _neighbours(results):
+        siblings = batch[0][1].siblings or []
+        items = [siblings[link.index] for _, link in sorted(batch, key=lambda result: result[0])]
+        siblings[batch[0][1].index : batch[-1][1].index + 1] = items
+    return [link for _, link in results]
+
+
+def _neighbours(results: list[tuple[int, Link]]) -> Iterator[list[tuple[int, Link]]]:
+    for _, run in groupby(enumerate(results), lambda item: (id(item[1][1].siblings), item[1][1].index - item[0])):
+        yield [result for _, result in run]

@@ -1,0 +1,93 @@
+"""Finding the recorded reply to each request of one replay."""
+
+import json
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+from agenttest.suite.model import Agent
+from agenttest.tapes.format import Tape, reply_bytes, stored_request
+from agenttest.tapes.matching import Fingerprint, Matcher
+from agenttest.tapes.miss import nearest_diff
+from agenttest.tapes.substitution import Substitution
+from agenttest.tapes.surroundings import Ambient, Surroundings, this_machine, today
+from agenttest.wire.exchange import Exchange, Request
+
+_DISTINCTIVE = 6
+"""A shorter text is carried into replies only where it stands as a whole word."""
+
+
+@dataclass
+class _Track:
+    stored: dict[str, Any]
+    fingerprint: Fingerprint
+    played: bool = False
+
+
+class Player:
+    """Not thread-safe."""
+
+    def __init__(self, tape: Tape, agent: Agent, surroundings: Surroundings) -> None:
+        self._agent, self._surroundings = agent, surroundings
+        ambient = Ambient({*tape.header["dates"], *today()}, {*tape.header["machine"], *this_machine()})
+        self._matcher = Matcher(agent, surroundings, ambient)
+        self._tracks = [_Track(stored, self._matcher.fingerprint(stored["request"])) for stored in tape.exchanges]
+        self._by_key: dict[str, list[_Track]] = defaultdict(list)
+        for track in self._tracks:
+            self._by_key[track.fingerprint.key].append(track)
+        self._renamed: dict[str, str] = {}
+        """Text that a `normalize` rule matched: as recorded, to as this run has it."""
+
+    def _fingerprint(self, request: Request) -> Fingerprint:
+        return self._matcher.fingerprint(stored_request(request, self._surroundings))
+
+    def play(self, request: Request, main: bool) -> Exchange | None:
+        sent = self._fingerprint(request)
+        same = self._by_key.get(sent.key) or self._by_key.get(self._as_recorded(request).key if self._renamed else "")
+        track = next((track for track in same or () if not track.played), None)
+        if track is None:
+            if main or not same:
+                return None
+            track = same[-1]  # how often a client lists models, or polls, is its own affair
+        track.played = True
+        self._learn(track.fingerprint, sent)
+        reply = track.stored["reply"]
+        values = self._surroundings.marker_values
+        marked = {self._surroundings.to_markers.text(old): new for old, new in self._renamed.items()}
+        body = reply_bytes(reply, Substitution(values | marked, {old for old in marked if len(old) < _DISTINCTIVE}))
+        ended = reply.get("ended")
+        headers = list(reply["headers"].items())
+        return Exchange(request, main, reply["status"], headers, bytearray(body), ended == "cut", ended != "abandoned")
+
+    def _as_recorded(self, request: Request) -> Fingerprint:
+        """The agent sends back what a reply gave it, also in places where no rule matches."""
+        marked = self._surroundings.to_markers.text
+        back = {marked(new): marked(old) for old, new in self._renamed.items()}
+        return self._matcher.fingerprint(Substitution(back, back).value(stored_request(request, self._surroundings)))
+
+    def _learn(self, recorded: Fingerprint, sent: Fingerprint) -> None:
+        for place, old_texts in recorded.normalized.items():
+            for old, new in zip(old_texts, sent.normalized.get(place, ()), strict=False):
+                words = [pair for pair in zip(old.split(), new.split(), strict=False) if len(pair[0]) >= _DISTINCTIVE]
+                self._renamed |= {was: now for was, now in [*words, (old, new)] if was != now}
+
+    def explain_miss(self, request: Request) -> str:
+        sent, head = self._fingerprint(request), f"tape miss: {request.method} {request.target.partition('?')[0]}"
+        if not self._tracks:
+            return f"{head} was requested, but the tape holds no requests."
+        if same := self._by_key.get(sent.key):
+            return f"{head} was requested again, after its {len(same)} recorded replies had been played."
+        unplayed_first = sorted(self._tracks, key=lambda track: track.played)
+        diff = nearest_diff([track.fingerprint.value for track in unplayed_first], sent.value)
+        return f"{head} differs from the nearest recorded request.\n{diff}"
+
+    def unplayed(self) -> int:
+        """Recorded calls of the main conversation that the agent has not made."""
+        waiting = [track.stored for track in self._tracks if not track.played and track.stored["reply"]["status"]]
+        requests = [self._surroundings.from_markers.value(stored["request"]) for stored in waiting]
+        return sum(_revived(request).is_main(self._agent.side_calls) for request in requests)
+
+
+def _revived(stored: dict[str, Any]) -> Request:
+    body = json.dumps(stored["json"]) if "json" in stored else stored.get("text", "")
+    return Request(stored["method"], stored["path"], body.encode(errors="replace"))

@@ -1,0 +1,139 @@
+"""Promoted tapes on disk: where they are, whether they can be replayed, and how they are replaced."""
+
+import fcntl
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from agenttest import limits
+from agenttest.errors import TapeError
+from agenttest.files import json_bytes, sha256_of_value, write_atomically
+from agenttest.project import TAPES, Project, file_name
+from agenttest.tapes.format import Tape, read_header, read_tape, tape_sha256
+from agenttest.tapes.lineage import FRESH, STALE, Lineage, checked, created_at, parse_lineage
+from agenttest.values import as_dict
+
+TAPE_SUFFIX = ".tape.jsonl"
+LINEAGE_SUFFIX = ".lineage.json"
+DEFAULT_MAX_AGE = 30.0
+AGED, CORRUPT, MISSING, ORPHANED = "aged", "corrupt", "missing", "orphaned"
+
+
+def tape_stem(suite: str, case: str, model: str, used_agent: str | None = None) -> str:
+    names = [case, model, *([used_agent] if used_agent else [])]
+    return f"{file_name(suite)}/{'__'.join(map(file_name, names))}"
+
+
+@dataclass(frozen=True)
+class TapeState:
+    status: str
+    reason: str = ""
+    lineage: Lineage | None = None
+    tape: Tape | None = None
+    sha256: str | None = None
+
+    @property
+    def replays(self) -> bool:
+        return self.status in (FRESH, AGED)
+
+    @property
+    def age_days(self) -> float | None:
+        return (datetime.now(UTC) - created_at(self.lineage)).total_seconds() / 86400 if self.lineage else None
+
+
+@dataclass(frozen=True, slots=True)
+class TapeSlot:
+    """The place of one case's tape and lineage, whether or not they exist."""
+
+    project: Project
+    stem: str
+
+    @property
+    def relative(self) -> str:
+        return f"{TAPES}/{self.stem}{TAPE_SUFFIX}"
+
+    @property
+    def tape_file(self) -> Path:
+        return self.project.root / self.relative
+
+    @property
+    def lineage_file(self) -> Path:
+        return self.project.root / TAPES / f"{self.stem}{LINEAGE_SUFFIX}"
+
+    def occupied(self) -> bool:
+        """A lineage alone counts: its tape was lost, and recording in its place would hide that."""
+        return self.tape_file.exists() or self.lineage_file.exists()
+
+    @contextmanager
+    def _locked(self, how: int) -> Iterator[None]:
+        folder = os.open(self.tape_file.parent, os.O_RDONLY)
+        try:
+            with suppress(OSError):  # some network file systems have no locks
+                fcntl.flock(folder, how)
+            yield
+        finally:
+            os.close(folder)
+
+    def _read(self) -> tuple[bytes, str, Lineage]:
+        with self.tape_file.open("rb") as file:
+            data = file.read(min(os.fstat(file.fileno()).st_size, limits.TAPE_BYTES) + 1)
+        if not self.lineage_file.exists():
+            read_header(data)
+            raise TapeError(f"{self.lineage_file.name} is not beside it")
+        digest, lineage = tape_sha256(data), parse_lineage(self.lineage_file.read_bytes())
+        pending = as_dict(lineage.pop("pending", None))
+        return data, digest, checked(pending) if pending.get("tape_sha256") == digest else lineage
+
+    def inspect(self, case_parts: Mapping[str, str] | None, max_age: float = DEFAULT_MAX_AGE) -> TapeState:
+        """Read the tape, and judge it against the case as it is today."""
+        lineage = None
+        try:
+            with self._locked(fcntl.LOCK_SH):
+                data, digest, lineage = self._read()
+            read_header(data)
+            if lineage.get("tape_sha256", digest) != digest:
+                raise TapeError("its bytes do not match the hash in its lineage")
+            tape = read_tape(data)
+        except FileNotFoundError:
+            lost = self.lineage_file.exists()
+            return TapeState(MISSING, "its lineage is there, but the tape is not" if lost else "no tape is promoted")
+        except OSError as error:
+            return TapeState(CORRUPT, f"it cannot be read: {error.strerror}")
+        except TapeError as error:
+            return TapeState(CORRUPT, str(error), lineage)
+        if reason := _staleness(lineage, tape, case_parts):
+            return TapeState(STALE, reason, lineage, tape, digest)
+        age = TapeState(FRESH, "", lineage).age_days or 0
+        if age > max_age:
+            return TapeState(AGED, f"promoted {age:.0f} days ago", lineage, tape, digest)
+        return TapeState(FRESH, "", lineage, tape, digest)
+
+    def freeze(self, data: bytes, lineage: Lineage) -> None:
+        """Two files cannot be replaced at once, so for that moment the lineage vouches for both tapes."""
+        self.tape_file.parent.mkdir(parents=True, exist_ok=True)
+        with self._locked(fcntl.LOCK_EX):
+            for abandoned in self.tape_file.parent.glob(".*.partial"):
+                abandoned.unlink()
+            try:
+                interim = {**self._read()[2], "pending": lineage}
+            except (FileNotFoundError, TapeError):
+                interim = lineage
+            write_atomically(self.lineage_file, json_bytes(interim, indent=2))
+            write_atomically(self.tape_file, data)
+            write_atomically(self.lineage_file, json_bytes(lineage, indent=2))
+
+
+def changed_parts(then: Mapping[str, str], now: Mapping[str, str]) -> str:
+    return " and ".join(name for name in now if then and then.get(name) != now[name]) or "prompt, context or fixtures"
+
+
+def _staleness(lineage: Lineage, tape: Tape, case_parts: Mapping[str, str] | None) -> str | None:
+    recorded = lineage.get("case_sha256") or tape.header.get("case_sha256")
+    if case_parts is not None and recorded and recorded != sha256_of_value(case_parts):
+        return f"the case's {changed_parts(as_dict(lineage.get('case_parts')), case_parts)} changed after recording"
+    if lineage["status"].lower().startswith("stale"):
+        return f"its lineage marks it stale ({lineage.get('stale_reason', 'no reason given')})"
+    return None

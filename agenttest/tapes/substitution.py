@@ -1,0 +1,54 @@
+"""Replacing several texts at once, in one pass."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Collection, Mapping
+from itertools import accumulate, pairwise
+from typing import Any
+
+from agenttest.values import map_text
+
+# Inside JSON text, a word may follow an escape such as \n.
+_STARTS_WORD = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt]))"
+_ENDS_WORD = r"(?![A-Za-z0-9])"
+
+
+class Substitution:
+    def __init__(self, replacements: Mapping[str, str], whole_words: Collection[str] = ()) -> None:
+        """The longest text wins. Those in `whole_words` are left alone inside a longer word."""
+        self._replacements = {old: new for old, new in replacements.items() if old}
+        self._whole_words = whole_words
+        self._pattern: re.Pattern[str] | None = None
+
+    def _pattern_for(self, text: str) -> re.Pattern[str] | None:
+        # Each case has its own paths, and most texts hold none: do not compile until one does.
+        if not any(old in text for old in self._replacements):
+            return None
+        if self._pattern is None:
+            options = [
+                f"{_STARTS_WORD}{re.escape(old)}{_ENDS_WORD}" if old in self._whole_words else re.escape(old)
+                for old in sorted(self._replacements, key=len, reverse=True)
+            ]
+            self._pattern = re.compile("|".join(options))
+        return self._pattern
+
+    def text(self, text: str) -> str:
+        pattern = self._pattern_for(text)
+        return pattern.sub(lambda match: self._replacements[match[0]], text) if pattern else text
+
+    def value(self, value: Any) -> Any:
+        return map_text(value, self.text)
+
+    def gather(self, pieces: list[str]) -> list[str]:
+        """The same text in as many pieces, cut so that nothing to replace lies across a cut."""
+        whole = "".join(pieces)
+        pattern = self._pattern_for(whole) if len(pieces) > 1 else None
+        if pattern is None:
+            return pieces
+        cuts = list(accumulate(map(len, pieces), initial=0))
+        for match in pattern.finditer(whole):
+            index = bisect_right(cuts, match.start())
+            while cuts[index] < match.end():
+                cuts[index] = match.end()
+                index += 1
+        return [whole[start:end] for start, end in pairwise(cuts)]

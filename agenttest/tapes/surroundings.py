@@ -1,0 +1,125 @@
+"""What differs from one run to the next without meaning anything: paths, keys, the date, the machine."""
+
+import os
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime
+from functools import cached_property
+from urllib.parse import quote
+
+from agenttest.redaction import MASK, spellings
+from agenttest.tapes.substitution import Substitution
+
+_MARK = "{{agenttest:"
+_MONTHS = "January February March April May June July August September October November December"
+_WEEKDAYS = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday"
+_DATE_FORMS = (
+    *("{y}-{mm}-{dd}", "{y}/{mm}/{dd}", "{mm}/{dd}/{y}", "{m}/{d}/{y}", "{dd}/{mm}/{y}", "{dd}.{mm}.{y}"),
+    *(
+        f"{weekday}{form}"
+        for weekday in ("", "{Weekday}, ", "{Weekday} ", "{Wkd}, ", "{Wkd} ")
+        for month in ("{Month}", "{Mon}")
+        for day in ("{d}", "{dd}")
+        for form in (f"{month} {day}, {{y}}", f"{month} {day} {{y}}", f"{day} {month} {{y}}")
+    ),
+)
+_SYSTEM = r"(?:linux|darwin|macos|win32|windows)"
+_SHELL = r"(?:SHELL=)?(?:/[\w/]*/)?(?:(?:ba|z|da|k|fi|tc|a)?sh|None|unknown)\b"
+_MACHINE = re.compile(
+    rf"\b(?:platform|os(?: version)?|operating system(?: is)?|kernel|system)(?:: ?| ?= ?|>)\s?{_SYSTEM}\b"
+    rf"(?:[- ]\d[\w.+-]*)?"
+    rf"|\bshell(?:: ?|=|>){_SHELL}"
+    r"|<timezone>[\w/+-]+"
+    r"|\b(?:Linux|Darwin) (?:[\w.-]+ )?\d+\.\d+[\w.+-]* (?:#\d|Darwin Kernel)[^\n]*?(?: (?:x86_64|aarch64|arm64))+"
+    r"|\b(?:Linux|macOS)-\d[\w.+-]*",
+    re.IGNORECASE,
+)
+_MACHINE_HINTS = ("linux", "darwin", "macos", "win", "shell", "<timezone>")
+
+
+def marker(name: str) -> str:
+    return f"{_MARK}{name}}}}}"
+
+
+def slug(path: str) -> str:
+    return re.sub(r"[^A-Za-z0-9]", "-", path)
+
+
+def today() -> list[str]:
+    """An agent may use local time or UTC."""
+    return sorted({date.today().isoformat(), datetime.now(UTC).date().isoformat()})
+
+
+def this_machine() -> list[str]:
+    system = os.uname()
+    return [system.release, system.version]
+
+
+@dataclass
+class Surroundings:
+    places: Mapping[str, str]
+    """Name to this run's value. Where two have one value, the first names it."""
+    secrets: Mapping[str, str] = field(default_factory=dict)
+    """Like places, but the value must never be stored."""
+    masked: Collection[str] = ()
+    """Values to drop for good: real keys, which no agent is given."""
+    commonplace: Collection[str] = ()
+    """Names of places such as /usr, which mean the same everywhere and so stay as they are."""
+
+    @cached_property
+    def _values(self) -> dict[str, str]:
+        values = {f"secret.{name}": value for name, value in self.secrets.items()} | dict(self.places)
+        for name, path in self.places.items():
+            if path.startswith("/"):
+                values |= {f"{name}.slug": slug(path), f"{name}.url": quote(path, "", errors="surrogateescape")}
+        return values | {"literal": _MARK}
+
+    @cached_property
+    def to_markers(self) -> Substitution:
+        replacements = {form: MASK for secret in self.masked for form in spellings(secret)}
+        words = set()
+        for name, value in reversed(self._values.items()):
+            # The slug of /app is an ordinary word.
+            if name.partition(".")[0] in self.commonplace or (name.endswith(".slug") and value.count("-") < 2):
+                continue
+            forms = spellings(value) if name in self.places or name.startswith("secret.") else {value}
+            if name in self.places:
+                forms = {form for form in forms if form == value or "%" not in form}
+            replacements |= dict.fromkeys(forms, marker(name))
+            if name != "literal" and not name.startswith("secret."):
+                words |= forms
+        return Substitution(replacements, words)
+
+    @cached_property
+    def marker_values(self) -> dict[str, str]:
+        return {marker(name): value for name, value in self._values.items()}
+
+    @cached_property
+    def from_markers(self) -> Substitution:
+        return Substitution(self.marker_values)
+
+
+class Ambient:
+    """Masks the dates and machines of two runs. Both are masked on both sides, so that a date which is part of a
+    prompt still matches when it happens to be the day of one of the runs."""
+
+    def __init__(self, days: Collection[str], machine: Collection[str]) -> None:
+        self._years = {day[:4] for day in days}
+        forms = [form for day in days for form in _spell(date.fromisoformat(day))]
+        self._dates = Substitution(dict.fromkeys(forms, "<date>"), [form for form in forms if "-" not in form])
+        self._kernel = Substitution(dict.fromkeys(machine, "<kernel>"), machine)
+
+    def mask(self, text: str) -> str:
+        lowered = text.lower()
+        if any(hint in lowered for hint in _MACHINE_HINTS):
+            text = _MACHINE.sub("<machine>", text)
+        text = self._kernel.text(text)
+        return self._dates.text(text) if any(year in text for year in self._years) else text
+
+
+def _spell(day: date) -> set[str]:
+    month, weekday = _MONTHS.split()[day.month - 1], _WEEKDAYS.split()[day.weekday()]
+    numbers = {"y": day.year, "m": day.month, "mm": f"{day.month:02}", "d": day.day, "dd": f"{day.day:02}"}
+    names = {"Month": month, "Mon": month[:3], "Weekday": weekday, "Wkd": weekday[:3]}
+    return {form.format(**numbers, **names) for form in _DATE_FORMS}

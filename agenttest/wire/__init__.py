@@ -1,0 +1,48 @@
+"""One module a protocol: bytes to a neutral model turn, and back. No I/O."""
+
+import re
+from typing import Any
+from urllib.parse import unquote
+
+from agenttest.values import as_dict
+from agenttest.wire.framing import frames_of
+from agenttest.wire.ollama import OllamaChat, OllamaGenerate
+from agenttest.wire.openai_chat import OpenAIChat
+from agenttest.wire.turn import ModelReply, WireProtocol, error_in
+
+PROTOCOLS: tuple[WireProtocol, ...] = (OpenAIChat(), OllamaChat(), OllamaGenerate())
+_NOT_GENERATION = re.compile(
+    r"embed|count_?tokens|input_tokens|tokenize|moderations|rerank|/audio/|/images/|/api/(show|pull|create)$", re.I
+)
+
+
+def path_of(target: str) -> str:
+    return re.sub("/+", "/", unquote(target.partition("?")[0])).rstrip("/")
+
+
+def protocol_for(method: str, target: str) -> WireProtocol | None:
+    path = path_of(target)
+    return next((protocol for protocol in PROTOCOLS if method == "POST" and protocol.serves(path)), None)
+
+
+def looks_like_generation(method: str, target: str, body: Any) -> bool:
+    """Whether a request in no known protocol may have had a model choose tools."""
+    asks = not as_dict(body).keys().isdisjoint(("messages", "contents", "input", "inputs", "prompt", "tools"))
+    return method == "POST" and asks and not _NOT_GENERATION.search(path_of(target))
+
+
+def decode_reply(protocol: WireProtocol | None, status: int, body: bytes, cut: bool = False) -> ModelReply:
+    frames = frames_of(body)
+    reply = (protocol.decode_reply(frames) if protocol else None) or ModelReply(readable=False)
+    error = next(filter(None, map(error_in, frames.values)), None)
+    if not 200 <= status < 300:
+        reply.error = f"HTTP {status}: {error or body[:300].decode(errors='replace').strip()}"
+    elif error:
+        reply.error = error
+    elif cut:
+        reply.error = "the reply was cut short"
+    elif not body.strip():
+        reply.error = "the reply was empty"
+    elif frames.malformed and protocol:
+        reply.error = "the reply was not valid JSON"
+    return reply

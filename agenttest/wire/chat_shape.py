@@ -1,0 +1,54 @@
+"""The `messages` and `tools` of a request, which OpenAI Chat Completions and Ollama's chat share."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from agenttest.values import as_dict, as_list, as_text, dicts_in
+from agenttest.wire.turn import Call, Link, Message, ModelRequest, arguments_of, text_of
+
+_ROLES = {"developer": "system", "function": "tool"}
+
+
+def function_of(entry: dict[str, Any]) -> dict[str, Any]:
+    return as_dict(entry.get("function") or entry.get("custom")) or entry
+
+
+def call_entries(message: dict[str, Any]) -> list[dict[str, Any]]:
+    return dicts_in([*as_list(message.get("tool_calls")), message.get("function_call")])
+
+
+def call_of(entry: dict[str, Any]) -> Call:
+    function = function_of(entry)
+    args = {"input": function["input"]} if "input" in function else arguments_of(function.get("arguments"))
+    return Call(as_text(function.get("name")), args, as_text(entry.get("id")) or None)
+
+
+def _role(message: dict[str, Any]) -> str:
+    role = as_text(message.get("role"))
+    return _ROLES.get(role, role)
+
+
+def decode_chat_request(body: dict[str, Any], streams_by_default: bool) -> ModelRequest:
+    messages = [
+        Message(
+            _role(message),
+            text_of(message.get("content")),
+            list(map(call_of, call_entries(message))),
+            as_text(message.get("tool_call_id")) or None,
+        )
+        for message in dicts_in(body.get("messages"))
+    ]
+    functions = map(function_of, dicts_in(body.get("tools")) + dicts_in(body.get("functions")))
+    tools = {as_text(function.get("name")): as_dict(function.get("parameters")) for function in functions}
+    stream = streams_by_default if body.get("stream") is None else bool(body["stream"])
+    return ModelRequest(as_text(body.get("model")) or None, messages, tools, stream)
+
+
+def chat_links(body: dict[str, Any]) -> Iterator[Link]:
+    messages = as_list(body.get("messages"))
+    for index, message in enumerate(map(as_dict, messages)):
+        for entry in call_entries(message):
+            yield Link(entry, "id", call_of(entry).name)
+        if _role(message) == "tool":
+            name = as_text(message.get("tool_name") or message.get("name")) or None
+            yield Link(message, "tool_call_id", name, "content", messages, index)

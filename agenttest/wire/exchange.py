@@ -1,0 +1,79 @@
+"""One HTTP request with its reply, and what they mean as a model call."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from agenttest.values import as_dict, as_text, json_or_none, texts_in
+from agenttest.wire import decode_reply, looks_like_generation, protocol_for
+from agenttest.wire.turn import ModelReply, ModelRequest, WireProtocol
+
+Headers = list[tuple[str, str]]
+"""Names are lower case."""
+
+
+@dataclass
+class Request:
+    method: str
+    target: str
+    body: bytes
+    """Decompressed."""
+    headers: Headers = field(default_factory=list)
+
+    @cached_property
+    def json(self) -> Any:
+        return json_or_none(self.body)
+
+    @cached_property
+    def protocol(self) -> WireProtocol | None:
+        return protocol_for(self.method, self.target)
+
+    @cached_property
+    def is_model_call(self) -> bool:
+        return self.protocol is not None or looks_like_generation(self.method, self.target, self.json)
+
+    @cached_property
+    def decoded(self) -> ModelRequest | None:
+        return self.protocol.decode_request(self.target, as_dict(self.json)) if self.protocol else None
+
+    @property
+    def model(self) -> str | None:
+        return self.decoded.model if self.decoded else as_text(as_dict(self.json).get("model")) or None
+
+    def mentions(self, pattern: str) -> bool:
+        """Whether a regex matches the path, the body as sent, or any text inside it."""
+        texts = (self.target, self.body.decode(errors="replace"), *texts_in(self.json))
+        return any(map(re.compile(pattern).search, texts))
+
+    def is_main(self, side_calls: Sequence[str]) -> bool:
+        return self.is_model_call and not any(map(self.mentions, side_calls))
+
+
+@dataclass
+class Exchange:
+    request: Request
+    main: bool
+    status: int = 0
+    headers: Headers = field(default_factory=list)
+    body: bytearray = field(default_factory=bytearray)
+    cut: bool = False
+    """The connection broke before the reply's end."""
+    finished: bool = False
+    """False if the case ended while the reply was still awaited."""
+    made_up: bool = False
+    """The gateway wrote the reply, so its token counts mean nothing."""
+    started: float = 0.0
+    ended: float = 0.0
+
+    @cached_property
+    def reply(self) -> ModelReply:
+        """Read this only once the exchange is over."""
+        if not self.status:
+            return ModelReply(error="no reply had come when the case ended")
+        unfinished = not self.finished and self.request.protocol is None
+        reply = decode_reply(self.request.protocol, self.status, bytes(self.body), self.cut or unfinished)
+        if self.made_up:
+            reply.tokens = None
+        return reply

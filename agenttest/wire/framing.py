@@ -1,0 +1,70 @@
+"""JSON, server-sent events and NDJSON. The bytes decide which, since servers mislabel them."""
+
+import json
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from agenttest.values import parse_json
+
+JSON = "application/json"
+SSE = "text/event-stream"
+NDJSON = "application/x-ndjson"
+_LINE_END = re.compile(r"\r\n|\r|\n")  # str.splitlines would also split inside JSON strings, at U+2028
+_SSE_START = re.compile(r"\s*(data|event|id|retry|):")
+
+
+@dataclass
+class Frames:
+    values: list[Any] = field(default_factory=list)
+    streamed: bool = False
+    done: bool = False
+    """An SSE stream ended with [DONE]."""
+    malformed: bool = False
+
+
+def frames_of(body: bytes) -> Frames:
+    text = body.decode(errors="replace").removeprefix("\ufeff")
+    try:
+        return Frames([parse_json(text)])
+    except ValueError:
+        frames = Frames(streamed=True)
+    lines = _LINE_END.split(text)
+    for payload in filter(None, map(str.strip, _event_data(lines) if _SSE_START.match(text) else lines)):
+        if payload == "[DONE]":
+            frames.done = True
+            continue
+        try:
+            frames.values.append(parse_json(payload))
+        except ValueError:
+            frames.malformed = True
+    return frames
+
+
+def _event_data(lines: list[str]) -> Iterable[str]:
+    data: list[str] = []
+    for line in [*lines, ""]:
+        if line.startswith("data:"):
+            data.append(line[5:])
+        elif not line:
+            yield "\n".join(data)
+            data = []
+
+
+def _compact(value: Any) -> str:
+    return json.dumps(value, separators=(",", ":"))
+
+
+def as_json(value: Any) -> tuple[str, bytes]:
+    return JSON, _compact(value).encode()
+
+
+def as_ndjson(values: Iterable[Any]) -> tuple[str, bytes]:
+    return NDJSON, "".join(f"{_compact(value)}\n" for value in values).encode()
+
+
+def as_sse(values: Iterable[dict[str, Any]], *, named: bool = False, done: bool = False) -> tuple[str, bytes]:
+    """With `named`, each event is named after its value's `type`."""
+    events = [(f"event: {value['type']}\n" if named else "") + f"data: {_compact(value)}\n\n" for value in values]
+    return SSE, "".join([*events, "data: [DONE]\n\n" if done else ""]).encode()

@@ -1,0 +1,115 @@
+"""A model turn in no protocol's terms, and what a protocol module provides."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from agenttest.observation import Tokens
+from agenttest.values import as_count, as_dict, as_list, as_text, brief, json_or_none
+from agenttest.wire.framing import Frames
+
+UNFINISHED = "the stream ended before the reply was complete"
+
+
+@dataclass
+class Call:
+    name: str
+    args: Any
+    """A mapping, or the raw text where that is not a JSON object."""
+    id: str | None = None
+
+
+@dataclass
+class Message:
+    role: str
+    """system, user, assistant or tool."""
+    text: str = ""
+    calls: list[Call] = field(default_factory=list)
+    call_id: str | None = None
+    """In a tool result, the call that it answers."""
+    failed: bool | None = None
+    """In a tool result, where the protocol says."""
+
+
+@dataclass
+class ModelRequest:
+    model: str | None
+    messages: list[Message]
+    tools: dict[str, dict[str, Any]]
+    """Name to the JSON Schema of its parameters."""
+    stream: bool
+
+    @property
+    def system(self) -> str:
+        return "\n".join(message.text for message in self.messages if message.role == "system")
+
+
+@dataclass
+class ModelReply:
+    text: str = ""
+    reasoning: str = ""
+    calls: list[Call] = field(default_factory=list)
+    tokens: Tokens | None = None
+    error: str | None = None
+    """Why this is not an answer."""
+    readable: bool = True
+    """False for a reply in no known shape, which may hold calls that nobody saw."""
+
+
+@dataclass
+class Link:
+    """Where a tool call or a tool result stands inside a request's body, for tape matching to edit."""
+
+    holder: dict[str, Any]
+    id_key: str
+    name: str | None = None
+    content_key: str | None = None
+    """Set for a result only, like the two below."""
+    siblings: list[Any] | None = None
+    index: int = 0
+    """`siblings[index]` is the result's item; neighbours may come in any order."""
+
+
+class WireProtocol(Protocol):
+    name: str
+
+    def serves(self, path: str) -> bool: ...
+
+    def decode_request(self, target: str, body: dict[str, Any]) -> ModelRequest: ...
+
+    def decode_reply(self, frames: Frames) -> ModelReply | None:
+        """None if the reply is not in this protocol's shape. Never raises, whatever the frames hold."""
+
+    def encode_reply(self, target: str, body: dict[str, Any], reply: ModelReply) -> tuple[str, bytes]:
+        """The content type and the bytes that answer this request."""
+
+    def links(self, body: dict[str, Any]) -> Iterator[Link]:
+        """The request's tool calls and results, in order."""
+
+
+def arguments_of(raw: Any) -> Any:
+    if isinstance(raw, str):
+        parsed = json_or_none(raw) if raw.strip() else {}
+        return parsed if isinstance(parsed, dict) else raw
+    return {} if raw is None else raw if isinstance(raw, dict) else brief(raw, 10_000)
+
+
+def text_of(content: Any) -> str:
+    """The text of a string, or of a list of parts."""
+    if isinstance(content, str):
+        return content
+    return "\n".join(filter(None, (as_text(as_dict(part).get("text", part)) for part in as_list(content))))
+
+
+def tokens_of(prompt: Any, completion: Any) -> Tokens | None:
+    """A server that does not count sends zeros, and no real call costs nothing."""
+    counted_prompt, counted_completion = as_count(prompt), as_count(completion)
+    if counted_prompt is None or counted_completion is None or not counted_prompt + counted_completion:
+        return None
+    return Tokens(counted_prompt, counted_completion)
+
+
+def error_in(value: Any) -> str | None:
+    frame = as_dict(value)
+    error = frame.get("error") or (frame if "error" in (frame.get("type"), frame.get("object")) else None)
+    return (as_text(as_dict(error).get("message")) or as_text(error) or brief(error)) if error else None

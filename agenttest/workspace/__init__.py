@@ -1,0 +1,1 @@
+"""Build a workspace, snapshot it, and say what changed."""

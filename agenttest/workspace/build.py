@@ -1,0 +1,140 @@
+"""A case's private folders."""
+
+import hashlib
+import os
+import shutil
+import stat
+import subprocess
+import tempfile
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from agenttest import limits
+from agenttest.errors import SetupError
+from agenttest.observation import Unobserved
+from agenttest.suite.model import InlineFile
+from agenttest.workspace.manifest import Manifest, Source
+
+FIXED_TIME = 1_577_880_000
+"""Noon UTC on 2020-01-01: the time of every fixture file and commit, so that `ls -l` and hashes do not drift."""
+INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md", "CLAUDE.local.md", "GEMINI.md", ".git")
+
+
+@cache
+def _temp_base() -> Path:
+    """Agents look upwards for instructions and for a repository, so prefer a place with neither above it."""
+    candidates = [Path(path).resolve() for path in (tempfile.gettempdir(), "/tmp", "/var/tmp")]
+    for base in candidates:
+        above = [folder / name for folder in (base, *base.parents) for name in INSTRUCTION_FILES]
+        if os.access(base, os.W_OK) and not any(map(os.path.lexists, above)):
+            return base
+    return candidates[0]
+
+
+@dataclass(frozen=True)
+class CaseFolders:
+    root: Path
+    workspace: Path
+    home: Path
+    tmp: Path
+    io: Path
+    """The task file, the events file and the like."""
+
+    @classmethod
+    def create(cls) -> "CaseFolders":
+        root = _temp_base() / f"agenttest-{os.urandom(6).hex()}"
+        root.mkdir(mode=0o700)
+        folders = [root / name for name in ("workspace", "home", "tmp", "io")]
+        for folder in folders:
+            _make_folder(folder)
+        return cls(root, *folders)
+
+    def fresh_folder(self) -> Path:
+        """A folder whose name the agent could not have known."""
+        return Path(tempfile.mkdtemp(dir=self.root))
+
+    def remove(self) -> None:
+        remove_tree(self.root)
+
+
+def remove_tree(root: Path) -> None:
+    with suppress(RecursionError):
+        shutil.rmtree(root, ignore_errors=True)
+    if os.path.lexists(root):  # closed folders, or more levels than rmtree can descend; neither tool follows links
+        for command in (["chmod", "-R", "u+rwX", root], ["rm", "-rf", root]):
+            subprocess.run(command, env={"PATH": os.defpath}, capture_output=True, check=False)  # type: ignore[arg-type]
+
+
+def _make_folder(path: Path) -> None:
+    if not path.is_dir():
+        _make_folder(path.parent)
+        path.mkdir()
+        path.chmod(0o755)
+
+
+def copy_manifest(manifest: Manifest, root: Path) -> None:
+    """Copy, and check that what was copied is what the manifest attests."""
+    _make_folder(root)
+    for path, source in manifest.items():
+        target = root / path
+        _make_folder(target.parent)
+        try:
+            unchanged = os.lstat(source.origin).st_mode == source.mode and _copy(source, target)
+        except FileNotFoundError:
+            unchanged = False
+        if not unchanged:
+            raise SetupError(f"{source.origin} changed after the run began. Run again, and leave it alone meanwhile.")
+    settle_times(root, manifest)
+
+
+def _copy(source: Source, target: Path) -> bool:
+    if stat.S_ISDIR(source.mode):
+        _make_folder(target)
+        return True
+    if stat.S_ISLNK(source.mode):
+        target.symlink_to(source.content)
+        return os.readlink(source.origin) == source.content
+    digest = hashlib.sha256()
+    with open(source.origin, "rb", buffering=0) as original, target.open("xb") as copy:
+        while block := original.read(limits.MB // 8):
+            digest.update(block)
+            copy.write(block)
+        os.fchmod(copy.fileno(), stat.S_IMODE(source.mode))
+    return digest.hexdigest() == source.content
+
+
+def write_files(files: Iterable[InlineFile], root: Path) -> None:
+    written = []
+    for file in files:
+        target = root / file.path
+        _make_folder(target.parent)
+        target.unlink(missing_ok=True)
+        target.write_bytes(file.content.encode(errors="replace"))
+        target.chmod(file.mode)
+        written.append(file.path)
+    settle_times(root, written)
+
+
+def settle_times(root: Path, paths: Iterable[str]) -> None:
+    done: set[str] = set()
+    for path in paths:
+        while path not in done:
+            done.add(path)
+            os.utime(os.path.join(root, path), (FIXED_TIME, FIXED_TIME), follow_symlinks=False)
+            path = path.rpartition("/")[0]
+
+
+def read_inside(root: Path, path: str) -> bytes | None:
+    """A regular file's bytes, unless links lead out of `root`."""
+    try:
+        target = Path(os.path.realpath(root / path))
+        if not target.is_relative_to(root) or not target.is_file():
+            return None
+        if target.stat().st_size > limits.CHECKED_FILE_BYTES:
+            raise Unobserved(f"{path} is over {limits.CHECKED_FILE_BYTES // limits.MB} MB. Check it in a verify step")
+        return target.read_bytes()
+    except (OSError, ValueError):
+        return None

@@ -1,0 +1,78 @@
+"""Comparing two snapshots."""
+
+import difflib
+import stat
+from collections.abc import Callable, Iterable, Iterator
+
+from agenttest import limits
+from agenttest.observation import Change
+from agenttest.workspace.snapshot import ROOT, Entry, Snapshot
+
+_KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link", stat.S_IFIFO: "FIFO"}
+_DIFFED_LINES = 5000
+
+
+def _kind(entry: Entry) -> str:
+    return _KINDS.get(stat.S_IFMT(entry.mode), "special file")
+
+
+def changes_between(before: Snapshot, after: Snapshot) -> list[Change]:
+    """Changed files, links and empty folders, sorted. A folder that came or went with its contents is not listed."""
+    old, new = before.entries, after.entries
+    added, deleted = new.keys() - old.keys(), old.keys() - new.keys()
+    changes = [Change(path, "added") for path in added - _parents(added)]
+    changes += [Change(path, "deleted") for path in deleted - _parents(deleted)]
+    for path, was in old.items():
+        now = new.get(path, was)
+        if now is not was and now[:2] != was[:2]:
+            changes.append(Change(path, "modified", _how(was, now)))
+    return sorted(changes, key=lambda change: change.path)
+
+
+def _parents(paths: Iterable[str]) -> set[str]:
+    return {path.rpartition("/")[0] or ROOT for path in paths if path != ROOT}
+
+
+def _how(was: Entry, now: Entry) -> str:
+    if _kind(was) != _kind(now):
+        return f"{_kind(was)} became {_kind(now)}"
+    if was.mode != now.mode:
+        return f"mode {stat.S_IMODE(was.mode):o} became {stat.S_IMODE(now.mode):o}"
+    return f"link now leads to {now.content}" if stat.S_ISLNK(now.mode) else ""
+
+
+def unified_diff(
+    changes: Iterable[Change], before: Snapshot, after: Snapshot, original: Callable[[str], bytes | None]
+) -> str:
+    """`original` is asked for old contents that the snapshot did not keep."""
+    parts, size = [], 0
+    for change in changes:
+        if size > limits.OUTPUT_BYTES:
+            parts.append("# cut here; changed_files in the receipt lists every path\n")
+            break
+        old = _lines(change.path, before, original)
+        new = _lines(change.path, after, lambda _: None)
+        parts.append("".join(_diff_of(change, old, new)))
+        size += len(parts[-1])
+    return "".join(parts)
+
+
+def _lines(path: str, snapshot: Snapshot, fallback: Callable[[str], bytes | None]) -> list[str] | None:
+    entry = snapshot.entries.get(path)
+    if entry is None or not stat.S_ISREG(entry.mode):
+        return []
+    data = snapshot.texts[path] if path in snapshot.texts else fallback(path)
+    if data is None or b"\0" in data or data.count(b"\n") > _DIFFED_LINES:
+        return None
+    return [line.decode(errors="replace") for line in data.splitlines(keepends=True)]
+
+
+def _diff_of(change: Change, old: list[str] | None, new: list[str] | None) -> Iterator[str]:
+    yield f"# {change}\n"
+    if old is None or new is None:
+        yield "# binary or large: contents not shown\n"
+        return
+    old_name = "/dev/null" if change.kind == "added" else f"a/{change.path}"
+    new_name = "/dev/null" if change.kind == "deleted" else f"b/{change.path}"
+    for line in difflib.unified_diff(old, new, old_name, new_name):
+        yield line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n"

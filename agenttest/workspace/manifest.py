@@ -1,0 +1,159 @@
+"""Which project files a workspace is made from, with their hashes."""
+
+import os
+import stat
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from agenttest import globs
+from agenttest.errors import UsageError
+from agenttest.files import sha256_of_file
+from agenttest.project import STATE, Project, is_test_material
+from agenttest.suite.model import WorkspaceSpec
+from agenttest.vcs import Repository
+
+FOLDER = "folder"
+
+
+class Source(NamedTuple):
+    origin: str
+    mode: int
+    content: str
+    """A file's sha256, a link's target, or FOLDER for an empty folder."""
+
+    @property
+    def identity(self) -> str:
+        """What git keeps of it, so that a clone gives the same value."""
+        kind = "link" if stat.S_ISLNK(self.mode) else "executable" if self.mode & stat.S_IXUSR else "file"
+        return f"{kind}:{self.content}"
+
+
+Manifest = dict[str, Source]
+"""Path in the copy to what belongs there."""
+
+
+def describe(origin: str) -> Source | None:
+    """None for what cannot be copied: a path that is gone, a socket, a device."""
+    try:
+        mode = os.lstat(origin).st_mode
+        if stat.S_ISREG(mode):
+            return Source(origin, mode, sha256_of_file(origin))
+        if stat.S_ISLNK(mode):
+            return Source(origin, mode, os.readlink(origin))
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError as error:
+        raise UsageError(f"cannot read {origin}: {error.strerror}. Fix its permissions, or exclude it.") from None
+    return Source(origin, mode, FOLDER) if stat.S_ISDIR(mode) else None
+
+
+def walk(root: Path, start: str = "", skip: Callable[[str], bool] = lambda _: False) -> Iterator[str]:
+    """Files, links and empty folders at or below `start`, relative to `root`."""
+    pending = [start]
+    while pending:
+        path = pending.pop()
+        if path and skip(path):
+            continue
+        full = os.path.join(root, path)
+        try:
+            names = os.listdir(full) if os.path.isdir(full) and not (path and os.path.islink(full)) else []
+        except OSError as error:
+            raise UsageError(f"cannot read {full}: {error.strerror}. Fix its permissions, or exclude it.") from None
+        pending += [os.path.join(path, name) for name in names]
+        if path and not names and os.path.lexists(full):
+            yield path
+
+
+def manifest_of(root: Path, paths: Iterable[str]) -> Manifest:
+    return {path: source for path in sorted(paths) if (source := describe(os.path.join(root, path)))}
+
+
+class ProjectFiles:
+    """Lists and hashes a project's files once, however many cases ask."""
+
+    def __init__(self, project: Project, outputs: Sequence[Path] = ()) -> None:
+        self.project = project
+        self.repository = Repository.around(project.root)
+        self._outputs = tuple(f"{project.relative(path)}/" for path in outputs)
+        self._whole: Manifest | None = None
+        self._parts: dict[tuple[object, ...], Manifest] = {}
+
+    def _hidden(self, path: str) -> bool:
+        return is_test_material(path) or f"{path}/".startswith(self._outputs)
+
+    def whole(self) -> Manifest:
+        """The project less its test material; in a git repository, less what git ignores too."""
+        if self._whole is None:
+            starts = [path.rstrip("/") for path in self.repository.unignored_files()] if self.repository else [""]
+            root = self.project.root
+            self._whole = manifest_of(root, {path for start in starts for path in walk(root, start, self._hidden)})
+        return self._whole
+
+    def matching(self, pattern: str) -> Manifest:
+        key = ("glob", pattern)
+        if key not in self._parts:
+            start = os.path.normpath(globs.literal_prefix(pattern))
+            found = walk(self.project.root, "" if start == "." else start, self._hidden)
+            self._parts[key] = manifest_of(self.project.root, filter(globs.matcher([pattern]), found))
+        return self._parts[key]
+
+    def folder(self, name: str, exclude: tuple[str, ...] = ()) -> Manifest:
+        key = ("folder", name, exclude)
+        if key not in self._parts:
+            root = (self.project.root / name).resolve()
+            if not root.is_dir():
+                raise UsageError(f"the folder '{name}' does not exist. Paths start at {self.project.root}.")
+            excluded = globs.matcher(exclude)
+            holds_project = self.project.root.is_relative_to(root)
+
+            def skip(path: str) -> bool:
+                hidden = holds_project and self._hidden(self.project.relative(root / path))
+                return hidden or path == STATE or excluded(path)
+
+            self._parts[key] = manifest_of(root, walk(root, skip=skip))
+        return self._parts[key]
+
+    def fixtures(self, spec: WorkspaceSpec) -> Manifest:
+        """What `include` and `from` bring."""
+        key = ("fixtures", spec.include, spec.fixture, spec.exclude)
+        if key not in self._parts:
+            included: Manifest = {}
+            for pattern in spec.include:
+                if not self.matching(pattern):
+                    raise UsageError(f"workspace.include: '{pattern}' matches no file in {self.project.root}.")
+                included |= self.matching(pattern)
+            copied = self.folder(spec.fixture, spec.exclude) if spec.fixture else {}
+            self._parts[key] = _without(included, spec.exclude) | copied
+        return self._parts[key]
+
+    def workspace(self, spec: WorkspaceSpec) -> Manifest:
+        """Everything that is copied into a case's workspace."""
+        key = ("workspace", spec.derived, spec.include, spec.fixture, spec.exclude)
+        if key not in self._parts:
+            self._parts[key] = (_without(self.whole(), spec.exclude) if spec.derived else {}) | self.fixtures(spec)
+            refuse_escaping_links(self._parts[key])
+        return self._parts[key]
+
+
+def _without(manifest: Manifest, patterns: Sequence[str]) -> Manifest:
+    excluded = globs.matcher(patterns)
+
+    def in_excluded(path: str) -> bool:
+        return bool(path) and (excluded(path) or in_excluded(path.rpartition("/")[0]))
+
+    return {path: source for path, source in manifest.items() if not in_excluded(path)} if patterns else manifest
+
+
+def refuse_escaping_links(manifest: Manifest) -> None:
+    """A write through such a link would land on real files, where nothing watches."""
+    for path, source in manifest.items():
+        if stat.S_ISLNK(source.mode):
+            top = os.path.realpath(source.origin.removesuffix(path))
+            written = os.path.normpath(os.path.join(os.path.dirname(path), source.content))
+            leaves = os.path.isabs(written) or written.split("/")[0] == ".."
+            if leaves or not Path(os.path.realpath(source.origin)).is_relative_to(top):
+                raise UsageError(
+                    f"the link {source.origin} -> {source.content} leaves the folder that is copied. "
+                    "Make it a relative link inside that folder, or add it to workspace.exclude."
+                )

@@ -1,0 +1,103 @@
+"""The state of every path below a folder. No link is followed and nothing but a regular file is opened."""
+
+import hashlib
+import os
+import re
+import stat
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from agenttest import limits
+from agenttest.files import sha256
+from agenttest.workspace.git_index import staged_digest
+
+ROOT = "."
+UNREADABLE = "unreadable"
+_GIT_INDEX = re.compile(r"(.*/)?\.git/((modules|worktrees)/.+/)?index")
+_KEPT_BYTES = 16 * limits.MB
+_CLOCK_TICK_NS = 25_000_000
+_COARSE_CLOCK_TICK_NS = 2_100_000_000
+
+
+class Entry(NamedTuple):
+    mode: int
+    """With the kind of file."""
+    content: str
+    """A file's sha256, a link's target, or UNREADABLE."""
+    stamp: tuple[int, int, int, int] | None = None
+    """Size, mtime, ctime and inode, where a later change is sure to alter one of them."""
+
+
+@dataclass
+class Snapshot:
+    root: Path
+    entries: dict[str, Entry] = field(default_factory=dict)
+    texts: dict[str, bytes] = field(default_factory=dict)
+    """The contents of small files, as far as a fixed allowance goes, to show in diffs."""
+
+
+def take_snapshot(root: Path, earlier: Snapshot | None = None) -> Snapshot:
+    """With `earlier`, only files whose stamp has changed since are read."""
+    return _Walk(root, earlier).run()
+
+
+class _Walk:
+    def __init__(self, root: Path, earlier: Snapshot | None) -> None:
+        self.snapshot = Snapshot(root)
+        self.known = earlier.entries if earlier else {}
+        self.allowance = _KEPT_BYTES
+        self.started = time.time_ns()
+
+    def run(self) -> Snapshot:
+        entries, base = self.snapshot.entries, f"{self.snapshot.root}/"
+        pending = [ROOT]
+        while pending:
+            path = pending.pop()
+            full = base[:-1] if path == ROOT else base + path
+            try:
+                status = os.lstat(full)
+            except (FileNotFoundError, NotADirectoryError):
+                continue
+            except OSError:
+                entries[path] = Entry(0, UNREADABLE)
+                continue
+            try:
+                if stat.S_ISREG(status.st_mode):
+                    entries[path] = self._file(path, full, status)
+                elif stat.S_ISDIR(status.st_mode):
+                    names = os.listdir(full)
+                    pending += names if path == ROOT else [f"{path}/{name}" for name in names]
+                    entries[path] = Entry(status.st_mode, "")
+                else:
+                    entries[path] = Entry(status.st_mode, os.readlink(full) if stat.S_ISLNK(status.st_mode) else "")
+            except OSError:
+                # With no content to compare, any write must show: ctime moves with each one.
+                entries[path] = Entry(status.st_mode, f"{UNREADABLE} {status.st_ctime_ns}")
+        return self.snapshot
+
+    def _file(self, path: str, full: str, status: os.stat_result) -> Entry:
+        stamp = (status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
+        known = self.known.get(path)
+        if known and known.stamp == stamp and known.mode == status.st_mode:
+            return known
+        # A second write within one tick of the file system's clock would leave the stamp as it is.
+        tick = _CLOCK_TICK_NS if status.st_ctime_ns % 1_000_000_000 else _COARSE_CLOCK_TICK_NS
+        settled = status.st_ctime_ns < self.started - tick
+        return Entry(status.st_mode, self._content(path, full, status.st_size), stamp if settled else None)
+
+    def _content(self, path: str, full: str, size: int) -> str:
+        if self.known and path not in self.known and size > limits.CHECKED_FILE_BYTES:
+            return f"{size} bytes"  # new, so a change whatever it holds; a sparse file could take hours to hash
+        with open(os.open(full, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", buffering=0) as file:
+            if size <= limits.CHECKED_FILE_BYTES and _GIT_INDEX.fullmatch(path):
+                data = file.readall()
+                return staged_digest(data) or sha256(data)
+            if size > limits.DIFFED_FILE_BYTES:
+                return hashlib.file_digest(file, "sha256").hexdigest()
+            data = file.readall()
+        if len(data) <= self.allowance:
+            self.allowance -= len(data)
+            self.snapshot.texts[path] = data
+        return sha256(data)

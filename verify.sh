@@ -1,0 +1,68 @@
+#!/usr/bin/env bash
+# ./verify.sh         set up, then lint, type-check, test and run the gates
+# ./verify.sh demo    set up, then replay the committed suites
+# ./verify.sh gates   set up, then check the committed suites and tapes
+set -euo pipefail
+cd "$(dirname "$0")"
+
+# Nothing here may reach a real provider.
+for name in $(compgen -e); do
+  case "$name" in OPENAI_* | ANTHROPIC_* | GEMINI_* | GOOGLE_* | OLLAMA_*) unset "$name" ;; esac
+done
+
+find_python() {
+  for candidate in ${PYTHON:-python3 python3.14 python3.13 python3.12 python3.11}; do
+    if "$candidate" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
+      echo "$candidate"
+      return
+    fi
+  done
+  echo "verify.sh needs Python 3.11 or newer. Install it, or set PYTHON to its path." >&2
+  return 2
+}
+
+# The stamp records which pyproject.toml, in which folder, the environment was built from.
+set_up() {
+  local requirement=$1 stamp wanted python
+  stamp=".venv/.installed-$2"
+  wanted="$PWD $(cksum <pyproject.toml)"
+  if [ "$(cat "$stamp" 2>/dev/null)" != "$wanted" ]; then
+    echo "Setting up .venv"
+    python=$(find_python)
+    "$python" -m venv .venv
+    .venv/bin/python -m pip install --quiet --disable-pip-version-check --editable "$requirement"
+    echo "$wanted" >"$stamp"
+  fi
+  export VIRTUAL_ENV="$PWD/.venv" PATH="$PWD/.venv/bin:$PATH"
+  unset PYTHONDONTWRITEBYTECODE # the tests start Python hundreds of times
+}
+
+gates() {
+  agenttest validate
+  agenttest ratchet
+  agenttest run --profile replay --strict
+  echo "[PASS] gates: validate, ratchet, replay"
+}
+
+case "${1:-all}" in
+  demo)
+    set_up . core
+    agenttest run --profile replay
+    ;;
+  gates)
+    set_up . core
+    gates
+    ;;
+  all)
+    set_up '.[dev]' dev
+    ruff check .
+    ruff format --check .
+    mypy
+    pytest -q -n auto
+    gates
+    ;;
+  *)
+    echo "usage: ./verify.sh [demo|gates]" >&2
+    exit 2
+    ;;
+esac
