@@ -98,7 +98,7 @@ def _compose(text: str, document: Document) -> _Node:
             if count > 2 * limits.SUITE_VALUES or len(open_collections) > limits.NESTING:
                 raise _Unreadable(line, _TOO_LARGE)
             if isinstance(event, yaml.ScalarEvent):
-                node = _Node(line, event.value, not event.style and _tag(event) != "str", characters=len(event.value))
+                node = _Node(line, event.value, _tag(event) != "str" and not event.style, characters=len(event.value))
             elif isinstance(event, yaml.CollectionStartEvent):
                 open_collections.append((event, []))
                 continue

@@ -14,7 +14,10 @@ from agenttest.values import map_text
 from agenttest.wire import protocol_for
 from agenttest.wire.turn import Link
 
-_CLIENT_IDS = ("metadata", "client_metadata", "prompt_cache_key", "user", "safety_identifier", "input[*].id")
+_CLIENT_IDS = (
+    *("client_metadata", "prompt_cache_key", "user", "safety_identifier", "input[*].id"),
+    *("metadata.id", "metadata.*_id", "metadata.*Id", "metadata.session"),
+)
 """Fields of a model call that clients fill with ids of their own, and that no model sees."""
 _IGNORED = "<ignored>"
 
@@ -90,7 +93,7 @@ def _drop(value: Any, steps: Sequence[str]) -> None:
     if isinstance(value, list):
         keys: list[Any] = [index for index in range(len(value)) if step in ("*", "[]", str(index))]
     else:
-        keys = [key for key in value if step in ("*", key)] if isinstance(value, dict) else []
+        keys = [key for key in value if step == key or fnmatchcase(key, step)] if isinstance(value, dict) else []
     for key in reversed(keys):
         if rest:
             _drop(value[key], rest)

@@ -110,10 +110,10 @@ class OpenAIChat:
             }
             return as_json({**head, "object": "chat.completion", "choices": [choice], "usage": usage})
         deltas = [message, *({"tool_calls": [{"index": index, **call}]} for index, call in enumerate(calls))]
-        choices = [{"index": 0, "delta": delta, "finish_reason": None} for delta in deltas]
+        choices: list[dict[str, Any]] = [{"index": 0, "delta": delta, "finish_reason": None} for delta in deltas]
         choices.append({"index": 0, "delta": {}, "finish_reason": reason})
         head["object"] = "chat.completion.chunk"
-        chunks = [{**head, "choices": [choice]} for choice in choices]
+        chunks: list[dict[str, Any]] = [{**head, "choices": [choice]} for choice in choices]
         if as_dict(body.get("stream_options")).get("include_usage"):
             chunks.append({**head, "choices": [], "usage": usage})
         return as_sse(chunks, done=True)

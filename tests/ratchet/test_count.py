@@ -48,7 +48,7 @@ def test_a_loss_fails_naming_the_suite_until_it_is_accepted(ratcheted):
     assert result.code == 1
     assert "expected 3 committed suites, found 2" in result.text
     assert "beta" in result.text
-    update(ratcheted, "--reason", "folded into alpha")
+    update(ratcheted)
     ratcheted.ok("ratchet")
 
 

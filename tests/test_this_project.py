@@ -1,0 +1,28 @@
+"""The repository's own suites, baseline and docs."""
+
+import re
+import runpy
+
+from support.project import REPOSITORY, Project
+
+
+def test_the_committed_suites_match_the_ratchet_baseline():
+    result = Project(REPOSITORY).cli("ratchet")
+    assert result.code == 0, result.text
+
+
+def test_the_reference_is_current():
+    generator = runpy.run_path(REPOSITORY / "docs/make_reference.py")
+    assert generator["PAGE"].read_text() == generator["render"](), "run: python docs/make_reference.py"
+
+
+def test_links_in_the_docs_lead_somewhere():
+    broken = []
+    for page in [REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")]:
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            text = target.read_text() if anchor and target.exists() else ""
+            headings = [re.sub(r"[^\w-]", "", h.replace(" ", "-")) for h in re.findall(r"(?m)^#+ (.*)", text.lower())]
+            if not target.exists() or (anchor and anchor not in headings):
+                broken.append((page.name, path, anchor))
+    assert broken == []
