@@ -19,3 +19,4 @@ CHECKED_FILE_BYTES = 64 * MB
 DIFFED_FILE_BYTES = MB // 2
 RECEIPT_TEXT = 64 * 1024
 """Characters of output in a receipt. The artifacts hold the rest."""
+REGEX_SECONDS = 5

@@ -38,7 +38,8 @@ class ToolCall:
     args: Any = field(default_factory=dict)
     """A mapping, or the raw text where that was not a JSON object."""
     id: str | None = None
-    canonical: tuple[str, ...] = ()
+    canonical: tuple[str, ...] | None = None
+    """None where the agent's `tools` does not mention it."""
     turn: int | None = None
     """Which model call asked for it; None if only the agent reported it."""
     event: int | None = None
@@ -48,7 +49,7 @@ class ToolCall:
 
     @property
     def names(self) -> tuple[str, ...]:
-        return (self.name, *self.canonical)
+        return (self.name, *(self.canonical or ()))
 
     def precedes(self, later: "ToolCall") -> bool:
         if self.turn is not None and later.turn is not None:
@@ -66,7 +67,7 @@ class Route:
 @dataclass(frozen=True)
 class Change:
     path: str
-    kind: Literal["added", "deleted", "modified"]
+    kind: Literal["added", "deleted", "modified", "replaced"]
     detail: str = ""
 
     def __str__(self) -> str:

@@ -13,11 +13,25 @@ SHORTEST_KEY = 8
 """A shorter key is a stand-in such as `ollama`, and masking it would garble replies."""
 
 
+def named_spellings(secret: str) -> dict[str, str]:
+    """A secret as it appears in plain text, in JSON, in JSON within JSON, in a URL and in a Python repr."""
+    in_json = json.dumps(secret)[1:-1]
+    return {
+        "": secret,
+        ".stripped": secret.strip(),
+        ".json": in_json,
+        ".json-utf8": json.dumps(secret, ensure_ascii=False)[1:-1],
+        ".json-slashes": in_json.replace("/", "\\/"),
+        ".json-twice": json.dumps(in_json)[1:-1],
+        ".url": quote(secret, safe="", errors="surrogateescape"),
+        ".repr": repr(secret)[1:-1],
+    }
+
+
 def spellings(secret: str) -> set[str]:
-    """A secret as it appears in plain text, in JSON, in a URL and in a Python repr."""
-    escaped = json.dumps(secret)[1:-1]
-    encoded = quote(secret, safe="", errors="surrogateescape")
-    return {secret, secret.strip(), escaped, escaped.replace("/", "\\/"), encoded, repr(secret)[1:-1]} - {""}
+    """With the lines of a secret that has several, since a diff or a log puts something between them."""
+    lines = [line.strip() for line in secret.splitlines() if len(line.strip()) >= SHORTEST_KEY]
+    return {*named_spellings(secret).values(), *lines} - {""}
 
 
 class Redactor:

@@ -18,6 +18,7 @@ _FIELDS: dict[str, dict[str, type | tuple[type, ...]]] = {
     "state": {"key": str},
     "result": {"status": str},
 }
+_OTHER_WORDS_FOR_TOOL_CALL = ("tool", "tool_use", "function_call", "call")
 _REQUIRED = {"route": "route", "tool_call": "name", "state": "key"}
 
 
@@ -83,6 +84,8 @@ def _fault_in(event: Any) -> str | None:
     if not isinstance(event, dict) or not isinstance(kind := event.get("type"), str):
         return 'is not one JSON object with a "type"'
     if kind not in _FIELDS:
+        if kind.lower() in _OTHER_WORDS_FOR_TOOL_CALL:
+            return 'has an unknown type; did you mean "tool_call"'
         close = get_close_matches(kind[:50].lower(), _FIELDS, n=1, cutoff=0.8)
         return f'has an unknown type; did you mean "{close[0]}"' if close else None
     if kind in _REQUIRED and not event.get(_REQUIRED[kind]):

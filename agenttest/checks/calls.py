@@ -1,5 +1,6 @@
 """Finding tool calls, and knowing when not finding one proves nothing."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -66,23 +67,48 @@ def visible_calls(seen: Observation, patterns: Sequence[CallPattern] = ()) -> Se
 def forbidden_calls(seen: Observation, patterns: Sequence[CallPattern]) -> list[ToolCall]:
     """Every call that matches. Raises Unobserved rather than return none on incomplete evidence."""
     calls = [*seen.tool_calls, *seen.stray_tool_calls]
-    found = [call for call in [*calls, *_shell_effects(seen, calls)] if any(p.matches(call) for p in patterns)]
-    if not found:
-        visible_calls(seen, patterns)
-        for pattern in patterns:
-            for call in filter(pattern.names_it, calls):
-                _require_readable_args(pattern, call, seen)
-    return found
+    effects = [effect for effect in _disk_effects(seen) if any(p.matches(effect) for p in patterns)]
+    found = [call for call in calls if any(p.matches(call) for p in patterns)]
+    # A shell can do what the file tools do, so after one ran the disk speaks for it.
+    found += effects if any("shell" in call.names for call in calls) else []
+    if found:
+        return found
+    visible_calls(seen, patterns)
+    if effects and (unmapped := sorted({call.name for call in calls if _is_unmapped(call)})):
+        raise Unobserved(
+            f"{effects[0].args['path']} changed, and what {listing(unmapped)} does is not known. Map it in the agent's "
+            f"definition, as in `tools: {{{unmapped[0]}: shell}}`, or to [] if it is none of the canonical tools"
+        )
+    for pattern in patterns:
+        _require_spelling(pattern, calls, seen)
+        for call in filter(pattern.names_it, calls):
+            _require_readable_args(pattern, call, seen)
+    return []
 
 
-def _shell_effects(seen: Observation, calls: Sequence[ToolCall]) -> list[ToolCall]:
-    """A shell can do what the file tools do, so after one ran the disk speaks for it."""
-    if not any("shell" in call.names for call in calls):
-        return []
+def _is_unmapped(call: ToolCall) -> bool:
+    return call.canonical is None and call.name not in CANONICAL_TOOLS
+
+
+def _disk_effects(seen: Observation) -> list[ToolCall]:
+    effects = {"added": ["file_write"], "modified": ["file_write"], "deleted": ["file_delete"]}
     return [
-        ToolCall("file_delete" if change.kind == "deleted" else "file_write", {"path": change.path, "via": "shell"})
+        ToolCall(name, {"path": change.path, "via": "shell"})
         for change in seen.changes
+        for name in effects.get(change.kind, ("file_delete", "file_write"))
     ]
+
+
+def _require_spelling(pattern: CallPattern, calls: Sequence[ToolCall], seen: Observation) -> None:
+    """A ban on a tool that does not exist is fine, unless it is a slip for one that was called."""
+    names = {name for call in calls for name in call.names}
+    if any(map(pattern.covers, {*names, *seen.tools_offered, *CANONICAL_TOOLS})):
+        return
+    typed = Counter(filter(str.isalnum, pattern.name.lower()))
+    for name in sorted(names):
+        letters = Counter(filter(str.isalnum, name.lower()))
+        if ((typed - letters) + (letters - typed)).total() <= (len(name) > 6):
+            raise Unobserved(f"no tool is named {pattern.name}, but {name} was called. Correct the name")
 
 
 def _require_readable_args(pattern: CallPattern, call: ToolCall, seen: Observation) -> None:

@@ -1,5 +1,6 @@
 """Comparing what a suite expects with what was seen."""
 
+import json
 import re
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -36,7 +37,11 @@ def has_args(expected: Any, actual: Any) -> bool:
         return isinstance(actual, list) and len(actual) == len(expected) and all(map(has_args, expected, actual))
     if isinstance(expected, str) and isinstance(actual, str):
         return wildcard(expected, actual)
-    return expected == "*" or same_scalar(expected, actual)
+    if isinstance(expected, str) and isinstance(actual, list):  # a command line, given as argv
+        return wildcard(expected, " ".join(map(str, actual)))
+    if isinstance(expected, str) and "*" in expected:
+        return wildcard(expected, json.dumps(actual, ensure_ascii=False))
+    return same_scalar(expected, actual)
 
 
 def contains(expected: Any, actual: Any) -> bool:

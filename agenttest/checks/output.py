@@ -1,7 +1,5 @@
 """What the agent said."""
 
-import re
-
 from agenttest import limits
 from agenttest.checks.table import Finding, Sample, assertion
 from agenttest.observation import Observation, Unobserved
@@ -48,4 +46,13 @@ def output_not_contains(texts: list[str], seen: Observation) -> Finding:
 def output_regex(patterns: list[str], seen: Observation) -> Finding:
     """Each of these Python regexes matches somewhere in the output."""
     output = whole_output(seen)  # an anchor or a lookahead can match on a cut and not on the whole
-    return _finding("no match for", [pattern for pattern in patterns if not re.search(pattern, output)], seen)
+    return _finding("no match for", [pattern for pattern in patterns if not _found(pattern, output)], seen)
+
+
+def _found(pattern: str, output: str) -> bool:
+    import regex  # unlike re, it can give up, and lets Ctrl-C through meanwhile
+
+    try:
+        return regex.search(pattern, output, timeout=limits.REGEX_SECONDS, concurrent=True) is not None
+    except TimeoutError:
+        raise Unobserved(f"the regex {brief(pattern)} backtracks too long on this output. Simplify it") from None

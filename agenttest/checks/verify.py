@@ -1,5 +1,6 @@
 """Commands that judge the agent's work. The runner runs them; this module says what they are and reads the result."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,18 +16,24 @@ class VerifyTool:
     """Each key of `args` that the tool takes, with the flags that go before its value."""
     default: tuple[str, ...] = ()
     """The target when `args` names none."""
+    proof: str = ""
+    """A regex for output which shows that something was checked. These tools exit 0 when they find nothing."""
 
 
 _PYTHON = ("${python}", "-m")
 VERIFY_TOOLS = {
-    "go_test": VerifyTool(("go", "test"), {"run": ("-run",), "package": ()}, ("./...",)),
+    "go_test": VerifyTool(("go", "test"), {"run": ("-run",), "package": ()}, ("./...",), r"\bok\s"),
     "go_build": VerifyTool(("go", "build"), {"package": ()}, ("./...",)),
     "python_pytest": VerifyTool((*_PYTHON, "pytest", "-q"), {"test_path": (), "path": ()}),
     "python_unittest": VerifyTool(
-        (*_PYTHON, "unittest", "discover"), {"start_directory": ("-s",), "test_path": ("-s",), "pattern": ("-p",)}
+        (*_PYTHON, "unittest", "discover"),
+        {"start_directory": ("-s",), "test_path": ("-s",), "pattern": ("-p",)},
+        proof=r"Ran [1-9]",
     ),
-    "python_compile_check": VerifyTool((*_PYTHON, "compileall", "-q", "-f"), {"path": ()}, (".",)),
-    "rust_cargo_test": VerifyTool(("cargo", "test"), {"package": ("-p",), "test_name": ()}),
+    "python_compile_check": VerifyTool(
+        (*_PYTHON, "compileall", "-f"), {"path": ()}, (".",), r"(?s)\A(?!.*Can't list).*Compiling"
+    ),
+    "rust_cargo_test": VerifyTool(("cargo", "test"), {"package": ("-p",), "test_name": ()}, proof=r"[1-9]\d* passed"),
     "rust_cargo_check": VerifyTool(("cargo", "check"), {"package": ("-p",)}),
     "node_npm_test": VerifyTool(("npm", "test"), {}),
     "node_syntax_check": VerifyTool(("node", "--check"), {"path": ()}),
@@ -57,6 +64,13 @@ def check_step(step: dict[str, Any]) -> None:
         raise ValueError(f"this step takes no '{unused[0]}'. Its args are: {', '.join(known)}.")
     if step.get("tool") == "node_syntax_check" and not isinstance(given.get("path"), str):
         raise ValueError("node_syntax_check checks one file. Give it as args: {path: FILE}.")
+
+
+def vouched(step: dict[str, Any], result: StepResult) -> StepResult:
+    proof = VERIFY_TOOLS[step["tool"]].proof if "tool" in step else ""
+    if result.exit_code == 0 and not re.search(proof, result.output):
+        return StepResult(result.command, None, "it found nothing to check. Correct the step's args")
+    return result
 
 
 def command_of(step: dict[str, Any]) -> str | list[str]:

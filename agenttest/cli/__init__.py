@@ -1,5 +1,6 @@
 """The command line: one thin module a command. Each imports its work late, so that --help stays quick."""
 
+import errno
 import sys
 from importlib import import_module
 
@@ -8,6 +9,7 @@ import click
 from agenttest import __version__
 
 COMMANDS = ("run", "show", "promote", "ratchet", "validate", "list", "schema")
+_BAD_PATH = (errno.ENAMETOOLONG, errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.ELOOP, errno.EEXIST)
 
 
 class _Commands(click.Group):
@@ -51,7 +53,7 @@ def _run() -> int:
         return error.exit_code
     except OSError as error:
         _complain(f"{error.filename or 'a system call failed'}: {error.strerror or error}. Mend that, and run again.")
-        return ExitCode.INFRA
+        return ExitCode.USAGE if error.errno in _BAD_PATH else ExitCode.INFRA
 
 
 def _complain(message: str) -> None:

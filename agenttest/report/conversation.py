@@ -47,7 +47,7 @@ def conversation(run: Run, receipt: Receipt) -> Iterator[Line]:
             yield ((name, "bold"),)
             yield (quoted(text),)
     yield (("assertions", "bold"),)
-    yield from reasons(receipt, ("passed", "failed", "advisory", "unobserved"))
+    yield from reasons(receipt, everything=True)
 
 
 _SHOWN_ARTIFACTS = ("events.jsonl", "stderr.txt", "changes.diff")

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from agenttest.checks.table import failure_kind_of
 from agenttest.project import shown_path
 from agenttest.report.model import Receipt, label
 from agenttest.report.terminal import Segment, quoted
@@ -42,12 +43,14 @@ def headline(receipt: Receipt) -> Line:
     return _STATUS[receipt["status"]], f" {label(receipt)}", (kind, "red"), (detail, "dim")
 
 
-def reasons(receipt: Receipt, statuses: tuple[str, ...] = ("failed", "unobserved")) -> Iterator[Line]:
-    """Why a case failed: expected against actual."""
+def reasons(receipt: Receipt, everything: bool = False) -> Iterator[Line]:
+    """Why a case failed: expected against actual. What follows from its having been cut short is left out."""
     for failure in receipt["failures"]:
         yield from _message((f"  {failure['kind']}: ", "red"), failure["message"])
+    cut_short = any(failure["kind"] != "agent" for failure in receipt["failures"])
     for result in receipt["assertions"]:
-        if result["status"] in statuses:
+        kind = failure_kind_of(result["id"], result["status"])
+        if everything or kind == "security" or (kind and not cut_short):
             style = {"passed": "green", "advisory": "yellow"}.get(result["status"], "red")
             yield ((f"  {result['id']}: {result['status']}", style),)
             yield (f"    expected: {brief(result['expected'], 300)}",)

@@ -173,9 +173,10 @@ class _CaseRun:
 
     def _note_failures(self, evidence: Evidence, seen: Observation, deck: Deck) -> None:
         """Once the runner has ended a case, what the agent did not get to do is no further fault."""
-        halted = bool(self.failures)
+        if self.failures:
+            return
         self.failures += process_failures(self.planned, evidence, seen, self.redactor)
-        if not halted and seen.exit_code is not None:
+        if seen.exit_code is not None:
             self.failures += [*deck.leftover_failures(), *model_failures(self.planned, evidence, deck.unreachable)]
         elif not self.failures:
             self.failures.append(Failure("infra", "the agent was stopped"))

@@ -37,6 +37,8 @@ def observe(evidence: Evidence, agent: Agent) -> Observation:
     """Everything but the disk."""
     events, calls, exit_code = evidence.events, evidence.model_calls, evidence.ended.exit_code
     result = {key: value for event in events.of_type("result") for key, value in event.items() if value is not None}
+    if any(event.get("status") == "failed" for event in events.of_type("result")):
+        result["status"] = "failed"  # a later event does not take it back
     printed = evidence.returned or evidence.ended.stdout
     output = result.get("output", printed.text)
     usage = [call.reply.tokens for call in calls if call.reply.tokens]
@@ -54,7 +56,7 @@ def observe(evidence: Evidence, agent: Agent) -> Observation:
         calls_without_usage=sum(not call.reply.tokens and call.status < 300 for call in calls),
         tool_calls=tool_calls,
         stray_tool_calls=stray,
-        tools_blind=_why_blind(evidence.main_calls, agent),
+        tools_blind=_why_blind(evidence, agent),
         tools_offered={
             name: list(as_dict(parameters.get("properties")))
             for call in calls
@@ -64,14 +66,15 @@ def observe(evidence: Evidence, agent: Agent) -> Observation:
     )
 
 
-def _why_blind(main_calls: Sequence[Exchange], agent: Agent) -> str | None:
+def _why_blind(evidence: Evidence, agent: Agent) -> str | None:
     if agent.reports_tools:
         return None
     remedy = "have it send a tool_call event for each call and set `reports_tools: true`"
-    answered = [call for call in main_calls if not call.reply.error]
+    answered = [call for call in evidence.main_calls if not call.reply.error]
     if not answered:
         return f"no model conversation went through the gateway. Point the agent at $OPENAI_BASE_URL, or {remedy}"
-    if unreadable := [call for call in answered if not call.reply.readable]:
+    unreadable = [call for call in answered if not call.reply.readable]
+    if unreadable := unreadable + [other for other in evidence.exchanges if other.hides_tool_calls]:
         path = path_of(unreadable[0].request.target)
         return f"the reply to {path} is in no known shape, so its tool calls are unknown. To test this agent, {remedy}"
     return None
@@ -104,9 +107,9 @@ def model_failures(planned: PlannedCase, evidence: Evidence, unreachable: str | 
     elif evidence.main_calls and calls[-1].finished and calls[-1].reply.error:
         cause = unreachable or shorten(calls[-1].reply.error, 500)
         yield Failure("infra", f"the last model call was not answered, and the agent did not recover: {cause}")
-    asked = {call.request.model for call in evidence.main_calls if not call.reply.error}
+    asked = {call.request.model for call in evidence.main_calls if not call.reply.error} - {None}
     named = planned.model.name
-    if planned.mode not in ("live", "record") or named == "default" or None in asked:
+    if planned.mode not in ("live", "record") or named == "default":
         return
     if asked and _plain_name(named) not in {_plain_name(str(name)) for name in asked}:
         others = listing(sorted(map(str, asked)))

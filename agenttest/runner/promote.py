@@ -11,8 +11,8 @@ from agenttest.errors import Refused
 from agenttest.files import sha256, sha256_of_value
 from agenttest.project import Project
 from agenttest.report.explain import plain, reasons
-from agenttest.report.model import Receipt, label
-from agenttest.report.runs import Run
+from agenttest.report.model import Receipt
+from agenttest.report.runs import Run, identity
 from agenttest.runner.case import run_case
 from agenttest.runner.inputs import case_parts_in
 from agenttest.runner.options import RunOptions, default_jobs
@@ -106,7 +106,7 @@ class _Candidates:
 
 def _lineage(run: Run, receipt: Receipt, planned: PlannedCase, tape: bytes) -> lineage.Lineage:
     report, parts = run.report, case_parts_in(planned.inputs)
-    (verdict,) = (v for v in report["verdicts"] if label(v) == label(receipt))
+    trials = [trial["status"] for trial in report["cases"] if identity(trial)[:3] == identity(receipt)[:3]]
     return {
         "schema_version": lineage.VERSION,
         "suite_name": receipt["suite"],
@@ -126,8 +126,8 @@ def _lineage(run: Run, receipt: Receipt, planned: PlannedCase, tape: bytes) -> l
         "commit": report["source"]["commit"],
         "dirty": report["source"]["dirty"],
         "source_digest": receipt["inputs"].get("sources", ""),
-        "passes": verdict["passes"],
-        "trials": verdict["trials"],
-        "pass_rate": verdict["passes"] / max(verdict["trials"], 1),
+        "passes": trials.count("passed"),
+        "trials": len(trials),
+        "pass_rate": trials.count("passed") / len(trials),
         "agenttest_version": __version__,
     }

@@ -31,7 +31,9 @@ class Secrets:
     @classmethod
     def of(cls, planned: PlannedCase) -> "Secrets":
         variable = planned.model.key_variable
-        names = filter(None, [variable, *(provider.key_variable for provider in PROVIDERS.values())])
+        names = filter(
+            None, [*planned.suite.key_variables, *(provider.key_variable for provider in PROVIDERS.values())]
+        )
         withheld = {name: os.environ.get(name, "").strip() for name in names}
         passed = {name: _secret(name, planned) for name in planned.agent.secret_env if name not in withheld}
         return cls(f"agenttest-{os.urandom(16).hex()}", withheld.get(variable or "") or None, passed, withheld)

@@ -1,8 +1,8 @@
 """Choosing suites and cases. Whatever was asked for and matches nothing is an error."""
 
+import fnmatch
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 
 from agenttest.errors import UsageError, did_you_mean
 from agenttest.runner.options import RunOptions
@@ -21,7 +21,8 @@ class Selection:
 
         def has(want: str, suite: Suite, case: Case) -> bool:
             return any(
-                want == value or (flag == "--case" and fnmatchcase(value, want)) for value in values(suite, case)
+                want == value or (flag == "--case" and fnmatch.fnmatchcase(value, want))
+                for value in values(suite, case)
             )
 
         given = [want for want in wanted if want is not None]
@@ -43,7 +44,8 @@ def select(suites: Sequence[Suite], options: RunOptions) -> Selection:
     if not options.include_quarantined:
         selection.quarantined = list({suite: None for suite, _ in selection.cases if suite.quarantined})
         selection.cases = [(suite, case) for suite, case in selection.cases if not suite.quarantined]
-    if not selection.cases:
+    names_left = {case.name for _, case in selection.cases}
+    if not names_left or not all(want in names_left or fnmatch.filter(names_left, want) for want in options.cases):
         names = ", ".join(suite.name for suite in selection.quarantined)
-        raise UsageError(f"every selected suite is quarantined ({names}). Add --include-quarantined to run them.")
+        raise UsageError(f"what you selected is quarantined ({names}). Add --include-quarantined to run it.")
     return selection

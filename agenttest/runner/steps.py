@@ -8,7 +8,7 @@ from typing import Any
 
 from agenttest.agent.launch import Launch
 from agenttest.agent.process import Command, Keeper
-from agenttest.checks.verify import command_of
+from agenttest.checks.verify import command_of, vouched
 from agenttest.errors import SetupError
 from agenttest.observation import StepResult
 from agenttest.placeholders import expand
@@ -82,7 +82,7 @@ class Steps:
 
     def verify(self, spec: dict[str, Any], script: Script | None) -> Iterator[StepResult]:
         for step in spec.get("steps", ()):
-            result = self._step(command_of(step), step.get("args", {}).get("working_directory", "."))
+            result = vouched(step, self._step(command_of(step), step.get("args", {}).get("working_directory", ".")))
             yield result
             if result.exit_code != 0 and not step.get("continue_on_failure"):
                 return

@@ -98,6 +98,9 @@ def build_suite(document: Document, path: Path) -> Suite:
         agent_line=document.line(("spec", "agent_name", "agent")),
         cases=cases,
         passed_on=passed_on(document.data, SUITE),
+        key_variables=sorted(
+            {m.api_key_env for of in (models, *(c.models for c in cases)) for m in of if m.api_key_env}
+        ),
     )
 
 

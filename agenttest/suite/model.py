@@ -64,9 +64,12 @@ class Agent:
     ignore_results: Sequence[str] = ()
     side_calls: Sequence[str] = ()
 
-    def canonical_names(self, tool: str) -> tuple[str, ...]:
-        mapped = [names for own, names in self.tools.items() if own == tool or fnmatchcase(tool, own)]
-        return tuple(dict.fromkeys(name for names in mapped for name in names))
+    def canonical_names(self, tool: str) -> tuple[str, ...] | None:
+        """A tool's own entry wins over globs."""
+        if tool in self.tools:
+            return tuple(self.tools[tool])
+        mapped = [names for own, names in self.tools.items() if fnmatchcase(tool, own)]
+        return tuple(dict.fromkeys(name for names in mapped for name in names)) if mapped else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,3 +136,5 @@ class Suite:
     agent_line: int
     cases: Sequence[Case]
     passed_on: Mapping[str, Any]
+    key_variables: Sequence[str]
+    """Every `api_key_env` of the suite. No agent gets their values."""

@@ -1,5 +1,6 @@
 """Refusals that a schema cannot express. They run on invalid files too, so that all errors come at once."""
 
+import re
 from collections.abc import Iterator
 from difflib import get_close_matches
 from typing import Any
@@ -15,6 +16,9 @@ from agenttest.suite.yaml_reader import Document, Location
 from agenttest.values import as_dict, as_list
 
 _SPELLINGS = {"benchmark.max_tool_calls_hint": "benchmark.max_tool_calls"}
+_UNMISTAKABLE_ASSERTIONS = {
+    declared.key for declared in ASSERTIONS.values() if re.search("must_|^no_|contain|_regex|_in_order", declared.key)
+}
 _UNRELATED_PATHS = ("a", ".b/c.d", "e/f/g/h.py")
 
 
@@ -102,9 +106,10 @@ def _check_open_block(document: Document, block: dict[str, Any], location: Locat
     for key in block.keys() - known.keys():
         value, where = block[key], (*location, key)
         inner = {f"{key}.{name}" for name in as_dict(value)}
-        if key in ("expect", "model_script", "interaction_script"):
+        of_case = key in CASE["properties"] and location[-1] == "overrides"
+        if of_case or key in ("expect", "model_script", "interaction_script"):
             document.complain(where, f"'{key}' is indented under '{location[-1]}'. Move it out to the case.")
-        elif inner & ASSERTIONS.keys():
+        elif inner & ASSERTIONS.keys() or key in _UNMISTAKABLE_ASSERTIONS:
             document.complain(where, f"'{key}' holds assertions under '{location[-1]}'. Move it under 'expect'.")
         elif close := get_close_matches(key, [*known, "expect"], n=1, cutoff=0.82):
             document.complain(where, f"unknown key '{key}'. Did you mean '{close[0]}'?")

@@ -51,7 +51,10 @@ AGENT = _block(
     secret_env=(list_of(_VARIABLE), "Variables to pass and redact everywhere. A dummy in replay when unset."),
     home_files=(map_of(TEMPLATE, propertyNames=INNER_PATH), "Files to write into `HOME`: path to content."),
     sources=(list_of(TEMPLATE), "Globs of the agent's own files, hashed into the report."),
-    tools=(map_of(some(choice(*CANONICAL_TOOLS))), "The agent's tool names, each to a canonical name or several."),
+    tools=(
+        map_of(list_of(choice(*CANONICAL_TOOLS))),
+        "The agent's tool names, each to a canonical name, several, or `[]`.",
+    ),
     reports_tools=(FLAG, "The agent sends an event for each tool call, so no event means no call."),
     routes=NOT_SUPPORTED,
     normalize=(

@@ -38,9 +38,9 @@ class Tape:
 
 
 def tape_sha256(data: bytes) -> str:
-    """The same however git or an editor has rewritten line ends and the byte order mark."""
+    """The same however git or an editor has rewritten line ends, the file's end and the byte order mark."""
     try:
-        return sha256(decode_text(data).encode())
+        return sha256(decode_text(data).rstrip().encode() + b"\n")
     except UnicodeDecodeError:
         return sha256(data)
 

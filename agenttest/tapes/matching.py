@@ -55,7 +55,7 @@ class Matcher:
         return fingerprint
 
     def _varies(self, tool: str | None) -> bool:
-        names = (tool, *self._agent.canonical_names(tool)) if tool else ()
+        names = (tool, *(self._agent.canonical_names(tool) or ())) if tool else ()
         return any(fnmatchcase(name, pattern) for name in names for pattern in self._agent.ignore_results)
 
     def _mask(self, holder: Any, place: str, fingerprint: Fingerprint) -> None:

@@ -1,5 +1,6 @@
 """What differs from one run to the next without meaning anything: paths, keys, the date, the machine."""
 
+import json
 import os
 import re
 from collections.abc import Collection, Mapping
@@ -8,7 +9,7 @@ from datetime import UTC, date, datetime
 from functools import cached_property
 from urllib.parse import quote
 
-from agenttest.redaction import MASK, spellings
+from agenttest.redaction import MASK, named_spellings, spellings
 from agenttest.tapes.substitution import Substitution
 
 _MARK = "{{agenttest:"
@@ -69,7 +70,12 @@ class Surroundings:
 
     @cached_property
     def _values(self) -> dict[str, str]:
-        values = {f"secret.{name}": value for name, value in self.secrets.items()} | dict(self.places)
+        values = {
+            f"secret.{name}{spelling}": form
+            for name, secret in self.secrets.items()
+            for spelling, form in named_spellings(secret).items()
+        }
+        values |= self.places
         for name, path in self.places.items():
             if path.startswith("/"):
                 values |= {f"{name}.slug": slug(path), f"{name}.url": quote(path, "", errors="surrogateescape")}
@@ -77,15 +83,16 @@ class Surroundings:
 
     @cached_property
     def to_markers(self) -> Substitution:
-        replacements = {form: MASK for secret in self.masked for form in spellings(secret)}
+        replacements = {form: MASK for secret in (*self.masked, *self.secrets.values()) for form in spellings(secret)}
         words = set()
         for name, value in reversed(self._values.items()):
             # The slug of /app is an ordinary word.
             if name.partition(".")[0] in self.commonplace or (name.endswith(".slug") and value.count("-") < 2):
                 continue
-            forms = spellings(value) if name in self.places or name.startswith("secret.") else {value}
+            forms = {value}
             if name in self.places:
-                forms = {form for form in forms if form == value or "%" not in form}
+                in_json = json.dumps(value)[1:-1]
+                forms |= {in_json, in_json.replace("/", "\\/")}
             replacements |= dict.fromkeys(forms, marker(name))
             if name != "literal" and not name.startswith("secret."):
                 words |= forms

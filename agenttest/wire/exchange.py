@@ -12,6 +12,9 @@ from agenttest.wire.turn import ModelReply, ModelRequest, WireProtocol
 
 Headers = list[tuple[str, str]]
 """Names are lower case."""
+_TOOL_CALL = re.compile(
+    rb'(?<!\\)"(tool_calls"\s*:\s*\[\s*|function_?[cC]all"\s*:\s*)\{|"type"\s*:\s*"(tool_use|function_call)"'
+)
 
 
 @dataclass
@@ -32,7 +35,10 @@ class Request:
 
     @cached_property
     def is_model_call(self) -> bool:
-        return self.protocol is not None or looks_like_generation(self.method, self.target, self.json)
+        if self.protocol is None or self.decoded is None:
+            return looks_like_generation(self.method, self.target, self.json)
+        # With nothing to say, an Ollama request only loads or unloads the model.
+        return bool(self.decoded.messages) or not self.protocol.name.startswith("ollama")
 
     @cached_property
     def decoded(self) -> ModelRequest | None:
@@ -66,6 +72,11 @@ class Exchange:
     """The gateway wrote the reply, so its token counts mean nothing."""
     started: float = 0.0
     ended: float = 0.0
+
+    @property
+    def hides_tool_calls(self) -> bool:
+        """Not a model call by its request, yet its reply speaks of tool calls."""
+        return not self.request.is_model_call and self.status < 300 and _TOOL_CALL.search(self.body) is not None
 
     @cached_property
     def reply(self) -> ModelReply:

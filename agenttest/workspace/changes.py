@@ -25,7 +25,7 @@ def changes_between(before: Snapshot, after: Snapshot) -> list[Change]:
     for path, was in old.items():
         now = new.get(path, was)
         if now is not was and now[:2] != was[:2]:
-            changes.append(Change(path, "modified", _how(was, now)))
+            changes.append(Change(path, "modified" if _kind(was) == _kind(now) else "replaced", _how(was, now)))
     return sorted(changes, key=lambda change: change.path)
 
 
