@@ -40,8 +40,10 @@ set_up() {
 gates() {
   agenttest validate
   agenttest ratchet
+  agenttest tapes --check
   agenttest run --profile replay --strict
-  echo "[PASS] gates: validate, ratchet, replay"
+  agenttest verify
+  echo "[PASS] gates: validate, ratchet, tapes, replay, verify"
 }
 
 case "${1:-all}" in

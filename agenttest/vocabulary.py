@@ -1,4 +1,6 @@
-"""Words that both suites and the command line use. This module imports nothing, so that --help stays quick."""
+"""Words that both suites and the command line use. This module stays light, so that --help is quick."""
+
+import os
 
 SUITE_TIERS = ("smoke", "stable", "live-flaky", "quarantined")
 PROFILES = {
@@ -12,3 +14,7 @@ PROFILES = {
 """Profile to mode."""
 LANES: dict[str, str | None] = {"pr-smoke": "smoke", "merge-stable": "stable", "quarantined-live": None}
 """Lane to the tier that it selects."""
+
+
+def default_jobs() -> int:
+    return min(os.cpu_count() or 1, 8)

@@ -2,16 +2,21 @@ import os
 import re
 
 import pytest
+from support import recorded as recordings
 from support.project import Project
 from support.upstream import Upstream
 
 CALLER_VARIABLES = re.compile(r"(OPENAI|ANTHROPIC|GEMINI|GOOGLE|OLLAMA|AGENTTEST|GITHUB|GIT)_.*|CI|.*_PROXY", re.I)
 
 
-@pytest.fixture(autouse=True)
-def _clean_environment(monkeypatch):
+def clear_caller_variables(monkeypatch):
     for name in filter(CALLER_VARIABLES.fullmatch, list(os.environ)):
         monkeypatch.delenv(name)
+
+
+@pytest.fixture(autouse=True)
+def _clean_environment(monkeypatch):
+    clear_caller_variables(monkeypatch)
 
 
 @pytest.fixture
@@ -24,3 +29,16 @@ def upstream():
     server = Upstream()
     yield server
     server.stop()
+
+
+@pytest.fixture(scope="session")
+def _recorded(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        clear_caller_variables(patch)
+        return recordings.build(tmp_path_factory.mktemp("recorded") / "project")
+
+
+@pytest.fixture
+def recorded(_recorded, tmp_path):
+    """Two cases with promoted tapes, committed; the latest run is their passing replay."""
+    return recordings.copy(_recorded, tmp_path / "copy")

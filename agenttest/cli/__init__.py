@@ -8,7 +8,7 @@ import click
 
 from agenttest import __version__
 
-COMMANDS = ("run", "show", "promote", "ratchet", "validate", "list", "schema")
+COMMANDS = ("run", "show", "promote", "tapes", "refresh", "verify", "ratchet", "validate", "list", "schema")
 _BAD_PATH = (errno.ENAMETOOLONG, errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.ELOOP, errno.EEXIST)
 
 

@@ -1,11 +1,12 @@
 """Flags that several commands share."""
 
+import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import click
 
-from agenttest.vocabulary import LANES, SUITE_TIERS
+from agenttest.vocabulary import LANES, SUITE_TIERS, default_jobs
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -57,3 +58,24 @@ endpoint = click.option("--endpoint", metavar="URL", callback=_checked("endpoint
 timeout = click.option(
     "--timeout", metavar="TIME", callback=_checked("duration-text"), help="For each case, as in 90s."
 )
+jobs = click.option(
+    "--jobs",
+    "-j",
+    type=click.IntRange(1),
+    default=default_jobs,
+    metavar="N",
+    help="Cases at a time. Default: the cores, up to 8.",
+)
+
+
+class Amount(click.FloatRange):
+    """A number of zero or more. `nan` would pass any range, and then fail no comparison."""
+
+    def __init__(self) -> None:
+        super().__init__(min=0)
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        amount = float(super().convert(value, param, ctx))
+        if not math.isfinite(amount):
+            self.fail(f"{value} is not a finite number.", param, ctx)
+        return amount

@@ -1,6 +1,15 @@
+from typing import TYPE_CHECKING
+
 import click
 
 from agenttest.cli import flags
+
+if TYPE_CHECKING:
+    from agenttest.errors import ExitCode
+    from agenttest.project import Project
+    from agenttest.report.model import Receipt
+    from agenttest.report.runs import Run
+    from agenttest.report.terminal import Terminal
 
 
 @click.command("promote")
@@ -15,12 +24,10 @@ def command(suites: tuple[str, ...], run: str | None, cases: tuple[str, ...], ev
     Example:
       agenttest promote --suite critic --all
     """
-    from agenttest.errors import ExitCode, UsageError
+    from agenttest.errors import UsageError
     from agenttest.project import Project
-    from agenttest.report.model import label
     from agenttest.report.runs import find_run, read_run
     from agenttest.report.terminal import Terminal
-    from agenttest.runner.promote import Promotion, promote
     from agenttest.suite.loader import find_suite_files
 
     if bool(cases) == everything:
@@ -37,14 +44,24 @@ def command(suites: tuple[str, ...], run: str | None, cases: tuple[str, ...], ev
         )
     if everything:  # cases that already replay, or are scripted or skipped, are no fault while others were recorded
         receipts = [r for r in receipts if r["mode"] in ("record", "live") and r["status"] != "skipped"] or receipts
+    return promote_aloud(project, found, receipts, terminal)
+
+
+def promote_aloud(project: "Project", run: "Run", receipts: "list[Receipt]", terminal: "Terminal") -> "ExitCode":
+    from agenttest.errors import ExitCode
+    from agenttest.report.model import label
+    from agenttest.runner.promote import Promotion, promote
+
     refused = []
 
     def report(promotion: Promotion) -> None:
         if promotion.refusal:
             refused.append(promotion)
             terminal.line(("refused ", "red"), f"{label(promotion.receipt)}: {promotion.refusal}")
-        else:
-            terminal.line(("promoted ", "green"), f"{label(promotion.receipt)} -> {promotion.destination}")
+            return
+        terminal.line(("promoted ", "green"), f"{label(promotion.receipt)} -> {promotion.destination}")
+        for change in promotion.changes:
+            terminal.line(f"  {change}")
 
-    promote(project, found, receipts, report)
+    promote(project, run, receipts, report)
     return ExitCode.FAILED if refused else ExitCode.OK

@@ -31,7 +31,7 @@ def _not_supported(function: flags.Function) -> flags.Function:
 @flags.timeout
 @click.option("--max-retries", type=click.IntRange(0), default=0, metavar="N", help="Retry infra failures N times.")
 @click.option("--strict", is_flag=True, help="Fail a case that lacks an executable, unless it has allow_skip.")
-@click.option("--jobs", "-j", type=click.IntRange(1), metavar="N", help="Cases at a time. Default: the cores, up to 8.")
+@flags.jobs
 @click.option("--out", type=click.Path(path_type=Path), metavar="DIR", help="The run's folder: new or empty.")
 @_not_supported
 def command(paths: tuple[str, ...], suites: tuple[str, ...], **given: Any) -> int:
@@ -45,6 +45,7 @@ def command(paths: tuple[str, ...], suites: tuple[str, ...], **given: Any) -> in
     from agenttest.project import Project, shown_path
     from agenttest.report.model import REPORT_FILE
     from agenttest.report.progress import ConsoleListener
+    from agenttest.report.tally import totals
     from agenttest.report.terminal import Terminal
     from agenttest.runner.options import RunOptions
     from agenttest.runner.plan import make_plan
@@ -53,9 +54,8 @@ def command(paths: tuple[str, ...], suites: tuple[str, ...], **given: Any) -> in
     project, terminal = Project.find(), Terminal()
     options = RunOptions(paths=(*paths, *suites), **{name: value for name, value in given.items() if value is not None})
     plan = make_plan(project, options)
-    result = run_plan(plan, ConsoleListener(terminal, project.root, plan.options.as_json()))
-    totals = ", ".join(f"{count} {name}" for name, count in result.summary.items() if count and name != "selected")
-    terminal.line((f"Total: {totals}.", "bold"), f" Report: {shown_path(result.folder / REPORT_FILE)}")
+    result = run_plan(plan, ConsoleListener(terminal, project.root, plan.options.as_json(project.root)))
+    terminal.line((f"Total: {totals(result.summary)}.", "bold"), f" Report: {shown_path(result.folder / REPORT_FILE)}")
     if result.promotable:
         terminal.line("To replay what passed from now on: agenttest promote --all")
     if result.exit_code == ExitCode.USAGE:

@@ -113,6 +113,7 @@ class Source(TypedDict):
     commit: str | None
     dirty: bool | None
     digest: str
+    changed_during_run: list[str]
 
 
 class ReportHead(TypedDict):
@@ -124,6 +125,12 @@ class ReportHead(TypedDict):
     started_at: str
     options: dict[str, Any]
     source: Source
+    suites: dict[str, str]
+    """Each suite file's hash."""
+    planned: list[CaseId]
+    outputs: list[str]
+    """Paths in the project that the run wrote, and that are therefore not among its sources."""
+    artifacts: dict[str, Artifact]
     limitations: list[str]
 
 

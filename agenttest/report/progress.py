@@ -9,6 +9,7 @@ from agenttest.report.explain import headline, next_steps, reasons
 from agenttest.report.model import Receipt
 from agenttest.report.tally import Outcome, suite_line
 from agenttest.report.terminal import Terminal
+from agenttest.tapes.store import AGED
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -59,6 +60,9 @@ class ConsoleListener(Listener):
             self._failed += 1
             for line in (*reasons(receipt), *next_steps(receipt, self._root, self._options)):
                 self._terminal.line(*line)
+        if "tape" in receipt and receipt["tape"]["status"] == AGED:
+            tape = receipt["tape"]
+            self.warn(f"{tape['path']} is aged ({tape['lineage']['created_at']}). Renew it: agenttest refresh --stale")
         for result in receipt["assertions"]:
             if result["status"] == "advisory":
                 self._terminal.line((f"  advisory {result['id']}: {result['message']}", "dim"))

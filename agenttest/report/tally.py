@@ -47,6 +47,10 @@ def summarise(outcomes: Sequence[Outcome]) -> Summary:
     )
 
 
+def totals(summary: Summary) -> str:
+    return ", ".join(f"{count} {name}" for name, count in summary.items() if count and name != "selected") or "no cases"
+
+
 def verdicts_of(outcomes: Iterable[Outcome]) -> list[Verdict]:
     return [
         Verdict(

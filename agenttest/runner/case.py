@@ -91,7 +91,7 @@ class _CaseRun:
         try:
             with ExitStack() as cleanup:
                 self._execute(cleanup)
-            receipt["artifacts"] = store_artifacts(run_folder, self.planned, self.artifacts)
+            receipt["artifacts"] = store_artifacts(run_folder, f"cases/{self.planned.slot.stem}/", self.artifacts)
         except TapeError as error:
             self.failures.append(Failure("tape", str(error)))
         except (AgentTestError, OSError) as error:

@@ -1,17 +1,16 @@
 """What to run, and how. The fields mirror the flags of `agenttest run`."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
+from agenttest.errors import UsageError
+from agenttest.vocabulary import default_jobs
+
 _LOCAL = ("jobs", "out")
 """Options that have no bearing on what a run shows."""
-
-
-def default_jobs() -> int:
-    return min(os.cpu_count() or 1, 8)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +29,8 @@ class RunOptions:
     timeout: float | None = None
     max_retries: int = 0
     strict: bool = False
+    only: Sequence[str] = ()
+    """Narrows the selection to these cases, each named as its tape would be: `suite/case__model`."""
     jobs: int = field(default_factory=default_jobs)
     out: Path | None = None
 
@@ -39,10 +40,16 @@ class RunOptions:
         profile = self.profile or ("ci-live" if self.lane else None)
         return replace(self, profile=profile, include_quarantined=quarantined)
 
-    def as_json(self) -> dict[str, Any]:
+    def as_json(self, root: Path) -> dict[str, Any]:
+        """For a report, which may be read in another checkout."""
         given = {f.name: getattr(self, f.name) for f in fields(self) if f.name not in _LOCAL}
-        return {
-            name: list(map(str, value)) if isinstance(value, list | tuple) else value
-            for name, value in given.items()
-            if value
-        }
+        given["paths"] = [os.path.relpath(path, root) for path in self.paths]
+        kept = {name: value for name, value in given.items() if value != getattr(RunOptions, name) and value != []}
+        return {name: list(value) if isinstance(value, tuple) else value for name, value in kept.items()}
+
+    @classmethod
+    def from_json(cls, given: Mapping[str, Any], root: Path) -> "RunOptions":
+        try:
+            return cls(**{**given, "paths": [root / path for path in given.get("paths", ())]})
+        except TypeError as error:
+            raise UsageError(f"the report's options cannot be read: {error}. Upgrade agenttest.") from None

@@ -49,6 +49,12 @@ class Plan:
     cases: list[PlannedCase]
     inputs: Inputs
     quarantined: list[Suite]
+    outputs: Sequence[Path]
+    """Files and folders that the run writes, which are therefore no part of its sources."""
+
+    @property
+    def suite_hashes(self) -> dict[str, str]:
+        return {planned.suite_path: planned.suite.sha256 for planned in self.cases}
 
 
 def in_ci() -> bool:
@@ -70,9 +76,11 @@ def models_of(case: Case, options: RunOptions) -> list[Model]:
 
 
 def make_plan(project: Project, options: RunOptions, outputs: Sequence[Path] = ()) -> Plan:
-    """`outputs` are files and folders that this run writes, which are therefore no part of its sources."""
-    options = options.spelled_out()
-    selection = select(load_suites(find_suite_files(project, options.paths)), options)
+    files = find_suite_files(project, options.paths)
+    options = replace(options.spelled_out(), paths=files)
+    selection = select(load_suites(files), options)
+    outputs = [*outputs, *filter(None, [options.out]), *_log_files()]
+    outputs = [path.resolve() for path in outputs if project.root in path.resolve().parents]
     planner = Planner(project, options, outputs)
     cases: list[PlannedCase] = []
     problems: dict[tuple[Path, str], FileProblem] = {}
@@ -86,7 +94,14 @@ def make_plan(project: Project, options: RunOptions, outputs: Sequence[Path] = (
     if problems:
         raise InvalidFile(problems.values())
     _refuse_shared_files(cases)
-    return Plan(project, options, cases, planner.inputs, selection.quarantined)
+    if only := set(options.only):
+        cases = [planned for planned in cases if planned.slot.stem in only]
+    return Plan(project, options, cases, planner.inputs, selection.quarantined, outputs)
+
+
+def _log_files() -> list[Path]:
+    """Where stdout and stderr go, as in `agenttest run > run.log`. Known on Linux only."""
+    return [path for path in (Path("/proc/self/fd/1"), Path("/proc/self/fd/2")) if path.is_file()]
 
 
 class Planner:

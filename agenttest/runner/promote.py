@@ -13,9 +13,10 @@ from agenttest.project import Project
 from agenttest.report.explain import plain, reasons
 from agenttest.report.model import Receipt
 from agenttest.report.runs import Run, identity
+from agenttest.runner.behaviour import behaviour_changes, behaviour_of
 from agenttest.runner.case import run_case
 from agenttest.runner.inputs import case_parts_in
-from agenttest.runner.options import RunOptions, default_jobs
+from agenttest.runner.options import RunOptions
 from agenttest.runner.plan import PlannedCase, Planner
 from agenttest.runner.schedule import interruptible, schedule
 from agenttest.suite.loader import load_suite
@@ -23,6 +24,8 @@ from agenttest.suite.model import Suite
 from agenttest.tapes import lineage
 from agenttest.tapes.format import tape_sha256
 from agenttest.tapes.store import changed_parts
+from agenttest.values import as_dict
+from agenttest.vocabulary import default_jobs
 
 TAPE_ARTIFACT = "tape.jsonl"
 
@@ -32,6 +35,8 @@ class Promotion:
     receipt: Receipt
     destination: str | None = None
     refusal: str | None = None
+    changes: Sequence[str] = ()
+    """How behaviour differs from that of the tape which was replaced."""
 
 
 def promote(project: Project, run: Run, receipts: Sequence[Receipt], report: Callable[[Promotion], None]) -> None:
@@ -47,8 +52,12 @@ def promote(project: Project, run: Run, receipts: Sequence[Receipt], report: Cal
     def on_proof(index: int, proof: Receipt) -> None:
         receipt, planned = ready[index]
         if proof["status"] == "passed" and planned.candidate_tape:
-            planned.slot.freeze(planned.candidate_tape, _lineage(run, receipt, planned, planned.candidate_tape))
-            report(Promotion(receipt, destination=planned.slot.relative))
+            old, new = planned.slot.lineage(), _lineage(run, receipt, planned, planned.candidate_tape)
+            planned.slot.freeze(planned.candidate_tape, new)
+            changes = []
+            if before := as_dict(old.get("behaviour")):
+                changes = list(behaviour_changes(before, new["behaviour"])) or ["behaviour unchanged"]
+            report(Promotion(receipt, destination=planned.slot.relative, changes=changes))
         elif proof["status"] != "cancelled":
             why = proof["skip_reason"] or plain(reasons(proof))
             report(Promotion(receipt, refusal=f"its tape does not replay to a pass:\n{why}"))
@@ -115,6 +124,7 @@ def _lineage(run: Run, receipt: Receipt, planned: PlannedCase, tape: bytes) -> l
         "model": receipt["model"],
         "provider": receipt["provider"] or "unknown",
         "agent": report["options"].get("use_agent"),
+        "model_from_flag": all(model.name != receipt["model"] for model in planned.case.models),
         "promoted_artifacts": [TAPE_ARTIFACT],
         "destination_tape": planned.slot.relative,
         "source_run": report["run_id"],
@@ -129,5 +139,6 @@ def _lineage(run: Run, receipt: Receipt, planned: PlannedCase, tape: bytes) -> l
         "passes": trials.count("passed"),
         "trials": len(trials),
         "pass_rate": trials.count("passed") / len(trials),
+        "behaviour": behaviour_of(receipt, planned.slot.project.root),
         "agenttest_version": __version__,
     }

@@ -7,7 +7,7 @@ from agenttest import limits
 from agenttest.checks import Result
 from agenttest.files import sha256, write_atomically
 from agenttest.observation import Failure, Observation
-from agenttest.report.model import Artifact, Receipt
+from agenttest.report.model import Artifact, CaseId, Receipt
 from agenttest.report.tally import FAILURE_KINDS, failure_kind
 from agenttest.report.transcript import token_counts
 from agenttest.runner.plan import PlannedCase
@@ -16,13 +16,14 @@ from agenttest.values import map_text, shorten
 _ARGUMENT_TEXT = 2000
 
 
+def case_id(planned: PlannedCase) -> CaseId:
+    return CaseId(suite=planned.suite.name, name=planned.case.name, model=planned.model.name, trial=planned.trial)
+
+
 def blank_receipt(planned: PlannedCase) -> Receipt:
     """The receipt of a case that never got to its end."""
     return Receipt(
-        suite=planned.suite.name,
-        name=planned.case.name,
-        model=planned.model.name,
-        trial=planned.trial,
+        **case_id(planned),  # type: ignore[typeddict-item]
         suite_path=planned.suite_path,
         line=planned.case.line,
         agent=planned.agent.name,
@@ -81,10 +82,10 @@ def conclude(receipt: Receipt, failures: Sequence[Failure], results: Sequence[Re
     receipt["error"] = "\n".join(causes) or None
 
 
-def store_artifacts(run_folder: Path, planned: PlannedCase, contents: Mapping[str, bytes]) -> dict[str, Artifact]:
+def store_artifacts(run_folder: Path, prefix: str, contents: Mapping[str, bytes]) -> dict[str, Artifact]:
     artifacts = {}
     for name, data in contents.items():
-        path = f"cases/{planned.slot.stem}/{name}"
+        path = prefix + name
         write_atomically(run_folder / path, data, durable=False)
         artifacts[name] = Artifact(path=path, sha256=sha256(data), bytes=len(data))
     return artifacts

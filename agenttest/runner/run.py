@@ -6,15 +6,17 @@ from pathlib import Path
 
 from agenttest import __version__
 from agenttest.errors import ExitCode
-from agenttest.files import sha256_of_value
+from agenttest.files import json_bytes, sha256_of_value
 from agenttest.report.model import VERSION, Receipt, ReportHead, Source, Summary
 from agenttest.report.progress import Listener
 from agenttest.report.runs import create_run_folder, remember_latest
 from agenttest.report.tally import exit_code_of, summarise, verdicts_of
+from agenttest.report.validator import INPUTS_FILE
 from agenttest.report.writer import ReportWriter
 from agenttest.runner.case import run_case
+from agenttest.runner.drift import changed_since_planning
 from agenttest.runner.plan import Plan
-from agenttest.runner.receipt import blank_receipt
+from agenttest.runner.receipt import blank_receipt, case_id, store_artifacts
 from agenttest.runner.schedule import interruptible, schedule
 from agenttest.tapes.lineage import timestamp
 
@@ -35,17 +37,23 @@ def _source(plan: Plan) -> Source:
         commit=repository.commit() if repository else None,
         dirty=repository.is_dirty() if repository else None,
         digest=digests[0] if len(digests) == 1 else sha256_of_value(digests),
+        changed_during_run=[],
     )
 
 
-def _head(plan: Plan, run_id: str, source: Source) -> ReportHead:
+def _head(plan: Plan, run_id: str, folder: Path, source: Source) -> ReportHead:
+    listings = json_bytes({"schema_version": VERSION, "listings": plan.inputs.listings}, indent=1)
     return ReportHead(
         schema_version=VERSION,
         agenttest_version=__version__,
         run_id=run_id,
         started_at=timestamp(),
-        options=plan.options.as_json(),
+        options=plan.options.as_json(plan.project.root),
         source=source,
+        suites=plan.suite_hashes,
+        planned=list(map(case_id, plan.cases)),
+        outputs=sorted(set(map(plan.project.relative, plan.outputs))),
+        artifacts=store_artifacts(folder, "", {INPUTS_FILE: listings}),
         limitations=[f"The suite {suite.name} is quarantined and was left out." for suite in plan.quarantined],
     )
 
@@ -54,7 +62,9 @@ def run_plan(plan: Plan, listener: Listener) -> RunResult:
     cases, options, source = plan.cases, plan.options, _source(plan)
     with interruptible() as interrupted:
         run_id, folder = create_run_folder(plan.project, options.out)
-        writer = ReportWriter(folder, _head(plan, run_id, source), len(cases), lambda i: blank_receipt(cases[i]))
+        writer = ReportWriter(
+            folder, _head(plan, run_id, folder, source), len(cases), lambda i: blank_receipt(cases[i])
+        )
         remember_latest(plan.project, folder)
         unheard = dict.fromkeys(range(len(cases)))
 
@@ -73,6 +83,11 @@ def run_plan(plan: Plan, listener: Listener) -> RunResult:
                 listener.case_ended(blank_receipt(cases[index]))
         finally:
             listener.end()
+        source["changed_during_run"] = changed_since_planning(plan)
+        for change in source["changed_during_run"]:
+            limitation = f"During the run, {change}, so the report may not describe what ran."
+            writer.limitations[limitation] = None
+            listener.warn(limitation)
         summary = summarise(writer.outcomes)
         if summary["cancelled"]:
             writer.limitations["The run was interrupted; cancelled cases show nothing."] = None

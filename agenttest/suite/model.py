@@ -114,6 +114,10 @@ class Case:
     model_script: Sequence[Mapping[str, Any]] | None
     extra_env: Mapping[str, str]
     passed_on: Mapping[str, Any]
+    budget: Mapping[str, float] = field(default_factory=dict)
+    faults: Sequence[Mapping[str, Any]] = ()
+    repeat: int = 1
+    min_pass_rate: float = 1.0
 
     @property
     def full_prompt(self) -> str:
@@ -138,3 +142,4 @@ class Suite:
     passed_on: Mapping[str, Any]
     key_variables: Sequence[str]
     """Every `api_key_env` of the suite. No agent gets their values."""
+    manifest: str | None = None

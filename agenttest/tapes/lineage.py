@@ -39,6 +39,8 @@ SCHEMA: Schema = {
         "promoted_artifacts": list_of(TEXT),
         "case_parts": described(map_of(TEXT), "The parts of `case_sha256`, to say which one changed."),
         "agent": described(nullable(TEXT), "The agent given with --use-agent."),
+        "model_from_flag": described(FLAG, "The model was given with --model, and the suite does not name it."),
+        "behaviour": described({"type": "object"}, "The route, tools, files, tokens and answer, in brief."),
         "commit": described(nullable(TEXT), "HEAD when it was recorded."),
         "dirty": described(nullable(FLAG), "Whether the tree had uncommitted changes then."),
         "passes": POSITIVE,
@@ -67,6 +69,8 @@ def checked(lineage: Any) -> Lineage:
         raise TapeError(f"its lineage lacks {', '.join(missing)}")
     if wrong := [name for name in _TEXT_FIELDS if not isinstance(lineage.get(name, ""), str)]:
         raise TapeError(f"in its lineage, {wrong[0]} is not text")
+    if not isinstance(lineage.get("agent") or "", str):
+        raise TapeError("in its lineage, agent is not text")
     try:
         created_at(lineage)
     except ValueError:

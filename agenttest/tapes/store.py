@@ -87,6 +87,28 @@ class TapeSlot:
         pending = as_dict(lineage.pop("pending", None))
         return data, digest, checked(pending) if pending.get("tape_sha256") == digest else lineage
 
+    def lineage(self) -> Lineage:
+        """Empty where there is none that can be read."""
+        try:
+            return parse_lineage(self.lineage_file.read_bytes())
+        except (OSError, TapeError):
+            return {}
+
+    def mark_stale(self, seen: TapeState) -> bool:
+        """False if it was marked already, or has been promoted again since it was seen."""
+        with self._locked(fcntl.LOCK_EX):
+            _, _, lineage = self._read()
+            if lineage != seen.lineage or lineage["status"] == STALE:
+                return False
+            marked = lineage | {"status": STALE, "stale_reason": seen.reason}
+            write_atomically(self.lineage_file, json_bytes(marked, indent=2))
+        return True
+
+    def remove(self) -> None:
+        with self._locked(fcntl.LOCK_EX):
+            self.tape_file.unlink(missing_ok=True)
+            self.lineage_file.unlink(missing_ok=True)
+
     def inspect(self, case_parts: Mapping[str, str] | None, max_age: float = DEFAULT_MAX_AGE) -> TapeState:
         """Read the tape, and judge it against the case as it is today."""
         lineage = None
@@ -124,6 +146,16 @@ class TapeSlot:
             write_atomically(self.lineage_file, json_bytes(interim, indent=2))
             write_atomically(self.tape_file, data)
             write_atomically(self.lineage_file, json_bytes(lineage, indent=2))
+
+
+def occupied_slots(project: Project) -> list[TapeSlot]:
+    folder = project.root / TAPES
+    stems = {
+        path.relative_to(folder).as_posix().removesuffix(suffix)
+        for suffix in (TAPE_SUFFIX, LINEAGE_SUFFIX)
+        for path in folder.rglob(f"*{suffix}")
+    }
+    return [TapeSlot(project, stem) for stem in sorted(stems)]
 
 
 def changed_parts(then: Mapping[str, str], now: Mapping[str, str]) -> str:

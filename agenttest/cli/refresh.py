@@ -1,0 +1,46 @@
+import click
+
+from agenttest.cli import flags
+
+
+@click.command("refresh")
+@flags.suites
+@flags.cases
+@click.option("--stale", is_flag=True, help="Only cases whose tape is missing or not fresh.")
+@flags.endpoint
+@flags.timeout
+@flags.jobs
+def command(
+    suites: tuple[str, ...], cases: tuple[str, ...], stale: bool, endpoint: str | None, timeout: float | None, jobs: int
+) -> int:
+    """Record cases again, promote those that pass, and show how their behaviour changed.
+
+    \b
+    Example:
+      agenttest refresh --stale --endpoint http://localhost:11434
+    """
+    from agenttest.cli.promote import promote_aloud
+    from agenttest.errors import ExitCode
+    from agenttest.project import Project
+    from agenttest.report.progress import ConsoleListener
+    from agenttest.report.runs import read_run
+    from agenttest.report.terminal import Terminal
+    from agenttest.runner.options import RunOptions
+    from agenttest.runner.refresh import plan_refresh
+    from agenttest.runner.run import run_plan
+
+    project, terminal = Project.find(), Terminal()
+    options = RunOptions(paths=suites, cases=cases, endpoint=endpoint, timeout=timeout, jobs=jobs)
+    plans, codes = plan_refresh(project, options, stale), set()
+    if not plans:
+        terminal.line("Every selected tape is fresh.")
+    for plan in plans:
+        result = run_plan(plan, ConsoleListener(terminal, project.root, plan.options.as_json(project.root)))
+        if result.exit_code == ExitCode.INTERRUPTED:
+            return result.exit_code
+        run = read_run(result.folder)
+        passed = [receipt for receipt in run.report["cases"] if receipt["status"] == "passed"]
+        codes |= {result.exit_code, promote_aloud(project, run, passed, terminal)}
+        if result.summary["failed"]:
+            terminal.line("The cases that failed keep their old tapes.")
+    return min(filter(None, codes), default=ExitCode.OK)

@@ -1,0 +1,32 @@
+import click
+
+
+@click.command("verify")
+@click.argument("run", required=False)
+def command(run: str | None) -> int:
+    """Check that a run's report is whole, consistent and about today's files. Default: the latest run.
+
+    An honest report of failures is accepted.
+
+    \b
+    Example:
+      agenttest verify downloads/agenttest-run
+    """
+    from agenttest.errors import ExitCode
+    from agenttest.project import Project
+    from agenttest.report.runs import find_run, read_run
+    from agenttest.report.tally import totals
+    from agenttest.report.terminal import Terminal
+    from agenttest.runner.verify import limitations_of, verify
+
+    project, terminal = Project.find(), Terminal()
+    found = read_run(find_run(project, run))
+    if problems := verify(project, found):
+        for problem in problems:
+            terminal.line(("rejected: ", "red"), problem)
+        terminal.line(f"Run {found.report['run_id']} cannot be relied on. Run the suites again.")
+        return ExitCode.FAILED
+    terminal.line(("verified ", "green"), f"run {found.report['run_id']}: {totals(found.report['summary'])}")
+    for limitation in limitations_of(project, found):
+        terminal.line(f"limitation: {limitation}")
+    return ExitCode.OK
