@@ -3,23 +3,26 @@ import click
 
 @click.command("ratchet")
 @click.option("--update", is_flag=True, help="Accept the present suites as the new baseline.")
-def command(update: bool) -> int:
-    """Compare the suites that git tracks with the baseline.
+@click.option("--reason", metavar="TEXT", help="Why the suites may check less. Needed for an update that loosens.")
+@click.option("--base", metavar="REF", help="Also fail on losses since this commit that no reason covers.")
+def command(update: bool, reason: str | None, base: str | None) -> int:
+    """Fail when the committed suites differ from the baseline, naming each loss.
 
     \b
-    Example:
-      agenttest ratchet --update
+    Examples:
+      agenttest ratchet --base origin/main
+      agenttest ratchet --update --reason "the edit route was retired"
     """
-    from agenttest.errors import ExitCode
+    from agenttest.errors import ExitCode, UsageError
     from agenttest.project import Project
-    from agenttest.ratchet import check
+    from agenttest.ratchet.check import check
+    from agenttest.ratchet.update import update as accept
     from agenttest.report.terminal import Terminal
 
+    if reason is not None and not update:
+        raise UsageError("--reason explains an update. Add --update.")
     project, terminal = Project.find(), Terminal()
-    if update:
-        check.update(project)
-    lines = check.differences(project)
-    for line in lines:
+    verdict = accept(project, reason, base) if update else check(project, base)
+    for line in verdict.lines:
         terminal.line(line)
-    terminal.line("If this is meant: agenttest ratchet --update" if lines else "ratchet: the baseline holds")
-    return ExitCode.FAILED if lines else ExitCode.OK
+    return ExitCode.OK if verdict.holds else ExitCode.FAILED

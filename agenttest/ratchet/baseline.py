@@ -1,53 +1,77 @@
 """The baseline on disk: one file a suite, so that branches which add different suites merge cleanly."""
 
-from collections.abc import Mapping
+import re
+from dataclasses import asdict
 from typing import Any
 
 from agenttest.errors import UsageError
 from agenttest.files import decode_text, json_bytes, write_atomically
 from agenttest.project import BASELINE, Project, file_name
+from agenttest.ratchet.model import Entry, Inventory
+from agenttest.ratchet.rules import is_unordered
 from agenttest.values import parse_json
 
 VERSION = 1
-_SUFFIX = ".baseline.json"
-Entry = dict[str, Any]
-Inventory = dict[str, Entry]
-"""Suite name to what it checks."""
+SUFFIX = ".baseline.json"
+_MARKER = re.compile(rb"^(<{7}|={7}|>{7})", re.MULTILINE)
+_SEQUENCES = ("normalize", "routing.sequence", "outcome.tools_in_order", "outcome.verify.steps")
 
 
-def parse_baseline(files: Mapping[str, bytes]) -> Inventory:
-    inventory = {}
-    for path, data in files.items():
-        if path.endswith(_SUFFIX):
-            entry = parse_versioned(path, data, suite=str, path=str)
-            inventory[entry["suite"]] = entry
-    return inventory
+def malformed(file: str) -> UsageError:
+    return UsageError(f"{file} is not a file of the ratchet's baseline. Restore it from git.")
 
 
 def parse_versioned(file: str, data: bytes, /, **required: type) -> dict[str, Any]:
+    """The required keys of a file that has them all."""
+    if _MARKER.search(data):
+        # Keeping one side and updating would forget what only the other side checked.
+        raise UsageError(
+            f"{file} holds merge conflict markers. Resolve the suites, restore this side with "
+            f"`git checkout HEAD -- {file}`, then run `agenttest ratchet --update --base MERGE_HEAD`, which compares "
+            "with both sides. In a rebase, use REBASE_HEAD; if the markers are committed, the merge's two parents."
+        )
     try:
         value = parse_json(decode_text(data))
     except ValueError as error:
-        if b"<<<<<<<" in data or b">>>>>>>" in data:
-            advice = "holds merge conflict markers. Keep either side, then run `agenttest ratchet --update`"
-            raise UsageError(f"{file} {advice}.") from None
         raise UsageError(f"{file} is not JSON ({error}). Restore it from git.") from None
     if isinstance(value, dict) and value.get("schema_version", VERSION) != VERSION:
         raise UsageError(f"{file} has format version {value['schema_version']}, not {VERSION}. Upgrade agenttest.")
     if not isinstance(value, dict) or not all(isinstance(value.get(key), kind) for key, kind in required.items()):
-        raise UsageError(f"{file} is not a file of the ratchet's baseline. Restore it from git.")
-    value.pop("schema_version", None)
-    return value
+        raise malformed(file)
+    return {key: value[key] for key in required}
 
 
-def files_on_disk(project: Project) -> dict[str, bytes]:
-    return {project.relative(path): path.read_bytes() for path in sorted((project.root / BASELINE).rglob("*.json"))}
+def versioned_bytes(value: dict[str, Any]) -> bytes:
+    return json_bytes({"schema_version": VERSION, **value}, indent=2)
+
+
+def parse_entry(file: str, data: bytes) -> Entry:
+    entry = Entry(**parse_versioned(file, data, suite=str, path=str, settings=dict, agent=dict, cases=dict))
+    for facts in entry.parts().values():
+        if not isinstance(facts, dict):
+            raise malformed(file)
+        if any(
+            not isinstance(value, list) and (key in _SEQUENCES or is_unordered(key)) for key, value in facts.items()
+        ):
+            raise malformed(file)
+    return entry
+
+
+def read_baseline(project: Project) -> Inventory:
+    inventory: Inventory = {}
+    for path in sorted((project.root / BASELINE).glob(f"*{SUFFIX}")):
+        entry = parse_entry(project.relative(path), path.read_bytes())
+        if inventory.setdefault(entry.suite, entry) is not entry:
+            raise UsageError(f"{project.relative(path)} is a second baseline of '{entry.suite}'. Remove the copy.")
+    return inventory
 
 
 def write_baseline(project: Project, inventory: Inventory) -> None:
     folder = project.root / BASELINE
-    wanted = {folder / f"{file_name(name)}{_SUFFIX}": entry for name, entry in inventory.items()}
-    for path in set(folder.glob(f"*{_SUFFIX}")) - wanted.keys():
+    wanted = {folder / f"{file_name(name)}{SUFFIX}": entry for name, entry in inventory.items()}
+    for path in set(folder.glob(f"*{SUFFIX}")) - wanted.keys():
         path.unlink()
     for path, entry in wanted.items():
-        write_atomically(path, json_bytes({"schema_version": VERSION, **entry}, indent=2))
+        data = versioned_bytes(asdict(entry))
+        if not path.exists() or path.read_bytes().replace(b"\r\n", b"\n") != data:
+            write_atomically(path, data)

@@ -1,32 +1,66 @@
-"""Comparing the suites that git tracks with the baseline."""
+"""Comparing what the committed suites check with the baseline, and with an earlier commit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from agenttest.errors import UsageError
-from agenttest.project import BASELINE, SUITE_SUFFIXES, SUITES, Project
-from agenttest.ratchet.baseline import Inventory, files_on_disk, parse_baseline, write_baseline
-from agenttest.suite.loader import load_suites
-from agenttest.vcs import Repository
+from agenttest.project import BASELINE, Project
+from agenttest.ratchet.baseline import read_baseline
+from agenttest.ratchet.compare import growth, losses
+from agenttest.ratchet.inventory import past_inventory, present_inventory
+from agenttest.ratchet.model import Inventory, Loss
+from agenttest.ratchet.reasons import Reasons, ids_in, read_reasons, uncovered
+from agenttest.ratchet.tapes import lineage_problems
+from agenttest.ratchet.trees import Tree
+from agenttest.ratchet.untracked import untracked_notes
 
 
-def take_inventory(project: Project) -> Inventory:
-    repository = Repository.around(project.root)
-    if repository is None:
-        raise UsageError("the ratchet counts what git tracks. Install git, and run it inside a git repository.")
-    tracked = [path for path in repository.tracked_files() if path.startswith(f"{SUITES}/")]
-    files = [project.root / path for path in tracked if path.endswith(SUITE_SUFFIXES)]
-    suites = load_suites(file for file in files if file.exists())
-    return {suite.name: {"suite": suite.name, "path": project.relative(suite.path)} for suite in suites}
+@dataclass(frozen=True)
+class Verdict:
+    holds: bool
+    lines: Sequence[str]
+    """What to show: the findings, then the remedy or the summary."""
 
 
-def differences(project: Project) -> list[str]:
-    found, expected = take_inventory(project), parse_baseline(files_on_disk(project))
-    if not expected:
-        raise UsageError(f"there is no baseline in {BASELINE}. Create it with `agenttest ratchet --update`.")
-    lines = [f"lost: {expected[name]['path']}" for name in expected if name not in found]
-    lines += [f"new: {found[name]['path']}" for name in found if name not in expected]
-    if len(found) != len(expected):
-        lines.insert(0, f"expected {len(expected)} committed suites, found {len(found)}")
-    return lines
+def check(project: Project, base: str | None = None) -> Verdict:
+    """Raises UsageError when there is nothing sound to compare: no git, no baseline, a bad file, an unknown base."""
+    tree = Tree.working(project)
+    expected, reasons = read_baseline(project), read_reasons(project)
+    found = present_inventory(tree)
+    # Once the last suite is removed, its reason is all that is left of the baseline.
+    if not expected and (found or not reasons):
+        raise UsageError(
+            f"there is no baseline in {BASELINE}. Restore it from git, or create it with `agenttest ratchet --update`."
+        )
+    lost, grown = losses(expected, found), list(growth(expected, found))
+    since, notes = losses_since(tree.at(base), found, reasons) if base is not None else ([], [])
+    lines = [
+        *count_lines(expected, found),
+        *(f"lost: {loss}" for loss in lost),
+        *(f"new: {line}" for line in grown),
+        *(f"lost since {base} with no reason: {loss}" for loss in since if loss not in lost),
+        *lineage_problems(tree, found),
+    ]
+    holds = not lines
+    lines += [*notes, *untracked_notes(tree, found, [*lost, *since])]
+    if lost or since:
+        flag = f" --base {base}" if since else ""
+        lines.append(f'Restore what was lost, or if it is meant: agenttest ratchet --update{flag} --reason "WHY"')
+    elif grown:
+        lines.append("Nothing was lost. To accept this: agenttest ratchet --update")
+    elif holds:
+        cases = [facts for entry in found.values() for facts in entry.cases.values()]
+        tapes = sum(len(facts.get("tapes", ())) for facts in cases)
+        lines.append(f"ratchet: the baseline holds (suites: {len(found)}, cases: {len(cases)}, tapes: {tapes})")
+    return Verdict(holds, lines)
 
 
-def update(project: Project) -> None:
-    write_baseline(project, take_inventory(project))
+def count_lines(expected: Inventory, found: Inventory) -> list[str]:
+    return [f"expected {len(expected)} committed suites, found {len(found)}"] if len(found) != len(expected) else []
+
+
+def losses_since(past: Tree, found: Inventory, reasons: Reasons) -> tuple[list[Loss], list[str]]:
+    """The losses that no reason added since then covers, and notes on the comparison."""
+    then, unreadable = past_inventory(past)
+    notes = [f"note: {path} does not load at the base, so only its baseline there was used." for path in unreadable]
+    return uncovered(losses(then, found), reasons, reasons.keys() - ids_in(past)), notes

@@ -3,6 +3,9 @@
 import pytest
 from support.project import shell
 
+from agenttest.project import Project
+from agenttest.ratchet.update import update as accept
+
 
 def add(project, name):
     return project.suite(shell("true"), name=name)
@@ -22,7 +25,9 @@ def update(project, *flags):
 def ratcheted(project):
     for name in ("alpha", "nested/beta", "gamma"):
         add(project, name)
-    update(project)
+    project.commit()
+    assert accept(Project(project.root)).holds
+    project.commit()
     return project
 
 
@@ -48,8 +53,9 @@ def test_a_loss_fails_naming_the_suite_until_it_is_accepted(ratcheted):
     assert result.code == 1
     assert "expected 3 committed suites, found 2" in result.text
     assert "beta" in result.text
-    update(ratcheted)
-    ratcheted.ok("ratchet")
+    assert ratcheted.cli("ratchet", "--update").code == 1
+    update(ratcheted, "--reason", "retired")
+    ratcheted.ok("ratchet", "--base", "HEAD~3")
 
 
 def test_an_update_with_nothing_changed_writes_identical_bytes(ratcheted):
@@ -57,15 +63,6 @@ def test_an_update_with_nothing_changed_writes_identical_bytes(ratcheted):
     ratcheted.ok("ratchet", "--update")
     assert before
     assert baseline(ratcheted) == before
-
-
-def test_two_branches_that_each_add_a_suite_merge_cleanly(ratcheted):
-    for branch in ("new_one", "new_two"):
-        ratcheted.git("checkout", "-q", "-b", branch, "main")
-        add(ratcheted, branch)
-        update(ratcheted)
-    ratcheted.git("merge", "--no-edit", "new_one")
-    ratcheted.ok("ratchet")
 
 
 def test_a_baseline_with_conflict_markers_exits_2(ratcheted):

@@ -1,0 +1,67 @@
+"""The losses and the growth between two inventories."""
+
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+
+from agenttest.ratchet.model import Facts, Inventory, Loss, canonical, label
+from agenttest.ratchet.rules import Change, rule_for
+
+_SCOPE_USERS = {
+    "security.write_allowed": ("security.roots", "security.no_writes_outside_scope", "security.no_reads_outside_scope"),
+    "security.read_allowed": ("security.no_reads_outside_scope",),
+    "security.exec_allowed": ("security.no_exec_outside_manifest",),
+}
+
+
+def losses(before: Inventory, after: Inventory) -> list[Loss]:
+    found = []
+    for name, entry in sorted(before.items()):
+        if name not in after:
+            found.append(Loss(name, "removed", was=entry.path))
+            continue
+        parts = after[name].parts()
+        for part, facts in entry.parts().items():
+            if part not in parts:
+                found.append(Loss(name, "removed", part))
+                continue
+            for key in _differing(facts, parts[part]):
+                found += [Loss(name, kind, part, key, was, now) for kind, was, now in _looser(key, facts, parts[part])]
+    return found
+
+
+def _differing(before: Facts, after: Facts) -> list[str]:
+    if canonical(before) == canonical(after):
+        return []
+    return [key for key in sorted(before | after) if canonical(before.get(key)) != canonical(after.get(key))]
+
+
+def _looser(key: str, before: Facts, after: Facts) -> Iterator[Change]:
+    """The key's rule, given what an unset key stood for beside the other facts."""
+    was = before.get(key)
+    if was is None and any(user in before for user in _SCOPE_USERS.get(key, ())):
+        was = []  # a scope was already enforced, and a first list can widen it
+    elif was is None and key.startswith("tools."):
+        # A tool's own entry hides the globs that used to map it.
+        globs = [glob for glob in before if glob.startswith("tools.") and fnmatchcase(key, glob)]
+        was = sorted({name for glob in globs for name in before[glob]})
+    elif key == "sandbox.read" and "sandbox" not in before:
+        return iter(())  # any sandbox shows less than none
+    return rule_for(key)(was, after.get(key))
+
+
+def growth(before: Inventory, after: Inventory) -> Iterator[str]:
+    """Every difference that is no loss."""
+    for name, entry in sorted(after.items()):
+        if name not in before:
+            yield f"{label(name)} ({entry.path})"
+            continue
+        if entry.path != before[name].path:
+            yield f"{label(name)}: moved to {entry.path}"
+        parts = before[name].parts()
+        for part, facts in entry.parts().items():
+            if part not in parts:
+                yield label(name, part)
+                continue
+            for key in _differing(parts[part], facts):
+                if not any(_looser(key, parts[part], facts)):
+                    yield f"{label(name, part, key)}: now {canonical(facts[key]) if key in facts else 'unset'}"

@@ -1,0 +1,112 @@
+"""From a loaded suite to the facts that decide how much it checks."""
+
+import json
+import posixpath
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from agenttest.checks import ASSERTIONS
+from agenttest.ratchet.model import Entry, Facts, canonical
+from agenttest.ratchet.rules import is_unordered
+from agenttest.suite.model import Agent, Case, Suite
+
+Digest = Callable[[str], str]
+"""A project path to the hash of its content."""
+_MAPPINGS = ("benchmark.token_budget", "benchmark.tool_success_rate", "outcome.extensions", "outcome.verify")
+_AGENT_LISTS = ("normalize", "side_calls")
+
+
+def entry_of(suite: Suite, path: str, agent: Agent | None, tapes: Mapping[str, Sequence[str]], digest: Digest) -> Entry:
+    settings = {
+        "tier": suite.tier,
+        "quarantined": suite.quarantined or None,
+        "strict": suite.strict or (suite.profile or "").startswith("ci-") or None,
+        "manifest": _file(suite.manifest, digest) if suite.manifest else None,
+    }
+    cases = {case.name: case_facts(case, tapes.get(case.name, ()), digest) for case in suite.cases}
+    seen = agent_facts(agent.definition) | {"defined": True} if agent else {}
+    return Entry(
+        suite.name, path, _tidy(settings), _tidy(seen | {"name": suite.agent_name}), dict(sorted(cases.items()))
+    )
+
+
+def agent_facts(definition: Mapping[str, Any]) -> Facts:
+    sandbox = definition.get("sandbox", False)
+    facts = {
+        "sources": definition.get("sources"),
+        "reports_tools": definition.get("reports_tools") or None,
+        "sandbox": sandbox is not False or None,
+        "sandbox.read": sandbox.get("read") or None if isinstance(sandbox, Mapping) else None,
+        **{key: value or None for key, value in definition.items() if key in _AGENT_LISTS or key.startswith("ignore_")},
+        **{f"tools.{own}": names for own, names in definition.get("tools", {}).items()},
+        **_spread("routes", definition.get("routes", {})),
+    }
+    return _tidy(facts)
+
+
+def case_facts(case: Case, tapes: Sequence[str], digest: Digest) -> Facts:
+    facts = {
+        "models": [model.name for model in case.models],
+        "tapes": tapes or None,
+        "recording": case.recording,
+        "model_script": case.model_script is not None or None,
+        "skip": case.skip is not None or None,
+        "allow_skip": case.allow_skip or None,
+        "requires.executables": case.executables or None,
+        "ignore_changes": case.workspace.ignore_changes or None,
+        "faults": case.faults or None,
+        "repeat": case.repeat,
+        "min_pass_rate": float(case.min_pass_rate),
+        **_spread("budget", case.budget),
+    }
+    for key, expected in case.expect.items():
+        if key not in ASSERTIONS or ASSERTIONS[key].hard:
+            facts |= _assertion_facts(key, expected, digest)
+    return _tidy(facts)
+
+
+def _assertion_facts(key: str, expected: Any, digest: Digest) -> Facts:
+    if key == "outcome.verify" and "script" in expected:
+        rest = {name: value for name, value in expected.items() if name != "script"}
+        return {**_spread(key, rest), f"{key}.script": _file(expected["script"], digest)}
+    if key in _MAPPINGS:
+        return _spread(key, expected)
+    if key == "outcome.output_schema" and isinstance(expected, str):
+        return {key: _file(expected, digest)}
+    if key == "outcome.files_contain":
+        # One item a demand, so that another text in the same file is growth.
+        texts = [
+            {"path": file["path"], how: text}
+            for file in expected
+            for how in ("contains", "not_contains")
+            for text in file.get(how, ())
+        ]
+        return {key: [*({"path": file["path"]} for file in expected), *texts]}
+    return {key: expected}
+
+
+def _spread(key: str, value: Any) -> Facts:
+    """A mapping as one fact for each leaf. A null leaf is a demand too, so it must not read as unset."""
+    if not isinstance(value, Mapping):
+        return {key: {"equals": None} if value is None else value}
+    facts: Facts = {}
+    for name, inner in value.items():
+        facts |= {f"{key}.{name}": {}} if inner == {} else _spread(f"{key}.{name}", inner)
+    return facts
+
+
+def _file(name: str, digest: Digest) -> dict[str, str]:
+    path = posixpath.normpath(name.replace("${project}", "."))
+    return {"path": path, "sha256": digest(path)}
+
+
+def _tidy(facts: Facts) -> Facts:
+    """As JSON gives it back, in an order that does not depend on how the suite was written."""
+    tidy: Facts = json.loads(canonical({key: value for key, value in facts.items() if value is not None}))
+    for key, value in tidy.items():
+        if is_unordered(key):
+            items = value if isinstance(value, list) else [value]
+            texts = [canonical(item) for item in items]
+            # Each entry of tools_must_call needs a call of its own, so there a repeat counts.
+            tidy[key] = [json.loads(text) for text in sorted(texts if key == "outcome.tools_must_call" else set(texts))]
+    return tidy

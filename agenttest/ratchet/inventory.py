@@ -1,0 +1,84 @@
+"""Taking the inventory of a tree."""
+
+import tempfile
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+from agenttest.errors import UsageError
+from agenttest.files import sha256
+from agenttest.project import AGENTS, BASELINE, SUITE_SUFFIXES, SUITES, Project
+from agenttest.ratchet import baseline
+from agenttest.ratchet.facts import entry_of
+from agenttest.ratchet.model import Entry, Inventory
+from agenttest.ratchet.tapes import tapes_by_case
+from agenttest.ratchet.trees import Tree
+from agenttest.suite.agents import AGENT_SUFFIXES, Agents
+from agenttest.suite.loader import default_name, load_suite, load_suites
+from agenttest.suite.model import Suite
+
+
+class _Taker:
+    """`project` is where the tree's suites and agent files can be read from disk."""
+
+    def __init__(self, tree: Tree, project: Project) -> None:
+        self._tree, self._project, self._agents = tree, project, Agents(project)
+        self._agents.files = {
+            name: path for name, path in self._agents.files.items() if project.relative(path) in tree.paths
+        }
+        self._digest = cache(self._hash)
+
+    def _hash(self, path: str) -> str:
+        data = self._tree.read([path]).get(path)
+        # A checkout may change line ends.
+        return "absent" if data is None else sha256(data.replace(b"\r\n", b"\n"))
+
+    def entry(self, suite: Suite) -> Entry:
+        defined = suite.inline_agent or (suite.agent_name or "") in self._agents
+        agent = self._agents.of(suite) if defined else None
+        tapes = tapes_by_case(self._tree, suite.name, [case.name for case in suite.cases])
+        return entry_of(suite, self._project.relative(suite.path), agent, tapes, self._digest)
+
+
+def present_inventory(tree: Tree) -> Inventory:
+    """Raises if a committed suite does not load."""
+    taker = _Taker(tree, Project(tree.root))
+    suites = load_suites(tree.root / path for path in tree.below(SUITES, SUITE_SUFFIXES))
+    return {suite.name: taker.entry(suite) for suite in suites}
+
+
+def past_inventory(tree: Tree) -> tuple[Inventory, Sequence[str]]:
+    """From the commit's own suites, since its baseline may be stale or absent; and the suites that were unreadable."""
+    paths = tree.below(SUITES, SUITE_SUFFIXES)
+    inventory, unreadable = {}, []
+    with tempfile.TemporaryDirectory(prefix="agenttest-ratchet-") as folder:
+        project = Project(Path(folder))
+        for path, data in tree.read([*paths, *tree.below(AGENTS, AGENT_SUFFIXES)]).items():
+            if ".." not in path.split("/"):
+                (project.root / path).parent.mkdir(parents=True, exist_ok=True)
+                (project.root / path).write_bytes(data)
+        taker = _Taker(tree, project)
+        for path in paths:
+            try:
+                entry = taker.entry(load_suite(project.root / path))
+            except UsageError:
+                unreadable.append(path)
+            else:
+                inventory[entry.suite] = entry
+    recorded = _recorded(tree) if unreadable else {}
+    for path in unreadable:
+        # With nothing known of it, its tier counts as changed: someone has to give a reason.
+        entry = recorded.get(path) or Entry(default_name(Path(path)), path)
+        inventory.setdefault(entry.suite, entry)
+    return inventory, unreadable
+
+
+def _recorded(tree: Tree) -> dict[str, Entry]:
+    found = {}
+    for path, data in tree.read(tree.below(BASELINE, baseline.SUFFIX)).items():
+        try:
+            entry = baseline.parse_entry(path, data)
+        except UsageError:
+            continue
+        found[entry.path] = entry
+    return found

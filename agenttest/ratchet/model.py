@@ -1,0 +1,61 @@
+"""What the ratchet compares, and what it finds."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Facts = dict[str, Any]
+"""A key to its JSON value. What is unset is left out."""
+Kind = Literal["removed", "dropped", "added", "changed"]
+"""`removed` is of a whole suite, case or key; `dropped` and `added` are of one item of a list."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """What one suite checks."""
+
+    suite: str
+    path: str
+    settings: Facts = field(default_factory=dict)
+    agent: Facts = field(default_factory=dict)
+    cases: dict[str, Facts] = field(default_factory=dict)
+
+    def parts(self) -> dict[str, Facts]:
+        cases = {f"case {name}": facts for name, facts in self.cases.items()}
+        return {"settings": self.settings, "agent": self.agent, **cases}
+
+
+Inventory = dict[str, Entry]
+
+
+def canonical(value: Any) -> str:
+    """For comparing as well as showing: unlike `==`, it tells `true` from 1."""
+    return json.dumps(value, sort_keys=True, ensure_ascii=False)
+
+
+@dataclass(frozen=True)
+class Loss:
+    suite: str
+    kind: Kind
+    part: str = ""
+    key: str = ""
+    was: Any = None
+    now: Any = None
+
+    @property
+    def place(self) -> tuple[str, str, str]:
+        return self.suite, self.part, self.key
+
+    def __str__(self) -> str:
+        was, now = ("unset" if value is None else canonical(value) for value in (self.was, self.now))
+        what = {
+            "removed": ("removed" if self.key else "removed or renamed") + ("" if self.was is None else f" ({was})"),
+            "dropped": f"{was} dropped",
+            "added": f"{now} added",
+            "changed": f"{was} -> {now}",
+        }[self.kind]
+        return f"{label(*self.place)}: {what}"
+
+
+def label(suite: str, part: str = "", key: str = "") -> str:
+    return ", ".join(filter(None, (f"suite {suite}", "" if part == "settings" else part, key)))

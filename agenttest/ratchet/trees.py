@@ -1,0 +1,54 @@
+"""The committed files of a project: those that git tracks now, or those of a commit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from agenttest.errors import UsageError
+from agenttest.project import Project
+from agenttest.vcs import Repository
+
+
+@dataclass(frozen=True)
+class Tree:
+    root: Path
+    repository: Repository
+    paths: frozenset[str]
+    commit: str | None = None
+    """None for tracked files as they are on disk, so that an edit can be judged before it is committed."""
+
+    @classmethod
+    def working(cls, project: Project) -> "Tree":
+        repository = Repository.around(project.root)
+        if repository is None:
+            raise UsageError("the ratchet counts what git tracks. Install git, and run it inside a git repository.")
+        present = frozenset(path for path in repository.tracked_files() if (project.root / path).exists())
+        return cls(project.root, repository, present)
+
+    def at(self, ref: str) -> "Tree":
+        commit = self.repository.commit(ref)
+        if commit is None:
+            raise UsageError(f"--base: '{ref}' is not a commit in this clone. {self._how_to_fetch(ref)}")
+        return Tree(self.root, self.repository, frozenset(self.repository.files_at(commit)), commit)
+
+    def _how_to_fetch(self, ref: str) -> str:
+        if not self.repository.is_shallow():
+            return "Check its spelling, or run `git fetch`."
+        if "~" in ref or "^" in ref:
+            return "The clone is shallow: run `git fetch --unshallow`."
+        fetch = f"git fetch --depth=1 origin {ref.removeprefix('origin/')}"
+        return f"The clone is shallow: run `{fetch}`, then pass --base FETCH_HEAD."
+
+    def below(self, folder: str, suffixes: str | tuple[str, ...]) -> list[str]:
+        return sorted(path for path in self.paths if path.startswith(f"{folder}/") and path.endswith(suffixes))
+
+    def read(self, paths: Sequence[str]) -> dict[str, bytes]:
+        """Those of the paths that are committed files."""
+        if self.commit:
+            return self.repository.read_at(self.commit, paths)
+        return {path: (self.root / path).read_bytes() for path in paths if self._is_tracked_file(path)}
+
+    def _is_tracked_file(self, path: str) -> bool:
+        # What git tracks may be a link to one of its folders, or a submodule.
+        tracked = any(str(name) in self.paths for name in (path, *Path(path).parents))
+        return (tracked or path.startswith("../")) and (self.root / path).is_file()
