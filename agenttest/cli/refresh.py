@@ -31,9 +31,9 @@ def command(
 
     project, terminal = Project.find(), Terminal()
     options = RunOptions(paths=suites, cases=cases, endpoint=endpoint, timeout=timeout, jobs=jobs)
-    plans, codes = plan_refresh(project, options, stale), set()
+    plans, codes = plan_refresh(project, options, stale, terminal.line), set()
     if not plans:
-        terminal.line("Every selected tape is fresh.")
+        terminal.line("Nothing to record: every selected case that can run has a fresh tape.")
     for plan in plans:
         result = run_plan(plan, ConsoleListener(terminal, project.root, plan.options.as_json(project.root)))
         if result.exit_code == ExitCode.INTERRUPTED:

@@ -63,4 +63,6 @@ def losses_since(past: Tree, found: Inventory, reasons: Reasons) -> tuple[list[L
     """The losses that no reason added since then covers, and notes on the comparison."""
     then, unreadable = past_inventory(past)
     notes = [f"note: {path} does not load at the base, so only its baseline there was used." for path in unreadable]
+    if not then:
+        notes.append("note: the base has no suites in this folder, so nothing was compared. Has the project moved?")
     return uncovered(losses(then, found), reasons, reasons.keys() - ids_in(past)), notes

@@ -6,12 +6,14 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from agenttest.checks import ASSERTIONS
+from agenttest.files import sha256_of_value
 from agenttest.ratchet.model import Entry, Facts, canonical
 from agenttest.ratchet.rules import is_unordered
 from agenttest.suite.model import Agent, Case, Suite
 
 Digest = Callable[[str], str]
 """A project path to the hash of its content."""
+ABSENT = "absent"
 _MAPPINGS = ("benchmark.token_budget", "benchmark.tool_success_rate", "outcome.extensions", "outcome.verify")
 _AGENT_LISTS = ("normalize", "side_calls")
 
@@ -61,8 +63,23 @@ def case_facts(case: Case, tapes: Sequence[str], digest: Digest) -> Facts:
     }
     for key, expected in case.expect.items():
         if key not in ASSERTIONS or ASSERTIONS[key].hard:
-            facts |= _assertion_facts(key, expected, digest)
+            facts |= _assertion_facts(
+                key, expected, _with_workspace(case, digest) if key == "outcome.verify" else digest
+            )
     return _tidy(facts)
+
+
+def _with_workspace(case: Case, digest: Digest) -> Digest:
+    """A verify script is looked for in the workspace first."""
+
+    def find(path: str) -> str:
+        spec, path = case.workspace, path.removeprefix("${workspace}/")
+        if inline := [file.content for file in spec.files if file.path == path]:
+            return sha256_of_value(inline[-1])
+        in_fixture = digest(posixpath.normpath(f"{spec.fixture}/{path}")) if spec.fixture else ABSENT
+        return digest(path) if in_fixture == ABSENT else in_fixture
+
+    return find
 
 
 def _assertion_facts(key: str, expected: Any, digest: Digest) -> Facts:

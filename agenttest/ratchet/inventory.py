@@ -9,7 +9,7 @@ from agenttest.errors import UsageError
 from agenttest.files import sha256
 from agenttest.project import AGENTS, BASELINE, SUITE_SUFFIXES, SUITES, Project
 from agenttest.ratchet import baseline
-from agenttest.ratchet.facts import entry_of
+from agenttest.ratchet.facts import ABSENT, entry_of
 from agenttest.ratchet.model import Entry, Inventory
 from agenttest.ratchet.tapes import tapes_by_case
 from agenttest.ratchet.trees import Tree
@@ -31,7 +31,7 @@ class _Taker:
     def _hash(self, path: str) -> str:
         data = self._tree.read([path]).get(path)
         # A checkout may change line ends.
-        return "absent" if data is None else sha256(data.replace(b"\r\n", b"\n"))
+        return ABSENT if data is None else sha256(data.replace(b"\r\n", b"\n"))
 
     def entry(self, suite: Suite) -> Entry:
         defined = suite.inline_agent or (suite.agent_name or "") in self._agents

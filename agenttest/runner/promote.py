@@ -22,7 +22,7 @@ from agenttest.runner.schedule import interruptible, schedule
 from agenttest.suite.loader import load_suite
 from agenttest.suite.model import Suite
 from agenttest.tapes import lineage
-from agenttest.tapes.format import tape_sha256
+from agenttest.tapes.format import NewerTape, tape_sha256
 from agenttest.tapes.store import changed_parts
 from agenttest.values import as_dict
 from agenttest.vocabulary import default_jobs
@@ -53,7 +53,11 @@ def promote(project: Project, run: Run, receipts: Sequence[Receipt], report: Cal
         receipt, planned = ready[index]
         if proof["status"] == "passed" and planned.candidate_tape:
             old, new = planned.slot.lineage(), _lineage(run, receipt, planned, planned.candidate_tape)
-            planned.slot.freeze(planned.candidate_tape, new)
+            try:
+                planned.slot.freeze(planned.candidate_tape, new)
+            except NewerTape as error:
+                report(Promotion(receipt, refusal=f"the tape that it would replace is not readable here: {error}"))
+                return
             changes = []
             if before := as_dict(old.get("behaviour")):
                 changes = list(behaviour_changes(before, new["behaviour"])) or ["behaviour unchanged"]
@@ -128,7 +132,7 @@ def _lineage(run: Run, receipt: Receipt, planned: PlannedCase, tape: bytes) -> l
         "promoted_artifacts": [TAPE_ARTIFACT],
         "destination_tape": planned.slot.relative,
         "source_run": report["run_id"],
-        "created_at": lineage.timestamp(),
+        "created_at": report["started_at"],
         "status": lineage.FRESH,
         "tape_sha256": tape_sha256(tape),
         "case_sha256": sha256_of_value(parts),

@@ -1,6 +1,7 @@
 """Which cases `refresh` records again."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 
 from agenttest.errors import UsageError
@@ -14,7 +15,7 @@ from agenttest.tapes.lineage import FRESH
 from agenttest.tapes.store import ORPHANED
 
 
-def plan_refresh(project: Project, options: RunOptions, only_stale: bool) -> list[Plan]:
+def plan_refresh(project: Project, options: RunOptions, only_stale: bool, note: Callable[[str], None]) -> list[Plan]:
     """One plan for the suites as they are, and one for each agent or model that tapes were made with by flag."""
     options = replace(options, profile="record", include_quarantined=True)
     selected = select(load_suites(find_suite_files(project, options.paths)), options).cases
@@ -22,8 +23,11 @@ def plan_refresh(project: Project, options: RunOptions, only_stale: bool) -> lis
         (suite.name, case.name): case for suite, case in selected if case.model_script is None and not case.skip
     }
     stems: dict[tuple[str | None, str | None], list[str]] = defaultdict(list)
+    skipped = {(suite.name, case.name) for suite, case in selected if case.skip}
     listed = set()
     for entry in survey(project):
+        if (entry.suite, entry.case) in skipped and entry.state.status != FRESH:
+            note(f"{entry.suite}/{entry.case} is skipped, so its {entry.state.status} tape cannot be recorded again")
         case = recordable.get((entry.suite, entry.case))
         if case and entry.state.status != ORPHANED:
             listed.add(entry.slot.stem)

@@ -8,9 +8,9 @@ from typing import Any
 from agenttest.project import Project
 from agenttest.runner.inputs import Inputs
 from agenttest.suite.agents import Agents
-from agenttest.suite.loader import load_suites
+from agenttest.suite.loader import find_suite_files, load_suites
 from agenttest.suite.model import Case, Suite
-from agenttest.tapes.store import DEFAULT_MAX_AGE, ORPHANED, TapeSlot, TapeState, occupied_slots, tape_stem
+from agenttest.tapes.store import CORRUPT, DEFAULT_MAX_AGE, ORPHANED, TapeSlot, TapeState, occupied_slots, tape_stem
 from agenttest.workspace.manifest import ProjectFiles
 
 
@@ -57,6 +57,8 @@ class _Survey:
         # A suite may live outside the usual folder, and be run by its path.
         named = {project.root / lineage.get("suite_path", "") for lineage in self._lineages.values()}
         files = {path.resolve(): path for path in (*sorted(named), *project.suite_files()) if path.is_file()}
+        if not files and not self._lineages:
+            find_suite_files(project, ())  # says that there is nothing here
         self._cases = {(s.name, case.name): (s, case) for s in load_suites(files.values()) for case in s.cases}
 
     def _entry(self, suite: Suite, case: Case, model: str, agent: str | None = None) -> TapeEntry:
@@ -76,9 +78,12 @@ class _Survey:
             case_name, _, model_name = name.partition("__")
             names = (lineage.get("suite_name", folder), lineage.get("case_name", case_name))
             model_name, agent = lineage.get("model", model_name), lineage.get("agent")
-            if reason := self._why_orphaned(stem, names, model_name, lineage):
+            slot = TapeSlot(self._project, stem)
+            if not lineage and slot.lineage_file.exists():  # whose it is cannot be known, so it is never pruned
+                yield TapeEntry(*names, model_name, slot, TapeState(CORRUPT, slot.inspect(None).reason))
+            elif reason := self._why_orphaned(stem, names, model_name, lineage):
                 state = TapeState(ORPHANED, reason, lineage or None)
-                yield TapeEntry(*names, model_name, TapeSlot(self._project, stem), state, agent)
+                yield TapeEntry(*names, model_name, slot, state, agent)
             else:
                 yield self._entry(*self._cases[names], model_name, agent)
 

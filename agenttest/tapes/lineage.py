@@ -22,7 +22,7 @@ _TEXT_FIELDS = {
     "provider": "The suite's provider label, else the protocol that was spoken.",
     "destination_tape": "The tape's file.",
     "source_run": "The id of the run that recorded it.",
-    "created_at": "When it was promoted: UTC, ISO 8601.",
+    "created_at": "When it was recorded: UTC, ISO 8601.",
     "status": f"`{FRESH}`, or `{STALE}`, which keeps the tape from being replayed.",
     "stale_reason": "Why it was marked stale.",
     "tape_sha256": "Of the tape's text as UTF-8 with LF line ends.",

@@ -12,7 +12,7 @@ from agenttest import limits
 from agenttest.errors import TapeError
 from agenttest.files import json_bytes, sha256_of_value, write_atomically
 from agenttest.project import TAPES, Project, file_name
-from agenttest.tapes.format import Tape, read_header, read_tape, tape_sha256
+from agenttest.tapes.format import NewerTape, Tape, read_header, read_tape, tape_sha256
 from agenttest.tapes.lineage import FRESH, STALE, Lineage, checked, created_at, parse_lineage
 from agenttest.values import as_dict
 
@@ -41,7 +41,7 @@ class TapeState:
 
     @property
     def age_days(self) -> float | None:
-        return (datetime.now(UTC) - created_at(self.lineage)).total_seconds() / 86400 if self.lineage else None
+        return max((datetime.now(UTC) - created_at(self.lineage)).total_seconds(), 0) / 86400 if self.lineage else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,8 +80,8 @@ class TapeSlot:
     def _read(self) -> tuple[bytes, str, Lineage]:
         with self.tape_file.open("rb") as file:
             data = file.read(min(os.fstat(file.fileno()).st_size, limits.TAPE_BYTES) + 1)
+        read_header(data)
         if not self.lineage_file.exists():
-            read_header(data)
             raise TapeError(f"{self.lineage_file.name} is not beside it")
         digest, lineage = tape_sha256(data), parse_lineage(self.lineage_file.read_bytes())
         pending = as_dict(lineage.pop("pending", None))
@@ -115,7 +115,6 @@ class TapeSlot:
         try:
             with self._locked(fcntl.LOCK_SH):
                 data, digest, lineage = self._read()
-            read_header(data)
             if lineage.get("tape_sha256", digest) != digest:
                 raise TapeError("its bytes do not match the hash in its lineage")
             tape = read_tape(data)
@@ -130,7 +129,7 @@ class TapeSlot:
             return TapeState(STALE, reason, lineage, tape, digest)
         age = TapeState(FRESH, "", lineage).age_days or 0
         if age > max_age:
-            return TapeState(AGED, f"promoted {age:.0f} days ago", lineage, tape, digest)
+            return TapeState(AGED, f"recorded {age:.0f} days ago", lineage, tape, digest)
         return TapeState(FRESH, "", lineage, tape, digest)
 
     def freeze(self, data: bytes, lineage: Lineage) -> None:
@@ -141,6 +140,8 @@ class TapeSlot:
                 abandoned.unlink()
             try:
                 interim = {**self._read()[2], "pending": lineage}
+            except NewerTape:
+                raise
             except (FileNotFoundError, TapeError):
                 interim = lineage
             write_atomically(self.lineage_file, json_bytes(interim, indent=2))

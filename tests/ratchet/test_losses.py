@@ -293,3 +293,21 @@ def test_in_a_subfolder_of_a_larger_repository(project, tmp_path):
     (inner.root / BASELINE).unlink()
     assert update(Root(inner.root)).holds
     assert "verify.script" in failure(inner, "HEAD")
+
+
+@pytest.mark.parametrize("place", ["fixture", "inline"])
+def test_a_weakened_verify_script_inside_the_workspace_is_a_loss(project, place):
+    def put(content):
+        if place == "fixture":
+            project.write("fixture/check.sh", content)
+        edit(
+            project,
+            "spec.workspace",
+            {"from": "fixture"} if place == "fixture" else {"files": [{"path": "check.sh", "content": content}]},
+        )
+        project.commit()
+
+    put("test -e proof")
+    assert update(Root(project.root), "moved").holds
+    put("true")
+    assert "outcome.verify.script" in "\n".join(check(Root(project.root)).lines)

@@ -51,6 +51,9 @@ REPORT_EDITS = {
     "missing from the run's folder": lambda r: r["cases"][0]["artifacts"]["stdout.txt"].update(
         path="../../../check.sh"
     ),
+    "by the exit code 9": lambda r: r["cases"][0].update(exit_code=9),
+    "its mode is script": lambda r: r["cases"][0].update(mode="script"),
+    "suite hashes": lambda r: r.update(suites={}),
     "unfinished": lambda r: r.update(complete=False),
 }
 
@@ -78,6 +81,7 @@ def test_a_damaged_artifact_is_rejected(recorded, content, message):
         ("helper.py", "1", "2", "the agent's sources changed (helper.py) since the run"),
         ("testsuite/agents/bot.agent.yaml", "-S", "-s", "the agent's definition changed since the run"),
         ("fixture/a.txt", "a", "b", "the workspace's fixtures changed (a.txt) since the run"),
+        ("testsuite/tapes/demo/one__mock.lineage.json", "fresh", "stale-awaiting-rerecord", "has become stale"),
         ("check.sh", "true", ":", "the verify script changed since the run"),
         ("testsuite/tapes/demo/one__mock.tape.jsonl", '"hi"', '"ho"', "one__mock.tape.jsonl changed since the run"),
     ],

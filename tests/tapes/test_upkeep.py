@@ -165,3 +165,22 @@ def test_a_promotion_that_dies_after_any_write_leaves_a_tape_that_replays(record
         assert writes < 3
     state = slot.inspect(None)
     assert (state.status, state.lineage) == ("fresh", new if writes >= 2 else old)
+
+
+def test_a_newer_tape_is_never_overwritten(recorded, upstream):
+    replace_in(recorded, TAPE, '"agenttest_tape": 1', '"agenttest_tape": 2')
+    assert recorded.cli("refresh", "--stale", "--endpoint", upstream.url).code == 1
+    assert '"agenttest_tape": 2' in (recorded.root / TAPE).read_text()
+
+
+def test_a_tape_whose_lineage_cannot_be_read_is_no_orphan(recorded):
+    replace_in(recorded, SUITE, "name: mock", "name: new")
+    recorded.write(LINEAGE, "<<<<<<< ours")
+    assert statuses(recorded)["one__mock"] == "corrupt"
+
+
+def test_promoting_an_old_run_does_not_make_its_tape_young(recorded):
+    run = min((recorded.root / ".agenttest/runs").iterdir())
+    replace_in(recorded, run / "report.json", '"started_at": "20', '"started_at": "19')
+    recorded.ok("promote", "--run", run.name, "--case", "one")
+    assert statuses(recorded)["one__mock"] == "aged"
