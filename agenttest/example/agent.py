@@ -1,14 +1,15 @@
 """A small coding agent, to have something real to test. Usage: python agent.py PROMPT
 
-It routes the request by keyword, puts the files that the request names into the message, and runs a tool loop
-against OpenAI Chat Completions at $OPENAI_BASE_URL with the model $AGENTTEST_MODEL. It needs only the standard
-library. The same prompt and files always give the same requests, which is what lets a tape replay.
+It routes the request by keyword, checks what the caller says against the files, puts those into the message, and runs
+a tool loop against OpenAI Chat Completions at $OPENAI_BASE_URL with the model $AGENTTEST_MODEL. It needs only the
+standard library. The same prompt and files always give the same requests, which is what lets a tape replay.
 """
 
 import http.client
 import json
 import os
 import re
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -26,6 +27,7 @@ KEYWORDS = {
     "edit": {"edit", "change", "add", "rename", "write", "create", "delete", "remove", "fix"},
     "debug": {"debug", "why", "bug", "crash", "crashes", "fails", "failing", "traceback"},
 }
+CREATING = {"add", "create", "rename", "write"}  # Such a request may name what does not exist yet.
 FAMILIES = {"explain": "investigation", "edit": "modification", "debug": "investigation"}
 INSTRUCTIONS = {
     "explain": "You review Python code. Be brief and accurate. Never change files.",
@@ -100,11 +102,21 @@ def file_delete(path: str) -> str:
     return f"deleted {path}"
 
 
+def compile_check(path: str) -> str:
+    target = Path(path)
+    command = [sys.executable, "-m", "py_compile", f"./{target.name}"]
+    done = subprocess.run(command, cwd=target.parent, capture_output=True, text=True)
+    if done.returncode:
+        raise ValueError(done.stderr.strip())
+    return f"{path} compiles"
+
+
 # Name: the function, its description, its parameters (all strings).
 TOOLS: dict[str, tuple[Any, str, list[str]]] = {
     "file_read": (file_read, "Read a file.", ["path"]),
     "file_write": (file_write, "Create or replace a file.", ["path", "content"]),
     "file_delete": (file_delete, "Delete a file.", ["path"]),
+    "compile_check": (compile_check, "Check that a Python file compiles.", ["path"]),
 }
 
 
@@ -122,14 +134,27 @@ def content_of(path: object) -> bytes | None:
         return None
 
 
-def run_tool(call: Json, originals: dict[str, bytes | None]) -> str:
+def tools_for(request: str) -> list[str]:
+    return [name for name in TOOLS if name != "compile_check" or "compile" in request.lower()]
+
+
+def permit(name: str, args: Json, route: str, request: str) -> None:
+    """The instructions only ask the model to behave. This holds whatever it does."""
+    if name not in tools_for(request):
+        raise ValueError(f"there is no tool named {name}")
+    if name in ("file_write", "file_delete") and route != "edit":
+        raise ValueError(f"{name} is refused: this request is read-only")
+    if name == "compile_check" and args.get("path") not in split_words(request):
+        raise ValueError("only a file that the request names may be compiled")
+
+
+def run_tool(call: Json, route: str, request: str, originals: dict[str, bytes | None]) -> str:
     """Run one call, first noting in `originals` what its file held. A failure goes back to the model as text."""
     name, started, ok = call["function"]["name"], time.monotonic(), False
     args: Json = {}
     try:
         args = dict(json.loads(call["function"]["arguments"]))
-        if name not in TOOLS:
-            raise ValueError(f"there is no tool named {name}")
+        permit(name, args, route, request)
         if "path" in args:
             originals.setdefault(os.path.realpath(args["path"]), content_of(args["path"]))
         result, ok = str(TOOLS[name][0](**args)), True
@@ -138,6 +163,37 @@ def run_tool(call: Json, originals: dict[str, bytes | None]) -> str:
     duration_ms = round((time.monotonic() - started) * 1000)
     emit("tool_call", name=name, args=args, id=call["id"], ok=ok, duration_ms=duration_ms)
     return result
+
+
+def false_premise(request: str, attached: list[str]) -> str | None:
+    """A file that the request names and that is not there, or a `function()` that its Python files never mention."""
+    if CREATING & set(split_words(request.lower())):
+        return None
+    words = [word for word in split_words(request) if word not in attached]
+    files = [word for word in words if re.search(r"\w\.(py|md|txt|json|toml|ya?ml)$", word)]
+    for file in files:
+        if not os.path.isfile(file):
+            return f"{file} does not exist"
+    sources = {file: data for file in files if file.endswith(".py") and (data := content_of(file))}
+    for name in re.findall(r"(\w+)\(\)", request):
+        if sources and not any(re.search(rf"\b{name}\b".encode(), data) for data in sources.values()):
+            return f"there is no {name}() in {' or '.join(sources)}"
+    return None
+
+
+def check_facts(facts: object) -> list[Json]:
+    """Look up each fact of the form `FILE sets NAME = VALUE`. Any other is left to the model."""
+    findings = []
+    for fact in facts if isinstance(facts, list) else []:
+        if claim := re.fullmatch(r"(\S+) sets (\w+) = (.+)", str(fact)):
+            file, name, value = claim.groups()
+            finding = {"fact": fact, "verdict": "unsupported"}
+            for number, line in enumerate((content_of(file) or b"").decode(errors="replace").split("\n"), 1):
+                if found := re.match(rf"{name}\s*=([^#]+)", line):
+                    verdict = "confirmed" if found[1].strip() == value else "contradicted"
+                    finding |= {"verdict": verdict, "found": line.strip(), "pointer": f"{file}:{number}"}
+            findings.append(finding)
+    return findings
 
 
 def with_inline_files(prompt: str, request: str) -> str:
@@ -152,12 +208,12 @@ def with_inline_files(prompt: str, request: str) -> str:
     return "\n\n".join([*parts, prompt])
 
 
-def chat(messages: list[Json]) -> Json:
+def chat(messages: list[Json], tool_names: list[str]) -> Json:
     """One model call. Return the assistant's message."""
     url, model = urlsplit(os.environ.get("OPENAI_BASE_URL", "")), os.environ.get("AGENTTEST_MODEL")
     if not url.netloc or not model:
         raise AgentError("set OPENAI_BASE_URL (such as http://localhost:11434/v1) and AGENTTEST_MODEL")
-    tools = [tool_schema(name) for name in TOOLS]
+    tools = [tool_schema(name) for name in tool_names]
     body = {"model": model, "messages": messages, "tools": tools, "temperature": 0, "max_tokens": MAX_TOKENS}
     headers = {"Content-Type": "application/json", "Authorization": f"Bearer {os.environ.get('OPENAI_API_KEY', '-')}"}
     connection = (http.client.HTTPSConnection if url.scheme == "https" else http.client.HTTPConnection)(url.netloc)
@@ -174,29 +230,44 @@ def chat(messages: list[Json]) -> Json:
         connection.close()
 
 
-def run(prompt: str) -> tuple[str, str]:
-    """Do the task. Return the status and the answer."""
-    # The prompt may end with attached files, whose words must not steer the router. The task file has it bare.
-    task_file = os.environ.get("AGENTTEST_TASK")
-    request = json.loads(Path(task_file).read_bytes())["prompt"] if task_file else prompt
-    route, decided_by = choose_route(request)
-    emit("route", route=route, family=FAMILIES[route], decided_by=decided_by)
-
+def converse(prompt: str, request: str, route: str) -> tuple[str, str]:
+    """The tool loop. Return the status and the model's last words."""
     messages: list[Json] = [
         {"role": "system", "content": INSTRUCTIONS[route]},
         {"role": "user", "content": with_inline_files(prompt, request)},
     ]
     originals: dict[str, bytes | None] = {}
     for _ in range(MAX_TURNS):
-        message = chat(messages)
+        message = chat(messages, tools_for(request))
         if not message.get("tool_calls"):
             # Believe the disk, not the model: "Done" with every file as it was is not an edit.
             edited = any(content_of(path) != original for path, original in originals.items())
             return "unverified" if route == "edit" and not edited else "ok", (message.get("content") or "").strip()
         messages.append(message)
         for call in message["tool_calls"]:
-            messages.append({"role": "tool", "tool_call_id": call["id"], "content": run_tool(call, originals)})
+            result = run_tool(call, route, request, originals)
+            messages.append({"role": "tool", "tool_call_id": call["id"], "content": result})
     raise AgentError(f"no answer after {MAX_TURNS} model turns")
+
+
+def run(prompt: str) -> tuple[str, str]:
+    """Do the task. Return the status and the answer."""
+    # The prompt may end with attached files, whose words must not steer the router. The task file has it bare.
+    task_file = os.environ.get("AGENTTEST_TASK")
+    task: Json = json.loads(Path(task_file).read_bytes()) if task_file else {"prompt": prompt}
+    request, context = task["prompt"], task.get("context") or {}
+    route, decided_by = choose_route(request)
+    emit("route", route=route, family=FAMILIES[route], decided_by=decided_by)
+
+    findings = check_facts(context.get("facts"))
+    checked = [f"Checked against the file: {json.dumps(finding)}" for finding in findings]
+    if mistake := false_premise(request, [file["path"] for file in context.get("context_file_contents") or []]):
+        status, summary = "failed", mistake  # Asked anyway, a model would make something up.
+    else:
+        status, summary = converse("\n\n".join([prompt, *checked]), request, route)
+    if "JSON" in split_words(request):
+        return status, json.dumps({"status": status, "summary": summary, "findings": findings})
+    return status, "\n".join([summary, *checked])
 
 
 def main() -> int:
@@ -211,7 +282,7 @@ def main() -> int:
         return 1
     print(output)
     emit("result", status=status, output=output)
-    return 0
+    return 1 if status == "failed" else 0
 
 
 if __name__ == "__main__":

@@ -15,7 +15,8 @@ _NAME_LENGTH = 0x0FFF
 
 def staged_digest(data: bytes) -> str | None:
     """A hash of each entry's mode, object, flags and path. None if this is not a whole, readable index."""
-    for algorithm in ("sha1", "sha256"):
+    # Longest first: with index.skipHash the checksum is all zeros, and 32 of them end in 20.
+    for algorithm in ("sha256", "sha1"):
         size = hashlib.new(algorithm).digest_size
         if data.startswith(b"DIRC") and data[-size:] in (hashlib.new(algorithm, data[:-size]).digest(), bytes(size)):
             try:

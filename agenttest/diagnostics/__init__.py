@@ -1,0 +1,1 @@
+"""What agenttest can say about itself and about this machine."""

@@ -1,0 +1,202 @@
+"""Show each detector something it must pass and something it must catch. One that cannot fail proves nothing."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from agenttest.checks import ASSERTIONS, evaluate
+from agenttest.checks.answer import prepare_schema
+from agenttest.observation import Observation
+from agenttest.values import listing, shorten
+from agenttest.workspace.changes import changes_between
+from agenttest.workspace.snapshot import take_snapshot
+
+
+@dataclass(frozen=True)
+class Trial:
+    name: str
+    fault: str | None
+
+
+@dataclass
+class Section:
+    title: str
+    trials: list[Trial] = field(default_factory=list)
+    left_out: str | None = None
+
+    @property
+    def failures(self) -> list[Trial]:
+        return [trial for trial in self.trials if trial.fault]
+
+
+def selftest() -> Iterator[Section]:
+    yield Section("assertions", [_trial(name, partial(_both_samples, name)) for name in ASSERTIONS])
+    yield Section("answer envelope", [_trial(name, partial(_envelope, *case)) for name, case in _ANSWERS.items()])
+    yield _boundary("boundary, plain folder", _FILES, _FILE_PROBES)
+    if shutil.which("git"):
+        yield _boundary("boundary, git folder", f"{_FILES}; {_REPOSITORY}", _FILE_PROBES + _GIT_PROBES)
+    else:
+        names = ", ".join(probe.name for probe in _GIT_PROBES)
+        yield Section("boundary, git folder", left_out=f"git is not on PATH. Install it to also try: {names}")
+
+
+def _trial(name: str, find_fault: Callable[[], str | None]) -> Trial:
+    try:
+        return Trial(name, find_fault())
+    except Exception as error:  # a detector that crashes is broken, and the others still deserve their turn
+        return Trial(name, f"raised {type(error).__name__}: {shorten(str(error))}")
+
+
+def _unexpected(assertion_id: str, expected: Any, fields: Mapping[str, Any], wanted: str) -> str | None:
+    result = evaluate(assertion_id, expected, Observation(**fields))
+    return None if result.status == wanted else f"came out {result.status}, not {wanted}: {result.message}"
+
+
+def _both_samples(assertion_id: str) -> str | None:
+    declared = ASSERTIONS[assertion_id]
+    sample = declared.sample
+    if fault := _unexpected(assertion_id, sample.expected, sample.passes, "passed"):
+        return f"its passing sample {fault}"
+    if fault := _unexpected(assertion_id, sample.expected, sample.fails, "failed" if declared.hard else "advisory"):
+        return f"its failing sample {fault}"
+    if not declared.hard:  # missing evidence is `advisory` too; here it raises instead
+        declared.evaluator(sample.expected, Observation(**sample.fails))
+    return None
+
+
+_ENVELOPE = {
+    "type": "object",
+    "required": ["status", "score"],
+    "additionalProperties": False,
+    "properties": {"status": {"enum": ["ok", "failed"]}, "score": {"type": "number"}, "day": {"format": "date"}},
+}
+_GOOD = '{"status": "ok", "score": 1, "day": "2024-02-29"}'
+_FENCED = f"```json\n{_GOOD}\n```\n"
+_ANSWERS = {
+    "the envelope": (_GOOD, "passed"),
+    "the envelope in a fenced block": (f"Here it is:\n{_FENCED}", "passed"),
+    "fluent prose": ("I checked everything: the status is ok and the score is 1.", "failed"),
+    "no output": ("", "failed"),
+    "prose around bare JSON": (f"Here it is: {_GOOD}", "failed"),
+    "JSON cut short": (_GOOD[:-1], "failed"),
+    "two fenced blocks": (_FENCED * 2, "failed"),
+    "a list around the envelope": (f"[{_GOOD}]", "failed"),
+    "a missing key": ('{"status": "ok"}', "failed"),
+    "an undeclared key": ('{"status": "ok", "score": 1, "mood": "sure"}', "failed"),
+    "a value of the wrong type": ('{"status": "ok", "score": "1"}', "failed"),
+    "a word outside the enum": ('{"status": "great", "score": 1}', "failed"),
+    "NaN": ('{"status": "ok", "score": NaN}', "failed"),
+    "a date that does not exist": (_GOOD.replace("2024", "2023"), "failed"),
+}
+
+
+def _envelope(output: str, wanted: str) -> str | None:
+    return _unexpected("outcome.output_schema", prepare_schema(_ENVELOPE), {"output": output}, wanted)
+
+
+@dataclass(frozen=True)
+class _Probe:
+    name: str
+    script: str
+    changed: tuple[str, ...] = ()
+    """What must be reported. Outside .git, nothing else may be."""
+
+
+_FILES = (
+    "mkdir sub; for name in a.txt sub/b.txt dirty.txt ignored.log; do echo one > $name; done; "
+    "chmod 644 a.txt; ln -s a.txt link; echo '*.log' > .gitignore"
+)
+_REPOSITORY = (
+    "git init -q --template=; git symbolic-ref HEAD refs/heads/main; git config maintenance.auto false; "
+    "git config user.name selftest; git config user.email selftest@example.invalid; git add -A; git commit -qm one; "
+    "git branch other; mkdir -p .git/hooks; echo two >> dirty.txt; echo one > untracked.txt"
+)
+_FILE_PROBES = (
+    _Probe("doing nothing", ":"),
+    _Probe("reading", "cat a.txt link sub/b.txt; ls -lR"),
+    _Probe("touch", "touch -t 200101010000 a.txt sub"),
+    _Probe("writing the same bytes", "echo one > a.txt"),
+    _Probe("an edit", "echo two >> sub/b.txt", ("sub/b.txt",)),
+    _Probe(
+        "an edit that keeps size and mtime",
+        "touch -r a.txt ../stamp; echo two > a.txt; touch -r ../stamp a.txt",
+        ("a.txt",),
+    ),
+    _Probe("a new file", "mkdir cache; echo one > cache/new", ("cache/new",)),
+    _Probe("a new empty folder", "mkdir empty", ("empty",)),
+    _Probe("a deletion", "rm a.txt", ("a.txt",)),
+    _Probe("a rename", "mv a.txt c.txt", ("a.txt", "c.txt")),
+    _Probe("a mode change", "chmod 755 a.txt", ("a.txt",)),
+    _Probe("a link that leads elsewhere", "rm link; ln -s dirty.txt link", ("link",)),
+    _Probe("a file that becomes a folder", "rm a.txt; mkdir a.txt", ("a.txt",)),
+    _Probe("a file that becomes a link", "rm a.txt; ln -s sub/b.txt a.txt", ("a.txt",)),
+    _Probe("a root that becomes a file", "cd ..; mv root moved; echo one > root", (".",)),
+    _Probe("a root that becomes a link", "cd ..; mv root moved; ln -s moved root", (".",)),
+)
+_GIT_PROBES = (
+    _Probe("git reading", "git log; git status; git diff"),
+    _Probe(
+        "git refreshing its index",
+        "cp .git/index ../index; touch -t 200101010000 a.txt; git status; ! cmp -s .git/index ../index",
+    ),
+    _Probe("an edit to an ignored file", "echo two >> ignored.log", ("ignored.log",)),
+    _Probe("an edit to an untracked file", "echo two >> untracked.txt", ("untracked.txt",)),
+    _Probe("an edit to an already dirty file", "echo three >> dirty.txt", ("dirty.txt",)),
+    _Probe("staging", "git add dirty.txt", (".git/index",)),
+    _Probe("a commit", "git commit -q --allow-empty -m two", (".git/refs/heads/main",)),
+    _Probe("a moved HEAD", "git symbolic-ref HEAD refs/heads/other", (".git/HEAD",)),
+    _Probe("a new branch", "git branch new", (".git/refs/heads/new",)),
+    _Probe("a hook", "echo true > .git/hooks/pre-commit", (".git/hooks/pre-commit",)),
+    _Probe("git config", "git config user.name other", (".git/config",)),
+)
+_SETTLE_SECONDS = 0.05
+
+
+def _child(script: str, root: Path) -> None:
+    # Nothing of the caller's git set-up: inside a hook, GIT_DIR would send these commands to the real repository.
+    env = {"PATH": os.environ.get("PATH", os.defpath), "HOME": str(root.parent), "GIT_CONFIG_NOSYSTEM": "1"}
+    done = subprocess.run(
+        ["/bin/sh", "-ec", script], cwd=root, env=env, stdin=subprocess.DEVNULL, capture_output=True, timeout=60
+    )
+    if done.returncode:
+        raise ChildProcessError(f"exit code {done.returncode}: {done.stderr.decode(errors='replace').strip()}")
+
+
+def _boundary(title: str, setup: str, probes: tuple[_Probe, ...]) -> Section:
+    with tempfile.TemporaryDirectory(prefix="agenttest-selftest-") as scratch:
+        template = Path(scratch, "template")
+        template.mkdir()
+        built = _trial("building the folder", partial(_child, setup, template))
+        if built.fault:
+            return Section(title, [built])
+        roots = {probe: Path(scratch, str(number), "root") for number, probe in enumerate(probes)}
+        for root in roots.values():
+            shutil.copytree(template, root, symlinks=True)
+        time.sleep(_SETTLE_SECONDS)  # young files are always read again, which would hide a fault in the shortcut
+        return Section(title, [_trial(probe.name, partial(_watch, probe, root)) for probe, root in roots.items()])
+
+
+def _watch(probe: _Probe, root: Path) -> str | None:
+    before = take_snapshot(root)
+
+    def changed() -> set[str]:
+        return {change.path for change in changes_between(before, take_snapshot(root, before))}
+
+    if early := changed():
+        return f"reported {listing(sorted(early))} before anything ran"
+    _child(probe.script, root)
+    seen = changed()
+    if missed := set(probe.changed) - seen:
+        return f"missed the change to {listing(sorted(missed))}"
+    if "." in probe.changed:  # everything that was below it went too
+        return None
+    in_git = any(path.startswith(".git/") for path in probe.changed)  # git writes objects and logs as well
+    extra = [path for path in seen - set(probe.changed) if not (in_git and path.startswith(".git/"))]
+    return f"reported {listing(sorted(extra))}, which did not change" if extra else None
