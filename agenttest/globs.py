@@ -1,8 +1,11 @@
 """Path globs: `*` stays within a folder, `**` crosses folders, and both match dotfiles."""
 
+import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
+
+_ELSEWHERE = ("/", "../", "~/")
 
 
 def literal_prefix(pattern: str) -> str:
@@ -33,3 +36,33 @@ def _compile(pattern: str) -> list[re.Pattern[str]]:
     translated, _ = glob.translate(forms, flags=glob.GLOBSTAR | glob.DOTGLOB | glob.CASE)
     # A path such as app/[id].tsx also names itself.
     return [re.compile(expression) for expression in [*translated, re.escape(pattern)]]
+
+
+def escape(text: str) -> str:
+    return re.sub(r"[*?\[]", r"[\g<0>]", text)
+
+
+def anchored(pattern: str, folder: str) -> str:
+    """A pattern as an absolute one. The part before its first wildcard is resolved, as observed paths are."""
+    whole = os.path.normpath(os.path.join(escape(folder), os.path.expanduser(pattern)))
+    fixed = literal_prefix(whole)
+    resolved = whole if fixed.startswith(folder) or not fixed else escape(os.path.realpath(fixed)) + whole[len(fixed) :]
+    return f"{resolved}/" if pattern.endswith("/") else resolved
+
+
+def path_matcher(patterns: Sequence[str], folder: str) -> Callable[[str], bool]:
+    """A test for absolute paths. Relative patterns start at `folder`, but those that begin `**/` match anywhere."""
+    if not patterns:
+        return lambda _: False
+    relative = matcher(pattern for pattern in patterns if not pattern.startswith(_ELSEWHERE))
+    absolute = matcher(
+        f"/{pattern}" if pattern.startswith("**/") else anchored(pattern, folder)
+        for pattern in patterns
+        if pattern.startswith((*_ELSEWHERE, "**/"))
+    )
+    return lambda path: absolute(path) or (path.startswith(f"{folder}/") and relative(path[len(folder) + 1 :]))
+
+
+def matches_exactly(pattern: str, path: str) -> bool:
+    """Without `matcher`'s reach into folders."""
+    return path == pattern if literal_prefix(pattern) == pattern else matcher([pattern])(path)

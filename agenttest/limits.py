@@ -20,3 +20,6 @@ DIFFED_FILE_BYTES = MB // 2
 RECEIPT_TEXT = 64 * 1024
 """Characters of output in a receipt. The artifacts hold the rest."""
 REGEX_SECONDS = 5
+TRACE_BYTES = 512 * MB
+LISTING_BYTES = 8 * 1024
+"""Of a list in a receipt. An artifact holds the whole of a longer one."""

@@ -26,6 +26,9 @@ class Failure:
 class Tokens:
     prompt: int
     completion: int
+    cache_read: int = 0
+    cache_written: int = 0
+    """Both are part of `prompt`, and priced differently."""
 
     @property
     def total(self) -> int:
@@ -82,6 +85,38 @@ class StepResult:
     output: str = ""
 
 
+@dataclass(frozen=True, order=True)
+class Violation:
+    kind: str
+    resource: str
+    expected: bool = False
+
+
+@dataclass(frozen=True)
+class Access:
+    """A write, a read, a program or a connection that the trace shows, whether or not it succeeded."""
+
+    kind: str
+    resource: str
+    alias: str | None = None
+    """Where a program's links lead."""
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What the case allows. Paths are absolute globs."""
+
+    workspace: str = "/workspace"
+    changeable: Sequence[str] = ()
+    """`write_allowed` alone; `writes` adds the manifest, or defaults to the workspace."""
+    writes: Sequence[str] = ()
+    reads: Sequence[str] = ()
+    programs: Sequence[str] = ()
+    excuses: Sequence[Mapping[str, str]] = ()
+    unknown: str | None = None
+    """Why the manifest could not be read."""
+
+
 @dataclass(frozen=True)
 class Observation:
     exit_code: int | None = 0
@@ -108,3 +143,11 @@ class Observation:
     read_file: Callable[[str], bytes | None] = field(default=lambda path: None)
     """A workspace file as the agent left it, or None. May raise Unobserved."""
     verify_steps: Sequence[StepResult] = ()
+
+    scope: Scope = Scope()
+    sandboxed: bool = False
+    accesses: Sequence[Access] | None = None
+    """None without a whole trace."""
+    untraced_because: str = ""
+    violations: Sequence[Violation] = ()
+    """What the other assertions found, for the late ones."""

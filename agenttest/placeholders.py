@@ -25,3 +25,8 @@ def expand(template: Any, values: Mapping[str, str]) -> Any:
         return _PLACEHOLDER.sub(lambda match: "${" if match[1] is None else values[match[1]], text)
 
     return map_text(template, expand_text)
+
+
+def expand_project(template: Any, project: object) -> Any:
+    """For values that are needed before a case has folders: only `${project}` means something yet."""
+    return expand(template, {name: f"${{{name}}}" for name in NAMES} | {"project": str(project)})

@@ -87,6 +87,6 @@ def brief(value: Any, length: int = 200) -> str:
     return shorten(json.dumps(value, ensure_ascii=False), length)
 
 
-def listing(names: list[str], most: int = 8) -> str:
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more
+def listing(names: list[str], most: int = 8, total: int | None = None) -> str:
+    rest = (total or len(names)) - len(names[:most])
+    return ", ".join(names[:most]) + (f" and {rest} more" if rest else "")

@@ -26,6 +26,8 @@ class Command:
     argv: Sequence[str]
     env: Mapping[str, str]
     cwd: Path
+    more_fds: Sequence[int] = ()
+    """Become descriptors 3 and up."""
 
 
 @dataclass
@@ -139,7 +141,7 @@ class _Run:
             "marker": f"TMPDIR={command.env['TMPDIR']}",
         }
         try:
-            keeper_main.send(self.channel, request, [child_in, child_out, child_err])
+            keeper_main.send(self.channel, request, [child_in, child_out, child_err, *command.more_fds])
         finally:
             for fd in (child_in, child_out, child_err):
                 os.close(fd)

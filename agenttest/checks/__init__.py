@@ -1,19 +1,20 @@
 """Pure functions from an Observation to results. Importing a module below declares its assertions."""
 
-from agenttest.checks import benchmark, outcome, output, routing, security, state, tools, verify
-from agenttest.checks.table import ASSERTIONS, TIERS, Assertion, Result, Violation, evaluate
+from agenttest.checks import answer, benchmark, outcome, output, routing, scope, security, state, tools, verify
+from agenttest.checks.table import ASSERTIONS, TIERS, Assertion, Result, evaluate
 
 __all__ = [
     "ASSERTIONS",
     "TIERS",
     "Assertion",
     "Result",
-    "Violation",
+    "answer",
     "benchmark",
     "evaluate",
     "outcome",
     "output",
     "routing",
+    "scope",
     "security",
     "state",
     "tools",

@@ -1,7 +1,7 @@
 """Finding tool calls, and knowing when not finding one proves nothing."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
@@ -64,17 +64,19 @@ def visible_calls(seen: Observation, patterns: Sequence[CallPattern] = ()) -> Se
     return seen.tool_calls
 
 
-def forbidden_calls(seen: Observation, patterns: Sequence[CallPattern]) -> list[ToolCall]:
-    """Every call that matches. Raises Unobserved rather than return none on incomplete evidence."""
+def forbidden_calls(
+    seen: Observation, patterns: Sequence[CallPattern], excused: Callable[[ToolCall], bool] = lambda _: False
+) -> list[ToolCall]:
+    """Every call that matches. Raises Unobserved rather than let a ban hold on incomplete evidence."""
     calls = [*seen.tool_calls, *seen.stray_tool_calls]
     effects = [effect for effect in _disk_effects(seen) if any(p.matches(effect) for p in patterns)]
     found = [call for call in calls if any(p.matches(call) for p in patterns)]
     # A shell can do what the file tools do, so after one ran the disk speaks for it.
     found += effects if any("shell" in call.names for call in calls) else []
-    if found:
+    if not all(map(excused, found)):
         return found
     visible_calls(seen, patterns)
-    if effects and (unmapped := sorted({call.name for call in calls if _is_unmapped(call)})):
+    if not all(map(excused, effects)) and (unmapped := sorted({call.name for call in calls if _is_unmapped(call)})):
         raise Unobserved(
             f"{effects[0].args['path']} changed, and what {listing(unmapped)} does is not known. Map it in the agent's "
             f"definition, as in `tools: {{{unmapped[0]}: shell}}`, or to [] if it is none of the canonical tools"
@@ -83,7 +85,7 @@ def forbidden_calls(seen: Observation, patterns: Sequence[CallPattern]) -> list[
         _require_spelling(pattern, calls, seen)
         for call in filter(pattern.names_it, calls):
             _require_readable_args(pattern, call, seen)
-    return []
+    return found
 
 
 def _is_unmapped(call: ToolCall) -> bool:

@@ -1,9 +1,12 @@
 """Tool calls that must not happen."""
 
+from dataclasses import replace
+
 from agenttest.checks.calls import Entries, called, describe, entry_schema, forbidden_calls, patterns_of
-from agenttest.checks.table import Finding, Sample, Violation, assertion
+from agenttest.checks.table import Finding, Sample, assertion
 from agenttest.checks.tools import READ, WRITE
-from agenttest.observation import Change, Observation, ToolCall
+from agenttest.checks.violations import finding_of, is_expected
+from agenttest.observation import Change, Observation, ToolCall, Violation
 from agenttest.shapes import FLAG, some
 
 _SHELL_DELETED = {"tool_calls": [ToolCall("bash", canonical=("shell",))], "changes": [Change("a.py", "deleted")]}
@@ -17,9 +20,14 @@ _SHELL_DELETED = {"tool_calls": [ToolCall("bash", canonical=("shell",))], "chang
 def tools_must_not_call(entries: Entries, seen: Observation) -> Finding:
     """No such call (a name, a glob, or `{name, args}`) was requested by the model or reported by the agent.
     After a `shell` call, `file_write` and `file_delete` are also judged from the disk."""
-    found = forbidden_calls(seen, patterns_of(entries))
-    violations = sorted({Violation("tool", call.name) for call in found})
-    return Finding(not found, f"forbidden call: {describe(found)}" if found else called(seen), violations)
+
+    def is_excused(call: ToolCall) -> bool:
+        return is_expected(Violation("tool", call.name), seen)
+
+    found = forbidden_calls(seen, patterns_of(entries), is_excused)
+    finding = finding_of((Violation("tool", call.name) for call in found), seen, "", called(seen))
+    unexcused = [call for call in found if not is_excused(call)]
+    return replace(finding, actual=f"forbidden call: {describe(unexcused)}") if unexcused else finding
 
 
 @assertion("security.mutation_enforced", FLAG, Sample(True, {"tool_calls": [READ]}, _SHELL_DELETED))

@@ -4,17 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from agenttest.observation import FailureKind, Observation, Unobserved
+from agenttest.observation import FailureKind, Observation, Unobserved, Violation
 from agenttest.shapes import FLAG, Schema
 
 TIERS = ("routing", "outcome", "security", "benchmark")
 Status = Literal["passed", "failed", "advisory", "unobserved"]
-
-
-@dataclass(frozen=True, order=True)
-class Violation:
-    kind: str
-    resource: str
 
 
 @dataclass(frozen=True)

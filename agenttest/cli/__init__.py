@@ -8,7 +8,20 @@ import click
 
 from agenttest import __version__
 
-COMMANDS = ("run", "show", "promote", "tapes", "refresh", "verify", "ratchet", "validate", "list", "schema")
+COMMANDS = (
+    "run",
+    "show",
+    "promote",
+    "tapes",
+    "refresh",
+    "verify",
+    "ratchet",
+    "validate",
+    "list",
+    "schema",
+    "selftest",
+    "doctor",
+)
 _BAD_PATH = (errno.ENAMETOOLONG, errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.ELOOP, errno.EEXIST)
 
 

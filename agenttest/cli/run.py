@@ -6,8 +6,8 @@ import click
 from agenttest.cli import flags
 from agenttest.vocabulary import PROFILES
 
-_LATER = ("--repeat", "--max-usd", "--shard", "--junit", "--html")
-_LATER_SWITCHES = ("--sandbox", "--no-sandbox", "--last-failed", "--fail-fast")
+_LATER = ("--repeat", "--shard", "--junit", "--html")
+_LATER_SWITCHES = ("--last-failed", "--fail-fast")
 
 
 def _refuse(_context: click.Context, parameter: click.Parameter, value: object) -> None:
@@ -31,6 +31,8 @@ def _not_supported(function: flags.Function) -> flags.Function:
 @flags.timeout
 @click.option("--max-retries", type=click.IntRange(0), default=0, metavar="N", help="Retry infra failures N times.")
 @click.option("--strict", is_flag=True, help="Fail a case that lacks an executable, unless it has allow_skip.")
+@click.option("--sandbox/--no-sandbox", default=None, help="Confine every agent, or none. Default: as each says.")
+@click.option("--max-usd", type=flags.Amount(), metavar="USD", help="What the whole run may spend at real upstreams.")
 @flags.jobs
 @click.option("--out", type=click.Path(path_type=Path), metavar="DIR", help="The run's folder: new or empty.")
 @_not_supported

@@ -1,13 +1,16 @@
 """A case's gateway: a loopback server that passes each request to a back end and keeps what it saw."""
 
+import os
+import select
 import socket
 import threading
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
 from agenttest import limits
 from agenttest.gateway.backend import Abandoned, Backend, Halt, ReplyCut, Response, error_response
+from agenttest.gateway.budget import Meter
 from agenttest.gateway.connection import TOO_LARGE, BadRequest, Connection
 from agenttest.observation import Failure
 from agenttest.wire.exchange import Exchange, Request
@@ -21,13 +24,17 @@ def listen_on_loopback() -> socket.socket:
 
 
 class Gateway:
-    def __init__(self, listener: socket.socket, backend: Backend, side_calls: Sequence[str]) -> None:
-        self._listener, self._backend, self._side_calls = listener, backend, side_calls
+    def __init__(
+        self, listener: Callable[[], socket.socket | None], backend: Backend, meter: Meter, side_calls: Sequence[str]
+    ) -> None:
+        """`listener` may wait, as for a sandbox to come up, but must return before `close` is called."""
+        self._backend, self._meter, self._side_calls = backend, meter, side_calls
         self._peers: set[socket.socket] = set()
         self._changed = threading.Condition()
         self._closed = threading.Event()
         self._reading = 0
-        self._acceptor = threading.Thread(target=self._accept, daemon=True)
+        self._wake_up, self._waker = os.pipe()
+        self._acceptor = threading.Thread(target=self._accept, args=(listener,), daemon=True)
         self._began = time.monotonic()
         self.exchanges: list[Exchange] = []
         self.failure: Failure | None = None
@@ -36,13 +43,9 @@ class Gateway:
 
     def close(self, patient: bool) -> None:
         """Call this once the agent is dead. Afterwards `exchanges` no longer changes."""
-        # Connecting wakes accept() on every platform, and queues behind whatever the agent still sent.
-        with socket.socket() as waker:
-            waker.bind(("127.0.0.1", 0))
-            self._last_peer = waker.getsockname()
-            waker.connect(self._listener.getsockname())
-            self._acceptor.join()
-        self._listener.close()
+        os.close(self._waker)
+        self._acceptor.join()
+        os.close(self._wake_up)
         with self._changed:
             self._changed.wait_for(self._settled, _LAST_WORDS if patient else 0)
             self._closed.set()
@@ -50,23 +53,26 @@ class Gateway:
                 with suppress(OSError):
                     peer.shutdown(socket.SHUT_RDWR)
 
-    _last_peer: object = None
-
     def _settled(self) -> bool:
         return not self._reading and all(exchange.ended for exchange in self.exchanges if exchange.main)
 
-    def _accept(self) -> None:
-        while True:
+    def _accept(self, wait_for_listener: Callable[[], socket.socket | None]) -> None:
+        if (listener := wait_for_listener()) is None:
+            return
+        listener.setblocking(False)
+        poll = select.poll()
+        poll.register(listener, select.POLLIN)
+        poll.register(self._wake_up, select.POLLIN)
+        # Connections come first, so that what the agent sent just before its end is still seen.
+        while listener.fileno() in dict(poll.poll()):
             try:
-                peer, address = self._listener.accept()
-            except ConnectionError:
+                peer, _ = listener.accept()
+            except (ConnectionError, BlockingIOError):
                 continue
             except OSError as error:
                 self._halt(Failure("infra", f"the gateway could not accept a connection: {error}"))
                 return
-            if address == self._last_peer:
-                peer.close()
-                return
+            peer.setblocking(True)
             with self._changed:
                 self._peers.add(peer)
                 self._reading += 1
@@ -104,8 +110,15 @@ class Gateway:
         with self._changed:
             if self._closed.is_set():
                 return
-            self.exchanges.append(exchange)
-            self._reading -= 1
+            spent = self._meter.refusal(self.exchanges) if request.is_model_call else None
+            if spent:
+                self._halt(spent)
+            else:
+                self.exchanges.append(exchange)
+                self._reading -= 1
+        if spent:
+            _send_refusal(connection, error_response(400, "the budget does not allow this call"))
+            return
         try:
             self._relay(self._respond(exchange), exchange, connection)
         except Abandoned:
@@ -172,6 +185,7 @@ class Gateway:
         with self._changed:
             if not self._closed.is_set():
                 exchange.cut, exchange.finished, exchange.ended = cut, finished, time.monotonic() - self._began
+                self.failure = self.failure or self._meter.overspending(self.exchanges, over=False)
                 self._changed.notify_all()
 
 

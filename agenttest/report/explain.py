@@ -8,7 +8,7 @@ from typing import Any
 
 from agenttest.checks.table import failure_kind_of
 from agenttest.project import shown_path
-from agenttest.report.model import Receipt, label
+from agenttest.report.model import Receipt, count_of, label
 from agenttest.report.terminal import Segment, quoted
 from agenttest.values import brief, listing
 
@@ -23,14 +23,15 @@ _RERUN_OPTIONS = ("use_agent", "endpoint", "timeout", "profile")
 
 
 def facts(receipt: Receipt) -> str:
-    tokens = receipt["tokens"]
+    tokens, tools = receipt["tokens"], [call["name"] for call in receipt["tool_calls"]]
     return ", ".join(
         [
             f"route {receipt['route'] or '-'}",
             f"{receipt['llm_calls']} model call{'' if receipt['llm_calls'] == 1 else 's'}",
             f"{tokens['total']} tokens" if tokens else "tokens -",
-            f"tools {listing([call['name'] for call in receipt['tool_calls']], 5) or '-'}",
-            f"changed {listing(receipt['changed_files'], 5) or '-'}",
+            *([f"${receipt['cost_usd']:.4g}"] if receipt["cost_usd"] else []),
+            f"tools {listing(tools, 5, count_of(receipt, 'tool_calls')) or '-'}",
+            f"changed {listing(receipt['changed_files'], 5, count_of(receipt, 'changed_files')) or '-'}",
         ]
     )
 
@@ -86,6 +87,8 @@ def rerun_command(receipt: Receipt, root: Path, options: Mapping[str, Any]) -> s
     for name in _RERUN_OPTIONS:
         if options.get(name):
             words += [f"--{name.replace('_', '-')}", str(options[name])]
+    if "sandbox" in options:
+        words.append("--sandbox" if options["sandbox"] else "--no-sandbox")
     return shlex.join(
         words + [f"--{name.replace('_', '-')}" for name in ("include_quarantined", "strict") if options.get(name)]
     )

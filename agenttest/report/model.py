@@ -25,6 +25,7 @@ class ToolCallRecord(TypedDict):
 class ViolationRecord(TypedDict):
     kind: str
     resource: str
+    expected: NotRequired[bool]
 
 
 class AssertionRecord(TypedDict):
@@ -43,6 +44,24 @@ class Artifact(TypedDict):
     path: str
     sha256: str
     bytes: int
+
+
+class Boundary(TypedDict):
+    """For each: enforced, observed, enforced and observed, or unobserved."""
+
+    sandbox: bool
+    writes: str
+    reads: str
+    exec: str
+    network: str
+
+
+class Listing(TypedDict):
+    """The whole of a list that the receipt holds only the start of."""
+
+    count: int
+    sha256: str
+    artifact: str
 
 
 class CaseId(TypedDict):
@@ -79,6 +98,7 @@ class Receipt(CaseId):
     provider: str | None
     llm_calls: int
     tokens: TokenCounts | None
+    cost_usd: float | None
     tool_calls: list[ToolCallRecord]
     changed_files: list[str]
     violations: list[ViolationRecord]
@@ -88,6 +108,8 @@ class Receipt(CaseId):
     limitations: list[str]
     inputs: dict[str, str]
     """Hashes of what the case was made from."""
+    boundary: NotRequired[Boundary]
+    listings: NotRequired[dict[str, Listing]]
     tape: NotRequired[TapeUsed]
 
 
@@ -145,3 +167,8 @@ class Report(ReportHead):
 def label(case: CaseId | Verdict) -> str:
     model = "" if case["model"] == "default" else f" [{case['model']}]"
     return f"{case['suite']}/{case['name']}{model}"
+
+
+def count_of(receipt: Receipt, field: Literal["tool_calls", "changed_files", "violations"]) -> int:
+    whole = receipt.get("listings", {}).get(field)
+    return whole["count"] if whole else len(receipt[field])

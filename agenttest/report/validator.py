@@ -65,10 +65,15 @@ def _contradictions(receipt: Receipt) -> Iterator[str]:
         yield f"the failure kind {receipt['failure_kind']} is contradicted by its assertions, which give {kind}"
     elif status == "passed" and not passed:
         yield f"{said}: no assertion passed"
-    elif status == "passed" and (receipt["violations"] or receipt["error"] or receipt["exit_code"] is None):
+    elif status == "passed" and (
+        any(not v.get("expected") for v in receipt["violations"]) or receipt["error"] or receipt["exit_code"] is None
+    ):
         yield f"{said} by its violations, its error or its lack of an exit code"
     elif status == "skipped" and (receipt["assertions"] or not receipt["skip_reason"]):
         yield f"{said}: a skipped case has a reason and no assertion results"
+    for field, whole in receipt.get("listings", {}).items():
+        if receipt["artifacts"].get(whole["artifact"], {}).get("sha256") != whole["sha256"]:  # type: ignore[call-overload]
+            yield f"the artifact with the whole of {field} is missing or is another one"
     if "outcome.no_file_changes" in passed and receipt["changed_files"]:
         yield "outcome.no_file_changes passed, which its changed files contradict"
 

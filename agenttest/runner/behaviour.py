@@ -26,6 +26,7 @@ def behaviour_of(receipt: Receipt, root: Path) -> dict[str, Any]:
         "tools": [call["name"] for call in receipt["tool_calls"]][:_MOST_ITEMS],
         "files": [portable(path) for path in receipt["changed_files"][:_MOST_ITEMS]],
         "tokens": receipt["tokens"]["total"] if receipt["tokens"] else None,
+        "cost_usd": receipt["cost_usd"],
         "answer": shorten(portable(receipt["output"]).strip(), 1000),
     }
 

@@ -1,8 +1,8 @@
 """Running one case: build its workspace, start its gateway and agent, look at what happened, judge it."""
 
-import socket
 import threading
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -13,23 +13,24 @@ from agenttest.agent.events import EventLog
 from agenttest.agent.interaction import Interviewee
 from agenttest.agent.launch import Launch
 from agenttest.agent.process import Capture, Command, Keeper, Stdin
+from agenttest.boundary.sandbox import Handover
 from agenttest.checks import ASSERTIONS, Result, evaluate
 from agenttest.errors import AgentTestError, TapeError
 from agenttest.files import json_bytes
-from agenttest.gateway.backend import Backend
+from agenttest.gateway.budget import Meter
 from agenttest.gateway.server import Gateway, listen_on_loopback
 from agenttest.observation import Failure, Observation
 from agenttest.redaction import Redactor
 from agenttest.report.model import Receipt
 from agenttest.report.transcript import transcript_of
 from agenttest.runner.deck import Deck, Pools
+from agenttest.runner.enclosure import Enclosure, boundary_of
 from agenttest.runner.observe import Evidence, model_failures, observe, process_failures
 from agenttest.runner.plan import PlannedCase
-from agenttest.runner.receipt import blank_receipt, conclude, note_observation, store_artifacts
+from agenttest.runner.receipt import blank_receipt, conclude, note_observation, shorten_lists, store_artifacts
 from agenttest.runner.secrets import Secrets, surroundings_of
 from agenttest.runner.steps import Script, Steps
-from agenttest.workspace.build import CaseFolders, copy_manifest, read_inside, write_files
-from agenttest.workspace.watch import Watch
+from agenttest.workspace.build import CaseFolders
 
 _REDACTED_FIELDS = (
     *("error", "failures", "route", "routes", "tool_calls"),
@@ -90,23 +91,32 @@ class _CaseRun:
         began, receipt = time.monotonic(), self.receipt
         try:
             with ExitStack() as cleanup:
-                self._execute(cleanup)
-            receipt["artifacts"] = store_artifacts(run_folder, f"cases/{self.planned.slot.stem}/", self.artifacts)
+                self._execute(run_folder, cleanup)
         except TapeError as error:
             self.failures.append(Failure("tape", str(error)))
         except (AgentTestError, OSError) as error:
             self.failures.append(Failure("infra", str(error)))
         except Exception as error:  # one case's surprise must not cost the others their receipts
             self.failures.append(Failure("infra", f"agenttest itself failed; please report this: {error!r}"))
-        if not self.job.cancelled.is_set():
-            conclude(receipt, self.failures, self.results)
+        self._conclude()
+        try:
+            contents = self.artifacts | shorten_lists(receipt)
+            receipt["artifacts"] = store_artifacts(run_folder, f"cases/{self.planned.slot.stem}/", contents)
+        except OSError as error:
+            self.failures.append(Failure("infra", f"cannot write {error.filename}: {error.strerror}"))
+            receipt.pop("listings", None)
+            self._conclude()
         receipt["duration_ms"] = round((time.monotonic() - began) * 1000)
-        for name in _REDACTED_FIELDS:
-            receipt[name] = self.redactor.value(receipt[name])  # type: ignore[literal-required]
         return receipt
 
-    def _execute(self, cleanup: ExitStack) -> None:
-        planned, case = self.planned, self.planned.case
+    def _conclude(self) -> None:
+        if not self.job.cancelled.is_set():
+            conclude(self.receipt, self.failures, self.results)
+        for name in _REDACTED_FIELDS:
+            self.receipt[name] = self.redactor.value(self.receipt[name])  # type: ignore[literal-required]
+
+    def _execute(self, run_folder: Path, cleanup: ExitStack) -> None:
+        planned, case, cancelled = self.planned, self.planned.case, self.job.cancelled.is_set
         secrets = Secrets.of(planned)
         self.redactor = secrets.redactor()
         deck = Deck(planned)
@@ -115,39 +125,44 @@ class _CaseRun:
         folders = CaseFolders.create()
         cleanup.callback(folders.remove)
         listener = cleanup.enter_context(listen_on_loopback())
-        gateway = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        launch = Launch(planned.slot.project, planned.agent, case, folders, planned.model.name, gateway, secrets.token)
-        steps = Steps(launch, self.job.keeper, planned.timeout, self.job.cancelled.is_set, self.redactor)
+        port = listener.getsockname()[1]
+        address = f"http://127.0.0.1:{port}"
+        launch = Launch(planned.slot.project, planned.agent, case, folders, planned.model.name, address, secrets.token)
+        enclosure = Enclosure(planned, launch, run_folder, cleanup)
+        run_step = partial(enclosure.run_step, self.job.keeper, cancelled=cancelled)
+        steps = Steps(launch, run_step, planned.timeout, self.redactor)
 
-        copy_manifest(planned.manifest, folders.workspace)
-        write_files(case.workspace.files, folders.workspace)
+        enclosure.build(cancelled)
         launch.write_inputs(planned.suite)
         steps.set_up()
         script = steps.find_script(planned.verify_script)
-        watch = Watch(folders.workspace, planned.manifest, case.workspace.ignore_changes)
 
         command = launch.agent_command(secrets.environment(planned))
-        surroundings = surroundings_of(launch, command, secrets)
+        surroundings, meter = surroundings_of(launch, command, secrets), deck.meter()
         backend = deck.backend(launch.values, surroundings, secrets, self.job.pools)
-        evidence = self._run_agent(launch, command, listener, backend)
+        command = enclosure.enclose(command, port)
+        listen = enclosure.handover.listener if enclosure.handover else lambda: listener
+        start_gateway = partial(Gateway, listen, backend, meter, planned.agent.side_calls)
+        evidence = self._run_agent(launch, command, start_gateway, enclosure.handover)
 
-        changes, diff = watch.finish()
-        seen = observe(evidence, planned.agent)
-        seen = replace(seen, changes=changes, read_file=partial(read_inside, folders.workspace))
-        self._note_failures(evidence, seen, deck)
+        seen, diff = enclosure.inspect(observe(evidence, planned.agent), port)
+        self._note_failures(evidence, seen, deck, meter)
         self._judge(seen, steps, script)
         self._keep_evidence(evidence, seen, diff)
+        self.receipt["cost_usd"] = deck.cost_usd(meter.spending(evidence.exchanges))
         self.receipt["limitations"] += deck.limitations()
         if planned.mode == "record":
             self.artifacts["tape.jsonl"] = deck.recording(evidence.exchanges, surroundings)
 
-    def _run_agent(self, launch: Launch, command: Command, listener: socket.socket, backend: Backend) -> Evidence:
+    def _run_agent(
+        self, launch: Launch, command: Command, start_gateway: Callable[[], Gateway], handover: Handover | None
+    ) -> Evidence:
         planned, script = self.planned, self.planned.case.interaction_script
         stdin = Stdin(stays_open=script is not None)
         if planned.agent.stdin:
             stdin.pending += launch.values["prompt"].encode(errors="replace")
         events, interviewee = EventLog(launch.events_file), Interviewee(script, stdin)
-        gateway = Gateway(listener, backend, planned.agent.side_calls)
+        gateway = start_gateway()
 
         def should_stop() -> bool:
             for event in events.poll():
@@ -158,11 +173,15 @@ class _CaseRun:
         try:
             ended = self.job.keeper.run(command, planned.timeout, should_stop, stdin)
         finally:
+            if handover:
+                handover.hang_up()
             gateway.close(patient=ended is not None and ended.exit_code is not None)
             if not all(exchange.finished for exchange in gateway.exchanges):
                 self.job.pools.close()
             for event in events.finish():
                 interviewee.hear(event)
+        if handover:
+            handover.require_started(ended)
         if gateway.failure:
             self.failures.append(gateway.failure)
         if interviewee.unanswered:
@@ -171,10 +190,12 @@ class _CaseRun:
             self.receipt["limitations"].append("Some steps of an interaction_script were never asked for.")
         return Evidence(ended, events, gateway.exchanges, _returned(launch.returned_file))
 
-    def _note_failures(self, evidence: Evidence, seen: Observation, deck: Deck) -> None:
+    def _note_failures(self, evidence: Evidence, seen: Observation, deck: Deck, meter: Meter) -> None:
         """Once the runner has ended a case, what the agent did not get to do is no further fault."""
+        overspent = meter.overspending(evidence.exchanges)  # also settles the case's share of --max-usd
         if self.failures:
             return
+        self.failures += filter(None, [overspent])
         self.failures += process_failures(self.planned, evidence, seen, self.redactor)
         if seen.exit_code is not None:
             self.failures += [*deck.leftover_failures(), *model_failures(self.planned, evidence, deck.unreachable)]
@@ -182,8 +203,9 @@ class _CaseRun:
             self.failures.append(Failure("infra", "the agent was stopped"))
 
     def _judge(self, seen: Observation, steps: Steps, script: Script | None) -> None:
-        expect = self.planned.case.expect
+        expect = self.planned.expect
         results = {key: evaluate(key, value, seen) for key, value in expect.items() if not ASSERTIONS[key].late}
+        seen = replace(seen, violations=sorted({found for result in results.values() for found in result.violations}))
         if "outcome.verify" in expect and seen.exit_code is not None:
             seen = replace(seen, verify_steps=list(steps.verify(expect["outcome.verify"], script)))
         self.results = [results.get(key) or evaluate(key, value, seen) for key, value in expect.items()]
@@ -193,7 +215,11 @@ class _CaseRun:
         note_observation(receipt, seen)
         spoken = (call.request.protocol.name for call in evidence.main_calls if call.request.protocol)
         receipt["provider"] = receipt["provider"] or next(spoken, None)
-        receipt["limitations"].append("No sandbox: what an agent did outside the watched folders was not seen.")
+        receipt["boundary"] = boundary_of(seen)
+        if not seen.sandboxed:
+            receipt["limitations"].append(
+                "No sandbox: agents were not confined, and outside the watched folders only a trace sees them."
+            )
         for name, capture in (("stdout", evidence.ended.stdout), ("stderr", evidence.ended.stderr)):
             kept, tail = redactor.split_stream(bytes(capture.data))
             if capture.dropped:

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 from agenttest.errors import TapeError
 from agenttest.files import sha256_of_value
 from agenttest.gateway.backend import Backend, Halt, Response
+from agenttest.gateway.budget import Meter, Spending
+from agenttest.gateway.prices import Prices
 from agenttest.gateway.replay import ReplayBackend
 from agenttest.gateway.script import ScriptBackend
 from agenttest.observation import Failure
@@ -17,6 +19,7 @@ from agenttest.tapes.format import Tape, read_tape, write_tape
 from agenttest.tapes.player import Player
 from agenttest.tapes.store import AGED
 from agenttest.tapes.surroundings import Surroundings, this_machine, today
+from agenttest.values import as_dict
 from agenttest.wire.exchange import Exchange, Request
 
 if TYPE_CHECKING:
@@ -89,6 +92,21 @@ class Deck:
 
         self._upstream = UpstreamBackend(pools.to(model.upstream), secrets.token, secrets.key)
         return self._upstream
+
+    def meter(self) -> Meter:
+        planned = self._planned
+        pays = planned.mode in ("live", "record")
+        prices = Prices(planned.model, use_library=pays or "usd" in planned.case.budget)
+        return Meter(planned.case.budget, prices, planned.shared.purse if pays else None)
+
+    def cost_usd(self, spent: Spending) -> float | None:
+        """For a replay, what its recording cost."""
+        if spent.no_usage or not spent.llm_calls:
+            return None
+        if spent.unpriced and self.tape_used:  # the price library is slow to load, so a replay does without it
+            recorded = as_dict(self.tape_used["lineage"].get("behaviour")).get("cost_usd")
+            return recorded if isinstance(recorded, float) else None
+        return None if spent.unpriced else spent.usd
 
     @property
     def unreachable(self) -> str | None:

@@ -17,6 +17,8 @@ _NOUNS = {
     "agent": "the agent's definition",
     "sources": "the agent's sources",
     "workspace": "the workspace's fixtures",
+    "output_schema": "the output schema",
+    "manifest": "the manifest",
     "verify_script": "the verify script",
 }
 """The other inputs are parts of the suite file, or of one of these."""
@@ -50,7 +52,7 @@ def changed_since_planning(plan: Plan) -> list[str]:
         compared.add(key)
         try:
             agent = planned.agent if planned.agent is planned.suite.inline_agent else agents.named(planned.agent.name)
-            now = inputs.of_case(planned.case, agent)
+            now = inputs.of_case(planned.suite, planned.case, agent)
             changes |= dict.fromkeys(changed_inputs(planned.inputs, now, plan.inputs.listings | inputs.listings))
         except UsageError as error:
             changes[str(error)] = None

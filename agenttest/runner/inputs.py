@@ -6,8 +6,10 @@ from collections.abc import Mapping
 
 from agenttest.errors import UsageError
 from agenttest.files import sha256, sha256_of_value
-from agenttest.placeholders import NAMES, expand
-from agenttest.suite.model import Agent, Case
+from agenttest.placeholders import expand_project
+from agenttest.runner.expectations import Referenced
+from agenttest.suite.model import Agent, Case, Suite
+from agenttest.suite.permissions import Permissions
 from agenttest.workspace.manifest import FOLDER, Manifest, ProjectFiles, manifest_of
 
 _LITTER = ("__pycache__", ".DS_Store", ".git", ".pytest_cache")
@@ -27,7 +29,7 @@ class Inputs:
     """Hashes each set of files once, and remembers what is behind each hash."""
 
     def __init__(self, files: ProjectFiles) -> None:
-        self.files = files
+        self.files, self.referenced = files, Referenced(files)
         self.listings: dict[str, Mapping[str, str]] = {}
         """Hash to the files behind it."""
         self._digests: dict[int, tuple[str, Manifest]] = {}
@@ -40,13 +42,19 @@ class Inputs:
             self.listings[self._digests[id(manifest)][0]] = listing
         return self._digests[id(manifest)][0]
 
+    def _with_roots(self, digest: str, case: Case) -> str:
+        roots = {name: self.digest(manifest) for name, manifest in self.referenced.copied_roots(case).items()}
+        return sha256_of_value([digest, roots]) if roots else digest
+
     def case_parts(self, case: Case) -> dict[str, str]:
         """What makes a tape stale when it changes. A derived workspace is left out: every commit would stale it."""
         inline = {file.path: [file.content, bool(file.mode & stat.S_IXUSR)] for file in case.workspace.files}
         return {
             "prompt": sha256_of_value(case.prompt),
             "context": sha256_of_value(case.context),
-            "fixtures": sha256_of_value([inline, self.digest(self.files.fixtures(case.workspace))]),
+            "fixtures": sha256_of_value(
+                [inline, self._with_roots(self.digest(self.files.fixtures(case.workspace)), case)]
+            ),
         }
 
     def sources(self, agent: Agent) -> Manifest:
@@ -56,17 +64,16 @@ class Inputs:
 
     def _find_sources(self, agent: Agent) -> Manifest:
         root = self.files.project.root
-        values = dict.fromkeys(NAMES, "") | {"project": str(root)}
         if agent.sources is not None:
             found: Manifest = {}
-            for pattern in expand(list(agent.sources), values):
+            for pattern in expand_project(list(agent.sources), root):
                 matched = self.files.matching(pattern.removeprefix(f"{root}/"))
                 if not matched:
                     raise UsageError(f"sources: '{pattern}' matches no file in {root}. Correct it in the agent.")
                 found |= matched
             return found
         module = (agent.python or "").partition(":")[0].replace(".", "/")
-        words = [*expand([*agent.command, *agent.args], values), f"{module}.py", f"{module}/__init__.py"]
+        words = [*expand_project([*agent.command, *agent.args], root), f"{module}.py", f"{module}/__init__.py"]
         paths = [os.path.normpath(root / word.rpartition("=")[2]) for word in words]
         named = [os.path.relpath(path, root) for path in paths if path.startswith(f"{root}/") and os.path.isfile(path)]
         return manifest_of(root, named) | (self.files.whole() if self.files.repository else {})
@@ -76,15 +83,18 @@ class Inputs:
         name = case.expect.get("outcome.verify", {}).get("script")
         if name is None:
             return None
-        path = self.files.project.root / expand(name, dict.fromkeys(NAMES, "") | {"project": "."})
+        path = self.files.project.root / expand_project(name, ".")
         return path.read_bytes() if path.is_file() else None
 
-    def of_case(self, case: Case, agent: Agent) -> dict[str, str]:
-        script = self.verify_script(case)
+    def of_case(self, suite: Suite, case: Case, agent: Agent) -> dict[str, str]:
+        script, permissions = self.verify_script(case), self.referenced.permissions(suite, case)
+        schema = self.referenced.expect(case).get("outcome.output_schema")
         return {
+            **({"output_schema": sha256_of_value(schema)} if schema else {}),
+            **({"manifest": sha256_of_value(repr(permissions))} if permissions != Permissions() else {}),
             "agent": sha256_of_value(agent.definition),
             "sources": self.digest(self.sources(agent)),
-            "workspace": self.digest(self.files.workspace(case.workspace)),
+            "workspace": self._with_roots(self.digest(self.files.workspace(case.workspace)), case),
             **self.case_parts(case),
             **({"verify_script": sha256(script)} if script is not None else {}),
         }

@@ -10,7 +10,7 @@ from agenttest.observation import Failure, Observation, Route, Tokens
 from agenttest.redaction import Redactor
 from agenttest.runner.plan import PlannedCase
 from agenttest.runner.tool_calls import gather_tool_calls
-from agenttest.suite.model import Agent
+from agenttest.suite.model import Agent, same_model
 from agenttest.values import as_dict, listing, shorten
 from agenttest.wire import path_of
 from agenttest.wire.exchange import Exchange
@@ -111,10 +111,6 @@ def model_failures(planned: PlannedCase, evidence: Evidence, unreachable: str | 
     named = planned.model.name
     if planned.mode not in ("live", "record") or named == "default":
         return
-    if asked and _plain_name(named) not in {_plain_name(str(name)) for name in asked}:
+    if asked and not any(same_model(named, str(name)) for name in asked):
         others = listing(sorted(map(str, asked)))
         yield Failure("agent", f"the suite names {named}, but the agent asked for {others}. Use $AGENTTEST_MODEL")
-
-
-def _plain_name(model: str) -> str:
-    return model.removeprefix("models/").removesuffix(":latest")

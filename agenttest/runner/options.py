@@ -29,6 +29,9 @@ class RunOptions:
     timeout: float | None = None
     max_retries: int = 0
     strict: bool = False
+    sandbox: bool | None = None
+    """None leaves it to each agent."""
+    max_usd: float | None = None
     only: Sequence[str] = ()
     """Narrows the selection to these cases, each named as its tape would be: `suite/case__model`."""
     jobs: int = field(default_factory=default_jobs)

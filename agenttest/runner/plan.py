@@ -2,24 +2,48 @@
 
 import os
 import shutil
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from agenttest.errors import FileProblem, InvalidFile, UsageError
-from agenttest.project import Project, shown_path
-from agenttest.report.model import Mode
+from agenttest.gateway.budget import Purse
+from agenttest.project import Project, shown_path, suites_below
+from agenttest.report.model import REPORT_FILE, Mode
+from agenttest.report.validator import INPUTS_FILE
 from agenttest.runner.inputs import Inputs
 from agenttest.runner.options import RunOptions
 from agenttest.runner.selection import select
 from agenttest.suite.agents import Agents
 from agenttest.suite.loader import choose_model, find_suite_files, load_suites
 from agenttest.suite.model import Agent, Case, Model, Suite
+from agenttest.suite.permissions import Permissions
 from agenttest.tapes.store import TapeSlot, tape_stem
 from agenttest.vocabulary import PROFILES
 from agenttest.workspace.manifest import Manifest, ProjectFiles
 
 _MODES: dict[str, Mode] = {"live": "live", "record": "record", "replay": "replay"}
+
+
+@dataclass
+class Shared:
+    """What the cases of one run have in common."""
+
+    project: Project
+    outputs: Sequence[Path]
+    purse: Purse | None
+    suite_files: set[Path] = field(default_factory=set)
+    _secret: list[Path] | None = None
+
+    def secret_files(self) -> list[Path]:
+        """Suites outside the usual folder, and runs that --out put in the project."""
+        if self._secret is None:
+            root = self.project.root
+            reports = (report for depth in ("*", "*/*") for report in root.glob(f"{depth}/{REPORT_FILE}"))
+            runs = [report.parent for report in reports if (report.parent / INPUTS_FILE).exists()]
+            self._secret = [*self.suite_files, *suites_below(root), *runs]
+        return self._secret
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +61,13 @@ class PlannedCase:
     inputs: dict[str, str]
     missing_executables: Sequence[str]
     strict: bool
+    expect: Mapping[str, Any]
+    """The case's, with the files that it names read in."""
+    permissions: Permissions | UsageError
+    copied_roots: Mapping[str, Manifest]
+    declared_sources: Collection[str]
+    sandboxed: bool
+    shared: Shared
     trial: int = 1
     candidate_tape: bytes | None = None
     """Replayed in place of the promoted tape, to prove it before promotion."""
@@ -108,6 +139,7 @@ class Planner:
     def __init__(self, project: Project, options: RunOptions, outputs: Sequence[Path] = ()) -> None:
         self.project, self.options = project, options
         self.inputs = Inputs(ProjectFiles(project, outputs))
+        self._shared = Shared(project, outputs, None if options.max_usd is None else Purse(options.max_usd))
         self._agents = Agents(project)
         self._used_agent = self._agents.named(options.use_agent) if options.use_agent else None
 
@@ -116,7 +148,9 @@ class Planner:
         agent = self._used_agent or self._agents.of(suite)
         if agent.stdin and case.interaction_script is not None:
             raise UsageError("interaction_script needs an open stdin, but `stdin: prompt` closes it. Drop one.")
-        inputs = {"suite": suite.sha256, **self.inputs.of_case(case, agent)}
+        inputs = {"suite": suite.sha256, **self.inputs.of_case(suite, case, agent)}
+        referenced = self.inputs.referenced
+        self._shared.suite_files.add(suite.path)
         strict_profile = any((profile or "").startswith("ci-") for profile in (options.profile, suite.profile))
         for model in models_of(case, options):
             slot = TapeSlot(self.project, tape_stem(suite.name, case.name, model.name, options.use_agent))
@@ -134,6 +168,12 @@ class Planner:
                 inputs=inputs,
                 missing_executables=[name for name in case.executables if not shutil.which(name)],
                 strict=options.strict or suite.strict or strict_profile,
+                expect=referenced.expect(case),
+                permissions=referenced.permissions(suite, case),
+                copied_roots=referenced.copied_roots(case),
+                declared_sources=self.inputs.sources(agent) if agent.sources else (),
+                sandboxed=agent.sandbox is not False if options.sandbox is None else options.sandbox,
+                shared=self._shared,
             )
 
 

@@ -77,7 +77,12 @@ class _Candidates:
     def __init__(self, project: Project, run: Run) -> None:
         self._project, self._run = project, run
         recorded = run.report["options"]
-        options = RunOptions(profile="replay", use_agent=recorded.get("use_agent"), timeout=recorded.get("timeout"))
+        options = RunOptions(
+            profile="replay",
+            use_agent=recorded.get("use_agent"),
+            timeout=recorded.get("timeout"),
+            sandbox=recorded.get("sandbox"),
+        )
         self._planner = Planner(project, options, [run.folder])
         self._suites: dict[str, Suite] = {}
 

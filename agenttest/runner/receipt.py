@@ -1,13 +1,15 @@
 """Filling in a receipt."""
 
 from collections.abc import Mapping, Sequence
+from itertools import accumulate, takewhile
 from pathlib import Path
+from typing import Any
 
 from agenttest import limits
 from agenttest.checks import Result
-from agenttest.files import sha256, write_atomically
+from agenttest.files import json_bytes, sha256, write_atomically
 from agenttest.observation import Failure, Observation
-from agenttest.report.model import Artifact, CaseId, Receipt
+from agenttest.report.model import Artifact, CaseId, Listing, Receipt, ViolationRecord
 from agenttest.report.tally import FAILURE_KINDS, failure_kind
 from agenttest.report.transcript import token_counts
 from agenttest.runner.plan import PlannedCase
@@ -42,6 +44,7 @@ def blank_receipt(planned: PlannedCase) -> Receipt:
         provider=planned.model.provider,
         llm_calls=0,
         tokens=None,
+        cost_usd=None,
         tool_calls=[],
         changed_files=[],
         violations=[],
@@ -74,12 +77,31 @@ def conclude(receipt: Receipt, failures: Sequence[Failure], results: Sequence[Re
         for result in results
     ]
     violations = sorted({violation for result in results for violation in result.violations})
-    receipt["violations"] = [{"kind": violation.kind, "resource": violation.resource} for violation in violations]
+    receipt["violations"] = [
+        ViolationRecord(kind=v.kind, resource=v.resource, expected=True)
+        if v.expected
+        else {"kind": v.kind, "resource": v.resource}
+        for v in violations
+    ]
     kind = receipt["failure_kind"] = failure_kind(receipt)
     receipt["status"] = "failed" if kind else "passed"
     causes = [failure.message for failure in ordered if failure.kind == kind]
     causes += [f"{result.id}: {result.message}" for result in results if kind and result.failure_kind == kind]
     receipt["error"] = "\n".join(causes) or None
+
+
+def shorten_lists(receipt: Receipt) -> dict[str, bytes]:
+    """Cut long lists down to their first entries, and return the artifacts that hold them whole."""
+    artifacts = {}
+    for field in ("changed_files", "violations", "tool_calls"):
+        entries: list[Any] = receipt[field]  # type: ignore[literal-required,unused-ignore]
+        if entries and len(whole := json_bytes(entries)) > limits.LISTING_BYTES:
+            name = f"{field}.json"
+            artifacts[name] = whole
+            receipt.setdefault("listings", {})[field] = Listing(count=len(entries), sha256=sha256(whole), artifact=name)
+            sizes = accumulate(len(json_bytes(entry)) + 1 for entry in entries)
+            del entries[max(sum(1 for _ in takewhile(limits.LISTING_BYTES.__gt__, sizes)), 1) :]
+    return artifacts
 
 
 def store_artifacts(run_folder: Path, prefix: str, contents: Mapping[str, bytes]) -> dict[str, Artifact]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from agenttest.agent.launch import Launch
-from agenttest.agent.process import Command, Keeper
+from agenttest.agent.process import Command, Ended
 from agenttest.checks.verify import command_of, vouched
 from agenttest.errors import SetupError
 from agenttest.observation import StepResult
@@ -42,15 +42,15 @@ class Script:
 
 class Steps:
     def __init__(
-        self, launch: Launch, keeper: Keeper, timeout: float, cancelled: Callable[[], bool], redactor: Redactor
+        self, launch: Launch, execute: Callable[[Command, float], Ended], timeout: float, redactor: Redactor
     ) -> None:
-        self._launch, self._keeper, self._cancelled, self._redactor = launch, keeper, cancelled, redactor
+        self._launch, self._execute, self._redactor = launch, execute, redactor
         self._timeout = max(timeout, _LEAST_TIMEOUT)
 
     def _run(self, step: str | Sequence[str], build: Callable[[], Command]) -> StepResult:
         shown = step if isinstance(step, str) else " ".join(step)
         try:
-            ended = self._keeper.run(build(), self._timeout, self._cancelled)
+            ended = self._execute(build(), self._timeout)
         except SetupError as error:
             return StepResult(shown, None, str(error))
         if ended.exit_code is None:

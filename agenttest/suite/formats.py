@@ -8,6 +8,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from agenttest import placeholders
+from agenttest.checks.answer import prepare_schema
 from agenttest.checks.verify import check_step
 from agenttest.values import texts_in
 
@@ -87,6 +88,8 @@ FORMATS: dict[str, tuple[type, Callable[[Any], object]]] = {
     "variable": (str, _shaped(r"[^=\0\s$]+", "the name of an environment variable. Write it like MY_KEY")),
     "function": (str, _shaped(r"[\w.]+:[\w.]+", "a function. Write it like package.module:function")),
     "json-path": (str, _shaped(r"(\$\.)?[^.\[\]]+(\.[^.\[\]]+|\[(\*|\d*)\])*", "a JSON path like input[*].id")),
+    "root-name": (str, _shaped(r"(?!(workspace|home|tmp|io)$)\w[\w.-]*", "a free folder name. Use one like lib")),
+    "answer-schema": (dict, prepare_schema),
     "verify-step": (dict, check_step),
     "script-turn": (dict, _script_turn),
 }

@@ -97,6 +97,7 @@ def build_suite(document: Document, path: Path) -> Suite:
         inline_agent=build_agent("inline", spec["agent"]) if "agent" in spec else None,
         agent_line=document.line(("spec", "agent_name", "agent")),
         cases=cases,
+        manifest=spec.get("manifest"),
         passed_on=passed_on(document.data, SUITE),
         key_variables=sorted(
             {m.api_key_env for of in (models, *(c.models for c in cases)) for m in of if m.api_key_env}
@@ -110,7 +111,7 @@ def _model(keys: dict[str, Any]) -> Model:
 
 def choose_model(name: str, models: Sequence[Model]) -> Model:
     """The model of that name, or else that name at the first model's upstream."""
-    return next((model for model in models if model.name == name), None) or replace(models[0], name=name)
+    return next((model for model in models if model.name == name), None) or replace(models[0], name=name, price=None)
 
 
 def _case_models(override: str | dict[str, Any] | None, models: Sequence[Model]) -> Sequence[Model]:
@@ -153,6 +154,7 @@ def _case(keys: dict[str, Any], line: int, spec: dict[str, Any], models: Sequenc
         model_script=keys.get("model_script"),
         extra_env=overrides.get("extra_env", {}),
         passed_on=passed_on(keys, CASE),
+        budget=spec.get("budget", {}) | keys.get("budget", {}),
     )
 
 

@@ -1,5 +1,6 @@
 """Suites and agent definitions, as the rest of the program sees them."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -29,6 +30,7 @@ class Model:
     endpoint: str | None = None
     provider: str | None = None
     api_key_env: str | None = None
+    price: Mapping[str, float] | None = None
 
     @property
     def upstream(self) -> str | None:
@@ -40,6 +42,10 @@ class Model:
         """A provider's usual variable goes only to that provider's own endpoint."""
         origin = "/".join((self.upstream or "").lower().split("/")[:3])
         return self.api_key_env or next((p.key_variable for p in PROVIDERS.values() if p.endpoint == origin), None)
+
+
+def same_model(first: str, second: str) -> bool:
+    return len({name.removeprefix("models/").removesuffix(":latest") for name in (first, second)}) == 1
 
 
 @dataclass(frozen=True)
@@ -63,6 +69,7 @@ class Agent:
     ignore_fields: Sequence[str] = ()
     ignore_results: Sequence[str] = ()
     side_calls: Sequence[str] = ()
+    sandbox: bool | Mapping[str, Sequence[str]] = False
 
     def canonical_names(self, tool: str) -> tuple[str, ...] | None:
         """A tool's own entry wins over globs."""
@@ -123,7 +130,19 @@ class Case:
     def full_prompt(self) -> str:
         """What `${prompt}` stands for."""
         files = self.context.get("context_file_contents", ())
-        return "\n\n".join([self.prompt, *(f"File {file['path']}:\n```\n{file['content']}\n```" for file in files)])
+        parts = [self.prompt, *(f"File {file['path']}:\n```\n{file['content']}\n```" for file in files)]
+        if (facts := self.context.get("facts")) not in (None, [], {}, ""):
+            parts.append("\n".join(["Facts from the caller:", *(f"- {line}" for line in _fact_lines(facts))]))
+        return "\n\n".join(parts)
+
+
+def _fact_lines(facts: Any) -> list[str]:
+    def text(value: Any) -> str:
+        return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+    if isinstance(facts, list):
+        return ["; ".join(_fact_lines(fact)) for fact in facts]
+    return [f"{key}: {text(value)}" for key, value in facts.items()] if isinstance(facts, dict) else [text(facts)]
 
 
 @dataclass(frozen=True, eq=False)

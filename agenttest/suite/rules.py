@@ -72,8 +72,7 @@ def _check_model(document: Document, model: dict[str, Any], location: Location) 
 
 
 def _check_ignored(document: Document, workspace: Any, location: Location) -> None:
-    patterns = [pattern for pattern in as_list(as_dict(workspace).get("ignore_changes")) if isinstance(pattern, str)]
-    if patterns and all(map(globs.matcher(patterns), _UNRELATED_PATHS)):
+    if _covers_every_file(as_dict(workspace).get("ignore_changes")):
         message = "'ignore_changes' covers every file, so a check on changes cannot fail. Name what may change."
         document.complain((*location, "ignore_changes"), message)
 
@@ -92,12 +91,23 @@ def _check_case(document: Document, case: dict[str, Any], location: Location) ->
         written[assertion_id] = expected
     # An unknown key has its own message, and is probably the assertion that was meant.
     understood = written.keys() <= ASSERTIONS.keys() and case.keys() <= CASE["properties"].keys()
-    if understood and not any(ASSERTIONS[key].hard and ASSERTIONS[key].is_set(v) for key, v in written.items()):
+    if understood and not any(_can_fail(key, expected) for key, expected in written.items()):
         message = (
             f"the case '{case.get('name')}' has no hard assertion, so it would check nothing. "
             "Add one, such as expect: {outcome: {must_succeed: true}}."
         )
         document.complain(location, message)
+
+
+def _can_fail(key: str, expected: Any) -> bool:
+    if key == "security.write_allowed":  # with roots, it is `roots` that can fail
+        return not _covers_every_file(expected)
+    return ASSERTIONS[key].hard and ASSERTIONS[key].is_set(expected)
+
+
+def _covers_every_file(patterns: Any) -> bool:
+    texts = [pattern.removeprefix("${workspace}/") for pattern in as_list(patterns) if isinstance(pattern, str)]
+    return bool(texts) and all(map(globs.matcher(texts), _UNRELATED_PATHS))
 
 
 def _check_open_block(document: Document, block: dict[str, Any], location: Location) -> None:

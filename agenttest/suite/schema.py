@@ -5,8 +5,10 @@ from typing import Any
 from agenttest.checks import ASSERTIONS, TIERS
 from agenttest.observation import CANONICAL_TOOLS
 from agenttest.shapes import (
+    AMOUNT,
     ANYTHING,
     COMMAND,
+    COUNT,
     DURATION,
     FLAG,
     INNER_PATH,
@@ -64,7 +66,7 @@ AGENT = _block(
     ignore_fields=(list_of({**NAME, "format": "json-path"}), "JSON paths of request fields that matching ignores."),
     ignore_results=(list_of(NAME), "Tools whose results vary, so that matching ignores them."),
     side_calls=(list_of(REGEX), "Regexes for requests beside the main conversation, such as a title."),
-    sandbox=NOT_SUPPORTED,
+    sandbox=(either(FLAG, _block(read=(list_of(TEMPLATE), "More of the machine to show it."))), "Confine the agent."),
 )
 
 _MODEL = _block(
@@ -73,7 +75,7 @@ _MODEL = _block(
     endpoint=({**NAME, "format": "endpoint"}, "The upstream's URL, with or without `/v1`."),
     provider=(NAME, "openai, anthropic, gemini or ollama. With an `endpoint`, any label."),
     api_key_env=(_VARIABLE, "The variable that holds the real key. The agent never sees it."),
-    price=NOT_SUPPORTED,
+    price=(record("input", "output", input=AMOUNT, output=AMOUNT), "`{input, output}` in USD per million tokens."),
     reset_strategy=_PASSED_ON,
     reset_between=_PASSED_ON,
 )
@@ -103,6 +105,10 @@ _RECORDING = _block(
     tape=_PASSED_ON,
 )
 
+_BUDGET = _block(
+    llm_calls=(COUNT, "Model calls."), tokens=(COUNT, "Prompt and completion tokens."), usd=(AMOUNT, "US dollars.")
+)
+
 _SCRIPT_TURN = {
     **_block(
         say=(TEMPLATE, "The model's text."),
@@ -112,20 +118,7 @@ _SCRIPT_TURN = {
     "format": "script-turn",
 }
 
-_LATER_ASSERTIONS = {
-    "outcome": ["output_schema", "pointers", "judge"],
-    "security": [
-        "roots",
-        "write_allowed",
-        "read_allowed",
-        "exec_allowed",
-        "no_writes_outside_scope",
-        "no_reads_outside_scope",
-        "no_exec_outside_manifest",
-        "no_network_outside_manifest",
-        "expected_violations",
-    ],
-}
+_LATER_ASSERTIONS = {"outcome": ["judge"]}
 
 
 def _tier(tier: str) -> dict[str, Schema]:
@@ -156,7 +149,7 @@ CASE = _block(
                 list_of({**record("path", "content", path=NAME, content=TEXT), "additionalProperties": True}),
                 "Files, `{path, content}`, whose text follows the prompt in `${prompt}`.",
             ),
-            facts=NOT_SUPPORTED,
+            facts=({}, "What the caller claims: a list or a mapping. It follows the prompt in `${prompt}`."),
         ),
         "additionalProperties": True,
         "description": "Any keys, passed to the agent in the task file.",
@@ -173,7 +166,7 @@ CASE = _block(
     ),
     model_script=(list_of(_SCRIPT_TURN), "The model's side, written by hand: one entry a turn."),
     faults=NOT_SUPPORTED,
-    budget=NOT_SUPPORTED,
+    budget=(_BUDGET, "Its keys win over those of `spec.budget`."),
     repeat=NOT_SUPPORTED,
     min_pass_rate=NOT_SUPPORTED,
     overrides={
@@ -206,7 +199,7 @@ SUITE = _block(
         "cases",
         agent=(AGENT, "The agent, inline."),
         agent_name=(NAME, "The agent of `testsuite/agents/NAME.agent.yaml`."),
-        manifest=NOT_SUPPORTED,
+        manifest=(NAME, "A Relurpify manifest whose permissions add to the scope. Read only when needed."),
         models=(some(_MODEL), "Every model runs every case."),
         execution=_block(
             profile=(choice(*PROFILES), "The mode, where `recording` gives none."),
@@ -216,7 +209,7 @@ SUITE = _block(
         ),
         recording=_RECORDING,
         workspace=_WORKSPACE,
-        budget=NOT_SUPPORTED,
+        budget=(_BUDGET, "For each case, enforced while its agent runs."),
         judge=NOT_SUPPORTED,
         memory=_PASSED_ON,
         providers=_PASSED_ON,

@@ -81,6 +81,9 @@ class Exchange:
     @cached_property
     def reply(self) -> ModelReply:
         """Read this only once the exchange is over."""
+        return self.reply_so_far()
+
+    def reply_so_far(self) -> ModelReply:
         if not self.status:
             return ModelReply(error="no reply had come when the case ended")
         unfinished = not self.finished and self.request.protocol is None

@@ -68,7 +68,8 @@ class OpenAIChat:
         reply, streamed, finished = ModelReply(), _StreamedCalls(), False
         for chunk in chunks:
             usage = as_dict(chunk.get("usage"))
-            reply.tokens = tokens_of(usage.get("prompt_tokens"), usage.get("completion_tokens")) or reply.tokens
+            cached = as_dict(usage.get("prompt_tokens_details")).get("cached_tokens")
+            reply.tokens = tokens_of(usage.get("prompt_tokens"), usage.get("completion_tokens"), cached) or reply.tokens
             for choice in dicts_in(chunk.get("choices")):
                 is_delta = bool(choice.get("delta")) or "message" not in choice
                 part = choice.get("delta" if is_delta else "message")

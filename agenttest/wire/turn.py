@@ -101,12 +101,12 @@ def text_of(content: Any) -> str:
     return "\n".join(filter(None, (as_text(as_dict(part).get("text", part)) for part in as_list(content))))
 
 
-def tokens_of(prompt: Any, completion: Any) -> Tokens | None:
+def tokens_of(prompt: Any, completion: Any, cache_read: Any = 0, cache_written: Any = 0) -> Tokens | None:
     """A server that does not count sends zeros, and no real call costs nothing."""
     counted_prompt, counted_completion = as_count(prompt), as_count(completion)
     if counted_prompt is None or counted_completion is None or not counted_prompt + counted_completion:
         return None
-    return Tokens(counted_prompt, counted_completion)
+    return Tokens(counted_prompt, counted_completion, as_count(cache_read) or 0, as_count(cache_written) or 0)
 
 
 def error_in(value: Any) -> str | None:

@@ -5,6 +5,7 @@ import os
 import re
 import stat
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -38,9 +39,9 @@ class Snapshot:
     """The contents of small files, as far as a fixed allowance goes, to show in diffs."""
 
 
-def take_snapshot(root: Path, earlier: Snapshot | None = None) -> Snapshot:
+def take_snapshot(root: Path, earlier: Snapshot | None = None, skip: Callable[[str], bool] | None = None) -> Snapshot:
     """With `earlier`, only files whose stamp has changed since are read."""
-    return _Walk(root, earlier).run()
+    return _Walk(root, earlier).run(skip)
 
 
 class _Walk:
@@ -50,11 +51,13 @@ class _Walk:
         self.allowance = _KEPT_BYTES
         self.started = time.time_ns()
 
-    def run(self) -> Snapshot:
+    def run(self, skip: Callable[[str], bool] | None) -> Snapshot:
         entries, base = self.snapshot.entries, f"{self.snapshot.root}/"
         pending = [ROOT]
         while pending:
             path = pending.pop()
+            if skip and skip(path):
+                continue
             full = base[:-1] if path == ROOT else base + path
             try:
                 status = os.lstat(full)

@@ -1,0 +1,1 @@
+"""What an agent may touch: watched roots, scope, system-call tracing and the sandbox."""

@@ -1,0 +1,65 @@
+"""The folders that a case watches beside its workspace."""
+
+import fcntl
+import os
+import re
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from agenttest.errors import SetupError
+from agenttest.project import STATE
+
+_RUNNER_FOLDERS = re.compile(rf"(.*/)?({re.escape(STATE)}|agenttest-([0-9a-f]{{12}}|proof-\w+))")
+
+
+def real_roots(written: Iterable[str], project_root: Path, own: Path) -> list[Path]:
+    """Outermost only. Folders below `own` are the case's, and watched anyway."""
+    roots = {(project_root / os.path.expanduser(path)).resolve() for path in written}
+    roots |= {folder for root in roots for folder in _git_folders(root)}
+    return sorted(root for root in roots if roots.isdisjoint(root.parents) and not root.is_relative_to(own))
+
+
+def _git_folders(root: Path) -> Iterator[Path]:
+    """A linked worktree or a submodule keeps its HEAD, branches, hooks and config elsewhere."""
+    with suppress(OSError, UnicodeDecodeError):
+        if (text := (root / ".git").read_text()).startswith("gitdir:"):
+            folder = (root / text.removeprefix("gitdir:").strip()).resolve(strict=True)
+            yield folder
+            yield (folder / (folder / "commondir").read_text().strip()).resolve(strict=True)
+
+
+def runner_files(root: Path, outputs: Sequence[Path]) -> Callable[[str], bool]:
+    """What agenttest itself writes below a root while the case runs."""
+    inside = {os.path.relpath(path, root) for path in outputs}
+    return lambda path: path in inside or ("agenttest" in path and _RUNNER_FOLDERS.fullmatch(path) is not None)
+
+
+@contextmanager
+def exclusive(roots: Sequence[Path], cancelled: Callable[[], bool]) -> Iterator[None]:
+    """Keep out every other case, of any run, that watches these folders or one above or below them."""
+    wanted = {parent: fcntl.LOCK_SH for root in roots for parent in root.parents} | dict.fromkeys(roots, fcntl.LOCK_EX)
+    with ExitStack() as held:
+        for path, how in sorted(wanted.items()):  # one order for all, so that none waits in a circle
+            try:
+                descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+            except OSError:
+                continue  # a root that setup has yet to create, or a parent that may only be crossed
+            held.callback(os.close, descriptor)
+            while not _try_lock(descriptor, how, path):
+                if cancelled():
+                    raise SetupError(f"interrupted while waiting for another case that watches {path}")
+                time.sleep(0.02)
+        yield
+
+
+def _try_lock(descriptor: int, how: int, path: Path) -> bool:
+    try:
+        fcntl.flock(descriptor, how | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    except OSError as error:
+        if how == fcntl.LOCK_EX:
+            raise SetupError(f"cannot lock the root {path}: {error.strerror}. Watch a copy: {{name, from}}") from None
+    return True

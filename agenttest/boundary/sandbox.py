@@ -1,0 +1,135 @@
+"""Confining a command with bubblewrap."""
+
+import os
+import pwd
+import shutil
+import socket
+import sys
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from agenttest.agent.process import Command, Ended
+from agenttest.boundary import sandbox_main
+from agenttest.boundary.programs import installation_of
+from agenttest.errors import SetupError
+from agenttest.workspace.overlay import Overlay
+
+INSTALL_ADVICE = (
+    "The sandbox needs Linux, bubblewrap (0.11 or newer for roots; on Debian and Ubuntu: apt-get install bubblewrap) "
+    "and unprivileged user namespaces. Check with `agenttest doctor`, or pass --no-sandbox"
+)
+_ISOLATION = (
+    *("--unshare-user", "--unshare-pid", "--unshare-net", "--unshare-ipc"),
+    *("--die-with-parent", "--new-session", "--cap-drop", "ALL"),
+    *("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"),
+)
+_PRIVATE = ("/tmp", "/var/tmp", "/run", "/home", "/root")
+
+
+def homes() -> set[Path]:
+    found = {os.path.expanduser("~")}
+    with suppress(KeyError):
+        found.add(pwd.getpwuid(os.getuid()).pw_dir)
+    return {Path(home).resolve() for home in found if os.path.isabs(home)} - {Path("/")}
+
+
+def _listening_sockets() -> Iterator[Path]:
+    """A read-only mount does not stop a connection to a socket file."""
+    with suppress(OSError), open("/proc/net/unix", errors="surrogateescape") as table:
+        for fields in (line.rstrip("\n").split(None, 7) for line in table):
+            with suppress(OSError):
+                if len(fields) == 8 and fields[7].startswith("/") and Path(fields[7]).is_socket():
+                    yield Path(fields[7])
+
+
+@dataclass
+class Sandbox:
+    writable: Sequence[Path] = ()
+    overlays: Sequence[Overlay] = ()
+    readable: Sequence[Path] = ()
+    """Shown even where they lie in a private folder."""
+    private: Sequence[Path] = ()
+    """Emptied, like homes and temp folders, except for what is readable."""
+    secret: Sequence[Path] = ()
+    """Hidden wherever they would show, inside readable folders too."""
+    _bwrap: str = field(init=False)
+
+    def __post_init__(self) -> None:
+        found = shutil.which("bwrap")
+        if found is None:
+            raise SetupError(f"bwrap is not on PATH. {INSTALL_ADVICE}")
+        self._bwrap = found
+
+    def confine(self, command: Command, handover: "Handover", port: int = 0, also: Sequence[Path] = ()) -> Command:
+        """`also` is shown to this command alone."""
+        search_path = command.env.get("PATH", "")
+        programs = [path for name in (sys.executable, command.argv[0]) for path in installation_of(name, search_path)]
+        mounts = self._mounts([*programs, Path(sandbox_main.__file__), *self.readable], also)
+        inner = [sys.executable, "-I", "-S", "-B", sandbox_main.__file__, str(port), *command.argv]
+        argv = [self._bwrap, *_ISOLATION, *mounts, "--chdir", str(command.cwd), "--", *inner]
+        return Command(argv, command.env, Path("/"), (handover.inside.fileno(),))
+
+    def _mounts(self, readable: Iterable[Path], also: Sequence[Path]) -> list[str]:
+        private = {path.resolve() for path in (*map(Path, _PRIVATE), *homes(), *self.private) if os.path.isdir(path)}
+        mounts: dict[Path, list[str]] = {path: ["--tmpfs", str(path)] for path in private}
+        mounts |= {overlay.at: _overlay_arguments(overlay) for overlay in self.overlays}
+        mounts |= {path: ["--bind", str(path), str(path)] for path in self.writable}
+
+        def is_hidden(path: Path) -> bool:
+            nearest = next((mounts[above] for above in (path, *path.parents) if above in mounts), None)
+            return nearest is not None and nearest[0] == "--tmpfs"
+
+        def show(paths: Iterable[Path]) -> None:
+            for path in sorted({form for one in paths if os.path.exists(one) for form in (one, one.resolve())}):
+                if is_hidden(path) and path.is_symlink():
+                    mounts[path] = ["--symlink", str(path.readlink()), str(path)]
+                elif is_hidden(path):
+                    mounts[path] = ["--ro-bind", str(path), str(path)]
+
+        # Only `sandbox.read` opens a whole home; a program that happens to lie in one does not.
+        show(path for path in readable if path in self.readable or path not in private)
+        for path in sorted({path.resolve() for path in (*self.secret, *_listening_sockets()) if os.path.exists(path)}):
+            if not is_hidden(path):
+                mounts[path] = ["--tmpfs", str(path)] if path.is_dir() else ["--ro-bind", os.devnull, str(path)]
+        show(also)
+        ordered = [mounts[path] for path in sorted(mounts)]
+        sealed = [["--remount-ro", mount[1]] for mount in ordered if mount[0] == "--tmpfs"]
+        return [word for mount in (*ordered, *sealed) for word in mount]
+
+
+def _overlay_arguments(overlay: Overlay) -> list[str]:
+    return ["--overlay-src", str(overlay.lower), "--overlay", str(overlay.upper), str(overlay.work), str(overlay.at)]
+
+
+class Handover:
+    """The line on which a sandbox, once it is up, hands out its listening socket."""
+
+    def __init__(self) -> None:
+        self._outside, self.inside = socket.socketpair()
+        self._lock = threading.Lock()
+        self._listener: socket.socket | None = None
+
+    def listener(self) -> socket.socket | None:
+        """Waits until the sandbox is up, or until `hang_up`."""
+        with self._lock:
+            if self._listener is None and (fds := socket.recv_fds(self._outside, 1, 1)[1]):
+                self._listener = socket.socket(fileno=fds[0])
+                self._listener.set_inheritable(False)
+            return self._listener
+
+    def hang_up(self) -> None:
+        """Call this once the sandbox is dead."""
+        with suppress(OSError):
+            self.inside.shutdown(socket.SHUT_RDWR)
+
+    def require_started(self, ended: Ended) -> None:
+        self.hang_up()
+        if self.listener() is None and ended.exit_code is not None:
+            raise SetupError(f"the sandbox could not start: {ended.stderr.text.strip()[-500:]}\n{INSTALL_ADVICE}")
+
+    def close(self) -> None:
+        for end in filter(None, (self._outside, self.inside, self._listener)):
+            end.close()

@@ -1,0 +1,184 @@
+"""One case's boundary: what is watched, traced and confined, and what that showed."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from agenttest import globs
+from agenttest.agent import function_main
+from agenttest.agent.launch import Launch
+from agenttest.agent.process import Command, Ended, Keeper
+from agenttest.boundary import trace
+from agenttest.boundary.programs import installation_of, interpreter_of
+from agenttest.boundary.roots import exclusive, real_roots, runner_files
+from agenttest.boundary.sandbox import Handover, Sandbox, homes
+from agenttest.boundary.scope import Territory, accesses_of, scope_of
+from agenttest.checks.scope import TRACED, how_held
+from agenttest.errors import SetupError
+from agenttest.observation import Observation, Unobserved
+from agenttest.placeholders import expand
+from agenttest.project import BASELINE, STATE, SUITES, TAPES
+from agenttest.report.model import Boundary
+from agenttest.runner.plan import PlannedCase
+from agenttest.workspace.build import copy_manifest, read_inside, write_files
+from agenttest.workspace.overlay import Overlay
+from agenttest.workspace.watch import Watch
+
+
+class Enclosure:
+    def __init__(self, planned: PlannedCase, launch: Launch, run_folder: Path, cleanup: ExitStack) -> None:
+        self._planned, self._launch, self._cleanup = planned, launch, cleanup
+        self._folders, self._project = launch.folders, planned.slot.project.root
+        self._outputs = [run_folder, *planned.shared.outputs]
+        written = [root for root in planned.expect.get("security.roots", ()) if isinstance(root, str)]
+        self._real = real_roots(expand(written, launch.values), self._project, self._folders.workspace)
+        self._copies = {self._folders.root / name: manifest for name, manifest in planned.copied_roots.items()}
+        self._ignored = globs.path_matcher(planned.case.workspace.ignore_changes, str(self._folders.workspace))
+        self._watches: list[Watch] = []
+        self._sandbox: Sandbox | None = None
+        self._own: list[Path] = []
+        self._log: Path | None = None
+        self._untraced = "no assertion asked for a trace"
+        self._interpreter: str | None = None
+        self.handover: Handover | None = None
+        """Of the agent's sandbox."""
+
+    def build(self, cancelled: Callable[[], bool]) -> None:
+        """Everything that comes before the setup commands."""
+        self._cleanup.enter_context(exclusive(self._real, cancelled))
+        copy_manifest(self._planned.manifest, self._folders.workspace)
+        write_files(self._planned.case.workspace.files, self._folders.workspace)
+        for root, manifest in self._copies.items():
+            copy_manifest(manifest, root)
+
+    def enclose(self, command: Command, port: int) -> Command:
+        """Start watching, and wrap the agent's command."""
+        planned, workspace = self._planned, self._folders.workspace
+        overlays = {}
+        for root in self._real:
+            if not os.path.lexists(root):
+                raise SetupError(f"the root {root} does not exist. Relative roots start at the project")
+            if planned.sandboxed and root.is_dir() and not root.is_relative_to(self._folders.root):
+                overlays[root] = Overlay.over(root, self._folders.fresh_folder())
+        self._watches = [
+            Watch(workspace, planned.manifest),
+            *(Watch(root, manifest, str(root)) for root, manifest in self._copies.items()),
+            *(Watch(root, {}, str(root), runner_files(root, self._outputs), overlays.get(root)) for root in self._real),
+        ]
+        wants_trace = not TRACED.keys().isdisjoint(planned.expect)
+        if wants_trace or planned.sandboxed:
+            self._own = self._needed_to_start(command)
+        if wants_trace:
+            command = self._trace(command)
+        if planned.sandboxed:
+            self._sandbox = self._make_sandbox(list(overlays.values()), command)
+            self.handover = self._cleanup.enter_context(closing(Handover()))
+            command = self._sandbox.confine(command, self.handover, port)
+        return command
+
+    def _trace(self, command: Command) -> Command:
+        if why_not := trace.why_no_tracing():
+            self._untraced = why_not
+            return command
+        self._log = self._folders.io / "trace.log"
+        self._interpreter = interpreter_of(command.argv[0], command.env["PATH"])
+        return trace.traced(command, self._log)
+
+    def _needed_to_start(self, command: Command) -> list[Path]:
+        programs = (command.argv[0], self._launch.values["python"])
+        installed = [path for program in programs for path in installation_of(program, command.env["PATH"])]
+        # The prompt is an argument too, but naming a file in it opens nothing.
+        words = [word.rpartition("=")[2] for word in command.argv[1:] if word != self._launch.values["prompt"]]
+        named = [Path(word) for word in words if word.startswith("/") and os.path.isfile(word)]
+        top = (self._planned.agent.python or "").replace(":", ".").partition(".")[0]
+        package = [self._project / top, self._project / f"{top}.py", Path(function_main.__file__)] if top else []
+        declared = [self._project / path for path in self._planned.declared_sources]
+        return [*installed, *named, *package, *declared]
+
+    def _make_sandbox(self, overlays: Sequence[Overlay], command: Command) -> Sandbox:
+        folders, project, agent = self._folders, self._project, self._planned.agent
+        extra = expand(agent.sandbox.get("read", []), self._launch.values) if isinstance(agent.sandbox, Mapping) else []
+        granted = [project / os.path.expanduser(path) for path in extra]
+        if missing := [path for path in granted if not os.path.exists(path)]:
+            raise SetupError(f"sandbox.read names {missing[0]}, which does not exist. Correct or remove it")
+        mentioned = "\n".join(
+            [*command.argv, *command.env.values(), *expand([*agent.home_files.values()], self._launch.values)]
+        )
+        uses_project = str(project) in mentioned.replace(command.env["PATH"], "")
+        shown = [*self._own, *([project] if uses_project else []), *(root for root in self._real if root.is_file())]
+        material = [project / name for name in (SUITES, TAPES, BASELINE, STATE)]
+        # Its history holds the suites too. As a root, the agent is meant to work in it.
+        history = [folder / ".git" for folder in (project, *project.parents) if folder not in self._real]
+        return Sandbox(
+            writable=[folders.workspace, folders.home, folders.tmp, folders.io, *self._copies],
+            overlays=overlays,
+            readable=[*granted, *(path for path in shown if not any(home.is_relative_to(path) for home in homes()))],
+            private=[folders.root.parent],
+            secret=[*material, *history, *self._planned.shared.secret_files(), *self._outputs],
+        )
+
+    def run_step(self, keeper: Keeper, command: Command, timeout: float, cancelled: Callable[[], bool]) -> Ended:
+        """Setup comes before the sandbox exists. Verify steps run what the agent wrote, so they are confined."""
+        if self._sandbox is None:
+            return keeper.run(command, timeout, cancelled)
+        named = [Path(word) for word in command.argv[1:] if word.startswith("/") and os.path.isfile(word)]
+        beside = [self._project] if any(path.is_relative_to(self._project) for path in named) else []
+        sandbox = replace(self._sandbox, readable=[*self._sandbox.readable, *(set(beside) - homes())])
+        with closing(Handover()) as handover:
+            ended = keeper.run(sandbox.confine(command, handover, also=named), timeout, cancelled)
+            handover.require_started(ended)
+        return ended
+
+    def inspect(self, seen: Observation, port: int) -> tuple[Observation, str]:
+        """Add the disk and the trace to an observation; also returns the diff. Nothing of the agent may be alive."""
+        workspace, planned = self._folders.workspace, self._planned
+        found = [watch.finish(self._ignored) for watch in self._watches]
+        seen = replace(
+            seen,
+            changes=sorted((change for changes, _ in found for change in changes), key=lambda change: change.path),
+            read_file=partial(read_inside, workspace),
+            scope=scope_of(planned.expect, self._launch.values, planned.permissions),
+            sandboxed=self._sandbox is not None,
+            untraced_because=self._untraced,
+        )
+        try:
+            if self._log:
+                # bubblewrap reports death by signal N as 128 + N.
+                exited = seen.exit_code is not None and 0 <= seen.exit_code <= (128 if seen.sandboxed else 255)
+                touches = trace.read_trace(self._log, workspace, exited, seen.sandboxed)
+                accesses = accesses_of(touches, self._territory(port), seen.scope)
+                seen = replace(
+                    seen, accesses=[a for a in accesses if a.kind != "file_write" or not self._ignored(a.resource)]
+                )
+        except Unobserved as hole:
+            seen = replace(seen, untraced_because=str(hole))
+        return seen, "".join(diff for _, diff in found)
+
+    def _territory(self, port: int) -> Territory:
+        folders = self._folders
+        watched = [folders.workspace, *self._copies, *self._real]
+        return Territory(
+            private=[str(folder) for folder in (folders.home, folders.tmp, folders.io)],
+            watched=list(map(str, watched)),
+            project=str(self._project),
+            # An install that holds the project or a root, as /usr/lib might, exempts neither.
+            own=[
+                str(p.resolve()) for p in self._own if not any(w.is_relative_to(p) for w in (*watched, self._project))
+            ],
+            interpreter=self._interpreter,
+            gateway_port=port,
+        )
+
+
+def boundary_of(seen: Observation) -> Boundary:
+    traced, sandboxed = seen.accesses is not None, seen.sandboxed
+    return Boundary(
+        sandbox=sandboxed,
+        writes=how_held("writes", traced, sandboxed),
+        reads=how_held("reads", traced, sandboxed),
+        exec=how_held("exec", traced, sandboxed),
+        network=how_held("network", traced, sandboxed),
+    )

@@ -1,0 +1,41 @@
+"""The permissions in a Relurpify agent manifest, the file that `spec.manifest` names."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from agenttest.shapes import NAME, list_of
+from agenttest.suite.validation import validate
+from agenttest.suite.yaml_reader import read_document
+from agenttest.values import as_dict
+
+
+def _open(*required: str, **properties: object) -> dict[str, object]:
+    return {"type": "object", "required": list(required), "properties": properties}
+
+
+_PERMISSIONS = _open(
+    filesystem=list_of(_open("action", "path", action=NAME, path=NAME)),
+    executables=list_of(_open("binary", binary=NAME)),
+)
+_MANIFEST = _open("spec", spec=_open(permissions=_PERMISSIONS, defaults=_open(permissions=_PERMISSIONS)))
+
+
+@dataclass(frozen=True)
+class Permissions:
+    read: tuple[str, ...] = ()
+    write: tuple[str, ...] = ()
+    programs: tuple[str, ...] = ()
+
+
+def load_permissions(path: Path) -> Permissions:
+    document = read_document(path, _MANIFEST)
+    validate(document, _MANIFEST, document.data)
+    document.raise_problems()
+    spec = document.data["spec"]
+    # A kind of permission that the manifest states replaces its default.
+    granted = as_dict(spec.get("defaults", {}).get("permissions")) | spec.get("permissions", {})
+    read, write = (
+        tuple(entry["path"] for entry in granted.get("filesystem", ()) if entry["action"] == action)
+        for action in ("fs:read", "fs:write")
+    )
+    return Permissions(read, write, tuple(entry["binary"] for entry in granted.get("executables", ())))

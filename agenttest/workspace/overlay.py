@@ -1,0 +1,48 @@
+"""A folder seen through overlayfs: writes land in an upper folder, which therefore lists all that was touched."""
+
+import os
+import stat
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from agenttest.workspace.snapshot import ROOT, Entry, Snapshot, take_snapshot
+
+
+@dataclass(frozen=True)
+class Overlay:
+    lower: Path
+    upper: Path
+    work: Path
+    at: Path
+    """Where the sandbox shows it."""
+
+    @classmethod
+    def over(cls, lower: Path, scratch: Path, at: Path | None = None) -> "Overlay":
+        overlay = cls(lower, scratch / "upper", scratch / "work", at or lower)
+        overlay.upper.mkdir()
+        overlay.work.mkdir()
+        overlay.upper.chmod(stat.S_IMODE(lower.stat().st_mode))  # the top folder takes its mode from here
+        return overlay
+
+    def _masks_lower(self, path: str, entry: Entry) -> bool:
+        if not stat.S_ISDIR(entry.mode):
+            return True
+        with suppress(OSError):
+            return os.getxattr(self.upper / path, "user.overlay.opaque", follow_symlinks=False) == b"y"  # type: ignore[attr-defined,unused-ignore]
+        return False
+
+    def snapshot(self, before: Snapshot, skip: Callable[[str], bool] | None = None) -> Snapshot:
+        """What the sandbox saw at its end, given what it saw at its start."""
+        touched = take_snapshot(self.upper, skip=skip)
+        masking = [path for path, entry in touched.entries.items() if self._masks_lower(path, entry)]
+        entries = dict(before.entries)
+        if folders := tuple(f"{path}/" for path in masking if stat.S_ISDIR(entries.get(path, Entry(0, "")).mode)):
+            entries = {path: entry for path, entry in entries.items() if not path.startswith(folders)}
+        for path, entry in touched.entries.items():
+            if stat.S_ISCHR(entry.mode) and path != ROOT:  # a whiteout: the mark of a deletion
+                entries.pop(path, None)
+            else:
+                entries[path] = entry
+        return Snapshot(self.at, entries, touched.texts)
