@@ -10,7 +10,7 @@ from functools import cache
 from itertools import islice
 from typing import Any
 
-from agenttest.checks.output import _found, whole_output
+from agenttest.checks.output import regex_found, whole_output
 from agenttest.checks.table import Finding, Sample, assertion
 from agenttest.errors import did_you_mean
 from agenttest.files import decode_text
@@ -276,7 +276,7 @@ def _answer(seen: Observation) -> Any:
 def _bounded_pattern(_validator: Any, pattern: str, value: Any, _schema: Schema) -> Iterator[Exception]:
     from jsonschema import ValidationError
 
-    if isinstance(value, str) and not _found(pattern, value):
+    if isinstance(value, str) and not regex_found(pattern, value):
         yield ValidationError(f"{brief(value, 60)} does not match {brief(pattern)}")
 
 

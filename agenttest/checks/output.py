@@ -46,10 +46,10 @@ def output_not_contains(texts: list[str], seen: Observation) -> Finding:
 def output_regex(patterns: list[str], seen: Observation) -> Finding:
     """Each of these Python regexes matches somewhere in the output."""
     output = whole_output(seen)  # an anchor or a lookahead can match on a cut and not on the whole
-    return _finding("no match for", [pattern for pattern in patterns if not _found(pattern, output)], seen)
+    return _finding("no match for", [pattern for pattern in patterns if not regex_found(pattern, output)], seen)
 
 
-def _found(pattern: str, output: str) -> bool:
+def regex_found(pattern: str, output: str) -> bool:
     import regex  # unlike re, it can give up, and lets Ctrl-C through meanwhile
 
     try:
