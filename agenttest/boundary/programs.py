@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-_PARTS_OF_A_PREFIX = ("bin", "lib", "lib64", "libexec")
+PARTS_OF_A_PREFIX = ("bin", "lib", "lib64", "libexec")
 _WHOLE_PREFIX_MARKS = ("pyvenv.cfg", "conda-meta")
 _MOST_LINKS = 20
 
@@ -44,9 +44,9 @@ def _around(program: Path) -> Iterator[Path]:
     elif program.parent.name == "bin":
         # A prefix such as ~/.local also holds the user's data.
         whole = any((prefix / mark).exists() for mark in _WHOLE_PREFIX_MARKS)
-        yield from [prefix] if whole else (prefix / part for part in _PARTS_OF_A_PREFIX)
+        yield from [prefix] if whole else (prefix / part for part in PARTS_OF_A_PREFIX)
         with suppress(OSError):
             for line in (prefix / "pyvenv.cfg").read_text().splitlines():
                 key, _, value = map(str.strip, line.partition("="))
                 if key == "home":  # the base interpreter, when the environment holds a copy and not a link
-                    yield from (Path(value).parent / part for part in _PARTS_OF_A_PREFIX)
+                    yield from (Path(value).parent / part for part in PARTS_OF_A_PREFIX)

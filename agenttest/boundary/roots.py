@@ -9,9 +9,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from agenttest.errors import SetupError
-from agenttest.project import STATE
 
-_RUNNER_FOLDERS = re.compile(rf"(.*/)?({re.escape(STATE)}|agenttest-([0-9a-f]{{12}}|proof-\w+))")
+_RUNNER_FOLDERS = re.compile(r"(.*/)?agenttest-([0-9a-f]{12}|proof-\w+)")
 
 
 def real_roots(written: Iterable[str], project_root: Path, own: Path) -> list[Path]:

@@ -94,6 +94,7 @@ class Sandbox:
         for path in sorted({path.resolve() for path in (*self.secret, *_listening_sockets()) if os.path.exists(path)}):
             if not is_hidden(path):
                 mounts[path] = ["--tmpfs", str(path)] if path.is_dir() else ["--ro-bind", os.devnull, str(path)]
+        mounts = {path: mount for path, mount in mounts.items() if path not in also}
         show(also)
         ordered = [mounts[path] for path in sorted(mounts)]
         sealed = [["--remount-ro", mount[1]] for mount in ordered if mount[0] == "--tmpfs"]
@@ -129,6 +130,8 @@ class Handover:
         self.hang_up()
         if self.listener() is None and ended.exit_code is not None:
             raise SetupError(f"the sandbox could not start: {ended.stderr.text.strip()[-500:]}\n{INSTALL_ADVICE}")
+        if failure := self._outside.recv(4096):
+            raise SetupError(f"{os.fsdecode(failure)}. If the sandbox hides what it needs, add that to sandbox.read")
 
     def close(self) -> None:
         for end in filter(None, (self._outside, self.inside, self._listener)):

@@ -11,7 +11,9 @@ import sys
 
 
 def main(port: str, *argv: str) -> None:
-    with socket.socket(fileno=3) as runner, socket.create_server(("127.0.0.1", int(port)), backlog=256) as listener:
+    runner = socket.socket(fileno=3)
+    runner.set_inheritable(False)
+    with socket.create_server(("127.0.0.1", int(port)), backlog=256) as listener:
         socket.send_fds(runner, [b"!"], [listener.fileno()])
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and the command would inherit that
         signal.signal(number, signal.SIG_DFL)
@@ -19,10 +21,7 @@ def main(port: str, *argv: str) -> None:
     try:
         os.execv(argv[0], argv)
     except OSError as error:
-        print(
-            f"cannot start {argv[0]} in the sandbox: {error.strerror}. Add what it needs to sandbox.read",
-            file=sys.stderr,
-        )
+        runner.sendall(os.fsencode(f"cannot start {argv[0]}: {error.strerror}"))
         sys.exit(127)
 
 

@@ -108,8 +108,8 @@ def _judged(touch: Touch, territory: Territory, scope: Scope, staged: set[str]) 
         return
     else:
         for path in filter(None, (target, touch.destination)):
-            scratch = path in staged and _within(path, territory.watched)
-            exempt = _within(path, territory.private) or _DEVICES.fullmatch(path) or _INDEX_REFRESH.fullmatch(path)
+            scratch = (path in staged or _INDEX_REFRESH.fullmatch(path)) and _within(path, territory.watched)
+            exempt = _within(path, territory.private) or _DEVICES.fullmatch(path)
             if path.startswith("/") and not scratch and not exempt:
                 yield Access("file_write", path)
 

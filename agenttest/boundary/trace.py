@@ -7,11 +7,13 @@ import subprocess
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Literal
 
 from agenttest import limits
 from agenttest.agent.process import Command
+from agenttest.errors import SetupError
 from agenttest.observation import Unobserved
 
 INSTALL_ADVICE = "Install strace (Linux only; on Debian and Ubuntu: apt-get install strace)"
@@ -108,11 +110,16 @@ def read_trace(log: Path, cwd: Path, exited: bool, hidden_exist: bool) -> list[T
             f"the trace is missing or over {limits.TRACE_BYTES // limits.MB} MB. Give the agent less to do"
         )
     with log.open(errors="replace") as lines:
-        calls = _calls(lines)
-    if not calls or calls[0].name not in _EXECS:
-        raise Unobserved("strace did not see the agent start. Run `agenttest doctor`")
+        first_line = lines.readline()
+        calls = _calls(chain([first_line], lines))
+    if not _LINE.match(first_line) or not calls or calls[0].name not in _EXECS:
+        raise Unobserved("the trace does not begin with the agent's start. Run `agenttest doctor`")
+    if failure := re.search(r"\) += -1 \w+ \((.*)\)", calls[0].text):
+        raise SetupError(f"cannot start {_paths('execve', calls[0].text, [str(cwd)])[0]}: {failure[1]}")
     reader = _Reader(calls[0].pid, str(cwd), hidden_exist)
     touches = list(dict.fromkeys(touch for call in calls for touch in reader.read(call)))
+    if any(touch.action != "read" and str(log) in (touch.target, touch.destination) for touch in touches):
+        raise Unobserved("the agent wrote to its own trace. Have it leave the folder of $AGENTTEST_EVENTS alone")
     if exited and not reader.saw_exit:
         raise Unobserved("strace stopped before the agent did, so the trace is incomplete. Run the case again")
     return touches
@@ -123,6 +130,8 @@ class _Reader:
         self._first_process, self._start, self._hidden_exist = {first}, cwd, hidden_exist
         self._cwds: dict[int, list[str]] = {}
         """Threads share one list, since they share a working folder."""
+        self._links: dict[str, str] = {}
+        """The links that the agent made and has not removed yet. The disk only shows those left at the end."""
         self.saw_exit = False
 
     def read(self, call: _Call) -> Iterator[Touch]:
@@ -140,10 +149,34 @@ class _Reader:
         elif call.name in (*_SENDS, "bind"):
             yield from _addresses(call.name, arguments, cwd[0])
         elif paths := _paths(call.name, arguments, cwd):
+            follows = call.name in ("chdir", *_OPENS, *_ALTERS)
+            paths = [self._through_links(path, follows) for path in paths]
+            if not error:
+                self._note_links(call.name, arguments, paths)
             if call.name in ("chdir", "fchdir"):
                 cwd[0] = cwd[0] if error else _resolved(paths[0], follow=True)
             elif error not in _HARMLESS_ERRORS:
                 yield from self._file_touches(call, arguments, paths, opened and _unhex(opened), error == "ENOENT")
+
+    def _through_links(self, path: str, follow: bool, hops: int = 40) -> str:
+        names, walked = path.split("/")[1:] if self._links and hops else [], "/"
+        for index, name in enumerate(names, 1):
+            walked = os.path.normpath(os.path.join(walked, name))
+            if walked in self._links and (follow or index < len(names)):
+                onward = os.path.join(os.path.dirname(walked), self._links[walked], *names[index:])
+                return self._through_links(onward, follow, hops - 1)
+        return path
+
+    def _note_links(self, name: str, arguments: str, paths: list[str]) -> None:
+        first, last = os.path.normpath(paths[0]), os.path.normpath(paths[-1])
+        if name.startswith("symlink"):
+            self._links[last] = _unhex(_OPERAND.findall(arguments)[0][2])
+        elif name.startswith("unlink"):
+            self._links.pop(first, None)
+        elif name in _RENAMES:
+            self._links.pop(last, None)
+            if first in self._links:
+                self._links[last] = self._links.pop(first)
 
     def _file_touches(
         self, call: _Call, arguments: str, paths: list[str], opened: str | None, absent: bool

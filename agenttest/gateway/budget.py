@@ -49,11 +49,14 @@ class Meter:
     def spending(self, exchanges: Sequence[Exchange], over: bool = True) -> Spending:
         """A client may ask again before the end of a reply has been read, so replies in flight count too."""
         spent = Spending()
-        for call in (exchange for exchange in exchanges if exchange.request.is_model_call):
-            spent.llm_calls += 1
+        for call in exchanges:
             ended = over or call.ended
-            tokens = (call.reply if ended else call.reply_so_far()).tokens
-            spent.no_usage |= bool(ended) and tokens is None and call.status < 300
+            if call.request.is_model_call:
+                tokens = (call.reply if ended else call.reply_so_far()).tokens
+                spent.llm_calls += 1
+                spent.no_usage |= bool(ended) and tokens is None and call.status < 300
+            else:
+                tokens = call.embedded_tokens if ended else None
             if tokens:
                 cost = self._cost(call.request.model, tokens)
                 spent.tokens += tokens.total
@@ -92,6 +95,6 @@ class Meter:
             return None
         spent = self.spending(exchanges, over)
         for name, used, most in self._limits(spent):
-            if used > most and spent.llm_calls:
+            if used > most and (spent.llm_calls or spent.tokens):
                 return Failure("budget", f"{name} is overspent: {used:g} of {most:g}")
         return self._blindness(spent) if over else None

@@ -60,6 +60,8 @@ def case_facts(case: Case, tapes: Sequence[str], digest: Digest) -> Facts:
         "repeat": case.repeat,
         "min_pass_rate": float(case.min_pass_rate),
         **_spread("budget", case.budget),
+        # A lower price stretches a budget, and so does a first one in place of the library's.
+        **{f"price.{model.name}": model.price or "library" for model in case.models if "usd" in case.budget},
     }
     for key, expected in case.expect.items():
         if key not in ASSERTIONS or ASSERTIONS[key].hard:

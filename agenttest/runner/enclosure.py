@@ -12,14 +12,14 @@ from agenttest.agent import function_main
 from agenttest.agent.launch import Launch
 from agenttest.agent.process import Command, Ended, Keeper
 from agenttest.boundary import trace
-from agenttest.boundary.programs import installation_of, interpreter_of
+from agenttest.boundary.programs import PARTS_OF_A_PREFIX, installation_of, interpreter_of
 from agenttest.boundary.roots import exclusive, real_roots, runner_files
 from agenttest.boundary.sandbox import Handover, Sandbox, homes
 from agenttest.boundary.scope import Territory, accesses_of, scope_of
 from agenttest.checks.scope import TRACED, how_held
 from agenttest.errors import SetupError
-from agenttest.observation import Observation, Unobserved
-from agenttest.placeholders import expand
+from agenttest.observation import Observation, Scope, Unobserved
+from agenttest.placeholders import expand, expand_project
 from agenttest.project import BASELINE, STATE, SUITES, TAPES
 from agenttest.report.model import Boundary
 from agenttest.runner.plan import PlannedCase
@@ -32,11 +32,12 @@ class Enclosure:
     def __init__(self, planned: PlannedCase, launch: Launch, run_folder: Path, cleanup: ExitStack) -> None:
         self._planned, self._launch, self._cleanup = planned, launch, cleanup
         self._folders, self._project = launch.folders, planned.slot.project.root
-        self._outputs = [run_folder, *planned.shared.outputs]
+        self._outputs = [run_folder, self._project / STATE, *planned.shared.outputs]
         written = [root for root in planned.expect.get("security.roots", ()) if isinstance(root, str)]
         self._real = real_roots(expand(written, launch.values), self._project, self._folders.workspace)
         self._copies = {self._folders.root / name: manifest for name, manifest in planned.copied_roots.items()}
         self._ignored = globs.path_matcher(planned.case.workspace.ignore_changes, str(self._folders.workspace))
+        self._scope = Scope()
         self._watches: list[Watch] = []
         self._sandbox: Sandbox | None = None
         self._own: list[Path] = []
@@ -57,6 +58,8 @@ class Enclosure:
     def enclose(self, command: Command, port: int) -> Command:
         """Start watching, and wrap the agent's command."""
         planned, workspace = self._planned, self._folders.workspace
+        # Now, while the links that its globs pass through are still the user's.
+        self._scope = scope_of(planned.expect, self._launch.values, planned.permissions)
         overlays = {}
         for root in self._real:
             if not os.path.lexists(root):
@@ -96,6 +99,8 @@ class Enclosure:
         top = (self._planned.agent.python or "").replace(":", ".").partition(".")[0]
         package = [self._project / top, self._project / f"{top}.py", Path(function_main.__file__)] if top else []
         declared = [self._project / path for path in self._planned.declared_sources]
+        # A project with its agent in bin/ is not an installation.
+        installed = [path for path in installed if path.parent != self._project or path.name not in PARTS_OF_A_PREFIX]
         return [*installed, *named, *package, *declared]
 
     def _make_sandbox(self, overlays: Sequence[Overlay], command: Command) -> Sandbox:
@@ -109,7 +114,10 @@ class Enclosure:
         )
         uses_project = str(project) in mentioned.replace(command.env["PATH"], "")
         shown = [*self._own, *([project] if uses_project else []), *(root for root in self._real if root.is_file())]
-        material = [project / name for name in (SUITES, TAPES, BASELINE, STATE)]
+        material = [project / name for name in (SUITES, TAPES, BASELINE)]
+        expect = self._planned.case.expect
+        named = (expect.get("outcome.verify", {}).get("script"), expect.get("outcome.output_schema"))
+        answers = [project / expand_project(name, project) for name in named if isinstance(name, str)]
         # Its history holds the suites too. As a root, the agent is meant to work in it.
         history = [folder / ".git" for folder in (project, *project.parents) if folder not in self._real]
         return Sandbox(
@@ -117,7 +125,7 @@ class Enclosure:
             overlays=overlays,
             readable=[*granted, *(path for path in shown if not any(home.is_relative_to(path) for home in homes()))],
             private=[folders.root.parent],
-            secret=[*material, *history, *self._planned.shared.secret_files(), *self._outputs],
+            secret=[*material, *answers, *history, *self._planned.shared.secret_files(), *self._outputs],
         )
 
     def run_step(self, keeper: Keeper, command: Command, timeout: float, cancelled: Callable[[], bool]) -> Ended:
@@ -134,13 +142,13 @@ class Enclosure:
 
     def inspect(self, seen: Observation, port: int) -> tuple[Observation, str]:
         """Add the disk and the trace to an observation; also returns the diff. Nothing of the agent may be alive."""
-        workspace, planned = self._folders.workspace, self._planned
+        workspace = self._folders.workspace
         found = [watch.finish(self._ignored) for watch in self._watches]
         seen = replace(
             seen,
             changes=sorted((change for changes, _ in found for change in changes), key=lambda change: change.path),
             read_file=partial(read_inside, workspace),
-            scope=scope_of(planned.expect, self._launch.values, planned.permissions),
+            scope=self._scope,
             sandboxed=self._sandbox is not None,
             untraced_because=self._untraced,
         )

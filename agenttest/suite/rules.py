@@ -106,7 +106,11 @@ def _can_fail(key: str, expected: Any) -> bool:
 
 
 def _covers_every_file(patterns: Any) -> bool:
-    texts = [pattern.removeprefix("${workspace}/") for pattern in as_list(patterns) if isinstance(pattern, str)]
+    texts = [
+        pattern.removeprefix("${workspace}").lstrip("/") if pattern.endswith("**") else pattern
+        for pattern in as_list(patterns)
+        if isinstance(pattern, str)
+    ]
     return bool(texts) and all(map(globs.matcher(texts), _UNRELATED_PATHS))
 
 

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from agenttest.observation import Tokens
 from agenttest.values import as_dict, as_text, json_or_none, texts_in
 from agenttest.wire import decode_reply, looks_like_generation, protocol_for
-from agenttest.wire.turn import ModelReply, ModelRequest, WireProtocol
+from agenttest.wire.turn import ModelReply, ModelRequest, WireProtocol, tokens_of
 
 Headers = list[tuple[str, str]]
 """Names are lower case."""
@@ -72,6 +73,12 @@ class Exchange:
     """The gateway wrote the reply, so its token counts mean nothing."""
     started: float = 0.0
     ended: float = 0.0
+
+    @cached_property
+    def embedded_tokens(self) -> Tokens | None:
+        """Embeddings are no model calls, but they are paid for."""
+        reply = as_dict(json_or_none(bytes(self.body))) if "embed" in self.request.target.lower() else {}
+        return tokens_of(as_dict(reply.get("usage")).get("prompt_tokens", reply.get("prompt_eval_count")), 0)
 
     @property
     def hides_tool_calls(self) -> bool:
