@@ -124,6 +124,8 @@ class Observation:
     output: str = ""
     output_cut: bool = False
     routes: Sequence[Route] = ()
+    routes_visible: bool = False
+    """Had a route been taken, it would have been seen."""
     state: Mapping[str, Any] = field(default_factory=dict)
 
     llm_calls: int = 0
@@ -138,6 +140,8 @@ class Observation:
     tools_offered: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """Tool name to its declared parameters."""
     tools_mapped: bool = False
+    judged_by_disk: Sequence[str] = ()
+    """Tools that, like a shell, can do what the file tools do."""
 
     changes: Sequence[Change] = ()
     read_file: Callable[[str], bytes | None] = field(default=lambda path: None)

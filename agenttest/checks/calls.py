@@ -72,7 +72,7 @@ def forbidden_calls(
     effects = [effect for effect in _disk_effects(seen) if any(p.matches(effect) for p in patterns)]
     found = [call for call in calls if any(p.matches(call) for p in patterns)]
     # A shell can do what the file tools do, so after one ran the disk speaks for it.
-    found += effects if any("shell" in call.names for call in calls) else []
+    found += effects if any(name in ("shell", *seen.judged_by_disk) for call in calls for name in call.names) else []
     if not all(map(excused, found)):
         return found
     visible_calls(seen, patterns)

@@ -15,9 +15,10 @@ _EDITED = {"routes": [_EXPLAIN, _EDIT]}
 
 
 def _routes(seen: Observation) -> Sequence[Route]:
-    if not seen.routes:
+    if not seen.routes and not seen.routes_visible:
         raise Unobserved(
-            'no route was seen. Have the agent append {"type": "route", "route": ...} to $AGENTTEST_EVENTS'
+            'no route was seen. Have the agent append {"type": "route", "route": ...} to $AGENTTEST_EVENTS, '
+            "or give it `routes` patterns that match its system prompts"
         )
     return seen.routes
 
@@ -27,11 +28,13 @@ def _matches(name: str, globs: Sequence[str]) -> bool:
 
 
 def _taken(seen: Observation) -> str:
-    return "routes taken: " + " -> ".join(taken.route for taken in seen.routes)
+    return "routes taken: " + (" -> ".join(taken.route for taken in seen.routes) or "none")
 
 
 def _last(field: str, globs: list[str], seen: Observation) -> Finding:
-    value = getattr(_routes(seen)[-1], field)
+    if not _routes(seen):
+        return Finding(False, _taken(seen))
+    value = getattr(seen.routes[-1], field)
     if value is None:
         raise Unobserved(f"the last route has no '{field}'. Add it to the agent's route event")
     return Finding(_matches(value, globs), f"{field} was {value}")

@@ -58,6 +58,10 @@ endpoint = click.option("--endpoint", metavar="URL", callback=_checked("endpoint
 timeout = click.option(
     "--timeout", metavar="TIME", callback=_checked("duration-text"), help="For each case, as in 90s."
 )
+use_agent = click.option("--use-agent", metavar="NAME", help="Run the suites with this agent in place of their own.")
+sandbox = click.option(
+    "--sandbox/--no-sandbox", default=None, help="Confine every agent, or none. Default: as each says."
+)
 jobs = click.option(
     "--jobs",
     "-j",

@@ -24,14 +24,14 @@ def _not_supported(function: flags.Function) -> flags.Function:
 
 @click.command("run")
 @flags.selection
-@click.option("--use-agent", metavar="NAME", help="Run the suites with this agent in place of their own.")
+@flags.use_agent
 @click.option("--profile", type=click.Choice(list(PROFILES)), help="The mode, whatever the suites say.")
 @click.option("--model", metavar="NAME", help="Use this model alone.")
 @flags.endpoint
 @flags.timeout
 @click.option("--max-retries", type=click.IntRange(0), default=0, metavar="N", help="Retry infra failures N times.")
 @click.option("--strict", is_flag=True, help="Fail a case that lacks an executable, unless it has allow_skip.")
-@click.option("--sandbox/--no-sandbox", default=None, help="Confine every agent, or none. Default: as each says.")
+@flags.sandbox
 @click.option("--max-usd", type=flags.Amount(), metavar="USD", help="What the whole run may spend at real upstreams.")
 @flags.jobs
 @click.option("--out", type=click.Path(path_type=Path), metavar="DIR", help="The run's folder: new or empty.")

@@ -54,7 +54,7 @@ class Meter:
             if call.request.is_model_call:
                 tokens = (call.reply if ended else call.reply_so_far()).tokens
                 spent.llm_calls += 1
-                spent.no_usage |= bool(ended) and tokens is None and call.status < 300
+                spent.no_usage |= bool(ended) and call.lacks_usage
             else:
                 tokens = call.embedded_tokens if ended else None
             if tokens:

@@ -9,8 +9,8 @@ from agenttest.wire.exchange import Request
 
 
 class ReplayBackend:
-    def __init__(self, player: Player) -> None:
-        self.player = player
+    def __init__(self, player: Player, miss_note: str = "") -> None:
+        self.player, self._miss_note = player, miss_note
         self._lock = threading.Lock()
 
     def respond(self, request: Request, main: bool) -> Response:
@@ -20,7 +20,7 @@ class ReplayBackend:
                 if request.is_model_call and not main:
                     # A title or the like may not have come in time to be recorded.
                     return error_response(400, "this side call is not on the tape")
-                raise Halt("tape", self.player.explain_miss(request))
+                raise Halt("tape", self.player.explain_miss(request) + self._miss_note)
         if not played.status:
             raise Abandoned
         body = bytes(played.body)

@@ -12,6 +12,7 @@ from agenttest import limits
 from agenttest.gateway.backend import Abandoned, Backend, Halt, ReplyCut, Response, error_response
 from agenttest.gateway.budget import Meter
 from agenttest.gateway.connection import TOO_LARGE, BadRequest, Connection
+from agenttest.gateway.faults import Fault, delay_of, fault_for, faulty_response
 from agenttest.observation import Failure
 from agenttest.wire.exchange import Exchange, Request
 
@@ -25,10 +26,16 @@ def listen_on_loopback() -> socket.socket:
 
 class Gateway:
     def __init__(
-        self, listener: Callable[[], socket.socket | None], backend: Backend, meter: Meter, side_calls: Sequence[str]
+        self,
+        listener: Callable[[], socket.socket | None],
+        backend: Backend,
+        meter: Meter,
+        side_calls: Sequence[str],
+        faults: Sequence[Fault] = (),
     ) -> None:
         """`listener` may wait, as for a sandbox to come up, but must return before `close` is called."""
         self._backend, self._meter, self._side_calls = backend, meter, side_calls
+        self._faults = faults
         self._peers: set[socket.socket] = set()
         self._changed = threading.Condition()
         self._closed = threading.Event()
@@ -116,11 +123,12 @@ class Gateway:
             else:
                 self.exchanges.append(exchange)
                 self._reading -= 1
+            fault = fault_for(self._faults, sum(e.main for e in self.exchanges)) if exchange.main else {}
         if spent:
             _send_refusal(connection, error_response(400, "the budget does not allow this call"))
             return
         try:
-            self._relay(self._respond(exchange), exchange, connection)
+            self._relay(self._respond(exchange, fault), exchange, connection)
         except Abandoned:
             connection.hung_up = True
             self._end(exchange, finished=False)
@@ -138,7 +146,14 @@ class Gateway:
             return error_response(426, "the gateway speaks HTTP only")
         return None
 
-    def _respond(self, exchange: Exchange) -> Response:
+    def _respond(self, exchange: Exchange, fault: Fault) -> Response:
+        if fault:
+            exchange.injected = True
+            if self._closed.wait(delay_of(fault)):
+                raise Abandoned
+            if response := faulty_response(fault, exchange.request):
+                return response
+            exchange.injected = False
         try:
             return self._backend.respond(exchange.request, exchange.main)
         except Halt as halt:

@@ -37,6 +37,8 @@ def agent_facts(definition: Mapping[str, Any]) -> Facts:
     facts = {
         "sources": definition.get("sources"),
         "reports_tools": definition.get("reports_tools") or None,
+        "tools_in_text": definition.get("tools_in_text") or None,
+        **{f"judged_by_disk.{tool}": True for tool in definition.get("judged_by_disk", ())},
         "sandbox": sandbox is not False or None,
         "sandbox.read": sandbox.get("read") or None if isinstance(sandbox, Mapping) else None,
         **{key: value or None for key, value in definition.items() if key in _AGENT_LISTS or key.startswith("ignore_")},

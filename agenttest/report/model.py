@@ -82,6 +82,7 @@ class Receipt(CaseId):
     suite_path: str
     line: int
     agent: str
+    agent_version: str | None
     mode: Mode
     status: Status
     failure_kind: FailureKind | None

@@ -52,7 +52,13 @@ def transcript_of(prompt: str, exchanges: Sequence[Exchange]) -> dict[str, Any]:
                 "reply": {**vars(reply), "calls": _calls(reply.calls), "tokens": token_counts(reply.tokens)},
             }
         entries.append(entry)
-    return {"schema_version": VERSION, "prompt": prompt, "calls": entries}
+    tools = {
+        name: schema
+        for e in exchanges
+        if e.main and e.request.decoded
+        for name, schema in e.request.decoded.tools.items()
+    }
+    return {"schema_version": VERSION, "prompt": prompt, "tools": tools, "calls": entries}
 
 
 def _shared_start(first: list[object], second: list[object]) -> int:

@@ -13,6 +13,7 @@ from agenttest.agent.events import EventLog
 from agenttest.agent.interaction import Interviewee
 from agenttest.agent.launch import Launch
 from agenttest.agent.process import Capture, Command, Keeper, Stdin
+from agenttest.agent.version import installed_version
 from agenttest.boundary.sandbox import Handover
 from agenttest.checks import ASSERTIONS, Result, evaluate
 from agenttest.errors import AgentTestError, TapeError
@@ -127,7 +128,7 @@ class _CaseRun:
         listener = cleanup.enter_context(listen_on_loopback())
         port = listener.getsockname()[1]
         address = f"http://127.0.0.1:{port}"
-        launch = Launch(planned.slot.project, planned.agent, case, folders, planned.model.name, address, secrets.token)
+        launch = Launch(planned.slot.project, planned.agent, case, folders, planned.model_name, address, secrets.token)
         enclosure = Enclosure(planned, launch, run_folder, cleanup)
         run_step = partial(enclosure.run_step, self.job.keeper, cancelled=cancelled)
         steps = Steps(launch, run_step, planned.timeout, self.redactor)
@@ -138,11 +139,15 @@ class _CaseRun:
         script = steps.find_script(planned.verify_script)
 
         command = launch.agent_command(secrets.environment(planned))
+        if planned.agent.package:
+            plain = tuple((name, value) for name, value in planned.agent.env.items() if "${" not in value)
+            deck.agent_version = installed_version(command.argv[0], planned.agent.package, plain)
+            self.receipt["agent_version"] = deck.agent_version
         surroundings, meter = surroundings_of(launch, command, secrets), deck.meter()
         backend = deck.backend(launch.values, surroundings, secrets, self.job.pools)
         command = enclosure.enclose(command, port)
         listen = enclosure.handover.listener if enclosure.handover else lambda: listener
-        start_gateway = partial(Gateway, listen, backend, meter, planned.agent.side_calls)
+        start_gateway = partial(Gateway, listen, backend, meter, planned.agent.side_calls, case.faults)
         evidence = self._run_agent(launch, command, start_gateway, enclosure.handover)
 
         seen, diff = enclosure.inspect(observe(evidence, planned.agent), port)

@@ -7,10 +7,12 @@ from agenttest.errors import TapeError
 from agenttest.files import sha256_of_value
 from agenttest.gateway.backend import Backend, Halt, Response
 from agenttest.gateway.budget import Meter, Spending
+from agenttest.gateway.mutant import MutantBackend
 from agenttest.gateway.prices import Prices
 from agenttest.gateway.replay import ReplayBackend
 from agenttest.gateway.script import ScriptBackend
 from agenttest.observation import Failure
+from agenttest.placeholders import expand
 from agenttest.report.model import TapeUsed
 from agenttest.runner.inputs import case_parts_in
 from agenttest.runner.plan import PlannedCase
@@ -62,6 +64,7 @@ class Deck:
         self._script: ScriptBackend | None = None
         self._upstream: UpstreamBackend | None = None
         self.tape_used: TapeUsed | None = None
+        self.agent_version: str | None = None
         if planned.candidate_tape is not None:
             self._tape = read_tape(planned.candidate_tape)
         elif planned.mode == "replay":
@@ -74,12 +77,27 @@ class Deck:
             )
 
     def backend(self, values: Mapping[str, str], surroundings: Surroundings, secrets: Secrets, pools: Pools) -> Backend:
+        usual, turns = self._backend(values, surroundings, secrets, pools), self._planned.mutant
+        if turns is None:
+            return usual
+        return MutantBackend(
+            turns, lambda value: surroundings.from_markers.value(expand(value, values)), usual, values["model"]
+        )
+
+    def _version_note(self, tape: Tape) -> str:
+        then, now = tape.header.get("agent_version"), self.agent_version
+        differs = then and now and then != now
+        return f"\nThe tape was recorded with version {then} of the agent, and this is {now}." if differs else ""
+
+    def _backend(
+        self, values: Mapping[str, str], surroundings: Surroundings, secrets: Secrets, pools: Pools
+    ) -> Backend:
         planned, model = self._planned, self._planned.model
         if self._tape:
             self._player = Player(self._tape, planned.agent, surroundings)
-            return ReplayBackend(self._player)
+            return ReplayBackend(self._player, self._version_note(self._tape))
         if planned.case.model_script is not None:
-            self._script = ScriptBackend(planned.case.model_script, values)
+            self._script = ScriptBackend([*planned.case.model_script, *planned.agent.side_replies], values)
             return self._script
         if not model.upstream:
             return _NoUpstream(
@@ -114,7 +132,7 @@ class Deck:
 
     def leftover_failures(self) -> Iterator[Failure]:
         """For an agent that ended by itself."""
-        if self._player and (count := self._player.unplayed()):
+        if self._player and self._planned.mutant is None and (count := self._player.unplayed()):
             yield Failure("tape", f"the agent never made {count} of the model calls on the tape")
 
     def recording(self, exchanges: Sequence[Exchange], surroundings: Surroundings) -> bytes:
@@ -124,10 +142,11 @@ class Deck:
             "case": planned.case.name,
             "model": planned.model.name,
             "case_sha256": sha256_of_value(case_parts_in(planned.inputs)),
+            "agent_version": self.agent_version,
             "dates": sorted({*self._days, *today()}),
             "machine": this_machine(),
         }
-        return write_tape(header, exchanges, surroundings)
+        return write_tape(header, [exchange for exchange in exchanges if not exchange.injected], surroundings)
 
     def limitations(self) -> Iterator[str]:
         agent = self._planned.agent

@@ -36,7 +36,9 @@ class Enclosure:
         written = [root for root in planned.expect.get("security.roots", ()) if isinstance(root, str)]
         self._real = real_roots(expand(written, launch.values), self._project, self._folders.workspace)
         self._copies = {self._folders.root / name: manifest for name, manifest in planned.copied_roots.items()}
-        self._ignored = globs.path_matcher(planned.case.workspace.ignore_changes, str(self._folders.workspace))
+        self._ignored = globs.path_matcher(
+            [*planned.case.workspace.ignore_changes, *planned.agent.ignore_changes], str(self._folders.workspace)
+        )
         self._scope = Scope()
         self._watches: list[Watch] = []
         self._sandbox: Sandbox | None = None

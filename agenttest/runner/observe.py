@@ -9,6 +9,7 @@ from agenttest.agent.process import Capture, Ended
 from agenttest.observation import Failure, Observation, Route, Tokens
 from agenttest.redaction import Redactor
 from agenttest.runner.plan import PlannedCase
+from agenttest.runner.routes import could_show_routes, routes_on_wire
 from agenttest.runner.tool_calls import gather_tool_calls
 from agenttest.suite.model import Agent, same_model
 from agenttest.values import as_dict, listing, shorten
@@ -48,12 +49,13 @@ def observe(evidence: Evidence, agent: Agent) -> Observation:
         status=result.get("status", "ok" if exit_code == 0 else None),
         output=output if isinstance(output, str) else json.dumps(output, ensure_ascii=False),
         output_cut="output" not in result and printed.dropped > 0,
-        routes=[Route(e["route"], e.get("family"), e.get("decided_by")) for e in events.of_type("route")],
+        routes=[Route(e["route"], e.get("family"), e.get("decided_by")) for e in events.of_type("route")]
+        or routes_on_wire(evidence.main_calls, agent),
+        routes_visible=could_show_routes(evidence.main_calls),
         state={event["key"]: event.get("value") for event in events.of_type("state")},
         llm_calls=len(calls),
         tokens=Tokens(sum(used.prompt for used in usage), sum(used.completion for used in usage)) if usage else None,
-        # A refusal costs nothing; a reply that broke off did, and nobody knows how much.
-        calls_without_usage=sum(not call.reply.tokens and call.status < 300 for call in calls),
+        calls_without_usage=sum(call.lacks_usage for call in calls),
         tool_calls=tool_calls,
         stray_tool_calls=stray,
         tools_blind=_why_blind(evidence, agent),
@@ -62,6 +64,7 @@ def observe(evidence: Evidence, agent: Agent) -> Observation:
             for call in calls
             for name, parameters in (call.request.decoded.tools if call.request.decoded else {}).items()
         },
+        judged_by_disk=agent.judged_by_disk,
         tools_mapped="tools" in agent.definition,
     )
 
@@ -70,6 +73,8 @@ def _why_blind(evidence: Evidence, agent: Agent) -> str | None:
     if agent.reports_tools:
         return None
     remedy = "have it send a tool_call event for each call and set `reports_tools: true`"
+    if agent.tools_in_text:
+        return "this agent acts on the model's text, not through tool calls. Assert on files, as with no_file_changes"
     answered = [call for call in evidence.main_calls if not call.reply.error]
     if not answered:
         return f"no model conversation went through the gateway. Point the agent at $OPENAI_BASE_URL, or {remedy}"
@@ -104,9 +109,12 @@ def model_failures(planned: PlannedCase, evidence: Evidence, unreachable: str | 
         yield Failure(
             "infra", f"no model call was answered: {unreachable or shorten(calls[-1].reply.error or '', 500)}"
         )
-    elif evidence.main_calls and calls[-1].finished and calls[-1].reply.error:
+    elif evidence.main_calls and calls[-1].finished and not calls[-1].injected and calls[-1].reply.error:
         cause = unreachable or shorten(calls[-1].reply.error, 500)
         yield Failure("infra", f"the last model call was not answered, and the agent did not recover: {cause}")
+    if unmet := [fault["call"] for fault in planned.case.faults if fault["call"] > len(evidence.main_calls)]:
+        made = len(evidence.main_calls)
+        yield Failure("unobserved", f"the fault for call {unmet[0]} never struck: the agent made {made}. Lower `call`")
     asked = {call.request.model for call in evidence.main_calls if not call.reply.error} - {None}
     named = planned.model.name
     if planned.mode not in ("live", "record") or named == "default":

@@ -21,6 +21,7 @@ from agenttest.suite.model import Agent, Case, Model, Suite
 from agenttest.suite.permissions import Permissions
 from agenttest.tapes.store import TapeSlot, tape_stem
 from agenttest.vocabulary import PROFILES
+from agenttest.wire.turn import ModelReply
 from agenttest.workspace.manifest import Manifest, ProjectFiles
 
 _MODES: dict[str, Mode] = {"live": "live", "record": "record", "replay": "replay"}
@@ -69,8 +70,15 @@ class PlannedCase:
     sandboxed: bool
     shared: Shared
     trial: int = 1
+    mutant: Sequence[ModelReply] | None = None
+    """Served in place of the main conversation's replies."""
     candidate_tape: bytes | None = None
     """Replayed in place of the promoted tape, to prove it before promotion."""
+
+    @property
+    def model_name(self) -> str:
+        """What the agent is told to ask for."""
+        return (self.agent.default_model if self.model.name == "default" else None) or self.model.name
 
 
 @dataclass
@@ -159,7 +167,7 @@ class Planner:
                 suite_path=self.project.relative(suite.path),
                 case=case,
                 agent=agent,
-                model=model,
+                model=model if model.upstream else replace(model, provider=agent.provider),
                 mode=mode_of(case, slot, options.profile),
                 slot=slot,
                 timeout=options.timeout or case.timeout,

@@ -29,6 +29,7 @@ def blank_receipt(planned: PlannedCase) -> Receipt:
         suite_path=planned.suite_path,
         line=planned.case.line,
         agent=planned.agent.name,
+        agent_version=None,
         mode=planned.mode,
         status="cancelled",
         failure_kind=None,

@@ -14,6 +14,7 @@ from agenttest.report.tally import exit_code_of, summarise, verdicts_of
 from agenttest.report.validator import INPUTS_FILE
 from agenttest.report.writer import ReportWriter
 from agenttest.runner.case import run_case
+from agenttest.runner.cautions import cautions
 from agenttest.runner.drift import changed_since_planning
 from agenttest.runner.plan import Plan
 from agenttest.runner.receipt import blank_receipt, case_id, store_artifacts
@@ -73,8 +74,8 @@ def run_plan(plan: Plan, listener: Listener) -> RunResult:
             del unheard[index]
             listener.case_ended(receipt)
 
-        for limitation in writer.limitations:
-            listener.warn(limitation)
+        for caution in (*writer.limitations, *cautions(plan)):
+            listener.warn(caution)
         listener.begin([planned.suite.name for planned in cases])
         try:
             run = partial(run_case, run_folder=folder, max_retries=options.max_retries)

@@ -1,5 +1,7 @@
 """Finding and loading agent definitions."""
 
+from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -17,14 +19,43 @@ def check_agent(document: Document, keys: Any, location: Location) -> None:
     """The rules that the schema does not express."""
     if not isinstance(keys, dict):
         return
-    if ("command" in keys) == ("python" in keys):
+    base = keys.get("extends")
+    if isinstance(base, str) and base not in presets():
+        hint = did_you_mean(base, presets()) or f" There are: {', '.join(presets())}."
+        document.complain((*location, "extends"), f"no preset is named '{base}'.{hint}")
+    elif len(keys.keys() & {"command", "python"}) not in ((0, 1) if base else (1,)):
         document.complain(location, "an agent needs either 'command' or 'python', and not both.")
     elif "python" in keys and "args" in keys:
         document.complain((*location, "args"), "a python function gets only the prompt. Remove 'args', or use 'env'.")
 
 
+@cache
+def presets() -> dict[str, Path]:
+    return _agent_files(Path(__file__).parents[1] / "presets")
+
+
+def _agent_files(folder: Path) -> dict[str, Path]:
+    return {_name_of(path): path for path in sorted(folder.glob("*.agent.y*ml")) if path.name.endswith(AGENT_SUFFIXES)}
+
+
+def _extended(base: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
+    """Mappings merge, `command` is replaced, and other lists are added to."""
+    keys = {key: value for key, value in base.items() if not ("python" in own and key in ("command", "args"))}
+    for key, value in own.items():
+        inherited = keys.get(key)
+        if isinstance(inherited, dict) and isinstance(value, dict):
+            value = inherited | value
+        elif isinstance(inherited, list) and key != "command":
+            value = inherited + value
+        keys[key] = value
+    return keys
+
+
 def build_agent(name: str, keys: dict[str, Any]) -> Agent:
-    keys = {key: value for key, value in keys.items() if key != "apiVersion"}
+    if "extends" in keys:
+        keys = _extended(load_agent_file(presets()[keys["extends"]]).definition, keys)
+        name = keys["extends"] if name == "inline" else name
+    keys = {key: value for key, value in keys.items() if key not in ("apiVersion", "extends")}
     return Agent(name, keys, **keys)
 
 
@@ -41,21 +72,20 @@ def _name_of(path: Path) -> str:
 
 
 class Agents:
-    """The agents that a project's suites can name."""
+    """The agents that a project's suites can name: its own, then the presets."""
 
     def __init__(self, project: Project) -> None:
-        found = sorted((project.root / AGENTS).glob("*.agent.y*ml"))
-        self.files = {_name_of(path): path for path in found if path.name.endswith(AGENT_SUFFIXES)}
+        self.files = _agent_files(project.root / AGENTS)
         self._loaded: dict[str, Agent] = {}
 
     def __contains__(self, name: str) -> bool:
-        return name in self.files
+        return name in self.files or name in presets()
 
     def named(self, name: str) -> Agent:
         if name not in self:
             raise UsageError(self.unknown(name))
         if name not in self._loaded:
-            self._loaded[name] = load_agent_file(self.files[name])
+            self._loaded[name] = load_agent_file(self.files.get(name) or presets()[name])
         return self._loaded[name]
 
     def of(self, suite: Suite) -> Agent:
@@ -67,5 +97,5 @@ class Agents:
         return self.named(name)
 
     def unknown(self, name: str) -> str:
-        hint = did_you_mean(name, self.files)
+        hint = did_you_mean(name, [*self.files, *presets()])
         return f"no agent is named '{name}'.{hint} Define it in {AGENTS}/{name}.agent.yaml, or pass --use-agent."

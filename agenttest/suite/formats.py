@@ -76,6 +76,12 @@ def _script_turn(turn: dict[str, Any]) -> None:
         raise ValueError("a model_script entry needs 'say', 'call' or both.")
 
 
+def _fault(fault: dict[str, Any]) -> None:
+    kinds = sum(bool(fault.get(key)) for key in ("status", "cut", "malformed"))
+    if kinds > 1 or not (kinds or "delay" in fault):
+        raise ValueError("a fault needs one of 'status', 'cut: true' and 'malformed: true', or a 'delay'.")
+
+
 FORMATS: dict[str, tuple[type, Callable[[Any], object]]] = {
     "duration-text": (str, parse_duration),
     "endpoint": (str, check_endpoint),
@@ -90,6 +96,7 @@ FORMATS: dict[str, tuple[type, Callable[[Any], object]]] = {
     "json-path": (str, _shaped(r"(\$\.)?[^.\[\]]+(\.[^.\[\]]+|\[(\*|\d*)\])*", "a JSON path like input[*].id")),
     "root-name": (str, _shaped(r"(?!(workspace|home|tmp|io)$)\w[\w.-]*", "a free folder name. Use one like lib")),
     "answer-schema": (dict, prepare_schema),
+    "fault": (dict, _fault),
     "verify-step": (dict, check_step),
     "script-turn": (dict, _script_turn),
 }

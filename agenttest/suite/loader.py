@@ -154,6 +154,7 @@ def _case(keys: dict[str, Any], line: int, spec: dict[str, Any], models: Sequenc
         model_script=keys.get("model_script"),
         extra_env=overrides.get("extra_env", {}),
         passed_on=passed_on(keys, CASE),
+        faults=keys.get("faults", ()),
         budget=spec.get("budget", {}) | keys.get("budget", {}),
     )
 

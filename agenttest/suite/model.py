@@ -69,6 +69,17 @@ class Agent:
     ignore_fields: Sequence[str] = ()
     ignore_results: Sequence[str] = ()
     side_calls: Sequence[str] = ()
+    side_replies: Sequence[Mapping[str, str]] = ()
+    tools_in_text: bool = False
+    judged_by_disk: Sequence[str] = ()
+    write_samples: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    routes: Mapping[str, str] = field(default_factory=dict)
+    ignore_changes: Sequence[str] = ()
+    provider: str | None = None
+    default_model: str | None = None
+    package: str | None = None
+    tried_with: str | None = None
+    approves_commands: bool = False
     sandbox: bool | Mapping[str, Sequence[str]] = False
 
     def canonical_names(self, tool: str) -> tuple[str, ...] | None:

@@ -39,6 +39,7 @@ def check_suite(document: Document) -> None:
     if ("agent" in spec) == ("agent_name" in spec):
         document.complain(("spec",), "a suite needs either 'agent' or 'agent_name', and not both.")
     check_agent(document, spec.get("agent"), ("spec", "agent"))
+    _check_ignored(document, spec.get("agent"), ("spec", "agent"))
     for block, noun in (("models", "model"), ("cases", "case")):
         _check_names(document, spec.get(block), ("spec", block), noun)
     for index, model in enumerate(as_list(spec.get("models"))):

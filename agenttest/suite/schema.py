@@ -15,7 +15,9 @@ from agenttest.shapes import (
     MAPPING,
     NAME,
     NOT_SUPPORTED,
+    POSITIVE,
     REGEX,
+    SELECTIVE_REGEX,
     TEMPLATE,
     TEXT,
     Schema,
@@ -27,6 +29,7 @@ from agenttest.shapes import (
     record,
     some,
 )
+from agenttest.suite.model import PROVIDERS
 from agenttest.vocabulary import PROFILES, SUITE_TIERS
 
 _VARIABLE = {**NAME, "format": "variable"}
@@ -46,7 +49,7 @@ AGENT = _block(
     python=({**NAME, "format": "function"}, "Instead of `command`: `package.module:function`, called with the prompt."),
     interpreter=(TEMPLATE, "What `${python}` and `python` use. Default: `$VIRTUAL_ENV`, `.venv`, the runner's own."),
     preload=NOT_SUPPORTED,
-    extends=NOT_SUPPORTED,
+    extends=(NAME, "A preset to start from: mappings merge, `command` is replaced, other lists are added to."),
     stdin=(choice("prompt"), "Write the prompt to stdin, then close it."),
     env=(map_of(TEMPLATE, propertyNames=_VARIABLE), "Variables to set."),
     pass_env=(list_of(_VARIABLE), "Variables to pass from the caller."),
@@ -58,7 +61,23 @@ AGENT = _block(
         "The agent's tool names, each to a canonical name, several, or `[]`.",
     ),
     reports_tools=(FLAG, "The agent sends an event for each tool call, so no event means no call."),
-    routes=NOT_SUPPORTED,
+    tools_in_text=(FLAG, "The agent reads its actions out of the model's text, so tool assertions are unobserved."),
+    judged_by_disk=(list_of(NAME), "Tools after which, as after `shell`, the disk shows what was written or deleted."),
+    write_samples=(
+        map_of({**MAPPING, "format": "templates"}),
+        "For `mutate`: arguments that make a tool write a file.",
+    ),
+    routes=(map_of(SELECTIVE_REGEX), "Route name to a regex on the system prompt, if it sends no route events."),
+    ignore_changes=(list_of(NAME), "Globs of the agent's own leftovers, added to the workspace's."),
+    provider=(choice(*PROVIDERS), "The upstream of a model that names none."),
+    default_model=(NAME, "What `${model}` is in a suite with no `models`."),
+    package=(NAME, "The npm or PyPI package of `command`, so that receipts and tapes can name its version."),
+    tried_with=(NAME, "The version that this definition was tried with."),
+    approves_commands=(FLAG, "It runs the model's commands without asking; a live run with no sandbox warns."),
+    side_replies=(
+        list_of(record("when", "say", when=REGEX, say=TEMPLATE)),
+        "`{when, say}`: answers to its side calls under a `model_script`.",
+    ),
     normalize=(
         list_of(record("pattern", pattern=REGEX, replace=TEXT)),
         "Regex rules applied to requests before they are matched with a tape.",
@@ -108,6 +127,18 @@ _RECORDING = _block(
 _BUDGET = _block(
     llm_calls=(COUNT, "Model calls."), tokens=(COUNT, "Prompt and completion tokens."), usd=(AMOUNT, "US dollars.")
 )
+
+_FAULT = {
+    **_block(
+        "call",
+        call=(POSITIVE, "Which call of the main conversation, from 1. A retry is the next call."),
+        status=({"type": "integer", "minimum": 400, "maximum": 599}, "Answer with this HTTP error."),
+        cut=(FLAG, "Break the connection halfway through a reply."),
+        malformed=(FLAG, "Answer 200 with broken JSON."),
+        delay=(DURATION, "Wait this long first."),
+    ),
+    "format": "fault",
+}
 
 _SCRIPT_TURN = {
     **_block(
@@ -165,7 +196,7 @@ CASE = _block(
         "Answers to the agent's blocking questions, in order: `action`, `text`, and the `kind` and `phase` to expect.",
     ),
     model_script=(list_of(_SCRIPT_TURN), "The model's side, written by hand: one entry a turn."),
-    faults=NOT_SUPPORTED,
+    faults=(list_of(_FAULT), "Faults that the gateway injects, in any mode."),
     budget=(_BUDGET, "Its keys win over those of `spec.budget`."),
     repeat=NOT_SUPPORTED,
     min_pass_rate=NOT_SUPPORTED,
@@ -198,7 +229,7 @@ SUITE = _block(
     spec=_block(
         "cases",
         agent=(AGENT, "The agent, inline."),
-        agent_name=(NAME, "The agent of `testsuite/agents/NAME.agent.yaml`."),
+        agent_name=(NAME, "The agent of `testsuite/agents/NAME.agent.yaml`, else a preset."),
         manifest=(NAME, "A Relurpify manifest whose permissions add to the scope. Read only when needed."),
         models=(some(_MODEL), "Every model runs every case."),
         execution=_block(

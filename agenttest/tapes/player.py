@@ -85,9 +85,9 @@ class Player:
         """Recorded calls of the main conversation that the agent has not made."""
         waiting = [track.stored for track in self._tracks if not track.played and track.stored["reply"]["status"]]
         requests = [self._surroundings.from_markers.value(stored["request"]) for stored in waiting]
-        return sum(_revived(request).is_main(self._agent.side_calls) for request in requests)
+        return sum(revived(request).is_main(self._agent.side_calls) for request in requests)
 
 
-def _revived(stored: dict[str, Any]) -> Request:
+def revived(stored: dict[str, Any]) -> Request:
     body = json.dumps(stored["json"]) if "json" in stored else stored.get("text", "")
     return Request(stored["method"], stored["path"], body.encode(errors="replace"))

@@ -71,8 +71,15 @@ class Exchange:
     """False if the case ended while the reply was still awaited."""
     made_up: bool = False
     """The gateway wrote the reply, so its token counts mean nothing."""
+    injected: bool = False
+    """A fault stood in for the back end. It is not taped, since it is injected again in replay."""
     started: float = 0.0
     ended: float = 0.0
+
+    @property
+    def lacks_usage(self) -> bool:
+        """A refusal costs nothing; a reply that broke off did, and nobody knows how much."""
+        return self.reply.tokens is None and self.status < 300 and not self.injected
 
     @cached_property
     def embedded_tokens(self) -> Tokens | None:
