@@ -16,6 +16,7 @@ COMMANDS = (
     "refresh",
     "verify",
     "ratchet",
+    "mutate",
     "validate",
     "list",
     "schema",
