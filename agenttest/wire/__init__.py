@@ -5,12 +5,22 @@ from typing import Any
 from urllib.parse import unquote
 
 from agenttest.values import as_dict
+from agenttest.wire.anthropic import AnthropicMessages
 from agenttest.wire.framing import frames_of
+from agenttest.wire.gemini import Gemini
 from agenttest.wire.ollama import OllamaChat, OllamaGenerate
 from agenttest.wire.openai_chat import OpenAIChat
+from agenttest.wire.openai_responses import OpenAIResponses
 from agenttest.wire.turn import ModelReply, WireProtocol, error_in
 
-PROTOCOLS: tuple[WireProtocol, ...] = (OpenAIChat(), OllamaChat(), OllamaGenerate())
+PROTOCOLS: tuple[WireProtocol, ...] = (
+    OpenAIChat(),
+    OpenAIResponses(),
+    AnthropicMessages(),
+    Gemini(),
+    OllamaChat(),
+    OllamaGenerate(),
+)
 _NOT_GENERATION = re.compile(
     r"embed|count_?tokens|input_tokens|tokenize|moderations|rerank|/audio/|/images/|/api/(show|pull|create)$", re.I
 )

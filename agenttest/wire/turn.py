@@ -1,5 +1,6 @@
 """A model turn in no protocol's terms, and what a protocol module provides."""
 
+import secrets
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -84,7 +85,12 @@ class WireProtocol(Protocol):
         """The content type and the bytes that answer this request."""
 
     def links(self, body: dict[str, Any]) -> Iterator[Link]:
-        """The request's tool calls and results, in order."""
+        """The request's tool calls and results, in order. `body` is a copy, which this may rid of noise."""
+
+
+def fresh_id(prefix: str) -> str:
+    """For a made-up reply. Clients file messages and items by id, so no two may share one."""
+    return f"{prefix}_{secrets.token_hex(12)}"
 
 
 def arguments_of(raw: Any) -> Any:
