@@ -2,6 +2,7 @@
 # ./verify.sh         set up, then lint, type-check, test and run the gates
 # ./verify.sh demo    set up, then replay the committed suites
 # ./verify.sh gates   set up, then check the committed suites and tapes
+# ./verify.sh agents  install real agents (3.5 GB), then record and replay each; names may follow
 set -euo pipefail
 cd "$(dirname "$0")"
 
@@ -55,6 +56,11 @@ case "${1:-all}" in
     set_up . core
     gates
     ;;
+  agents)
+    set_up . core
+    tests/real_agents/install.sh
+    python tests/real_agents/matrix.py "${@:2}"
+    ;;
   all)
     set_up '.[dev]' dev
     ruff check .
@@ -64,7 +70,7 @@ case "${1:-all}" in
     gates
     ;;
   *)
-    echo "usage: ./verify.sh [demo|gates]" >&2
+    echo "usage: ./verify.sh [demo|gates|agents]" >&2
     exit 2
     ;;
 esac

@@ -1,0 +1,56 @@
+#!/usr/bin/env bash
+# Install pinned private copies of the real agents into .agents/, or $AGENTTEST_AGENTS_DIR. What is there is skipped.
+# No agent and no npm install script is run. Needs micromamba, and Python 3.11 or 3.12 (aider's limit) as $PYTHON.
+set -euo pipefail
+folder=${AGENTTEST_AGENTS_DIR:-$(dirname "$0")/../../.agents}
+mkdir -p "$folder"
+cd "$folder"
+
+NODE=26.10.0
+NPM=(
+  @anthropic-ai/claude-code@2.1.358
+  @earendil-works/pi-coding-agent@1.10.0
+  @google/gemini-cli@0.72.0
+  @openai/codex@0.177.3
+  opencode-ai@1.19.5
+)
+
+if [ ! -x node/bin/node ]; then
+  command -v micromamba >/dev/null || { echo "Install micromamba: it fetches Node from conda-forge." >&2; exit 2; }
+  echo "Installing Node $NODE"
+  micromamba create --quiet --yes --prefix "$PWD/node" --override-channels --channel conda-forge "nodejs=$NODE"
+fi
+
+for pin in "${NPM[@]}"; do
+  if ! grep -qs "\"version\": \"${pin##*@}\"" "npm/node_modules/${pin%@*}/package.json"; then
+    echo "Installing ${NPM[*]}"
+    mkdir -p npm
+    PATH="$PWD/node/bin:$PATH" npm install --prefix npm --ignore-scripts --save-exact --no-audit --no-fund --loglevel error "${NPM[@]}"
+    break
+  fi
+done
+
+# These two ship a stub, which their install scripts would replace with the native program.
+link_native() {
+  [ "npm/node_modules/$1" -ef "npm/node_modules/$2" ] || ln -f "npm/node_modules/$1" "npm/node_modules/$2"
+}
+arch=$(uname -m | sed 's/x86_64/x64/; s/aarch64/arm64/')
+link_native "@anthropic-ai/claude-code-linux-$arch/claude" @anthropic-ai/claude-code/bin/claude.exe
+link_native "opencode-linux-$arch/bin/opencode" opencode-ai/bin/opencode.exe
+
+venv() {
+  local name=$1 pin package
+  shift
+  for pin; do
+    package=${pin%%[=[]*}
+    if ! compgen -G "$name/lib/python*/site-packages/${package//-/_}-${pin##*==}.dist-info" >/dev/null; then
+      echo "Installing $*"
+      "${PYTHON:-python3}" -m venv "$name"
+      "$name/bin/python" -m pip install --quiet --disable-pip-version-check "$@" 2>&1 | sed '/^WARNING/d'
+      return
+    fi
+  done
+}
+venv aider aider-chat==0.86.2
+venv mini mini-swe-agent==2.4.6
+venv sdks openai-agents==0.28.0 'pydantic-ai-slim[openai]==2.82.0' langgraph==1.3.6 langchain-openai==1.8.11 mcp==2.4.1
