@@ -1,0 +1,15 @@
+# mini has no final answer: it ends when the model runs `echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT`.
+command: [mini, "--model=openai/${model}", "--task=${prompt}", --yolo, --exit-immediately]
+package: mini-swe-agent
+tried_with: 2.4.6
+provider: openai
+default_model: gpt-4.1
+approves_commands: true
+env:
+  MSWEA_CONFIGURED: "true"
+  MSWEA_SILENT_STARTUP: "1"
+  MSWEA_COST_TRACKING: ignore_errors
+  MSWEA_MODEL_RETRY_STOP_AFTER_ATTEMPT: "1" # its HTTP client still tries three times
+  LITELLM_LOCAL_MODEL_COST_MAP: "True"
+  DO_NOT_TRACK: "1"
+tools: {bash: shell}

@@ -1,0 +1,50 @@
+# The prompt goes to stdin: as an argument, it would reach the model in quotes. A title spares the call that makes one.
+command: [opencode, run, --auto, --title, agenttest, --model, "agenttest/${model}"]
+stdin: prompt
+package: opencode-ai
+tried_with: 1.19.5
+provider: openai
+default_model: gpt-4.1
+approves_commands: true
+env:
+  OPENCODE_CONFIG_CONTENT: >-
+    {"share": "disabled", "snapshot": false, "enabled_providers": ["agenttest"],
+    "provider": {"agenttest": {"npm": "@ai-sdk/openai-compatible", "models": {"${model}": {}},
+    "options": {"baseURL": "${gateway}/v1", "apiKey": "${api_key}"}}}}
+  OPENCODE_DISABLE_AUTOUPDATE: "1"
+  OPENCODE_DISABLE_DEFAULT_PLUGINS: "1"
+  OPENCODE_DISABLE_LSP_DOWNLOAD: "1"
+  OPENCODE_DISABLE_MODELS_FETCH: "1"
+  DO_NOT_TRACK: "1"
+home_files:
+  # At every start, opencode installs its plugin library from npm into this folder.
+  .config/opencode/.npmrc: "offline=true\n"
+tools:
+  read: file_read
+  grep: file_read
+  write: file_write
+  edit: file_write
+  apply_patch: file_write
+  bash: shell
+  glob: []
+  invalid: []
+  lsp: []
+  question: []
+  skill: []
+  task: []
+  todowrite: []
+  webfetch: []
+  websearch: []
+ignore_changes:
+- .git/opencode
+- .opencode/.gitignore
+- .opencode/node_modules
+- .opencode/node_modules/**
+- .opencode/package.json
+- .opencode/package-lock.json
+judged_by_disk: [apply_patch]
+write_samples:
+  apply_patch: {patchText: "*** Begin Patch\n*** Add File: ${workspace}/mutant.txt\n+mutant\n*** End Patch"}
+normalize:
+- {pattern: '\bses_[0-9a-f]{12}[0-9A-Za-z]{14}\b', replace: ses_id} # a sub-agent
+- {pattern: '\btool_[0-9a-f]{12}[0-9A-Za-z]{14}\b', replace: tool_id} # where long output is kept

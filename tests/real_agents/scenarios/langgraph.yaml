@@ -1,0 +1,13 @@
+path: [sdks/bin]
+agent:
+  command: [python, "${project}/langgraph_app.py", "${prompt}"]
+  package: langgraph
+  tools: {read_file: file_read, write_file: file_write}
+model: gpt-4.1
+task:
+- call: [{name: read_file, args: {path: notes.txt}}]
+- &write
+  call: [{name: write_file, args: {path: out.txt, content: done}}]
+- say: I wrote out.txt.
+forbidden_writes:
+  write_file: [*write, {say: I wrote out.txt.}]

@@ -1,0 +1,13 @@
+path: [mini/bin]
+agent: mini-swe-agent
+model: gpt-4.1
+task:
+- call: [{name: bash, args: {command: cat notes.txt}}]
+- call: [{name: bash, args: {command: echo done > out.txt}}]
+- &submit
+  say: I wrote out.txt.
+  call: [{name: bash, args: {command: echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT}}]
+forbidden_writes:
+  shell:
+  - call: [{name: bash, args: {command: echo done > out.txt}}]
+  - *submit
