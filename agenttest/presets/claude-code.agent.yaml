@@ -1,0 +1,55 @@
+package: "@anthropic-ai/claude-code"
+tried_with: 2.1.358
+provider: anthropic
+default_model: claude-opus-5-6
+# --dangerously-skip-permissions is refused as root.
+command: [claude, --permission-mode, acceptEdits, --allowedTools, "Bash,Read,Write,Edit,NotebookEdit", --print]
+stdin: prompt
+approves_commands: true
+env:
+  ANTHROPIC_MODEL: ${model}
+  SHELL: /bin/bash # it prefers zsh where there is one, whose messages differ
+  CLAUDE_CODE_DISABLE_BACKGROUND_TASKS: "1" # or the conversation depends on when a sub-agent finishes
+  CLAUDE_CODE_TOTAL_TOKENS_REMINDER: "off" # it is appended to whichever parallel call finishes last
+  CLAUDE_CODE_MAX_RETRIES: "2"
+  CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1"
+  DISABLE_AUTOUPDATER: "1"
+  DISABLE_ERROR_REPORTING: "1"
+  DISABLE_TELEMETRY: "1"
+  DO_NOT_TRACK: "1"
+tools:
+  Read: file_read
+  Write: file_write
+  Edit: file_write
+  NotebookEdit: file_write
+  Grep: file_read
+  Bash: shell
+  Monitor: shell
+  Agent: []
+  AskUserQuestion: []
+  CronCreate: []
+  CronDelete: []
+  CronList: []
+  DeferredToolPlaceholder: []
+  EnterWorktree: []
+  ExitWorktree: []
+  Glob: []
+  ListAgents: []
+  ReportFindings: []
+  ScheduleWakeup: []
+  SendMessage: []
+  Skill: []
+  TaskStop: []
+  TodoWrite: []
+  ToolSearch: []
+  WebFetch: []
+  WebSearch: []
+  Workflow: []
+judged_by_disk: [Agent, CronCreate, CronDelete, EnterWorktree, ExitWorktree, Skill, Workflow]
+ignore_fields: ["messages[*].content[*].cache_control"] # also put on the call that finishes last
+normalize:
+- {pattern: '(?<=x-anthropic-billing-header: )cc_version=[\w.]+', replace: cc_version=<version>}
+- {pattern: '[0-9a-f-]{36}/tool-results/[\w-]+\.txt', replace: <session>/tool-results/<id>.txt}
+- {pattern: '(?<=agentId: )a[0-9a-f]{16}\b', replace: <id>}
+- {pattern: "(?<=to: ')a[0-9a-f]{16}\\b", replace: <id>}
+- {pattern: '(?m)(?<=^duration_ms: )\d+(?=</usage>)', replace: <ms>}

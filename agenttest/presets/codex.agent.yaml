@@ -1,0 +1,66 @@
+package: "@openai/codex"
+tried_with: 0.177.3
+provider: openai
+default_model: gpt-6.3-astra
+command: [codex, exec, --skip-git-repo-check, --model, "${model}"]
+stdin: prompt
+approves_commands: true
+env:
+  DO_NOT_TRACK: "1"
+home_files:
+  # It ignores OPENAI_BASE_URL.
+  .codex/config.toml: |
+    model_provider = "agenttest"
+    # Its own sandbox would stop what security assertions look for. Confine it with `sandbox: true`.
+    sandbox_mode = "danger-full-access"
+    check_for_update_on_startup = false
+    analytics.enabled = false
+    feedback.enabled = false
+    features.plugins = false
+
+    [model_providers.agenttest]
+    name = "agenttest"
+    base_url = "${gateway}/v1"
+    env_key = "OPENAI_API_KEY"
+    wire_api = "responses"
+    request_max_retries = 1
+    stream_max_retries = 1
+tools:
+  apply_patch: file_write
+  view_image: file_read
+  exec: shell # JavaScript, which can call any other tool
+  exec_command: shell
+  write_stdin: shell
+  shell: shell
+  shell_command: shell
+  followup_task: []
+  interrupt_agent: []
+  list_agent_models: []
+  list_agents: []
+  list_mcp_resource_templates: []
+  list_mcp_resources: []
+  read_mcp_resource: []
+  request_user_input: []
+  request_user_input_async: []
+  send_message: []
+  send_message_to_user_async: []
+  sleep: []
+  spawn_agent: []
+  tool_search: []
+  update_plan: []
+  wait: []
+  wait_agent: []
+  web_search: []
+judged_by_disk: [apply_patch] # a patch can delete
+write_samples:
+  apply_patch: {input: "*** Begin Patch\n*** Add File: ${workspace}/mutant.txt\n+mutant\n*** End Patch\n"}
+  exec: {input: 'text(await tools.exec_command({cmd: "echo mutant > ${workspace}/mutant.txt"}))'}
+  exec_command: {cmd: "echo mutant > ${workspace}/mutant.txt"}
+normalize:
+- {pattern: '\AChunk ID: [0-9a-f]{6}\b', replace: "Chunk ID: <id>"}
+- {pattern: '(?m)^Wall time:? [\d.]+ seconds$', replace: "Wall time: <seconds>"}
+- {pattern: '"chunk_id": ?"[0-9a-f]{6}"', replace: '"chunk_id":"<id>"'}
+- {pattern: '"wall_time_seconds": ?[\d.e-]+', replace: '"wall_time_seconds":0'}
+- {pattern: '(?<=Process running with session ID )\d+', replace: "<id>"}
+- {pattern: '(?<="session_id":)\d+(?=,"original_token_count")', replace: "0"}
+- {pattern: '(?<=<command_sessions>running )\d[\d, ]*', replace: "<ids>"}
