@@ -80,7 +80,7 @@ class Trial:
             model.play(self.scenario["task"])
             recorded = self._cli(self.here, "run", "--profile", "record", "--endpoint", model.url)
             recorded.require(recorded.code == 0)
-            self.version, plain = recorded.receipts[0]["agent_version"], model.heard
+            self.version, plain = recorded.receipts[0]["agent_version"] or self._library_version(), model.heard
             self._write_suite(self.elsewhere, [self._task()])
             model.play(self.scenario["task"][-1:])
             probe = self._cli(self.elsewhere, "run", "--profile", "live", "--endpoint", model.url)
@@ -90,6 +90,12 @@ class Trial:
         promoted.require(promoted.code == 0)
         shutil.copytree(self.here.project / "testsuite/tapes", self.elsewhere.project / "testsuite/tapes")
         return f"ok; {disguises}"
+
+    def _library_version(self):
+        """A small agent has no version of its own, so its scenario names the `library` that it is built on."""
+        packages = f"{self.scenario['path'][0]}/../lib/python*/site-packages"
+        found = next(self.here.install.glob(f"{packages}/{self.scenario.get('library')}-*.dist-info"), None)
+        return found and found.stem.rpartition("-")[2]
 
     def _disguises(self, plain, disguised):
         def has_date(text, days_on):

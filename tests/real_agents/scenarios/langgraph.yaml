@@ -1,7 +1,7 @@
 path: [sdks/bin]
+library: langgraph
 agent:
   command: [python, "${project}/langgraph_app.py", "${prompt}"]
-  package: langgraph
   tools: {read_file: file_read, write_file: file_write}
 model: gpt-4.1
 task:

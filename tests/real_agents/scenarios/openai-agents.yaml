@@ -1,7 +1,7 @@
 path: [sdks/bin]
+library: openai_agents
 agent:
   command: [python, "${project}/openai_agents_app.py", "${prompt}"]
-  package: openai-agents
   env: {OPENAI_AGENTS_DISABLE_TRACING: "1"}
   tools: {read_file: file_read, write_file: file_write, clock: [], transfer_to_*: []}
   ignore_results: [clock]

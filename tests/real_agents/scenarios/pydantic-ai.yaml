@@ -1,7 +1,7 @@
 path: [sdks/bin]
+library: pydantic_ai_slim
 agent:
   command: [python, "${project}/pydantic_ai_app.py", "${prompt}"]
-  package: pydantic-ai-slim
   tools: {read_file: file_read, write_file: file_write}
 model: gpt-4.1
 task:
