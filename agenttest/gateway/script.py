@@ -28,8 +28,21 @@ def stock_response(request: Request, model: str) -> Response:
     if request.protocol:
         return scripted_response(request, ModelReply(STOCK_TEXT))
     path = path_of(request.target)
-    if path.endswith("/models"):
-        value: Any = {"object": "list", "data": [{"id": model, "object": "model", "created": 0, "owned_by": "script"}]}
+    folder, _, last = path.rpartition("/")
+    if last == "models" or (folder.endswith("/models") and request.method == "GET"):
+        # OpenAI, Anthropic and Gemini share these paths, and each client skips the others' fields.
+        name = model if last == "models" else last
+        entry = {"id": name, "object": "model", "created": 0, "owned_by": "script"}
+        entry |= {"type": "model", "display_name": name, "created_at": "1970-01-01T00:00:00Z"}
+        entry |= {"name": f"models/{name}", "supportedGenerationMethods": ["generateContent", "countTokens"]}
+        # Only Gemini gets `models`: Codex would read that key as a catalogue of its own.
+        is_gemini = folder.endswith(("beta", "alpha")) or "x-goog-api-key" in dict(request.headers)
+        page = {"models": [entry]} if is_gemini else {"object": "list", "data": [entry], "has_more": False}
+        value: Any = page if last == "models" else entry
+    elif path.endswith(("/messages/count_tokens", "/responses/input_tokens", ":countTokens")):
+        # A constant: one that followed the request's length would vary with the workspace's path.
+        value = {"totalTokens": 1} if last.endswith(":countTokens") else {"input_tokens": 1}
+        value |= {"object": "response.input_tokens"} if last == "input_tokens" else {}
     elif path.endswith("/api/tags"):
         value = {"models": [{"name": model, "model": model}]}
     else:

@@ -8,10 +8,11 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 from agenttest.tapes.substitution import Substitution
-from agenttest.values import json_or_none, map_text
+from agenttest.values import json_or_none, map_text, parse_json
 
 _GO_ESCAPES = str.maketrans({character: f"\\u{ord(character):04x}" for character in "<>&\u2028\u2029"})
 _compact = partial(json.dumps, separators=(",", ":"), ensure_ascii=False)
@@ -27,10 +28,13 @@ STYLES: dict[str, Callable[[Any], str]] = {
 _LINE_VALUE = re.compile(r"^(?:data: ?)?([\[{].*[\]}])[ \r]*$", re.MULTILINE)
 _STREAMED_KEYS = {
     *("content", "text", "response", "refusal", "delta"),
-    *("arguments", "input", "partial_json"),
+    *("arguments", "input", "partial_json", "stringValue"),
     *("thinking", "reasoning", "reasoning_content"),
 }
-_STREAM_IDENTITY = ("type", "index", "output_index", "content_index", "item_id")
+_STREAM_IDENTITY = ("type", "index", "output_index", "content_index", "summary_index", "item_id", "jsonPath")
+_ARRAY_GAP = re.compile(r"\s*[\[,]\s*(?=\{)")
+_JSON_STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"')
+_LONG_STRING = 1000
 
 
 def split_body(text: str, substitution: Substitution) -> tuple[list[Any], str]:
@@ -44,22 +48,45 @@ def split_body(text: str, substitution: Substitution) -> tuple[list[Any], str]:
     parts.append(text[position:])
     style, exact = _best_style(parts, spelled)
     changed = substitute(parts, substitution)
+    pieces = [[part] for part in changed]
     for index in spelled.keys() - exact:
         if changed[index] == parts[index] and substitution.text(spelled[index]) == spelled[index]:
-            changed[index] = {"$text": spelled[index]}
+            pieces[index] = _as_spelled(spelled[index])
     for index in exact:
         if isinstance(parts[index], dict) and "$text" in parts[index]:
-            changed[index] = {"$text": STYLES[style](changed[index])}
-    return [part for part in changed if part != ""], style
+            pieces[index] = [{"$text": STYLES[style](changed[index])}]
+    return [piece for part in pieces for piece in part if piece != ""], style
+
+
+def _as_spelled(text: str) -> list[Any]:
+    """JSON that no style writes is cut around its long strings, so that echoed instructions are stored once."""
+    cuts = [cut for match in _JSON_STRING.finditer(text) if len(match[0]) > _LONG_STRING for cut in match.span()]
+    return [text[start:end] for start, end in pairwise([0, *cuts, len(text)])] if cuts else [{"$text": text}]
 
 
 def _json_spans(text: str) -> Iterator[tuple[int, int, Any]]:
-    if isinstance(whole := json_or_none(text), dict | list):
+    whole = json_or_none(text)
+    is_stream = text.lstrip().startswith("[") and all(write(whole) != text.strip() for write in STYLES.values())
+    if is_stream and (elements := list(_array_elements(text))) and (whole is None or len(elements) == len(whole)):
+        yield from elements
+        return
+    if isinstance(whole, dict | list):
         yield len(text) - len(text.lstrip()), len(text.rstrip()), whole
         return
     for match in _LINE_VALUE.finditer(text):
         if (value := json_or_none(match[1])) is not None:
             yield match.start(1), match.end(1), value
+
+
+def _array_elements(text: str) -> Iterator[tuple[int, int, Any]]:
+    """The chunks of a stream that is one JSON array, as Gemini's is, even if it broke off."""
+    end = 0
+    while gap := _ARRAY_GAP.match(text, end):
+        try:
+            end = json.JSONDecoder().raw_decode(text, gap.end())[1]
+            yield gap.end(), end, parse_json(text[gap.end() : end])
+        except (ValueError, RecursionError):
+            return
 
 
 def _best_style(parts: list[Any], spelled: dict[int, str]) -> tuple[str, set[int]]:

@@ -11,7 +11,7 @@ from agenttest.wire.gemini import Gemini
 from agenttest.wire.ollama import OllamaChat, OllamaGenerate
 from agenttest.wire.openai_chat import OpenAIChat
 from agenttest.wire.openai_responses import OpenAIResponses
-from agenttest.wire.turn import ModelReply, WireProtocol, error_in
+from agenttest.wire.turn import UNFINISHED, ModelReply, WireProtocol, error_in
 
 PROTOCOLS: tuple[WireProtocol, ...] = (
     OpenAIChat(),
@@ -55,4 +55,6 @@ def decode_reply(protocol: WireProtocol | None, status: int, body: bytes, cut: b
         reply.error = "the reply was empty"
     elif frames.malformed and protocol:
         reply.error = "the reply was not valid JSON"
+    elif protocol and not frames.values:
+        reply.error = UNFINISHED
     return reply

@@ -86,7 +86,7 @@ class OpenAIResponses:
     def decode_reply(self, frames: Frames) -> ModelReply | None:
         values = dicts_in(frames.values)
         if events := [value for value in values if kind_of(value).startswith("response.")]:
-            last = next((event for event in reversed(events) if kind_of(event) in _ENDINGS), {})
+            last: dict[str, Any] = next((event for event in reversed(events) if kind_of(event) in _ENDINGS), {})
             response = as_dict(last.get("response"))
             reply = _reply_of(_merged(_streamed_items(events), dicts_in(response.get("output"))), response)
             reply.error = _failure(response, _ENDINGS[kind_of(last)]) if last else UNFINISHED
@@ -193,7 +193,7 @@ def _failure(response: dict[str, Any], ending: str) -> str | None:
 
 
 def _events(response: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
-    started = {**response, "status": "in_progress", "output": [], "usage": None}
+    started: dict[str, Any] = {**response, "status": "in_progress", "output": [], "usage": None}
     yield "created", {"response": started}
     yield "in_progress", {"response": started}
     for index, item in enumerate(response["output"]):

@@ -21,11 +21,13 @@ ANSWERS = {
     "api-chat-tool-stream": (1, TOOL, READ),
     "api-generate-text": (1, TEXT, []),
     "api-generate-text-stream": (1, TEXT, []),
+    **{f"{api}-text{how}": (1, TEXT, []) for api in ("responses", "messages") for how in ("", "-stream")},
+    **{f"{api}-tool{how}": (1, TOOL, READ) for api in ("responses", "messages") for how in ("", "-stream")},
     "api-tags": (0, None, []),
     "api-version": (0, None, []),
     "models": (0, None, []),
 }
-ERRORS = ["api-chat-error-no-tool-support", "chat-error-no-messages", "chat-unknown-model"]
+ERRORS = ["api-chat-error-no-tool-support", "chat-error-no-messages", "chat-unknown-model", "messages-unknown-model"]
 
 AGENT = """
     import hashlib, pathlib
