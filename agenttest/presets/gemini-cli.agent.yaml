@@ -41,6 +41,9 @@ tools:
 side_calls: ['\A/v1\w*/models/[^/\s]+:generateContent\Z']
 side_replies: [{when: '\A/v1\w*/models/[^/\s]+:generateContent\Z', say: "{}"}]
 normalize:
+# Long output is cut at a distance from its end, so the cut moves with the number of digits in the PGID.
+- pattern: '(?s)\[[\d,]+ characters omitted\] \.\.\..{0,100}?(?=.{31900}\nProcess Group PGID: )'
+  replace: "[omitted]"
 - {pattern: '(?m)^Process Group PGID: \d+$', replace: "Process Group PGID: <pid>"}
 - {pattern: '(?m)^Background PIDs: [\d, ]+$', replace: "Background PIDs: <pids>"}
 - {pattern: '(?<=Command moved to background \(PID: )\d+', replace: <pid>}

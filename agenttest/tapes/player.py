@@ -69,6 +69,8 @@ class Player:
         for place, old_texts in recorded.normalized.items():
             for old, new in zip(old_texts, sent.normalized.get(place, ()), strict=False):
                 words = [pair for pair in zip(old.split(), new.split(), strict=False) if len(pair[0]) >= _DISTINCTIVE]
+                # A word that both texts hold has moved, not been renamed.
+                words = [(was, now) for was, now in words if was not in new and now not in old]
                 self._renamed |= {was: now for was, now in [*words, (old, new)] if was != now}
 
     def explain_miss(self, request: Request) -> str:

@@ -6,10 +6,11 @@ import re
 import pytest
 
 from agenttest.suite.agents import load_agent_file, presets
-from agenttest.tapes.format import stored_request
+from agenttest.tapes.format import read_tape, stored_request, write_tape
 from agenttest.tapes.matching import Matcher
+from agenttest.tapes.player import Player
 from agenttest.tapes.surroundings import Ambient, Surroundings
-from agenttest.wire.exchange import Request
+from agenttest.wire.exchange import Exchange, Request
 
 AGENTS = {name: load_agent_file(presets()[name]) for name in ("claude-code", "codex", "gemini-cli")}
 HERE = {"workspace": "/tmp/case-1/workspace", "home": "/tmp/case-1/home", "install": "/opt/one/node_modules"}
@@ -17,6 +18,13 @@ THERE = {"workspace": "/var/case-2/workspace", "home": "/var/case-2/home", "inst
 UUIDS = ("39bc6df8-d2a0-4894-bc1c-c79641543289", "de2e00ef-90e8-4ee4-bfe8-ac4bd8379f45")
 AGENT_IDS = ("a1fd3143800b18268", "a90c2e7714d05b3fa")
 GEMINI_PATH = "/v1beta/models/gemini-2.5-pro"
+
+
+def cut_by_gemini(pgid, last_line="done"):
+    lines = "".join(f"line{number:05}\n" for number in range(9000))
+    output = f"{lines}{last_line}\nProcess Group PGID: {pgid}\n</untrusted_context>"
+    return f"{output[:8000]}\n\n... [{len(output) - 40000:,} characters omitted] ...\n\n{output[-32000:]}"
+
 
 # A shape, then what fills it as recorded, with noise only, and with a real change.
 PRESET_RULES = {
@@ -54,6 +62,7 @@ PRESET_RULES = {
         ),
     ],
     "gemini-cli": [
+        ("{}", [cut_by_gemini(1807712)], [cut_by_gemini(7)], [cut_by_gemini(1807712, "fail")]),
         ("Output: {}\nProcess Group PGID: {}\n</untrusted_context>", (1, 18077), (1, 412), (2, 18077)),
         ("Output: {}\nBackground PIDs: {}\n", ("(empty)", 19107), ("(empty)", 88), ("Killed", 19107)),
         ("Command moved to background (PID: {}). Output {}.", (19101, "hidden"), (7, "hidden"), (19101, "shown")),
@@ -156,3 +165,12 @@ def test_only_gemini_clis_streamed_calls_are_its_conversation():
     side_calls = AGENTS["gemini-cli"].side_calls
     assert request_to(f"{GEMINI_PATH}:streamGenerateContent?alt=sse", body).is_main(side_calls)
     assert not request_to(f"{GEMINI_PATH}:generateContent", body).is_main(side_calls)
+
+
+def test_text_that_only_moved_is_not_rewritten_in_replies():
+    reply = json.dumps({"text": " ".join(f"line{number:05}" for number in range(5790, 5830))}).encode()
+    recorded = request_to("/v1/messages", saying(cut_by_gemini(1807712)))
+    exchange = Exchange(recorded, True, 200, body=bytearray(reply), finished=True)
+    tape = read_tape(write_tape({"dates": [], "machine": []}, [exchange], Surroundings(HERE)))
+    player = Player(tape, AGENTS["gemini-cli"], Surroundings(THERE))
+    assert player.play(request_to("/v1/messages", saying(cut_by_gemini(7))), True).body == reply
