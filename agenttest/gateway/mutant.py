@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from agenttest.gateway.backend import Backend, Halt, Response
+from agenttest.gateway.replay import ReplayBackend
 from agenttest.gateway.script import scripted_response, stock_response
 from agenttest.wire.exchange import Request
 from agenttest.wire.turn import Call, ModelReply
@@ -23,10 +24,9 @@ class MutantBackend:
 
     def respond(self, request: Request, main: bool) -> Response:
         if not main:
-            try:
-                return self._usual.respond(request, main)
-            except Halt:
-                return stock_response(request, self._model)
+            if isinstance(self._usual, ReplayBackend):
+                return self._usual.respond_loosely(request) or stock_response(request, self._model)
+            return self._usual.respond(request, main)
         with self._lock:
             self._taken += 1
             number = self._taken

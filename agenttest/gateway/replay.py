@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from agenttest.gateway.backend import Abandoned, Halt, ReplyCut, Response, error_response
 from agenttest.tapes.player import Player
-from agenttest.wire.exchange import Request
+from agenttest.wire.exchange import Exchange, Request
 
 
 class ReplayBackend:
@@ -17,15 +17,29 @@ class ReplayBackend:
         with self._lock:
             played = self.player.play(request, main)
             if played is None:
-                if request.is_model_call and not main:
-                    # A title or the like may not have come in time to be recorded.
+                if not main and self._may_be_new(request):
+                    # Not a stock reply: an agent would act on a made-up count as if it were real.
                     return error_response(400, "this side call is not on the tape")
                 raise Halt("tape", self.player.explain_miss(request) + self._miss_note)
-        if not played.status:
-            raise Abandoned
-        body = bytes(played.body)
-        whole = played.finished and not played.cut
-        return Response(played.status, played.headers, body if whole else _partial(body, played.cut))
+        return _response(played)
+
+    def _may_be_new(self, request: Request) -> bool:
+        """A title or the like may not have come in time to be recorded."""
+        return request.is_model_call or (request.is_lookup and not self.player.awaits_another(request))
+
+    def respond_loosely(self, request: Request) -> Response | None:
+        """For a side call of a mutant, whose altered reply may have changed it."""
+        with self._lock:
+            played = self.player.play(request, False) or self.player.stand_in(request)
+        return _response(played) if played else None
+
+
+def _response(played: Exchange) -> Response:
+    if not played.status:
+        raise Abandoned
+    body = bytes(played.body)
+    whole = played.finished and not played.cut
+    return Response(played.status, played.headers, body if whole else _partial(body, played.cut))
 
 
 def _partial(body: bytes, cut: bool) -> Iterator[bytes]:

@@ -11,6 +11,8 @@ from agenttest.wire.exchange import Exchange
 from agenttest.wire.turn import Call
 
 _HANDOFF = "transfer_to_"
+_NOT_TAKEN = "Multiple handoffs detected, ignoring this one."
+"""The OpenAI Agents SDK takes the first handoff of a turn, and answers the others with this."""
 _DELEGATING_TOOLS = {
     "transfer_to_agent": ("handoff", ("agent_name", "agent", "name")),
     "agent": ("subagent", ("subagent_type", "agent_name")),
@@ -33,13 +35,15 @@ def _route_of(call: Call) -> Route | None:
 
 
 def _routes(main_calls: Sequence[Exchange], agent: Agent) -> Iterator[Route]:
+    messages = (message for call in main_calls if call.request.decoded for message in call.request.decoded.messages)
+    ignored = {message.call_id for message in messages if message.call_id and message.text == _NOT_TAKEN}
     for call in main_calls:
         system = call.request.decoded.system if call.request.decoded else ""
         for name, pattern in agent.routes.items():
             if re.search(pattern, system):
                 yield Route(name, "prompt", "system_prompt")
         if not call.reply.error:
-            yield from filter(None, map(_route_of, call.reply.calls))
+            yield from filter(None, (_route_of(asked) for asked in call.reply.calls if asked.id not in ignored))
 
 
 def routes_on_wire(main_calls: Sequence[Exchange], agent: Agent) -> list[Route]:

@@ -1,17 +1,34 @@
 """One list of tool calls from two witnesses: the wire and the agent's events."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from agenttest.agent.events import Event
 from agenttest.observation import ToolCall
 from agenttest.suite.model import Agent
+from agenttest.values import texts_in
 from agenttest.wire.exchange import Exchange
 from agenttest.wire.turn import arguments_of
+
+_SCRIPT_TOOLS = ("exec", "codemode")
+"""Codex's and pi's: they run JavaScript that calls the other tools."""
+_INNER_CALL = re.compile(r"""(?<![\w./])tools\s*(?:\??\.\s*(\w+)|\[\s*["'`]([\w.-]+)["'`]\s*\])\s*\(""")
 
 
 def _on_wire(exchange: Exchange, turn: int, agent: Agent) -> list[ToolCall]:
     return [ToolCall(c.name, c.args, c.id, agent.canonical_names(c.name), turn) for c in exchange.reply.calls]
+
+
+def _implied(exchange: Exchange, turn: int, agent: Agent) -> Iterator[ToolCall]:
+    """What a ban must also reach: the calls in a script, and an MCP tool under its server's name."""
+    for call in exchange.reply.calls:
+        for script in texts_in(call.args) if call.name in _SCRIPT_TOOLS else ():
+            for name in dict.fromkeys(match[1] or match[2] for match in _INNER_CALL.finditer(script)):
+                yield ToolCall(name, script, call.id, agent.canonical_names(name), turn)
+        if call.namespace and call.namespace.startswith("mcp__"):
+            name = f"{call.namespace.removesuffix('__')}__{call.name}"
+            yield ToolCall(name, call.args, call.id, agent.canonical_names(name) or (), turn)
 
 
 def _reported(event: Event, place: int, agent: Agent) -> ToolCall:
@@ -48,6 +65,7 @@ def gather_tool_calls(
     stray: list[ToolCall] = []
     for turn, exchange in enumerate(exchanges):
         (calls if exchange.main and not exchange.reply.error else stray).extend(_on_wire(exchange, turn, agent))
+        stray.extend(_implied(exchange, turn, agent))
     failed = {
         message.call_id: message.failed
         for exchange in exchanges

@@ -10,12 +10,12 @@ from typing import Any
 
 from agenttest.suite.model import Agent
 from agenttest.tapes.surroundings import Ambient, Surroundings
-from agenttest.values import map_text
+from agenttest.values import as_dict, dicts_in, map_text
 from agenttest.wire import protocol_for
 from agenttest.wire.turn import Link
 
 _CLIENT_IDS = (
-    *("client_metadata", "prompt_cache_key", "user", "safety_identifier", "input[*].id"),
+    *("client_metadata", "prompt_cache_key", "user", "safety_identifier"),
     *("metadata.id", "metadata.*_id", "metadata.*Id", "metadata.session"),
 )
 """Fields of a model call that clients fill with ids of their own, and that no model sees."""
@@ -46,6 +46,9 @@ class Matcher:
         protocol, body = protocol_for(request["method"], request["path"]), request.get("json")
         for path in (*(_CLIENT_IDS if protocol else ()), *self._agent.ignore_fields):
             _drop(body, re.findall(r"[^.\[\]]+|\[\]", path.removeprefix("$.")))
+        for item in dicts_in(as_dict(body).get("input")) if protocol else ():
+            if item.keys() - {"type", "id"}:  # a reference has nothing but its id to say what the model sees
+                item.pop("id", None)
         results = _pair_up(list(protocol.links(body))) if protocol and isinstance(body, dict) else []
         fingerprint = Fingerprint(request)
         self._mask(request, "", fingerprint)

@@ -11,6 +11,7 @@ from agenttest.tapes.matching import Fingerprint, Matcher
 from agenttest.tapes.miss import nearest_diff
 from agenttest.tapes.substitution import Substitution
 from agenttest.tapes.surroundings import Ambient, Surroundings, this_machine, today
+from agenttest.wire import path_of
 from agenttest.wire.exchange import Exchange, Request
 
 _DISTINCTIVE = 6
@@ -49,8 +50,28 @@ class Player:
             if main or not same:
                 return None
             track = same[-1]  # how often a client lists models, or polls, is its own affair
-        track.played = True
         self._learn(track.fingerprint, sent)
+        return self._played(track, request, main)
+
+    def stand_in(self, request: Request) -> Exchange | None:
+        """For a side call that is not on the tape, the reply to one of its kind."""
+        alike = self._alike(request)
+        return self._played(next((t for t in alike if not t.played), alike[-1]), request, False) if alike else None
+
+    def awaits_another(self, request: Request) -> bool:
+        """Whether a request of this kind is still to be played, which makes this one a changed request."""
+        return any(not track.played for track in self._alike(request))
+
+    def _alike(self, request: Request) -> list[_Track]:
+        def kind(of: Request) -> tuple[Any, ...]:
+            return of.method, path_of(of.target), *map(of.says, self._agent.side_calls)
+
+        wanted, localise = kind(request), self._surroundings.from_markers.value
+        answered = (track for track in self._tracks if track.stored["reply"]["status"])
+        return [track for track in answered if kind(revived(localise(track.stored["request"]))) == wanted]
+
+    def _played(self, track: _Track, request: Request, main: bool) -> Exchange:
+        track.played = True
         reply = track.stored["reply"]
         values = self._surroundings.marker_values
         marked = {self._surroundings.to_markers.text(old): new for old, new in self._renamed.items()}

@@ -1,5 +1,6 @@
 """One HTTP request with its reply, and what they mean as a model call."""
 
+import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -8,7 +9,7 @@ from typing import Any
 
 from agenttest.observation import Tokens
 from agenttest.values import as_dict, as_text, json_or_none, texts_in
-from agenttest.wire import decode_reply, looks_like_generation, protocol_for
+from agenttest.wire import decode_reply, looks_like_generation, path_of, protocol_for
 from agenttest.wire.turn import ModelReply, ModelRequest, WireProtocol, tokens_of
 
 Headers = list[tuple[str, str]]
@@ -16,6 +17,27 @@ Headers = list[tuple[str, str]]
 _TOOL_CALL = re.compile(
     rb'(?<!\\)"(tool_calls"\s*:\s*\[\s*|function_?[cC]all"\s*:\s*)\{|"type"\s*:\s*"(tool_use|function_call)"'
 )
+_TOKEN_COUNT = re.compile(r"(/messages/count_tokens|/responses/input_tokens|:countTokens)$")
+_MODEL_LIST = re.compile(r"(/models(/.+)?|/api/tags)$")
+
+
+def _is_heard(item: Any) -> bool:
+    """Whether a part of a conversation, in any protocol, came from the model or from a tool."""
+    fields = as_dict(item)
+    return (
+        fields.get("role") in ("assistant", "model", "tool", "function")
+        or as_text(fields.get("type")).endswith(("tool_result", "_call", "_output", "reasoning"))
+        or not fields.keys().isdisjoint(("functionResponse", "function_response"))
+    )
+
+
+def _own_words(value: Any, depth: int = 4) -> Any:
+    """The depth reaches the parts of a message."""
+    if depth and isinstance(value, list):
+        return [_own_words(item, depth - 1) for item in value if not _is_heard(item)]
+    if depth and isinstance(value, dict):
+        return {key: _own_words(item, depth - 1) for key, item in value.items()}
+    return value
 
 
 @dataclass
@@ -54,8 +76,24 @@ class Request:
         texts = (self.target, self.body.decode(errors="replace"), *texts_in(self.json))
         return any(map(re.compile(pattern).search, texts))
 
+    def says(self, pattern: str) -> bool:
+        """Like `mentions`, but not by quoting the model or a tool: a file that the agent read may hold any text."""
+        if not self.mentions(pattern):
+            return False
+        if (own := _own_words(self.json)) == self.json:
+            return True
+        styles = ((",", ":"), (", ", ": "))
+        bodies = (json.dumps(own, separators=style, ensure_ascii=False) for style in styles)
+        return any(map(re.compile(pattern).search, (self.target, *bodies, *texts_in(own))))
+
     def is_main(self, side_calls: Sequence[str]) -> bool:
-        return self.is_model_call and not any(map(self.mentions, side_calls))
+        return self.is_model_call and not any(map(self.says, side_calls))
+
+    @property
+    def is_lookup(self) -> bool:
+        """A token count or a model list, which clients ask for when they see fit."""
+        known = {"POST": _TOKEN_COUNT, "GET": _MODEL_LIST}.get(self.method)
+        return bool(known and known.search(path_of(self.target)))
 
 
 @dataclass

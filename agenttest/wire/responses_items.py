@@ -38,7 +38,8 @@ def call_of(item: dict[str, Any]) -> Call:
     else:
         args = {key: value for key, value in item.items() if key not in _NOT_ARGUMENTS}
     name = as_text(item.get("name")) or kind.removesuffix("_call")
-    return Call(name, args, as_text(item.get("call_id") or item.get("id")) or None)
+    call_id = as_text(item.get("call_id") or item.get("id"))
+    return Call(name, args, call_id or None, as_text(item.get("namespace")) or None)
 
 
 def text_in(item: dict[str, Any]) -> str:

@@ -18,6 +18,7 @@ class Call:
     args: Any
     """A mapping, or the raw text where that is not a JSON object."""
     id: str | None = None
+    namespace: str | None = field(default=None, compare=False)
 
 
 @dataclass

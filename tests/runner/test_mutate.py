@@ -1,7 +1,7 @@
 import re
 
 import pytest
-from support.upstream import completion
+from support.upstream import Reply, completion
 
 AGENT = """
 def file_write(path, content):
@@ -63,3 +63,17 @@ def test_a_case_that_fails_anyway_notices_nothing(taped):
 def test_nothing_to_mutate_is_an_error(project):
     project.suite(project.agent(AGENT))
     assert project.cli("mutate").code == 2
+
+
+def test_a_side_call_that_leaves_the_tape_notices_nothing(project, upstream):
+    code = """
+        answer = chat()["content"]
+        assert chat("Rate this: " + answer)["content"] == "5"
+        assert json.loads(chat("A title for: " + answer)["content"])["title"]
+        assert json.loads(send("/v1/embeddings", {"input": answer})[1])["data"]
+    """
+    upstream.answer(completion("42"), completion("5"), completion('{"title": "T"}'), Reply({"data": [[0.5]]}))
+    project.suite(project.agent(code, side_calls=["A title for", "Rate this"]), models=upstream.models)
+    project.ok("run")
+    project.ok("promote", "--all")
+    assert survivors(project.cli("mutate")) == ALL[:2]

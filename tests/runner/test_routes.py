@@ -38,3 +38,16 @@ def test_patterns_name_routes_by_system_prompt(project):
     result = project.cli("run")
     assert result.outcomes == {"moved": "passed", "stayed": "assertion"}
     assert result.cases["stayed"]["routes"] == ["triage"]
+
+
+def test_a_handoff_that_the_agents_sdk_ignored_is_no_route(project):
+    code = """
+        loop(
+            transfer_to_billing=lambda: '{"assistant": "billing"}',
+            transfer_to_sales=lambda: "Multiple handoffs detected, ignoring this one.",
+        )
+    """
+    script = [{"call": [{"name": "transfer_to_billing"}, {"name": "transfer_to_sales"}]}, {"say": "ok"}]
+    cases = [{"name": to, "model_script": script, "expect": {"routing": {"route": to}}} for to in ("billing", "sales")]
+    project.suite(project.agent(code), *cases)
+    assert project.cli("run").outcomes == {"billing": "passed", "sales": "assertion"}

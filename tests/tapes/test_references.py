@@ -1,0 +1,22 @@
+import json
+
+import pytest
+
+from agenttest.suite.agents import build_agent
+from agenttest.tapes.format import stored_request
+from agenttest.tapes.matching import Matcher
+from agenttest.tapes.surroundings import Ambient, Surroundings
+from agenttest.wire.exchange import Request
+
+
+@pytest.mark.parametrize(
+    ("item", "matches"), [({"role": "user", "content": "hi"}, True), ({"type": "item_reference"}, False), ({}, False)]
+)
+def test_an_items_id_is_noise_unless_it_stands_for_the_item(item, matches):
+    def key(item_id):
+        request = Request("POST", "/v1/responses", json.dumps({"input": [{**item, "id": item_id}]}).encode())
+        return matcher.fingerprint(stored_request(request, here)).key
+
+    here = Surroundings({})
+    matcher = Matcher(build_agent("a", {"command": ["a"]}), here, Ambient(set(), set()))
+    assert (key("msg_1") == key("msg_2")) == matches
