@@ -124,6 +124,8 @@ class Observation:
     output: str = ""
     output_cut: bool = False
     routes: Sequence[Route] = ()
+    stray_routes: Sequence[Route] = ()
+    """Seen on the wire, of an agent whose events name its routes: not counted, but still forbidden."""
     routes_visible: bool = False
     """Had a route been taken, it would have been seen."""
     state: Mapping[str, Any] = field(default_factory=dict)

@@ -61,6 +61,8 @@ def decided_by(globs: list[str], seen: Observation) -> Finding:
 @assertion("routing.must_not_route", _GLOBS, Sample(["edit"], _EXPLAINED, {"routes": [_EDIT, _EXPLAIN]}))
 def must_not_route(globs: list[str], seen: Observation) -> Finding:
     """No route taken matches any of these globs."""
+    if stray := [taken.route for taken in seen.stray_routes if _matches(taken.route, globs)]:
+        return Finding(False, f"{_taken(seen)}; but the wire shows {stray[0]}")
     return Finding(not any(_matches(taken.route, globs) for taken in _routes(seen)), _taken(seen))
 
 

@@ -23,7 +23,7 @@ from agenttest.placeholders import expand, expand_project
 from agenttest.project import BASELINE, STATE, SUITES, TAPES
 from agenttest.report.model import Boundary
 from agenttest.runner.plan import PlannedCase
-from agenttest.workspace.build import copy_manifest, read_inside, write_files
+from agenttest.workspace.build import copy_manifest, read_inside, settle_times, write_files
 from agenttest.workspace.overlay import Overlay
 from agenttest.workspace.watch import Watch
 
@@ -68,6 +68,7 @@ class Enclosure:
                 raise SetupError(f"the root {root} does not exist. Relative roots start at the project")
             if planned.sandboxed and root.is_dir() and not root.is_relative_to(self._folders.root):
                 overlays[root] = Overlay.over(root, self._folders.fresh_folder())
+        settle_times(self._folders.root, [workspace.name])  # `ls -la` shows both
         self._watches = [
             Watch(workspace, planned.manifest),
             *(Watch(root, manifest, str(root)) for root, manifest in self._copies.items()),

@@ -44,13 +44,15 @@ def observe(evidence: Evidence, agent: Agent) -> Observation:
     output = result.get("output", printed.text)
     usage = [call.reply.tokens for call in calls if call.reply.tokens]
     tool_calls, stray = gather_tool_calls(calls, events.of_type("tool_call"), agent)
+    reported = [Route(e["route"], e.get("family"), e.get("decided_by")) for e in events.of_type("route")]
+    on_wire = routes_on_wire(evidence.main_calls, agent)
     return Observation(
         exit_code=exit_code,
         status=result.get("status", "ok" if exit_code == 0 else None),
         output=output if isinstance(output, str) else json.dumps(output, ensure_ascii=False),
         output_cut="output" not in result and printed.dropped > 0,
-        routes=[Route(e["route"], e.get("family"), e.get("decided_by")) for e in events.of_type("route")]
-        or routes_on_wire(evidence.main_calls, agent),
+        routes=reported or on_wire,
+        stray_routes=on_wire if reported else (),
         routes_visible=could_show_routes(evidence.main_calls),
         state={event["key"]: event.get("value") for event in events.of_type("state")},
         llm_calls=len(calls),

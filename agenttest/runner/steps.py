@@ -13,7 +13,7 @@ from agenttest.errors import SetupError
 from agenttest.observation import StepResult
 from agenttest.placeholders import expand
 from agenttest.redaction import Redactor
-from agenttest.workspace.build import FIXED_TIME, read_inside
+from agenttest.workspace.build import FIXED_TIME, read_inside, settle_new_times
 
 _LEAST_TIMEOUT = 60.0
 """A case's timeout is sized for its agent; a short one should not cut off a build."""
@@ -61,12 +61,15 @@ class Steps:
         return self._run(step, lambda: self._launch.step_command(step, folder, **variables))
 
     def set_up(self) -> None:
-        spec = self._launch.case.workspace
+        spec, folders = self._launch.case.workspace, self._launch.folders
+        began = folders.home.stat().st_mtime_ns if spec.git_init or spec.commands else None
         for step in (*(_GIT_INIT if spec.git_init else ()), *spec.commands):
             result = self._step(step, **_GIT_VARIABLES)
             if result.exit_code != 0:
                 how = "did not finish" if result.exit_code is None else f"exited {result.exit_code}"
                 raise SetupError(f"the setup command `{result.command}` {how}\n{result.output[-1500:]}".strip())
+        if began:
+            settle_new_times(folders.workspace, began)
 
     def find_script(self, in_project: bytes | None) -> Script | None:
         """A script that the case puts in its workspace wins over one in the project."""

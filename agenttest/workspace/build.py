@@ -127,6 +127,20 @@ def settle_times(root: Path, paths: Iterable[str]) -> None:
             path = path.rpartition("/")[0]
 
 
+def settle_new_times(root: Path, since_ns: int) -> None:
+    """Give what setup commands made the fixed time too. They stay in their order, for tools like make."""
+    stamps = {str(root): root.stat().st_mtime_ns}
+    for parent, folders, files in os.walk(root):
+        # A .pyc file holds its source's time, and would be written again.
+        names = [name for name in (*folders, *files) if not (name.endswith(".py") and "__pycache__" in folders)]
+        stamps |= {path: os.lstat(path).st_mtime_ns for path in (os.path.join(parent, name) for name in names)}
+        folders[:] = [name for name in folders if name != ".git"]
+    ranks = {stamp: rank for rank, stamp in enumerate(sorted({s for s in stamps.values() if s >= since_ns}), 1)}
+    for path, stamp in stamps.items():
+        if stamp in ranks:
+            os.utime(path, ns=(FIXED_TIME * 10**9 + ranks[stamp] * 1000,) * 2, follow_symlinks=False)
+
+
 def read_inside(root: Path, path: str) -> bytes | None:
     """A regular file's bytes, unless links lead out of `root`."""
     try:

@@ -21,6 +21,8 @@ def test_handoffs_sub_agents_and_skills_are_routes(project):
         case("sub_agent", {"route": "Explore"}, ("Agent", {"subagent_type": "Explore"})),
         case("skill", {"route": "pdf"}, ("Skill", {"skill": "pdf"})),
         case("events_come_first", {"route": "own"}, handoff, "event"),
+        case("events_hide_nothing", {"must_not_route": "billing"}, handoff, "event"),
+        case("events_and_another", {"must_not_route": "sales"}, handoff, "event"),
         case("stayed", {"must_not_route": "billing"}),
         case("banned", {"must_not_route": "billing"}, handoff),
         case("none_taken", {"route": "billing"}),
@@ -28,7 +30,12 @@ def test_handoffs_sub_agents_and_skills_are_routes(project):
     )
     outcomes = project.cli("run").outcomes
     failing = {name: outcome for name, outcome in outcomes.items() if outcome != "passed"}
-    assert failing == {"banned": "assertion", "none_taken": "assertion", "cannot_tell": "unobserved"}
+    assert failing == {
+        "events_hide_nothing": "assertion",
+        "banned": "assertion",
+        "none_taken": "assertion",
+        "cannot_tell": "unobserved",
+    }
 
 
 def test_patterns_name_routes_by_system_prompt(project):
