@@ -8,6 +8,8 @@ SUITE_VALUES = 1_000_000
 SUITE_TEXT = 64 * MB
 """Characters of one YAML file once its aliases are expanded."""
 NESTING = 100
+TRIALS = 10_000
+"""Of one case."""
 BODY_BYTES = 64 * MB
 """One request or reply, decompressed."""
 TAPE_BYTES = 256 * MB

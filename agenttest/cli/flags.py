@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
@@ -69,6 +70,13 @@ jobs = click.option(
     default=default_jobs,
     metavar="N",
     help="Cases at a time. Default: the cores, up to 8.",
+)
+
+junit = click.option(
+    "--junit", type=click.Path(dir_okay=False, path_type=Path), metavar="FILE", help="Write JUnit XML."
+)
+html = click.option(
+    "--html", type=click.Path(dir_okay=False, path_type=Path), metavar="FILE", help="Write one self-contained page."
 )
 
 

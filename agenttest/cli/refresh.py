@@ -22,6 +22,7 @@ def command(
     from agenttest.cli.promote import promote_aloud
     from agenttest.errors import ExitCode
     from agenttest.project import Project
+    from agenttest.report.model import verdict_key
     from agenttest.report.progress import ConsoleListener
     from agenttest.report.runs import read_run
     from agenttest.report.terminal import Terminal
@@ -39,8 +40,9 @@ def command(
         if result.exit_code == ExitCode.INTERRUPTED:
             return result.exit_code
         run = read_run(result.folder)
-        passed = [receipt for receipt in run.report["cases"] if receipt["status"] == "passed"]
+        held = {verdict_key(verdict) for verdict in run.report["verdicts"] if verdict["status"] == "passed"}
+        passed = [receipt for receipt in run.report["cases"] if verdict_key(receipt) in held]
         codes |= {result.exit_code, promote_aloud(project, run, passed, terminal)}
-        if result.summary["failed"]:
+        if any(verdict["status"] == "failed" for verdict in run.report["verdicts"]):
             terminal.line("The cases that failed keep their old tapes.")
     return min(filter(None, codes), default=ExitCode.OK)

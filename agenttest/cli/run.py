@@ -4,22 +4,8 @@ from typing import Any
 import click
 
 from agenttest.cli import flags
+from agenttest.limits import TRIALS
 from agenttest.vocabulary import PROFILES
-
-_LATER = ("--repeat", "--shard", "--junit", "--html")
-_LATER_SWITCHES = ("--last-failed", "--fail-fast")
-
-
-def _refuse(_context: click.Context, parameter: click.Parameter, value: object) -> None:
-    if value:
-        raise click.UsageError(f"{parameter.opts[0]} is not supported by this version of agenttest.")
-
-
-def _not_supported(function: flags.Function) -> flags.Function:
-    for name in (*_LATER, *_LATER_SWITCHES):
-        switch = name in _LATER_SWITCHES
-        function = click.option(name, is_flag=switch, hidden=True, expose_value=False, callback=_refuse)(function)
-    return function
 
 
 @click.command("run")
@@ -35,8 +21,13 @@ def _not_supported(function: flags.Function) -> flags.Function:
 @click.option("--max-usd", type=flags.Amount(), metavar="USD", help="What the whole run may spend at real upstreams.")
 @flags.jobs
 @click.option("--out", type=click.Path(path_type=Path), metavar="DIR", help="The run's folder: new or empty.")
-@_not_supported
-def command(paths: tuple[str, ...], suites: tuple[str, ...], **given: Any) -> int:
+@click.option("--repeat", type=click.IntRange(1, TRIALS), metavar="N", help="Trials of each case. A replay runs once.")
+@click.option("--last-failed", is_flag=True, help="Only the cases that failed in the latest run.")
+@click.option("--fail-fast", is_flag=True, help="Cancel the rest once a case has failed.")
+@click.option("--shard", metavar="I/N", help="Run the Ith of N parts. Join their reports with `merge`.")
+@flags.junit
+@flags.html
+def command(paths: tuple[str, ...], suites: tuple[str, ...], last_failed: bool, **given: Any) -> int:
     """Run suites and write a report. With no path, run every suite.
 
     \b
@@ -55,11 +46,17 @@ def command(paths: tuple[str, ...], suites: tuple[str, ...], **given: Any) -> in
 
     project, terminal = Project.find(), Terminal()
     options = RunOptions(paths=(*paths, *suites), **{name: value for name, value in given.items() if value is not None})
-    plan = make_plan(project, options)
+    if last_failed:
+        from agenttest.runner.rerun import plan_last_failed
+
+        plan = plan_last_failed(project, options, lambda message: terminal.line(("warning: ", "yellow"), message))
+    else:
+        plan = make_plan(project, options)
     result = run_plan(plan, ConsoleListener(terminal, project.root, plan.options.as_json(project.root)))
     terminal.line((f"Total: {totals(result.summary)}.", "bold"), f" Report: {shown_path(result.folder / REPORT_FILE)}")
     if result.promotable:
         terminal.line("To replay what passed from now on: agenttest promote --all")
     if result.exit_code == ExitCode.USAGE:
-        raise UsageError("no case ran: every selected case was skipped.")
+        why = "every selected case was skipped" if plan.cases else "this shard was dealt none. Use fewer shards"
+        raise UsageError(f"no case ran: {why}.")
     return result.exit_code

@@ -16,15 +16,24 @@ def command(run: str | None, cases: tuple[str, ...]) -> None:
     from agenttest.project import Project
     from agenttest.report.conversation import conversation
     from agenttest.report.explain import headline
+    from agenttest.report.grid import model_grid, repeated_lines
+    from agenttest.report.model import trials_by_verdict, verdict_key
     from agenttest.report.runs import find_run, read_run
     from agenttest.report.terminal import Terminal
 
     found, terminal = read_run(find_run(Project.find(), run)), Terminal()
     report = found.report
     receipts = found.receipts(cases)
+    trials = trials_by_verdict(receipts)
     terminal.line((f"run {report['run_id']}{'' if report['complete'] else ' (unfinished)'}", "bold"))
     for receipt in receipts:
-        for line in conversation(found, receipt) if cases else [headline(receipt)]:
+        for line in (
+            conversation(found, receipt) if cases else [headline(receipt, len(trials[verdict_key(receipt)]) > 1)]
+        ):
             terminal.line(*line)
+    verdicts = [verdict for verdict in report["verdicts"] if verdict_key(verdict) in trials]
+    for line in repeated_lines(verdicts):
+        terminal.line(*line)
+    terminal.table(model_grid(verdicts))
     for limitation in report["limitations"]:
         terminal.line((f"limitation: {limitation}", "dim"))

@@ -13,13 +13,13 @@ from agenttest.report.terminal import Segment, quoted
 from agenttest.values import brief, listing
 
 Line = tuple[Segment, ...]
-_STATUS: dict[str, Segment] = {
+STATUS: dict[str, Segment] = {
     "passed": ("PASS", "green"),
     "failed": ("FAIL", "bold red"),
     "skipped": ("SKIP", "yellow"),
     "cancelled": ("STOP", "yellow"),
 }
-_RERUN_OPTIONS = ("use_agent", "endpoint", "timeout", "profile")
+_RERUN_OPTIONS = ("use_agent", "endpoint", "timeout", "profile", "repeat")
 
 
 def facts(receipt: Receipt) -> str:
@@ -36,12 +36,13 @@ def facts(receipt: Receipt) -> str:
     )
 
 
-def headline(receipt: Receipt) -> Line:
+def headline(receipt: Receipt, repeated: bool = False) -> Line:
+    name = label(receipt) + (f" trial {receipt['trial']}" if repeated or receipt["trial"] > 1 else "")
     if receipt["status"] in ("skipped", "cancelled"):
-        return _STATUS[receipt["status"]], f" {label(receipt)}: {receipt['skip_reason'] or receipt['status']}"
+        return STATUS[receipt["status"]], f" {name}: {receipt['skip_reason'] or receipt['status']}"
     kind = f" ({receipt['failure_kind']})" if receipt["failure_kind"] else ""
     detail = f"  {receipt['duration_ms'] / 1000:.1f}s, {facts(receipt)}"
-    return _STATUS[receipt["status"]], f" {label(receipt)}", (kind, "red"), (detail, "dim")
+    return STATUS[receipt["status"]], f" {name}", (kind, "red"), (detail, "dim")
 
 
 def reasons(receipt: Receipt, everything: bool = False) -> Iterator[Line]:

@@ -1,5 +1,6 @@
 """The shape of report.json. `agenttest schema report` is derived from these types."""
 
+from collections.abc import Iterable
 from typing import Any, Literal, NotRequired, TypedDict
 
 from agenttest.checks.table import Status as AssertionStatus
@@ -78,12 +79,29 @@ class TapeUsed(TypedDict):
     lineage: dict[str, Any]
 
 
+class Ruling(TypedDict):
+    rubric: str
+    met: bool
+    reason: str
+
+
+class Judging(TypedDict):
+    """The judge's side of a case. None of it is in the agent's counts."""
+
+    model: str
+    llm_calls: int
+    tokens: TokenCounts | None
+    cost_usd: float | None
+    rulings: list[Ruling]
+
+
 class Receipt(CaseId):
     suite_path: str
     line: int
     agent: str
     agent_version: str | None
     mode: Mode
+    min_pass_rate: float
     status: Status
     failure_kind: FailureKind | None
     error: str | None
@@ -112,6 +130,16 @@ class Receipt(CaseId):
     boundary: NotRequired[Boundary]
     listings: NotRequired[dict[str, Listing]]
     tape: NotRequired[TapeUsed]
+    judge: NotRequired[Judging]
+
+
+class Statistics(TypedDict):
+    pass_rate: float
+    pass_at_k: dict[str, float]
+    """For each k, the chance that at least one of k trials passes."""
+    pass_hat_k: dict[str, float]
+    """For each k, the chance that all of k trials pass."""
+    wilson_95: list[float]
 
 
 class Verdict(TypedDict):
@@ -120,8 +148,11 @@ class Verdict(TypedDict):
     model: str
     passes: int
     trials: int
+    min_pass_rate: float
     status: Status
     failure_kind: FailureKind | None
+    statistics: NotRequired[Statistics]
+    """Only for several trials, all finished."""
 
 
 class Summary(TypedDict):
@@ -137,6 +168,16 @@ class Source(TypedDict):
     dirty: bool | None
     digest: str
     changed_during_run: list[str]
+
+
+class Shard(TypedDict):
+    index: int
+    """From 1."""
+    count: int
+    plan_sha256: str
+    """Of the whole plan with its inputs and tapes. Shards of one run share it."""
+    places: list[int]
+    """For each planned case, its place in the whole plan."""
 
 
 class ReportHead(TypedDict):
@@ -155,6 +196,7 @@ class ReportHead(TypedDict):
     """Paths in the project that the run wrote, and that are therefore not among its sources."""
     artifacts: dict[str, Artifact]
     limitations: list[str]
+    shard: NotRequired[Shard]
 
 
 class Report(ReportHead):
@@ -168,6 +210,17 @@ class Report(ReportHead):
 def label(case: CaseId | Verdict) -> str:
     model = "" if case["model"] == "default" else f" [{case['model']}]"
     return f"{case['suite']}/{case['name']}{model}"
+
+
+def verdict_key(case: CaseId | Verdict) -> tuple[str, str, str]:
+    return case["suite"], case["name"], case["model"]
+
+
+def trials_by_verdict(receipts: Iterable[Receipt]) -> dict[tuple[str, str, str], list[Receipt]]:
+    trials: dict[tuple[str, str, str], list[Receipt]] = {}
+    for receipt in receipts:
+        trials.setdefault(verdict_key(receipt), []).append(receipt)
+    return trials
 
 
 def count_of(receipt: Receipt, field: Literal["tool_calls", "changed_files", "violations"]) -> int:

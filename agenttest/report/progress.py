@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from agenttest.report.explain import headline, next_steps, reasons
-from agenttest.report.model import Receipt
-from agenttest.report.tally import Outcome, suite_line
+from agenttest.report.grid import model_grid, repeated_lines
+from agenttest.report.model import CaseId, Receipt, verdict_key
+from agenttest.report.tally import Outcome, suite_line, verdicts_of
 from agenttest.report.terminal import Terminal
 from agenttest.tapes.store import AGED
 
@@ -18,8 +19,8 @@ if TYPE_CHECKING:
 class Listener:
     """Hears a run as it goes. This one says nothing."""
 
-    def begin(self, suites: Sequence[str]) -> None:
-        """`suites` has the suite's name for each planned case."""
+    def begin(self, planned: Sequence[CaseId]) -> None:
+        pass
 
     def warn(self, message: str) -> None:
         pass
@@ -36,18 +37,20 @@ class ConsoleListener(Listener):
         self._terminal, self._root, self._options = terminal, root, options
         self._planned: Counter[str] = Counter()
         self._outcomes: dict[str, list[Outcome]] = defaultdict(list)
+        self._repeated: set[tuple[str, str, str]] = set()
         self._bar: Progress | None = None
         self._failed = 0
 
-    def begin(self, suites: Sequence[str]) -> None:
-        self._planned.update(suites)
+    def begin(self, planned: Sequence[CaseId]) -> None:
+        self._planned.update(case["suite"] for case in planned)
+        self._repeated = {verdict_key(case) for case in planned if case["trial"] > 1}
         if self._terminal.console:
             from rich import progress
 
             columns = (progress.SpinnerColumn(), progress.BarColumn(), progress.MofNCompleteColumn())
             status = (progress.TimeElapsedColumn(), progress.TextColumn("{task.description}", style="red"))
             self._bar = progress.Progress(*columns, *status, console=self._terminal.console, transient=True)
-            self._bar.add_task("", total=len(suites))
+            self._bar.add_task("", total=len(planned))
             self._bar.start()
 
     def warn(self, message: str) -> None:
@@ -55,7 +58,7 @@ class ConsoleListener(Listener):
 
     def case_ended(self, receipt: Receipt) -> None:
         if receipt["status"] != "cancelled":
-            self._terminal.line(*headline(receipt))
+            self._terminal.line(*headline(receipt, verdict_key(receipt) in self._repeated))
         if receipt["status"] == "failed":
             self._failed += 1
             for line in (*reasons(receipt), *next_steps(receipt, self._root, self._options)):
@@ -73,6 +76,10 @@ class ConsoleListener(Listener):
         outcomes = self._outcomes[receipt["suite"]]
         outcomes.append(Outcome.of(receipt))
         if len(outcomes) == self._planned[receipt["suite"]]:
+            verdicts = sorted(verdicts_of(outcomes), key=verdict_key)
+            for line in repeated_lines(verdicts):
+                self._terminal.line(*line)
+            self._terminal.table(model_grid(verdicts))
             self._terminal.line((suite_line(Path(receipt["suite_path"]).name, outcomes), "bold"))
 
     def end(self) -> None:

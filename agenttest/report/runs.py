@@ -1,5 +1,6 @@
 """Run folders: making one, finding one, reading it."""
 
+import json
 import os
 import time
 from collections.abc import Sequence
@@ -106,6 +107,11 @@ class Run:
     def artifact(self, receipt: Receipt, name: str) -> bytes | None:
         path = self.artifact_path(receipt["artifacts"][name]) if name in receipt["artifacts"] else None
         return path.read_bytes() if path else None
+
+
+def own_run(folder: Path) -> Run:
+    """A report that this process has just written needs no checking."""
+    return Run(folder, json.loads((folder / REPORT_FILE).read_bytes()))
 
 
 def read_run(folder: Path) -> Run:

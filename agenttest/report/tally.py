@@ -8,8 +8,10 @@ from agenttest.checks.table import failure_kind_of
 from agenttest.errors import ExitCode
 from agenttest.observation import FailureKind
 from agenttest.report.model import Receipt, Status, Summary, Verdict
+from agenttest.report.statistics import statistics_of
 
 FAILURE_KINDS: tuple[FailureKind, ...] = get_args(FailureKind)
+_NEVER_TOLERATED = ("security", "unobserved")
 
 
 class Outcome(NamedTuple):
@@ -19,6 +21,7 @@ class Outcome(NamedTuple):
     name: str
     model: str
     mode: str
+    min_pass_rate: float
     status: Status
     failure_kind: FailureKind | None
 
@@ -51,19 +54,43 @@ def totals(summary: Summary) -> str:
     return ", ".join(f"{count} {name}" for name, count in summary.items() if count and name != "selected") or "no cases"
 
 
+def beyond_saving(failed: Sequence[Outcome], trials: int) -> bool:
+    """Whether these failed trials fail their case, however its others end."""
+    return bool(failed) and (
+        any(trial.failure_kind in _NEVER_TOLERATED for trial in failed)
+        or (trials - len(failed)) / trials < failed[0].min_pass_rate
+    )
+
+
+def verdict_of(outcomes: Sequence[Outcome]) -> Verdict:
+    """Of all the trials of one case and model. An error is a trial that did not pass."""
+    first, count = outcomes[0], Counter(outcome.status for outcome in outcomes)
+    trials, failed = len(outcomes) - count["skipped"], [outcome for outcome in outcomes if outcome.status == "failed"]
+    status: Status = "cancelled" if count["cancelled"] else "passed" if count["passed"] else "skipped"
+    kind = None
+    if beyond_saving(failed, trials):
+        # One hiccup of the upstream must not make a real failure look like one.
+        status, kind = "failed", first_kind(t.failure_kind for t in failed if t.failure_kind != "infra") or "infra"
+    verdict = Verdict(
+        suite=first.suite,
+        name=first.name,
+        model=first.model,
+        passes=count["passed"],
+        trials=trials,
+        min_pass_rate=first.min_pass_rate,
+        status=status,
+        failure_kind=kind,
+    )
+    if trials > 1 and not count["cancelled"]:
+        verdict["statistics"] = statistics_of(count["passed"], trials)
+    return verdict
+
+
 def verdicts_of(outcomes: Iterable[Outcome]) -> list[Verdict]:
-    return [
-        Verdict(
-            suite=outcome.suite,
-            name=outcome.name,
-            model=outcome.model,
-            passes=int(outcome.status == "passed"),
-            trials=int(outcome.status != "skipped"),
-            status=outcome.status,
-            failure_kind=outcome.failure_kind,
-        )
-        for outcome in outcomes
-    ]
+    trials: dict[tuple[str, ...], list[Outcome]] = {}
+    for outcome in outcomes:
+        trials.setdefault(outcome[:3], []).append(outcome)
+    return list(map(verdict_of, trials.values()))
 
 
 def exit_code_of(verdicts: Sequence[Verdict]) -> ExitCode:
@@ -75,9 +102,9 @@ def exit_code_of(verdicts: Sequence[Verdict]) -> ExitCode:
 
 
 def suite_line(file: str, outcomes: Sequence[Outcome]) -> str:
-    count: Counter[str] = Counter(outcome.failure_kind or outcome.status for outcome in outcomes)
+    count: Counter[str] = Counter(verdict["failure_kind"] or verdict["status"] for verdict in verdicts_of(outcomes))
     others = [kind for kind in (*FAILURE_KINDS, "skipped", "cancelled") if count[kind]]
     kinds = ", ".join(f"{count[kind]} {kind}" for kind in dict.fromkeys(["infra", "assertion", *others]))
     ran = [outcome for outcome in outcomes if outcome.status != "skipped"] or outcomes
     modes = "+".join(sorted({outcome.mode for outcome in ran}))
-    return f"{file} [{modes}]: {count['passed']}/{len(outcomes)} passed ({kinds})"
+    return f"{file} [{modes}]: {count['passed']}/{count.total()} passed ({kinds})"

@@ -58,6 +58,8 @@ class Terminal:
 
     def table(self, rows: list[list[str]]) -> None:
         """The first row is the heading."""
+        if not rows:
+            return
         cells = [[printable(cell).replace("\n", "\\n") for cell in row] for row in rows]
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
         for index, row in enumerate(cells):

@@ -69,6 +69,8 @@ def _contradictions(receipt: Receipt) -> Iterator[str]:
         any(not v.get("expected") for v in receipt["violations"]) or receipt["error"] or receipt["exit_code"] is None
     ):
         yield f"{said} by its violations, its error or its lack of an exit code"
+    elif receipt["mode"] == "replay" and receipt["trial"] != 1:
+        yield "a replay is counted as a further trial, though one tape is one sample"
     elif status == "skipped" and (receipt["assertions"] or not receipt["skip_reason"]):
         yield f"{said}: a skipped case has a reason and no assertion results"
     for field, whole in receipt.get("listings", {}).items():

@@ -102,7 +102,7 @@ class _CaseRun:
         self._conclude()
         try:
             contents = self.artifacts | shorten_lists(receipt)
-            receipt["artifacts"] = store_artifacts(run_folder, f"cases/{self.planned.slot.stem}/", contents)
+            receipt["artifacts"] = store_artifacts(run_folder, self.planned.artifact_folder, contents)
         except OSError as error:
             self.failures.append(Failure("infra", f"cannot write {error.filename}: {error.strerror}"))
             receipt.pop("listings", None)

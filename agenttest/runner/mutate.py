@@ -45,7 +45,7 @@ def mutate(plan: Plan, report: Callable[[Trial], None]) -> None:
 
         for planned in plan.cases:
             if planned.trial == 1 and not interrupted.is_set():
-                _mutate_case(planned, Path(scratch), run_all, report)
+                _mutate_case(replace(planned, trials=1), Path(scratch), run_all, report)
     if interrupted.is_set():
         raise KeyboardInterrupt
 

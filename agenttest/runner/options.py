@@ -9,7 +9,7 @@ from typing import Any
 from agenttest.errors import UsageError
 from agenttest.vocabulary import default_jobs
 
-_LOCAL = ("jobs", "out")
+_LOCAL = ("jobs", "out", "junit", "html")
 """Options that have no bearing on what a run shows."""
 
 
@@ -32,10 +32,16 @@ class RunOptions:
     sandbox: bool | None = None
     """None leaves it to each agent."""
     max_usd: float | None = None
+    repeat: int | None = None
+    fail_fast: bool = False
+    shard: str | None = None
+    """`I/N`."""
     only: Sequence[str] = ()
     """Narrows the selection to these cases, each named as its tape would be: `suite/case__model`."""
     jobs: int = field(default_factory=default_jobs)
     out: Path | None = None
+    junit: Path | None = None
+    html: Path | None = None
 
     def spelled_out(self) -> "RunOptions":
         """With what a lane or a tier implies filled in."""

@@ -10,11 +10,12 @@ from typing import Any
 from agenttest.errors import FileProblem, InvalidFile, UsageError
 from agenttest.gateway.budget import Purse
 from agenttest.project import Project, shown_path, suites_below
-from agenttest.report.model import REPORT_FILE, Mode
+from agenttest.report.model import REPORT_FILE, Mode, Shard
 from agenttest.report.validator import INPUTS_FILE
 from agenttest.runner.inputs import Inputs
 from agenttest.runner.options import RunOptions
 from agenttest.runner.selection import select
+from agenttest.runner.shards import deal
 from agenttest.suite.agents import Agents
 from agenttest.suite.loader import choose_model, find_suite_files, load_suites
 from agenttest.suite.model import Agent, Case, Model, Suite
@@ -24,6 +25,7 @@ from agenttest.vocabulary import PROFILES
 from agenttest.wire.turn import ModelReply
 from agenttest.workspace.manifest import Manifest, ProjectFiles
 
+Modes = Mapping[tuple[str, str, str], Mode]
 _MODES: dict[str, Mode] = {"live": "live", "record": "record", "replay": "replay"}
 
 
@@ -70,10 +72,15 @@ class PlannedCase:
     sandboxed: bool
     shared: Shared
     trial: int = 1
+    trials: int = 1
     mutant: Sequence[ModelReply] | None = None
     """Served in place of the main conversation's replies."""
     candidate_tape: bytes | None = None
     """Replayed in place of the promoted tape, to prove it before promotion."""
+
+    @property
+    def artifact_folder(self) -> str:
+        return f"cases/{self.slot.stem}/" + (f"trial-{self.trial}/" if self.trials > 1 else "")
 
     @property
     def model_name(self) -> str:
@@ -90,10 +97,10 @@ class Plan:
     quarantined: list[Suite]
     outputs: Sequence[Path]
     """Files and folders that the run writes, which are therefore no part of its sources."""
-
-    @property
-    def suite_hashes(self) -> dict[str, str]:
-        return {planned.suite_path: planned.suite.sha256 for planned in self.cases}
+    suite_hashes: dict[str, str]
+    source_digests: list[str]
+    """Both are of the whole plan, also in a shard."""
+    shard: Shard | None = None
 
 
 def in_ci() -> bool:
@@ -114,11 +121,14 @@ def models_of(case: Case, options: RunOptions) -> list[Model]:
     return [replace(model, endpoint=options.endpoint) if options.endpoint else model for model in models]
 
 
-def make_plan(project: Project, options: RunOptions, outputs: Sequence[Path] = ()) -> Plan:
+def make_plan(
+    project: Project, options: RunOptions, outputs: Sequence[Path] = (), earlier: Modes | None = None
+) -> Plan:
+    """`earlier` has the modes of a past run, to plan its trials again though a tape has been promoted since."""
     files = find_suite_files(project, options.paths)
     options = replace(options.spelled_out(), paths=files)
     selection = select(load_suites(files), options)
-    outputs = [*outputs, *filter(None, [options.out]), *_log_files()]
+    outputs = [*outputs, *filter(None, [options.out, options.junit, options.html]), *_log_files()]
     outputs = [path.resolve() for path in outputs if project.root in path.resolve().parents]
     planner = Planner(project, options, outputs)
     cases: list[PlannedCase] = []
@@ -135,7 +145,20 @@ def make_plan(project: Project, options: RunOptions, outputs: Sequence[Path] = (
     _refuse_shared_files(cases)
     if only := set(options.only):
         cases = [planned for planned in cases if planned.slot.stem in only]
-    return Plan(project, options, cases, planner.inputs, selection.quarantined, outputs)
+    suites = {planned.suite_path: planned.suite.sha256 for planned in cases}
+    digests = sorted({planned.inputs["sources"] for planned in cases})
+    cases = [trial for planned in cases for trial in _trials(planned, options, earlier or {})]
+    shard = None if options.shard is None else deal(cases, options.shard)
+    dealt = [cases[place] for place in shard["places"]] if shard else cases
+    return Plan(project, options, dealt, planner.inputs, selection.quarantined, outputs, suites, digests, shard)
+
+
+def _trials(planned: PlannedCase, options: RunOptions, earlier: Modes) -> list[PlannedCase]:
+    """One tape played again is no new sample."""
+    count = options.repeat or planned.case.repeat
+    if count == 1 or earlier.get((planned.suite.name, planned.case.name, planned.model.name), planned.mode) == "replay":
+        return [planned]
+    return [replace(planned, trial=trial, trials=count) for trial in range(1, count + 1)]
 
 
 def _log_files() -> list[Path]:

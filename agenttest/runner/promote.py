@@ -11,8 +11,9 @@ from agenttest.errors import Refused
 from agenttest.files import sha256, sha256_of_value
 from agenttest.project import Project
 from agenttest.report.explain import plain, reasons
-from agenttest.report.model import Receipt
-from agenttest.report.runs import Run, identity
+from agenttest.report.grid import trials_in_words
+from agenttest.report.model import Receipt, Verdict, trials_by_verdict, verdict_key
+from agenttest.report.runs import Run
 from agenttest.runner.behaviour import behaviour_changes, behaviour_of
 from agenttest.runner.case import run_case
 from agenttest.runner.inputs import case_parts_in
@@ -43,7 +44,8 @@ def promote(project: Project, run: Run, receipts: Sequence[Receipt], report: Cal
     """Raises KeyboardInterrupt if interrupted; each tape is then the old one or the new one."""
     candidates = _Candidates(project, run)
     ready: list[tuple[Receipt, PlannedCase]] = []
-    for receipt in receipts:
+    for trials in trials_by_verdict(receipts).values():
+        receipt = next((trial for trial in trials if trial["status"] == "passed"), trials[0])
         try:
             ready.append((receipt, candidates.plan_proof(receipt)))
         except Refused as refusal:
@@ -52,7 +54,8 @@ def promote(project: Project, run: Run, receipts: Sequence[Receipt], report: Cal
     def on_proof(index: int, proof: Receipt) -> None:
         receipt, planned = ready[index]
         if proof["status"] == "passed" and planned.candidate_tape:
-            old, new = planned.slot.lineage(), _lineage(run, receipt, planned, planned.candidate_tape)
+            verdict = candidates.verdicts[verdict_key(receipt)]
+            old, new = planned.slot.lineage(), _lineage(run, receipt, verdict, planned, planned.candidate_tape)
             try:
                 planned.slot.freeze(planned.candidate_tape, new)
             except NewerTape as error:
@@ -76,6 +79,7 @@ def promote(project: Project, run: Run, receipts: Sequence[Receipt], report: Cal
 class _Candidates:
     def __init__(self, project: Project, run: Run) -> None:
         self._project, self._run = project, run
+        self.verdicts = {verdict_key(verdict): verdict for verdict in run.report["verdicts"]}
         recorded = run.report["options"]
         options = RunOptions(
             profile="replay",
@@ -100,6 +104,11 @@ class _Candidates:
             detail = f" ({receipt['failure_kind']})" if receipt["failure_kind"] else ""
             verb = "failed" if receipt["status"] == "failed" else f"was {receipt['status']}"
             raise Refused(f"it {verb}{detail}, and only a passing case is promoted")
+        verdict = self.verdicts.get(verdict_key(receipt))
+        if verdict is None:
+            raise Refused("the report has no verdict on it. Record it again")
+        if verdict["status"] != "passed":
+            raise Refused(f"its verdict is {verdict['status']}: {trials_in_words(verdict)}")
         if TAPE_ARTIFACT not in receipt["artifacts"]:
             remedy = "a model_script needs none" if receipt["mode"] == "script" else "run it with --profile record"
             raise Refused(f"it ran in {receipt['mode']} mode and has no tape; {remedy}")
@@ -122,9 +131,8 @@ class _Candidates:
         return next(self._planner.plan(suite, case))
 
 
-def _lineage(run: Run, receipt: Receipt, planned: PlannedCase, tape: bytes) -> lineage.Lineage:
+def _lineage(run: Run, receipt: Receipt, verdict: Verdict, planned: PlannedCase, tape: bytes) -> lineage.Lineage:
     report, parts = run.report, case_parts_in(planned.inputs)
-    trials = [trial["status"] for trial in report["cases"] if identity(trial)[:3] == identity(receipt)[:3]]
     return {
         "schema_version": lineage.VERSION,
         "suite_name": receipt["suite"],
@@ -145,9 +153,9 @@ def _lineage(run: Run, receipt: Receipt, planned: PlannedCase, tape: bytes) -> l
         "commit": report["source"]["commit"],
         "dirty": report["source"]["dirty"],
         "source_digest": receipt["inputs"].get("sources", ""),
-        "passes": trials.count("passed"),
-        "trials": len(trials),
-        "pass_rate": trials.count("passed") / len(trials),
+        "passes": verdict["passes"],
+        "trials": verdict["trials"],
+        "pass_rate": verdict["passes"] / verdict["trials"],
         "behaviour": behaviour_of(receipt, planned.slot.project.root),
         "agenttest_version": __version__,
     }

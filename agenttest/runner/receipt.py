@@ -31,6 +31,7 @@ def blank_receipt(planned: PlannedCase) -> Receipt:
         agent=planned.agent.name,
         agent_version=None,
         mode=planned.mode,
+        min_pass_rate=planned.case.min_pass_rate,
         status="cancelled",
         failure_kind=None,
         error=None,

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from agenttest.checks import ASSERTIONS
 from agenttest.errors import UsageError
 from agenttest.project import Project
-from agenttest.report.model import Receipt, label
+from agenttest.report.model import Receipt, label, verdict_key
 from agenttest.report.runs import Run, identity
 from agenttest.report.validator import INPUTS_FILE, report_problems
 from agenttest.runner.drift import changed_inputs, changed_suites
@@ -28,7 +28,7 @@ def verify(project: Project, run: Run) -> list[str]:
 def limitations_of(project: Project, run: Run) -> list[str]:
     absent = {project.relative(path) for path in project.suite_files()} - run.report["suites"].keys()
     left_out = [f"{len(absent)} of the project's suites were not part of this run."] if absent else []
-    if narrowed := sorted(run.report["options"].keys() & {"cases", "tags", "only", "model"}):
+    if narrowed := sorted(run.report["options"].keys() & {"cases", "tags", "only", "model", "shard"}):
         left_out.append(f"The run was narrowed by {', '.join(narrowed)}, so its suites may have other cases.")
     hashed = "what git does not ignore" if run.report["source"]["commit"] else "the files that its command names"
     of_cases = [limitation for receipt in run.report["cases"] for limitation in receipt["limitations"]]
@@ -40,7 +40,8 @@ def _against_the_project(project: Project, run: Run) -> Iterator[str]:
     report = run.report
     try:
         options = RunOptions.from_json(report["options"], project.root)
-        plan = make_plan(project, options, [run.folder, *(project.root / path for path in report["outputs"])])
+        outputs = [run.folder, *(project.root / path for path in report["outputs"])]
+        plan = make_plan(project, options, outputs, {verdict_key(case): case["mode"] for case in report["cases"]})
     except UsageError as error:
         yield f"the run's inputs changed since the run, and its cases can no longer be planned: {error}"
         return
@@ -68,6 +69,8 @@ def _against_the_project(project: Project, run: Run) -> Iterator[str]:
 def _receipt_problems(receipt: Receipt, planned: PlannedCase, profile: str | None) -> Iterator[str]:
     case = planned.case
     plan_fixes_mode = bool(profile) or case.recording not in (None, "auto")
+    if receipt["min_pass_rate"] != case.min_pass_rate:
+        yield f"its min_pass_rate is {receipt['min_pass_rate']:g}, but its suite says {case.min_pass_rate:g}"
     if receipt["status"] == "skipped" and not (case.skip or case.executables):
         yield "it is reported as skipped, but its suite declares no skip"
     if receipt["status"] == "passed":

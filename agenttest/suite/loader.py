@@ -156,6 +156,8 @@ def _case(keys: dict[str, Any], line: int, spec: dict[str, Any], models: Sequenc
         passed_on=passed_on(keys, CASE),
         faults=keys.get("faults", ()),
         budget=spec.get("budget", {}) | keys.get("budget", {}),
+        repeat=int(keys.get("repeat", 1)),
+        min_pass_rate=float(keys.get("min_pass_rate", 1)),
     )
 
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from agenttest import limits
 from agenttest.checks import ASSERTIONS, TIERS
 from agenttest.observation import CANONICAL_TOOLS
 from agenttest.shapes import (
@@ -198,8 +199,11 @@ CASE = _block(
     model_script=(list_of(_SCRIPT_TURN), "The model's side, written by hand: one entry a turn."),
     faults=(list_of(_FAULT), "Faults that the gateway injects, in any mode."),
     budget=(_BUDGET, "Its keys win over those of `spec.budget`."),
-    repeat=NOT_SUPPORTED,
-    min_pass_rate=NOT_SUPPORTED,
+    repeat=({**POSITIVE, "maximum": limits.TRIALS}, "How many trials to run. A replay runs once."),
+    min_pass_rate=(
+        {"type": "number", "exclusiveMinimum": 0, "maximum": 1},
+        "The share of trials that must pass. Default: 1.",
+    ),
     overrides={
         **_block(
             model=(either(NAME, _MODEL), "Run this case with this model alone: a name, or a model."),

@@ -1,0 +1,33 @@
+"""`--last-failed`: planning what failed in the latest run."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from agenttest.errors import UsageError
+from agenttest.project import Project
+from agenttest.report.model import label
+from agenttest.report.runs import find_run, read_run
+from agenttest.runner.options import RunOptions
+from agenttest.runner.plan import Plan, make_plan
+from agenttest.tapes.store import tape_stem
+from agenttest.values import listing
+
+
+def plan_last_failed(project: Project, options: RunOptions, warn: Callable[[str], None]) -> Plan:
+    report = read_run(find_run(project, None)).report
+    failed = {
+        tape_stem(verdict["suite"], verdict["name"], verdict["model"], options.use_agent): label(verdict)
+        for verdict in report["verdicts"]
+        if verdict["status"] == "failed"
+    }
+    if not failed:
+        raise UsageError(f"no case failed in the latest run, {report['run_id']}. Run without --last-failed.")
+    options = replace(options, only=sorted(failed))
+    whole = make_plan(project, replace(options, shard=None))
+    selected = {planned.slot.stem for planned in whole.cases}
+    if absent := listing([name for stem, name in failed.items() if stem not in selected]):
+        message = f"failed in the latest run, but not selected now: {absent}. Give the paths and flags of that run."
+        if not selected:
+            raise UsageError(message)
+        warn(message)
+    return whole if options.shard is None else make_plan(project, options)
