@@ -9,6 +9,7 @@ import click
 from agenttest import __version__
 
 COMMANDS = (
+    "init",
     "run",
     "show",
     "promote",
@@ -22,6 +23,7 @@ COMMANDS = (
     "schema",
     "selftest",
     "doctor",
+    "completion",
 )
 _BAD_PATH = (errno.ENAMETOOLONG, errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.ELOOP, errno.EEXIST)
 

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import click
 
+from agenttest.cli import names
 from agenttest.vocabulary import LANES, SUITE_TIERS, default_jobs
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -17,10 +18,14 @@ suites = click.option(
     multiple=True,
     metavar="PATH",
     type=click.Path(),
+    shell_complete=names.suites,
     help="A suite file, folder or name. Repeatable.",
 )
-cases = click.option("--case", "cases", multiple=True, metavar="GLOB", help="Cases of this name. Repeatable.")
-paths = click.argument("paths", nargs=-1, metavar="[PATH]...", type=click.Path())
+cases = click.option(
+    "--case", "cases", multiple=True, metavar="GLOB", shell_complete=names.cases, help="Cases of this name. Repeatable."
+)
+paths = click.argument("paths", nargs=-1, metavar="[PATH]...", type=click.Path(), shell_complete=names.suites)
+run = click.argument("run", required=False, shell_complete=names.runs)
 
 
 def selection(function: Function) -> Function:
@@ -28,9 +33,15 @@ def selection(function: Function) -> Function:
         paths,
         suites,
         cases,
-        click.option("--tag", "tags", multiple=True, help="Cases with this tag. Repeatable; any one is enough."),
+        click.option(
+            "--tag",
+            "tags",
+            multiple=True,
+            shell_complete=names.tags,
+            help="Cases with this tag. Repeatable; any one is enough.",
+        ),
         click.option("--tier", type=click.Choice(SUITE_TIERS), help="Suites of this tier."),
-        click.option("--agent", metavar="NAME", help="Suites whose agent_name is NAME."),
+        click.option("--agent", metavar="NAME", shell_complete=names.agents, help="Suites whose agent_name is NAME."),
         click.option("--lane", type=click.Choice(list(LANES)), help="A tier together with --profile ci-live."),
         click.option("--include-quarantined", is_flag=True, help="Quarantined suites too."),
     )
@@ -59,7 +70,12 @@ endpoint = click.option("--endpoint", metavar="URL", callback=_checked("endpoint
 timeout = click.option(
     "--timeout", metavar="TIME", callback=_checked("duration-text"), help="For each case, as in 90s."
 )
-use_agent = click.option("--use-agent", metavar="NAME", help="Run the suites with this agent in place of their own.")
+use_agent = click.option(
+    "--use-agent",
+    metavar="NAME",
+    shell_complete=names.agents,
+    help="Run the suites with this agent in place of their own.",
+)
 sandbox = click.option(
     "--sandbox/--no-sandbox", default=None, help="Confine every agent, or none. Default: as each says."
 )
