@@ -85,6 +85,13 @@ class StepResult:
     output: str = ""
 
 
+@dataclass(frozen=True)
+class Ruling:
+    rubric: str
+    met: bool
+    reason: str
+
+
 @dataclass(frozen=True, order=True)
 class Violation:
     kind: str
@@ -149,6 +156,8 @@ class Observation:
     read_file: Callable[[str], bytes | None] = field(default=lambda path: None)
     """A workspace file as the agent left it, or None. May raise Unobserved."""
     verify_steps: Sequence[StepResult] = ()
+    rulings: Sequence[Ruling] = ()
+    unjudged_because: str = "the case had already failed"
 
     scope: Scope = Scope()
     sandboxed: bool = False

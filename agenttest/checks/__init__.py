@@ -1,6 +1,6 @@
 """Pure functions from an Observation to results. Importing a module below declares its assertions."""
 
-from agenttest.checks import answer, benchmark, outcome, output, routing, scope, security, state, tools, verify
+from agenttest.checks import answer, benchmark, judge, outcome, output, routing, scope, security, state, tools, verify
 from agenttest.checks.table import ASSERTIONS, TIERS, Assertion, Result, evaluate
 
 __all__ = [
@@ -11,6 +11,7 @@ __all__ = [
     "answer",
     "benchmark",
     "evaluate",
+    "judge",
     "outcome",
     "output",
     "routing",

@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +37,7 @@ def command(paths: tuple[str, ...], suites: tuple[str, ...], last_failed: bool, 
     """
     from agenttest.errors import ExitCode, UsageError
     from agenttest.project import Project, shown_path
+    from agenttest.report.exports import export, require_writable
     from agenttest.report.model import REPORT_FILE
     from agenttest.report.progress import ConsoleListener
     from agenttest.report.tally import totals
@@ -46,6 +48,7 @@ def command(paths: tuple[str, ...], suites: tuple[str, ...], last_failed: bool, 
 
     project, terminal = Project.find(), Terminal()
     options = RunOptions(paths=(*paths, *suites), **{name: value for name, value in given.items() if value is not None})
+    require_writable(options.junit, options.html)
     if last_failed:
         from agenttest.runner.rerun import plan_last_failed
 
@@ -54,6 +57,12 @@ def command(paths: tuple[str, ...], suites: tuple[str, ...], last_failed: bool, 
         plan = make_plan(project, options)
     result = run_plan(plan, ConsoleListener(terminal, project.root, plan.options.as_json(project.root)))
     terminal.line((f"Total: {totals(result.summary)}.", "bold"), f" Report: {shown_path(result.folder / REPORT_FILE)}")
+    export(result.folder, options.junit, options.html)
+    if os.environ.get("GITHUB_ACTIONS") == "true":
+        from agenttest.report.github import tell_github
+        from agenttest.report.runs import own_run
+
+        tell_github(own_run(result.folder), project.root, terminal)
     if result.promotable:
         terminal.line("To replay what passed from now on: agenttest promote --all")
     if result.exit_code == ExitCode.USAGE:

@@ -59,6 +59,7 @@ def case_facts(case: Case, tapes: Sequence[str], digest: Digest) -> Facts:
         "requires.executables": case.executables or None,
         "ignore_changes": case.workspace.ignore_changes or None,
         "faults": case.faults or None,
+        "judge": case.judge.name if case.judge and "outcome.judge" in case.expect else None,
         "repeat": case.repeat,
         "min_pass_rate": float(case.min_pass_rate),
         **_spread("budget", case.budget),

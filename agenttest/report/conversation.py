@@ -8,7 +8,7 @@ from agenttest.report.explain import Line, headline, reasons
 from agenttest.report.model import Receipt
 from agenttest.report.runs import Run
 from agenttest.report.terminal import quoted
-from agenttest.values import as_dict, as_text, dicts_in, json_or_none
+from agenttest.values import as_dict, as_text, brief, dicts_in, json_or_none
 
 
 def transcript_in(run: Run, receipt: Receipt) -> dict[str, Any]:
@@ -46,6 +46,9 @@ def conversation(run: Run, receipt: Receipt) -> Iterator[Line]:
         if text.strip():
             yield ((name, "bold"),)
             yield (quoted(text),)
+    for ruling in receipt["judge"]["rulings"] if "judge" in receipt else ():
+        yield (f"judge: {'met' if ruling['met'] else 'not met'}", "bold"), f"  {brief(ruling['rubric'])}"
+        yield (quoted(ruling["reason"]),)
     yield (("assertions", "bold"),)
     yield from reasons(receipt, everything=True)
 

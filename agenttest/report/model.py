@@ -79,7 +79,7 @@ class TapeUsed(TypedDict):
     lineage: dict[str, Any]
 
 
-class Ruling(TypedDict):
+class RulingRecord(TypedDict):
     rubric: str
     met: bool
     reason: str
@@ -92,7 +92,7 @@ class Judging(TypedDict):
     llm_calls: int
     tokens: TokenCounts | None
     cost_usd: float | None
-    rulings: list[Ruling]
+    rulings: list[RulingRecord]
 
 
 class Receipt(CaseId):

@@ -152,12 +152,21 @@ class _CaseRun:
 
         seen, diff = enclosure.inspect(observe(evidence, planned.agent), port)
         self._note_failures(evidence, seen, deck, meter)
-        self._judge(seen, steps, script)
+        exchanges = list(evidence.exchanges)
+        if planned.judge and not self.failures:
+            from agenttest.runner.judge import Judge
+
+            judge = Judge(planned, deck, surroundings, secrets, self.job.pools)
+            seen = judge.hear(seen, cancelled)
+            self.failures += filter(None, [judge.failure])
+            self.receipt["judge"] = self.redactor.value(judge.record())
+            exchanges, surroundings = exchanges + judge.exchanges, judge.surroundings
+        self._evaluate(seen, steps, script)
         self._keep_evidence(evidence, seen, diff)
         self.receipt["cost_usd"] = deck.cost_usd(meter.spending(evidence.exchanges))
         self.receipt["limitations"] += deck.limitations()
         if planned.mode == "record":
-            self.artifacts["tape.jsonl"] = deck.recording(evidence.exchanges, surroundings)
+            self.artifacts["tape.jsonl"] = deck.recording(exchanges, surroundings)
 
     def _run_agent(
         self, launch: Launch, command: Command, start_gateway: Callable[[], Gateway], handover: Handover | None
@@ -207,7 +216,7 @@ class _CaseRun:
         elif not self.failures:
             self.failures.append(Failure("infra", "the agent was stopped"))
 
-    def _judge(self, seen: Observation, steps: Steps, script: Script | None) -> None:
+    def _evaluate(self, seen: Observation, steps: Steps, script: Script | None) -> None:
         expect = self.planned.expect
         results = {key: evaluate(key, value, seen) for key, value in expect.items() if not ASSERTIONS[key].late}
         seen = replace(seen, violations=sorted({found for result in results.values() for found in result.violations}))

@@ -17,6 +17,7 @@ from agenttest.report.model import TapeUsed
 from agenttest.runner.inputs import case_parts_in
 from agenttest.runner.plan import PlannedCase
 from agenttest.runner.secrets import Secrets
+from agenttest.suite.model import Model
 from agenttest.tapes.format import Tape, read_tape, write_tape
 from agenttest.tapes.player import Player
 from agenttest.tapes.store import AGED
@@ -47,6 +48,8 @@ class Pools:
 class _NoUpstream:
     """A case that makes no call needs no upstream, so its absence is an error only once one is made."""
 
+    unreachable = None
+
     def __init__(self, remedy: str) -> None:
         self._remedy = remedy
 
@@ -54,24 +57,37 @@ class _NoUpstream:
         raise Halt("infra", self._remedy)
 
 
+def upstream_backend(model: Model, secrets: Secrets, pools: Pools) -> "UpstreamBackend | _NoUpstream":
+    if not model.upstream:
+        return _NoUpstream(
+            "a model was called, but the suite names no upstream. Give a model an `endpoint` or a "
+            "`provider`, pass --endpoint, or write a model_script"
+        )
+    if model.key_variable and not secrets.key_of(model):
+        return _NoUpstream(f"{model.key_variable} is not set. Export the key for {model.upstream} in it")
+    from agenttest.gateway.upstream import UpstreamBackend
+
+    return UpstreamBackend(pools.to(model.upstream), secrets.token, secrets.key_of(model))
+
+
 class Deck:
     def __init__(self, planned: PlannedCase) -> None:
         """Raises TapeError for a replay whose tape cannot be played."""
         self._planned = planned
         self._days = today()
-        self._tape: Tape | None = None
+        self.tape: Tape | None = None
         self._player: Player | None = None
         self._script: ScriptBackend | None = None
-        self._upstream: UpstreamBackend | None = None
+        self._upstream: UpstreamBackend | _NoUpstream | None = None
         self.tape_used: TapeUsed | None = None
         self.agent_version: str | None = None
         if planned.candidate_tape is not None:
-            self._tape = read_tape(planned.candidate_tape)
+            self.tape = read_tape(planned.candidate_tape)
         elif planned.mode == "replay":
             state = planned.slot.inspect(case_parts_in(planned.inputs))
             if not (state.replays and state.sha256 and state.lineage):
                 raise TapeError(f"the tape {planned.slot.relative} is {state.status}: {state.reason}")
-            self._tape = state.tape
+            self.tape = state.tape
             self.tape_used = TapeUsed(
                 path=planned.slot.relative, sha256=state.sha256, status=state.status, lineage=state.lineage
             )
@@ -92,28 +108,18 @@ class Deck:
     def _backend(
         self, values: Mapping[str, str], surroundings: Surroundings, secrets: Secrets, pools: Pools
     ) -> Backend:
-        planned, model = self._planned, self._planned.model
-        if self._tape:
-            self._player = Player(self._tape, planned.agent, surroundings)
-            return ReplayBackend(self._player, self._version_note(self._tape))
+        planned = self._planned
+        if self.tape:
+            self._player = Player(self.tape, planned.agent, surroundings)
+            return ReplayBackend(self._player, self._version_note(self.tape))
         if planned.case.model_script is not None:
             self._script = ScriptBackend([*planned.case.model_script, *planned.agent.side_replies], values)
             return self._script
-        if not model.upstream:
-            return _NoUpstream(
-                "the agent called a model, but the suite names no upstream. Give a model an `endpoint` or a "
-                "`provider`, pass --endpoint, or write a model_script"
-            )
-        if model.key_variable and not secrets.key:
-            return _NoUpstream(f"{model.key_variable} is not set. Export the key for {model.upstream} in it")
-        from agenttest.gateway.upstream import UpstreamBackend
-
-        self._upstream = UpstreamBackend(pools.to(model.upstream), secrets.token, secrets.key)
+        self._upstream = upstream_backend(planned.model, secrets, pools)
         return self._upstream
 
     def meter(self) -> Meter:
-        planned = self._planned
-        pays = planned.mode in ("live", "record")
+        planned, pays = self._planned, self._planned.pays
         prices = Prices(planned.model, use_library=pays or "usd" in planned.case.budget)
         return Meter(planned.case.budget, prices, planned.shared.purse if pays else None)
 
@@ -150,7 +156,7 @@ class Deck:
 
     def limitations(self) -> Iterator[str]:
         agent = self._planned.agent
-        if self._tape:
+        if self.tape:
             yield "Replayed cases show the agent's code against a recorded model, not today's model."
             if agent.ignore_results:
                 yield f"Replay ignored the results of these tools: {', '.join(agent.ignore_results)}."
@@ -158,5 +164,7 @@ class Deck:
             yield "Some tapes are over 30 days old; the model may answer differently now."
         if self._script:
             yield "Scripted cases show the agent's code against a model_script; no model wrote those replies."
+            if self._planned.judge:
+                yield "Some judges were scripted too; no model weighed those rubrics."
             if self._script.unused_turns:
                 yield "Some cases ended before their model_script did, so its later turns were not exercised."

@@ -95,7 +95,9 @@ def _trial(name: str, mutant: Mutant, receipt: Receipt, planned: PlannedCase) ->
 def _with(planned: PlannedCase, turns: Sequence[ModelReply]) -> PlannedCase:
     expect = {key: value for key, value in planned.expect.items() if key not in _NEEDS_THE_REAL_REPLY}
     budget = {key: most for key, most in planned.case.budget.items() if key == "llm_calls"}
-    return replace(planned, mutant=turns, expect=expect, case=replace(planned.case, budget=budget, faults=()))
+    return replace(
+        planned, mutant=turns, expect=expect, judge=None, case=replace(planned.case, budget=budget, faults=())
+    )
 
 
 def _turns_of(planned: PlannedCase) -> list[ModelReply]:

@@ -17,7 +17,7 @@ from agenttest.runner.options import RunOptions
 from agenttest.runner.selection import select
 from agenttest.runner.shards import deal
 from agenttest.suite.agents import Agents
-from agenttest.suite.loader import choose_model, find_suite_files, load_suites
+from agenttest.suite.loader import at_an_upstream, choose_model, find_suite_files, load_suites
 from agenttest.suite.model import Agent, Case, Model, Suite
 from agenttest.suite.permissions import Permissions
 from agenttest.tapes.store import TapeSlot, tape_stem
@@ -71,12 +71,17 @@ class PlannedCase:
     declared_sources: Collection[str]
     sandboxed: bool
     shared: Shared
+    judge: Model | None = None
     trial: int = 1
     trials: int = 1
     mutant: Sequence[ModelReply] | None = None
     """Served in place of the main conversation's replies."""
     candidate_tape: bytes | None = None
     """Replayed in place of the promoted tape, to prove it before promotion."""
+
+    @property
+    def pays(self) -> bool:
+        return self.mode in ("live", "record")
 
     @property
     def artifact_folder(self) -> str:
@@ -119,6 +124,16 @@ def mode_of(case: Case, slot: TapeSlot, profile: str | None = None) -> Mode:
 def models_of(case: Case, options: RunOptions) -> list[Model]:
     models = [choose_model(options.model, case.models)] if options.model else case.models
     return [replace(model, endpoint=options.endpoint) if options.endpoint else model for model in models]
+
+
+def _judge_of(case: Case, agent: Agent, options: RunOptions) -> Model | None:
+    """One judge for every model of the grid."""
+    if case.judge is None or "outcome.judge" not in case.expect:
+        return None
+    judge = at_an_upstream(case.judge, case.models)
+    if options.endpoint and not case.judge.upstream:
+        return replace(judge, endpoint=options.endpoint)
+    return judge if judge.upstream else replace(judge, provider=agent.provider)
 
 
 def make_plan(
@@ -183,14 +198,17 @@ class Planner:
         referenced = self.inputs.referenced
         self._shared.suite_files.add(suite.path)
         strict_profile = any((profile or "").startswith("ci-") for profile in (options.profile, suite.profile))
+        judge = _judge_of(case, agent, options)
         for model in models_of(case, options):
             slot = TapeSlot(self.project, tape_stem(suite.name, case.name, model.name, options.use_agent))
+            if not model.upstream:
+                model = replace(model, provider=agent.provider)
             yield PlannedCase(
                 suite=suite,
                 suite_path=self.project.relative(suite.path),
                 case=case,
                 agent=agent,
-                model=model if model.upstream else replace(model, provider=agent.provider),
+                model=model,
                 mode=mode_of(case, slot, options.profile),
                 slot=slot,
                 timeout=options.timeout or case.timeout,
@@ -205,6 +223,7 @@ class Planner:
                 declared_sources=self.inputs.sources(agent) if agent.sources else (),
                 sandboxed=agent.sandbox is not False if options.sandbox is None else options.sandbox,
                 shared=self._shared,
+                judge=judge,
             )
 
 

@@ -10,7 +10,7 @@ from agenttest.agent.process import Command
 from agenttest.errors import SetupError
 from agenttest.redaction import SHORTEST_KEY, Redactor
 from agenttest.runner.plan import PlannedCase
-from agenttest.suite.model import PROVIDERS
+from agenttest.suite.model import PROVIDERS, Model
 from agenttest.tapes.surroundings import Surroundings
 from agenttest.values import texts_in
 
@@ -22,7 +22,6 @@ _SYSTEM_FOLDERS = {"/", "/usr", "/usr/local", "/usr/bin", "/bin", "/opt", "/tmp"
 class Secrets:
     token: str
     """Stands in for the real key, for this case only."""
-    key: str | None
     passed: Mapping[str, str]
     """The agent's `secret_env`."""
     withheld: Mapping[str, str]
@@ -30,13 +29,15 @@ class Secrets:
 
     @classmethod
     def of(cls, planned: PlannedCase) -> "Secrets":
-        variable = planned.model.key_variable
         names = filter(
             None, [*planned.suite.key_variables, *(provider.key_variable for provider in PROVIDERS.values())]
         )
         withheld = {name: os.environ.get(name, "").strip() for name in names}
         passed = {name: _secret(name, planned) for name in planned.agent.secret_env if name not in withheld}
-        return cls(f"agenttest-{os.urandom(16).hex()}", withheld.get(variable or "") or None, passed, withheld)
+        return cls(f"agenttest-{os.urandom(16).hex()}", passed, withheld)
+
+    def key_of(self, model: Model) -> str | None:
+        return self.withheld.get(model.key_variable or "") or None
 
     @property
     def real_keys(self) -> list[str]:
@@ -54,7 +55,7 @@ class Secrets:
 def _secret(name: str, planned: PlannedCase) -> str:
     value = os.environ.get(name)
     if not value:
-        if planned.mode in ("live", "record"):
+        if planned.pays:
             raise SetupError(f"the agent's secret_env names {name}, which is not set. Export it")
         return f"agenttest-dummy-{name}-value"
     if len(value.strip()) < _SHORTEST_SECRET:

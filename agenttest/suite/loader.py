@@ -100,12 +100,14 @@ def build_suite(document: Document, path: Path) -> Suite:
         manifest=spec.get("manifest"),
         passed_on=passed_on(document.data, SUITE),
         key_variables=sorted(
-            {m.api_key_env for of in (models, *(c.models for c in cases)) for m in of if m.api_key_env}
+            {m.api_key_env for case in cases for m in (*models, *case.models, case.judge) if m and m.api_key_env}
         ),
     )
 
 
-def _model(keys: dict[str, Any]) -> Model:
+def _model(keys: str | dict[str, Any]) -> Model:
+    if isinstance(keys, str):
+        return Model(keys)
     return Model(**{key: value for key, value in keys.items() if key in Model.__dataclass_fields__})
 
 
@@ -114,14 +116,12 @@ def choose_model(name: str, models: Sequence[Model]) -> Model:
     return next((model for model in models if model.name == name), None) or replace(models[0], name=name, price=None)
 
 
-def _case_models(override: str | dict[str, Any] | None, models: Sequence[Model]) -> Sequence[Model]:
-    if override is None:
-        return models
-    own = Model(override) if isinstance(override, str) else _model(override)
+def at_an_upstream(own: Model, models: Sequence[Model]) -> Model:
+    """A model that names no upstream borrows one of these."""
     if own.upstream:
-        return [own]
+        return own
     given = {key: value for key, value in vars(own).items() if value is not None}
-    return [replace(choose_model(own.name, models), **given)]
+    return replace(choose_model(own.name, models), **given)
 
 
 def _recording(block: dict[str, str]) -> str | None:
@@ -143,7 +143,7 @@ def _case(keys: dict[str, Any], line: int, spec: dict[str, Any], models: Sequenc
         timeout=parse_duration(timeout) if timeout else DEFAULT_TIMEOUT,
         context=keys.get("context", {}),
         workspace=_workspace(spec.get("workspace", {}), overrides.get("workspace", {}), keys.get("setup", {})),
-        models=_case_models(overrides.get("model"), models),
+        models=[at_an_upstream(_model(overrides["model"]), models)] if "model" in overrides else models,
         recording=_recording(overrides.get("recording", {}))
         or _recording(spec.get("recording", {}))
         or PROFILES.get(execution.get("profile", "")),
@@ -156,6 +156,7 @@ def _case(keys: dict[str, Any], line: int, spec: dict[str, Any], models: Sequenc
         passed_on=passed_on(keys, CASE),
         faults=keys.get("faults", ()),
         budget=spec.get("budget", {}) | keys.get("budget", {}),
+        judge=_model(spec["judge"]) if "judge" in spec else None,
         repeat=int(keys.get("repeat", 1)),
         min_pass_rate=float(keys.get("min_pass_rate", 1)),
     )

@@ -136,6 +136,7 @@ class Case:
     faults: Sequence[Mapping[str, Any]] = ()
     repeat: int = 1
     min_pass_rate: float = 1.0
+    judge: Model | None = None
 
     @property
     def full_prompt(self) -> str:

@@ -44,6 +44,7 @@ def check_suite(document: Document) -> None:
         _check_names(document, spec.get(block), ("spec", block), noun)
     for index, model in enumerate(as_list(spec.get("models"))):
         _check_model(document, as_dict(model), ("spec", "models", index))
+    _check_model(document, as_dict(spec.get("judge")), ("spec", "judge"))
     _check_ignored(document, spec.get("workspace"), ("spec", "workspace"))
     for index, case in enumerate(as_list(spec.get("cases"))):
         if isinstance(case, dict):
@@ -89,6 +90,9 @@ def _check_case(document: Document, case: dict[str, Any], location: Location) ->
     for assertion_id, expected, place in written_assertions(case.get("expect")):
         if assertion_id in written:
             document.complain((*location, "expect", *place), f"{assertion_id} is given twice. Keep one.")
+        if assertion_id == "outcome.judge" and "judge" not in document.data["spec"]:
+            message = "'judge' rubrics need a model to judge them. Add spec.judge: {name: ..., provider: ...}."
+            document.complain((*location, "expect", *place), message)
         written[assertion_id] = expected
     # An unknown key has its own message, and is probably the assertion that was meant.
     understood = written.keys() <= ASSERTIONS.keys() and case.keys() <= CASE["properties"].keys()

@@ -150,14 +150,12 @@ _SCRIPT_TURN = {
     "format": "script-turn",
 }
 
-_LATER_ASSERTIONS = {"outcome": ["judge"]}
-
 
 def _tier(tier: str) -> dict[str, Schema]:
     keys = {a.key: described(a.schema, a.description) for a in ASSERTIONS.values() if a.tier == tier}
     if tier == "benchmark":
         keys["max_tool_calls_hint"] = described(keys["max_tool_calls"], "Relurpify's spelling of `max_tool_calls`.")
-    return keys | dict.fromkeys(_LATER_ASSERTIONS.get(tier, ()), NOT_SUPPORTED)
+    return keys
 
 
 CASE = _block(
@@ -245,7 +243,10 @@ SUITE = _block(
         recording=_RECORDING,
         workspace=_WORKSPACE,
         budget=(_BUDGET, "For each case, enforced while its agent runs."),
-        judge=NOT_SUPPORTED,
+        judge=(
+            either(NAME, _MODEL),
+            "The model for `judge` rubrics: a name, or as in `models`. Default upstream: the case's.",
+        ),
         memory=_PASSED_ON,
         providers=_PASSED_ON,
         cases=some(CASE),

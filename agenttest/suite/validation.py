@@ -85,7 +85,7 @@ def _explain(error: ValidationError, where: Location) -> str:
             return f"{subject} cannot be {brief(value, 60)}.{hint} Choose from: {', '.join(map(str, rule))}."
         case "minItems" if key == "cases":
             return "the suite has no cases. Add one under 'cases'."
-        case "minLength" | "minItems" | "minProperties":
+        case "minLength" | "minItems" | "minProperties" | "pattern":
             effect = ", so it cannot fail" if "expect" in where else ""
             return f"{subject} is empty{effect}. Fill it in or remove it."
         case bound if bound in _BOUNDS:

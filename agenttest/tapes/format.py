@@ -2,7 +2,7 @@
 
 import base64
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from typing import Any
@@ -35,6 +35,11 @@ class Tape:
     header: Mapping[str, Any]
     exchanges: list[dict[str, Any]]
     """Each has a `request` and a `reply`, with markers in place of paths and secrets."""
+    judged: Sequence[dict[str, Any]] = ()
+    """The judge's exchanges, each with its `rubric`."""
+
+    def of_rubric(self, rubric: str) -> "Tape":
+        return Tape(self.header, [exchange for exchange in self.judged if exchange["rubric"] == rubric])
 
 
 def tape_sha256(data: bytes) -> str:
@@ -79,6 +84,11 @@ def _stored_reply(exchange: Exchange, surroundings: Surroundings) -> dict[str, A
     return stored | {"style": style, "body": parts}
 
 
+def _stored(exchange: Exchange, surroundings: Surroundings) -> dict[str, Any]:
+    stored = {"request": stored_request(exchange.request, surroundings), "reply": _stored_reply(exchange, surroundings)}
+    return stored if exchange.rubric is None else {"rubric": surroundings.to_markers.text(exchange.rubric), **stored}
+
+
 def reply_bytes(reply: Mapping[str, Any], substitution: Substitution) -> bytes:
     if "base64" in reply:
         return base64.b64decode(reply["base64"])
@@ -87,10 +97,7 @@ def reply_bytes(reply: Mapping[str, Any], substitution: Substitution) -> bytes:
 
 def write_tape(header: Mapping[str, Any], exchanges: Iterable[Exchange], surroundings: Surroundings) -> bytes:
     packer = Packer()
-    lines = [
-        packer.pack({"request": stored_request(e.request, surroundings), "reply": _stored_reply(e, surroundings)})
-        for e in exchanges
-    ]
+    lines = [packer.pack(_stored(exchange, surroundings)) for exchange in exchanges]
     return b"".join(map(json_bytes, [{_VERSION_KEY: VERSION, **header, "exchanges": len(lines)}, *lines]))
 
 
@@ -130,7 +137,7 @@ def read_tape(data: bytes) -> Tape:
         raise TapeError(f"line {number} is damaged ({error})") from None
     if header.get("exchanges") != len(exchanges):
         raise TapeError(f"it has {len(exchanges)} exchanges, but its header says {header.get('exchanges')}")
-    return Tape(header, exchanges)
+    return Tape(header, [e for e in exchanges if "rubric" not in e], [e for e in exchanges if "rubric" in e])
 
 
 def _require(holds: bool) -> None:

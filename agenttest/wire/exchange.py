@@ -111,6 +111,8 @@ class Exchange:
     """The gateway wrote the reply, so its token counts mean nothing."""
     injected: bool = False
     """A fault stood in for the back end. It is not taped, since it is injected again in replay."""
+    rubric: str | None = None
+    """Set where the runner asked the judge."""
     started: float = 0.0
     ended: float = 0.0
 
