@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import click
 
 from agenttest.cli import flags
@@ -6,13 +8,18 @@ from agenttest.cli import flags
 @click.command("show")
 @click.argument("run", required=False)
 @flags.cases
-def command(run: str | None, cases: tuple[str, ...]) -> None:
+@flags.html
+def command(run: str | None, cases: tuple[str, ...], html: Path | None) -> None:
     """Show a run's receipts: a line a case, or whole conversations with --case. Default: the latest run.
+
+    With --html, write the whole run as one page instead.
 
     \b
     Example:
       agenttest show --case seeded_bug
+      agenttest show --html report.html
     """
+    from agenttest.errors import UsageError
     from agenttest.project import Project
     from agenttest.report.conversation import conversation
     from agenttest.report.explain import headline
@@ -21,7 +28,17 @@ def command(run: str | None, cases: tuple[str, ...]) -> None:
     from agenttest.report.runs import find_run, read_run
     from agenttest.report.terminal import Terminal
 
+    if html and cases:
+        raise UsageError("--html writes the whole run, so it takes no --case. Leave that out, and search in the page.")
     found, terminal = read_run(find_run(Project.find(), run)), Terminal()
+    if html:
+        from agenttest.report.exports import require_writable
+        from agenttest.report.html import write_html
+
+        require_writable(html)
+        write_html(found, html)
+        terminal.line(f"Wrote run {found.report['run_id']} to {html}")
+        return
     report = found.report
     receipts = found.receipts(cases)
     trials = trials_by_verdict(receipts)
