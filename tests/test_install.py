@@ -71,3 +71,6 @@ def test_an_installed_copy_records_promotes_and_replays(origin, environment, sou
     assert "demo.testsuite.yaml [replay]: 1/1 passed (0 infra, 0 assertion)" in replayed.text
     assert replayed.cases["function"]["output"].strip() == "hello"
     assert "properties" in json.loads(project.ok("schema", "report").stdout)
+
+    project.ok("init", outside / "new")
+    assert "[replay]: 2/2 passed" in project.ok("run", cwd=outside / "new", env={"CI": "true"}).text

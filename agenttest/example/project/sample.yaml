@@ -4,3 +4,4 @@
 apiVersion: agenttest/v1
 command: ["${python}", "${project}/testsuite/agents/sample_agent.py", "${prompt}"]
 reports_tools: true  # It sends an event for each tool call. Leave this out for an agent that does not.
+sources: [testsuite/agents/sample_agent.py]  # The files whose hashes go into each report.

@@ -1,0 +1,130 @@
+"""`agenttest init`."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+from jsonschema import validate
+from support.project import REPOSITORY, Project
+
+from agenttest.starter import create
+from agenttest.starter.contents import WORKFLOW, workflow
+from agenttest.starter.origin import git_url
+
+SUITE = "testsuite/agenttests/critic.testsuite.yaml"
+
+
+def contents(folder):
+    return {str(path.relative_to(folder)): path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+def steps_of(text):
+    return yaml.safe_load(text)["jobs"]["agenttest"]["steps"]
+
+
+def bash(script, folder, **env):
+    env = {**os.environ, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}", **env}
+    return subprocess.run(["bash", "-ec", script], cwd=folder, env=env, capture_output=True, text=True)
+
+
+def test_a_new_project_passes_its_own_workflow_even_when_its_tapes_are_old(project, tmp_path):
+    project.commit()
+    project.ok("init")
+    for path in project.root.rglob("*.lineage.json"):
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"created_at": "2020-01-01T00:00:00Z"}))
+    project.commit()
+    scripts = [step["run"] for step in steps_of((project.root / WORKFLOW).read_text()) if "run" in step]
+    done = bash("\n".join(scripts[1:]), project.root, CI="true", RUNNER_TEMP=str(tmp_path))
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "[replay]: 2/2 passed" in done.stdout
+    assert "is aged" in done.stdout
+    project.ok("ratchet", "--update")
+    assert project.git("status", "--porcelain") == ""
+
+    for path in (project.root / SUITE, project.root / "testsuite/agents/sample.agent.yaml"):
+        schema = re.match(r"# yaml-language-server: \$schema=(.*)", path.read_text())[1]
+        validate(yaml.safe_load(path.read_text()), json.loads((path.parent / schema).read_text()))
+
+
+def test_the_shipped_tapes_and_suite_are_this_repositorys():
+    shipped, advice = REPOSITORY / "agenttest/example/project", "copy it from testsuite/"
+    assert contents(shipped / "tapes") == contents(REPOSITORY / "testsuite/tapes/critic"), advice
+    assert yaml.safe_load((shipped / "critic.yaml").read_text()) == yaml.safe_load((REPOSITORY / SUITE).read_text())
+
+
+@pytest.mark.parametrize(
+    ("path", "link"),
+    [
+        ("testsuite/agenttests/deep/mine.testsuite.yml", False),
+        ("testsuite/ratchet/mine.baseline.json", False),
+        ("testsuite/agents/sample_agent.py", False),
+        ("testsuite/agents/sample.agent.yml", False),
+        ("testsuite/tapes", False),
+        ("testsuite/agents/sample_agent.py", True),
+        ("testsuite/ratchet", True),
+    ],
+)
+def test_nothing_is_written_where_the_sample_does_not_fit(project, path, link):
+    obstacle = project.write(path, "mine")
+    if link:
+        obstacle.unlink()
+        obstacle.symlink_to(project.root / "nowhere")
+    before = contents(project.root)
+    result = project.cli("init")
+    assert (result.code, contents(project.root)) == (2, before)
+    assert path in result.stderr
+
+
+def test_a_workflow_or_schema_that_is_there_is_kept(project):
+    project.write(WORKFLOW, "mine")
+    (project.root / "testsuite/suite.schema.json").symlink_to(project.root / "nowhere")
+    assert project.ok("init").text.count("left out") == 2
+    assert (project.root / WORKFLOW).read_text() == "mine"
+    assert (project.root / SUITE).exists()
+    assert not (project.root / "nowhere").exists()
+
+
+def test_a_failed_write_leaves_nothing(tmp_path, monkeypatch):
+    monkeypatch.setattr(create, "optional_files", lambda _: {"testsuite/agents": b"a folder by then"})
+    with pytest.raises(FileExistsError):
+        create.create_project(tmp_path / "new", None)
+    assert contents(tmp_path) == {}
+
+
+def test_a_subfolder_of_a_repository_is_told_where_workflows_go(project):
+    project.commit()
+    assert "working-directory to apps/bot" in project.ok("init", "apps/bot").text
+    project.commit()
+    Project(project.root / "apps/bot").ok("ratchet")
+
+
+@pytest.mark.parametrize(
+    ("url", "expected"),
+    [
+        ("https://me:secret@example.com/a/b.git?token=secret", "git+https://example.com/a/b.git@abc"),
+        ("ssh://git@example.com:2222/a/b", "git+ssh://git@example.com:2222/a/b@abc"),
+        ("ssh://me:secret@example.com/a/b", "git+ssh://example.com/a/b@abc"),
+        ("file:///home/me/clone", None),
+        ("https://example.com/${{secrets.KEY}}", None),
+        ("https://[", None),
+    ],
+)
+def test_the_installs_own_url_is_used_without_credentials(url, expected):
+    assert git_url(json.dumps({"url": url, "vcs_info": {"vcs": "git", "commit_id": "abc"}})) == expected
+    assert git_url(json.dumps({"url": url, "archive_info": {}})) is None
+
+
+def test_the_workflow_installs_only_from_a_url(tmp_path):
+    url = "git+https://example.com/a/b@abc"
+    (unset,), (known,) = ([step for step in steps_of(workflow(given)) if "env" in step] for given in (None, url))
+    assert unset["env"] == {"AGENTTEST_SOURCE": "${{ vars.AGENTTEST_SOURCE }}"}
+    script = 'python() { echo "python $*"; }\n' + known["run"]
+    assert bash(script, tmp_path, **known["env"]).stdout == f"python -m pip install {url}\n"
+    for name in ("", "agenttest", "agenttest-runner"):
+        done = bash(script, tmp_path, AGENTTEST_SOURCE=name)
+        assert (done.returncode, done.stdout[:13]) == (1, "::error::Set ")
