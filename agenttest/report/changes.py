@@ -1,4 +1,4 @@
-"""How one case behaved differently in two runs. Trials are pooled, since trial 2 of one run is not trial 2 of another."""
+"""How one case behaved differently in two runs. Trials are pooled: their numbers pair nothing across runs."""
 
 from collections.abc import Callable, Iterator, Sequence
 from statistics import fmean

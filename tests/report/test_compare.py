@@ -1,0 +1,139 @@
+"""`agenttest compare`: what counts as a regression, and what changed."""
+
+import json
+import re
+import shutil
+
+import pytest
+from conftest import clear_caller_variables
+from support.project import Project
+from support.tools import OBEDIENT
+from support.upstream import completion
+
+from agenttest.report.compare import compare
+from agenttest.report.runs import read_run
+
+PASS, FAIL, SKIP = {"prompt": "true"}, {"prompt": "false"}, {"prompt": "true", "skip": "not today"}
+MANY = "for n in $(seq 100 299); do : > a_long_name_that_fills_the_listing_of_changed_files_$n; done; touch "
+STORIES = {
+    "broke": (PASS, FAIL, "newly failing"),
+    "unskipped_fails": (SKIP, FAIL, "newly failing"),
+    "added_fails": (None, FAIL, "new and failing"),
+    "removed": (PASS, None, "no longer checked"),
+    "silenced": (PASS, SKIP, "no longer checked"),
+    "swept_away": (FAIL, None, "vanished while failing"),
+    "hidden": (FAIL, SKIP, "vanished while failing"),
+    "stuck": (FAIL, FAIL, "still failing"),
+    "mended": (FAIL, PASS, "fixed"),
+    "added": (None, PASS, "new"),
+    "unskipped": (SKIP, PASS, "new"),
+    "asleep": (SKIP, SKIP, "not run in either"),
+    "same": (PASS, PASS, "unchanged"),
+    "same_flood": ({"prompt": MANY + "y"}, {"prompt": MANY + "y"}, "unchanged"),
+    "other_flood": ({"prompt": MANY + "y"}, {"prompt": MANY + "z"}, "passing with changes"),
+    "wild": (PASS, {"prompt": r"""touch "$(printf 'x\n::error::\033[2Jy')" """}, "passing with changes"),
+}
+HARMLESS = ("stuck", "mended", "added", "same")
+WORKER = """
+    event("route", route=PROMPT)
+    loop(read=lambda: "text", write=lambda: open("new.txt", "w").write("x"))
+"""
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("compare"))
+    with pytest.MonkeyPatch.context() as patch:
+        clear_caller_variables(patch)
+        for side, name in enumerate(("a", "b")):
+            project.suite(OBEDIENT, *({"name": case, **story[side]} for case, story in STORIES.items() if story[side]))
+            project.cli("run", "--out", name)
+            project.cli("run", "--out", f"calm_{name}", *(f"--case={case}" for case in HARMLESS if STORIES[case][side]))
+    return project
+
+
+def groups(project, before, after):
+    entries = compare(read_run(project.root / before), read_run(project.root / after))
+    return {entry.case.removeprefix("demo/"): entry.group for entry in entries}
+
+
+def test_each_case_lands_in_its_group(runs):
+    found = groups(runs, "a", "b")
+    assert {case: group.title for case, group in found.items()} == {case: story[2] for case, story in STORIES.items()}
+    regressions = {"broke", "unskipped_fails", "added_fails", "removed", "silenced", "swept_away", "hidden"}
+    assert {case for case, group in found.items() if group.regression} == regressions
+
+
+def test_regressions_exit_1_and_agent_text_stays_text(runs):
+    result = runs.cli("compare", "a", "b/report.json")
+    assert result.code == 1
+    assert "vanished while failing:\n  demo/swept_away  failed (agent) -> absent\n" in result.stdout
+    assert "files: 201 -> 201 in all" in result.stdout
+    assert result.stdout.splitlines()[-1].startswith("7 regressions: 2 newly failing, ")
+    assert r"files: +x\n::error::\x1b[2Jy" in result.stdout
+    assert not re.search(r"^\s*::|\x1b", result.stdout, re.MULTILINE)
+
+
+def test_old_failures_fixes_and_new_passes_exit_0_with_a_lone_report(runs, tmp_path):
+    shutil.copy(runs.root / "calm_a/report.json", tmp_path)
+    assert (
+        "No regression: 1 still failing, 1 fixed, 1 new, 1 unchanged." in runs.ok("compare", tmp_path, "calm_b").stdout
+    )
+
+
+def test_a_cancelled_case_is_never_a_fix_or_a_pass(project):
+    project.suite(OBEDIENT, FAIL, PASS, FAIL)
+    project.cli("run", "--out", "a")
+    project.suite(OBEDIENT, FAIL, *[{"prompt": "sleep 60"}] * 3)
+    project.cli("run", "--out", "b", "--fail-fast", "--jobs", 1)
+    found = groups(project, "a", "b")
+    assert [(group.title, group.regression) for group in found.values()] == [
+        ("still failing", False),
+        ("no longer checked", True),
+        ("vanished while failing", True),
+        ("unfinished", True),
+    ]
+
+
+def test_changes_in_route_tools_files_tokens_and_cost(project, upstream):
+    models = [{**upstream.models[0], "price": {"input": 1000, "output": 1000}}]
+    for name, tool, usage in (("a", "read", (40, 10)), ("b", "write", (60, 15))):
+        upstream.answer(completion(calls=[(tool, {})], usage=usage), completion("done", usage=usage))
+        project.suite(project.agent(WORKER), {"prompt": f"to_{tool}"}, models=models)
+        project.ok("run", "--out", name)
+    assert project.ok("compare", "a", "b").stdout.splitlines()[3:-1] == [
+        "    route: to_read -> to_write",
+        "    tools: read -> write",
+        "    files: +new.txt",
+        "    tokens: 100 -> 150 (+50.0%)",
+        "    cost: $0.1 -> $0.15 (+50.0%)",
+    ]
+
+
+def test_the_verdict_decides_and_not_a_trial(project, upstream):
+    case = {"repeat": 2, "min_pass_rate": 0.5, "expect": {"output_contains": "yes"}}
+    project.suite(project.agent("print(chat()['content'])"), case, models=upstream.models)
+    for name, replies in {"all": ["yes"], "half": ["no", "yes"], "none": ["no"]}.items():
+        upstream.answer(*map(completion, replies))
+        project.cli("run", "--out", name)
+    assert (
+        "passed 2/2 -> passed 1/2\n    pass rate: 1.00 -> 0.50\nNo regr" in project.ok("compare", "all", "half").stdout
+    )
+    assert groups(project, "half", "none")["case1 [mock]"].regression
+
+
+def test_a_bad_run_exits_2(runs, tmp_path):
+    assert runs.cli("run", "--case", "asleep", "--out", "idle").code == 2
+    report = json.loads((runs.root / "b/report.json").read_text())
+    report["verdicts"] = [verdict for verdict in report["verdicts"] if verdict["status"] != "failed"]
+    for name, text in {"edited": json.dumps(report), "cut": "{"}.items():
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "report.json").write_text(text)
+    for words, pair in {
+        "no run 'nowhere'": ("nowhere", "a"),
+        "cannot read": ("a", tmp_path / "cut"),
+        "contradicts itself": ("a", tmp_path / "edited"),
+        "nothing to compare": ("idle", "idle"),
+    }.items():
+        result = runs.cli("compare", *pair)
+        assert (result.code, words in result.stderr) == (2, True), result.text
