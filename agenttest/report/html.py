@@ -4,7 +4,7 @@ import base64
 import hashlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -48,7 +48,7 @@ def _page(run: Run) -> dict[str, Any]:
     # From the receipts, so that the page agrees with itself. Stored verdicts that differ are among the problems.
     planned = verdicts_of(map(Outcome.of, receipts))
     verdicts = sorted(planned, key=lambda v: (_ORDER.index(v["status"]), v["passes"] == v["trials"]))
-    problems = report_problems(run, part_of_a_whole="shard" in report)
+    problems = _problems(run)
     weight = sum(map(_weight, receipts)) or 1
     share = max(_TRIAL_TEXT[0], min(_TRIAL_TEXT[1], _PAGE_TEXT // weight))
     trials = trials_by_verdict(receipts)
@@ -67,6 +67,13 @@ def _page(run: Run) -> dict[str, Any]:
         "view_of": lambda receipt: TrialView(run, receipt, share * _weight(receipt)),
         "rerun": partial(rerun_command, root=Path.cwd(), options=report["options"]),
     }
+
+
+def _problems(run: Run) -> list[str]:
+    try:
+        return report_problems(run, part_of_a_whole="shard" in run.report)
+    except OSError as error:
+        return [f"an artifact cannot be read, so the report was not checked: {error.strerror}"]
 
 
 def _weight(receipt: Receipt) -> int:
@@ -129,6 +136,7 @@ def _diff_lines(text: str) -> Iterator[tuple[str, str]]:
             yield {"+": "add", "-": "del", "@": "hunk"}.get(line[:1], ""), line
 
 
+@cache
 def _environment() -> "Environment":
     from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
