@@ -176,6 +176,8 @@ class Shard(TypedDict):
     count: int
     plan_sha256: str
     """Of the whole plan with its inputs and tapes. Shards of one run share it."""
+    plan_size: int
+    """How many cases the whole plan has."""
     places: list[int]
     """For each planned case, its place in the whole plan."""
 

@@ -17,12 +17,14 @@ _IDLE_RATIO = 100
 class ReportWriter:
     """Each receipt goes to a journal at once, so that a killed runner loses none and memory stays flat."""
 
-    def __init__(self, folder: Path, head: ReportHead, count: int, unfinished: Callable[[int], Receipt]) -> None:
+    def __init__(
+        self, folder: Path, head: ReportHead, count: int, unfinished: Callable[[int], Receipt], elapsed_ms: int = 0
+    ) -> None:
         """`unfinished` gives the receipt of a case that has not ended, by its place in the plan."""
         self.folder, self.head, self._unfinished = folder, head, unfinished
         self._journal = (folder / JOURNAL_FILE).open("xb+", buffering=0)
         self._spans: dict[int, tuple[int, int]] = {}
-        self._began = time.monotonic()
+        self._began = time.monotonic() - elapsed_ms / 1000
         self._next_write = 0.0
         self.outcomes = [Outcome.of(unfinished(index)) for index in range(count)]
         self.limitations = dict.fromkeys(head["limitations"])

@@ -24,4 +24,4 @@ def deal(cases: "Sequence[PlannedCase]", shard: str) -> Shard:
         for planned in cases
     ]
     places = [place for place, planned in enumerate(cases) if turns[planned.slot.stem] % count == index - 1]
-    return Shard(index=index, count=count, plan_sha256=sha256_of_value(whole), places=places)
+    return Shard(index=index, count=count, plan_sha256=sha256_of_value(whole), plan_size=len(cases), places=places)

@@ -1,0 +1,48 @@
+from pathlib import Path
+
+import click
+
+from agenttest.cli import flags
+
+
+@click.command("merge")
+@click.argument("runs", nargs=-1, required=True, metavar="RUN...")
+@click.option(
+    "--out", required=True, type=click.Path(path_type=Path), metavar="DIR", help="The run's folder: new or empty."
+)
+@flags.junit
+@flags.html
+def command(runs: tuple[str, ...], out: Path, junit: Path | None, html: Path | None) -> int:
+    """Join the runs of `run --shard I/N` into one, and exit as that run would have.
+
+    A missing, repeated, foreign, unfinished or altered shard is refused.
+
+    \b
+    Example:
+      agenttest merge shards/* --out merged --junit junit.xml
+    """
+    from agenttest.errors import ExitCode, UsageError
+    from agenttest.project import Project, shown_path
+    from agenttest.report.exports import export, require_writable
+    from agenttest.report.merge import merge
+    from agenttest.report.model import REPORT_FILE
+    from agenttest.report.progress import ConsoleListener
+    from agenttest.report.runs import find_run
+    from agenttest.report.tally import exit_code_of, totals
+    from agenttest.report.terminal import Terminal
+
+    project, terminal = Project.find(), Terminal()
+    require_writable(junit, html)
+    merged = merge(project, [find_run(project, run) for run in runs], out, filter(None, [junit, html]))
+    listener = ConsoleListener(terminal, project.root, merged.report["options"])
+    listener.begin(merged.report["planned"])
+    for receipt in merged.report["cases"]:
+        listener.case_ended(receipt)
+    listener.end()
+    total = f"Total: {totals(merged.report['summary'])}."
+    terminal.line((total, "bold"), f" Report: {shown_path(merged.folder / REPORT_FILE)}")
+    export(merged.folder, junit, html)
+    exit_code = exit_code_of(merged.report["verdicts"])
+    if exit_code == ExitCode.USAGE:
+        raise UsageError("no case ran: every case of every shard was skipped.")
+    return exit_code
