@@ -7,7 +7,7 @@ from support.project import REPOSITORY
 
 PACKAGE = REPOSITORY / "agenttest"
 LAYERS = re.findall(r"^\| `(\w+)` \|", (REPOSITORY / "docs/architecture.md").read_text(), re.MULTILINE)
-FACADES = {"__init__.py", "__main__.py", "schemas.py"}
+FACADES = {"__init__.py", "__main__.py", "api.py", "schemas.py"}
 
 
 def layers_imported(source):

@@ -1,0 +1,181 @@
+"""The Python API. What `agenttest` exports of it keeps working in later releases."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from agenttest.errors import AgentTestError, ExitCode, UsageError
+from agenttest.project import Project
+from agenttest.report.explain import Line
+from agenttest.report.model import Report, trials_by_verdict, verdict_key
+from agenttest.report.runs import Run, find_run, own_run, read_run
+from agenttest.report.tally import exit_code_of
+from agenttest.report.validator import report_problems
+from agenttest.report.verdict_text import failure_lines, inert_text
+from agenttest.vocabulary import default_jobs
+
+_Path = str | os.PathLike[str]
+_Status = Literal["passed", "failed", "unfinished", "nothing_ran", "unreliable"]
+
+
+class NotPassed(AgentTestError):
+    """Raised by `Result.raise_for_status`."""
+
+    exit_code = ExitCode.FAILED
+
+
+@dataclass(frozen=True, kw_only=True)
+class CaseInfo:
+    name: str
+    line: int
+    prompt: str
+    tags: tuple[str, ...]
+    models: tuple[str, ...]
+    skip: str | None
+    """The reason, where the suite skips the case."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SuiteInfo:
+    name: str
+    path: Path
+    tier: str
+    quarantined: bool
+    cases: tuple[CaseInfo, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """A run. It is true only if it passed."""
+
+    status: _Status
+    """`passed` only if the run finished, a case passed, none failed, and the report agrees with its artifacts."""
+    explanation: str = field(repr=False)
+    """Why it did not pass; empty if it did."""
+    folder: Path
+    report: Report = field(repr=False)
+
+    @property
+    def passed(self) -> bool:
+        return self.status == "passed"
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def raise_for_status(self) -> None:
+        """Raise NotPassed, with the explanation, unless the run passed."""
+        if not self.passed:
+            raise NotPassed(self.explanation)
+
+
+def load_suite(path: _Path) -> SuiteInfo:
+    """Read one suite file. Raises InvalidFile with each problem and its line."""
+    from agenttest.suite import loader
+
+    suite = loader.load_suite(Path(path).absolute())
+    cases = tuple(
+        CaseInfo(
+            name=case.name,
+            line=case.line,
+            prompt=case.prompt,
+            tags=tuple(case.tags),
+            models=tuple(model.name for model in case.models),
+            skip=case.skip,
+        )
+        for case in suite.cases
+    )
+    return SuiteInfo(name=suite.name, path=suite.path, tier=suite.tier, quarantined=suite.quarantined, cases=cases)
+
+
+def run(
+    *,
+    suites: _Path | Sequence[_Path] = (),
+    cases: str | Sequence[str] = (),
+    tags: str | Sequence[str] = (),
+    include_quarantined: bool = False,
+    profile: str | None = None,
+    model: str | None = None,
+    endpoint: str | None = None,
+    use_agent: str | None = None,
+    repeat: int | None = None,
+    timeout: float | None = None,
+    strict: bool = False,
+    sandbox: bool | None = None,
+    max_usd: float | None = None,
+    jobs: int | None = None,
+    out: _Path | None = None,
+    project: _Path | None = None,
+) -> Result:
+    """Run suites as `agenttest run` does, printing nothing. `timeout` is in seconds.
+
+    Raises UsageError before anything runs for a bad file, option or selection. If interrupted, it writes the report
+    and raises KeyboardInterrupt.
+    """
+    from agenttest.report.progress import Listener
+    from agenttest.runner.option_rules import checked
+    from agenttest.runner.options import RunOptions
+    from agenttest.runner.plan import make_plan
+    from agenttest.runner.run import run_plan
+
+    options = RunOptions(
+        paths=[os.fspath(path) for path in ([suites] if isinstance(suites, str | os.PathLike) else suites)],
+        cases=[cases] if isinstance(cases, str) else list(cases),
+        tags=[tags] if isinstance(tags, str) else list(tags),
+        include_quarantined=include_quarantined,
+        profile=profile,
+        model=model,
+        endpoint=endpoint,
+        use_agent=use_agent,
+        repeat=repeat,
+        timeout=timeout,
+        strict=strict,
+        sandbox=sandbox,
+        max_usd=max_usd,
+        jobs=default_jobs() if jobs is None else jobs,
+        out=None if out is None else Path(out),
+    )
+    found = _project(project)
+    ended = run_plan(make_plan(found, checked(options)), Listener())
+    if ended.exit_code == ExitCode.INTERRUPTED:
+        raise KeyboardInterrupt
+    return _result(found, own_run(ended.folder))
+
+
+def read_report(run: _Path | None = None, *, project: _Path | None = None) -> Result:
+    """Read a run by its id, folder or report.json; by default the latest.
+
+    It is checked against its own artifacts. Only `agenttest verify` also checks it against today's files.
+    """
+    found = _project(project)
+    return _result(found, read_run(find_run(found, None if run is None else os.fspath(run))))
+
+
+def _project(start: _Path | None) -> Project:
+    if start is not None and not os.path.isdir(start):
+        raise UsageError(f"project: {os.fspath(start)} is not a folder. Name the one that holds testsuite/.")
+    return Project.find(None if start is None else Path(start))
+
+
+def _result(project: Project, run: Run) -> Result:
+    report = run.report
+    exit_code, problems = exit_code_of(report["verdicts"]), report_problems(run, part_of_a_whole=True)
+    lines: list[Line] = [(problem,) for problem in problems]
+    status: _Status = "passed"
+    if not report["complete"]:
+        status = "unfinished"
+    elif problems:
+        status = "unreliable"
+    elif exit_code == ExitCode.USAGE:
+        status, lines = "nothing_ran", [("no case ran: every selected case was skipped",)]
+    elif exit_code != ExitCode.OK:
+        status, lines = "failed", list(_failures(project, report))
+    return Result(status=status, explanation=inert_text(lines), folder=run.folder, report=report)
+
+
+def _failures(project: Project, report: Report) -> Iterator[Line]:
+    trials = trials_by_verdict(report["cases"])
+    for verdict in report["verdicts"]:
+        if verdict["status"] == "failed":
+            yield from failure_lines(trials[verdict_key(verdict)], project.root, report["options"])
