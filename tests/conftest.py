@@ -6,6 +6,7 @@ from support import recorded as recordings
 from support.project import Project
 from support.upstream import Upstream
 
+collect_ignore_glob = ["*.testsuite.yaml", "*.testsuite.yml"]  # here they are fixtures, not tests for our own plugin
 CALLER_VARIABLES = re.compile(r"(OPENAI|ANTHROPIC|GEMINI|GOOGLE|OLLAMA|AGENTTEST|GITHUB|GIT)_.*|CI|.*_PROXY", re.I)
 
 

@@ -1,0 +1,41 @@
+"""How xdist's workers say what they selected, and their controller where the run's folder is.
+
+xdist itself carries only node ids one way, and nothing back, between collection and the first test.
+"""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from agenttest.errors import UsageError
+from agenttest.files import json_bytes, write_atomically
+from agenttest.pytest_plugin import MAILBOX
+from agenttest.pytest_plugin.settings import Selection
+
+
+class Mailbox:
+    def __init__(self, config: pytest.Config) -> None:
+        self._folder = config.stash[MAILBOX]
+        self._selection, self._answer = self._folder / "selection.json", self._folder / "answer.json"
+
+    def ask(self, selection: Selection) -> None:
+        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        write_atomically(self._selection, json_bytes(selection), durable=False)
+
+    def unanswered(self) -> Selection | None:
+        if self._answer.exists() or not self._selection.exists():
+            return None
+        selection: Selection = json.loads(self._selection.read_bytes())
+        return selection
+
+    def answer(self, folder: Path | None, error: str | None) -> None:
+        write_atomically(self._answer, json_bytes({"folder": str(folder), "error": error}), durable=False)
+
+    def run_folder(self) -> Path:
+        if not self._answer.exists():
+            raise UsageError("xdist's workers must be on this machine. For several, use `agenttest run --shard`.")
+        answer = json.loads(self._answer.read_bytes())
+        if answer["error"]:
+            raise UsageError(answer["error"])
+        return Path(answer["folder"])

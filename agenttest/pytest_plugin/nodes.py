@@ -1,0 +1,141 @@
+"""A suite file as a collector, and each case and model as a test."""
+
+import json
+from collections.abc import Generator, Iterator
+from pathlib import Path
+from typing import Any, NoReturn
+
+import pytest
+
+from agenttest.errors import AgentTestError, InvalidFile, UsageError
+from agenttest.project import shown_path
+from agenttest.pytest_plugin.executor import Executor
+from agenttest.pytest_plugin.recorder import RECEIPTS, runs_tests
+from agenttest.pytest_plugin.settings import Selection
+from agenttest.report.model import Receipt
+from agenttest.report.tally import Outcome, verdict_of
+from agenttest.report.terminal import printable
+from agenttest.report.verdict_text import failure_lines, inert_text
+from agenttest.runner.plan import models_of
+from agenttest.suite.loader import load_suite
+from agenttest.suite.model import Case, Suite
+from agenttest.tapes.store import tape_stem
+
+_HOOKS = "agenttest-cases"
+
+
+class SuiteFile(pytest.File):
+    def collect(self) -> Iterator["CaseItem"]:
+        try:
+            hooks = self.config.pluginmanager.get_plugin(_HOOKS) or _Hooks(self.config)
+            executor, suite = hooks.executor, load_suite(self.path.parent.resolve() / self.path.name)
+        except AgentTestError as error:
+            self._refuse(str(error))
+        options = executor.settings.options
+        left_out = suite.quarantined and not options.include_quarantined
+        if not left_out and (problems := dict.fromkeys(_planning_problems(executor, suite))):
+            self._refuse("\n".join(problems))
+        items = [
+            CaseItem.from_parent(
+                self,
+                name=printable(case.name + ("" if model.name == "default" else f"[{model.name}]")),
+                executor=executor,
+                case=case,
+                stem=None if left_out else tape_stem(suite.name, case.name, model.name, options.use_agent),
+            )
+            for case in suite.cases
+            for model in models_of(case, options)
+        ]
+        hooks.collected[str(self.path)] = {item.stem for item in items if item.stem}
+        yield from items
+
+    def _refuse(self, message: str) -> NoReturn:
+        raise self.CollectError(inert_text([(message,)])) from None
+
+
+def _planning_problems(executor: Executor, suite: Suite) -> Iterator[str]:
+    for case in suite.cases:
+        try:
+            list(executor.planner.plan(suite, case))
+        except InvalidFile as error:
+            yield str(error)
+        except UsageError as error:
+            yield f"{shown_path(suite.path)}:{case.line}: {error}"
+
+
+class CaseItem(pytest.Item):
+    """One verdict, with all its trials."""
+
+    def __init__(self, *, executor: Executor, case: Case, stem: str | None, **keys: Any) -> None:
+        """A quarantined case has no `stem`."""
+        super().__init__(**keys)
+        self._executor, self.line, self.stem = executor, case.line, stem
+        self.receipts: list[Receipt] = []
+        self._outcome: tuple[str, str] | None = None
+        self.extra_keyword_matches.update(case.tags)
+        self.add_marker("agenttest")
+        if stem is None:
+            self.add_marker(pytest.mark.skip("the suite is quarantined. Add --agenttest-include-quarantined to run it"))
+
+    def runtest(self) -> None:
+        # A plugin that retries tests gets the same answer: the report has room for one, and a retry would hide it.
+        status, message = self._outcome = self._outcome or self._judge()
+        if status == "skipped":
+            pytest.skip(message)
+        if status != "passed":
+            raise _Failed(message)
+
+    def _judge(self) -> tuple[str, str]:
+        assert self.stem
+        try:
+            self.receipts = trials = list(self._executor.run(self.stem))
+        except AgentTestError as error:
+            return "failed", inert_text([(str(error),)])
+        status, settings = verdict_of(list(map(Outcome.of, trials)))["status"], self._executor.settings
+        if status != "failed":
+            return status, inert_text([(trials[0]["skip_reason"] or status,)])
+        root = settings.project.root
+        return status, inert_text(failure_lines(trials, root, settings.options.as_json(root)))
+
+    def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
+        return str(excinfo.value) if isinstance(excinfo.value, _Failed) else super().repr_failure(excinfo, style)
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, self.line - 1, f"{self.path.name}::{self.name}"
+
+
+class _Failed(Exception):
+    pass
+
+
+class _Hooks:
+    """Registered with the first suite."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self.executor = Executor(config)
+        self.collected: dict[str, set[str]] = {}
+        """Each suite file's cases, before any is deselected."""
+        config.pluginmanager.register(self, _HOOKS)
+
+    @pytest.hookimpl(tryfirst=True)  # before a worker tells its controller that it has collected
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        config, items = session.config, [item for item in session.items if isinstance(item, CaseItem)]
+        # A collection error ends the session, except under xdist.
+        goes_on = not session.testsfailed or config.option.continue_on_collection_errors
+        if not items or not runs_tests(config) or not (goes_on or hasattr(config, "workerinput")):
+            return
+        files = sorted({str(item.path) for item in items})
+        stems = {item.stem for item in items if item.stem and not item.get_closest_marker("skip")}
+        narrowed = any(self.collected[file] - stems for file in files)
+        self.executor.prepare(Selection(files=files, cases=sorted(stems), narrowed=narrowed))
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if isinstance(item, CaseItem):
+            if report.when == "call":
+                setattr(report, RECEIPTS, json.dumps(item.receipts))
+                item.receipts = []
+            if isinstance(report.longrepr, tuple):  # a skip: at the suite's line, not at this file's
+                report.longrepr = str(item.path), item.line, report.longrepr[2]
+        return report

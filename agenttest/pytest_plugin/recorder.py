@@ -1,0 +1,111 @@
+"""The one report of a pytest run. Under xdist, the controller keeps it."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from agenttest.errors import AgentTestError, ExitCode, UsageError
+from agenttest.project import shown_path
+from agenttest.pytest_plugin.mailbox import Mailbox
+from agenttest.pytest_plugin.settings import Selection, Settings
+from agenttest.report.exports import export, require_writable
+from agenttest.report.model import REPORT_FILE
+from agenttest.report.progress import Listener
+from agenttest.report.runs import identity
+from agenttest.report.tally import totals
+from agenttest.report.verdict_text import inert_text
+from agenttest.runner.cautions import cautions
+from agenttest.runner.ledger import Ledger
+from agenttest.runner.plan import Plan
+
+RECEIPTS = "agenttest_receipts"
+"""The attribute of a test's report that carries its receipts, as JSON. xdist passes it on."""
+_NOTHING_RAN = 'every case was skipped, so nothing was checked. If that is meant, deselect them: -m "not agenttest"'
+_WHY_NOT_GREEN = {
+    ExitCode.USAGE: _NOTHING_RAN,
+    ExitCode.INTERRUPTED: "some selected cases never ran. To leave cases out, deselect them",
+}
+
+
+class Recorder(Listener):
+    def __init__(self, config: pytest.Config, selection: Selection, with_workers: bool = False) -> None:
+        self._config = config
+        self.plan: Plan | None = None
+        self.error: str | None = None
+        self._ledger: Ledger | None = None
+        self._places: dict[tuple[str, str, str, int], int] = {}
+        self._summary: list[str] = []
+        config.pluginmanager.register(self, "agenttest-recorder")
+        if selection["cases"]:
+            try:
+                self._open(selection, with_workers)
+            except (AgentTestError, OSError) as error:
+                self.error = str(error)
+
+    @property
+    def folder(self) -> Path | None:
+        return self._ledger.folder if self._ledger else None
+
+    def _open(self, selection: Selection, with_workers: bool) -> None:
+        settings = Settings(self._config)
+        if with_workers and self._config.getoption("dist") == "each":
+            raise UsageError("--dist each would run every case twice for one report. Use --agenttest-repeat.")
+        if with_workers and settings.options.max_usd is not None:
+            raise UsageError("xdist's workers cannot share --agenttest-max-usd. Drop -n, or give each case a budget.")
+        require_writable(settings.options.html)
+        self.plan = settings.plan(selection)
+        self._ledger = Ledger(self.plan, self)
+        self._places = {identity(case): place for place, case in enumerate(self._ledger.head["planned"])}
+        for caution in (*self._ledger.head["limitations"], *cautions(self.plan)):
+            self.warn(caution)
+
+    def warn(self, message: str) -> None:
+        if terminal := self._config.pluginmanager.get_plugin("terminalreporter"):
+            terminal.write_line(inert_text([(f"agenttest: warning: {message}",)]), yellow=True)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        # Taken off the report, which pytest keeps to the end.
+        for receipt in json.loads(vars(report).pop(RECEIPTS, "[]")):
+            if self._ledger and (place := self._places.pop(identity(receipt), None)) is not None:
+                self._ledger.add(place, receipt)
+
+    @pytest.hookimpl(trylast=True)  # after xdist has stopped its workers
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        problem = self.error or self._close()
+        # Skips, xfail marks and lost workers must not make pytest greener than the report.
+        if problem and session.exitstatus == pytest.ExitCode.OK:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+            session.shouldfail = inert_text([(f"agenttest: {problem}",)])
+
+    def _close(self) -> str | None:
+        """Why the run is no pass, if it is none."""
+        if not self._ledger or not self.plan:
+            return _NOTHING_RAN
+        try:
+            result = self._ledger.close()
+            self._summary = [f"{totals(result.summary)}. Report: {shown_path(result.folder / REPORT_FILE)}"]
+            if self.plan.options.html:
+                export(result.folder, None, self.plan.options.html)
+        except (AgentTestError, OSError) as error:
+            return f"cannot write the report: {error}"
+        if result.promotable:
+            self._summary.append("to replay what passed from now on: agenttest promote --all")
+        return _WHY_NOT_GREEN.get(result.exit_code, "a case failed") if result.exit_code else None
+
+    def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> None:
+        for line in self._summary:
+            terminalreporter.write_line(inert_text([(f"agenttest: {line}",)]))
+
+
+def runs_tests(config: pytest.Config) -> bool:
+    looks_only = ("collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test")
+    return not any(config.getoption(name, False) for name in looks_only)
+
+
+def record_for_workers(config: pytest.Config) -> None:
+    mailbox = Mailbox(config)
+    if selection := mailbox.unanswered():
+        recorder = Recorder(config, selection, with_workers=True)
+        mailbox.answer(recorder.folder, recorder.error)
