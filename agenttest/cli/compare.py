@@ -1,9 +1,11 @@
 import click
 
+from agenttest.cli import names
+
 
 @click.command("compare")
-@click.argument("before", metavar="RUN")
-@click.argument("after", metavar="RUN")
+@click.argument("before", metavar="RUN", shell_complete=names.runs)
+@click.argument("after", metavar="RUN", shell_complete=names.runs)
 def command(before: str, after: str) -> int:
     """Show what changed from the first run to the second, and exit 1 on a regression.
 

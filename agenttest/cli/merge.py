@@ -2,11 +2,11 @@ from pathlib import Path
 
 import click
 
-from agenttest.cli import flags
+from agenttest.cli import flags, names
 
 
 @click.command("merge")
-@click.argument("runs", nargs=-1, required=True, metavar="RUN...")
+@click.argument("runs", nargs=-1, required=True, metavar="RUN...", shell_complete=names.runs)
 @click.option(
     "--out", required=True, type=click.Path(path_type=Path), metavar="DIR", help="The run's folder: new or empty."
 )

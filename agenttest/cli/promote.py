@@ -2,7 +2,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from agenttest.cli import flags
+from agenttest.cli import flags, names
 
 if TYPE_CHECKING:
     from agenttest.errors import ExitCode
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 @click.command("promote")
 @flags.suites
-@click.option("--run", metavar="RUN", help="A run's id or folder. Default: the latest.")
+@click.option("--run", metavar="RUN", shell_complete=names.runs, help="A run's id or folder. Default: the latest.")
 @flags.cases
 @click.option("--all", "everything", is_flag=True, help="Every case that the run recorded.")
 def command(suites: tuple[str, ...], run: str | None, cases: tuple[str, ...], everything: bool) -> int:

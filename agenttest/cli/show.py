@@ -6,7 +6,7 @@ from agenttest.cli import flags
 
 
 @click.command("show")
-@click.argument("run", required=False)
+@flags.run
 @flags.cases
 @flags.html
 def command(run: str | None, cases: tuple[str, ...], html: Path | None) -> None:

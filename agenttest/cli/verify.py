@@ -1,8 +1,10 @@
 import click
 
+from agenttest.cli import flags
+
 
 @click.command("verify")
-@click.argument("run", required=False)
+@flags.run
 def command(run: str | None) -> int:
     """Check that a run's report is whole, consistent and about today's files. Default: the latest run.
 
