@@ -23,7 +23,7 @@ def command(runs: tuple[str, ...], out: Path, junit: Path | None, html: Path | N
     """
     from agenttest.errors import ExitCode, UsageError
     from agenttest.project import Project, shown_path
-    from agenttest.report.exports import export, require_writable
+    from agenttest.report.exports import export, require_writable, tell_ci
     from agenttest.report.merge import merge
     from agenttest.report.model import REPORT_FILE
     from agenttest.report.progress import ConsoleListener
@@ -32,7 +32,7 @@ def command(runs: tuple[str, ...], out: Path, junit: Path | None, html: Path | N
     from agenttest.report.terminal import Terminal
 
     project, terminal = Project.find(), Terminal()
-    require_writable(junit, html)
+    require_writable(junit, html, out=out)
     merged = merge(project, [find_run(project, run) for run in runs], out, filter(None, [junit, html]))
     listener = ConsoleListener(terminal, project.root, merged.report["options"])
     listener.begin(merged.report["planned"])
@@ -42,6 +42,7 @@ def command(runs: tuple[str, ...], out: Path, junit: Path | None, html: Path | N
     total = f"Total: {totals(merged.report['summary'])}."
     terminal.line((total, "bold"), f" Report: {shown_path(merged.folder / REPORT_FILE)}")
     export(merged.folder, junit, html)
+    tell_ci(merged.folder, project.root, terminal)
     exit_code = exit_code_of(merged.report["verdicts"])
     if exit_code == ExitCode.USAGE:
         raise UsageError("no case ran: every case of every shard was skipped.")

@@ -1,4 +1,3 @@
-import os
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +36,7 @@ def command(paths: tuple[str, ...], suites: tuple[str, ...], last_failed: bool, 
     """
     from agenttest.errors import ExitCode, UsageError
     from agenttest.project import Project, shown_path
-    from agenttest.report.exports import export, require_writable
+    from agenttest.report.exports import export, require_writable, tell_ci
     from agenttest.report.model import REPORT_FILE
     from agenttest.report.progress import ConsoleListener
     from agenttest.report.tally import totals
@@ -48,7 +47,7 @@ def command(paths: tuple[str, ...], suites: tuple[str, ...], last_failed: bool, 
 
     project, terminal = Project.find(), Terminal()
     options = RunOptions(paths=(*paths, *suites), **{name: value for name, value in given.items() if value is not None})
-    require_writable(options.junit, options.html)
+    require_writable(options.junit, options.html, out=options.out)
     if last_failed:
         from agenttest.runner.rerun import plan_last_failed
 
@@ -58,11 +57,7 @@ def command(paths: tuple[str, ...], suites: tuple[str, ...], last_failed: bool, 
     result = run_plan(plan, ConsoleListener(terminal, project.root, plan.options.as_json(project.root)))
     terminal.line((f"Total: {totals(result.summary)}.", "bold"), f" Report: {shown_path(result.folder / REPORT_FILE)}")
     export(result.folder, options.junit, options.html)
-    if os.environ.get("GITHUB_ACTIONS") == "true":
-        from agenttest.report.github import tell_github
-        from agenttest.report.runs import own_run
-
-        tell_github(own_run(result.folder), project.root, terminal)
+    tell_ci(result.folder, project.root, terminal)
     if result.promotable:
         terminal.line("To replay what passed from now on: agenttest promote --all")
     if result.exit_code == ExitCode.USAGE:

@@ -53,7 +53,7 @@ class Recorder(Listener):
             raise UsageError("--dist each would run every case twice for one report. Use --agenttest-repeat.")
         if with_workers and settings.options.max_usd is not None:
             raise UsageError("xdist's workers cannot share --agenttest-max-usd. Drop -n, or give each case a budget.")
-        require_writable(settings.options.html)
+        require_writable(settings.options.html, out=settings.options.out)
         self.plan = settings.plan(selection)
         self._ledger = Ledger(self.plan, self)
         self._places = {identity(case): place for place, case in enumerate(self._ledger.head["planned"])}

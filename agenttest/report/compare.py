@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from agenttest.errors import UsageError
 from agenttest.project import shown_path
-from agenttest.report.changes import changes_between
+from agenttest.report.changes import Trials, changes_between
 from agenttest.report.explain import Line
 from agenttest.report.model import Verdict, label, trials_by_verdict, verdict_key
 from agenttest.report.runs import Run, identity
@@ -26,6 +26,7 @@ NEWLY_FAILING = Group("newly failing", "bold red", True)
 NEW_FAILING = Group("new and failing", "bold red", True)
 LOST = Group("no longer checked", "bold red", True)
 VANISHED = Group("vanished while failing", "bold red", True)
+EXCUSED = Group("no longer held to what failed", "bold red", True)
 UNFINISHED = Group("unfinished", "bold red", True)
 STILL_FAILING = Group("still failing", "yellow")
 FIXED = Group("fixed", "green")
@@ -33,7 +34,19 @@ NEW = Group("new", "green")
 CHANGED = Group("passing with changes", "cyan")
 NEVER_RAN = Group("not run in either", "yellow")
 UNCHANGED = Group("unchanged", "")
-_GROUPS = (NEWLY_FAILING, NEW_FAILING, LOST, VANISHED, UNFINISHED, STILL_FAILING, FIXED, NEW, CHANGED, NEVER_RAN)
+_GROUPS = (
+    NEWLY_FAILING,
+    NEW_FAILING,
+    LOST,
+    VANISHED,
+    EXCUSED,
+    UNFINISHED,
+    STILL_FAILING,
+    FIXED,
+    NEW,
+    CHANGED,
+    NEVER_RAN,
+)
 
 
 @dataclass(frozen=True)
@@ -56,10 +69,19 @@ def compare(before: Run, after: Run) -> list[Entry]:
         changes = list(changes_between(old_trials[key], new_trials[key])) if was in _RAN and now in _RAN else []
         errors = [trial["error"] for trial in new_trials[key] if trial["error"]] if now == "failed" else []
         why = [shorten(error.partition("\n")[0]) for error in errors[:1]]
-        entries.append(
-            Entry(_group(was, now, bool(changes)), label(verdict), old.get(key), new.get(key), why + changes)
-        )
+        group = _group(was, now, bool(changes))
+        if group is FIXED and _excused(old_trials[key], new_trials[key]):
+            group = EXCUSED
+        entries.append(Entry(group, label(verdict), old.get(key), new.get(key), why + changes))
     return entries
+
+
+def _excused(before: Trials, after: Trials) -> bool:
+    """Whether an assertion that failed is gone, or the pass needs a lower min_pass_rate."""
+    failed = {r["id"] for trial in before for r in trial["assertions"] if r["status"] in ("failed", "unobserved")}
+    kept = {result["id"] for trial in after for result in trial["assertions"]}
+    rate = sum(trial["status"] == "passed" for trial in after) / len(after)
+    return not failed <= kept or rate < before[0]["min_pass_rate"]
 
 
 def _verdicts(run: Run) -> dict[tuple[str, str, str], Verdict]:

@@ -1,6 +1,5 @@
 """JUnit XML, a testcase for each verdict. It keeps to what the schema of Jenkins' xUnit plugin allows."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
@@ -8,17 +7,17 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from agenttest.files import write_atomically
 from agenttest.report.account import Account, accounts_of
 from agenttest.report.runs import Run
-from agenttest.report.terminal import printable
+from agenttest.report.terminal import printable, without_directives
 
 _CASE_CHARACTERS = 20_000
 _FILE_CHARACTERS = 4_000_000
 """GitLab refuses a file of 30 MB, and a character takes up to five bytes."""
-_DIRECTIVE = re.compile(r"\[(?=\[\s*\w+\s*\|)")
 
 
 def write_junit(run: Run, path: Path) -> None:
     report, accounts = run.report, accounts_of(run.report)
     failed = sum(account.verdict["status"] == "failed" for account in accounts)
+    nothing_ran = all(account.verdict["status"] == "skipped" for account in accounts)
     # Failures have half of the room to themselves.
     room, failure_room = (min(_CASE_CHARACTERS, _FILE_CHARACTERS // 2 // max(n, 1)) for n in (len(accounts), failed))
     suites: dict[str, list[Account]] = {}
@@ -36,14 +35,14 @@ def write_junit(run: Run, path: Path) -> None:
             SubElement(properties, "property", name=key, value=_inert(value))
         for account in members:
             length = failure_room if account.verdict["status"] == "failed" else room
-            suite.append(_testcase(account, length, already_red=failed > 0))
+            suite.append(_testcase(account, length, already_red=failed > 0, nothing_ran=nothing_ran))
         _count(suite, ("failures", "errors", "skipped"))
     _count(root, ("failures", "errors"))
     indent(root)
     write_atomically(path, tostring(root, encoding="utf-8", xml_declaration=True) + b"\n")
 
 
-def _testcase(account: Account, length: int, already_red: bool) -> Element:
+def _testcase(account: Account, length: int, already_red: bool, nothing_ran: bool) -> Element:
     verdict = account.verdict
     name = verdict["name"] + ("" if verdict["model"] == "default" else f" [{verdict['model']}]")
     case = Element("testcase", classname=_inert(verdict["suite"]), name=_inert(name))
@@ -53,8 +52,8 @@ def _testcase(account: Account, length: int, already_red: bool) -> Element:
     else:
         tag = {
             "failed": "error" if verdict["failure_kind"] == "infra" else "failure",
-            "skipped": "skipped",
-            # Servers show skips as green, which a run that was cut short is not.
+            # Servers show skips as green, which a run that checked nothing or was cut short is not.
+            "skipped": "error" if nothing_ran else "skipped",
             "cancelled": "skipped" if already_red else "error",
         }[verdict["status"]]
         kind = verdict["failure_kind"] or verdict["status"]
@@ -74,5 +73,5 @@ def _seconds(milliseconds: int) -> str:
 
 
 def _inert(text: str) -> str:
-    """XML 1.0 cannot hold control characters, and Jenkins and GitLab publish the file that `[[ATTACHMENT|` names."""
-    return _DIRECTIVE.sub(r"[\\", printable(text))
+    """XML 1.0 cannot hold control characters."""
+    return without_directives(printable(text))

@@ -44,7 +44,8 @@ def _blocks(report: Report) -> Iterator[str]:
     verdicts = report["verdicts"]
     count = Counter(verdict["status"] for verdict in verdicts)
     totals = ", ".join(f"{count[status]} {status}" for status in ("passed", "failed", "skipped", "cancelled"))
-    yield f"<h2>agenttest: {_TITLES[exit_code_of(verdicts)]}</h2><p>{totals}. Run {_code(report['run_id'])}.</p>"
+    part = f" shard {report['shard']['index']}/{report['shard']['count']}" if "shard" in report else ""
+    yield f"<h2>agenttest{part}: {_TITLES[exit_code_of(verdicts)]}</h2><p>{totals}. Run {_code(report['run_id'])}.</p>"
     suites: dict[str, list[Outcome]] = {}
     for receipt in report["cases"]:
         suites.setdefault(receipt["suite_path"], []).append(Outcome.of(receipt))

@@ -13,6 +13,7 @@ Segment = str | tuple[str, str]
 """Text, or text with a rich style."""
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _CI_COMMAND = re.compile(r"(^\s*:)(?=:)|(##)(?=(?:vso|teamcity)?\[)", re.MULTILINE)
+_JUNIT_DIRECTIVE = re.compile(r"\[(?=\[\s*\w+\s*\|)")
 
 
 def printable(text: str) -> str:
@@ -23,6 +24,11 @@ def printable(text: str) -> str:
 def _inert(text: str) -> str:
     """CI servers obey log lines such as `::error::` and `##[group]`."""
     return _CI_COMMAND.sub(lambda match: f"{match[0]}\\", printable(text))
+
+
+def without_directives(text: str) -> str:
+    """Jenkins and GitLab publish the file that `[[ATTACHMENT|` names in JUnit XML."""
+    return _JUNIT_DIRECTIVE.sub(r"[\\", text)
 
 
 def quoted(text: str, prefix: str = "    | ") -> str:

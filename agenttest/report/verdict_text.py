@@ -10,7 +10,7 @@ from agenttest.report.explain import Line, headline, next_steps, reasons
 from agenttest.report.grid import trials_in_words
 from agenttest.report.model import Receipt, label
 from agenttest.report.tally import Outcome, verdict_of
-from agenttest.report.terminal import Terminal
+from agenttest.report.terminal import Terminal, without_directives
 
 
 def inert_text(lines: Iterable[Line]) -> str:
@@ -19,7 +19,7 @@ def inert_text(lines: Iterable[Line]) -> str:
     terminal = Terminal(text)
     for line in lines:
         terminal.line(*line)
-    return text.getvalue().rstrip("\n")
+    return without_directives(text.getvalue().rstrip("\n"))  # the caller may write JUnit XML of its own
 
 
 def failure_lines(trials: Sequence[Receipt], root: Path, options: Mapping[str, Any]) -> Iterator[Line]:

@@ -1,16 +1,18 @@
 """`--last-failed`: planning what failed in the latest run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from agenttest.errors import UsageError
 from agenttest.project import Project
-from agenttest.report.model import label
+from agenttest.report.model import Report, label
 from agenttest.report.runs import find_run, read_run
 from agenttest.runner.options import RunOptions
 from agenttest.runner.plan import Plan, make_plan
 from agenttest.tapes.store import tape_stem
 from agenttest.values import listing
+
+_CONDITIONS = ("profile", "repeat", "use_agent", "endpoint", "timeout", "max_retries", "max_usd", "strict", "sandbox")
 
 
 def plan_last_failed(project: Project, options: RunOptions, warn: Callable[[str], None]) -> Plan:
@@ -30,4 +32,15 @@ def plan_last_failed(project: Project, options: RunOptions, warn: Callable[[str]
         if not selected:
             raise UsageError(message)
         warn(message)
+    for gap in _gaps(report, whole):
+        warn(gap)
     return whole if options.shard is None else make_plan(project, options)
+
+
+def _gaps(latest: Report, plan: Plan) -> Iterator[str]:
+    """Why a pass now would not mean that the latest run would pass."""
+    if cancelled := listing([label(verdict) for verdict in latest["verdicts"] if verdict["status"] == "cancelled"]):
+        yield f"cancelled in the latest run, and left out now: {cancelled}. Run without --last-failed to check them."
+    then, now = latest["options"], plan.options.as_json(plan.project.root)
+    if flags := [f"--{name.replace('_', '-')}" for name in _CONDITIONS if then.get(name) != now.get(name)]:
+        yield f"the latest run differed in {listing(flags)}, so a pass now may be no fix. Give the flags of that run."

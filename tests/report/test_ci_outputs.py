@@ -13,11 +13,14 @@ from markdown_it import MarkdownIt
 from support.project import Project, shell
 from support.tools import OBEDIENT
 
+from agenttest.errors import UsageError
+from agenttest.report.exports import require_writable
 from agenttest.report.github import tell_github
 from agenttest.report.junit import write_junit
 from agenttest.report.runs import Run, read_run
 from agenttest.report.tally import Outcome, verdicts_of
 from agenttest.report.terminal import Terminal
+from agenttest.report.verdict_text import inert_text
 
 NASTY = (
     "]]></failure></pre><script>x</script> &amp; 100%0A\n\n# title\n```\n![i](http://example.invalid/i) @me\n"
@@ -178,3 +181,21 @@ def test_an_unwritable_summary_is_only_a_warning(project):
     result = project.ok("run", env=env | {"GITHUB_ACTIONS": "true"})
     assert "warning: the step summary was not written" in result.text
     assert "::error" not in result.text
+
+
+def test_junit_is_not_green_when_every_case_was_skipped(project):
+    project.suite(shell("true"), {"skip": "not today"})
+    assert project.cli("run", "--junit", "junit.xml").code == 2
+    assert results_in(project.root / "junit.xml") == {"case1": [("Error", "skipped")]}
+
+
+def test_text_for_another_runners_junit_cannot_attach_a_file():
+    assert "[[ATTACHMENT|" not in inert_text([(NASTY,)])
+
+
+def test_an_export_never_takes_the_place_of_receipts(mixed, tmp_path):
+    out, earlier = tmp_path / "runs/new", mixed[2].folder
+    for path in (out, out.parent, out / "report.json", out / "cases/x.html", earlier / "report.json"):
+        with pytest.raises(UsageError, match="own receipts"):
+            require_writable(path, out=out)
+    require_writable(out / "junit.xml", earlier / "page.html", tmp_path / "report.json", out=out)

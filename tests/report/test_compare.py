@@ -14,6 +14,7 @@ from agenttest.report.compare import compare
 from agenttest.report.runs import read_run
 
 PASS, FAIL, SKIP = {"prompt": "true"}, {"prompt": "false"}, {"prompt": "true", "skip": "not today"}
+UNMET = {"prompt": "true", "expect": {"output_contains": "ok"}}
 MANY = "for n in $(seq 100 299); do : > a_long_name_that_fills_the_listing_of_changed_files_$n; done; touch "
 STORIES = {
     "broke": (PASS, FAIL, "newly failing"),
@@ -23,6 +24,8 @@ STORIES = {
     "silenced": (PASS, SKIP, "no longer checked"),
     "swept_away": (FAIL, None, "vanished while failing"),
     "hidden": (FAIL, SKIP, "vanished while failing"),
+    "excused": (UNMET, PASS, "no longer held to what failed"),
+    "met": (UNMET, {**UNMET, "prompt": "echo ok"}, "fixed"),
     "stuck": (FAIL, FAIL, "still failing"),
     "mended": (FAIL, PASS, "fixed"),
     "added": (None, PASS, "new"),
@@ -60,7 +63,7 @@ def groups(project, before, after):
 def test_each_case_lands_in_its_group(runs):
     found = groups(runs, "a", "b")
     assert {case: group.title for case, group in found.items()} == {case: story[2] for case, story in STORIES.items()}
-    regressions = {"broke", "unskipped_fails", "added_fails", "removed", "silenced", "swept_away", "hidden"}
+    regressions = {"broke", "unskipped_fails", "added_fails", "removed", "silenced", "swept_away", "hidden", "excused"}
     assert {case for case, group in found.items() if group.regression} == regressions
 
 
@@ -69,7 +72,7 @@ def test_regressions_exit_1_and_agent_text_stays_text(runs):
     assert result.code == 1
     assert "vanished while failing:\n  demo/swept_away  failed (agent) -> absent\n" in result.stdout
     assert "files: 201 -> 201 in all" in result.stdout
-    assert result.stdout.splitlines()[-1].startswith("7 regressions: 2 newly failing, ")
+    assert result.stdout.splitlines()[-1].startswith("8 regressions: 2 newly failing, ")
     assert r"files: +x\n::error::\x1b[2Jy" in result.stdout
     assert not re.search(r"^\s*::|\x1b", result.stdout, re.MULTILINE)
 
@@ -137,3 +140,10 @@ def test_a_bad_run_exits_2(runs, tmp_path):
     }.items():
         result = runs.cli("compare", *pair)
         assert (result.code, words in result.stderr) == (2, True), result.text
+
+
+def test_a_lower_min_pass_rate_is_no_fix(project, tmp_path):
+    for run, rate in (("a", 1), ("b", 0.5)):
+        project.suite(OBEDIENT, {"prompt": f"mkdir {tmp_path}/once_{run}", "repeat": 2, "min_pass_rate": rate})
+        project.cli("run", "--out", run)
+    assert groups(project, "a", "b")["case1"].title == "no longer held to what failed"

@@ -9,6 +9,7 @@ from support.project import Project, shell
 from agenttest.errors import Refused, UsageError
 from agenttest.project import Project as Checkout
 from agenttest.report.merge import merge
+from agenttest.report.step_summary import step_summary
 from agenttest.runner.shards import deal
 
 ECHO = shell('echo "$1"')
@@ -165,3 +166,10 @@ def test_merged_recordings_are_promoted(project, upstream):
 def test_a_bad_shard_is_bad_usage(shard):
     with pytest.raises(UsageError, match="is not I/N"):
         deal([], shard)
+
+
+def test_merge_writes_githubs_step_summary_and_a_shard_says_that_it_is_one(sharded, tmp_path):
+    summary = tmp_path / "summary.md"
+    sharded.ok("merge", "s1", "s2", "--out", "all", env={"GITHUB_ACTIONS": "true", "GITHUB_STEP_SUMMARY": str(summary)})
+    assert "<h2>agenttest: passed</h2><p>3 passed" in summary.read_text()
+    assert "<h2>agenttest shard 2/2: passed</h2>" in step_summary(report(sharded, "s2"), 10_000)

@@ -135,3 +135,11 @@ def test_an_output_that_cannot_be_written_is_refused_before_the_run(project):
     project.suite(shell("true"))
     result = project.cli("run", "--junit", project.write("file", "") / "junit.xml")
     assert result.code == 2 and result.folder is None
+
+
+def test_last_failed_says_what_its_pass_leaves_unchecked(project):
+    project.suite(shell("false"), {"name": "first"}, {"name": "unreached"})
+    project.cli("run", "--fail-fast", "--jobs", 1, "--repeat", 2, "--profile", "live")
+    project.suite(shell("true"), {"name": "first"}, {"name": "unreached"})
+    said = project.ok("run", "--last-failed", "--profile", "live").stdout
+    assert "left out now: demo/unreached." in said and "differed in --repeat," in said
