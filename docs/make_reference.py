@@ -11,7 +11,15 @@ from agenttest.shapes import Schema
 from agenttest.suite.schema import AGENT, CASE, SUITE
 
 PAGE = Path(__file__).with_name("reference.md")
-_OWN_SECTIONS = ("spec.agent", "spec.judge", "spec.cases", "expect", "overrides.model", "overrides.recording", "overrides.workspace")
+_OWN_SECTIONS = (
+    "spec.agent",
+    "spec.judge",
+    "spec.cases",
+    "expect",
+    "overrides.model",
+    "overrides.recording",
+    "overrides.workspace",
+)
 
 
 def _row(*cells: str) -> str:
