@@ -15,8 +15,11 @@ def sha256(data: bytes) -> str:
 
 
 def sha256_of_file(path: Path | str) -> str:
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    digest = hashlib.sha256()
+    with open(path, "rb", buffering=0) as file:  # file_digest would clear a large buffer for each small file
+        while block := file.read(1 << 16):
+            digest.update(block)
+    return digest.hexdigest()
 
 
 def sha256_of_value(value: Any) -> str:

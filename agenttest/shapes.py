@@ -17,7 +17,6 @@ REGEX: Schema = {**NAME, "format": "python-regex"}
 SELECTIVE_REGEX: Schema = {**NAME, "format": "selective-regex"}
 TEMPLATE: Schema = {"type": "string", "format": "template"}
 INNER_PATH: Schema = {**NAME, "format": "inner-path"}
-NOT_SUPPORTED: Schema = {"not": {}, "description": "Not supported by this version."}
 
 
 def record(*required: str, **properties: Schema) -> Schema:

@@ -23,7 +23,8 @@ def main(project: str, target: str, prompt_file: str, returned_file: str) -> Non
     for attribute in attributes.split("."):
         function = getattr(function, attribute)
     with open(prompt_file, encoding="utf-8", newline="") as file:
-        returned = function(file.read())  # type: ignore[operator]
+        prompt = file.read()
+    returned = function(prompt)  # type: ignore[operator]
     if hasattr(returned, "__await__"):
         import asyncio
 

@@ -19,7 +19,10 @@ from contextlib import suppress
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
+
+    Spawn = Callable[[dict[str, Any], list[int]], int]
 
 _PR_SET_CHILD_SUBREAPER = 36
 _PATIENCE = 10.0
@@ -130,11 +133,13 @@ def _wait(pid: int, channel: socket.socket, wakeup: int) -> int | None:
             os.read(wakeup, 4096)
 
 
-def _supervise(request: dict[str, Any], fds: list[int], channel: socket.socket, wakeup: int, reaper: bool) -> None:
+def _supervise(
+    spawn: Spawn, request: dict[str, Any], fds: list[int], channel: socket.socket, wakeup: int, reaper: bool
+) -> None:
     try:
         for fd in fds:
             os.set_inheritable(fd, False)
-        pid = _spawn(request, fds)
+        pid = spawn(request, fds)
     except (OSError, ValueError) as error:
         send(channel, {"error": getattr(error, "strerror", None) or str(error)})
         return
@@ -153,7 +158,8 @@ def _supervise(request: dict[str, Any], fds: list[int], channel: socket.socket, 
     send(channel, {"exit": code, "clean": clean})
 
 
-def main() -> None:
+def main(spawn: Spawn = _spawn, prepare: Callable[[dict[str, Any]], dict[str, Any]] | None = None) -> None:
+    """A warm keeper has its own way to spawn, and requests that prepare it."""
     channel = socket.socket(fileno=int(sys.argv[1]))
     channel.set_inheritable(False)
     reaper = "--no-subreaper" not in sys.argv and _become_subreaper()
@@ -166,8 +172,10 @@ def main() -> None:
     with suppress(EOFError, ConnectionError):
         while True:
             request, fds = receive(channel)
-            if "argv" in request:  # anything else asks for a stop, which has already happened
-                _supervise(request, fds, channel, wakeup, reaper)
+            if "argv" in request:
+                _supervise(spawn, request, fds, channel, wakeup, reaper)
+            elif request and prepare:  # an empty one asks for a stop, which has already happened
+                send(channel, prepare(request))
 
 
 if __name__ == "__main__":

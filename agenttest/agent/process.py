@@ -63,18 +63,21 @@ class Ended:
 class Keeper:
     """The runner's end of a keeper process. It runs one command at a time, so each job has its own."""
 
-    def __init__(self, subreaper: bool = True) -> None:
-        self._flags = [] if subreaper else ["--no-subreaper"]
+    def __init__(self, subreaper: bool = True, program: Command | None = None, arguments: Sequence[str] = ()) -> None:
+        """`program` is another kind of keeper."""
+        self._flags = [*([] if subreaper else ["--no-subreaper"]), *arguments]
+        libraries = {name: value for name, value in os.environ.items() if name.endswith("_LIBRARY_PATH")}
+        self._program = program or Command([sys.executable, "-I", "-S", keeper_main.__file__], libraries, Path("/"))
         self._started: tuple[subprocess.Popen[bytes], socket.socket] | None = None
 
     def start(self) -> socket.socket:
         if self._started is None:
             ours, theirs = socket.socketpair()
             with theirs:
-                argv = [sys.executable, "-I", "-S", keeper_main.__file__, str(theirs.fileno()), *self._flags]
                 process = subprocess.Popen(
-                    argv,
-                    env={name: value for name, value in os.environ.items() if name.endswith("_LIBRARY_PATH")},
+                    [*self._program.argv, str(theirs.fileno()), *self._flags],
+                    env=self._program.env,
+                    cwd=self._program.cwd,
                     stdin=subprocess.DEVNULL,
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.DEVNULL,
@@ -84,6 +87,24 @@ class Keeper:
             ours.settimeout(_STOP_PATIENCE)
             self._started = process, ours
         return self._started[1]
+
+    @property
+    def running(self) -> bool:
+        return self._started is not None and self._started[0].poll() is None
+
+    def ask(self, request: dict[str, Any], cancelled: Callable[[], bool]) -> dict[str, Any] | None:
+        """None if the keeper ended instead."""
+        channel = self.start()
+        with suppress(EOFError, OSError), selectors.PollSelector() as selector:
+            selector.register(channel, selectors.EVENT_READ)
+            keeper_main.send(channel, request)
+            while not cancelled():
+                if selector.select(_TICK):
+                    return keeper_main.receive(channel)[0]
+        assert self._started
+        with suppress(OSError):
+            os.killpg(self._started[0].pid, signal.SIGKILL)
+        return None
 
     def close(self) -> None:
         if self._started:

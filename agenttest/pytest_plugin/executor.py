@@ -13,7 +13,8 @@ from agenttest.pytest_plugin.mailbox import Mailbox
 from agenttest.pytest_plugin.recorder import Recorder
 from agenttest.pytest_plugin.settings import Selection, Settings
 from agenttest.report.model import Receipt
-from agenttest.runner.case import Job, run_case
+from agenttest.runner.case import run_case
+from agenttest.runner.job import Job
 from agenttest.runner.plan import Plan, PlannedCase, Planner
 
 

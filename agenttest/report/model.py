@@ -131,6 +131,8 @@ class Receipt(CaseId):
     listings: NotRequired[dict[str, Listing]]
     tape: NotRequired[TapeUsed]
     judge: NotRequired[Judging]
+    preloaded: NotRequired[bool]
+    """The agent was forked from a warm process."""
 
 
 class Statistics(TypedDict):

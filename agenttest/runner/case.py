@@ -1,10 +1,9 @@
 """Running one case: build its workspace, start its gateway and agent, look at what happened, judge it."""
 
-import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -24,32 +23,21 @@ from agenttest.observation import Failure, Observation
 from agenttest.redaction import Redactor
 from agenttest.report.model import Receipt
 from agenttest.report.transcript import transcript_of
-from agenttest.runner.deck import Deck, Pools
+from agenttest.runner.deck import Deck
 from agenttest.runner.enclosure import Enclosure, boundary_of
+from agenttest.runner.job import Job
 from agenttest.runner.observe import Evidence, model_failures, observe, process_failures
 from agenttest.runner.plan import PlannedCase
 from agenttest.runner.receipt import blank_receipt, conclude, note_observation, shorten_lists, store_artifacts
 from agenttest.runner.secrets import Secrets, surroundings_of
 from agenttest.runner.steps import Script, Steps
+from agenttest.runner.workspaces import workspace_for
 from agenttest.workspace.build import CaseFolders
 
 _REDACTED_FIELDS = (
     *("error", "failures", "route", "routes", "tool_calls"),
     *("changed_files", "violations", "output", "assertions"),
 )
-
-
-@dataclass
-class Job:
-    """What one of the `--jobs` keeps from case to case."""
-
-    cancelled: threading.Event
-    keeper: Keeper = field(default_factory=Keeper)
-    pools: Pools = field(default_factory=Pools)
-
-    def close(self) -> None:
-        self.keeper.close()
-        self.pools.close()
 
 
 def run_case(planned: PlannedCase, job: Job, run_folder: Path, max_retries: int = 0) -> Receipt:
@@ -129,7 +117,8 @@ class _CaseRun:
         port = listener.getsockname()[1]
         address = f"http://127.0.0.1:{port}"
         launch = Launch(planned.slot.project, planned.agent, case, folders, planned.model_name, address, secrets.token)
-        enclosure = Enclosure(planned, launch, run_folder, cleanup)
+        workspace = workspace_for(planned, launch, self.job.stock)
+        enclosure = Enclosure(planned, launch, workspace, run_folder, cleanup)
         run_step = partial(enclosure.run_step, self.job.keeper, cancelled=cancelled)
         steps = Steps(launch, run_step, planned.timeout, self.redactor)
 
@@ -145,10 +134,13 @@ class _CaseRun:
             self.receipt["agent_version"] = deck.agent_version
         surroundings, meter = surroundings_of(launch, command, secrets), deck.meter()
         backend = deck.backend(launch.values, surroundings, secrets, self.job.pools)
-        command = enclosure.enclose(command, port)
+        bare, command = command, enclosure.enclose(command, port)
+        warm = self._warm_keeper(launch, command) if planned.agent.preload and command is bare else None
         listen = enclosure.handover.listener if enclosure.handover else lambda: listener
         start_gateway = partial(Gateway, listen, backend, meter, planned.agent.side_calls, case.faults)
-        evidence = self._run_agent(launch, command, start_gateway, enclosure.handover)
+        evidence = self._run_agent(warm or self.job.keeper, launch, command, start_gateway, enclosure.handover)
+        if warm:
+            self.job.preloader.learn(launch)
 
         seen, diff = enclosure.inspect(observe(evidence, planned.agent), port)
         self._note_failures(evidence, seen, deck, meter)
@@ -161,15 +153,28 @@ class _CaseRun:
             self.failures += filter(None, [judge.failure])
             self.receipt["judge"] = self.redactor.value(judge.record())
             exchanges, surroundings = exchanges + judge.exchanges, judge.surroundings
-        self._evaluate(seen, steps, script)
+        seen = self._evaluate(seen, steps, script)
         self._keep_evidence(evidence, seen, diff)
         self.receipt["cost_usd"] = deck.cost_usd(meter.spending(evidence.exchanges))
         self.receipt["limitations"] += deck.limitations()
         if planned.mode == "record":
             self.artifacts["tape.jsonl"] = deck.recording(exchanges, surroundings)
+        if all(step.exit_code is not None for step in seen.verify_steps):
+            workspace.release()
+
+    def _warm_keeper(self, launch: Launch, command: Command) -> Keeper | None:
+        keeper = self.job.preloader.keeper_for(launch, command, self.planned.timeout, self.job.cancelled.is_set)
+        self.receipt["limitations"] += self.job.preloader.left_out()
+        self.receipt["preloaded"] = keeper is not None
+        return keeper
 
     def _run_agent(
-        self, launch: Launch, command: Command, start_gateway: Callable[[], Gateway], handover: Handover | None
+        self,
+        keeper: Keeper,
+        launch: Launch,
+        command: Command,
+        start_gateway: Callable[[], Gateway],
+        handover: Handover | None,
     ) -> Evidence:
         planned, script = self.planned, self.planned.case.interaction_script
         stdin = Stdin(stays_open=script is not None)
@@ -185,7 +190,7 @@ class _CaseRun:
 
         ended = None
         try:
-            ended = self.job.keeper.run(command, planned.timeout, should_stop, stdin)
+            ended = keeper.run(command, planned.timeout, should_stop, stdin)
         finally:
             if handover:
                 handover.hang_up()
@@ -216,13 +221,14 @@ class _CaseRun:
         elif not self.failures:
             self.failures.append(Failure("infra", "the agent was stopped"))
 
-    def _evaluate(self, seen: Observation, steps: Steps, script: Script | None) -> None:
+    def _evaluate(self, seen: Observation, steps: Steps, script: Script | None) -> Observation:
         expect = self.planned.expect
         results = {key: evaluate(key, value, seen) for key, value in expect.items() if not ASSERTIONS[key].late}
         seen = replace(seen, violations=sorted({found for result in results.values() for found in result.violations}))
         if "outcome.verify" in expect and seen.exit_code is not None:
             seen = replace(seen, verify_steps=list(steps.verify(expect["outcome.verify"], script)))
         self.results = [results.get(key) or evaluate(key, value, seen) for key, value in expect.items()]
+        return seen
 
     def _keep_evidence(self, evidence: Evidence, seen: Observation, diff: str) -> None:
         receipt, redactor = self.receipt, self.redactor

@@ -43,7 +43,7 @@ def changed_inputs(then: Mapping[str, str], now: Mapping[str, str], listings: Li
 
 def changed_since_planning(plan: Plan) -> list[str]:
     changes = dict.fromkeys(changed_suites(plan.project, plan.suite_hashes))
-    inputs, agents = Inputs(ProjectFiles(plan.project, plan.outputs)), Agents(plan.project)
+    inputs, agents = Inputs(ProjectFiles(plan.project, plan.outputs, plan.inputs.files.hashes)), Agents(plan.project)
     compared = set()
     for planned in plan.cases:
         key = tuple(planned.inputs.get(name) for name in _NOUNS)

@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from agenttest import globs
@@ -23,13 +22,18 @@ from agenttest.placeholders import expand, expand_project
 from agenttest.project import BASELINE, STATE, SUITES, TAPES
 from agenttest.report.model import Boundary
 from agenttest.runner.plan import PlannedCase
-from agenttest.workspace.build import copy_manifest, read_inside, settle_times, write_files
+from agenttest.workspace.build import copy_manifest, settle_times
+from agenttest.workspace.kinds import Workspace
 from agenttest.workspace.overlay import Overlay
+from agenttest.workspace.snapshot import take_snapshot
 from agenttest.workspace.watch import Watch
 
 
 class Enclosure:
-    def __init__(self, planned: PlannedCase, launch: Launch, run_folder: Path, cleanup: ExitStack) -> None:
+    def __init__(
+        self, planned: PlannedCase, launch: Launch, workspace: Workspace, run_folder: Path, cleanup: ExitStack
+    ) -> None:
+        self._workspace = workspace
         self._planned, self._launch, self._cleanup = planned, launch, cleanup
         self._folders, self._project = launch.folders, planned.slot.project.root
         self._outputs = [run_folder, self._project / STATE, *planned.shared.outputs]
@@ -52,8 +56,7 @@ class Enclosure:
     def build(self, cancelled: Callable[[], bool]) -> None:
         """Everything that comes before the setup commands."""
         self._cleanup.enter_context(exclusive(self._real, cancelled))
-        copy_manifest(self._planned.manifest, self._folders.workspace)
-        write_files(self._planned.case.workspace.files, self._folders.workspace)
+        self._workspace.build()
         for root, manifest in self._copies.items():
             copy_manifest(manifest, root)
 
@@ -70,9 +73,9 @@ class Enclosure:
                 overlays[root] = Overlay.over(root, self._folders.fresh_folder())
         settle_times(self._folders.root, [workspace.name])  # `ls -la` shows both
         self._watches = [
-            Watch(workspace, planned.manifest),
+            self._workspace.watch(),
             *(Watch(root, manifest, str(root)) for root, manifest in self._copies.items()),
-            *(Watch(root, {}, str(root), runner_files(root, self._outputs), overlays.get(root)) for root in self._real),
+            *(self._watch_real(root, overlays.get(root)) for root in self._real),
         ]
         wants_trace = not TRACED.keys().isdisjoint(planned.expect)
         if wants_trace or planned.sandboxed:
@@ -84,6 +87,11 @@ class Enclosure:
             self.handover = self._cleanup.enter_context(closing(Handover()))
             command = self._sandbox.confine(command, self.handover, port)
         return command
+
+    def _watch_real(self, root: Path, overlay: Overlay | None) -> Watch:
+        skip, latest = runner_files(root, self._outputs), self._planned.shared.root_snapshots
+        latest[root] = take_snapshot(root, latest.get(root), skip)
+        return Watch(root, {}, str(root), skip, overlay, latest[root])
 
     def _trace(self, command: Command) -> Command:
         if why_not := trace.why_no_tracing():
@@ -123,9 +131,10 @@ class Enclosure:
         answers = [project / expand_project(name, project) for name in named if isinstance(name, str)]
         # Its history holds the suites too. As a root, the agent is meant to work in it.
         history = [folder / ".git" for folder in (project, *project.parents) if folder not in self._real]
+        own = self._workspace.overlay
         return Sandbox(
-            writable=[folders.workspace, folders.home, folders.tmp, folders.io, *self._copies],
-            overlays=overlays,
+            writable=[*([] if own else [folders.workspace]), folders.home, folders.tmp, folders.io, *self._copies],
+            overlays=[*overlays, *([own] if own else [])],
             readable=[*granted, *(path for path in shown if not any(home.is_relative_to(path) for home in homes()))],
             private=[folders.root.parent],
             secret=[*material, *answers, *history, *self._planned.shared.secret_files(), *self._outputs],
@@ -133,6 +142,7 @@ class Enclosure:
 
     def run_step(self, keeper: Keeper, command: Command, timeout: float, cancelled: Callable[[], bool]) -> Ended:
         """Setup comes before the sandbox exists. Verify steps run what the agent wrote, so they are confined."""
+        self._workspace.note_a_step()
         if self._sandbox is None:
             return keeper.run(command, timeout, cancelled)
         named = [Path(word) for word in command.argv[1:] if word.startswith("/") and os.path.isfile(word)]
@@ -150,7 +160,7 @@ class Enclosure:
         seen = replace(
             seen,
             changes=sorted((change for changes, _ in found for change in changes), key=lambda change: change.path),
-            read_file=partial(read_inside, workspace),
+            read_file=self._workspace.read,
             scope=self._scope,
             sandboxed=self._sandbox is not None,
             untraced_because=self._untraced,

@@ -10,7 +10,7 @@ from agenttest.placeholders import expand_project
 from agenttest.runner.expectations import Referenced
 from agenttest.suite.model import Agent, Case, Suite
 from agenttest.suite.permissions import Permissions
-from agenttest.workspace.manifest import FOLDER, Manifest, ProjectFiles, manifest_of
+from agenttest.workspace.manifest import FOLDER, Manifest, ProjectFiles
 
 _LITTER = ("__pycache__", ".DS_Store", ".git", ".pytest_cache")
 """Found in fixture folders on one machine and not on the next."""
@@ -76,7 +76,7 @@ class Inputs:
         words = [*expand_project([*agent.command, *agent.args], root), f"{module}.py", f"{module}/__init__.py"]
         paths = [os.path.normpath(root / word.rpartition("=")[2]) for word in words]
         named = [os.path.relpath(path, root) for path in paths if path.startswith(f"{root}/") and os.path.isfile(path)]
-        return manifest_of(root, named) | (self.files.whole() if self.files.repository else {})
+        return self.files.manifest_of(root, named) | (self.files.whole() if self.files.repository else {})
 
     def verify_script(self, case: Case) -> bytes | None:
         """The project's copy of `verify.script`, read before any agent can touch it."""

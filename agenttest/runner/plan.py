@@ -24,6 +24,8 @@ from agenttest.tapes.store import TapeSlot, tape_stem
 from agenttest.vocabulary import PROFILES
 from agenttest.wire.turn import ModelReply
 from agenttest.workspace.manifest import Manifest, ProjectFiles
+from agenttest.workspace.snapshot import Snapshot
+from agenttest.workspace.stock import Templates
 
 Modes = Mapping[tuple[str, str, str], Mode]
 _MODES: dict[str, Mode] = {"live": "live", "record": "record", "replay": "replay"}
@@ -37,6 +39,9 @@ class Shared:
     outputs: Sequence[Path]
     purse: Purse | None
     suite_files: set[Path] = field(default_factory=set)
+    templates: Templates = field(default_factory=Templates)
+    root_snapshots: dict[Path, Snapshot] = field(default_factory=dict)
+    """The latest of each real root, so that its unchanged files are not read again."""
     _secret: list[Path] | None = None
 
     def secret_files(self) -> list[Path]:

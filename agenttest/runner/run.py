@@ -8,8 +8,9 @@ from agenttest.errors import ExitCode
 from agenttest.report.model import Receipt
 from agenttest.report.progress import Listener
 from agenttest.report.tally import Outcome, beyond_saving
-from agenttest.runner.case import Job, run_case
+from agenttest.runner.case import run_case
 from agenttest.runner.cautions import cautions
+from agenttest.runner.job import Job
 from agenttest.runner.ledger import Ledger, RunResult
 from agenttest.runner.plan import Plan, PlannedCase
 from agenttest.runner.schedule import interruptible, schedule

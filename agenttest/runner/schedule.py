@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 
 from agenttest.report.model import Receipt
-from agenttest.runner.case import Job
+from agenttest.runner.job import Job
 from agenttest.runner.plan import PlannedCase
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)

@@ -25,6 +25,8 @@ def check_agent(document: Document, keys: Any, location: Location) -> None:
         document.complain((*location, "extends"), f"no preset is named '{base}'.{hint}")
     elif len(keys.keys() & {"command", "python"}) not in ((0, 1) if base else (1,)):
         document.complain(location, "an agent needs either 'command' or 'python', and not both.")
+    elif keys.get("preload") and "python" not in keys:
+        document.complain((*location, "preload"), "'preload' works only with 'python: module:function'. Remove it.")
     elif "python" in keys and "args" in keys:
         document.complain((*location, "args"), "a python function gets only the prompt. Remove 'args', or use 'env'.")
 

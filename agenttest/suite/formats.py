@@ -93,6 +93,7 @@ FORMATS: dict[str, tuple[type, Callable[[Any], object]]] = {
     "file-mode": (str, _shaped(r"(0o?)?[0-7]{3}", "a file mode. Write it in octal, like 755 or 0644")),
     "variable": (str, _shaped(r"[^=\0\s$]+", "the name of an environment variable. Write it like MY_KEY")),
     "function": (str, _shaped(r"[\w.]+:[\w.]+", "a function. Write it like package.module:function")),
+    "module": (str, _shaped(r"\w+(\.\w+)*", "a module. Write it as in an import, like google.genai")),
     "json-path": (str, _shaped(r"(\$\.)?[^.\[\]]+(\.[^.\[\]]+|\[(\*|\d*)\])*", "a JSON path like input[*].id")),
     "root-name": (str, _shaped(r"(?!(workspace|home|tmp|io)$)\w[\w.-]*", "a free folder name. Use one like lib")),
     "answer-schema": (dict, prepare_schema),

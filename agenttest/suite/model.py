@@ -57,6 +57,7 @@ class Agent:
     args: Sequence[str] = ()
     python: str | None = None
     interpreter: str | None = None
+    preload: Sequence[str] = ()
     stdin: str | None = None
     env: Mapping[str, str] = field(default_factory=dict)
     pass_env: Sequence[str] = ()

@@ -70,8 +70,6 @@ def _explain(error: ValidationError, where: Location) -> str:
     match error.validator:
         case "format":
             return error.message
-        case "not":
-            return f"{subject} is not supported by this version of agenttest. Remove it."
         case "required":
             return f"{subject} needs {' and '.join(repr(name) for name in rule if name not in value)}."
         case "type":

@@ -34,6 +34,12 @@ def _temp_base() -> Path:
     return candidates[0]
 
 
+def private_folder() -> Path:
+    folder = _temp_base() / f"agenttest-{os.urandom(6).hex()}"
+    folder.mkdir(mode=0o700)
+    return folder
+
+
 @dataclass(frozen=True)
 class CaseFolders:
     root: Path
@@ -45,8 +51,7 @@ class CaseFolders:
 
     @classmethod
     def create(cls) -> "CaseFolders":
-        root = _temp_base() / f"agenttest-{os.urandom(6).hex()}"
-        root.mkdir(mode=0o700)
+        root = private_folder()
         folders = [root / name for name in ("workspace", "home", "tmp", "io")]
         for folder in folders:
             _make_folder(folder)
@@ -78,9 +83,12 @@ def _make_folder(path: Path) -> None:
 def copy_manifest(manifest: Manifest, root: Path) -> None:
     """Copy, and check that what was copied is what the manifest attests."""
     _make_folder(root)
+    made = {""}
     for path, source in manifest.items():
-        target = root / path
-        _make_folder(target.parent)
+        target, parent = root / path, path.rpartition("/")[0]
+        if parent not in made:
+            _make_folder(target.parent)
+            made.add(parent)
         try:
             unchanged = os.lstat(source.origin).st_mode == source.mode and _copy(source, target)
         except FileNotFoundError:

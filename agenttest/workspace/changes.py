@@ -19,6 +19,8 @@ def _kind(entry: Entry) -> str:
 def changes_between(before: Snapshot, after: Snapshot) -> list[Change]:
     """Changed files, links and empty folders, sorted. A folder that came or went with its contents is not listed."""
     old, new = before.entries, after.entries
+    if old == new:
+        return []
     added, deleted = new.keys() - old.keys(), old.keys() - new.keys()
     changes = [Change(path, "added") for path in added - _parents(added)]
     changes += [Change(path, "deleted") for path in deleted - _parents(deleted)]

@@ -2,6 +2,7 @@
 
 import os
 import stat
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from agenttest.files import sha256_of_file
 from agenttest.project import STATE, Project, is_test_material
 from agenttest.suite.model import WorkspaceSpec
 from agenttest.vcs import Repository
+from agenttest.workspace.snapshot import is_settled, stamp_of
 
 FOLDER = "folder"
 
@@ -33,12 +35,27 @@ Manifest = dict[str, Source]
 """Path in the copy to what belongs there."""
 
 
-def describe(origin: str) -> Source | None:
+Hashes = dict[str, tuple[tuple[int, ...], str]]
+"""A file's path to its stamp, and its sha256 for as long as that stamp holds."""
+
+
+def _hash_of(origin: str, status: os.stat_result, hashes: Hashes) -> str:
+    stamp, digest = hashes.get(origin, (None, ""))
+    if stamp != stamp_of(status):
+        settled = is_settled(status, time.time_ns())
+        digest = sha256_of_file(origin)
+        if settled:
+            hashes[origin] = stamp_of(status), digest
+    return digest
+
+
+def describe(origin: str, hashes: Hashes) -> Source | None:
     """None for what cannot be copied: a path that is gone, a socket, a device."""
     try:
-        mode = os.lstat(origin).st_mode
+        status = os.lstat(origin)
+        mode = status.st_mode
         if stat.S_ISREG(mode):
-            return Source(origin, mode, sha256_of_file(origin))
+            return Source(origin, mode, _hash_of(origin, status, hashes))
         if stat.S_ISLNK(mode):
             return Source(origin, mode, os.readlink(origin))
     except (FileNotFoundError, NotADirectoryError):
@@ -65,19 +82,18 @@ def walk(root: Path, start: str = "", skip: Callable[[str], bool] = lambda _: Fa
             yield path
 
 
-def manifest_of(root: Path, paths: Iterable[str]) -> Manifest:
-    return {path: source for path in sorted(paths) if (source := describe(os.path.join(root, path)))}
-
-
 class ProjectFiles:
     """Lists and hashes a project's files once, however many cases ask."""
 
-    def __init__(self, project: Project, outputs: Sequence[Path] = ()) -> None:
-        self.project = project
+    def __init__(self, project: Project, outputs: Sequence[Path] = (), hashes: Hashes | None = None) -> None:
+        self.project, self.hashes = project, hashes or {}
         self.repository = Repository.around(project.root)
         self._outputs = tuple(f"{project.relative(path)}/" for path in outputs)
         self._whole: Manifest | None = None
         self._parts: dict[tuple[object, ...], Manifest] = {}
+
+    def manifest_of(self, root: Path, paths: Iterable[str]) -> Manifest:
+        return {path: source for path in sorted(paths) if (source := describe(os.path.join(root, path), self.hashes))}
 
     def _hidden(self, path: str) -> bool:
         return is_test_material(path) or f"{path}/".startswith(self._outputs)
@@ -87,7 +103,7 @@ class ProjectFiles:
         if self._whole is None:
             starts = [path.rstrip("/") for path in self.repository.unignored_files()] if self.repository else [""]
             root = self.project.root
-            self._whole = manifest_of(root, {path for start in starts for path in walk(root, start, self._hidden)})
+            self._whole = self.manifest_of(root, {path for start in starts for path in walk(root, start, self._hidden)})
         return self._whole
 
     def matching(self, pattern: str) -> Manifest:
@@ -95,7 +111,7 @@ class ProjectFiles:
         if key not in self._parts:
             start = os.path.normpath(globs.literal_prefix(pattern))
             found = walk(self.project.root, "" if start == "." else start, self._hidden)
-            self._parts[key] = manifest_of(self.project.root, filter(globs.matcher([pattern]), found))
+            self._parts[key] = self.manifest_of(self.project.root, filter(globs.matcher([pattern]), found))
         return self._parts[key]
 
     def folder(self, name: str, exclude: tuple[str, ...] = ()) -> Manifest:
@@ -111,7 +127,7 @@ class ProjectFiles:
                 hidden = holds_project and self._hidden(self.project.relative(root / path))
                 return hidden or path == STATE or excluded(path)
 
-            self._parts[key] = manifest_of(root, walk(root, skip=skip))
+            self._parts[key] = self.manifest_of(root, walk(root, skip=skip))
         return self._parts[key]
 
     def fixtures(self, spec: WorkspaceSpec) -> Manifest:

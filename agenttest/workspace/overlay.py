@@ -34,7 +34,7 @@ class Overlay:
         return False
 
     def snapshot(self, before: Snapshot, skip: Callable[[str], bool] | None = None) -> Snapshot:
-        """What the sandbox saw at its end, given what it saw at its start."""
+        """What the sandbox saw at its end, given a snapshot of the lower folder."""
         touched = take_snapshot(self.upper, skip=skip)
         masking = [path for path, entry in touched.entries.items() if self._masks_lower(path, entry)]
         entries = dict(before.entries)

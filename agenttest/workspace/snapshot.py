@@ -5,7 +5,7 @@ import os
 import re
 import stat
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +17,7 @@ from agenttest.workspace.git_index import staged_digest
 ROOT = "."
 UNREADABLE = "unreadable"
 _GIT_INDEX = re.compile(r"(.*/)?\.git/((modules|worktrees)/.+/)?index")
+_MOST_LINKS = 40
 _KEPT_BYTES = 16 * limits.MB
 _CLOCK_TICK_NS = 25_000_000
 _COARSE_CLOCK_TICK_NS = 2_100_000_000
@@ -27,8 +28,8 @@ class Entry(NamedTuple):
     """With the kind of file."""
     content: str
     """A file's sha256, a link's target, or UNREADABLE."""
-    stamp: tuple[int, int, int, int] | None = None
-    """Size, mtime, ctime and inode, where a later change is sure to alter one of them."""
+    stamp: tuple[int, ...] | None = None
+    """A file's size, mtime, ctime and inode, where a later change is sure to alter one of them. Else the mtime."""
 
 
 @dataclass
@@ -38,10 +39,54 @@ class Snapshot:
     texts: dict[str, bytes] = field(default_factory=dict)
     """The contents of small files, as far as a fixed allowance goes, to show in diffs."""
 
+    def resolve(self, path: str) -> str | None:
+        """The regular file that a path leads to by these entries' links, unless that is outside the folder."""
+        top, here, hops = f"{self.root}/", "/", 0
+        steps = os.path.join(top, path).split("/")[::-1]
+        while steps and hops < _MOST_LINKS:
+            here = os.path.normpath(os.path.join(here, steps.pop()))
+            entry = self.entries.get(here.removeprefix(top))
+            if entry and stat.S_ISLNK(entry.mode):
+                steps += entry.content.split("/")[::-1]
+                here, hops = "/" if entry.content.startswith("/") else os.path.dirname(here), hops + 1
+            elif entry and stat.S_ISREG(entry.mode) and not steps:
+                return here.removeprefix(top)
+        return None
+
 
 def take_snapshot(root: Path, earlier: Snapshot | None = None, skip: Callable[[str], bool] | None = None) -> Snapshot:
     """With `earlier`, only files whose stamp has changed since are read."""
-    return _Walk(root, earlier).run(skip)
+    snapshot = _Walk(root, earlier).run(skip)
+    if earlier:
+        kept = (path for path in earlier.texts if snapshot.entries.get(path) is earlier.entries[path])
+        snapshot.texts |= {path: earlier.texts[path] for path in kept}
+    return snapshot
+
+
+def amend_snapshot(known: Snapshot, root: Path, paths: Iterable[str]) -> Snapshot:
+    """Of a folder in which only these paths, and the folders above them, have been touched since `known`."""
+    touched = {ROOT}
+    for path in paths:
+        while path and path not in touched:
+            touched.add(path)
+            path = path.rpartition("/")[0]
+    fresh = take_snapshot(root, skip=lambda path: path not in touched)
+    return Snapshot(root, known.entries | fresh.entries, fresh.texts)
+
+
+def let_stamps_settle() -> None:
+    """After writing files, so that a snapshot can trust their stamps."""
+    time.sleep(_CLOCK_TICK_NS * 1.2 / 1e9)
+
+
+def is_settled(status: os.stat_result, now_ns: int) -> bool:
+    """A second write within one tick of the file system's clock would leave the stamp as it is."""
+    tick = _CLOCK_TICK_NS if status.st_ctime_ns % 1_000_000_000 else _COARSE_CLOCK_TICK_NS
+    return status.st_ctime_ns < now_ns - tick
+
+
+def stamp_of(status: os.stat_result) -> tuple[int, ...]:
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
 
 
 class _Walk:
@@ -72,22 +117,20 @@ class _Walk:
                 elif stat.S_ISDIR(status.st_mode):
                     names = os.listdir(full)
                     pending += names if path == ROOT else [f"{path}/{name}" for name in names]
-                    entries[path] = Entry(status.st_mode, "")
+                    entries[path] = Entry(status.st_mode, "", (status.st_mtime_ns,))
                 else:
-                    entries[path] = Entry(status.st_mode, os.readlink(full) if stat.S_ISLNK(status.st_mode) else "")
+                    target = os.readlink(full) if stat.S_ISLNK(status.st_mode) else ""
+                    entries[path] = Entry(status.st_mode, target, (status.st_mtime_ns,))
             except OSError:
                 # With no content to compare, any write must show: ctime moves with each one.
                 entries[path] = Entry(status.st_mode, f"{UNREADABLE} {status.st_ctime_ns}")
         return self.snapshot
 
     def _file(self, path: str, full: str, status: os.stat_result) -> Entry:
-        stamp = (status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
-        known = self.known.get(path)
+        stamp, known = stamp_of(status), self.known.get(path)
         if known and known.stamp == stamp and known.mode == status.st_mode:
             return known
-        # A second write within one tick of the file system's clock would leave the stamp as it is.
-        tick = _CLOCK_TICK_NS if status.st_ctime_ns % 1_000_000_000 else _COARSE_CLOCK_TICK_NS
-        settled = status.st_ctime_ns < self.started - tick
+        settled = is_settled(status, self.started)
         return Entry(status.st_mode, self._content(path, full, status.st_size), stamp if settled else None)
 
     def _content(self, path: str, full: str, size: int) -> str:

@@ -12,7 +12,7 @@ from agenttest.observation import Change
 from agenttest.workspace.changes import changes_between, unified_diff
 from agenttest.workspace.manifest import Manifest
 from agenttest.workspace.overlay import Overlay
-from agenttest.workspace.snapshot import take_snapshot
+from agenttest.workspace.snapshot import Snapshot, take_snapshot
 
 
 class Watch:
@@ -23,16 +23,22 @@ class Watch:
         shown_as: str = "",
         skip: Callable[[str], bool] | None = None,
         overlay: Overlay | None = None,
+        before: Snapshot | None = None,
     ) -> None:
         """`shown_as` goes before each path that is reported. With an overlay, the agent writes there instead."""
         self._root, self._copied_from, self._shown_as = root, copied_from, shown_as
         self._skip, self._overlay = skip, overlay
-        self._before = take_snapshot(root, skip=skip)
+        self._lower = before or take_snapshot(root, skip=skip)
+        self._before = self._lower
+        if overlay and any(overlay.upper.iterdir()):
+            self._before = overlay.snapshot(self._lower, skip)
+        self.after: Snapshot | None = None
 
     def finish(self, ignored: Callable[[str], bool]) -> tuple[list[Change], str]:
         """The changes whose absolute path is not ignored, and their diff."""
         before, skip = self._before, self._skip
-        after = self._overlay.snapshot(before, skip) if self._overlay else take_snapshot(self._root, before, skip)
+        after = self._overlay.snapshot(self._lower, skip) if self._overlay else take_snapshot(self._root, before, skip)
+        self.after = after
         changes = [change for change in changes_between(before, after) if not ignored(str(self._root / change.path))]
         diff = unified_diff(changes, before, after, self._original)
         if self._shown_as:
@@ -42,7 +48,7 @@ class Watch:
 
     def _original(self, path: str) -> bytes | None:
         with suppress(OSError, KeyError):
-            with open(self._root / path if self._overlay else self._copied_from[path].origin, "rb") as file:
+            with open(self._overlay.lower / path if self._overlay else self._copied_from[path].origin, "rb") as file:
                 data = file.read(limits.DIFFED_FILE_BYTES)
             if sha256(data) == self._before.entries[path].content:
                 return data

@@ -1,0 +1,24 @@
+"""What one of the `--jobs` keeps from case to case."""
+
+import threading
+from dataclasses import dataclass, field
+
+from agenttest.agent.preload import Preloader
+from agenttest.agent.process import Keeper
+from agenttest.runner.deck import Pools
+from agenttest.workspace.stock import Stock
+
+
+@dataclass
+class Job:
+    cancelled: threading.Event
+    keeper: Keeper = field(default_factory=Keeper)
+    preloader: Preloader = field(default_factory=Preloader)
+    pools: Pools = field(default_factory=Pools)
+    stock: Stock = field(default_factory=Stock)
+
+    def close(self) -> None:
+        self.keeper.close()
+        self.preloader.close()
+        self.pools.close()
+        self.stock.spare = self.stock.template = None

@@ -1,0 +1,100 @@
+import pytest
+from support.project import shell
+
+LIBRARY = "import os\nIMPORTED_BY = os.getpid()\nstate = []\n"
+AGENT = """
+import atexit, multiprocessing, os, subprocess, sys, tempfile, threading, time
+import library
+
+AT_IMPORT = os.environ["HOME"]
+unflushed = None
+
+def main(prompt):
+    global unflushed
+    library.state.append(prompt)
+    assert library.state == [prompt] and "LEFT" not in os.environ and os.listdir() == []
+    assert AT_IMPORT == os.environ["HOME"] == os.path.join(os.path.dirname(os.getcwd()), "home")
+    assert tempfile.gettempdir() == os.environ["TMPDIR"] and sys.stdin.read() == ""
+    assert not [fd for fd in os.listdir("/proc/self/fd") if os.path.exists(f"/proc/self/fd/{fd}") and int(fd) > 2]
+    os.environ["LEFT"] = "over"
+    print("warm" if library.IMPORTED_BY != os.getpid() else "cold")
+    if prompt == "raise":
+        raise ValueError("oops")
+    if prompt == "exit":
+        sys.exit(7)
+    if prompt == "hang":
+        subprocess.Popen(["sh", "-c", "sleep 0.2; while :; do echo >>late; done"], start_new_session=True)
+        time.sleep(60)
+    if prompt == "spawn":
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            print(pool.apply(abs, [-3]))
+    if prompt == "late":
+        unflushed = open("unflushed", "w")
+        unflushed.write("kept")
+        atexit.register(print, "at exit")
+        threading.Timer(0.1, lambda: open("timer", "w")).start()
+"""
+
+
+def test_a_forked_case_ends_as_a_new_process_would(project):
+    project.write("library.py", LIBRARY)
+    project.write("mine.py", AGENT)
+    kept = {"files_contain": [{"path": "unflushed", "contains": "kept"}]}
+    cases = [{"name": name, "prompt": name} for name in ("first", "raise", "exit", "spawn")]
+    cases += [{"name": "hang", "prompt": "hang", "timeout": 1}, {"name": "late", "prompt": "late", "expect": kept}]
+    seen = {}
+    for how, keys in (("cold", {}), ("warm", {"preload": ["library"]})):
+        project.suite({"python": "mine:main", "env": {"PYTHONUNBUFFERED": "1"}, **keys}, *cases)
+        result = project.cli("run", "--jobs", 1)
+        assert all(case["output"].startswith(how) for case in result.cases.values()), result.text
+        assert "ValueError: oops" in result.cases["raise"]["error"]
+        seen[how] = {
+            name: (case["failure_kind"], case["exit_code"], case["output"][4:], name == "hang" or case["changed_files"])
+            for name, case in result.cases.items()
+        }
+    assert seen["warm"] == seen["cold"]
+    assert seen["warm"]["late"] == (None, 0, "\nat exit\n", ["timer", "unflushed"])
+
+
+@pytest.mark.parametrize(
+    ("code", "why"),
+    [
+        ("URL = os.environ.get('OPENAI_BASE_URL')", "reads OPENAI_BASE_URL"),
+        ("CACHE = os.path.expanduser('~/.cache')", "reads HOME"),
+        ("open('library.log', 'w')", "writes to the working directory"),
+    ],
+)
+def test_a_library_that_would_tie_cases_together_is_left_out(project, code, why):
+    project.write("library.py", LIBRARY + code)
+    project.write("mine.py", "import os, library\nmain = lambda _: str(library.IMPORTED_BY == os.getpid())")
+    project.suite({"python": "mine:main", "preload": ["library", "json"]}, {}, {})
+    result = project.ok("run", "--jobs", 1)
+    assert [case["output"] for case in result.cases.values()] == ["True", "True"]
+    assert any(why in limitation for limitation in result.report["limitations"])
+
+
+def test_the_openai_sdk_is_preloaded_and_each_case_reaches_its_own_gateway(project):
+    code = """
+        import sys
+        WARM = "openai.resources.chat" in sys.modules
+        import openai
+
+        def main(prompt):
+            reply = openai.OpenAI().chat.completions.create(model="m", messages=[{"role": "user", "content": prompt}])
+            return f"{reply.choices[0].message.content} {WARM}"
+    """
+    project.write("mine.py", code)
+    project.suite({"python": "mine:main", "preload": "openai"}, *({"model_script": [{"say": n}]} for n in "abc"))
+    cases = project.ok("run", "--jobs", 1).cases.values()
+    assert [case["output"][0] for case in cases] == list("abc")
+    assert all(case["preloaded"] and case["llm_calls"] == 1 for case in cases)
+    assert all(case["output"].endswith("True") for case in list(cases)[1:])
+
+
+def test_what_cannot_be_preloaded_is_named(project):
+    project.write("mine.py", "main = str")
+    project.suite({"python": "mine:main", "preload": "no_such_library"})
+    result = project.cli("run")
+    assert result.outcomes == {"case1": "infra"} and "no_such_library" in result.case["error"]
+    project.suite(shell("true", preload="json"))
+    assert project.cli("validate").code == 2

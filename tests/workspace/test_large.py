@@ -1,0 +1,81 @@
+"""A copy that is used again, or overlaid, shows each case what a new copy would."""
+
+import os
+import random
+
+import pytest
+from support.file_operations import disturb, everything
+from support.project import shell
+from support.tools import need
+
+from agenttest.project import Project
+from agenttest.workspace import kinds
+from agenttest.workspace.build import FIXED_TIME, private_folder, remove_tree
+from agenttest.workspace.manifest import ProjectFiles
+from agenttest.workspace.snapshot import take_snapshot
+from agenttest.workspace.stock import Copy
+
+LOOK = "find . -path ./bulk -prune -o -printf '%p %y %m %T@ %l\\n' | sort; cat src/* top"
+ACTS = {
+    "read": ("true", []),
+    "edit": ("echo new >src/a; chmod 600 top", ["src/a", "top"]),
+    "touch": ("touch src/a src; touch -h link", []),
+    "add": ("mkdir -p new/deep; echo >new/deep/x; ln src/b new/hard; rm new/hard", ["new/deep/x"]),
+    "remove": ("rm -r src link", ["link", "src/a", "src/b", "src/inline"]),
+    "remove_inline": ("rm src/inline", ["src/inline"]),
+    "recreate": ("rm -r src; mkdir src; printf b >src/b", ["src/a", "src/inline"]),
+    "close": ("chmod 700 src", ["src"]),
+    "last": ("true", []),
+}
+
+
+def fixture(project, files):
+    for name in ("src/a", "src/b", "top"):
+        project.write(f"big/{name}", name[-1])
+    (project.root / "big/link").symlink_to("src")
+    first = project.write("big/bulk/0", "")
+    for number in range(1, files):
+        os.link(first, first.with_name(str(number)))
+
+
+@pytest.mark.parametrize(
+    ("files", "flag", "system"),
+    [
+        (kinds.REUSED_FROM, "--no-sandbox", ""),
+        (kinds.OVERLAID_FROM, "--sandbox", "overlay"),
+    ],
+)
+def test_no_case_sees_what_an_earlier_one_did(project, tmp_path, files, flag, system):
+    need(*["bwrap"] * bool(system))
+    fixture(project, files)
+    setup = {"files": [{"path": "src/inline", "content": "i"}]}
+    cases = [{"name": name, "prompt": act, "setup": setup} for name, (act, _) in ACTS.items()]
+    contains = [{"path": f"link/{name}", "contains": text} for name, text in (("a", "new"), ("b", "b"))]
+    verify = {"steps": [{"command": "grep new src/a && rm top && echo >src/by_verify"}]}
+    cases[1]["expect"] = {"files_contain": contains, "verify": verify}
+    agent = shell(f'{LOOK}; stat -c %i bulk/1 >&2; stat -fc %T . >&2; eval "$1"')
+    project.suite(agent, *cases, workspace={"from": "big"})
+    (tmp_path / "temp").mkdir()
+    result = project.ok("run", flag, "--jobs", 1, env={"TMPDIR": str(tmp_path / "temp")})
+    assert {name: case["changed_files"] for name, case in result.cases.items()} == {n: c for n, (_, c) in ACTS.items()}
+    assert len({case["output"] for case in result.cases.values()}) == 1
+    assert result.artifact("stderr.txt", "read") == result.artifact("stderr.txt", "remove")
+    assert system in result.artifact("stderr.txt", "read") and "-a\n" in result.artifact("changes.diff", "edit")
+    assert not list((tmp_path / "temp").iterdir())
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_copy_that_is_taken_back_is_as_new(project, seed):
+    fixture(project, 5)
+    rng, copy = random.Random(seed), Copy(ProjectFiles(Project(project.root)).folder("big"))
+    new, lent = everything(copy.root), private_folder()
+    try:
+        for _ in range(5):
+            copy.lend(lent)
+            for _ in range(rng.randint(1, 8)):
+                disturb(lent, rng)
+            assert copy.take_back(take_snapshot(lent, copy.pristine))
+            assert everything(copy.root) == new
+            assert {(copy.root / path).lstat().st_mtime for path in new} == {FIXED_TIME}
+    finally:
+        remove_tree(lent)
