@@ -1,0 +1,74 @@
+"""An OpenAI-style server that answers at once with "re: " and the last message, and counts what it serves."""
+
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
+
+_USAGE = {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 15}
+
+
+class Mock(ThreadingHTTPServer):
+    request_queue_size = 128
+
+    def __init__(self) -> None:
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        self.calls = self.connections = 0
+        self.lock = threading.Lock()
+
+    def __enter__(self) -> "Mock":
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.shutdown()
+        self.server_close()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: Mock
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True  # or a delayed ACK adds 40 ms to replies on a kept connection
+    wbufsize = -1
+
+    def setup(self) -> None:
+        super().setup()
+        with self.server.lock:
+            self.server.connections += 1
+
+    def do_POST(self) -> None:
+        request = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        with self.server.lock:
+            self.server.calls += 1
+        message = {"role": "assistant", "content": f"re: {request['messages'][-1]['content']}"}
+        self.send_response(200)
+        if request.get("stream"):
+            self._stream(message)
+            return
+        body = _reply("chat.completion", message=message, finish_reason="stop")
+        self.send_header("content-type", "application/json")
+        self.send_header("content-length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def _stream(self, message: dict[str, str]) -> None:
+        self.send_header("content-type", "text/event-stream")
+        self.send_header("transfer-encoding", "chunked")
+        self.end_headers()
+        first = _reply("chat.completion.chunk", delta=message, finish_reason=None)
+        last = _reply("chat.completion.chunk", delta={}, finish_reason="stop")
+        for data in (first, last, b"[DONE]"):
+            event = b"data: %s\n\n" % data
+            self.wfile.write(b"%x\r\n%s\r\n" % (len(event), event))
+            self.wfile.flush()
+        self.wfile.write(b"0\r\n\r\n")
+
+    def log_message(self, *_: object) -> None:
+        pass
+
+
+def _reply(kind: str, **choice: Any) -> bytes:
+    reply = {"id": "mock-1", "object": kind, "created": 0, "model": "mock", "choices": [{"index": 0, **choice}]}
+    usage = {"usage": _USAGE} if choice["finish_reason"] else {}
+    return json.dumps(reply | usage, separators=(",", ":")).encode()

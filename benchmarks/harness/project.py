@@ -1,0 +1,83 @@
+"""An agenttest project in the scratch folder, driven through the command line."""
+
+import json
+import shutil
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from agenttest.report.model import Receipt
+from harness.bench import Bench
+from harness.contest import require
+from harness.process import Watcher
+
+AGENTTEST = Path(sys.executable).with_name("agenttest")
+
+
+def prompts(size: int) -> list[str]:
+    return [f"case-{index:06}" for index in range(size)]
+
+
+def answer(prompt: str) -> str:
+    """What an agent prints only if its second call carried the reply to its first."""
+    return f"re: re: {prompt}"
+
+
+def case(prompt: str, expected: str) -> dict[str, Any]:
+    outcome = {"must_succeed": True, "no_file_changes": True, "output_contains": [expected]}
+    return {"name": prompt, "prompt": prompt, "expect": {"outcome": outcome}}
+
+
+@dataclass(frozen=True)
+class Run:
+    seconds: float
+    receipts: list[Receipt]
+
+
+class Project:
+    def __init__(self, bench: Bench, name: str, *workloads: str) -> None:
+        self._bench, self.root = bench, bench.folder(name, *workloads)
+        self._size = 0
+
+    def write(self, cases: Sequence[Mapping[str, Any]], **spec: Any) -> None:
+        suite = self.root / "testsuite/agenttests/bench.testsuite.yaml"
+        suite.parent.mkdir(parents=True, exist_ok=True)
+        models = [{"name": "mock", "endpoint": self._bench.mock.url}]
+        suite.write_text(yaml.safe_dump({"spec": {**spec, "models": models, "cases": cases}}, sort_keys=False))
+        self._size = len(cases)
+
+    def run(self, mode: str, *flags: str, calls: int = 2, jobs: int = 2, watch: Watcher | None = None) -> Run:
+        """Fails unless every case passed in that mode, with that many model calls."""
+        runs = self.root / ".agenttest/runs"
+        shutil.rmtree(runs, ignore_errors=True)
+        profile = [] if mode == "script" else ["--profile", mode]
+        argv = [str(AGENTTEST), "run", "--jobs", str(jobs), *profile, *flags]
+        forwarded = calls * self._size if mode == "record" else 0
+        ran = self._bench.run("agenttest", argv, self.root, mock_calls=forwarded, watch=watch)
+        receipts = json.loads(max(runs.glob("*/report.json")).read_bytes())["cases"]
+        good = sum((each["status"], each["mode"], each["llm_calls"]) == ("passed", mode, calls) for each in receipts)
+        require(f"cases passed in {mode} mode with {calls} calls", good, self._size)
+        return Run(ran.seconds, receipts)
+
+    def record(self) -> None:
+        print(f"Recording and promoting {self.root.name}", file=sys.stderr)
+        self.run("record")
+        self._bench.run("agenttest", [AGENTTEST, "promote", "--all"], self.root, mock_calls=0)
+
+
+@cache
+def recorded(bench: Bench, size: int, script: str = "agent.sh") -> Project:
+    """A shell agent's suite, ready to replay."""
+    project = Project(bench, f"{Path(script).stem}-{size}", script)
+    project.write(
+        [case(prompt, answer(prompt)) for prompt in prompts(size)],
+        agent={"command": [f"${{project}}/{script}", "${prompt}"]},
+        workspace={"files": [{"path": "notes.txt", "content": "Something to snapshot.\n"}]},
+    )
+    project.record()
+    return project
