@@ -1,10 +1,9 @@
 """Freezing a recorded tape, once it has been shown to replay."""
 
-import tempfile
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 
 from agenttest import __version__
 from agenttest.errors import Refused
@@ -27,6 +26,7 @@ from agenttest.tapes.format import NewerTape, tape_sha256
 from agenttest.tapes.store import changed_parts
 from agenttest.values import as_dict
 from agenttest.vocabulary import default_jobs
+from agenttest.workspace.build import private_folder, remove_tree
 
 TAPE_ARTIFACT = "tape.jsonl"
 
@@ -69,9 +69,10 @@ def promote(project: Project, run: Run, receipts: Sequence[Receipt], report: Cal
             why = proof["skip_reason"] or plain(reasons(proof))
             report(Promotion(receipt, refusal=f"its tape does not replay to a pass:\n{why}"))
 
-    with tempfile.TemporaryDirectory(prefix="agenttest-proof-") as scratch, interruptible() as interrupted:
+    with ExitStack() as cleanup, interruptible() as interrupted:
+        cleanup.callback(remove_tree, scratch := private_folder())
         proofs = [planned for _, planned in ready]
-        schedule(proofs, default_jobs(), interrupted, partial(run_case, run_folder=Path(scratch)), on_proof)
+        schedule(proofs, default_jobs(), interrupted, partial(run_case, run_folder=scratch), on_proof)
     if interrupted.is_set():
         raise KeyboardInterrupt
 

@@ -17,6 +17,7 @@ from agenttest.errors import SetupError
 from agenttest.observation import Unobserved
 from agenttest.suite.model import InlineFile
 from agenttest.workspace.manifest import Manifest, Source
+from agenttest.workspace.scratch import owned_folder
 
 FIXED_TIME = 1_577_880_000
 """Noon UTC on 2020-01-01: the time of every fixture file and commit, so that `ls -l` and hashes do not drift."""
@@ -35,9 +36,7 @@ def _temp_base() -> Path:
 
 
 def private_folder() -> Path:
-    folder = _temp_base() / f"agenttest-{os.urandom(6).hex()}"
-    folder.mkdir(mode=0o700)
-    return folder
+    return owned_folder(_temp_base(), remove_tree)
 
 
 @dataclass(frozen=True)

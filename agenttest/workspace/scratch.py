@@ -1,0 +1,70 @@
+"""Temp folders whose names say which process owns them, so that a later run can remove those of a killed one."""
+
+import atexit
+import fcntl
+import os
+import re
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+_LOCK_FILE = re.compile(r"agenttest-[0-9a-f]{6}\.lock")
+_owners: dict[Path, str] = {}
+_claiming = threading.Lock()
+
+Remove = Callable[[Path], None]
+
+
+def owned_folder(base: Path, remove: Remove) -> Path:
+    with _claiming:
+        if base not in _owners:
+            _sweep(base, remove)
+            _owners[base] = _claim(base, remove)
+    while True:
+        folder = base / f"{_owners[base]}{os.urandom(3).hex()}"
+        with suppress(FileExistsError):
+            folder.mkdir(mode=0o700)
+            return folder
+
+
+def _claim(base: Path, remove: Remove) -> str:
+    """The lock is held until the process ends, however it ends."""
+    while True:
+        lock = base / f"agenttest-{os.urandom(3).hex()}.lock"
+        with suppress(FileExistsError):
+            held = os.open(lock, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
+            break
+    try:
+        fcntl.flock(held, fcntl.LOCK_EX)
+    except OSError:  # without a lock file, nobody takes these folders for abandoned
+        lock.unlink(missing_ok=True)
+    atexit.register(_release, lock, os.getpid(), remove)
+    return lock.stem
+
+
+def _release(lock: Path, owner: int, remove: Remove) -> None:
+    if os.getpid() == owner:  # a fork inherits the exit handlers
+        with suppress(OSError):
+            _clear(lock, os.listdir(lock.parent), remove)
+
+
+def _sweep(base: Path, remove: Remove) -> None:
+    # Listed first: an owner that has not taken its lock yet has no folders in this list.
+    names: list[str] = []
+    with suppress(OSError):
+        names = os.listdir(base)
+    for lock in (base / name for name in filter(_LOCK_FILE.fullmatch, names)):
+        with suppress(OSError), open(os.open(lock, os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+            if os.fstat(file.fileno()).st_uid == os.getuid():
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                _clear(lock, names, remove)
+
+
+def _clear(lock: Path, names: list[str], remove: Remove) -> None:
+    for name in filter(re.compile(lock.stem + "[0-9a-f]{6}").fullmatch, names):
+        folder = lock.parent / name
+        with suppress(FileNotFoundError):
+            if not folder.is_symlink() and folder.lstat().st_uid == os.getuid():
+                remove(folder)
+    lock.unlink(missing_ok=True)
