@@ -142,7 +142,7 @@ class _CaseRun:
         if warm:
             self.job.preloader.learn(launch)
 
-        seen, diff = enclosure.inspect(observe(evidence, planned.agent), port)
+        seen, diff = enclosure.inspect(observe(evidence, planned.agent), port, evidence.ended.stderr)
         self._note_failures(evidence, seen, deck, meter)
         exchanges = list(evidence.exchanges)
         if planned.judge and not self.failures:

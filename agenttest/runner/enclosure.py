@@ -9,7 +9,7 @@ from pathlib import Path
 from agenttest import globs
 from agenttest.agent import function_main
 from agenttest.agent.launch import Launch
-from agenttest.agent.process import Command, Ended, Keeper
+from agenttest.agent.process import Capture, Command, Ended, Keeper
 from agenttest.boundary import trace
 from agenttest.boundary.programs import PARTS_OF_A_PREFIX, installation_of, interpreter_of
 from agenttest.boundary.roots import exclusive, real_roots, runner_files
@@ -153,7 +153,7 @@ class Enclosure:
             handover.require_started(ended)
         return ended
 
-    def inspect(self, seen: Observation, port: int) -> tuple[Observation, str]:
+    def inspect(self, seen: Observation, port: int, stderr: Capture) -> tuple[Observation, str]:
         """Add the disk and the trace to an observation; also returns the diff. Nothing of the agent may be alive."""
         workspace = self._folders.workspace
         found = [watch.finish(self._ignored) for watch in self._watches]
@@ -170,6 +170,11 @@ class Enclosure:
                 # bubblewrap reports death by signal N as 128 + N.
                 exited = seen.exit_code is not None and 0 <= seen.exit_code <= (128 if seen.sandboxed else 255)
                 touches = trace.read_trace(self._log, workspace, exited, seen.sandboxed)
+                # strace goes on after a write that failed, and says so only on the agent's stderr.
+                if os.fsencode(f"strace: {self._log}: ") in stderr.data:
+                    raise Unobserved("strace could not write all of the trace. Make room in the temp folder")
+                if stderr.dropped:
+                    raise Unobserved("stderr was cut, and with it any word of a hole in the trace. Write less to it")
                 accesses = accesses_of(touches, self._territory(port), seen.scope)
                 seen = replace(
                     seen, accesses=[a for a in accesses if a.kind != "file_write" or not self._ignored(a.resource)]
