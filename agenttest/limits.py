@@ -12,11 +12,20 @@ TRIALS = 10_000
 """Of one case."""
 BODY_BYTES = 64 * MB
 """One request or reply, decompressed."""
+TRAFFIC_BYTES = 512 * MB
+"""All the requests and replies of one case, decompressed."""
+TRAFFIC_VALUES = 20_000_000
+"""Commas and opening brackets in them."""
+REQUESTS = 10_000
+"""Of one case."""
+CONNECTIONS = 512
+"""Open at once to one case's gateway."""
 TAPE_BYTES = 256 * MB
 """One tape, on disk and with its back references expanded."""
 OUTPUT_BYTES = 8 * MB
 """Kept of each of stdout and stderr."""
 EVENTS_BYTES = 32 * MB
+EVENT_LINES = 100_000
 CHECKED_FILE_BYTES = 64 * MB
 DIFFED_FILE_BYTES = MB // 2
 RECEIPT_TEXT = 64 * 1024

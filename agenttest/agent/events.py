@@ -29,14 +29,14 @@ class EventLog:
         self._path = path
         self._fd = os.open(path, os.O_RDONLY)
         self._parsed = 0
-        self._lines = 0
+        self._lines = self._line_ends = 0
         self.data = bytearray()
         self.events: list[Event] = []
         self.fault: str | None = None
 
     @property
     def overflowed(self) -> bool:
-        return len(self.data) > limits.EVENTS_BYTES
+        return len(self.data) > limits.EVENTS_BYTES or self._line_ends > limits.EVENT_LINES
 
     def of_type(self, name: str) -> list[Event]:
         return [event for event in self.events if event["type"] == name]
@@ -60,8 +60,10 @@ class EventLog:
     def _read(self) -> None:
         while not self.overflowed and (block := os.read(self._fd, 1 << 16)):
             self.data += block
+            self._line_ends += max(block.count(b"\n"), block.count(b"\r"))
         if self.overflowed:
-            self.fault = f"the agent's events are past the limit of {limits.EVENTS_BYTES // limits.MB} MB. Send fewer"
+            most = f"{limits.EVENTS_BYTES // limits.MB} MB or {limits.EVENT_LINES:,} lines"
+            self.fault = f"the agent's events are past the limit of {most}. Send fewer"
 
     def _parse(self, end: int) -> Iterator[Event]:
         if end <= self._parsed:

@@ -1,14 +1,14 @@
 """One HTTP/1.1 connection from an agent."""
 
-import io
 import socket
-import zlib
 from contextlib import suppress
 from http import HTTPStatus
 
 import h11
 
 from agenttest import limits
+from agenttest.gateway.compression import ENCODINGS, BadEncoding, decompressed
+from agenttest.gateway.traffic import Traffic
 from agenttest.wire.exchange import Headers, Request
 
 TOO_LARGE = f"is past the limit of {limits.BODY_BYTES // limits.MB} MB"
@@ -22,8 +22,8 @@ class BadRequest(Exception):
 class Connection:
     """Writes never raise: when the agent hangs up, the reply is still read to its end and observed."""
 
-    def __init__(self, peer: socket.socket) -> None:
-        self._peer = peer
+    def __init__(self, peer: socket.socket, traffic: Traffic) -> None:
+        self._peer, self._traffic = peer, traffic
         self._http = h11.Connection(h11.SERVER, max_incomplete_event_size=limits.MB)
         self._has_body = True
         self.hung_up = False
@@ -46,15 +46,32 @@ class Connection:
         if not isinstance(event, h11.EndOfMessage):
             return None
         headers = [(name.decode(), value.decode("latin-1")) for name, value in head.headers]
-        data = _decompress(bytes(body), dict(headers).get("content-encoding", "identity").strip().lower())
+        data = self._decompress(bytes(body), dict(headers).get("content-encoding", "identity").strip().lower())
         return Request(head.method.decode(), head.target.decode("latin-1"), data, headers)
+
+    def _decompress(self, body: bytes, encoding: str) -> bytes:
+        if encoding == "identity" or not body:
+            return body
+        if encoding not in ENCODINGS:
+            raise BadRequest(f"a request has the content encoding {encoding}. Send it plain, or as gzip or zstd")
+        data = bytearray()
+        try:
+            for piece in decompressed([body], encoding):
+                self._traffic.add(piece)
+                data += piece
+                if len(data) > limits.BODY_BYTES:
+                    raise BadRequest(f"a request, decompressed, {TOO_LARGE}")
+        except BadEncoding as error:
+            raise BadRequest(f"a request is not valid {encoding}: {error}") from None
+        return bytes(data)
 
     def _next_event(self) -> object:
         try:
             while (event := self._http.next_event()) is h11.NEED_DATA:
                 if self._http.they_are_waiting_for_100_continue:
                     self._send(h11.InformationalResponse(status_code=100, headers=[]))
-                self._http.receive_data(self._peer.recv(1 << 16))
+                self._traffic.add(received := self._peer.recv(1 << 16))
+                self._http.receive_data(received)
         except (OSError, h11.RemoteProtocolError):
             return None
         return event
@@ -87,27 +104,3 @@ class Connection:
 
     def send_end(self) -> None:
         self._send(h11.EndOfMessage())
-
-
-def _decompress(body: bytes, encoding: str) -> bytes:
-    if encoding == "identity" or not body:
-        return body
-    import gzip
-
-    import zstandard
-
-    most = limits.BODY_BYTES + 1
-    try:
-        if encoding in ("gzip", "x-gzip"):
-            data = gzip.GzipFile(fileobj=io.BytesIO(body)).read(most)
-        elif encoding == "deflate":
-            data = zlib.decompressobj().decompress(body, most)
-        elif encoding == "zstd":
-            data = zstandard.ZstdDecompressor().stream_reader(body, read_across_frames=True).read(most)
-        else:
-            raise BadRequest(f"a request has the content encoding {encoding}. Send it plain, or as gzip or zstd")
-    except (OSError, EOFError, zlib.error, zstandard.ZstdError) as error:
-        raise BadRequest(f"a request is not valid {encoding}: {error}") from None
-    if len(data) == most:
-        raise BadRequest(f"a request, decompressed, {TOO_LARGE}")
-    return data

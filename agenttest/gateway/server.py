@@ -13,11 +13,14 @@ from agenttest.gateway.backend import Abandoned, Backend, Halt, ReplyCut, Respon
 from agenttest.gateway.budget import Meter
 from agenttest.gateway.connection import TOO_LARGE, BadRequest, Connection
 from agenttest.gateway.faults import Fault, delay_of, fault_for, faulty_response
+from agenttest.gateway.traffic import TooMuch, Traffic
 from agenttest.observation import Failure
 from agenttest.wire.exchange import Exchange, Request
 
 _LAST_WORDS = 2.0
 """Seconds to wait for a main reply that is still coming when the agent has gone."""
+_TOO_MANY_CONNECTIONS = f"the agent is past the limit of {limits.CONNECTIONS} open connections. Close or reuse them"
+_TOO_MANY_REQUESTS = f"the agent is past the limit of {limits.REQUESTS:,} requests in one case. See whether it loops"
 
 
 def listen_on_loopback() -> socket.socket:
@@ -39,7 +42,8 @@ class Gateway:
         self._peers: set[socket.socket] = set()
         self._changed = threading.Condition()
         self._closed = threading.Event()
-        self._reading = 0
+        self._reading = self._main_calls = 0
+        self._traffic = Traffic()
         self._wake_up, self._waker = os.pipe()
         self._acceptor = threading.Thread(target=self._accept, args=(listener,), daemon=True)
         self._began = time.monotonic()
@@ -79,22 +83,30 @@ class Gateway:
             except OSError as error:
                 self._halt(Failure("infra", f"the gateway could not accept a connection: {error}"))
                 return
+            if len(self._peers) >= limits.CONNECTIONS:
+                peer.close()
+                self._halt(Failure("agent", _TOO_MANY_CONNECTIONS))
+                return
             peer.setblocking(True)
             with self._changed:
                 self._peers.add(peer)
                 self._reading += 1
-            threading.Thread(target=self._serve, args=(peer,), daemon=True).start()
+            try:
+                threading.Thread(target=self._serve, args=(peer,), daemon=True).start()
+            except RuntimeError as error:
+                self._halt(Failure("infra", f"the gateway could not serve a connection: {error}"))
+                return
 
     def _serve(self, peer: socket.socket) -> None:
-        connection = Connection(peer)
+        connection = Connection(peer, self._traffic)
         try:
             with suppress(OSError):
                 peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while request := connection.read_request():
                 self._answer(request, connection)
-        except BadRequest as error:
+        except (BadRequest, TooMuch) as error:
             self._halt(Failure("agent", str(error)))
-            _send_refusal(connection, error_response(400, "the request is too large, or not in its stated encoding"))
+            _send_refusal(connection, error_response(400, "the request is past a limit, or not in its stated encoding"))
         except Exception as error:  # a thread that died quietly would leave a hole in the evidence
             self._halt(Failure("infra", f"the gateway failed: {error!r}"))
         finally:
@@ -118,12 +130,15 @@ class Gateway:
             if self._closed.is_set():
                 return
             spent = self._meter.refusal(self.exchanges) if request.is_model_call else None
+            if len(self.exchanges) >= limits.REQUESTS:
+                raise TooMuch(_TOO_MANY_REQUESTS)
             if spent:
                 self._halt(spent)
             else:
                 self.exchanges.append(exchange)
                 self._reading -= 1
-            fault = fault_for(self._faults, sum(e.main for e in self.exchanges)) if exchange.main else {}
+                self._main_calls += exchange.main
+            fault = fault_for(self._faults, self._main_calls) if exchange.main else {}
         if spent:
             _send_refusal(connection, error_response(400, "the budget does not allow this call"))
             return
@@ -166,8 +181,8 @@ class Gateway:
                 exchange.status, exchange.headers = response.status, response.headers
                 exchange.made_up = response.made_up
         if isinstance(response.body, bytes):
-            self._keep(exchange, response.body)
-            self._end(exchange)
+            connection.hung_up |= not (kept := self._keep(exchange, response.body))
+            self._end(exchange, cut=not kept)
             connection.send_whole(response.status, response.headers, response.body)
             return
         connection.send_head(response.status, response.headers)
@@ -184,6 +199,9 @@ class Gateway:
         for chunk in chunks:
             if len(exchange.body) + len(chunk) > limits.BODY_BYTES:
                 self._halt(Failure("infra", f"a reply from the upstream {TOO_LARGE}"))
+                with self._changed:
+                    if not self._closed.is_set():
+                        del exchange.body[limits.MB :]  # escaped for a tape, all of it could take gigabytes
                 raise ReplyCut
             if not self._keep(exchange, chunk):
                 raise ReplyCut
@@ -191,6 +209,11 @@ class Gateway:
 
     def _keep(self, exchange: Exchange, chunk: bytes) -> bool:
         """Note a chunk before the agent gets it, so that the agent never knows more than the record."""
+        try:
+            self._traffic.add(chunk)
+        except TooMuch as error:
+            self._halt(Failure("agent", str(error)))
+            return False
         with self._changed:
             if not self._closed.is_set():
                 exchange.body += chunk

@@ -14,6 +14,7 @@ from urllib.parse import quote, urlsplit
 import httpx
 
 from agenttest.gateway.backend import ReplyCut, Response, error_response
+from agenttest.gateway.compression import ENCODINGS, BadEncoding, decompressed
 from agenttest.redaction import SHORTEST_KEY, Redactor
 from agenttest.wire.exchange import Headers, Request
 
@@ -116,13 +117,16 @@ class UpstreamBackend:
                 yield name, value
 
     def _body(self, reply: httpx.Response) -> Iterator[bytes]:
-        held = b""
+        held, chunks = b"", reply.iter_raw()  # httpx would expand a whole chunk at once, to gigabytes
+        for encoding in reversed(reply.headers.get_list("content-encoding", split_commas=True)):
+            if encoding.lower() in ENCODINGS:
+                chunks = decompressed(chunks, encoding.lower())
         try:
-            for chunk in reply.iter_bytes():
+            for chunk in chunks:
                 ready, held = self._redactor.split_stream(held + chunk)
                 if ready:
                     yield ready
-        except httpx.HTTPError:
+        except (httpx.HTTPError, BadEncoding):
             raise ReplyCut from None
         finally:
             reply.close()

@@ -1,0 +1,44 @@
+"""Decompressing a body in small pieces, so that its reader can stop at a limit however far it would expand."""
+
+import zlib
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+ENCODINGS = ("gzip", "x-gzip", "deflate", "zstd")
+_SLICE = {"zstd": 128}
+"""Bytes fed at a time. Zstandard expands 32,000 times at most and deflate 1,000, so a piece is about 4 MB at most."""
+
+
+class BadEncoding(Exception):
+    pass
+
+
+def decompressed(chunks: Iterable[bytes], encoding: str) -> Iterator[bytes]:
+    import zstandard
+
+    decoder, step = None, _SLICE.get(encoding, 4096)
+    for chunk in chunks:
+        for start in range(0, len(chunk), step):
+            data = chunk[start : start + step]
+            while data:
+                if decoder is None or decoder.eof:  # a body may have several members or frames
+                    decoder = _decoder(encoding, data[0])
+                try:
+                    piece = decoder.decompress(data)
+                except (zlib.error, zstandard.ZstdError) as error:
+                    raise BadEncoding(str(error)) from None
+                data = decoder.unused_data if decoder.eof else b""
+                if piece:
+                    yield piece
+    if decoder and not decoder.eof:
+        raise BadEncoding("it ends early")
+
+
+def _decoder(encoding: str, first_byte: int) -> Any:
+    import zstandard
+
+    if encoding == "zstd":
+        return zstandard.ZstdDecompressor().decompressobj()
+    if encoding == "deflate":  # some servers leave out the zlib header
+        return zlib.decompressobj(zlib.MAX_WBITS if first_byte & 0x0F == zlib.DEFLATED else -zlib.MAX_WBITS)
+    return zlib.decompressobj(zlib.MAX_WBITS | 16)
