@@ -18,9 +18,11 @@ from agenttest.report.model import REPORT_FILE, VERSION, Artifact, CaseId, Recei
 from agenttest.report.schema import report_schema
 from agenttest.report.tally import Outcome, summarise, verdicts_of
 from agenttest.report.writer import JOURNAL_FILE
-from agenttest.values import as_dict, json_or_none, parse_json, shorten
+from agenttest.values import as_dict, parse_json, shorten
 
 _LATEST = "latest"
+_NESTING = 200
+"""A receipt holds values that are themselves nested up to the limit."""
 
 
 def new_run_id() -> str:
@@ -53,8 +55,11 @@ def create_run_folder(project: Project, out: Path | None) -> tuple[str, Path]:
 
 
 def remember_latest(project: Project, folder: Path) -> None:
-    with suppress(OSError):  # with --out, the project may be read-only
+    try:
         write_atomically(project.state_folder() / _LATEST, os.fsencode(project.relative(folder)), durable=False)
+    except OSError:  # with --out, the project may be read-only or its disk full
+        with suppress(OSError):  # an earlier run must not pass for this one, and emptying a file needs no room
+            os.truncate(project.root / STATE / _LATEST, 0)
 
 
 def find_run(project: Project, name: str | Path | None) -> Path:
@@ -63,7 +68,9 @@ def find_run(project: Project, name: str | Path | None) -> Path:
     if name is None:
         candidates = known[-1:]
         with suppress(OSError):
-            candidates.insert(0, project.root / os.fsdecode((project.root / STATE / _LATEST).read_bytes()))
+            if not (latest := (project.root / STATE / _LATEST).read_bytes()):
+                raise UsageError("the latest run could not be noted, as on a full disk. Name a run, or run again.")
+            candidates.insert(0, project.root / os.fsdecode(latest))
     else:
         candidates = [Path(name).parent if Path(name).name == REPORT_FILE else Path(name), project.runs / name]
     for folder in candidates:
@@ -119,7 +126,7 @@ def read_run(folder: Path) -> Run:
 
     file = shown_path(folder / REPORT_FILE)
     try:
-        report: Any = parse_json(decode_text((folder / REPORT_FILE).read_bytes()), nesting=200)
+        report: Any = parse_json(decode_text((folder / REPORT_FILE).read_bytes()), _NESTING)
     except (OSError, ValueError) as error:
         raise UsageError(f"cannot read {file}: {error}. Run the suites again.") from None
     version = as_dict(report).get("schema_version", VERSION)
@@ -127,14 +134,20 @@ def read_run(folder: Path) -> Run:
         raise UsageError(f"{file} has format version {version}; this agenttest reads {VERSION}. Upgrade agenttest.")
     if problem := next(Draft202012Validator(report_schema()).iter_errors(report), None):
         raise UsageError(f"{file} is not a valid report: at {problem.json_path}, {shorten(problem.message)}")
-    if not report["complete"] and (folder / JOURNAL_FILE).is_file():
-        _recover(report, (folder / JOURNAL_FILE).read_bytes())
+    if not report["complete"]:
+        with suppress(FileNotFoundError):  # a run that ends removes its journal
+            _recover(report, (folder / JOURNAL_FILE).read_bytes())
     return Run(folder.resolve(), report)
 
 
 def _recover(report: Report, journal: bytes) -> None:
     """Add the receipts that a killed runner had finished since it last wrote the report."""
-    receipts = [receipt for receipt in map(json_or_none, journal.splitlines()) if receipt]
+    receipts: list[Receipt] = []
+    for line in journal.splitlines():
+        with suppress(ValueError):  # the last one may be cut short
+            receipts.append(parse_json(line, _NESTING))
+    limitations = [limitation for receipt in receipts for limitation in receipt["limitations"]]
+    report["limitations"] = list(dict.fromkeys([*report["limitations"], *limitations]))
     finished = {identity(receipt): receipt for receipt in receipts}
     report["cases"] = [finished.get(identity(receipt), receipt) for receipt in report["cases"]]
     outcomes = list(map(Outcome.of, report["cases"]))

@@ -33,8 +33,12 @@ class ReportWriter:
     def add(self, index: int, receipt: Receipt) -> None:
         line, start = json_bytes(receipt), self._journal.tell()
         written = 0
-        while written < len(line):
-            written += self._journal.write(line[written:])
+        try:
+            while written < len(line):
+                written += self._journal.write(line[written:])
+        except OSError as error:
+            error.filename = str(self.folder / JOURNAL_FILE)
+            raise
         self._spans[index] = (len(line) - 1, start)
         self.outcomes[index] = Outcome.of(receipt)
         self.limitations |= dict.fromkeys(receipt["limitations"])
