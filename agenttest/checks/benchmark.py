@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from agenttest.checks import state
+from agenttest.checks import routing, state
 from agenttest.checks.calls import CallPattern, called, describe, forbidden_calls, in_order, patterns_of, visible_calls
 from agenttest.checks.table import Finding, Sample, assertion, unless
 from agenttest.checks.tools import READ, WRITE
-from agenttest.observation import Observation, Tokens, ToolCall, Unobserved
+from agenttest.observation import Observation, Route, Tokens, ToolCall, Unobserved
 from agenttest.shapes import AMOUNT, COUNT, FLAG, NAME, TEXT, either, list_of, map_of, record, some
 
 _READ = {"tool_calls": [READ]}
@@ -68,6 +68,22 @@ def tool_success_rate(rates: dict[str, float], seen: Observation) -> Finding:
     return Finding(holds, ", ".join(f"{name} succeeded in {rate:.4g}%" for name, rate in measured.items()))
 
 
+@assertion(
+    "benchmark.selection",
+    {**record(chosen_route=NAME, decided_by=NAME, fallback_taken=FLAG), "minProperties": 1},
+    Sample({"chosen_route": "explain"}, {"routes": [Route("explain")]}, {"routes": [Route("edit")]}),
+)
+def selection(wanted: dict[str, Any], seen: Observation) -> Finding:
+    """Relurpify's spelling of `routing.route` (`chosen_route`) and `routing.decided_by`. `fallback_taken` equals the
+    state key of that name."""
+    checks = {"chosen_route": routing.route, "decided_by": routing.decided_by}
+    findings = [check([wanted[key]], seen) for key, check in checks.items() if key in wanted]
+    if "fallback_taken" in wanted:
+        taken = state.reported("fallback_taken", seen)
+        findings.append(Finding(taken is wanted["fallback_taken"], f"fallback_taken was {taken}"))
+    return Finding(all(finding.holds for finding in findings), "; ".join(finding.actual for finding in findings))
+
+
 @assertion("benchmark.tools_expected", list_of(NAME), Sample(["file_write"], _BOTH, _READ), hard=False)
 def tools_expected(names: list[str], seen: Observation) -> Finding:
     """Each of these tools was called."""
@@ -118,7 +134,8 @@ def llm_calls_expected(count: int, seen: Observation) -> Finding:
 
 def _durations(name: str, seen: Observation) -> list[float]:
     calls = list(filter(CallPattern(name).matches, visible_calls(seen)))
-    durations = [call.duration_ms for call in calls if call.duration_ms is not None]
+    # An event may hold NaN, or a number too large for a float.
+    durations = [call.duration_ms for call in calls if call.duration_ms is not None and 0 <= call.duration_ms < 1e15]
     if len(durations) < len(calls):
         raise Unobserved('tool times are not known. Have the agent send tool_call events with "duration_ms"')
     return durations

@@ -25,7 +25,7 @@ def _state(seen: Observation) -> Mapping[str, Any]:
     return seen.state
 
 
-def _reported(key: str, seen: Observation) -> Any:
+def reported(key: str, seen: Observation) -> Any:
     if key not in _state(seen):
         raise Unobserved(f"no state event has the key {key}. Have the agent send it; it sent {listing([*seen.state])}")
     return seen.state[key]
@@ -51,7 +51,7 @@ def state_key_not_empty(keys: list[str], seen: Observation) -> Finding:
 )
 def memory_records_created(least: int, seen: Observation) -> Finding:
     """The state key `memory_records_created` is at least this number."""
-    value = _reported("memory_records_created", seen)
+    value = reported("memory_records_created", seen)
     return Finding((as_count(value) or 0) >= least, f"memory_records_created was {brief(value)}")
 
 
@@ -62,8 +62,19 @@ def memory_records_created(least: int, seen: Observation) -> Finding:
 )
 def workflow_state_updated(_: bool, seen: Observation) -> Finding:
     """The state key `workflow_state_updated` is true."""
-    value = _reported("workflow_state_updated", seen)
+    value = reported("workflow_state_updated", seen)
     return Finding(value is True, f"workflow_state_updated was {brief(value)}")
+
+
+@assertion(
+    "outcome.workflow_has_tensions",
+    some(NAME),
+    Sample(["wf"], {"state": {"workflow_has_tensions": ["wf"]}}, {"state": {"workflow_has_tensions": []}}),
+)
+def workflow_has_tensions(workflows: list[str], seen: Observation) -> Finding:
+    """The state key `workflow_has_tensions` is a list that holds each of these. For Relurpify suites."""
+    value = reported("workflow_has_tensions", seen)
+    return Finding(contains(workflows, value), f"workflow_has_tensions was {brief(value)}")
 
 
 @assertion("outcome.extensions", EXTENSIONS, EXTENSION_SAMPLE)
@@ -71,4 +82,4 @@ def extensions(subjects: dict[str, dict[str, Any]], seen: Observation) -> Findin
     """For each `<subject>: {<key>: value}`, the state key `<subject>.<key>` equals a scalar or contains a list."""
     wanted = {f"{subject}.{key}": value for subject, keys in subjects.items() for key, value in keys.items()}
     wrong = [key for key in wanted if key in seen.state and not contains(wanted[key], seen.state[key])]
-    return Finding(not wrong, "; ".join(f"{key} was {brief(_reported(key, seen))}" for key in wrong or wanted))
+    return Finding(not wrong, "; ".join(f"{key} was {brief(reported(key, seen))}" for key in wrong or wanted))

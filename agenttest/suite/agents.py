@@ -8,6 +8,7 @@ from typing import Any
 from agenttest.errors import FileProblem, InvalidFile, UsageError, did_you_mean
 from agenttest.project import AGENTS, Project, shown_path
 from agenttest.suite.model import Agent, Suite
+from agenttest.suite.nul import refuse_nul
 from agenttest.suite.schema import AGENT
 from agenttest.suite.validation import validate
 from agenttest.suite.yaml_reader import Document, Location, read_document
@@ -63,6 +64,7 @@ def build_agent(name: str, keys: dict[str, Any]) -> Agent:
 
 def load_agent_file(path: Path) -> Agent:
     document = read_document(path, AGENT)
+    refuse_nul(document)
     validate(document, AGENT, document.data)
     check_agent(document, document.data, ())
     document.raise_problems()

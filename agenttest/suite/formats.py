@@ -53,6 +53,19 @@ def _selective_regex(pattern: str) -> None:
         raise ValueError(f"the regex '{pattern}' matches any output, so it cannot fail. Make it require some text.")
 
 
+def _rewrite(rule: dict[str, Any]) -> None:
+    try:
+        pattern, replacement = _regex(rule["pattern"]), rule["replace"]
+    except (KeyError, TypeError, ValueError):
+        return  # the pattern has its own message
+    try:
+        pattern.sub(replacement if isinstance(replacement, str) else "", "")
+    except (re.error, IndexError) as error:
+        raise ValueError(
+            f"bad 'replace': {error}. Name a group of the pattern, or write \\\\ for a backslash."
+        ) from None
+
+
 def _inner_path(path: str) -> None:
     if path.startswith(("/", "~/")) or posixpath.normpath(path).split("/")[0] == ".." or "\0" in path:
         raise ValueError(f"the path '{path}' leaves the workspace. Use a relative path that stays inside it.")
@@ -97,6 +110,7 @@ FORMATS: dict[str, tuple[type, Callable[[Any], object]]] = {
     "json-path": (str, _shaped(r"(\$\.)?[^.\[\]]+(\.[^.\[\]]+|\[(\*|\d*)\])*", "a JSON path like input[*].id")),
     "root-name": (str, _shaped(r"(?!(workspace|home|tmp|io)$)\w[\w.-]*", "a free folder name. Use one like lib")),
     "answer-schema": (dict, prepare_schema),
+    "rewrite": (dict, _rewrite),
     "fault": (dict, _fault),
     "verify-step": (dict, check_step),
     "script-turn": (dict, _script_turn),

@@ -12,6 +12,8 @@ from agenttest.project import SUITES, Project, file_name, shown_path, suites_bel
 from agenttest.suite.agents import build_agent
 from agenttest.suite.formats import parse_duration
 from agenttest.suite.model import DEFAULT_TIMEOUT, Case, InlineFile, Model, Suite, WorkspaceSpec
+from agenttest.suite.nul import refuse_nul
+from agenttest.suite.relurpify import adapt
 from agenttest.suite.rules import check_suite, written_assertions
 from agenttest.suite.schema import CASE, SUITE, passed_on
 from agenttest.suite.validation import validate
@@ -76,6 +78,8 @@ def load_suite(path: Path) -> Suite:
 
 
 def build_suite(document: Document, path: Path) -> Suite:
+    adapt(document.data)
+    refuse_nul(document)
     validate(document, SUITE, document.data)
     check_suite(document)
     document.raise_problems()

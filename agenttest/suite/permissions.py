@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from agenttest.shapes import NAME, list_of
+from agenttest.suite.nul import refuse_nul
 from agenttest.suite.validation import validate
 from agenttest.suite.yaml_reader import read_document
 from agenttest.values import as_dict
@@ -29,6 +30,7 @@ class Permissions:
 
 def load_permissions(path: Path) -> Permissions:
     document = read_document(path, _MANIFEST)
+    refuse_nul(document)
     validate(document, _MANIFEST, document.data)
     document.raise_problems()
     spec = document.data["spec"]

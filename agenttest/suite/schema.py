@@ -82,7 +82,7 @@ AGENT = _block(
         "`{when, say}`: answers to its side calls under a `model_script`.",
     ),
     normalize=(
-        list_of(record("pattern", pattern=REGEX, replace=TEXT)),
+        list_of({**record("pattern", pattern=REGEX, replace=TEXT), "format": "rewrite"}),
         "Regex rules applied to requests before they are matched with a tape.",
     ),
     ignore_fields=(list_of({**NAME, "format": "json-path"}), "JSON paths of request fields that matching ignores."),
