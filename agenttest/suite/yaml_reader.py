@@ -51,6 +51,8 @@ class Document:
         return node.line
 
     def complain(self, location: Location, message: str) -> None:
+        if "\xa0" in message:
+            message += " This holds a non-breaking space; type a plain one."
         self.problems.append(FileProblem(self.file, self.line(location), message))
 
     def raise_problems(self) -> None:
@@ -184,6 +186,8 @@ def _syntax_error(error: yaml.YAMLError, text: str) -> _Unreadable:
     indent = source[: len(source) - len(source.lstrip())]
     if source.startswith(("<<<<<<<", "=======", ">>>>>>>")) or "\n<<<<<<< " in text:
         hint = "Resolve the merge conflict."
+    elif source.startswith("```"):
+        hint = "Remove the Markdown fence."
     elif "\t" in indent:
         hint = "Indent with spaces, not tabs."
     elif "\xa0" in text:

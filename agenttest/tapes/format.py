@@ -101,11 +101,23 @@ def write_tape(header: Mapping[str, Any], exchanges: Iterable[Exchange], surroun
     return b"".join(map(json_bytes, [{_VERSION_KEY: VERSION, **header, "exchanges": len(lines)}, *lines]))
 
 
+def mishap(data: bytes) -> str | None:
+    """What git or an editor did to a file that cannot be read, where that shows."""
+    if re.search(rb"^<{7} ", data, re.MULTILINE):
+        return "resolve the merge conflict"
+    if data.startswith(b"version https://git-lfs"):
+        return "it is a Git LFS pointer, so run `git lfs pull`"
+    if data.startswith(b"```"):
+        return "remove the Markdown fence"
+    return None if data.strip() else "the file is empty"
+
+
 def read_header(data: bytes) -> dict[str, Any]:
     header = as_dict(json_or_none(_lines(data)[0]))
     version = header.get(_VERSION_KEY)
     if type(version) is not int or version < 1:
-        raise TapeError("its first line is not the header of an agenttest tape")
+        advice = mishap(data) or "record it again with `agenttest refresh`"
+        raise TapeError(f"its first line is not the header of an agenttest tape: {advice}")
     if version > VERSION:
         raise NewerTape(
             f"it has format version {version}, newer than this agenttest reads ({VERSION}). Upgrade agenttest"
@@ -134,7 +146,7 @@ def read_tape(data: bytes) -> Tape:
             exchanges.append(unpacker.unpack(parse_json(line, limits.NESTING * 3)))
             _check_exchange(exchanges[-1])
     except (ValueError, LookupError, TypeError, AttributeError) as error:
-        raise TapeError(f"line {number} is damaged ({error})") from None
+        raise TapeError(f"line {number} is damaged ({mishap(data) or error})") from None
     if header.get("exchanges") != len(exchanges):
         raise TapeError(f"it has {len(exchanges)} exchanges, but its header says {header.get('exchanges')}")
     return Tape(header, [e for e in exchanges if "rubric" not in e], [e for e in exchanges if "rubric" in e])

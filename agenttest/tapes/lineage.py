@@ -6,7 +6,7 @@ from typing import Any
 from agenttest.errors import TapeError
 from agenttest.files import decode_text
 from agenttest.shapes import FLAG, POSITIVE, TEXT, Schema, described, list_of, map_of, nullable
-from agenttest.tapes.format import NewerTape
+from agenttest.tapes.format import NewerTape, mishap
 from agenttest.values import parse_json
 
 VERSION = 1
@@ -55,14 +55,15 @@ def parse_lineage(data: bytes) -> Lineage:
     try:
         lineage = parse_json(decode_text(data))
     except ValueError as error:
-        conflict = b"<<<<<<<" in data
-        raise TapeError(f"its lineage is not JSON: {'resolve the merge conflict' if conflict else error}") from None
+        raise TapeError(f"its lineage is not JSON: {mishap(data) or error}") from None
     return checked(lineage)
 
 
 def checked(lineage: Any) -> Lineage:
     if not isinstance(lineage, dict):
         raise TapeError("its lineage is not a JSON object")
+    if not isinstance(lineage.get("schema_version", VERSION), int | float):
+        raise TapeError("in its lineage, schema_version is not a number")
     if lineage.get("schema_version", VERSION) != VERSION:
         raise NewerTape(f"its lineage has format version {lineage['schema_version']}, not {VERSION}. Upgrade agenttest")
     if missing := [name for name in SCHEMA["required"] if name not in lineage]:
@@ -75,7 +76,7 @@ def checked(lineage: Any) -> Lineage:
         created_at(lineage)
     except ValueError:
         raise TapeError("in its lineage, created_at is not an ISO 8601 time") from None
-    return lineage
+    return lineage | {"status": lineage["status"].strip()}  # people mark a tape stale by hand
 
 
 def created_at(lineage: Lineage) -> datetime:

@@ -1,0 +1,127 @@
+"""Each parser with what is done next to its result. All take bytes, and may raise only REFUSALS."""
+
+import json
+from contextlib import suppress
+
+from properties import generate, samples
+
+from agenttest.agent.events import EventLog
+from agenttest.errors import AgentTestError
+from agenttest.files import json_bytes
+from agenttest.project import Project
+from agenttest.runner.options import RunOptions
+from agenttest.runner.plan import make_plan
+from agenttest.suite.agents import load_agent_file
+from agenttest.suite.model import Agent
+from agenttest.suite.review import review
+from agenttest.tapes.format import read_tape, write_tape
+from agenttest.tapes.player import Player, revived
+from agenttest.tapes.store import TapeSlot
+from agenttest.tapes.surroundings import Surroundings
+from agenttest.wire.turn import Call, ModelReply
+
+REFUSALS = (AgentTestError, OSError)
+"""What the command line shows as a message."""
+HERE = Surroundings({"workspace": "/tmp/run/workspace"})
+AGENT = Agent("any", {}, side_calls=["title"], ignore_results=["read"])
+
+
+def prepare(root):
+    for path, data in {
+        "fixture/schema.json": b'{"type": "object", "spec": {}}',
+        "testsuite/agents/own.agent.yaml": b"command: [a]",
+        "own.testsuite.yaml": b"spec: {agent_name: own, cases: [{name: a, prompt: b, expect: {exit_code: 0}}]}",
+        "testsuite/tapes/a/b.tape.jsonl": samples.TAPES[0],
+    }.items():
+        (root / path).parent.mkdir(parents=True, exist_ok=True)
+        (root / path).write_bytes(data)
+
+
+def suite(data, root):
+    path = root / "damaged.testsuite.yaml"
+    path.write_bytes(data)
+    for planned in make_plan(Project(root), RunOptions(paths=[path])).cases:
+        json_bytes([planned.case.full_prompt, planned.case.passed_on, planned.model.key_variable])
+    list(review(Project(root), [str(path)]))
+
+
+def agent_file(data, root):
+    path = root / "testsuite/agents/own.agent.yaml"
+    path.write_bytes(data)
+    _play(read_tape(samples.TAPES[0]), load_agent_file(path))
+    make_plan(Project(root), RunOptions(paths=[root / "own.testsuite.yaml"]))
+
+
+def lineage(data, root):
+    slot = TapeSlot(Project(root), "a/b")
+    slot.lineage_file.write_bytes(data)
+    json_bytes([slot.inspect({"prompt": "a"}).age_days, slot.lineage()])
+
+
+def tape(data, _root):
+    read = read_tape(data)
+    _play(read, AGENT)
+    _play(read.of_rubric("kind"), AGENT)
+
+
+def _play(read, agent):
+    player = Player(read, agent, HERE)
+    player.unplayed()
+    for request in [
+        *(revived(stored["request"]) for stored in read.exchanges),
+        samples.exchange(*samples.CALLS[1]).request,
+    ]:
+        player.explain_miss(request)
+        if played := player.play(request, True) or player.stand_in(request):
+            assert isinstance(played.reply.text, str)
+
+
+def events(data, root):
+    (root / "events").write_bytes(data)
+    log = EventLog(root / "events")
+    json_bytes([*log.poll(), *log.finish(), log.fault])
+
+
+def stream(data, _root):
+    """The target, the request and the reply, with a line end after the first two."""
+    target, request, reply = [*data.split(b"\n", 2), b"", b""][:3]
+    seen = samples.exchange(target.decode("latin-1"), request, reply)
+    assert isinstance(seen.reply.text + seen.reply.reasoning + "".join(call.name for call in seen.reply.calls), str)
+    json_bytes([seen.request.model, seen.hides_tool_calls, seen.request.is_main(["title"])])
+    if seen.request.protocol and isinstance(seen.request.json, dict):
+        seen.request.protocol.encode_reply(
+            seen.request.target, seen.request.json, ModelReply("a", "", [Call("b", {}, "c")])
+        )
+    recorded = write_tape(samples.HEADER, [seen], HERE)
+    played = Player(_readable(recorded), AGENT, HERE).play(seen.request, True)
+    # JSON that holds a marker is written anew, perhaps with other spacing.
+    assert played is not None and (played.body == reply or b"{{agenttest:" in recorded)
+
+
+def _readable(recorded):
+    with suppress(Exception):
+        return read_tape(recorded)
+    raise AssertionError("a tape that was just written cannot be read")
+
+
+def _damaged_stream(rng):
+    target, *bodies = rng.choice(samples.CALLS)
+    which = rng.choice([0, 1, 1])
+    bodies[which] = generate.damaged_lines(rng, bodies[which])
+    return b"\n".join([target.encode(), *bodies])
+
+
+def _damaged_lineage(rng):
+    sample = {key: item for key, item in samples.LINEAGE.items() if key != "tape_sha256"}
+    return generate.damaged_lines(rng, json.dumps(sample).encode())
+
+
+DAMAGED = {
+    suite: lambda rng: generate.damaged_yaml(rng, rng.choice(samples.SUITES)),
+    agent_file: lambda rng: generate.damaged_yaml(rng, rng.choice(samples.AGENTS)),
+    lineage: _damaged_lineage,
+    tape: lambda rng: generate.damaged_lines(rng, rng.choice(samples.TAPES)),
+    events: lambda rng: generate.damaged_lines(rng, samples.EVENTS),
+    stream: _damaged_stream,
+}
+"""For each parser, how to make an input for it."""

@@ -1,0 +1,32 @@
+"""No input to a parser gives a traceback."""
+
+from contextlib import suppress
+
+import pytest
+from properties import generate, parsers
+
+from agenttest.checks import evaluate
+from agenttest.observation import Observation, ToolCall
+
+
+@pytest.fixture
+def root(tmp_path):
+    parsers.prepare(tmp_path)
+    return tmp_path
+
+
+@pytest.mark.parametrize("parser", parsers.DAMAGED, ids=lambda parser: parser.__name__)
+def test_a_damaged_file_is_read_or_refused(parser, root):
+    read = 0
+    for rng in generate.seeds(150):
+        with suppress(*parsers.REFUSALS):
+            parser(parsers.DAMAGED[parser](rng), root)
+            read += 1
+    assert read, "every input was refused, so nothing behind the parser was reached"
+
+
+@pytest.mark.parametrize("duration", [10**400, float("nan"), -1], ids=["huge", "nan", "negative"])
+@pytest.mark.parametrize("key", ["tool_call_latency_ms", "max_total_tool_time_hint_ms"])
+def test_an_impossible_duration_in_an_event_is_not_known(key, duration):
+    seen = Observation(tool_calls=[ToolCall("read", duration_ms=duration)])
+    assert "not known" in evaluate(f"benchmark.{key}", 5, seen).message
