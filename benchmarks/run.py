@@ -3,6 +3,7 @@
 import argparse
 import compileall
 import os
+import signal
 import sys
 import tempfile
 import time
@@ -77,6 +78,7 @@ def main() -> int:
     options = arguments()
     install = Path(os.environ.get("AGENTTEST_PEERS_DIR") or Path(__file__).parents[1] / ".peers").resolve()
     isolate(install)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it cleans up, as Ctrl-C does
     # pip has done this for the peers, but does not for an editable install.
     compileall.compile_dir(Path(agenttest.__file__).parent, quiet=1)
     scratch = Path(tempfile.mkdtemp(prefix="agenttest-bench-"))

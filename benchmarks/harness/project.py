@@ -70,14 +70,29 @@ class Project:
         self._bench.run("agenttest", [AGENTTEST, "promote", "--all"], self.root, mock_calls=0)
 
 
-@cache
-def recorded(bench: Bench, size: int, script: str = "agent.sh") -> Project:
-    """A shell agent's suite, ready to replay."""
-    project = Project(bench, f"{Path(script).stem}-{size}", script)
+def _shell_project(bench: Bench, name: str, script: str, cases: Sequence[Mapping[str, Any]]) -> Project:
+    project = Project(bench, f"{name}-{Path(script).stem}-{len(cases)}", script)
     project.write(
-        [case(prompt, answer(prompt)) for prompt in prompts(size)],
+        cases,
         agent={"command": [f"${{project}}/{script}", "${prompt}"]},
         workspace={"files": [{"path": "notes.txt", "content": "Something to snapshot.\n"}]},
     )
+    return project
+
+
+@cache
+def recorded(bench: Bench, size: int, script: str = "agent.sh") -> Project:
+    """A shell agent's suite, ready to replay."""
+    project = _shell_project(bench, "recorded", script, [case(prompt, answer(prompt)) for prompt in prompts(size)])
     project.record()
     return project
+
+
+@cache
+def scripted(bench: Bench, size: int, script: str) -> Project:
+    """The same suite with the mock's replies in `model_script`, so that nothing has to be recorded."""
+    cases = [
+        case(prompt, answer(prompt)) | {"model_script": [{"say": f"re: {prompt}"}, {"say": answer(prompt)}]}
+        for prompt in prompts(size)
+    ]
+    return _shell_project(bench, "scripted", script, cases)

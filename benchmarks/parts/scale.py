@@ -4,31 +4,38 @@ from functools import partial
 
 from harness.bench import Bench
 from harness.contest import Entry, Figures, contest
-from harness.project import recorded
+from harness.project import recorded, scripted
 from harness.table import cell, table
 from harness.usage import Peaks
 
-CONTENDERS = ["agenttest"]
+CONTENDERS = {"replay": recorded, "script": scripted}
 PACKAGES: list[str] = []
+_SIZES = {"replay": [100, 1000], "script": [100, 1000, 10_000]}
+"""Recording and promoting triple the cost of a replay, so at 10,000 that is left for --sizes to ask for."""
 _COLUMNS = {"Wall s": 2, "ms a case": 1, "Peak RSS, MB": 0, "Peak descriptors": 0, "Peak child processes": 0}
 
 
-def _measure(bench: Bench, size: int) -> Figures:
+def _measure(bench: Bench, mode: str, size: int) -> Figures:
     peaks = Peaks()
-    seconds = recorded(bench, size, "light_agent.sh").run("replay", watch=peaks.watch).seconds
+    seconds = CONTENDERS[mode](bench, size, "light_agent.sh").run(mode, watch=peaks.watch).seconds
     figures = [seconds, seconds / size * 1000, peaks.megabytes, peaks.descriptors, peaks.processes]
     return dict(zip(_COLUMNS, figures, strict=True))
 
 
 def run(bench: Bench) -> str:
-    # Promotion replays every case, which is the warm-up.
     entries = [
-        Entry(f"{size:,}", partial(_measure, bench, size), bench.repeats or (3 if size < 1000 else 1))
-        for size in bench.sizes or [100, 1000, 10_000]
+        Entry(
+            f"{mode}, {size:,}",
+            partial(_measure, bench, mode, size),
+            bench.repeats or (3 if size < 1000 else 1),
+            partial(_measure, bench, mode, 1),
+        )
+        for mode in bench.chosen(CONTENDERS)
+        for size in bench.sizes or _SIZES[mode]
     ]
     contest(entries, bench.note)
     rows = [
         [entry.label, *(cell(entry.median(name), digits) for name, digits in _COLUMNS.items()), str(entry.repeats)]
         for entry in entries
     ]
-    return table("Medians, replaying 2 cases at a time.", ["Cases", *_COLUMNS, "Runs"], rows)
+    return table("Medians, 2 cases at a time.", ["Mode, cases", *_COLUMNS, "Runs"], rows)

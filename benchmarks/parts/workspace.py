@@ -24,6 +24,7 @@ def _fill(root: Path, files: int) -> None:
         if not name:
             (root / f"d{folder}").mkdir(parents=True)
         (root / f"d{folder}/f{name}.txt").write_text(f"line of file {index}\n" * 20)
+    os.sync()  # or the write-back would fall in a timed run
 
 
 def _lstat(root: Path, files: int) -> Figures:

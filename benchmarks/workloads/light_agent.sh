@@ -11,7 +11,7 @@ for _ in 1 2; do
     "authorization: Bearer $OPENAI_API_KEY" "content-type: application/json" "content-length: ${#body}" "" >&3
   printf %s "$body" >&3
   read -r -N 65536 -u 3 reply || true # fails at the end of the reply
-  text=${reply#*\"content\":\"}
+  text=${reply#*\"content\":*\"}
   text=${text%%\"*}
 done
 echo "$text"
