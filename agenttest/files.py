@@ -4,8 +4,8 @@ import codecs
 import hashlib
 import json
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -66,3 +66,36 @@ def replacing(path: Path, durable: bool = True) -> Iterator[BinaryIO]:
 def write_atomically(path: Path, data: bytes, durable: bool = True) -> None:
     with replacing(path, durable) as file:
         file.write(data)
+
+
+def write_plainly(path: Path | str, data: bytes, mode: int | None = None) -> None:
+    """Every case writes several small files, and `open` makes four more system calls for each."""
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o666)
+    try:
+        rest = memoryview(data)
+        while rest:
+            rest = rest[os.write(descriptor, rest) :]
+        if mode is not None:
+            os.fchmod(descriptor, mode)
+    except OSError as error:
+        error.filename = str(path)
+        raise
+    finally:
+        os.close(descriptor)
+
+
+def write_each_atomically(folder: str, contents: Mapping[str, bytes]) -> None:
+    """For a folder that has one writer, and need not survive a power cut."""
+    os.makedirs(folder, exist_ok=True)
+    for name, data in contents.items():
+        path = os.path.join(folder, name)
+        partial = f"{path}.partial" if data else path
+        try:
+            write_plainly(partial, data)
+            if data:
+                os.replace(partial, path)
+        except OSError as error:
+            with suppress(OSError):
+                os.unlink(partial)
+            error.filename = path
+            raise

@@ -41,7 +41,8 @@ def parse_json(text: str | bytes, nesting: int = limits.NESTING) -> Any:
         value = json.loads(text)
     except RecursionError:
         raise ValueError("nested too deeply") from None
-    level = [value] if len(text) > 2 * nesting else []
+    opened = text.count("{") + text.count("[") if isinstance(text, str) else text.count(b"{") + text.count(b"[")
+    level = [value] if opened > nesting else []
     for _ in range(nesting):
         level = [child for parent in level for child in _children(parent) if isinstance(child, dict | list)]
         if not level:

@@ -10,7 +10,7 @@ from pathlib import Path
 from agenttest.agent import function_main
 from agenttest.agent.process import Command
 from agenttest.errors import SetupError
-from agenttest.files import json_bytes
+from agenttest.files import json_bytes, write_plainly
 from agenttest.placeholders import NAMES, expand
 from agenttest.project import Project
 from agenttest.suite.model import Agent, Case, InlineFile, Suite
@@ -22,9 +22,9 @@ _KEY_VARIABLES = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY")
 
 
 def find_interpreter(agent: Agent, project: Project) -> str:
-    candidates = [Path(os.environ["VIRTUAL_ENV"])] if os.environ.get("VIRTUAL_ENV") else []
-    environments = [folder / "bin" / "python" for folder in (*candidates, project.root / ".venv")]
-    default = next((str(path.absolute()) for path in environments if path.exists()), sys.executable)
+    environments = filter(None, [os.environ.get("VIRTUAL_ENV"), f"{project.root}/.venv"])
+    programs = (os.path.join(folder, "bin/python") for folder in environments)
+    default = next((os.path.abspath(path) for path in programs if os.path.exists(path)), sys.executable)
     if not agent.interpreter:
         return default
     named = expand(agent.interpreter, dict.fromkeys(NAMES, "") | {"project": str(project.root), "python": default})
@@ -47,6 +47,7 @@ class Launch:
     ) -> None:
         self.project, self.agent, self.case, self.folders = project, agent, case, folders
         self.events_file = folders.io / "events.jsonl"
+        self._task_file = f"{folders.io}/task.json"
         self.returned_file = folders.io / "returned.txt"
         self.values = {
             "prompt": case.full_prompt,
@@ -63,8 +64,8 @@ class Launch:
         case = self.case
         task = {"prompt": case.prompt, "task_type": case.task_type, "context": case.context}
         of_suite = merged(suite.passed_on.get("spec", {}), {k: v for k, v in suite.passed_on.items() if k != "spec"})
-        (self.folders.io / "task.json").write_bytes(json_bytes(merged(of_suite, case.passed_on) | task))
-        self.events_file.touch()
+        write_plainly(self._task_file, json_bytes(merged(of_suite, case.passed_on) | task))
+        write_plainly(self.events_file, b"")
         files = [InlineFile(path, expand(text, self.values), 0o600) for path, text in self.agent.home_files.items()]
         write_files(files, self.folders.home)
 
@@ -91,7 +92,7 @@ class Launch:
                 **dict.fromkeys(("OPENAI_BASE_URL", "OPENAI_API_BASE"), f"{gateway}/v1"),
                 **dict.fromkeys(_KEY_VARIABLES, self.values["api_key"]),
                 "AGENTTEST_MODEL": self.values["model"],
-                "AGENTTEST_TASK": str(self.folders.io / "task.json"),
+                "AGENTTEST_TASK": self._task_file,
                 "AGENTTEST_EVENTS": str(self.events_file),
             }
         )

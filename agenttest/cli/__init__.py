@@ -1,6 +1,7 @@
 """The command line: one thin module a command. Each imports its work late, so that --help stays quick."""
 
 import errno
+import gc
 import sys
 from importlib import import_module
 
@@ -81,4 +82,7 @@ def _complain(message: str) -> None:
 
 
 def main() -> None:
-    sys.exit(_run())
+    gc.set_threshold(20_000)  # imports and suites make many objects and little garbage
+    code = _run()
+    gc.freeze()  # spares the exit a last collection
+    sys.exit(code)

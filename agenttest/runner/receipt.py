@@ -7,7 +7,7 @@ from typing import Any
 
 from agenttest import limits
 from agenttest.checks import Result
-from agenttest.files import json_bytes, sha256, write_atomically
+from agenttest.files import json_bytes, sha256, write_each_atomically
 from agenttest.observation import Failure, Observation
 from agenttest.report.model import Artifact, CaseId, Listing, Receipt, ViolationRecord
 from agenttest.report.tally import FAILURE_KINDS, failure_kind
@@ -107,9 +107,5 @@ def shorten_lists(receipt: Receipt) -> dict[str, bytes]:
 
 
 def store_artifacts(run_folder: Path, prefix: str, contents: Mapping[str, bytes]) -> dict[str, Artifact]:
-    artifacts = {}
-    for name, data in contents.items():
-        path = prefix + name
-        write_atomically(run_folder / path, data, durable=False)
-        artifacts[name] = Artifact(path=path, sha256=sha256(data), bytes=len(data))
-    return artifacts
+    write_each_atomically(f"{run_folder}/{prefix}", contents)
+    return {name: Artifact(path=prefix + name, sha256=sha256(data), bytes=len(data)) for name, data in contents.items()}

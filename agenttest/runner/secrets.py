@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from agenttest.agent.launch import Launch
@@ -15,6 +16,7 @@ from agenttest.tapes.surroundings import Surroundings
 from agenttest.values import texts_in
 
 _SHORTEST_SECRET = 4
+_RUNNER = str(Path(__file__).parents[1])
 _SYSTEM_FOLDERS = {"/", "/usr", "/usr/local", "/usr/bin", "/bin", "/opt", "/tmp", "/root", "/home"}
 
 
@@ -63,6 +65,7 @@ def _secret(name: str, planned: PlannedCase) -> str:
     return value
 
 
+@lru_cache(maxsize=64)
 def _install_folder(program: str) -> str:
     """A Node program's node_modules, else the folder above `bin`."""
     real = Path(program).resolve()
@@ -80,7 +83,7 @@ def surroundings_of(launch: Launch, command: Command, secrets: Secrets) -> Surro
         "python_env": os.path.dirname(os.path.dirname(values["python"])),
         "python_install": _install_folder(values["python"]),
         "install": _install_folder(command.argv[0]),
-        "runner": str(Path(__file__).parents[1]),
+        "runner": _RUNNER,
         "user_home": os.path.expanduser("~"),
     }
     # A path that the case itself spells out is the same on every machine.

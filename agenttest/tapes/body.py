@@ -112,6 +112,8 @@ def join_body(parts: list[Any], style: str, substitution: Substitution) -> bytes
 
 def substitute(parts: list[Any], substitution: Substitution) -> list[Any]:
     """Substitute in every string, also where a stream spreads the text to replace over several events."""
+    if not substitution:
+        return parts
     result: list[Any] = map_text(parts, str)
     channels: dict[str, list[tuple[dict[str, Any], str]]] = defaultdict(list)
     for part in result:

@@ -12,7 +12,7 @@ from agenttest.errors import TapeError
 from agenttest.files import decode_text, json_bytes, sha256
 from agenttest.redaction import Redactor
 from agenttest.tapes.body import STYLES, join_body, split_body
-from agenttest.tapes.sharing import Packer, Unpacker
+from agenttest.tapes.sharing import DEEPEST, Packer, Unpacker
 from agenttest.tapes.substitution import Substitution
 from agenttest.tapes.surroundings import Surroundings
 from agenttest.values import as_dict, json_or_none, parse_json
@@ -113,7 +113,11 @@ def mishap(data: bytes) -> str | None:
 
 
 def read_header(data: bytes) -> dict[str, Any]:
-    header = as_dict(json_or_none(_lines(data)[0]))
+    return _header(_lines(data)[0])
+
+
+def _header(line: str) -> dict[str, Any]:
+    header = as_dict(json_or_none(line))
     version = header.get(_VERSION_KEY)
     if type(version) is not int or version < 1:
         advice = mishap(data) or "record it again with `agenttest refresh`"
@@ -135,15 +139,19 @@ def _lines(data: bytes) -> list[str]:
 
 
 def read_tape(data: bytes) -> Tape:
-    header, unpacker, exchanges = read_header(data), Unpacker(), []
+    first, *lines = _lines(data)
+    header, exchanges = _header(first), []
+    unpacker = Unpacker() if any('"$same"' in line or '"$literal"' in line for line in lines) else None
     number = 1
     try:
         for day in header["dates"]:
             date.fromisoformat(day)
         _require(all(isinstance(text, str) for text in header["machine"]))
-        for line in _lines(data)[1:]:
+        for line in lines:
             number += 1
-            exchanges.append(unpacker.unpack(parse_json(line, limits.NESTING * 3)))
+            exchanges.append(
+                unpacker.unpack(parse_json(line, limits.NESTING * 3)) if unpacker else parse_json(line, DEEPEST)
+            )
             _check_exchange(exchanges[-1])
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise TapeError(f"line {number} is damaged ({mishap(data) or error})") from None

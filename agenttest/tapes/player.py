@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from agenttest.suite.model import Agent
@@ -10,7 +11,7 @@ from agenttest.tapes.format import Tape, reply_bytes, stored_request
 from agenttest.tapes.matching import Fingerprint, Matcher
 from agenttest.tapes.miss import nearest_diff
 from agenttest.tapes.substitution import Substitution
-from agenttest.tapes.surroundings import Ambient, Surroundings, this_machine, today
+from agenttest.tapes.surroundings import Ambient, Surroundings, holds_markers, this_machine, today
 from agenttest.wire import path_of
 from agenttest.wire.exchange import Exchange, Request
 
@@ -18,10 +19,9 @@ _DISTINCTIVE = 6
 """A shorter text is carried into replies only where it stands as a whole word."""
 
 
-@dataclass
+@dataclass(eq=False)
 class _Track:
     stored: dict[str, Any]
-    fingerprint: Fingerprint
     played: bool = False
 
 
@@ -30,27 +30,41 @@ class Player:
 
     def __init__(self, tape: Tape, agent: Agent, surroundings: Surroundings) -> None:
         self._agent, self._surroundings = agent, surroundings
-        ambient = Ambient({*tape.header["dates"], *today()}, {*tape.header["machine"], *this_machine()})
-        self._matcher = Matcher(agent, surroundings, ambient)
-        self._tracks = [_Track(stored, self._matcher.fingerprint(stored["request"])) for stored in tape.exchanges]
-        self._by_key: dict[str, list[_Track]] = defaultdict(list)
-        for track in self._tracks:
-            self._by_key[track.fingerprint.key].append(track)
+        self._header, self._tracks = tape.header, list(map(_Track, tape.exchanges))
         self._renamed: dict[str, str] = {}
         """Text that a `normalize` rule matched: as recorded, to as this run has it."""
+
+    @cached_property
+    def _matcher(self) -> Matcher:
+        ambient = Ambient({*self._header["dates"], *today()}, {*self._header["machine"], *this_machine()})
+        return Matcher(self._agent, self._surroundings, ambient)
+
+    @cached_property
+    def _recorded(self) -> dict[_Track, Fingerprint]:
+        return {track: self._matcher.fingerprint(track.stored["request"]) for track in self._tracks}
+
+    @cached_property
+    def _by_key(self) -> dict[str, list[_Track]]:
+        tracks = defaultdict(list)
+        for track, fingerprint in self._recorded.items():
+            tracks[fingerprint.key].append(track)
+        return tracks
 
     def _fingerprint(self, request: Request) -> Fingerprint:
         return self._matcher.fingerprint(stored_request(request, self._surroundings))
 
     def play(self, request: Request, main: bool) -> Exchange | None:
-        sent = self._fingerprint(request)
+        stored, due = stored_request(request, self._surroundings), next((t for t in self._tracks if not t.played), None)
+        if due and json.dumps(stored) == json.dumps(due.stored["request"]):  # the usual case needs no rule
+            return self._played(due, request, main)
+        sent = self._matcher.fingerprint(stored)
         same = self._by_key.get(sent.key) or self._by_key.get(self._as_recorded(request).key if self._renamed else "")
         track = next((track for track in same or () if not track.played), None)
         if track is None:
             if main or not same:
                 return None
             track = same[-1]  # how often a client lists models, or polls, is its own affair
-        self._learn(track.fingerprint, sent)
+        self._learn(self._recorded[track], sent)
         return self._played(track, request, main)
 
     def stand_in(self, request: Request) -> Exchange | None:
@@ -73,7 +87,7 @@ class Player:
     def _played(self, track: _Track, request: Request, main: bool) -> Exchange:
         track.played = True
         reply = track.stored["reply"]
-        values = self._surroundings.marker_values
+        values = self._surroundings.marker_values if holds_markers(json.dumps(reply)) else {}
         marked = {self._surroundings.to_markers.text(old): new for old, new in self._renamed.items()}
         body = reply_bytes(reply, Substitution(values | marked, {old for old in marked if len(old) < _DISTINCTIVE}))
         ended = reply.get("ended")
@@ -101,7 +115,7 @@ class Player:
         if same := self._by_key.get(sent.key):
             return f"{head} was requested again, after its {len(same)} recorded replies had been played."
         unplayed_first = sorted(self._tracks, key=lambda track: track.played)
-        diff = nearest_diff([track.fingerprint.value for track in unplayed_first], sent.value)
+        diff = nearest_diff([self._recorded[track].value for track in unplayed_first], sent.value)
         return f"{head} differs from the nearest recorded request.\n{diff}"
 
     def unplayed(self) -> int:

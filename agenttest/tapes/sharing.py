@@ -12,6 +12,8 @@ from typing import Any
 from agenttest import limits
 
 Pointer = tuple[str | int, ...]
+DEEPEST = limits.NESTING + 10
+"""A body, inside the fields of its exchange."""
 _WORTH_SHARING = 200
 _LOOK_BACK = 6
 
@@ -91,7 +93,7 @@ class Unpacker:
 
     def unpack(self, packed: Any) -> Any:
         self._unpack_onto(self._lines, packed)
-        if self._measure(self._lines[-1])[1] > limits.NESTING + 10:
+        if self._measure(self._lines[-1])[1] > DEEPEST:
             raise ValueError("nested too deeply")
         return self._lines[-1]
 

@@ -1,6 +1,7 @@
 """Replacing several texts at once, in one pass."""
 
 import re
+import sys
 from bisect import bisect_right
 from collections.abc import Collection, Mapping
 from itertools import accumulate, pairwise
@@ -18,19 +19,21 @@ class Substitution:
         """The longest text wins. Those in `whole_words` are left alone inside a longer word."""
         self._replacements = {old: new for old, new in replacements.items() if old}
         self._whole_words = whole_words
-        self._pattern: re.Pattern[str] | None = None
+        self._shortest = min(map(len, self._replacements), default=sys.maxsize)
+
+    def __bool__(self) -> bool:
+        return bool(self._replacements)
 
     def _pattern_for(self, text: str) -> re.Pattern[str] | None:
-        # Each case has its own paths, and most texts hold none: do not compile until one does.
-        if not any(old in text for old in self._replacements):
+        # Each case has its own paths, and most texts hold few or none: compile only for those that are there.
+        present = list(filter(text.__contains__, self._replacements)) if len(text) >= self._shortest else None
+        if not present:
             return None
-        if self._pattern is None:
-            options = [
-                f"{_STARTS_WORD}{re.escape(old)}{_ENDS_WORD}" if old in self._whole_words else re.escape(old)
-                for old in sorted(self._replacements, key=len, reverse=True)
-            ]
-            self._pattern = re.compile("|".join(options))
-        return self._pattern
+        options = [
+            f"{_STARTS_WORD}{re.escape(old)}{_ENDS_WORD}" if old in self._whole_words else re.escape(old)
+            for old in sorted(present, key=len, reverse=True)
+        ]
+        return re.compile("|".join(options))
 
     def text(self, text: str) -> str:
         pattern = self._pattern_for(text)

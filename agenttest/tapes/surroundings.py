@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
-from functools import cached_property
+from functools import cached_property, lru_cache
 from urllib.parse import quote
 
 from agenttest.redaction import MASK, named_spellings, spellings
@@ -36,6 +36,7 @@ _MACHINE = re.compile(
     r"|\b(?:Linux|macOS)-\d[\w.+-]*",
     re.IGNORECASE,
 )
+_NOT_IN_A_SLUG = re.compile(r"[^A-Za-z0-9]")
 _MACHINE_HINTS = ("linux", "darwin", "macos", "win", "shell", "<timezone>")
 
 
@@ -43,8 +44,14 @@ def marker(name: str) -> str:
     return f"{_MARK}{name}}}}}"
 
 
-def slug(path: str) -> str:
-    return re.sub(r"[^A-Za-z0-9]", "-", path)
+def holds_markers(text: str) -> bool:
+    return _MARK in text
+
+
+@lru_cache(maxsize=64)
+def _path_spellings(path: str) -> tuple[str, str]:
+    """As a slug, and in a URL."""
+    return _NOT_IN_A_SLUG.sub("-", path), quote(path, "", errors="surrogateescape")
 
 
 def today() -> list[str]:
@@ -78,7 +85,7 @@ class Surroundings:
         values |= self.places
         for name, path in self.places.items():
             if path.startswith("/"):
-                values |= {f"{name}.slug": slug(path), f"{name}.url": quote(path, "", errors="surrogateescape")}
+                values[f"{name}.slug"], values[f"{name}.url"] = _path_spellings(path)
         return values | {"literal": _MARK}
 
     @cached_property
@@ -125,6 +132,7 @@ class Ambient:
         return self._dates.text(text) if any(year in text for year in self._years) else text
 
 
+@lru_cache(maxsize=64)
 def _spell(day: date) -> set[str]:
     month, weekday = _MONTHS.split()[day.month - 1], _WEEKDAYS.split()[day.weekday()]
     numbers = {"y": day.year, "m": day.month, "mm": f"{day.month:02}", "d": day.day, "dd": f"{day.day:02}"}

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from agenttest import limits
 from agenttest.errors import SetupError
+from agenttest.files import write_plainly
 from agenttest.observation import Unobserved
 from agenttest.suite.model import InlineFile
 from agenttest.workspace.manifest import Manifest, Source
@@ -53,7 +54,8 @@ class CaseFolders:
         root = private_folder()
         folders = [root / name for name in ("workspace", "home", "tmp", "io")]
         for folder in folders:
-            _make_folder(folder)
+            os.mkdir(folder)
+            os.chmod(folder, 0o755)
         return cls(root, *folders)
 
     def fresh_folder(self) -> Path:
@@ -61,6 +63,9 @@ class CaseFolders:
         return Path(tempfile.mkdtemp(dir=self.root))
 
     def remove(self) -> None:
+        for folder in (self.home, self.tmp):  # often still empty
+            with suppress(OSError):
+                os.rmdir(folder)
         remove_tree(self.root)
 
 
@@ -117,10 +122,10 @@ def write_files(files: Iterable[InlineFile], root: Path) -> None:
     written = []
     for file in files:
         target = root / file.path
-        _make_folder(target.parent)
+        if "/" in file.path:
+            _make_folder(target.parent)
         target.unlink(missing_ok=True)
-        target.write_bytes(file.content.encode(errors="replace"))
-        target.chmod(file.mode)
+        write_plainly(target, file.content.encode(errors="replace"), file.mode)
         written.append(file.path)
     settle_times(root, written)
 
