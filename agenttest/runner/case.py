@@ -117,6 +117,7 @@ class _CaseRun:
         port = listener.getsockname()[1]
         address = f"http://127.0.0.1:{port}"
         launch = Launch(planned.slot.project, planned.agent, case, folders, planned.model_name, address, secrets.token)
+        self.job.stock = planned.shared.stock()
         workspace = workspace_for(planned, launch, self.job.stock)
         enclosure = Enclosure(planned, launch, workspace, run_folder, cleanup)
         run_step = partial(enclosure.run_step, self.job.keeper, cancelled=cancelled)

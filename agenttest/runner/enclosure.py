@@ -56,7 +56,7 @@ class Enclosure:
     def build(self, cancelled: Callable[[], bool]) -> None:
         """Everything that comes before the setup commands."""
         self._cleanup.enter_context(exclusive(self._real, cancelled))
-        self._workspace.build()
+        self._workspace.build(cancelled)
         for root, manifest in self._copies.items():
             copy_manifest(manifest, root)
 

@@ -15,10 +15,10 @@ class Job:
     keeper: Keeper = field(default_factory=Keeper)
     preloader: Preloader = field(default_factory=Preloader)
     pools: Pools = field(default_factory=Pools)
-    stock: Stock = field(default_factory=Stock)
+    stock: Stock | None = None
 
     def close(self) -> None:
         self.keeper.close()
         self.preloader.close()
         self.pools.close()
-        self.stock.spare = self.stock.template = None
+        self.stock = None

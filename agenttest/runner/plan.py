@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import threading
+import weakref
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -25,7 +27,7 @@ from agenttest.vocabulary import PROFILES
 from agenttest.wire.turn import ModelReply
 from agenttest.workspace.manifest import Manifest, ProjectFiles
 from agenttest.workspace.snapshot import Snapshot
-from agenttest.workspace.stock import Templates
+from agenttest.workspace.stock import Stock
 
 Modes = Mapping[tuple[str, str, str], Mode]
 _MODES: dict[str, Mode] = {"live": "live", "record": "record", "replay": "replay"}
@@ -39,10 +41,18 @@ class Shared:
     outputs: Sequence[Path]
     purse: Purse | None
     suite_files: set[Path] = field(default_factory=set)
-    templates: Templates = field(default_factory=Templates)
     root_snapshots: dict[Path, Snapshot] = field(default_factory=dict)
     """The latest of each real root, so that its unchanged files are not read again."""
     _secret: list[Path] | None = None
+    _stock: weakref.ref[Stock] | None = None
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def stock(self) -> Stock:
+        """It lasts, with its copies on disk, as long as a job holds it."""
+        with self._lock:
+            stock = (self._stock and self._stock()) or Stock()
+            self._stock = weakref.ref(stock)
+            return stock
 
     def secret_files(self) -> list[Path]:
         """Suites outside the usual folder, and runs that --out put in the project."""

@@ -23,9 +23,9 @@ def workspace_for(planned: PlannedCase, launch: Launch, stock: Stock) -> kinds.W
         and not _needed_outside_the_sandbox(planned, launch)
         and not why_not(confined=True, overlaid=True)
     ):
-        stock.template = planned.shared.templates.of(manifest)
-        if kinds.files_fit(files, stock.template):
-            return kinds.OverlaidWorkspace(root, stock.template, files, launch.folders.fresh_folder())
+        template = stock.template(manifest)
+        if kinds.files_fit(files, template):
+            return kinds.OverlaidWorkspace(root, template, files, launch.folders.fresh_folder())
     return kinds.ReusedWorkspace(root, manifest, files, stock)
 
 

@@ -1,7 +1,7 @@
 """A case's workspace: a new copy, one that an earlier case has used, or an overlay."""
 
 import stat
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
@@ -24,7 +24,7 @@ class Workspace:
     def __init__(self, root: Path, manifest: Manifest, files: Sequence[InlineFile]) -> None:
         self.root, self.manifest, self.files = root, manifest, files
 
-    def build(self) -> None:
+    def build(self, cancelled: Callable[[], bool]) -> None:
         copy_manifest(self.manifest, self.root)
         write_files(self.files, self.root)
 
@@ -46,8 +46,8 @@ class ReusedWorkspace(Workspace):
         super().__init__(root, manifest, files)
         self._stock, self._stepped = stock, False
 
-    def build(self) -> None:
-        self._copy = self._stock.take(self.manifest)
+    def build(self, cancelled: Callable[[], bool]) -> None:
+        self._copy = self._stock.take(self.manifest, cancelled)
         self._copy.lend(self.root)
         write_files(self.files, self.root)
 
@@ -66,7 +66,7 @@ class ReusedWorkspace(Workspace):
     def release(self) -> None:
         last = self._watch.after
         if last and self._copy.take_back(take_snapshot(self.root, last) if self._stepped else last):
-            self._stock.spare = self._copy
+            self._stock.give_back(self._copy)
 
 
 class OverlaidWorkspace(Workspace):
@@ -78,7 +78,7 @@ class OverlaidWorkspace(Workspace):
         super().__init__(root, template.manifest, files)
         self._template, self.overlay = template, Overlay.over(template.root, scratch, root)
 
-    def build(self) -> None:
+    def build(self, cancelled: Callable[[], bool]) -> None:
         write_files(self.files, self.overlay.upper)
         settle_times(self.overlay.upper, [""])
 

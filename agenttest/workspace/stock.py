@@ -1,9 +1,13 @@
 """Copies of large workspaces that outlast a case, so that the next need not copy them again."""
 
+import math
 import os
 import stat
 import threading
+import time
 import weakref
+from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,6 +15,9 @@ from agenttest.errors import SetupError
 from agenttest.workspace.build import copy_manifest, private_folder, remove_tree, settle_times
 from agenttest.workspace.manifest import Manifest
 from agenttest.workspace.snapshot import ROOT, Snapshot, amend_snapshot, let_stamps_settle, take_snapshot
+
+_KEPT = 8
+_TICK = 0.05
 
 
 class Copy:
@@ -62,25 +69,47 @@ def _remove(path: Path) -> None:
         os.unlink(path)  # raises for a folder that would not go
 
 
-class Templates:
-    """Copies that no case can write to, since they lie below overlays. So all jobs share them."""
-
-    def __init__(self) -> None:
-        self._copies: weakref.WeakValueDictionary[int, Copy] = weakref.WeakValueDictionary()
-        self._lock = threading.Lock()
-
-    def of(self, manifest: Manifest) -> Copy:
-        with self._lock:
-            return self._copies.get(id(manifest)) or self._copies.setdefault(id(manifest), Copy(manifest))
-
-
 class Stock:
-    """What one job keeps: the latest copy of each kind, so that disk use does not grow with the run."""
+    """The copies that a run's jobs share. Only the latest few are kept, so disk use does not grow with the run."""
 
     def __init__(self) -> None:
-        self.spare: Copy | None = None
-        self.template: Copy | None = None
+        self._changed = threading.Condition()
+        self._spares: deque[Copy] = deque(maxlen=_KEPT)
+        self._templates: deque[Copy] = deque(maxlen=_KEPT)
+        self._copying = threading.Lock()
+        self._patience: dict[int, float] = {}
+        """For each manifest, the seconds that jobs may still wait."""
 
-    def take(self, manifest: Manifest) -> Copy:
-        spare, self.spare = self.spare, None
-        return spare if spare and spare.manifest is manifest else Copy(manifest)
+    def template(self, manifest: Manifest) -> Copy:
+        """To lie below overlays, where no case can write to it."""
+        with self._copying:
+            if not any(copy.manifest is manifest for copy in self._templates):
+                self._templates.append(Copy(manifest))
+            return next(copy for copy in self._templates if copy.manifest is manifest)
+
+    def take(self, manifest: Manifest, cancelled: Callable[[], bool]) -> Copy:
+        """Another job's copy may soon be free: wait for it until the waiting has cost as much as copying would."""
+        with self._changed:
+            while not (spare := next((copy for copy in self._spares if copy.manifest is manifest), None)):
+                if cancelled():
+                    raise SetupError("interrupted while waiting for a workspace")
+                if self._patience.get(id(manifest), 0) <= 0:
+                    self._patience[id(manifest)] = math.inf  # until this copy has been timed
+                    break
+                began = time.monotonic()
+                self._changed.wait(_TICK)
+                self._patience[id(manifest)] -= time.monotonic() - began
+            else:
+                self._spares.remove(spare)
+                return spare
+        began = time.monotonic()
+        try:
+            return Copy(manifest)
+        finally:
+            with self._changed:
+                self._patience[id(manifest)] = time.monotonic() - began
+
+    def give_back(self, copy: Copy) -> None:
+        with self._changed:
+            self._spares.append(copy)
+            self._changed.notify_all()

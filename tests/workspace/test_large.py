@@ -79,3 +79,11 @@ def test_a_copy_that_is_taken_back_is_as_new(project, seed):
             assert {(copy.root / path).lstat().st_mtime for path in new} == {FIXED_TIME}
     finally:
         remove_tree(lent)
+
+
+def test_cases_that_run_at_once_never_share_a_copy(project, tmp_path):
+    fixture(project, kinds.REUSED_FROM)
+    meet = f'touch "$1" {tmp_path}/$1; until [ -e {tmp_path}/one -a -e {tmp_path}/two ]; do sleep 0.02; done'
+    project.suite(shell(meet), *({"prompt": name} for name in ("one", "two", "three")), workspace={"from": "big"})
+    cases = project.ok("run", "--jobs", 2).cases.values()
+    assert [case["changed_files"] for case in cases] == [["one"], ["two"], ["three"]]
