@@ -6,7 +6,7 @@ import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
-from agenttest.files import sha256
+from agenttest.files import sha256, write_atomically
 
 SUITE_SUFFIXES = (".testsuite.yaml", ".testsuite.yml")
 SUITES = "testsuite/agenttests"
@@ -72,7 +72,7 @@ class Project:
         folder = self.root / STATE
         folder.mkdir(exist_ok=True)
         if not (folder / ".gitignore").exists():
-            (folder / ".gitignore").write_text("*\n")
+            write_atomically(folder / ".gitignore", b"*\n", durable=False)
         return folder
 
 

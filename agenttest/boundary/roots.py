@@ -10,7 +10,7 @@ from pathlib import Path
 
 from agenttest.errors import SetupError
 
-_RUNNER_FOLDERS = re.compile(r"(.*/)?agenttest-([0-9a-f]{12}|proof-\w+)")
+_RUNNER_FOLDERS = re.compile(r"(.*/)?agenttest-([0-9a-f]{12}|[0-9a-f]{6}\.lock)")
 
 
 def real_roots(written: Iterable[str], project_root: Path, own: Path) -> list[Path]:

@@ -1,7 +1,6 @@
 """Asking whether a suite would notice a bad model."""
 
 import json
-import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -21,6 +20,7 @@ from agenttest.tapes.substitution import Substitution
 from agenttest.values import map_text
 from agenttest.wire import decode_reply
 from agenttest.wire.turn import Call, ModelReply
+from agenttest.workspace.build import scratch_folder
 
 _NEEDS_THE_REAL_REPLY = ("benchmark.token_budget", "outcome.judge")
 """An altered reply has no usage, and no judge has seen it."""
@@ -38,14 +38,14 @@ class Trial:
 
 def mutate(plan: Plan, report: Callable[[Trial], None]) -> None:
     """Raises KeyboardInterrupt if interrupted."""
-    with tempfile.TemporaryDirectory(prefix="agenttest-proof-") as scratch, interruptible() as interrupted:
+    with scratch_folder() as scratch, interruptible() as interrupted:
 
         def run_all(cases: Sequence[PlannedCase], on_receipt: Callable[[int, Receipt], None]) -> None:
-            schedule(cases, plan.options.jobs, interrupted, partial(run_case, run_folder=Path(scratch)), on_receipt)
+            schedule(cases, plan.options.jobs, interrupted, partial(run_case, run_folder=scratch), on_receipt)
 
         for planned in plan.cases:
             if planned.trial == 1 and not interrupted.is_set():
-                _mutate_case(replace(planned, trials=1), Path(scratch), run_all, report)
+                _mutate_case(replace(planned, trials=1), scratch, run_all, report)
     if interrupted.is_set():
         raise KeyboardInterrupt
 

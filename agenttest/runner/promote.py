@@ -26,7 +26,7 @@ from agenttest.tapes.format import NewerTape, tape_sha256
 from agenttest.tapes.store import changed_parts
 from agenttest.values import as_dict
 from agenttest.vocabulary import default_jobs
-from agenttest.workspace.build import private_folder, remove_tree
+from agenttest.workspace.build import scratch_folder
 
 TAPE_ARTIFACT = "tape.jsonl"
 
@@ -70,7 +70,7 @@ def promote(project: Project, run: Run, receipts: Sequence[Receipt], report: Cal
             report(Promotion(receipt, refusal=f"its tape does not replay to a pass:\n{why}"))
 
     with ExitStack() as cleanup, interruptible() as interrupted:
-        cleanup.callback(remove_tree, scratch := private_folder())
+        scratch = cleanup.enter_context(scratch_folder())
         proofs = [planned for _, planned in ready]
         schedule(proofs, default_jobs(), interrupted, partial(run_case, run_folder=scratch), on_proof)
     if interrupted.is_set():

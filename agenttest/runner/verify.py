@@ -32,7 +32,7 @@ def limitations_of(project: Project, run: Run) -> list[str]:
         left_out.append(f"The run was narrowed by {', '.join(narrowed)}, so its suites may have other cases.")
     hashed = "what git does not ignore" if run.report["source"]["commit"] else "what its command names"
     of_cases = [limitation for receipt in run.report["cases"] for limitation in receipt["limitations"]]
-    sources = f"Of an agent with no `sources`, only {hashed} was hashed."
+    sources = f"Of an agent with no `sources`, only {hashed} went into the hash."
     return list(dict.fromkeys([*run.report["limitations"], *of_cases, *left_out, sources, HASHES_ONLY]))
 
 

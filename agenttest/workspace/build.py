@@ -6,8 +6,8 @@ import shutil
 import stat
 import subprocess
 import tempfile
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -38,6 +38,15 @@ def _temp_base() -> Path:
 
 def private_folder() -> Path:
     return owned_folder(_temp_base(), remove_tree)
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    folder = private_folder()
+    try:
+        yield folder
+    finally:
+        remove_tree(folder)
 
 
 @dataclass(frozen=True)
