@@ -57,6 +57,11 @@ def json_or_none(text: str | bytes) -> Any:
         return None
 
 
+def strictly_json(value: Any) -> Any:
+    """With NaN and Infinity as text: Python reads them as numbers, and most other parsers refuse the file."""
+    return json.loads(json.dumps(value), parse_constant=str)
+
+
 def _children(value: Any) -> Any:
     return value.values() if isinstance(value, dict) else as_list(value)
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from agenttest.observation import Tokens
 from agenttest.report.model import TokenCounts
+from agenttest.values import strictly_json
 from agenttest.wire import path_of
 from agenttest.wire.exchange import Exchange
 from agenttest.wire.turn import Call, Message
@@ -17,7 +18,7 @@ def token_counts(tokens: Tokens | None) -> TokenCounts | None:
 
 
 def _calls(calls: Sequence[Call]) -> list[dict[str, Any]]:
-    return [vars(call) for call in calls]
+    return [strictly_json(vars(call)) for call in calls]
 
 
 def _gist(message: Message) -> object:

@@ -1,7 +1,6 @@
 """Freezing a recorded tape, once it has been shown to replay."""
 
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -69,8 +68,7 @@ def promote(project: Project, run: Run, receipts: Sequence[Receipt], report: Cal
             why = proof["skip_reason"] or plain(reasons(proof))
             report(Promotion(receipt, refusal=f"its tape does not replay to a pass:\n{why}"))
 
-    with ExitStack() as cleanup, interruptible() as interrupted:
-        scratch = cleanup.enter_context(scratch_folder())
+    with scratch_folder() as scratch, interruptible() as interrupted:
         proofs = [planned for _, planned in ready]
         schedule(proofs, default_jobs(), interrupted, partial(run_case, run_folder=scratch), on_proof)
     if interrupted.is_set():

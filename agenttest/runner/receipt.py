@@ -13,7 +13,7 @@ from agenttest.report.model import Artifact, CaseId, Listing, Receipt, Violation
 from agenttest.report.tally import FAILURE_KINDS, failure_kind
 from agenttest.report.transcript import token_counts
 from agenttest.runner.plan import PlannedCase
-from agenttest.values import map_text, shorten
+from agenttest.values import map_text, shorten, strictly_json
 
 _ARGUMENT_TEXT = 2000
 
@@ -64,7 +64,7 @@ def note_observation(receipt: Receipt, seen: Observation) -> None:
     receipt["route"] = receipt["routes"][-1] if seen.routes else None
     receipt["llm_calls"], receipt["tokens"] = seen.llm_calls, token_counts(seen.tokens)
     receipt["tool_calls"] = [
-        {"name": call.name, "args": map_text(call.args, lambda text: shorten(text, _ARGUMENT_TEXT))}
+        {"name": call.name, "args": map_text(strictly_json(call.args), lambda text: shorten(text, _ARGUMENT_TEXT))}
         for call in seen.tool_calls
     ]
     receipt["changed_files"] = [change.path for change in seen.changes]

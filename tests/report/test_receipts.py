@@ -192,3 +192,8 @@ def test_a_terminal_gets_live_progress_and_the_same_last_line(project):
     assert process.returncode == 0
     assert b"\x1b[" in shown
     assert b"1/1 passed (0 infra, 0 assertion)" in re.sub(rb"\x1b\[[\d;?]*[A-Za-z]", b"", shown)
+
+
+def test_an_agents_nan_leaves_the_report_strict_json(project):
+    project.suite(project.agent("event('tool_call', name='plot', args={'x': [float('nan'), 1e999, 1.5]})"))
+    assert project.ok("run").case["tool_calls"][0]["args"] == {"x": ["NaN", "Infinity", 1.5]}
