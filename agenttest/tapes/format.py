@@ -113,10 +113,10 @@ def mishap(data: bytes) -> str | None:
 
 
 def read_header(data: bytes) -> dict[str, Any]:
-    return _header(_lines(data)[0])
+    return _header(_lines(data)[0], data)
 
 
-def _header(line: str) -> dict[str, Any]:
+def _header(line: str, data: bytes) -> dict[str, Any]:
     header = as_dict(json_or_none(line))
     version = header.get(_VERSION_KEY)
     if type(version) is not int or version < 1:
@@ -140,7 +140,7 @@ def _lines(data: bytes) -> list[str]:
 
 def read_tape(data: bytes) -> Tape:
     first, *lines = _lines(data)
-    header, exchanges = _header(first), []
+    header, exchanges = _header(first, data), []
     unpacker = Unpacker() if any('"$same"' in line or '"$literal"' in line for line in lines) else None
     number = 1
     try:
