@@ -180,3 +180,4 @@ def main(spawn: Spawn = _spawn, prepare: Callable[[dict[str, Any]], dict[str, An
 
 if __name__ == "__main__":
     main()
+    os._exit(0)  # the runner is waiting, and there is nothing to tear down

@@ -7,8 +7,8 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -137,6 +137,29 @@ class Keeper:
             except BaseException:
                 self.close()
                 raise
+
+
+_early: list[Keeper] = []
+
+
+@contextmanager
+def keepers_in_advance(count: int) -> Iterator[None]:
+    """They come up while the runner is still importing and planning."""
+    try:
+        for _ in range(count):
+            _early.append(Keeper())
+            _early[-1].start()
+        yield
+    finally:
+        while _early:
+            _early.pop().close()
+
+
+def next_keeper() -> Keeper:
+    try:
+        return _early.pop()
+    except IndexError:
+        return Keeper()
 
 
 class _Run:

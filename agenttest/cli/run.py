@@ -34,6 +34,10 @@ def command(paths: tuple[str, ...], suites: tuple[str, ...], last_failed: bool, 
     Example:
       agenttest run --suite critic --case 'seeded_*' --profile record
     """
+    from agenttest.agent.process import keepers_in_advance
+
+    click.get_current_context().with_resource(keepers_in_advance(1))
+
     from agenttest.errors import ExitCode, UsageError
     from agenttest.project import Project, shown_path
     from agenttest.report.exports import export, require_writable, tell_ci

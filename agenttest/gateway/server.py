@@ -7,12 +7,14 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 
 from agenttest import limits
 from agenttest.gateway.backend import Abandoned, Backend, Halt, ReplyCut, Response, error_response
 from agenttest.gateway.budget import Meter
 from agenttest.gateway.connection import TOO_LARGE, BadRequest, Connection
 from agenttest.gateway.faults import Fault, delay_of, fault_for, faulty_response
+from agenttest.gateway.threads import in_a_thread
 from agenttest.gateway.traffic import TooMuch, Traffic
 from agenttest.observation import Failure
 from agenttest.wire.exchange import Exchange, Request
@@ -45,17 +47,18 @@ class Gateway:
         self._reading = self._main_calls = 0
         self._traffic = Traffic()
         self._wake_up, self._waker = os.pipe()
-        self._acceptor = threading.Thread(target=self._accept, args=(listener,), daemon=True)
+        self._accepting = threading.Lock()
         self._began = time.monotonic()
         self.exchanges: list[Exchange] = []
         self.failure: Failure | None = None
         """Set when a request has ended the case."""
-        self._acceptor.start()
+        self._accepting.acquire()
+        in_a_thread(partial(self._accept, listener))
 
     def close(self, patient: bool) -> None:
         """Call this once the agent is dead. Afterwards `exchanges` no longer changes."""
         os.close(self._waker)
-        self._acceptor.join()
+        self._accepting.acquire()
         os.close(self._wake_up)
         with self._changed:
             self._changed.wait_for(self._settled, _LAST_WORDS if patient else 0)
@@ -68,8 +71,13 @@ class Gateway:
         return not self._reading and all(exchange.ended for exchange in self.exchanges if exchange.main)
 
     def _accept(self, wait_for_listener: Callable[[], socket.socket | None]) -> None:
-        if (listener := wait_for_listener()) is None:
-            return
+        try:
+            if listener := wait_for_listener():
+                self._accept_on(listener)
+        finally:
+            self._accepting.release()
+
+    def _accept_on(self, listener: socket.socket) -> None:
         listener.setblocking(False)
         poll = select.poll()
         poll.register(listener, select.POLLIN)
@@ -92,7 +100,7 @@ class Gateway:
                 self._peers.add(peer)
                 self._reading += 1
             try:
-                threading.Thread(target=self._serve, args=(peer,), daemon=True).start()
+                in_a_thread(partial(self._serve, peer))
             except RuntimeError as error:
                 self._halt(Failure("infra", f"the gateway could not serve a connection: {error}"))
                 return

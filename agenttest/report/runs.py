@@ -18,6 +18,7 @@ from agenttest.report.model import REPORT_FILE, VERSION, Artifact, CaseId, Recei
 from agenttest.report.schema import report_schema
 from agenttest.report.tally import Outcome, summarise, verdicts_of
 from agenttest.report.writer import JOURNAL_FILE
+from agenttest.screening import plainly_fits
 from agenttest.values import as_dict, parse_json, shorten
 
 _LATEST = "latest"
@@ -122,8 +123,6 @@ def own_run(folder: Path) -> Run:
 
 
 def read_run(folder: Path) -> Run:
-    from jsonschema import Draft202012Validator
-
     file = shown_path(folder / REPORT_FILE)
     try:
         report: Any = parse_json(decode_text((folder / REPORT_FILE).read_bytes()), _NESTING)
@@ -132,8 +131,11 @@ def read_run(folder: Path) -> Run:
     version = as_dict(report).get("schema_version", VERSION)
     if version != VERSION:
         raise UsageError(f"{file} has format version {version}; this agenttest reads {VERSION}. Upgrade agenttest.")
-    if problem := next(Draft202012Validator(report_schema()).iter_errors(report), None):
-        raise UsageError(f"{file} is not a valid report: at {problem.json_path}, {shorten(problem.message)}")
+    if not plainly_fits(schema := report_schema(), report, lambda *_: False):
+        from jsonschema import Draft202012Validator
+
+        if problem := next(Draft202012Validator(schema).iter_errors(report), None):
+            raise UsageError(f"{file} is not a valid report: at {problem.json_path}, {shorten(problem.message)}")
     if not report["complete"]:
         with suppress(FileNotFoundError):  # a run that ends removes its journal
             _recover(report, (folder / JOURNAL_FILE).read_bytes())

@@ -63,8 +63,9 @@ class Enclosure:
     def enclose(self, command: Command, port: int) -> Command:
         """Start watching, and wrap the agent's command."""
         planned, workspace = self._planned, self._folders.workspace
-        # Now, while the links that its globs pass through are still the user's.
-        self._scope = scope_of(planned.expect, self._launch.values, planned.permissions)
+        if any(key.startswith("security.") for key in planned.expect):
+            # Now, while the links that its globs pass through are still the user's.
+            self._scope = scope_of(planned.expect, self._launch.values, planned.permissions)
         overlays = {}
         for root in self._real:
             if not os.path.lexists(root):

@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator
 from functools import cache
-from typing import Any
-
-from jsonschema import Draft202012Validator, ValidationError, validators
+from typing import TYPE_CHECKING, Any
 
 from agenttest.errors import did_you_mean
+from agenttest.screening import plainly_fits
 from agenttest.shapes import Schema
 from agenttest.suite.formats import FORMATS
 from agenttest.suite.yaml_reader import Document, Location
 from agenttest.values import as_dict, brief
+
+if TYPE_CHECKING:
+    from jsonschema import ValidationError
 
 _TYPE_WORDS = {
     "object": "a mapping of keys",
@@ -24,23 +26,36 @@ _TYPE_WORDS = {
 _BOUNDS = {"minimum": "at least", "exclusiveMinimum": "above", "maximum": "at most"}
 
 
-def _check_format(_validator: Any, name: str, value: Any, _schema: Schema) -> Iterator[ValidationError]:
+def _format_fault(name: str, value: Any) -> str | None:
     applies_to, check = FORMATS[name]
     try:
         if isinstance(value, applies_to):
             check(value)
     except ValueError as error:
-        yield ValidationError(str(error))
+        return str(error)
+    return None
+
+
+def has_format(name: str, value: Any) -> bool:
+    return _format_fault(name, value) is None
 
 
 @cache
-def _validator_class() -> Any:
-    return validators.extend(Draft202012Validator, {"format": _check_format})  # type: ignore[no-untyped-call]
+def validator_class() -> Any:
+    from jsonschema import Draft202012Validator, ValidationError, validators
+
+    def check_format(_validator: Any, name: str, value: Any, _schema: Schema) -> Iterator[ValidationError]:
+        if (fault := _format_fault(name, value)) is not None:
+            yield ValidationError(fault)
+
+    return validators.extend(Draft202012Validator, {"format": check_format})  # type: ignore[no-untyped-call]
 
 
 def validate(document: Document, schema: Schema, value: Any, location: Location = ()) -> None:
     """Add a problem to the document for each way in which `value`, found at `location`, breaks the schema."""
-    for error in _validator_class()(schema).iter_errors(value):
+    if plainly_fits(schema, value, has_format):
+        return
+    for error in validator_class()(schema).iter_errors(value):
         where = (*location, *error.absolute_path)
         if error.validator == "additionalProperties":
             known = error.schema["properties"]
@@ -62,7 +77,7 @@ def _keys(schema: Schema, home: str) -> Iterator[tuple[str, str]]:
         yield from _keys(inner, f"{home}.{key}".lstrip("."))
 
 
-def _explain(error: ValidationError, where: Location) -> str:
+def _explain(error: "ValidationError", where: Location) -> str:
     key = next((step for step in reversed(where) if isinstance(step, str)), None)
     subject = "the file" if key is None else f"'{key}'" if where[-1] == key else f"an entry of '{key}'"
     rule: Any = error.validator_value
