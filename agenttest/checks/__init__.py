@@ -1,6 +1,19 @@
 """Pure functions from an Observation to results. Importing a module below declares its assertions."""
 
-from agenttest.checks import answer, benchmark, judge, outcome, output, routing, scope, security, state, tools, verify
+from agenttest.checks import (
+    answer,
+    benchmark,
+    judge,
+    outcome,
+    output,
+    pointers,
+    routing,
+    scope,
+    security,
+    state,
+    tools,
+    verify,
+)
 from agenttest.checks.table import ASSERTIONS, TIERS, Assertion, Result, evaluate
 
 __all__ = [
@@ -14,6 +27,7 @@ __all__ = [
     "judge",
     "outcome",
     "output",
+    "pointers",
     "routing",
     "scope",
     "security",

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from agenttest.checks import ASSERTIONS, evaluate
-from agenttest.checks.answer import prepare_schema
+from agenttest.checks.answer_schema import prepare_schema
 from agenttest.observation import Observation
 from agenttest.values import listing, shorten
 from agenttest.workspace.changes import changes_between

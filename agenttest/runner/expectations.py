@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
-from agenttest.checks.answer import prepare_schema
+from agenttest.checks.answer_schema import prepare_schema
 from agenttest.checks.scope import TRACED
 from agenttest.errors import UsageError
 from agenttest.placeholders import expand_project

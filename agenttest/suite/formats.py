@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from agenttest import placeholders
-from agenttest.checks.answer import prepare_schema
+from agenttest.checks.answer_schema import prepare_schema
 from agenttest.checks.verify import check_step
 from agenttest.values import texts_in
 
