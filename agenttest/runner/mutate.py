@@ -41,11 +41,13 @@ def mutate(plan: Plan, report: Callable[[Trial], None]) -> None:
     with scratch_folder() as scratch, interruptible() as interrupted:
 
         def run_all(cases: Sequence[PlannedCase], on_receipt: Callable[[int, Receipt], None]) -> None:
-            schedule(cases, plan.options.jobs, interrupted, partial(run_case, run_folder=scratch), on_receipt)
+            # Numbered as trials, so that runs of one case at the same time do not share an artifact folder.
+            trials = [replace(case, trial=number, trials=len(cases)) for number, case in enumerate(cases, 1)]
+            schedule(trials, plan.options.jobs, interrupted, partial(run_case, run_folder=scratch), on_receipt)
 
         for planned in plan.cases:
             if planned.trial == 1 and not interrupted.is_set():
-                _mutate_case(replace(planned, trials=1), scratch, run_all, report)
+                _mutate_case(planned, scratch, run_all, report)
     if interrupted.is_set():
         raise KeyboardInterrupt
 
@@ -63,6 +65,7 @@ def _mutate_case(
     turns = _turns_of(planned)
     receipts: list[Receipt] = []
     run_all([planned, *([_with(planned, turns)] if turns else [])], lambda _, receipt: receipts.append(receipt))
+    receipts.sort(key=lambda receipt: receipt["trial"])
     if failed := [receipt for receipt in receipts if receipt["status"] != "passed"]:
         report(Trial(name, None, "untested", f"it does not pass unaltered: {failed[0]['error']}"))
         return

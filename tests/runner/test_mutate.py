@@ -3,6 +3,11 @@ import re
 import pytest
 from support.upstream import Reply, completion
 
+from agenttest.project import Project
+from agenttest.runner import mutate
+from agenttest.runner.options import RunOptions
+from agenttest.runner.plan import make_plan
+
 AGENT = """
 def file_write(path, content):
     return open(path, "w").write(content)
@@ -58,6 +63,19 @@ def test_survivors_are_exactly_the_mutants_that_nothing_checks(taped, upstream):
 def test_a_case_that_fails_anyway_notices_nothing(taped):
     result = taped({"output_contains": ["43"]}).cli("mutate")
     assert (result.code, "0 noticed" in result.stdout, "does not pass unaltered" in result.stdout) == (1, True, True)
+
+
+def test_mutants_that_run_together_write_to_their_own_folders(project, monkeypatch):
+    project.suite(project.agent("print(chat()['content'])"), {"model_script": [{"say": "42"}]})
+    batches, schedule = [], mutate.schedule
+
+    def watched(cases, *rest):
+        batches.append([case.artifact_folder for case in cases])
+        schedule(cases, *rest)
+
+    monkeypatch.setattr(mutate, "schedule", watched)
+    mutate.mutate(make_plan(Project(project.root), RunOptions()), lambda _: None)
+    assert [len(set(folders)) for folders in batches] == [2, 2]
 
 
 def test_nothing_to_mutate_is_an_error(project):
