@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from agenttest import __version__
-from agenttest.errors import Refused
+from agenttest.errors import InvalidFile, Refused
 from agenttest.files import sha256, sha256_of_value
-from agenttest.project import Project
+from agenttest.project import Project, file_name
 from agenttest.report.explain import plain, reasons
 from agenttest.report.grid import trials_in_words
 from agenttest.report.model import Receipt, Verdict, trials_by_verdict, verdict_key
@@ -96,7 +96,21 @@ class _Candidates:
             raise Refused(f"its {changed_parts(then, now)} changed after the run. Record it again")
         if planned.mode == "script":
             raise Refused("it now has a model_script, so no tape would be played")
+        self._refuse_namesake(planned)
         return replace(planned, candidate_tape=tape)
+
+    def _refuse_namesake(self, planned: PlannedCase) -> None:
+        """A run of one suite loads no other, so it cannot tell that its name, and with it this tape, is taken."""
+        path = planned.slot.lineage().get("suite_path", planned.suite_path)
+        file = self._project.root / path
+        if not file.is_file() or file.samefile(planned.suite.path):
+            return
+        try:
+            owner = load_suite(file.resolve())
+        except InvalidFile:
+            raise Refused(f"it would replace a tape of {path}, which does not load. Mend that suite first") from None
+        if file_name(owner.name).casefold() == file_name(planned.suite.name).casefold():
+            raise Refused(f"it would replace a tape of {path}, a suite of the same name. Change metadata.name in one")
 
     def _tape_of(self, receipt: Receipt) -> bytes:
         if receipt["status"] != "passed":

@@ -211,3 +211,18 @@ def test_a_swapped_agent_has_tapes_of_its_own(project, upstream):
     assert set(frozen(project)) == files_of("demo/case1__mock__rival")
     assert project.ok("run", "--use-agent", "rival").case["mode"] == "replay"
     assert project.ok("run").case["mode"] == "record"
+
+
+def test_a_copy_of_a_suite_cannot_take_its_tapes_but_a_moved_suite_can(project, upstream):
+    first = project.suite(project.agent(AGENT), models=upstream.models)
+    project.ok("run")
+    project.ok("promote", "--all")
+    before = frozen(project)
+    project.suite(
+        project.agent(AGENT), {"prompt": "new"}, name="copy", metadata={"name": "demo"}, models=upstream.models
+    )
+    project.ok("run", "--suite", "copy", "--profile", "record")
+    refused = project.cli("promote", "--all")
+    assert (refused.code, "Change metadata.name" in refused.text, frozen(project)) == (1, True, before)
+    first.unlink()
+    project.ok("promote", "--all")
