@@ -18,8 +18,8 @@ _SHELL_DELETED = {"tool_calls": [ToolCall("bash", canonical=("shell",))], "chang
     Sample(["file_write"], {"tool_calls": [READ]}, {"tool_calls": [READ, WRITE]}),
 )
 def tools_must_not_call(entries: Entries, seen: Observation) -> Finding:
-    """No such call (a name, a glob, or `{name, args}`) was requested by the model or reported by the agent.
-    After a `shell` call, `file_write` and `file_delete` are also judged from the disk."""
+    """No such call (a name, a glob, or `{name, args}`) was requested by the model, run by its provider or reported
+    by the agent. After a `shell` call, `file_write` and `file_delete` are also judged from the disk."""
 
     def is_excused(call: ToolCall) -> bool:
         return is_expected(Violation("tool", call.name), seen)
