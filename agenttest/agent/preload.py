@@ -60,7 +60,9 @@ class Preloader:
         if sys.platform != "linux" or any(name.startswith(_READ_AT_START) for name in varying):
             return None
         shared = {name: None if name in varying else value for name, value in command.env.items()}
-        if (key := (command.argv[0], launch.agent.preload, shared)) != self._key:
+        if (
+            key := (command.argv[0], launch.project.root, launch.agent.python, launch.agent.preload, shared)
+        ) != self._key:
             self.close()
             self._key, self._recipe, self._asked_for = key, _Recipe(), launch.agent.preload
         recipe, seconds = self._recipe, max(timeout, _LEAST_TIMEOUT)

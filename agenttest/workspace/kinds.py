@@ -65,7 +65,7 @@ class ReusedWorkspace(Workspace):
 
     def release(self) -> None:
         last = self._watch.after
-        if last and self._copy.take_back(take_snapshot(self.root, last) if self._stepped else last):
+        if last and self._copy.take_back(take_snapshot(self.root, last, last=True) if self._stepped else last):
             self._stock.give_back(self._copy)
 
 

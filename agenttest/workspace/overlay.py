@@ -35,7 +35,7 @@ class Overlay:
 
     def snapshot(self, before: Snapshot, skip: Callable[[str], bool] | None = None) -> Snapshot:
         """What the sandbox saw at its end, given a snapshot of the lower folder."""
-        touched = take_snapshot(self.upper, skip=skip)
+        touched = take_snapshot(self.upper, before, skip, last=True)
         masking = [path for path, entry in touched.entries.items() if self._masks_lower(path, entry)]
         entries = dict(before.entries)
         if folders := tuple(f"{path}/" for path in masking if stat.S_ISDIR(entries.get(path, Entry(0, "")).mode)):

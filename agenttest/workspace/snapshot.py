@@ -6,7 +6,9 @@ import re
 import stat
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -54,9 +56,11 @@ class Snapshot:
         return None
 
 
-def take_snapshot(root: Path, earlier: Snapshot | None = None, skip: Callable[[str], bool] | None = None) -> Snapshot:
-    """With `earlier`, only files whose stamp has changed since are read."""
-    snapshot = _Walk(root, earlier).run(skip)
+def take_snapshot(
+    root: Path, earlier: Snapshot | None = None, skip: Callable[[str], bool] | None = None, last: bool = False
+) -> Snapshot:
+    """With `earlier`, only files whose stamp has changed since are read. No contents are compared to a `last` one's."""
+    snapshot = _Walk(root, earlier, last).run(skip)
     if earlier:
         kept = (path for path in earlier.texts if snapshot.entries.get(path) is earlier.entries[path])
         snapshot.texts |= {path: earlier.texts[path] for path in kept}
@@ -89,11 +93,24 @@ def stamp_of(status: os.stat_result) -> tuple[int, ...]:
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
 
 
+@cache
+def _in_memory() -> dict[int, bool]:
+    """Each tmpfs device, and whether it keeps access times."""
+    devices: dict[int, bool] = {}
+    with suppress(OSError), open("/proc/self/mountinfo", "rb") as mounts:
+        for line in mounts:
+            if b" - tmpfs " in line:
+                _, _, numbers, _, _, options, *_ = line.split()
+                device = os.makedev(*map(int, numbers.split(b":")))
+                devices[device] = devices.get(device, True) and b"noatime" not in options
+    return devices
+
+
 class _Walk:
-    def __init__(self, root: Path, earlier: Snapshot | None) -> None:
-        self.snapshot = Snapshot(root)
+    def __init__(self, root: Path, earlier: Snapshot | None, last: bool) -> None:
+        self.snapshot, self.last = Snapshot(root), last
         self.known = earlier.entries if earlier else {}
-        self.allowance = _KEPT_BYTES
+        self.allowance, self.in_memory = _KEPT_BYTES, _in_memory()
         self.started = time.time_ns()
 
     def run(self, skip: Callable[[str], bool] | None) -> Snapshot:
@@ -128,15 +145,22 @@ class _Walk:
 
     def _file(self, path: str, full: str, status: os.stat_result) -> Entry:
         stamp, known = stamp_of(status), self.known.get(path)
+        in_memory = status.st_dev in self.in_memory
+        if in_memory:  # there, a write through mmap moves no time but the access time, and only one that is behind
+            stamp += (status.st_atime_ns,)
         if known and known.stamp == stamp and known.mode == status.st_mode:
             return known
         settled = is_settled(status, self.started)
-        return Entry(status.st_mode, self._content(path, full, status.st_size), stamp if settled else None)
+        flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+        if in_memory:
+            settled = settled and self.in_memory[status.st_dev] and status.st_atime_ns <= status.st_ctime_ns
+            flags |= getattr(os, "O_NOATIME", 0) if status.st_uid == os.geteuid() else 0
+        return Entry(status.st_mode, self._content(path, full, status.st_size, flags), stamp if settled else None)
 
-    def _content(self, path: str, full: str, size: int) -> str:
-        if self.known and path not in self.known and size > limits.CHECKED_FILE_BYTES:
+    def _content(self, path: str, full: str, size: int, flags: int) -> str:
+        if self.last and path not in self.known and size > limits.CHECKED_FILE_BYTES:
             return f"{size} bytes"  # new, so a change whatever it holds; a sparse file could take hours to hash
-        with open(os.open(full, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", buffering=0) as file:
+        with open(os.open(full, flags), "rb", buffering=0) as file:
             if size <= limits.CHECKED_FILE_BYTES and _GIT_INDEX.fullmatch(path):
                 data = file.readall()
                 return staged_digest(data) or sha256(data)

@@ -37,7 +37,10 @@ class Watch:
     def finish(self, ignored: Callable[[str], bool]) -> tuple[list[Change], str]:
         """The changes whose absolute path is not ignored, and their diff."""
         before, skip = self._before, self._skip
-        after = self._overlay.snapshot(self._lower, skip) if self._overlay else take_snapshot(self._root, before, skip)
+        if self._overlay:
+            after = self._overlay.snapshot(self._lower, skip)
+        else:
+            after = take_snapshot(self._root, before, skip, last=True)
         self.after = after
         changes = [change for change in changes_between(before, after) if not ignored(str(self._root / change.path))]
         diff = unified_diff(changes, before, after, self._original)

@@ -3,7 +3,7 @@ from support.project import shell
 
 LIBRARY = "import os\nIMPORTED_BY = os.getpid()\nstate = []\n"
 AGENT = """
-import atexit, multiprocessing, os, subprocess, sys, tempfile, threading, time
+import atexit, ctypes, multiprocessing, os, subprocess, sys, tempfile, threading, time
 import library
 
 AT_IMPORT = os.environ["HOME"]
@@ -22,6 +22,19 @@ def main(prompt):
         raise ValueError("oops")
     if prompt == "exit":
         sys.exit(7)
+    if prompt == "interrupt":
+        raise KeyboardInterrupt
+    if prompt == "streams":
+        sys.stdout.reconfigure(encoding="utf-16")
+        sys.stdout.reconfigure(encoding="utf-8")
+        print(sys.stdin.seekable(), sys.stdout.seekable(), sys.stderr.seekable(), sys.stdout.name, sys.stderr.errors)
+    if prompt == "from_c":
+        libc = ctypes.CDLL(None)
+        libc.fdopen.restype = ctypes.c_void_p
+        libc.fputs(b"from C", ctypes.c_void_p(libc.fdopen(1, b"w")))
+    if prompt == "lost":
+        sys.stdout = open("/dev/full", "w")
+        print("never written")
     if prompt == "hang":
         subprocess.Popen(["sh", "-c", "sleep 0.2; while :; do echo >>late; done"], start_new_session=True)
         time.sleep(60)
@@ -40,7 +53,8 @@ def test_a_forked_case_ends_as_a_new_process_would(project):
     project.write("library.py", LIBRARY)
     project.write("mine.py", AGENT)
     kept = {"files_contain": [{"path": "unflushed", "contains": "kept"}]}
-    cases = [{"name": name, "prompt": name} for name in ("first", "raise", "exit", "spawn")]
+    names = ("first", "raise", "exit", "spawn", "interrupt", "streams", "from_c", "lost")
+    cases = [{"name": name, "prompt": name} for name in names]
     cases += [{"name": "hang", "prompt": "hang", "timeout": 1}, {"name": "late", "prompt": "late", "expect": kept}]
     seen = {}
     for how, keys in (("cold", {}), ("warm", {"preload": ["library"]})):
@@ -61,7 +75,13 @@ def test_a_forked_case_ends_as_a_new_process_would(project):
     [
         ("URL = os.environ.get('OPENAI_BASE_URL')", "reads OPENAI_BASE_URL"),
         ("CACHE = os.path.expanduser('~/.cache')", "reads HOME"),
-        ("open('library.log', 'w')", "writes to the working directory"),
+        ("os.mkdir('logs')", "writes to the working directory"),
+        ("STRICT = os.path.exists('settings.toml')", "reads the working directory"),
+        ("try: open('settings.toml')\nexcept OSError: pass", "reads the working directory"),
+        ("print(end=' ')", "prints"),
+        ("DATA = open(__file__)", "keeps a file open"),
+        ("os.posix_spawnp('sleep', ['sleep', '9'], {})", "starts a process"),
+        ("import signal; signal.signal(signal.SIGTERM, print)", "handles a signal"),
     ],
 )
 def test_a_library_that_would_tie_cases_together_is_left_out(project, code, why):
@@ -71,6 +91,22 @@ def test_a_library_that_would_tie_cases_together_is_left_out(project, code, why)
     result = project.ok("run", "--jobs", 1)
     assert [case["output"] for case in result.cases.values()] == ["True", "True"]
     assert any(why in limitation for limitation in result.report["limitations"])
+
+
+def test_a_library_may_keep_a_function_that_was_watched(project):
+    project.write("library.py", "import os\nclass Access:\n    getcwd = os.getcwd\nassert os.stat in os.supports_fd")
+    project.write("mine.py", "import library\nmain = lambda _: library.Access().getcwd()")
+    project.suite({"python": "mine:main", "preload": "library"})
+    assert project.ok("run").case["preloaded"]
+
+
+def test_an_agent_does_not_get_the_modules_that_another_imported(project):
+    project.write("one.py", "import xml.dom\nmain = str")
+    project.write("two.py", "import xml\nmain = lambda _: xml.dom")
+    for name in ("one", "two"):
+        project.suite({"python": f"{name}:main", "preload": "xml"}, {"name": name}, name=name)
+    cases = project.cli("run", "--jobs", 1).cases
+    assert [case["exit_code"] for case in cases.values()] == [0, 1]
 
 
 def test_the_openai_sdk_is_preloaded_and_each_case_reaches_its_own_gateway(project):

@@ -1,19 +1,25 @@
 """A copy that is used again, or overlaid, shows each case what a new copy would."""
 
+import mmap
 import os
 import random
+import tempfile
+from pathlib import Path
 
 import pytest
 from support.file_operations import disturb, everything
 from support.project import shell
 from support.tools import need
 
+from agenttest import limits
 from agenttest.project import Project
 from agenttest.workspace import kinds
 from agenttest.workspace.build import FIXED_TIME, private_folder, remove_tree
 from agenttest.workspace.manifest import ProjectFiles
-from agenttest.workspace.snapshot import take_snapshot
+from agenttest.workspace.overlay import Overlay
+from agenttest.workspace.snapshot import let_stamps_settle, take_snapshot
 from agenttest.workspace.stock import Copy
+from agenttest.workspace.watch import Watch
 
 LOOK = "find . -path ./bulk -prune -o -printf '%p %y %m %T@ %l\\n' | sort; cat src/* top"
 ACTS = {
@@ -87,3 +93,32 @@ def test_cases_that_run_at_once_never_share_a_copy(project, tmp_path):
     project.suite(shell(meet), *({"prompt": name} for name in ("one", "two", "three")), workspace={"from": "big"})
     cases = project.ok("run", "--jobs", 2).cases.values()
     assert [case["changed_files"] for case in cases] == [["one"], ["two"], ["three"]]
+
+
+def test_a_huge_file_from_setup_is_not_blamed_on_the_agent(project):
+    fixture(project, kinds.REUSED_FROM)
+    setup = {"commands": [f"truncate -s {limits.CHECKED_FILE_BYTES + 1} data"]}
+    project.suite(shell("touch data"), {"setup": setup}, workspace={"from": "big"})
+    assert project.ok("run", "--no-sandbox").case["changed_files"] == []
+
+
+def test_a_huge_new_file_in_an_overlay_is_not_read(project, tmp_path):
+    fixture(project, 1)
+    overlay = Overlay.over(project.root / "big", tmp_path)
+    watch = Watch(overlay.lower, {}, overlay=overlay)
+    with (overlay.upper / "sparse").open("wb") as file:
+        file.truncate(size := limits.CHECKED_FILE_BYTES + 1)
+    assert [change.path for change in watch.finish(lambda _: False)[0]] == ["sparse"]
+    assert watch.after.entries["sparse"].content == f"{size} bytes"
+
+
+@pytest.mark.skipif(not os.access("/dev/shm", os.W_OK), reason="needs a tmpfs")
+def test_a_write_through_mmap_is_seen_on_tmpfs():
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        (file := Path(folder, "data")).write_text("abc")
+        for _ in range(2):
+            let_stamps_settle()
+            watch = Watch(Path(folder), {})
+            with file.open("r+b") as opened, mmap.mmap(opened.fileno(), 0) as mapped:
+                mapped[0] += 1
+            assert [change.path for change in watch.finish(lambda _: False)[0]] == ["data"]
