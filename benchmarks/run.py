@@ -14,12 +14,13 @@ from harness.bench import Bench
 from harness.contest import Failed
 from harness.isolation import isolate
 from harness.mock import Mock
-from parts import gateway, peers, preload, scale, startup, workspace
+from parts import gateway, peers, preload, profile, scale, startup, workspace
 
 import agenttest
 
 PARTS = {
     "peers": peers,
+    "profile": profile,
     "startup": startup,
     "scale": scale,
     "preload": preload,

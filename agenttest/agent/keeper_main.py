@@ -118,7 +118,8 @@ def _spawn(request: dict[str, Any], fds: list[int]) -> int:
     os.chdir(request["cwd"])
     actions = [(os.POSIX_SPAWN_DUP2, fd, number) for number, fd in enumerate(fds)]
     argv = request["argv"]
-    return os.posix_spawn(argv[0], argv, request["env"], file_actions=actions, setsid=True, setsigdef=_SIGNALS)
+    # A group, not a session: for each session, Linux sets up a scheduling group of its own.
+    return os.posix_spawn(argv[0], argv, request["env"], file_actions=actions, setpgroup=0, setsigdef=_SIGNALS)
 
 
 def _wait(pid: int, channel: socket.socket, wakeup: int) -> int | None:

@@ -183,7 +183,7 @@ def _fork(request: dict[str, Any], fds: list[int]) -> int:
 
 
 def _become_the_case(request: dict[str, Any], fds: list[int]) -> None:
-    os.setsid()
+    os.setpgid(0, 0)
     signal.set_wakeup_fd(-1)
     for number in _KEEPER_SIGNALS:
         signal.signal(number, signal.SIG_DFL)
