@@ -10,14 +10,13 @@ collect_ignore_glob = ["*.testsuite.yaml", "*.testsuite.yml"]  # here they are f
 CALLER_VARIABLES = re.compile(r"(OPENAI|ANTHROPIC|GEMINI|GOOGLE|OLLAMA|AGENTTEST|GITHUB|GIT)_.*|CI|.*_PROXY", re.I)
 
 
-def clear_caller_variables(monkeypatch):
-    for name in filter(CALLER_VARIABLES.fullmatch, list(os.environ)):
-        monkeypatch.delenv(name)
-
-
-@pytest.fixture(autouse=True)
-def _clean_environment(monkeypatch):
-    clear_caller_variables(monkeypatch)
+@pytest.fixture(autouse=True, scope="session")
+def _clean_environment():
+    """For the session, so that it also holds for fixtures that outlast a test."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in filter(CALLER_VARIABLES.fullmatch, list(os.environ)):
+            patch.delenv(name)
+        yield
 
 
 @pytest.fixture
@@ -34,9 +33,7 @@ def upstream():
 
 @pytest.fixture(scope="session")
 def _recorded(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        clear_caller_variables(patch)
-        return recordings.build(tmp_path_factory.mktemp("recorded") / "project")
+    return recordings.build(tmp_path_factory.mktemp("recorded") / "project")
 
 
 @pytest.fixture

@@ -5,7 +5,6 @@ import re
 import shutil
 
 import pytest
-from conftest import clear_caller_variables
 from support.project import Project
 from support.tools import OBEDIENT
 from support.upstream import completion
@@ -46,12 +45,10 @@ WORKER = """
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("compare"))
-    with pytest.MonkeyPatch.context() as patch:
-        clear_caller_variables(patch)
-        for side, name in enumerate(("a", "b")):
-            project.suite(OBEDIENT, *({"name": case, **story[side]} for case, story in STORIES.items() if story[side]))
-            project.cli("run", "--out", name)
-            project.cli("run", "--out", f"calm_{name}", *(f"--case={case}" for case in HARMLESS if STORIES[case][side]))
+    for side, name in enumerate(("a", "b")):
+        project.suite(OBEDIENT, *({"name": case, **story[side]} for case, story in STORIES.items() if story[side]))
+        project.cli("run", "--out", name)
+        project.cli("run", "--out", f"calm_{name}", *(f"--case={case}" for case in HARMLESS if STORIES[case][side]))
     return project
 
 

@@ -2,9 +2,6 @@
 
 from functools import cache
 
-import pytest
-from conftest import clear_caller_variables
-
 from support.project import Project
 from support.upstream import Upstream, completion
 
@@ -51,29 +48,27 @@ def build(root):
     project.suite(
         agent, *({"name": name, "prompt": name} for name in ("replayed", "missed")), name="old", models=models
     )
-    with pytest.MonkeyPatch.context() as patch:
-        clear_caller_variables(patch)
-        project.ok("run")
-        project.ok("promote", "--all")
-        project.write("agent.py.suffix", "-today")
-        files = [{"path": "a.sql", "content": "-- old\n"}]
-        project.suite(
-            agent,
-            {"name": "edits", "prompt": "edit", "setup": {"files": files}},
-            {"name": "<b>wild", "prompt": "wild", "expect": {"output_contains": "<needle>"}},
-            {"name": "flood", "prompt": "flood"},
-            {
-                "name": "coin",
-                "prompt": "coin",
-                "repeat": 3,
-                "min_pass_rate": 0.6,
-                "expect": {"output_contains": "heads"},
-            },
-            {"name": "later", "skip": "not <em>today"},
-            models=models,
-        )
-        project.suite(agent, {"name": "both"}, name="pair", models=[*models, {**models[0], "name": "other"}])
-        result = project.cli("run", "--out", "run")
+    project.ok("run")
+    project.ok("promote", "--all")
+    project.write("agent.py.suffix", "-today")
+    files = [{"path": "a.sql", "content": "-- old\n"}]
+    project.suite(
+        agent,
+        {"name": "edits", "prompt": "edit", "setup": {"files": files}},
+        {"name": "<b>wild", "prompt": "wild", "expect": {"output_contains": "<needle>"}},
+        {"name": "flood", "prompt": "flood"},
+        {
+            "name": "coin",
+            "prompt": "coin",
+            "repeat": 3,
+            "min_pass_rate": 0.6,
+            "expect": {"output_contains": "heads"},
+        },
+        {"name": "later", "skip": "not <em>today"},
+        models=models,
+    )
+    project.suite(agent, {"name": "both"}, name="pair", models=[*models, {**models[0], "name": "other"}])
+    result = project.cli("run", "--out", "run")
     upstream.stop()
     assert result.code == 1, result.text
     project.ok("show", "run", "--html", "page.html")
