@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # ./verify.sh         set up, then lint, type-check, test and run the gates
+# ./verify.sh setup   only set up
 # ./verify.sh demo    set up, then replay the committed suites
 # ./verify.sh gates   set up, then check the committed suites and tapes
 # ./verify.sh agents  install real agents (3.5 GB), then record and replay each; names may follow
@@ -48,6 +49,9 @@ gates() {
 }
 
 case "${1:-all}" in
+  setup)
+    set_up '.[dev]' dev
+    ;;
   demo)
     set_up . core
     agenttest run --profile replay
@@ -70,7 +74,7 @@ case "${1:-all}" in
     gates
     ;;
   *)
-    echo "usage: ./verify.sh [demo|gates|agents]" >&2
+    echo "usage: ./verify.sh [setup|demo|gates|agents]" >&2
     exit 2
     ;;
 esac
