@@ -30,6 +30,8 @@ CHECKED_FILE_BYTES = 64 * MB
 DIFFED_FILE_BYTES = MB // 2
 RECEIPT_TEXT = 64 * 1024
 """Characters of output in a receipt. The artifacts hold the rest."""
+LEAST_STEP_SECONDS = 60.0
+"""A case's timeout is sized for its agent; a short one should not cut off a build, an import or a judge."""
 REGEX_SECONDS = 5
 TRACE_BYTES = 512 * MB
 LISTING_BYTES = 8 * 1024

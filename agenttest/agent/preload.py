@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from agenttest import limits
 from agenttest.agent.launch import Launch
 from agenttest.agent.process import Command, Keeper
 from agenttest.errors import SetupError
@@ -16,7 +17,6 @@ from agenttest.workspace.build import private_folder, read_inside, remove_tree
 
 _MAIN = Path(__file__).with_name("preload_main.py")
 _READ_AT_START = ("PYTHON", "LD_")
-_LEAST_TIMEOUT = 60.0
 _MOST_UNFIT = 4
 """Each costs a restart, so after these no more modules are learnt."""
 
@@ -65,7 +65,7 @@ class Preloader:
         ) != self._key:
             self.close()
             self._key, self._recipe, self._asked_for = key, _Recipe(), launch.agent.preload
-        recipe, seconds = self._recipe, max(timeout, _LEAST_TIMEOUT)
+        recipe, seconds = self._recipe, max(timeout, limits.LEAST_STEP_SECONDS)
         while recipe.fit(launch.agent.preload):
             if not self._warm or not self._warm[0].running:
                 self.close()

@@ -1,6 +1,7 @@
 """What a user of a coding agent's preset should hear, once, before a run."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 from agenttest.runner.plan import Plan, PlannedCase
 
@@ -12,13 +13,13 @@ _PROJECT_SETTINGS = (
 
 
 def _has(planned: PlannedCase, name: str) -> bool:
-    paths = [*planned.manifest, *(file.path for file in planned.case.workspace.files)]
+    paths = chain(planned.manifest, (file.path for file in planned.case.workspace.files))
     return any(path == name or path.startswith(f"{name}/") for path in paths)
 
 
 def cautions(plan: Plan) -> Iterator[str]:
     cases = [planned for planned in plan.cases if planned.agent.approves_commands and not planned.case.skip]
-    if loose := sorted({p.agent.name for p in cases if p.mode in ("live", "record") and not p.sandboxed}):
+    if loose := sorted({p.agent.name for p in cases if p.pays and not p.sandboxed}):
         yield (
             f"{', '.join(loose)} runs a live model's commands without asking, with your permissions and no sandbox. "
             "Confine it with --sandbox."

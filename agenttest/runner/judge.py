@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from dataclasses import replace
 
+from agenttest import limits
 from agenttest.checks.judge import question, read_ruling
 from agenttest.checks.output import whole_output
 from agenttest.gateway.backend import Backend, Halt
@@ -25,7 +26,6 @@ from agenttest.values import brief
 from agenttest.wire.exchange import Exchange
 from agenttest.wire.question import request_for
 
-_LEAST_TIMEOUT = 60.0
 _SCRIPT_ADVICE = """Script its ruling: {when: "Rubric: ...", say: '{"met": true, "reason": "..."}'}"""
 
 
@@ -60,7 +60,7 @@ class Judge:
         request = request_for(model.provider, model.name, system, message, self._secrets.token)
         meter = Meter({}, self._prices, planned.shared.purse if planned.pays else None)
         backend = self._backend(rubric)
-        gateway = send(request, backend, meter, max(planned.timeout, _LEAST_TIMEOUT), cancelled)
+        gateway = send(request, backend, meter, max(planned.timeout, limits.LEAST_STEP_SECONDS), cancelled)
         for exchange in gateway.exchanges:
             exchange.rubric = rubric
             self.exchanges.append(exchange)

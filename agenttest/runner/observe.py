@@ -119,7 +119,7 @@ def model_failures(planned: PlannedCase, evidence: Evidence, unreachable: str | 
         yield Failure("unobserved", f"the fault for call {unmet[0]} never struck: the agent made {made}. Lower `call`")
     asked = {call.request.model for call in evidence.main_calls if not call.reply.error} - {None}
     named = planned.model.name
-    if planned.mode not in ("live", "record") or named == "default":
+    if not planned.pays or named == "default":
         return
     if asked and not any(same_model(named, str(name)) for name in asked):
         others = listing(sorted(map(str, asked)))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from agenttest import limits
 from agenttest.agent.launch import Launch
 from agenttest.agent.process import Command, Ended
 from agenttest.checks.verify import command_of, vouched
@@ -15,8 +16,6 @@ from agenttest.placeholders import expand
 from agenttest.redaction import Redactor
 from agenttest.workspace.build import FIXED_TIME, read_inside, settle_new_times
 
-_LEAST_TIMEOUT = 60.0
-"""A case's timeout is sized for its agent; a short one should not cut off a build."""
 _GIT_INIT = (
     ("git", "init", "--quiet", "--template="),
     ("git", "symbolic-ref", "HEAD", "refs/heads/main"),
@@ -45,7 +44,7 @@ class Steps:
         self, launch: Launch, execute: Callable[[Command, float], Ended], timeout: float, redactor: Redactor
     ) -> None:
         self._launch, self._execute, self._redactor = launch, execute, redactor
-        self._timeout = max(timeout, _LEAST_TIMEOUT)
+        self._timeout = max(timeout, limits.LEAST_STEP_SECONDS)
 
     def _run(self, step: str | Sequence[str], build: Callable[[], Command]) -> StepResult:
         shown = step if isinstance(step, str) else " ".join(step)
