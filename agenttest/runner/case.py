@@ -136,7 +136,7 @@ class _CaseRun:
         surroundings, meter = surroundings_of(launch, command, secrets), deck.meter()
         backend = deck.backend(launch.values, surroundings, secrets, self.job.pools)
         bare, command = command, enclosure.enclose(command, port)
-        warm = self._warm_keeper(launch, command) if planned.agent.preload and command is bare else None
+        warm = self._warm_keeper(launch, command, enclosed=command is not bare) if planned.agent.preload else None
         listen = enclosure.handover.listener if enclosure.handover else lambda: listener
         start_gateway = partial(Gateway, listen, backend, meter, planned.agent.side_calls, case.faults)
         evidence = self._run_agent(warm or self.job.keeper, launch, command, start_gateway, enclosure.handover)
@@ -163,9 +163,15 @@ class _CaseRun:
         if all(step.exit_code is not None for step in seen.verify_steps):
             workspace.release()
 
-    def _warm_keeper(self, launch: Launch, command: Command) -> Keeper | None:
-        keeper = self.job.preloader.keeper_for(launch, command, self.planned.timeout, self.job.cancelled.is_set)
-        self.receipt["limitations"] += self.job.preloader.left_out()
+    def _warm_keeper(self, launch: Launch, command: Command, enclosed: bool) -> Keeper | None:
+        keeper, preloader = None, self.job.preloader
+        if not enclosed:
+            keeper = preloader.keeper_for(launch, command, self.planned.timeout, self.job.cancelled.is_set)
+            self.receipt["limitations"] += preloader.left_out()
+        if keeper is None:
+            self.receipt["limitations"].append(
+                "Some cases started as new processes despite `preload`, as in the sandbox, under a trace or on macOS."
+            )
         self.receipt["preloaded"] = keeper is not None
         return keeper
 

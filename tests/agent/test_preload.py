@@ -1,5 +1,6 @@
 import pytest
 from support.project import shell
+from support.tools import need
 
 LIBRARY = "import os\nIMPORTED_BY = os.getpid()\nstate = []\n"
 AGENT = """
@@ -134,3 +135,13 @@ def test_what_cannot_be_preloaded_is_named(project):
     assert result.outcomes == {"case1": "infra"} and "no_such_library" in result.case["error"]
     project.suite(shell("true", preload="json"))
     assert project.cli("validate").code == 2
+
+
+def test_a_case_that_could_not_be_forked_says_so(project):
+    need("bwrap")
+    project.write("mine.py", "main = str")
+    project.suite({"python": "mine:main", "preload": "json"})
+    for flag, forked in (("--no-sandbox", True), ("--sandbox", False)):
+        result = project.ok("run", flag)
+        assert result.case["preloaded"] is forked
+        assert any("despite `preload`" in limitation for limitation in result.report["limitations"]) is not forked
