@@ -6,15 +6,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from agenttest.common.project import Project
+from agenttest.common.vocabulary import default_jobs
 from agenttest.errors import AgentTestError, ExitCode, UsageError
-from agenttest.project import Project
-from agenttest.report.explain import Line
+from agenttest.render.explain import Line
+from agenttest.render.verdict_text import failure_lines, inert_text
 from agenttest.report.model import Report, trials_by_verdict, verdict_key
 from agenttest.report.runs import Run, find_run, own_run, read_run
 from agenttest.report.tally import exit_code_of
 from agenttest.report.validator import report_problems
-from agenttest.report.verdict_text import failure_lines, inert_text
-from agenttest.vocabulary import default_jobs
 
 _Path = str | os.PathLike[str]
 _Status = Literal["passed", "failed", "unfinished", "nothing_ran", "unreliable"]
@@ -113,11 +113,10 @@ def run(
     Raises UsageError before anything runs for a bad file, option or selection. If interrupted, it writes the report
     and raises KeyboardInterrupt.
     """
-    from agenttest.report.progress import Listener
-    from agenttest.runner.option_rules import checked
-    from agenttest.runner.options import RunOptions
-    from agenttest.runner.plan import make_plan
-    from agenttest.runner.run import run_plan
+    from agenttest.plan.options import RunOptions, checked
+    from agenttest.plan.planner import make_plan
+    from agenttest.render.progress import Listener
+    from agenttest.run.execute import run_plan
 
     options = RunOptions(
         paths=[os.fspath(path) for path in ([suites] if isinstance(suites, str | os.PathLike) else suites)],

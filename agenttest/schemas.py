@@ -1,7 +1,7 @@
 """The JSON Schemas that `agenttest schema` publishes."""
 
+from agenttest.common.shapes import Schema
 from agenttest.report.schema import report_schema
-from agenttest.shapes import Schema
 from agenttest.suite.schema import AGENT, SUITE, for_editors
 from agenttest.tapes import lineage
 

@@ -7,7 +7,7 @@ import click
 
 from agenttest.checks import ASSERTIONS, TIERS
 from agenttest.cli import COMMANDS, agenttest
-from agenttest.shapes import Schema
+from agenttest.common.shapes import Schema
 from agenttest.suite.schema import AGENT, CASE, SUITE
 
 PAGE = Path(__file__).with_name("reference.md")

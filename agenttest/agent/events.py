@@ -1,14 +1,16 @@
-"""The JSON Lines file that an agent may append to."""
+"""The JSON Lines file that an agent may append to, and the answers to the questions that it asks there."""
 
+import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from agenttest import limits
+from agenttest.agent.process import Stdin
 from agenttest.checks.outcome import STATUSES
-from agenttest.values import brief, json_or_none
+from agenttest.common import limits
+from agenttest.common.values import brief, json_or_none
 
 Event = dict[str, Any]
 _FIELDS: dict[str, dict[str, type | tuple[type, ...]]] = {
@@ -98,3 +100,25 @@ def _fault_in(event: Any) -> str | None:
     if kind == "result" and event.get("status") not in (None, *STATUSES):
         return f"has a status other than {', '.join(STATUSES)}"
     return None
+
+
+class ScriptedAnswers:
+    def __init__(self, script: Sequence[Mapping[str, str]] | None, stdin: Stdin) -> None:
+        self.unused = list(script or ())
+        self.unanswered: str | None = None
+        self._stdin = stdin
+
+    def hear(self, event: Event) -> None:
+        if event["type"] != "interaction" or not event.get("blocking") or self.unanswered:
+            return
+        asked = {key: event[key] for key in ("kind", "phase", "text") if key in event}
+        if not self.unused:
+            self.unanswered = f"the agent asked {brief(asked)}, and no answer was left. Add one to interaction_script"
+        elif any(key in self.unused[0] and self.unused[0][key] != event.get(key) for key in ("kind", "phase")):
+            self.unanswered = (
+                f"the agent asked {brief(asked)}, but the next step of interaction_script is {brief(self.unused[0])}"
+            )
+        else:
+            step = self.unused.pop(0)
+            answer = {key: step[key] for key in ("action", "text") if key in step}
+            self._stdin.pending += json.dumps(answer).encode() + b"\n"

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from agenttest.agent import function_main
 from agenttest.agent.process import Command
+from agenttest.common.files import json_bytes, write_plainly
+from agenttest.common.placeholders import NAMES, expand
+from agenttest.common.project import Project
 from agenttest.errors import SetupError
-from agenttest.files import json_bytes, write_plainly
-from agenttest.placeholders import NAMES, expand
-from agenttest.project import Project
 from agenttest.suite.model import Agent, Case, InlineFile, Suite
 from agenttest.workspace.build import CaseFolders, write_files
 

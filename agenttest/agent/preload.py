@@ -7,12 +7,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from agenttest import limits
 from agenttest.agent.launch import Launch
-from agenttest.agent.process import Command, Keeper
+from agenttest.agent.process import Command, Supervisor
+from agenttest.common import limits
+from agenttest.common.values import as_dict, as_list, json_or_none
 from agenttest.errors import SetupError
-from agenttest.observation import Unobserved
-from agenttest.values import as_dict, as_list, json_or_none
+from agenttest.evidence.observation import Unobserved
 from agenttest.workspace.build import private_folder, read_inside, remove_tree
 
 _MAIN = Path(__file__).with_name("preload_main.py")
@@ -40,7 +40,7 @@ class Preloader:
         self._key: object = None
         self._asked_for: Sequence[str] = ()
         self._recipe = _Recipe()
-        self._warm: tuple[Keeper, Path] | None = None
+        self._warm: tuple[Supervisor, Path] | None = None
         self._imported: set[str] = set()
 
     def close(self) -> None:
@@ -49,9 +49,9 @@ class Preloader:
             remove_tree(self._warm[1])
         self._warm, self._imported = None, set()
 
-    def keeper_for(
+    def supervisor_for(
         self, launch: Launch, command: Command, timeout: float, cancelled: Callable[[], bool]
-    ) -> Keeper | None:
+    ) -> Supervisor | None:
         """None where the case must start as a new process."""
         own = (str(launch.folders.root), launch.values["gateway"], launch.values["api_key"])
         varying = {name for name, value in command.env.items() if any(text in value for text in own)}
@@ -70,7 +70,7 @@ class Preloader:
             if not self._warm or not self._warm[0].running:
                 self.close()
                 program = Command([command.argv[0], str(_MAIN)], command.env, private_folder())
-                self._warm = Keeper(program=program, arguments=[str(launch.project.root)]), program.cwd
+                self._warm = Supervisor(program=program, arguments=[str(launch.project.root)]), program.cwd
             if self._import(launch.agent.preload, varying, seconds, cancelled, required=True) and self._import(
                 list(recipe.learnt), varying | recipe.set_by_agent, seconds, cancelled, required=False
             ):
@@ -82,12 +82,12 @@ class Preloader:
     ) -> bool:
         """False if one of them spoilt the warm process."""
         assert self._warm
-        (keeper, folder), recipe = self._warm, self._recipe
+        (supervisor, folder), recipe = self._warm, self._recipe
         new = [name for name in recipe.fit(names) if name not in self._imported]
         if not new:
             return True
         request = {"import": new, "varying": sorted(varying), "cwd": str(folder), "seconds": math.ceil(seconds)}
-        reply = keeper.ask(request, cancelled)
+        reply = supervisor.ask(request, cancelled)
         if reply == {}:
             self._imported.update(new)
             return True

@@ -1,6 +1,6 @@
-"""A warm keeper: it imports libraries once, and forks to call a `python:` agent. Run by the user's own interpreter.
+"""A warm supervisor: it imports libraries once, and forks to call a `python:` agent. Run by the user's own interpreter.
 
-Arguments: the keeper's, then the project root.
+Arguments: the supervisor's, then the project root.
 """
 
 from __future__ import annotations
@@ -19,10 +19,10 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from agenttest.agent import function_main, keeper_main
+    from agenttest.agent import function_main, supervisor_main
 else:
     import function_main
-    import keeper_main
+    import supervisor_main
 
 try:
     import ctypes
@@ -36,7 +36,7 @@ _HARMLESS_READERS = ("sysconfig", "rich", "multiprocessing.process")
 """They keep the user's site folder, a base for paths in tracebacks, and a folder that each case sets anew."""
 _PATH_READERS = ((builtins, "open"), (io, "open"), *((os, name) for name in ("getcwd", "stat", "listdir", "scandir")))
 _OUTPUT_LOST = 120
-_KEEPER_SIGNALS = (signal.SIGCHLD, signal.SIGTERM)
+_SUPERVISOR_SIGNALS = (signal.SIGCHLD, signal.SIGTERM)
 _own_descriptors: list[int] = []
 
 
@@ -87,7 +87,7 @@ def _import_and_watch(name: str, varying: set[str]) -> str | None:
     seen: list[str] = []
     plain: Any = type(os.environ)
     readers = [(module, attribute, getattr(module, attribute)) for module, attribute in _PATH_READERS]
-    handlers = list(map(signal.getsignal, _KEEPER_SIGNALS))
+    handlers = list(map(signal.getsignal, _SUPERVISOR_SIGNALS))
 
     class Watched(plain):  # type: ignore[misc]
         def __getitem__(self, key: str) -> Any:
@@ -111,7 +111,7 @@ def _import_and_watch(name: str, varying: set[str]) -> str | None:
     seen += ["starts a process"] * _has_children()
     seen += ["prints"] * bool(os.fstat(1).st_size)
     seen += ["keeps a file open"] * (_descriptors() != _own_descriptors)
-    seen += ["handles a signal"] * (list(map(signal.getsignal, _KEEPER_SIGNALS)) != handlers)
+    seen += ["handles a signal"] * (list(map(signal.getsignal, _SUPERVISOR_SIGNALS)) != handlers)
     return seen[0] if seen else None
 
 
@@ -185,7 +185,7 @@ def _fork(request: dict[str, Any], fds: list[int]) -> int:
 def _become_the_case(request: dict[str, Any], fds: list[int]) -> None:
     os.setpgid(0, 0)
     signal.set_wakeup_fd(-1)
-    for number in _KEEPER_SIGNALS:
+    for number in _SUPERVISOR_SIGNALS:
         signal.signal(number, signal.SIG_DFL)
     for target, fd in enumerate(fds):
         os.dup2(fd, target)
@@ -236,11 +236,11 @@ def _is_library(module: object) -> bool:
 
 
 if __name__ == "__main__":
-    del sys.modules["function_main"], sys.modules["keeper_main"]
+    del sys.modules["function_main"], sys.modules["supervisor_main"]
     __file__ = function_main.__file__  # multiprocessing imports the main module again
     sys.path[0] = sys.argv[-1]
     sys.dont_write_bytecode = True
     _started_with = dict(os.environ)
     _libraries = (f"{_STANDARD_LIBRARY}/", *(f"{path}/" for path in sys.path if path.endswith("-packages")))
     _start_as_a_case_would()
-    keeper_main.main(_fork, _prepare)
+    supervisor_main.main(_fork, _prepare)

@@ -13,8 +13,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from agenttest import limits
-from agenttest.agent import keeper_main
+from agenttest.agent import supervisor_main
+from agenttest.common import limits
 from agenttest.errors import SetupError
 
 _TICK = 0.05
@@ -60,14 +60,14 @@ class Ended:
     stderr: Capture = field(default_factory=Capture)
 
 
-class Keeper:
-    """The runner's end of a keeper process. It runs one command at a time, so each job has its own."""
+class Supervisor:
+    """The runner's end of a supervisor process. It runs one command at a time, so each job has its own."""
 
     def __init__(self, subreaper: bool = True, program: Command | None = None, arguments: Sequence[str] = ()) -> None:
-        """`program` is another kind of keeper."""
+        """`program` is another kind of supervisor."""
         self._flags = [*([] if subreaper else ["--no-subreaper"]), *arguments]
         libraries = {name: value for name, value in os.environ.items() if name.endswith("_LIBRARY_PATH")}
-        self._program = program or Command([sys.executable, "-I", "-S", keeper_main.__file__], libraries, Path("/"))
+        self._program = program or Command([sys.executable, "-I", "-S", supervisor_main.__file__], libraries, Path("/"))
         self._started: tuple[subprocess.Popen[bytes], socket.socket] | None = None
 
     def start(self) -> socket.socket:
@@ -93,14 +93,14 @@ class Keeper:
         return self._started is not None and self._started[0].poll() is None
 
     def ask(self, request: dict[str, Any], cancelled: Callable[[], bool]) -> dict[str, Any] | None:
-        """None if the keeper ended instead."""
+        """None if the supervisor ended instead."""
         channel = self.start()
         with suppress(EOFError, OSError), selectors.PollSelector() as selector:
             selector.register(channel, selectors.EVENT_READ)
-            keeper_main.send(channel, request)
+            supervisor_main.send(channel, request)
             while not cancelled():
                 if selector.select(_TICK):
-                    return keeper_main.receive(channel)[0]
+                    return supervisor_main.receive(channel)[0]
         assert self._started
         with suppress(OSError):
             os.killpg(self._started[0].pid, signal.SIGKILL)
@@ -139,15 +139,15 @@ class Keeper:
                 raise
 
 
-_early: list[Keeper] = []
+_early: list[Supervisor] = []
 
 
 @contextmanager
-def keepers_in_advance(count: int) -> Iterator[None]:
+def supervisors_in_advance(count: int) -> Iterator[None]:
     """They come up while the runner is still importing and planning."""
     try:
         for _ in range(count):
-            _early.append(Keeper())
+            _early.append(Supervisor())
             _early[-1].start()
         yield
     finally:
@@ -155,11 +155,11 @@ def keepers_in_advance(count: int) -> Iterator[None]:
             _early.pop().close()
 
 
-def next_keeper() -> Keeper:
+def next_supervisor() -> Supervisor:
     try:
         return _early.pop()
     except IndexError:
-        return Keeper()
+        return Supervisor()
 
 
 class _Run:
@@ -185,7 +185,7 @@ class _Run:
             "marker": f"TMPDIR={command.env['TMPDIR']}",
         }
         try:
-            keeper_main.send(self.channel, request, [child_in, child_out, child_err, *command.more_fds])
+            supervisor_main.send(self.channel, request, [child_in, child_out, child_err, *command.more_fds])
         finally:
             for fd in (child_in, child_out, child_err):
                 os.close(fd)
@@ -197,14 +197,14 @@ class _Run:
         self.selector.register(self.channel, selectors.EVENT_READ)
 
     def _reply(self) -> dict[str, Any]:
-        return keeper_main.receive(self.channel)[0]
+        return supervisor_main.receive(self.channel)[0]
 
     def follow(self, deadline: float, should_stop: Callable[[], bool]) -> Ended:
         while self._pump():
             late = time.monotonic() > deadline
             if late or should_stop():
                 self.ended.timed_out = late
-                keeper_main.send(self.channel, {})
+                supervisor_main.send(self.channel, {})
                 break
         reply = self._reply()
         if not reply["clean"]:
@@ -217,7 +217,7 @@ class _Run:
         return self.ended
 
     def _pump(self) -> bool:
-        """Move data for up to one tick. False once the keeper has news."""
+        """Move data for up to one tick. False once the supervisor has news."""
         self._feed()
         for key, _ in self.selector.select(0.002 if self.stdin.pending else _TICK):
             if key.fileobj is self.channel:

@@ -6,9 +6,9 @@ from contextlib import closing, suppress
 from functools import cache
 from pathlib import Path
 
-from agenttest.agent.process import Command, Keeper
+from agenttest.agent.process import Command, Supervisor
+from agenttest.common.values import as_dict, as_text, json_or_none
 from agenttest.errors import SetupError
-from agenttest.values import as_dict, as_text, json_or_none
 from agenttest.workspace.build import CaseFolders
 
 
@@ -33,8 +33,8 @@ def _from_program(program: str, env: dict[str, str]) -> str | None:
     folders = CaseFolders.create()
     env = {"PATH": os.environ.get("PATH", os.defpath), **env, "HOME": str(folders.home), "TMPDIR": str(folders.tmp)}
     try:
-        with closing(Keeper()) as keeper:
-            printed = keeper.run(Command([program, "--version"], env, folders.workspace), 30, bool).stdout.text
+        with closing(Supervisor()) as supervisor:
+            printed = supervisor.run(Command([program, "--version"], env, folders.workspace), 30, bool).stdout.text
     except SetupError:
         return None
     finally:

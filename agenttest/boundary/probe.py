@@ -4,11 +4,11 @@ import os
 from contextlib import ExitStack, closing
 from functools import cache
 
-from agenttest.agent.process import Command, Keeper
+from agenttest.agent.process import Command, Supervisor
 from agenttest.boundary import trace
 from agenttest.boundary.sandbox import Handover, Sandbox
 from agenttest.errors import SetupError
-from agenttest.observation import Unobserved
+from agenttest.evidence.observation import Unobserved
 from agenttest.workspace.build import CaseFolders
 from agenttest.workspace.overlay import Overlay
 
@@ -19,7 +19,7 @@ def why_not(confined: bool = False, overlaid: bool = False, traced: bool = False
     with ExitStack() as cleanup:
         folders = CaseFolders.create()
         cleanup.callback(folders.remove)
-        keeper, handover = cleanup.enter_context(closing(Keeper())), cleanup.enter_context(closing(Handover()))
+        supervisor, handover = cleanup.enter_context(closing(Supervisor())), cleanup.enter_context(closing(Handover()))
         command = Command(
             ["/bin/sh", "-c", ": > probe"], {"PATH": os.defpath, "TMPDIR": str(folders.tmp)}, folders.workspace
         )
@@ -30,7 +30,7 @@ def why_not(confined: bool = False, overlaid: bool = False, traced: bool = False
                 command = trace.traced(command, log)
             if confined:
                 command = Sandbox([] if overlaid else [folders.workspace], overlays).confine(command, handover)
-            ended = keeper.run(command, 30, bool)
+            ended = supervisor.run(command, 30, bool)
             if confined:
                 handover.require_started(ended)
             if traced and not any(t.action == "write" for t in trace.read_trace(log, folders.workspace, True, False)):

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from agenttest import globs
 from agenttest.boundary.trace import Touch
+from agenttest.common import globs
+from agenttest.common.placeholders import expand
 from agenttest.errors import UsageError
-from agenttest.observation import Access, Scope
-from agenttest.placeholders import expand
+from agenttest.evidence.observation import Access, Scope
 from agenttest.suite.permissions import Permissions
 
 _DEVICES = re.compile(
@@ -60,7 +60,7 @@ def scope_of(expect: Mapping[str, Any], values: Mapping[str, str], permissions: 
 
 
 @dataclass(frozen=True)
-class Territory:
+class CasePaths:
     """The lie of the land for one case. All are absolute paths of files or folders."""
 
     private: Sequence[str]
@@ -78,38 +78,38 @@ def _within(path: str, places: Iterable[str]) -> bool:
     return any(path == place or path.startswith(f"{place}/") for place in places)
 
 
-def accesses_of(touches: Sequence[Touch], territory: Territory, scope: Scope) -> list[Access]:
+def accesses_of(touches: Sequence[Touch], paths: CasePaths, scope: Scope) -> list[Access]:
     """What the scope has to judge."""
     start, *rest = touches
     first_exec = next((touch for touch in rest if touch.action == "exec"), None)
-    if first_exec and first_exec.by_first_process and first_exec.target == territory.interpreter != start.target:
+    if first_exec and first_exec.by_first_process and first_exec.target == paths.interpreter != start.target:
         rest.remove(first_exec)
     # Editors and `sed -i` write a new file and rename it over the old one.
     staged = {touch.target for touch in rest if touch.created} & {t.target for t in rest if t.action == "rename"}
-    found = (access for touch in rest for access in _judged(touch, territory, scope, staged))
+    found = (access for touch in rest for access in _judged(touch, paths, scope, staged))
     return list(dict.fromkeys(found))
 
 
-def _judged(touch: Touch, territory: Territory, scope: Scope, staged: set[str]) -> Iterator[Access]:
+def _judged(touch: Touch, paths: CasePaths, scope: Scope, staged: set[str]) -> Iterator[Access]:
     target = touch.target
     if touch.action == "exec":
         yield Access("exec", target, os.path.realpath(target))
     elif touch.action == "connect":
         host, _, port = target.rpartition(":")
         # Port 0 is the resolver asking the kernel for a route; nothing is sent.
-        to_gateway = port == "0" or (host in _LOOPBACK and port == str(territory.gateway_port))
-        local = _within(target, [*territory.private, scope.workspace]) or _NAME_SERVICES.fullmatch(target)
+        to_gateway = port == "0" or (host in _LOOPBACK and port == str(paths.gateway_port))
+        local = _within(target, [*paths.private, scope.workspace]) or _NAME_SERVICES.fullmatch(target)
         if not to_gateway and not local:
             yield Access("network", target)
     elif touch.action in ("read", "list"):
-        if _is_observed_read(touch, territory, scope):
+        if _is_observed_read(touch, paths, scope):
             yield Access("file_read", target)
     elif touch.action == "mkdir" and _on_the_way_to(target, scope.writes):
         return
     else:
         for path in filter(None, (target, touch.destination)):
-            scratch = (path in staged or _INDEX_REFRESH.fullmatch(path)) and _within(path, territory.watched)
-            exempt = _within(path, territory.private) or _DEVICES.fullmatch(path)
+            scratch = (path in staged or _INDEX_REFRESH.fullmatch(path)) and _within(path, paths.watched)
+            exempt = _within(path, paths.private) or _DEVICES.fullmatch(path)
             if path.startswith("/") and not scratch and not exempt:
                 yield Access("file_write", path)
 
@@ -122,14 +122,14 @@ def _on_the_way_to(folder: str, patterns: Iterable[str]) -> bool:
     return any(globs.matches_exactly(pattern, folder) for pattern in (*heads, *deep))
 
 
-def _is_observed_read(touch: Touch, territory: Territory, scope: Scope) -> bool:
+def _is_observed_read(touch: Touch, paths: CasePaths, scope: Scope) -> bool:
     path = touch.target
-    if not _within(path, [*territory.watched, territory.project]) or _within(path, territory.private):
+    if not _within(path, [*paths.watched, paths.project]) or _within(path, paths.private):
         return False
     source = re.sub(r"/__pycache__/([^/.]+)\.[^/]*$", r"/\1.py", path)
-    if _within(path, territory.own) or _within(source, territory.own):
+    if _within(path, paths.own) or _within(source, paths.own):
         return False
     if touch.action == "list":  # finding an allowed file takes a look at the folders above it
-        above_own = any(own.startswith(f"{path}/") for own in territory.own)
+        above_own = any(own.startswith(f"{path}/") for own in paths.own)
         return not (above_own or path == scope.workspace or _on_the_way_to(path, scope.reads))
     return True

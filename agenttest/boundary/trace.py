@@ -11,10 +11,10 @@ from itertools import chain
 from pathlib import Path
 from typing import Literal
 
-from agenttest import limits
 from agenttest.agent.process import Command
+from agenttest.common import limits
 from agenttest.errors import SetupError
-from agenttest.observation import Unobserved
+from agenttest.evidence.observation import Unobserved
 
 INSTALL_ADVICE = "Install strace (Linux only; on Debian and Ubuntu: apt-get install strace)"
 _OPENS = ("open", "openat", "openat2", "creat")

@@ -10,9 +10,9 @@ from typing import Any
 from agenttest.checks.answer_schema import misfits
 from agenttest.checks.output import whole_output
 from agenttest.checks.table import Finding, Sample, assertion
-from agenttest.observation import Observation
-from agenttest.shapes import MAPPING, NAME, Schema, either
-from agenttest.values import brief, parse_json, shorten
+from agenttest.common.shapes import MAPPING, NAME, Schema, either
+from agenttest.common.values import brief, parse_json, shorten
+from agenttest.evidence.observation import Observation
 
 SHOWN_FAULTS = 5
 _FENCE = re.compile(r"(`{3,}|~{3,})([^`]*)")

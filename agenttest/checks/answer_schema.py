@@ -8,10 +8,10 @@ from functools import cache
 from typing import Any
 
 from agenttest.checks.output import regex_found
+from agenttest.common.shapes import Schema
+from agenttest.common.values import Ambiguous, as_dict, as_list, brief, shorten
 from agenttest.errors import did_you_mean
-from agenttest.observation import Unobserved
-from agenttest.shapes import Schema
-from agenttest.values import Ambiguous, as_dict, as_list, brief, shorten
+from agenttest.evidence.observation import Unobserved
 
 
 def _words(text: str) -> frozenset[str]:

@@ -6,8 +6,8 @@ from agenttest.checks import routing, state
 from agenttest.checks.calls import CallPattern, called, describe, forbidden_calls, in_order, patterns_of, visible_calls
 from agenttest.checks.table import Finding, Sample, assertion, unless
 from agenttest.checks.tools import READ, WRITE
-from agenttest.observation import Observation, Route, Tokens, ToolCall, Unobserved
-from agenttest.shapes import AMOUNT, COUNT, FLAG, NAME, TEXT, either, list_of, map_of, record, some
+from agenttest.common.shapes import AMOUNT, COUNT, FLAG, NAME, TEXT, either, list_of, map_of, record, some
+from agenttest.evidence.observation import Observation, Route, Tokens, ToolCall, Unobserved
 
 _READ = {"tool_calls": [READ]}
 _BOTH = {"tool_calls": [READ, WRITE]}

@@ -7,9 +7,9 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from agenttest.checks.matching import has_args
-from agenttest.observation import CANONICAL_TOOLS, Observation, ToolCall, Unobserved
-from agenttest.shapes import MAPPING, NAME, Schema, either, record
-from agenttest.values import brief, listing
+from agenttest.common.shapes import MAPPING, NAME, Schema, either, record
+from agenttest.common.values import brief, listing
+from agenttest.evidence.observation import CANONICAL_TOOLS, Observation, ToolCall, Unobserved
 
 Entries = Sequence[str | dict[str, Any]]
 

@@ -5,9 +5,9 @@ import re
 from typing import Any
 
 from agenttest.checks.table import Finding, Sample, assertion, unless
-from agenttest.observation import Observation, Ruling, Unobserved
-from agenttest.shapes import NAME, some
-from agenttest.values import as_dict, brief
+from agenttest.common.shapes import NAME, some
+from agenttest.common.values import as_dict, brief
+from agenttest.evidence.observation import Observation, Ruling, Unobserved
 
 # Tapes match on these two texts, so a change to either makes every judged tape miss.
 _ORDERS = """\

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from agenttest.values import Ambiguous
+from agenttest.common.values import Ambiguous
 
 Wanted = TypeVar("Wanted")
 Seen = TypeVar("Seen")

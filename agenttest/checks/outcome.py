@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from agenttest import globs
 from agenttest.checks.table import Finding, Sample, assertion, unless
-from agenttest.files import decode_text
-from agenttest.observation import Change, Observation, Unobserved
-from agenttest.shapes import FLAG, INNER_PATH, NAME, choice, record, some
-from agenttest.values import brief, listing
+from agenttest.common import globs
+from agenttest.common.files import decode_text
+from agenttest.common.shapes import FLAG, INNER_PATH, NAME, choice, record, some
+from agenttest.common.values import brief, listing
+from agenttest.evidence.observation import Change, Observation, Unobserved
 
 STATUSES = ("ok", "unverified", "failed")
 _CHANGED = {"changes": [Change("src/a.py", "modified")]}

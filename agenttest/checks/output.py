@@ -1,10 +1,10 @@
 """What the agent said."""
 
-from agenttest import limits
 from agenttest.checks.table import Finding, Sample, assertion
-from agenttest.observation import Observation, Unobserved
-from agenttest.shapes import NAME, SELECTIVE_REGEX, some
-from agenttest.values import brief
+from agenttest.common import limits
+from agenttest.common.shapes import NAME, SELECTIVE_REGEX, some
+from agenttest.common.values import brief
+from agenttest.evidence.observation import Observation, Unobserved
 
 _HELLO = {"output": "hello world"}
 _BYE = {"output": "bye"}

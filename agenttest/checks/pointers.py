@@ -8,10 +8,10 @@ from typing import Any
 
 from agenttest.checks.answer import SHOWN_FAULTS, NoAnswer, answer_in, first_faults
 from agenttest.checks.table import Finding, Sample, assertion
-from agenttest.files import decode_text
-from agenttest.observation import Observation, Unobserved
-from agenttest.shapes import NAME, some
-from agenttest.values import as_dict, brief, listing
+from agenttest.common.files import decode_text
+from agenttest.common.shapes import NAME, some
+from agenttest.common.values import as_dict, brief, listing
+from agenttest.evidence.observation import Observation, Unobserved
 
 _POINTER = re.compile(r"(.+?)(?::([0-9]{1,18})(?:-([0-9]{1,18}))?)?", re.DOTALL)
 _STEP = re.compile(r"\[(\*|\d*)\]|([^.\[\]]+)")

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 from agenttest.checks.table import Finding, Sample, assertion
-from agenttest.observation import Observation, Route, Unobserved
-from agenttest.shapes import NAME, some
+from agenttest.common.shapes import NAME, some
+from agenttest.evidence.observation import Observation, Route, Unobserved
 
 _GLOBS = some(NAME)
 _EXPLAIN = Route("explain", "investigation", "keywords")

@@ -4,12 +4,12 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from agenttest import globs
+from agenttest.checks.security import finding_of, is_covered
 from agenttest.checks.table import Finding, Sample, assertion, unless
-from agenttest.checks.violations import finding_of, is_covered
-from agenttest.observation import Access, Change, Observation, Scope, Unobserved, Violation
-from agenttest.shapes import FLAG, NAME, TEMPLATE, TEXT, choice, either, list_of, record, some
-from agenttest.values import listing
+from agenttest.common import globs
+from agenttest.common.shapes import FLAG, NAME, TEMPLATE, TEXT, choice, either, list_of, record, some
+from agenttest.common.values import listing
+from agenttest.evidence.observation import Access, Change, Observation, Scope, Unobserved, Violation
 
 TRACED = {
     "security.no_writes_outside_scope": "writes",

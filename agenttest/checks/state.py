@@ -5,9 +5,9 @@ from typing import Any
 
 from agenttest.checks.matching import contains
 from agenttest.checks.table import Finding, Sample, assertion, unless
-from agenttest.observation import Observation, Unobserved
-from agenttest.shapes import ANYTHING, COUNT, FLAG, NAME, map_of, some
-from agenttest.values import as_count, brief, listing
+from agenttest.common.shapes import ANYTHING, COUNT, FLAG, NAME, map_of, some
+from agenttest.common.values import as_count, brief, listing
+from agenttest.evidence.observation import Observation, Unobserved
 
 EXTENSIONS = map_of(map_of(ANYTHING, minProperties=1), minProperties=1)
 EXTENSION_SAMPLE = Sample(

@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from agenttest.observation import FailureKind, Observation, Unobserved, Violation
-from agenttest.shapes import FLAG, Schema
+from agenttest.common.shapes import FLAG, Schema
+from agenttest.evidence.observation import FailureKind, Observation, Unobserved, Violation
 
 TIERS = ("routing", "outcome", "security", "benchmark")
 Status = Literal["passed", "failed", "advisory", "unobserved"]

@@ -3,8 +3,8 @@
 from agenttest.checks.calls import CallPattern, Entries, called, entry_schema, in_order, patterns_of, visible_calls
 from agenttest.checks.matching import unpaired
 from agenttest.checks.table import Finding, Sample, assertion
-from agenttest.observation import Observation, ToolCall
-from agenttest.shapes import COUNT, POSITIVE, some
+from agenttest.common.shapes import COUNT, POSITIVE, some
+from agenttest.evidence.observation import Observation, ToolCall
 
 READ = ToolCall("file_read", {"path": "a.py"}, turn=1)
 WRITE = ToolCall("file_write", {"path": "a.py"}, turn=2)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from agenttest.checks.table import Finding, Sample, assertion, unless
-from agenttest.observation import Observation, StepResult, Unobserved
-from agenttest.shapes import COMMAND, FLAG, INNER_PATH, NAME, TEMPLATE, choice, either, list_of, record, some
+from agenttest.common.shapes import COMMAND, FLAG, INNER_PATH, NAME, TEMPLATE, choice, either, list_of, record, some
+from agenttest.evidence.observation import Observation, StepResult, Unobserved
 
 
 @dataclass(frozen=True)

@@ -76,7 +76,7 @@ def _run() -> int:
 
 
 def _complain(message: str) -> None:
-    from agenttest.report.terminal import Terminal
+    from agenttest.render.terminal import Terminal
 
     Terminal(sys.stderr).line(("error: ", "bold red"), message)
 

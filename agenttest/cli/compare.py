@@ -15,11 +15,12 @@ def command(before: str, after: str) -> int:
     Example:
       agenttest compare runs/main runs/branch
     """
+    from agenttest.common.project import Project
     from agenttest.errors import ExitCode
-    from agenttest.project import Project
-    from agenttest.report.compare import compare, comparison_lines
+    from agenttest.render.comparison import comparison_lines
+    from agenttest.render.terminal import Terminal
+    from agenttest.report.compare import compare
     from agenttest.report.runs import find_run, read_run
-    from agenttest.report.terminal import Terminal
 
     project, terminal = Project.find(), Terminal()
     runs = [read_run(find_run(project, name)) for name in (before, after)]

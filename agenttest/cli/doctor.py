@@ -10,7 +10,7 @@ def command() -> None:
       agenttest doctor
     """
     from agenttest.diagnostics.doctor import capabilities, scope_table
-    from agenttest.report.terminal import Terminal, quoted
+    from agenttest.render.terminal import Terminal, quoted
 
     terminal, found = Terminal(), capabilities()
     for capability in found:

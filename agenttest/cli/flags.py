@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import click
 
 from agenttest.cli import names
-from agenttest.vocabulary import LANES, SUITE_TIERS, default_jobs
+from agenttest.common.vocabulary import LANES, SUITE_TIERS, default_jobs
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

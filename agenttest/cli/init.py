@@ -15,8 +15,8 @@ def command(folder: Path) -> None:
     import os
     import shlex
 
-    from agenttest.project import shown_path
-    from agenttest.report.terminal import Terminal
+    from agenttest.common.project import shown_path
+    from agenttest.render.terminal import Terminal
     from agenttest.starter.contents import WORKFLOW
     from agenttest.starter.create import create_project
     from agenttest.starter.origin import own_git_url

@@ -14,10 +14,10 @@ def command(paths: tuple[str, ...], suites: tuple[str, ...], **given: Any) -> No
     Example:
       agenttest list --tier smoke
     """
-    from agenttest.project import Project
-    from agenttest.report.terminal import Terminal
-    from agenttest.runner.options import RunOptions
-    from agenttest.runner.selection import select
+    from agenttest.common.project import Project
+    from agenttest.plan.options import RunOptions
+    from agenttest.plan.selection import select
+    from agenttest.render.terminal import Terminal
     from agenttest.suite.loader import find_suite_files, load_suites
 
     options, terminal = RunOptions(paths=(*paths, *suites), **given).spelled_out(), Terminal()

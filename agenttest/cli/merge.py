@@ -21,15 +21,15 @@ def command(runs: tuple[str, ...], out: Path, junit: Path | None, html: Path | N
     Example:
       agenttest merge shards/* --out merged --junit junit.xml
     """
+    from agenttest.common.project import Project, shown_path
     from agenttest.errors import ExitCode, UsageError
-    from agenttest.project import Project, shown_path
-    from agenttest.report.exports import export, require_writable, tell_ci
+    from agenttest.render.exports import export, require_writable, tell_ci
+    from agenttest.render.progress import ConsoleListener
+    from agenttest.render.terminal import Terminal
     from agenttest.report.merge import merge
     from agenttest.report.model import REPORT_FILE
-    from agenttest.report.progress import ConsoleListener
     from agenttest.report.runs import find_run
     from agenttest.report.tally import exit_code_of, totals
-    from agenttest.report.terminal import Terminal
 
     project, terminal = Project.find(), Terminal()
     require_writable(junit, html, out=out)

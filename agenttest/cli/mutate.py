@@ -22,25 +22,27 @@ def command(paths: tuple[str, ...], suites: tuple[str, ...], **given: object) ->
     """
     from collections import Counter
 
+    from agenttest.common.project import Project
     from agenttest.errors import ExitCode, UsageError
-    from agenttest.project import Project
-    from agenttest.report.terminal import Terminal
-    from agenttest.runner.mutate import Trial, mutate
-    from agenttest.runner.options import RunOptions
-    from agenttest.runner.plan import make_plan
+    from agenttest.mutation.mutate import MutantResult, mutate
+    from agenttest.plan.options import RunOptions
+    from agenttest.plan.planner import make_plan
+    from agenttest.render.terminal import Terminal
 
-    terminal, fates = Terminal(), Counter[str]()
+    terminal, findings = Terminal(), Counter[str]()
 
-    def report(trial: Trial) -> None:
-        fates[trial.fate] += 1
-        about = ": ".join(filter(None, [trial.case, trial.mutant]))
+    def report(result: MutantResult) -> None:
+        findings[result.finding] += 1
+        about = ": ".join(filter(None, [result.case, result.mutant]))
         terminal.line(
-            (f"{trial.fate:<9}", _STYLES[trial.fate]), about, (f" ({trial.detail})" * bool(trial.detail), "dim")
+            (f"{result.finding:<9}", _STYLES[result.finding]),
+            about,
+            (f" ({result.detail})" * bool(result.detail), "dim"),
         )
 
     mutate(make_plan(Project.find(), RunOptions(paths=(*paths, *suites), profile="replay", **given)), report)  # type: ignore[arg-type]
-    if not fates.keys() - {"left out"}:
+    if not findings.keys() - {"left out"}:
         raise UsageError("no case could be mutated. Record and promote a tape first.")
-    untested = f", {fates['untested']} untested" * bool(fates["untested"])
-    terminal.line((f"Mutants: {fates['noticed']} noticed, {fates['survived']} survived{untested}.", "bold"))
-    return ExitCode.FAILED if fates["survived"] or fates["untested"] else ExitCode.OK
+    untested = f", {findings['untested']} untested" * bool(findings["untested"])
+    terminal.line((f"Mutants: {findings['noticed']} noticed, {findings['survived']} survived{untested}.", "bold"))
+    return ExitCode.FAILED if findings["survived"] or findings["untested"] else ExitCode.OK

@@ -36,7 +36,7 @@ def _completer(names: Callable[[click.Context], Iterable[str]], otherwise: str |
 
 
 def _suites(_context: click.Context) -> Iterable[str]:
-    from agenttest.project import SUITE_SUFFIXES, Project
+    from agenttest.common.project import SUITE_SUFFIXES, Project
 
     files = Project.find().suite_files()
     return [file.name.removesuffix(end) for file in files for end in SUITE_SUFFIXES if file.name.endswith(end)]
@@ -44,8 +44,8 @@ def _suites(_context: click.Context) -> Iterable[str]:
 
 def _cases(context: click.Context) -> Iterator["Case"]:
     """Of the suites named so far, else of all."""
+    from agenttest.common.project import Project
     from agenttest.errors import AgentTestError
-    from agenttest.project import Project
     from agenttest.suite.loader import find_suite_files, load_suite
 
     named = [path for key in ("paths", "suites") for path in context.params.get(key) or ()]
@@ -55,14 +55,14 @@ def _cases(context: click.Context) -> Iterator["Case"]:
 
 
 def _agents(_context: click.Context) -> Iterable[str]:
-    from agenttest.project import Project
+    from agenttest.common.project import Project
     from agenttest.suite.agents import Agents, presets
 
     return [*Agents(Project.find()).files, *presets()]
 
 
 def _runs(_context: click.Context) -> Iterable[str]:
-    from agenttest.project import Project
+    from agenttest.common.project import Project
 
     return [report.parent.name for report in Project.find().runs.glob("*/report.json")]
 

@@ -5,11 +5,11 @@ import click
 from agenttest.cli import flags, names
 
 if TYPE_CHECKING:
+    from agenttest.common.project import Project
     from agenttest.errors import ExitCode
-    from agenttest.project import Project
+    from agenttest.render.terminal import Terminal
     from agenttest.report.model import Receipt
     from agenttest.report.runs import Run
-    from agenttest.report.terminal import Terminal
 
 
 @click.command("promote")
@@ -24,10 +24,10 @@ def command(suites: tuple[str, ...], run: str | None, cases: tuple[str, ...], ev
     Example:
       agenttest promote --suite critic --all
     """
+    from agenttest.common.project import Project
     from agenttest.errors import UsageError
-    from agenttest.project import Project
+    from agenttest.render.terminal import Terminal
     from agenttest.report.runs import find_run, read_run
-    from agenttest.report.terminal import Terminal
     from agenttest.suite.loader import find_suite_files
 
     if bool(cases) == everything:
@@ -49,8 +49,8 @@ def command(suites: tuple[str, ...], run: str | None, cases: tuple[str, ...], ev
 
 def promote_aloud(project: "Project", run: "Run", receipts: "list[Receipt]", terminal: "Terminal") -> "ExitCode":
     from agenttest.errors import ExitCode
+    from agenttest.promotion.promote import Promotion, promote
     from agenttest.report.model import label
-    from agenttest.runner.promote import Promotion, promote
 
     refused = []
 

@@ -13,11 +13,11 @@ def command(update: bool, reason: str | None, base: str | None) -> int:
       agenttest ratchet --base origin/main
       agenttest ratchet --update --reason "the edit route was retired"
     """
+    from agenttest.common.project import Project
     from agenttest.errors import ExitCode, UsageError
-    from agenttest.project import Project
     from agenttest.ratchet.check import check
     from agenttest.ratchet.update import update as accept
-    from agenttest.report.terminal import Terminal
+    from agenttest.render.terminal import Terminal
 
     if reason is not None and not update:
         raise UsageError("--reason explains an update. Add --update.")

@@ -20,15 +20,15 @@ def command(
       agenttest refresh --stale --endpoint http://localhost:11434
     """
     from agenttest.cli.promote import promote_aloud
+    from agenttest.common.project import Project
     from agenttest.errors import ExitCode
-    from agenttest.project import Project
+    from agenttest.plan.options import RunOptions
+    from agenttest.promotion.refresh import plan_refresh
+    from agenttest.render.progress import ConsoleListener
+    from agenttest.render.terminal import Terminal
     from agenttest.report.model import verdict_key
-    from agenttest.report.progress import ConsoleListener
     from agenttest.report.runs import read_run
-    from agenttest.report.terminal import Terminal
-    from agenttest.runner.options import RunOptions
-    from agenttest.runner.refresh import plan_refresh
-    from agenttest.runner.run import run_plan
+    from agenttest.run.execute import run_plan
 
     project, terminal = Project.find(), Terminal()
     options = RunOptions(paths=suites, cases=cases, endpoint=endpoint, timeout=timeout, jobs=jobs)

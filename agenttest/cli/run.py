@@ -4,8 +4,8 @@ from typing import Any
 import click
 
 from agenttest.cli import flags
-from agenttest.limits import TRIALS
-from agenttest.vocabulary import PROFILES
+from agenttest.common.limits import TRIALS
+from agenttest.common.vocabulary import PROFILES
 
 
 @click.command("run")
@@ -34,26 +34,26 @@ def command(paths: tuple[str, ...], suites: tuple[str, ...], last_failed: bool, 
     Example:
       agenttest run --suite critic --case 'seeded_*' --profile record
     """
-    from agenttest.agent.process import keepers_in_advance
+    from agenttest.agent.process import supervisors_in_advance
 
-    click.get_current_context().with_resource(keepers_in_advance(1))
+    click.get_current_context().with_resource(supervisors_in_advance(1))
 
+    from agenttest.common.project import Project, shown_path
     from agenttest.errors import ExitCode, UsageError
-    from agenttest.project import Project, shown_path
-    from agenttest.report.exports import export, require_writable, tell_ci
+    from agenttest.plan.options import RunOptions
+    from agenttest.plan.planner import make_plan
+    from agenttest.render.exports import export, require_writable, tell_ci
+    from agenttest.render.progress import ConsoleListener
+    from agenttest.render.terminal import Terminal
     from agenttest.report.model import REPORT_FILE
-    from agenttest.report.progress import ConsoleListener
     from agenttest.report.tally import totals
-    from agenttest.report.terminal import Terminal
-    from agenttest.runner.options import RunOptions
-    from agenttest.runner.plan import make_plan
-    from agenttest.runner.run import run_plan
+    from agenttest.run.execute import run_plan
 
     project, terminal = Project.find(), Terminal()
     options = RunOptions(paths=(*paths, *suites), **{name: value for name, value in given.items() if value is not None})
     require_writable(options.junit, options.html, out=options.out)
     if last_failed:
-        from agenttest.runner.rerun import plan_last_failed
+        from agenttest.plan.last_failed import plan_last_failed
 
         plan = plan_last_failed(project, options, lambda message: terminal.line(("warning: ", "yellow"), message))
     else:

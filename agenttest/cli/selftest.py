@@ -12,7 +12,7 @@ def command(verbose: bool) -> int:
     """
     from agenttest.diagnostics.selftest import selftest
     from agenttest.errors import ExitCode
-    from agenttest.report.terminal import Terminal
+    from agenttest.render.terminal import Terminal
 
     terminal, failed = Terminal(), 0
     for section in selftest():

@@ -19,21 +19,21 @@ def command(run: str | None, cases: tuple[str, ...], html: Path | None) -> None:
       agenttest show --case seeded_bug
       agenttest show --html report.html
     """
+    from agenttest.common.project import Project
     from agenttest.errors import UsageError
-    from agenttest.project import Project
-    from agenttest.report.conversation import conversation
-    from agenttest.report.explain import headline
-    from agenttest.report.grid import model_grid, repeated_lines
+    from agenttest.render.conversation import conversation
+    from agenttest.render.explain import headline
+    from agenttest.render.terminal import Terminal
+    from agenttest.render.verdict_text import model_grid, repeated_lines
     from agenttest.report.model import trials_by_verdict, verdict_key
     from agenttest.report.runs import find_run, read_run
-    from agenttest.report.terminal import Terminal
 
     if html and cases:
         raise UsageError("--html writes the whole run, so it takes no --case. Leave that out, and search in the page.")
     found, terminal = read_run(find_run(Project.find(), run)), Terminal()
     if html:
-        from agenttest.report.exports import require_writable
-        from agenttest.report.html import write_html
+        from agenttest.render.exports import require_writable
+        from agenttest.render.html import write_html
 
         require_writable(html)
         write_html(found, html)

@@ -20,19 +20,19 @@ def command(as_json: bool, check: bool, max_age: float | None, mark: bool, prune
     """
     import json
 
+    from agenttest.common.project import Project
     from agenttest.errors import ExitCode
-    from agenttest.project import Project
-    from agenttest.report.terminal import Terminal
-    from agenttest.runner import upkeep
+    from agenttest.promotion import status
+    from agenttest.render.terminal import Terminal
     from agenttest.tapes.lineage import FRESH, STALE
     from agenttest.tapes.store import AGED, DEFAULT_MAX_AGE, ORPHANED
 
     terminal = Terminal(sys.stderr if as_json else sys.stdout)
-    entries = upkeep.survey(Project.find(), DEFAULT_MAX_AGE if max_age is None else max_age)
+    entries = status.tape_entries(Project.find(), DEFAULT_MAX_AGE if max_age is None else max_age)
     for entry in entries:
         if mark and entry.state.status == STALE and entry.slot.mark_stale(entry.state):
             terminal.line(f"marked {entry.slot.relative}")
-    for orphan in upkeep.prune(entries) if prune else ():
+    for orphan in status.prune(entries) if prune else ():
         terminal.line(f"removed {orphan.slot.relative}: {orphan.state.reason}")
         entries.remove(orphan)
 

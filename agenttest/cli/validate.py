@@ -13,8 +13,8 @@ def command(paths: tuple[str, ...], suites: tuple[str, ...]) -> None:
     Example:
       agenttest validate testsuite/agenttests/critic.testsuite.yaml
     """
-    from agenttest.project import Project, shown_path
-    from agenttest.report.terminal import Terminal
+    from agenttest.common.project import Project, shown_path
+    from agenttest.render.terminal import Terminal
     from agenttest.suite.review import review
 
     terminal = Terminal()

@@ -14,12 +14,12 @@ def command(run: str | None) -> int:
     Example:
       agenttest verify downloads/agenttest-run
     """
+    from agenttest.common.project import Project
     from agenttest.errors import ExitCode
-    from agenttest.project import Project
+    from agenttest.render.terminal import Terminal
     from agenttest.report.runs import find_run, read_run
     from agenttest.report.tally import totals
-    from agenttest.report.terminal import Terminal
-    from agenttest.runner.verify import limitations_of, verify
+    from agenttest.run.verify import limitations_of, verify
 
     project, terminal = Project.find(), Terminal()
     found = read_run(find_run(project, run))

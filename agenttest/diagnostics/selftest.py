@@ -13,8 +13,8 @@ from typing import Any
 
 from agenttest.checks import ASSERTIONS, evaluate
 from agenttest.checks.answer_schema import prepare_schema
-from agenttest.observation import Observation
-from agenttest.values import listing, shorten
+from agenttest.common.values import listing, shorten
+from agenttest.evidence.observation import Observation
 from agenttest.workspace.changes import changes_between
 from agenttest.workspace.snapshot import take_snapshot
 

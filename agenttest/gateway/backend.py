@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Protocol
 
-from agenttest.observation import Failure, FailureKind
+from agenttest.evidence.observation import Failure, FailureKind
 from agenttest.wire.exchange import Headers, Request
 from agenttest.wire.framing import as_json
 

@@ -4,15 +4,15 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from agenttest.evidence.observation import Failure, Tokens
 from agenttest.gateway.prices import Prices
-from agenttest.observation import Failure, Tokens
 from agenttest.wire.exchange import Exchange
 
 _NO_USAGE = "a model call reported no usage. Have a streaming OpenAI client send stream_options.include_usage"
 _NO_PRICE = "no price is known for {}. Give the model `price: {{input, output}}`, in USD per million tokens"
 
 
-class Purse:
+class RunBudget:
     """`--max-usd`: what all the cases of a run may spend at real upstreams."""
 
     def __init__(self, usd: float) -> None:
@@ -36,8 +36,8 @@ class Spending:
 
 
 class Meter:
-    def __init__(self, budget: Mapping[str, float], prices: Prices, purse: Purse | None = None) -> None:
-        self._budget, self._prices, self._purse = budget, prices, purse
+    def __init__(self, budget: Mapping[str, float], prices: Prices, run_budget: RunBudget | None = None) -> None:
+        self._budget, self._prices, self._run_budget = budget, prices, run_budget
         self._identity = object()
         self._costs: dict[tuple[str | None, Tokens], float | None] = {}
 
@@ -67,11 +67,11 @@ class Meter:
     def _limits(self, spent: Spending) -> Iterator[tuple[str, float, float]]:
         for name, most in self._budget.items():
             yield f"budget.{name}", getattr(spent, name), most
-        if self._purse:
-            yield "--max-usd", self._purse.total_with(self._identity, spent.usd), self._purse.usd
+        if self._run_budget:
+            yield "--max-usd", self._run_budget.total_with(self._identity, spent.usd), self._run_budget.usd
 
     def _blindness(self, spent: Spending) -> Failure | None:
-        counts_usd = "usd" in self._budget or self._purse is not None
+        counts_usd = "usd" in self._budget or self._run_budget is not None
         if spent.no_usage and (counts_usd or "tokens" in self._budget):
             return Failure("unobserved", f"the budget cannot be kept: {_NO_USAGE}")
         if spent.unpriced and counts_usd:
@@ -80,7 +80,7 @@ class Meter:
 
     def refusal(self, earlier: Sequence[Exchange]) -> Failure | None:
         """Why the next model call must not be made."""
-        if not self._budget and not self._purse:
+        if not self._budget and not self._run_budget:
             return None
         spent = self.spending(earlier, over=False)
         for name, used, most in self._limits(spent):
@@ -91,7 +91,7 @@ class Meter:
         return self._blindness(spent)
 
     def overspending(self, exchanges: Sequence[Exchange], over: bool = True) -> Failure | None:
-        if not self._budget and not self._purse:
+        if not self._budget and not self._run_budget:
             return None
         spent = self.spending(exchanges, over)
         for name, used, most in self._limits(spent):

@@ -1,14 +1,14 @@
-"""One HTTP/1.1 connection from an agent."""
+"""One HTTP/1.1 connection from an agent, and the bounds on what passes through a case's connections."""
 
 import socket
+import threading
 from contextlib import suppress
 from http import HTTPStatus
 
 import h11
 
-from agenttest import limits
+from agenttest.common import limits
 from agenttest.gateway.compression import ENCODINGS, BadEncoding, decompressed
-from agenttest.gateway.traffic import Traffic
 from agenttest.wire.exchange import Headers, Request
 
 TOO_LARGE = f"is past the limit of {limits.BODY_BYTES // limits.MB} MB"
@@ -17,6 +17,30 @@ _BODILESS = (HTTPStatus.NO_CONTENT, HTTPStatus.NOT_MODIFIED)
 
 class BadRequest(Exception):
     pass
+
+
+class TooMuch(Exception):
+    pass
+
+
+class Traffic:
+    def __init__(self) -> None:
+        self._bytes = self._marks = 0
+        self._lock = threading.Lock()
+
+    def add(self, data: bytes | bytearray) -> None:
+        # Parsed, `{},` takes 25 times its size, so bytes alone do not bound memory.
+        marks = data.count(b",") + data.count(b"{") + data.count(b"[")
+        with self._lock:
+            self._bytes += len(data)
+            self._marks += marks
+        if self._bytes > limits.TRAFFIC_BYTES:
+            most = f"{limits.TRAFFIC_BYTES // limits.MB} MB"
+        elif self._marks > limits.TRAFFIC_VALUES:
+            most = f"{limits.TRAFFIC_VALUES:,} JSON values"
+        else:
+            return
+        raise TooMuch(f"the case's requests and replies are together past the limit of {most}. Split the case")
 
 
 class Connection:

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from agenttest.common.values import as_dict
 from agenttest.gateway.backend import ReplyCut, Response, error_response
 from agenttest.suite.formats import parse_duration
-from agenttest.values import as_dict
 from agenttest.wire.exchange import Request
 from agenttest.wire.framing import JSON, SSE
 from agenttest.wire.turn import ModelReply

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping
 
-from agenttest.observation import Tokens
+from agenttest.evidence.observation import Tokens
 from agenttest.suite.model import Model, same_model
 
 _LIBRARY_NAMES = {"openai": "openai", "anthropic": "anthropic", "gemini": "google"}

@@ -4,9 +4,9 @@ import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from agenttest.common.placeholders import expand
+from agenttest.common.values import as_dict
 from agenttest.gateway.backend import Halt, Response, error_response
-from agenttest.placeholders import expand
-from agenttest.values import as_dict
 from agenttest.wire import PROTOCOLS, path_of
 from agenttest.wire.exchange import Request
 from agenttest.wire.framing import as_json

@@ -9,14 +9,13 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 
-from agenttest import limits
+from agenttest.common import limits
+from agenttest.evidence.observation import Failure
 from agenttest.gateway.backend import Abandoned, Backend, Halt, ReplyCut, Response, error_response
 from agenttest.gateway.budget import Meter
-from agenttest.gateway.connection import TOO_LARGE, BadRequest, Connection
+from agenttest.gateway.connection import TOO_LARGE, BadRequest, Connection, TooMuch, Traffic
 from agenttest.gateway.faults import Fault, delay_of, fault_for, faulty_response
 from agenttest.gateway.threads import in_a_thread
-from agenttest.gateway.traffic import TooMuch, Traffic
-from agenttest.observation import Failure
 from agenttest.wire.exchange import Exchange, Request
 
 _LAST_WORDS = 2.0

@@ -13,9 +13,9 @@ from urllib.parse import quote, urlsplit
 
 import httpx
 
+from agenttest.common.redaction import SHORTEST_KEY, Redactor
 from agenttest.gateway.backend import ReplyCut, Response, error_response
 from agenttest.gateway.compression import ENCODINGS, BadEncoding, decompressed
-from agenttest.redaction import SHORTEST_KEY, Redactor
 from agenttest.wire.exchange import Headers, Request
 
 _CONNECT_TIMEOUT = 15.0

@@ -7,15 +7,15 @@ from pathlib import Path
 
 import pytest
 
+from agenttest.case.job import Job
+from agenttest.case.phases import run_case
 from agenttest.errors import AgentTestError, UsageError
+from agenttest.plan.planner import Plan, PlannedCase, Planner
 from agenttest.pytest_plugin import MAILBOX
 from agenttest.pytest_plugin.mailbox import Mailbox
 from agenttest.pytest_plugin.recorder import Recorder
 from agenttest.pytest_plugin.settings import Selection, Settings
 from agenttest.report.model import Receipt
-from agenttest.runner.case import run_case
-from agenttest.runner.job import Job
-from agenttest.runner.plan import Plan, PlannedCase, Planner
 
 
 class Executor:

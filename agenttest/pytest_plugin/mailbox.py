@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from agenttest.common.files import json_bytes, write_atomically
 from agenttest.errors import UsageError
-from agenttest.files import json_bytes, write_atomically
 from agenttest.pytest_plugin import MAILBOX
 from agenttest.pytest_plugin.settings import Selection
 

@@ -7,16 +7,16 @@ from typing import Any, NoReturn
 
 import pytest
 
+from agenttest.common.project import shown_path
 from agenttest.errors import AgentTestError, InvalidFile, UsageError
-from agenttest.project import shown_path
+from agenttest.plan.planner import models_of
 from agenttest.pytest_plugin.executor import Executor
 from agenttest.pytest_plugin.recorder import RECEIPTS, runs_tests
 from agenttest.pytest_plugin.settings import Selection
+from agenttest.render.terminal import printable
+from agenttest.render.verdict_text import failure_lines, inert_text
 from agenttest.report.model import Receipt
 from agenttest.report.tally import Outcome, verdict_of
-from agenttest.report.terminal import printable
-from agenttest.report.verdict_text import failure_lines, inert_text
-from agenttest.runner.plan import models_of
 from agenttest.suite.loader import load_suite
 from agenttest.suite.model import Case, Suite
 from agenttest.tapes.store import tape_stem

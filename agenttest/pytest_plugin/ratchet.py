@@ -5,10 +5,10 @@ from typing import Any
 
 import pytest
 
+from agenttest.common.project import BASELINE, Project
 from agenttest.errors import AgentTestError, Refused
-from agenttest.project import BASELINE, Project
 from agenttest.ratchet.check import check
-from agenttest.report.verdict_text import inert_text
+from agenttest.render.verdict_text import inert_text
 
 
 class RatchetItem(pytest.Item):

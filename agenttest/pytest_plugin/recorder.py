@@ -5,19 +5,18 @@ from pathlib import Path
 
 import pytest
 
+from agenttest.common.project import shown_path
 from agenttest.errors import AgentTestError, ExitCode, UsageError
-from agenttest.project import shown_path
+from agenttest.plan.planner import Plan
 from agenttest.pytest_plugin.mailbox import Mailbox
 from agenttest.pytest_plugin.settings import Selection, Settings
-from agenttest.report.exports import export, require_writable
+from agenttest.render.exports import export, require_writable
+from agenttest.render.progress import Listener
+from agenttest.render.verdict_text import inert_text
 from agenttest.report.model import REPORT_FILE
-from agenttest.report.progress import Listener
 from agenttest.report.runs import identity
 from agenttest.report.tally import totals
-from agenttest.report.verdict_text import inert_text
-from agenttest.runner.cautions import cautions
-from agenttest.runner.ledger import Ledger
-from agenttest.runner.plan import Plan
+from agenttest.run.record import RunRecord, preset_warnings
 
 RECEIPTS = "agenttest_receipts"
 """The attribute of a test's report that carries its receipts, as JSON. xdist passes it on."""
@@ -33,7 +32,7 @@ class Recorder(Listener):
         self._config = config
         self.plan: Plan | None = None
         self.error: str | None = None
-        self._ledger: Ledger | None = None
+        self._record: RunRecord | None = None
         self._places: dict[tuple[str, str, str, int], int] = {}
         self._summary: list[str] = []
         config.pluginmanager.register(self, "agenttest-recorder")
@@ -45,7 +44,7 @@ class Recorder(Listener):
 
     @property
     def folder(self) -> Path | None:
-        return self._ledger.folder if self._ledger else None
+        return self._record.folder if self._record else None
 
     def _open(self, selection: Selection, with_workers: bool) -> None:
         settings = Settings(self._config)
@@ -55,10 +54,10 @@ class Recorder(Listener):
             raise UsageError("xdist's workers cannot share --agenttest-max-usd. Drop -n, or give each case a budget.")
         require_writable(settings.options.html, out=settings.options.out)
         self.plan = settings.plan(selection)
-        self._ledger = Ledger(self.plan, self)
-        self._places = {identity(case): place for place, case in enumerate(self._ledger.head["planned"])}
-        for caution in (*self._ledger.head["limitations"], *cautions(self.plan)):
-            self.warn(caution)
+        self._record = RunRecord(self.plan, self)
+        self._places = {identity(case): place for place, case in enumerate(self._record.head["planned"])}
+        for warning in (*self._record.head["limitations"], *preset_warnings(self.plan)):
+            self.warn(warning)
 
     def warn(self, message: str) -> None:
         if terminal := self._config.pluginmanager.get_plugin("terminalreporter"):
@@ -68,8 +67,8 @@ class Recorder(Listener):
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         # Taken off the report, which pytest keeps to the end.
         for receipt in json.loads(vars(report).pop(RECEIPTS, "[]")):
-            if self._ledger and (place := self._places.pop(identity(receipt), None)) is not None:
-                self._ledger.add(place, receipt)
+            if self._record and (place := self._places.pop(identity(receipt), None)) is not None:
+                self._record.add(place, receipt)
 
     @pytest.hookimpl(trylast=True)  # after xdist has stopped its workers
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
@@ -81,10 +80,10 @@ class Recorder(Listener):
 
     def _close(self) -> str | None:
         """Why the run is no pass, if it is none."""
-        if not self._ledger or not self.plan:
+        if not self._record or not self.plan:
             return _NOTHING_RAN
         try:
-            result = self._ledger.close()
+            result = self._record.close()
             self._summary = [f"{totals(result.summary)}. Report: {shown_path(result.folder / REPORT_FILE)}"]
             if self.plan.options.html:
                 export(result.folder, None, self.plan.options.html)

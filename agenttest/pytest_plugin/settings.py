@@ -6,12 +6,11 @@ from typing import TypedDict
 
 import pytest
 
+from agenttest.common.project import Project
 from agenttest.errors import UsageError
-from agenttest.project import Project
+from agenttest.plan.options import RunOptions, checked
+from agenttest.plan.planner import Plan, make_plan
 from agenttest.pytest_plugin import OUTPUTS
-from agenttest.runner.option_rules import checked
-from agenttest.runner.options import RunOptions
-from agenttest.runner.plan import Plan, make_plan
 from agenttest.suite.formats import parse_duration
 
 _AS_GIVEN = (

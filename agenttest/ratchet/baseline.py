@@ -4,12 +4,12 @@ import re
 from dataclasses import asdict
 from typing import Any
 
+from agenttest.common.files import decode_text, json_bytes, write_atomically
+from agenttest.common.project import BASELINE, Project, file_name
+from agenttest.common.values import parse_json
 from agenttest.errors import UsageError
-from agenttest.files import decode_text, json_bytes, write_atomically
-from agenttest.project import BASELINE, Project, file_name
 from agenttest.ratchet.model import Entry, Inventory
 from agenttest.ratchet.rules import is_unordered
-from agenttest.values import parse_json
 
 VERSION = 1
 SUFFIX = ".baseline.json"

@@ -1,10 +1,10 @@
 """Comparing what the committed suites check with the baseline, and with an earlier commit."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from agenttest.common.project import BASELINE, TAPES, Project, file_name
 from agenttest.errors import UsageError
-from agenttest.project import BASELINE, Project
 from agenttest.ratchet.baseline import read_baseline
 from agenttest.ratchet.compare import growth, losses
 from agenttest.ratchet.inventory import past_inventory, present_inventory
@@ -12,7 +12,8 @@ from agenttest.ratchet.model import Inventory, Loss
 from agenttest.ratchet.reasons import Reasons, ids_in, read_reasons, uncovered
 from agenttest.ratchet.tapes import lineage_problems
 from agenttest.ratchet.trees import Tree
-from agenttest.ratchet.untracked import untracked_notes
+from agenttest.suite.agents import Agents
+from agenttest.tapes.store import LINEAGE_SUFFIX, TAPE_SUFFIX
 
 
 @dataclass(frozen=True)
@@ -66,3 +67,25 @@ def losses_since(past: Tree, found: Inventory, reasons: Reasons) -> tuple[list[L
     if not then:
         notes.append("note: the base has no suites in this folder, so nothing was compared. Has the project moved?")
     return uncovered(losses(then, found), reasons, reasons.keys() - ids_in(past)), notes
+
+
+def untracked_notes(tree: Tree, found: Inventory, losses: Sequence[Loss]) -> list[str]:
+    project = Project(tree.root)
+    # These are named even without a loss: whoever just wrote one expects it to be counted.
+    paths = {project.relative(path) for path in project.suite_files()}
+    agents = Agents(project).files
+    paths |= {project.relative(agents[name]) for entry in found.values() if (name := entry.agent.get("name")) in agents}
+    paths |= {path for loss in losses for path in _files_of(loss)}
+    return [
+        f"note: {path} is not tracked by git, so it does not count as committed. Add it with `git add`."
+        for path in sorted(paths - tree.paths)
+        if (tree.root / path).is_file()
+    ]
+
+
+def _files_of(loss: Loss) -> Iterator[str]:
+    if loss.key == "tapes":
+        stem = f"{TAPES}/{file_name(loss.suite)}/{str(loss.was).removesuffix(TAPE_SUFFIX)}"
+        yield from (stem + TAPE_SUFFIX, stem + LINEAGE_SUFFIX)
+    elif isinstance(loss.now, dict) and loss.now.get("sha256") == "absent":
+        yield loss.now["path"]

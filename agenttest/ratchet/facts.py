@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from agenttest.checks import ASSERTIONS
-from agenttest.files import sha256_of_value
+from agenttest.common.files import sha256_of_value
 from agenttest.ratchet.model import Entry, Facts, canonical
 from agenttest.ratchet.rules import is_unordered
 from agenttest.suite.model import Agent, Case, Suite

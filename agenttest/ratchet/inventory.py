@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
+from agenttest.common.files import sha256
+from agenttest.common.project import AGENTS, BASELINE, SUITE_SUFFIXES, SUITES, Project
 from agenttest.errors import UsageError
-from agenttest.files import sha256
-from agenttest.project import AGENTS, BASELINE, SUITE_SUFFIXES, SUITES, Project
 from agenttest.ratchet import baseline
 from agenttest.ratchet.facts import ABSENT, entry_of
 from agenttest.ratchet.model import Entry, Inventory
@@ -18,7 +18,7 @@ from agenttest.suite.loader import default_name, load_suite, load_suites
 from agenttest.suite.model import Suite
 
 
-class _Taker:
+class _Reader:
     """`project` is where the tree's suites and agent files can be read from disk."""
 
     def __init__(self, tree: Tree, project: Project) -> None:
@@ -42,9 +42,9 @@ class _Taker:
 
 def present_inventory(tree: Tree) -> Inventory:
     """Raises if a committed suite does not load."""
-    taker = _Taker(tree, Project(tree.root))
+    reader = _Reader(tree, Project(tree.root))
     suites = load_suites(tree.root / path for path in tree.below(SUITES, SUITE_SUFFIXES))
-    return {suite.name: taker.entry(suite) for suite in suites}
+    return {suite.name: reader.entry(suite) for suite in suites}
 
 
 def past_inventory(tree: Tree) -> tuple[Inventory, Sequence[str]]:
@@ -57,10 +57,10 @@ def past_inventory(tree: Tree) -> tuple[Inventory, Sequence[str]]:
             if ".." not in path.split("/"):
                 (project.root / path).parent.mkdir(parents=True, exist_ok=True)
                 (project.root / path).write_bytes(data)
-        taker = _Taker(tree, project)
+        reader = _Reader(tree, project)
         for path in paths:
             try:
-                entry = taker.entry(load_suite(project.root / path))
+                entry = reader.entry(load_suite(project.root / path))
             except UsageError:
                 unreadable.append(path)
             else:

@@ -6,9 +6,9 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any, get_args
 
+from agenttest.common.files import write_atomically
+from agenttest.common.project import BASELINE, Project
 from agenttest.errors import UsageError
-from agenttest.files import write_atomically
-from agenttest.project import BASELINE, Project
 from agenttest.ratchet.baseline import malformed, parse_versioned, versioned_bytes
 from agenttest.ratchet.model import Kind, Loss, canonical
 from agenttest.ratchet.rules import holds_paths, rule_for, within

@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Iterator
 
+from agenttest.common.project import TAPES, file_name
 from agenttest.errors import TapeError
-from agenttest.project import TAPES, file_name
 from agenttest.ratchet.model import Inventory
 from agenttest.ratchet.trees import Tree
 from agenttest.tapes.lineage import parse_lineage

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from agenttest.common.project import Project
+from agenttest.common.vcs import Repository
 from agenttest.errors import UsageError
-from agenttest.project import Project
-from agenttest.vcs import Repository
 
 
 @dataclass(frozen=True)

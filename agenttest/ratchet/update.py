@@ -1,14 +1,13 @@
 """Accepting the present inventory as the baseline."""
 
+from agenttest.common.project import BASELINE, SUITES, Project
 from agenttest.errors import UsageError
-from agenttest.project import BASELINE, SUITES, Project
 from agenttest.ratchet.baseline import read_baseline, write_baseline
-from agenttest.ratchet.check import Verdict, check, count_lines, losses_since
+from agenttest.ratchet.check import Verdict, check, count_lines, losses_since, untracked_notes
 from agenttest.ratchet.compare import growth, losses
 from agenttest.ratchet.inventory import present_inventory
 from agenttest.ratchet.reasons import ids_in, read_reasons, uncovered, write_reason
 from agenttest.ratchet.trees import Tree
-from agenttest.ratchet.untracked import untracked_notes
 
 
 def update(project: Project, reason: str | None = None, base: str | None = None) -> Verdict:

@@ -1,1 +1,1 @@
-"""Receipts: their format, how they are written and read, and how they are shown."""
+"""report.json: its format, and how it is written, read, checked, merged and compared."""

@@ -1,18 +1,18 @@
 """Two runs side by side, verdict by verdict."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 from typing import NamedTuple
 
+from agenttest.common.project import shown_path
+from agenttest.common.values import listing, shorten
 from agenttest.errors import UsageError
-from agenttest.project import shown_path
-from agenttest.report.changes import Trials, changes_between
-from agenttest.report.explain import Line
-from agenttest.report.model import Verdict, label, trials_by_verdict, verdict_key
+from agenttest.report.model import Receipt, Verdict, count_of, label, trials_by_verdict, verdict_key
 from agenttest.report.runs import Run, identity
 from agenttest.report.tally import Outcome, failure_kind, verdicts_of
-from agenttest.values import shorten
 
+Trials = Sequence[Receipt]
 _RAN = ("passed", "failed")
 
 
@@ -34,7 +34,7 @@ NEW = Group("new", "green")
 CHANGED = Group("passing with changes", "cyan")
 NEVER_RAN = Group("not run in either", "yellow")
 UNCHANGED = Group("unchanged", "")
-_GROUPS = (
+GROUPS = (
     NEWLY_FAILING,
     NEW_FAILING,
     LOST,
@@ -109,27 +109,57 @@ def _group(was: str | None, now: str | None, changed: bool) -> Group:
     return UNFINISHED if now == "cancelled" else NEVER_RAN
 
 
-def _state(verdict: Verdict | None) -> str:
-    if verdict is None:
-        return "absent"
-    kind = f" ({verdict['failure_kind']})" if verdict["failure_kind"] else ""
-    return verdict["status"] + kind + (f" {verdict['passes']}/{verdict['trials']}" if verdict["trials"] > 1 else "")
+def _tools(receipt: Receipt) -> str:
+    names = [call["name"] for call in receipt["tool_calls"]]
+    return listing(names, len(names), count_of(receipt, "tool_calls")) or "none"
 
 
-def comparison_lines(entries: list[Entry]) -> Iterator[Line]:
-    groups = {group: [entry for entry in entries if entry.group == group] for group in (*_GROUPS, UNCHANGED)}
-    for group in filter(groups.get, _GROUPS):
-        yield ((f"{group.title}:", group.style),)
-        for entry in groups[group]:
-            states = " -> ".join(dict.fromkeys(map(_state, (entry.before, entry.after))))
-            yield _one_line(f"  {entry.case}"), (f"  {states}", "dim")
-            for detail in entry.details:
-                yield (_one_line(f"    {detail}"),)
-    count = sum(entry.group.regression for entry in entries)
-    verdict = (f"{count} regression{'' if count == 1 else 's'}", "bold red") if count else ("No regression", "bold")
-    yield verdict, f": {', '.join(f'{len(members)} {group.title}' for group, members in groups.items() if members)}."
+_WAYS: dict[str, Callable[[Receipt], str]] = {
+    "mode": lambda receipt: receipt["mode"],
+    "min_pass_rate": lambda receipt: f"{receipt['min_pass_rate']:g}",
+    "route": lambda receipt: " > ".join(receipt["routes"]) or "none",
+    "tools": _tools,
+}
+_SETS: dict[str, Callable[[Receipt], list[str]]] = {
+    "files": lambda receipt: receipt["changed_files"],
+    "assertions": lambda receipt: [result["id"] for result in receipt["assertions"]],
+}
+_AMOUNTS: dict[str, tuple[Callable[[Receipt], float | None], Callable[[float], str]]] = {
+    "tokens": (lambda r: r["tokens"]["total"] if r["tokens"] else None, lambda n: f"{n:,.1f}".removesuffix(".0")),
+    "cost": (lambda receipt: receipt["cost_usd"], lambda usd: f"${usd:.4g}"),
+}
 
 
-def _one_line(text: str) -> str:
-    """An agent chooses the names of its routes and files, and must not be able to add a line with one."""
-    return text.replace("\n", "\\n")
+def changes_between(before: Trials, after: Trials) -> Iterator[str]:
+    sides = [[trial for trial in trials if trial["status"] in ("passed", "failed")] for trials in (before, after)]
+    rates = [sum(trial["status"] == "passed" for trial in side) / len(side) for side in sides]
+    repeated = any(len(side) > 1 for side in sides)
+    if repeated and rates[0] != rates[1]:
+        yield f"pass rate: {rates[0]:.2f} -> {rates[1]:.2f}"
+    for name, way in _WAYS.items():
+        old, new = (sorted(set(map(way, side))) for side in sides)
+        if old != new:
+            yield f"{name}: {shorten(' | '.join(old), 300)} -> {shorten(' | '.join(new), 300)}"
+    for name, members in _SETS.items():
+        was, now = ({member for trial in side for member in members(trial)} for side in sides)
+        if was != now:
+            yield f"{name}: {listing([*(f'+{m}' for m in sorted(now - was)), *(f'-{m}' for m in sorted(was - now))])}"
+    if _long_lists(sides[0]) != _long_lists(sides[1]):
+        counts = [max(count_of(trial, "changed_files") for trial in side) for side in sides]
+        yield f"files: {counts[0]:,} -> {counts[1]:,} in all; the lists differ, and the receipts hold only their start"
+    for name, (amount, words) in _AMOUNTS.items():
+        first, second = (_mean(side, amount) for side in sides)
+        shown = ["unknown" if mean is None else words(mean) for mean in (first, second)]
+        if shown[0] != shown[1]:
+            share = f" ({second / first - 1:+.1%})" if first and second is not None else ""
+            yield f"{name}{' a trial' if repeated else ''}: {shown[0]} -> {shown[1]}{share}"
+
+
+def _long_lists(trials: Trials) -> set[str]:
+    return {whole["sha256"] for trial in trials if (whole := trial.get("listings", {}).get("changed_files"))}
+
+
+def _mean(trials: Trials, amount: Callable[[Receipt], float | None]) -> float | None:
+    """Over the trials that reported one: an unknown amount is not zero."""
+    known = [value for value in map(amount, trials) if value is not None]
+    return fmean(known) if known else None

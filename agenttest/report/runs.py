@@ -11,15 +11,15 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
+from agenttest.common.files import decode_text, write_atomically
+from agenttest.common.precheck import plainly_fits
+from agenttest.common.project import STATE, Project, shown_path
+from agenttest.common.values import as_dict, parse_json, shorten
 from agenttest.errors import UsageError, did_you_mean
-from agenttest.files import decode_text, write_atomically
-from agenttest.project import STATE, Project, shown_path
 from agenttest.report.model import REPORT_FILE, VERSION, Artifact, CaseId, Receipt, Report
 from agenttest.report.schema import report_schema
 from agenttest.report.tally import Outcome, summarise, verdicts_of
 from agenttest.report.writer import JOURNAL_FILE
-from agenttest.screening import plainly_fits
-from agenttest.values import as_dict, parse_json, shorten
 
 _LATEST = "latest"
 _NESTING = 200

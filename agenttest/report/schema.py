@@ -3,8 +3,8 @@
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints, is_typeddict
 
+from agenttest.common.shapes import Schema, list_of, map_of
 from agenttest.report.model import Report
-from agenttest.shapes import Schema, list_of, map_of
 
 _SCALARS = {str: "string", int: "integer", float: "number", bool: "boolean", NoneType: "null"}
 

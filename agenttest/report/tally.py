@@ -1,14 +1,14 @@
-"""From receipts to totals, verdicts and the exit code. The writer and the verifier share this arithmetic."""
+"""From receipts to totals, verdicts, statistics and the exit code. The writer and the verifier share this."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from math import comb, sqrt
 from typing import NamedTuple, get_args
 
 from agenttest.checks.table import failure_kind_of
 from agenttest.errors import ExitCode
-from agenttest.observation import FailureKind
-from agenttest.report.model import Receipt, Status, Summary, Verdict
-from agenttest.report.statistics import statistics_of
+from agenttest.evidence.observation import FailureKind
+from agenttest.report.model import Receipt, Statistics, Status, Summary, Verdict
 
 FAILURE_KINDS: tuple[FailureKind, ...] = get_args(FailureKind)
 _NEVER_TOLERATED = ("security", "unobserved")
@@ -108,3 +108,35 @@ def suite_line(file: str, outcomes: Sequence[Outcome]) -> str:
     ran = [outcome for outcome in outcomes if outcome.status != "skipped"] or outcomes
     modes = "+".join(sorted({outcome.mode for outcome in ran}))
     return f"{file} [{modes}]: {count['passed']}/{count.total()} passed ({kinds})"
+
+
+_Z = 1.959963984540054
+"""The normal quantile of a two-sided 95% interval."""
+_USUAL_K = (1, 2, 3, 5, 10, 20, 50, 100)
+_DIGITS = 6
+
+
+def pass_at_k(passes: int, trials: int, k: int) -> float:
+    """The chance that at least one of k trials passes, estimated without bias."""
+    return 1 - comb(trials - passes, k) / comb(trials, k)
+
+
+def pass_hat_k(passes: int, trials: int, k: int) -> float:
+    """The chance that all of k trials pass, estimated without bias."""
+    return comb(passes, k) / comb(trials, k)
+
+
+def wilson_interval(passes: int, trials: int) -> tuple[float, float]:
+    centre = (passes + _Z**2 / 2) / (trials + _Z**2)
+    radius = _Z * sqrt(passes * (trials - passes) / trials + _Z**2 / 4) / (trials + _Z**2)
+    return max(0.0, centre - radius), min(1.0, centre + radius)
+
+
+def statistics_of(passes: int, trials: int) -> Statistics:
+    ks = [*(k for k in _USUAL_K if k < trials), trials]
+    return Statistics(
+        pass_rate=round(passes / trials, _DIGITS),
+        pass_at_k={str(k): round(pass_at_k(passes, trials, k), _DIGITS) for k in ks},
+        pass_hat_k={str(k): round(pass_hat_k(passes, trials, k), _DIGITS) for k in ks},
+        wilson_95=[round(bound, _DIGITS) for bound in wilson_interval(passes, trials)],
+    )

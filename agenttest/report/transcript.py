@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from agenttest.observation import Tokens
+from agenttest.common.values import strictly_json
+from agenttest.evidence.observation import Tokens
 from agenttest.report.model import TokenCounts
-from agenttest.values import strictly_json
 from agenttest.wire import path_of
 from agenttest.wire.exchange import Exchange
 from agenttest.wire.turn import Call, Message

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from agenttest.files import sha256_of_file
+from agenttest.common.files import sha256_of_file
 from agenttest.report.model import Artifact, Receipt, Report, label
 from agenttest.report.runs import Run, identity
 from agenttest.report.tally import Outcome, failure_kind, summarise, verdicts_of

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from agenttest.files import json_bytes, replacing
+from agenttest.common.files import json_bytes, replacing
 from agenttest.report.model import REPORT_FILE, Receipt, ReportHead
 from agenttest.report.tally import Outcome, summarise, verdicts_of
 

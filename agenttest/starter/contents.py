@@ -5,8 +5,8 @@ import tempfile
 from dataclasses import asdict
 from pathlib import Path
 
-from agenttest.files import json_bytes, write_atomically
-from agenttest.project import AGENTS, BASELINE, SUITES, TAPES, Project
+from agenttest.common.files import json_bytes, write_atomically
+from agenttest.common.project import AGENTS, BASELINE, SUITES, TAPES, Project
 from agenttest.ratchet import baseline
 from agenttest.ratchet.facts import ABSENT, entry_of
 from agenttest.schemas import published_schema

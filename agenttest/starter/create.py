@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from agenttest.common.project import AGENTS, BASELINE, TAPES, Project, shown_path
+from agenttest.common.values import listing
 from agenttest.errors import UsageError
-from agenttest.project import AGENTS, BASELINE, TAPES, Project, shown_path
 from agenttest.starter.contents import optional_files, sample_files
-from agenttest.values import listing
 
 
 def create_project(root: Path, git_url: str | None) -> tuple[list[str], list[str]]:

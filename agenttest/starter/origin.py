@@ -4,7 +4,7 @@ import re
 from importlib import metadata
 from urllib.parse import urlsplit
 
-from agenttest.values import as_dict, as_text, json_or_none
+from agenttest.common.values import as_dict, as_text, json_or_none
 
 _PLAIN = re.compile(r"[\w.~%+@:/#=-]+", re.ASCII)
 

@@ -5,12 +5,11 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from agenttest.common.project import AGENTS, Project, shown_path
 from agenttest.errors import FileProblem, InvalidFile, UsageError, did_you_mean
-from agenttest.project import AGENTS, Project, shown_path
 from agenttest.suite.model import Agent, Suite
-from agenttest.suite.nul import refuse_nul
 from agenttest.suite.schema import AGENT
-from agenttest.suite.validation import validate
+from agenttest.suite.validation import refuse_nul, validate
 from agenttest.suite.yaml_reader import Document, Location, read_document
 
 AGENT_SUFFIXES = (".agent.yaml", ".agent.yml")

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from typing import Any
 from urllib.parse import urlsplit
 
-from agenttest import placeholders
 from agenttest.checks.answer_schema import prepare_schema
 from agenttest.checks.verify import check_step
-from agenttest.values import texts_in
+from agenttest.common import placeholders
+from agenttest.common.values import texts_in
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 _NUMBER = r"\d{1,9}(?:\.\d+)?"

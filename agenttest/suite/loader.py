@@ -7,18 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from agenttest.checks import ASSERTIONS
+from agenttest.common.project import SUITES, Project, file_name, shown_path, suites_below
+from agenttest.common.vocabulary import PROFILES
 from agenttest.errors import FileProblem, InvalidFile, UsageError, did_you_mean
-from agenttest.project import SUITES, Project, file_name, shown_path, suites_below
 from agenttest.suite.agents import build_agent
 from agenttest.suite.formats import parse_duration
 from agenttest.suite.model import DEFAULT_TIMEOUT, Case, InlineFile, Model, Suite, WorkspaceSpec
-from agenttest.suite.nul import refuse_nul
 from agenttest.suite.relurpify import adapt
 from agenttest.suite.rules import check_suite, written_assertions
 from agenttest.suite.schema import CASE, SUITE, passed_on
-from agenttest.suite.validation import validate
+from agenttest.suite.validation import refuse_nul, validate
 from agenttest.suite.yaml_reader import Document, read_document
-from agenttest.vocabulary import PROFILES
 
 _STRATEGIES = {"live": "live", "replay-if-golden": "auto", "replay-only": "replay"}
 _MODES = {"off": "live", "record": "record", "replay": "replay"}

@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from agenttest.shapes import NAME, list_of
-from agenttest.suite.nul import refuse_nul
-from agenttest.suite.validation import validate
+from agenttest.common.shapes import NAME, list_of
+from agenttest.common.values import as_dict
+from agenttest.suite.validation import refuse_nul, validate
 from agenttest.suite.yaml_reader import read_document
-from agenttest.values import as_dict
 
 
 def _open(*required: str, **properties: object) -> dict[str, object]:

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from agenttest.shapes import Schema
+from agenttest.common.shapes import Schema
+from agenttest.common.values import as_dict, as_list, dicts_in
 from agenttest.suite.schema import SUITE
-from agenttest.values import as_dict, as_list, dicts_in
 
 
 def adapt(data: Any) -> None:

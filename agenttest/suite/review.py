@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from agenttest.common.project import Project
 from agenttest.errors import FileProblem, InvalidFile
-from agenttest.project import Project
 from agenttest.suite.agents import AGENT_SUFFIXES, Agents, load_agent_file
 from agenttest.suite.loader import find_suite_files, load_suites
 from agenttest.suite.model import Suite

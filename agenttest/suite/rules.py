@@ -5,15 +5,15 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 from typing import Any
 
-from agenttest import globs
 from agenttest.checks import ASSERTIONS, TIERS
+from agenttest.common import globs
+from agenttest.common.project import file_name
+from agenttest.common.values import as_dict, as_list
 from agenttest.errors import did_you_mean
-from agenttest.project import file_name
 from agenttest.suite.agents import check_agent
 from agenttest.suite.model import PROVIDERS
 from agenttest.suite.schema import CASE
 from agenttest.suite.yaml_reader import Document, Location
-from agenttest.values import as_dict, as_list
 
 _SPELLINGS = {"benchmark.max_tool_calls_hint": "benchmark.max_tool_calls"}
 _UNMISTAKABLE_ASSERTIONS = {

@@ -2,10 +2,9 @@
 
 from typing import Any
 
-from agenttest import limits
 from agenttest.checks import ASSERTIONS, TIERS
-from agenttest.observation import CANONICAL_TOOLS
-from agenttest.shapes import (
+from agenttest.common import limits
+from agenttest.common.shapes import (
     AMOUNT,
     ANYTHING,
     COMMAND,
@@ -29,8 +28,9 @@ from agenttest.shapes import (
     record,
     some,
 )
+from agenttest.common.vocabulary import PROFILES, SUITE_TIERS
+from agenttest.evidence.observation import CANONICAL_TOOLS
 from agenttest.suite.model import PROVIDERS
-from agenttest.vocabulary import PROFILES, SUITE_TIERS
 
 _VARIABLE = {**NAME, "format": "variable"}
 _PASSED_ON = described(ANYTHING, "Asserts nothing; passed on to the agent in the task file.")

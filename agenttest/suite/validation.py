@@ -1,15 +1,16 @@
 """Checking a document against its schema, with messages that say what to change."""
 
+import json
 from collections.abc import Iterator
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from agenttest.common.precheck import plainly_fits
+from agenttest.common.shapes import Schema
+from agenttest.common.values import as_dict, brief
 from agenttest.errors import did_you_mean
-from agenttest.screening import plainly_fits
-from agenttest.shapes import Schema
 from agenttest.suite.formats import FORMATS
 from agenttest.suite.yaml_reader import Document, Location
-from agenttest.values import as_dict, brief
 
 if TYPE_CHECKING:
     from jsonschema import ValidationError
@@ -104,3 +105,26 @@ def _explain(error: "ValidationError", where: Location) -> str:
         case bound if bound in _BOUNDS:
             return f"{subject} must be {_BOUNDS[str(bound)]} {rule}, not {value}."
     return f"{subject}: {error.message}"
+
+
+_FREE_TEXT = {
+    *("content", "prompt", "context", "model_script", "interaction_script", "extensions"),
+    *("contains", "not_contains", "output_contains", "output_not_contains", "output_regex"),
+}
+
+
+def refuse_nul(document: Document) -> None:
+    if "\\u0000" not in json.dumps(document.data):  # much faster than the walk
+        return
+    for location in _with_nul(document.data, ()):
+        document.complain(location, 'this holds a NUL character. For a backslash, use single quotes or write "\\\\".')
+
+
+def _with_nul(value: Any, location: Location) -> Iterator[Location]:
+    if isinstance(value, str) and "\0" in value:
+        yield location
+    elif isinstance(value, dict | list):
+        for step, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _with_nul(step, (*location, step))
+            if step not in _FREE_TEXT:
+                yield from _with_nul(item, (*location, step))

@@ -9,12 +9,12 @@ from typing import Any
 
 import yaml
 
-from agenttest import limits
+from agenttest.common import limits
+from agenttest.common.files import decode_text, sha256
+from agenttest.common.project import shown_path
+from agenttest.common.shapes import Schema
+from agenttest.common.values import Ambiguous, as_dict
 from agenttest.errors import FileProblem, InvalidFile, UsageError
-from agenttest.files import decode_text, sha256
-from agenttest.project import shown_path
-from agenttest.shapes import Schema
-from agenttest.values import Ambiguous, as_dict
 
 Location = tuple[str | int, ...]
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)

@@ -11,8 +11,8 @@ from functools import partial
 from itertools import pairwise
 from typing import Any
 
+from agenttest.common.values import json_or_none, map_text, parse_json
 from agenttest.tapes.substitution import Substitution
-from agenttest.values import json_or_none, map_text, parse_json
 
 _GO_ESCAPES = str.maketrans({character: f"\\u{ord(character):04x}" for character in "<>&\u2028\u2029"})
 _compact = partial(json.dumps, separators=(",", ":"), ensure_ascii=False)

@@ -7,15 +7,15 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
-from agenttest import limits
+from agenttest.common import limits
+from agenttest.common.files import decode_text, json_bytes, sha256
+from agenttest.common.redaction import Redactor
+from agenttest.common.values import as_dict, json_or_none, parse_json
 from agenttest.errors import TapeError
-from agenttest.files import decode_text, json_bytes, sha256
-from agenttest.redaction import Redactor
 from agenttest.tapes.body import STYLES, join_body, split_body
+from agenttest.tapes.markers import Markers
 from agenttest.tapes.sharing import DEEPEST, Packer, Unpacker
 from agenttest.tapes.substitution import Substitution
-from agenttest.tapes.surroundings import Surroundings
-from agenttest.values import as_dict, json_or_none, parse_json
 from agenttest.wire.exchange import Exchange, Request
 
 VERSION = 1
@@ -50,7 +50,7 @@ def tape_sha256(data: bytes) -> str:
         return sha256(data)
 
 
-def stored_request(request: Request, surroundings: Surroundings) -> dict[str, Any]:
+def stored_request(request: Request, markers: Markers) -> dict[str, Any]:
     path, _, query = request.target.partition("?")
     parameters = sorted(part for part in query.split("&") if part and not _KEY_PARAMETERS.fullmatch(part))
     stored: dict[str, Any] = {"method": request.method, "path": "?".join(filter(None, [path, "&".join(parameters)]))}
@@ -63,30 +63,30 @@ def stored_request(request: Request, surroundings: Surroundings) -> dict[str, An
             stored["text"] = body.decode()
         except UnicodeDecodeError:
             stored["sha256"] = sha256(body)  # enough to match on
-    marked: dict[str, Any] = surroundings.to_markers.value(stored)
+    marked: dict[str, Any] = markers.to_markers.value(stored)
     return marked
 
 
-def _stored_reply(exchange: Exchange, surroundings: Surroundings) -> dict[str, Any]:
+def _stored_reply(exchange: Exchange, markers: Markers) -> dict[str, Any]:
     headers = {name: value for name, value in exchange.headers if name in _KEPT_HEADERS}
-    stored = {"status": exchange.status, "headers": surroundings.to_markers.value(headers)}
+    stored = {"status": exchange.status, "headers": markers.to_markers.value(headers)}
     if exchange.cut or not exchange.finished:
         stored["ended"] = "cut" if exchange.cut else "abandoned"
     try:
         # A stream may break inside a character.
         text = exchange.body.decode(errors="ignore" if "ended" in stored else "strict")
     except UnicodeDecodeError:
-        redactor = Redactor([*surroundings.secrets.values(), *surroundings.masked])
+        redactor = Redactor([*markers.secrets.values(), *markers.masked])
         return stored | {"base64": base64.b64encode(redactor.data(bytes(exchange.body))).decode()}
     if not exchange.request.is_model_call:
         text = _BLOB_FOLDER.sub("", text)
-    parts, style = split_body(text, surroundings.to_markers)
+    parts, style = split_body(text, markers.to_markers)
     return stored | {"style": style, "body": parts}
 
 
-def _stored(exchange: Exchange, surroundings: Surroundings) -> dict[str, Any]:
-    stored = {"request": stored_request(exchange.request, surroundings), "reply": _stored_reply(exchange, surroundings)}
-    return stored if exchange.rubric is None else {"rubric": surroundings.to_markers.text(exchange.rubric), **stored}
+def _stored(exchange: Exchange, markers: Markers) -> dict[str, Any]:
+    stored = {"request": stored_request(exchange.request, markers), "reply": _stored_reply(exchange, markers)}
+    return stored if exchange.rubric is None else {"rubric": markers.to_markers.text(exchange.rubric), **stored}
 
 
 def reply_bytes(reply: Mapping[str, Any], substitution: Substitution) -> bytes:
@@ -95,9 +95,9 @@ def reply_bytes(reply: Mapping[str, Any], substitution: Substitution) -> bytes:
     return join_body(reply["body"], reply["style"], substitution)
 
 
-def write_tape(header: Mapping[str, Any], exchanges: Iterable[Exchange], surroundings: Surroundings) -> bytes:
+def write_tape(header: Mapping[str, Any], exchanges: Iterable[Exchange], markers: Markers) -> bytes:
     packer = Packer()
-    lines = [packer.pack(_stored(exchange, surroundings)) for exchange in exchanges]
+    lines = [packer.pack(_stored(exchange, markers)) for exchange in exchanges]
     return b"".join(map(json_bytes, [{_VERSION_KEY: VERSION, **header, "exchanges": len(lines)}, *lines]))
 
 

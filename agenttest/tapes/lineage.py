@@ -3,11 +3,11 @@
 from datetime import UTC, datetime
 from typing import Any
 
+from agenttest.common.files import decode_text
+from agenttest.common.shapes import FLAG, POSITIVE, TEXT, Schema, described, list_of, map_of, nullable
+from agenttest.common.values import parse_json
 from agenttest.errors import TapeError
-from agenttest.files import decode_text
-from agenttest.shapes import FLAG, POSITIVE, TEXT, Schema, described, list_of, map_of, nullable
 from agenttest.tapes.format import NewerTape, mishap
-from agenttest.values import parse_json
 
 VERSION = 1
 FRESH = "fresh"

@@ -8,9 +8,9 @@ from fnmatch import fnmatchcase
 from itertools import groupby
 from typing import Any
 
+from agenttest.common.values import as_dict, dicts_in, map_text
 from agenttest.suite.model import Agent
-from agenttest.tapes.surroundings import Ambient, Surroundings
-from agenttest.values import as_dict, dicts_in, map_text
+from agenttest.tapes.markers import HostMask, Markers
 from agenttest.wire import protocol_for
 from agenttest.wire.turn import Link
 
@@ -35,8 +35,8 @@ class Fingerprint:
 
 
 class Matcher:
-    def __init__(self, agent: Agent, surroundings: Surroundings, ambient: Ambient) -> None:
-        self._agent, self._surroundings, self._ambient = agent, surroundings, ambient
+    def __init__(self, agent: Agent, markers: Markers, host: HostMask) -> None:
+        self._agent, self._markers, self._host = agent, markers, host
         self._rules = [(re.compile(rule["pattern"]), rule.get("replace", "")) for rule in agent.normalize]
         self._masked: dict[str, tuple[str, list[str]]] = {}
 
@@ -75,11 +75,11 @@ class Matcher:
     def _mask_text(self, original: str, is_json: bool) -> tuple[str, list[str]]:
         if original not in self._masked:
             # Rules are written for what the agent sends, so they see this run's real paths.
-            text, matched = self._surroundings.from_markers.text(original), []
+            text, matched = self._markers.from_markers.text(original), []
             for pattern, replacement in self._rules:
                 matched += [match[0] for match in pattern.finditer(text)]
                 text = pattern.sub(replacement, text)
-            self._masked[original] = self._ambient.mask(self._surroundings.to_markers.text(text)), matched
+            self._masked[original] = self._host.mask(self._markers.to_markers.text(text)), matched
         text, matched = self._masked[original]
         return (_in_key_order(text) if is_json else text), matched
 

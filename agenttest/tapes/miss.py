@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from typing import Any
 
-from agenttest.values import brief
+from agenttest.common.values import brief
 
 _ABSENT: Any = object()
 _SHOWN_FIELDS = 4

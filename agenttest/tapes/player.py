@@ -8,10 +8,10 @@ from typing import Any
 
 from agenttest.suite.model import Agent
 from agenttest.tapes.format import Tape, reply_bytes, stored_request
+from agenttest.tapes.markers import HostMask, Markers, holds_markers, this_machine, today
 from agenttest.tapes.matching import Fingerprint, Matcher
 from agenttest.tapes.miss import nearest_diff
 from agenttest.tapes.substitution import Substitution
-from agenttest.tapes.surroundings import Ambient, Surroundings, holds_markers, this_machine, today
 from agenttest.wire import path_of
 from agenttest.wire.exchange import Exchange, Request
 
@@ -28,16 +28,16 @@ class _Track:
 class Player:
     """Not thread-safe."""
 
-    def __init__(self, tape: Tape, agent: Agent, surroundings: Surroundings) -> None:
-        self._agent, self._surroundings = agent, surroundings
+    def __init__(self, tape: Tape, agent: Agent, markers: Markers) -> None:
+        self._agent, self._markers = agent, markers
         self._header, self._tracks = tape.header, list(map(_Track, tape.exchanges))
         self._renamed: dict[str, str] = {}
         """Text that a `normalize` rule matched: as recorded, to as this run has it."""
 
     @cached_property
     def _matcher(self) -> Matcher:
-        ambient = Ambient({*self._header["dates"], *today()}, {*self._header["machine"], *this_machine()})
-        return Matcher(self._agent, self._surroundings, ambient)
+        host = HostMask({*self._header["dates"], *today()}, {*self._header["machine"], *this_machine()})
+        return Matcher(self._agent, self._markers, host)
 
     @cached_property
     def _recorded(self) -> dict[_Track, Fingerprint]:
@@ -51,10 +51,10 @@ class Player:
         return tracks
 
     def _fingerprint(self, request: Request) -> Fingerprint:
-        return self._matcher.fingerprint(stored_request(request, self._surroundings))
+        return self._matcher.fingerprint(stored_request(request, self._markers))
 
     def play(self, request: Request, main: bool) -> Exchange | None:
-        stored, due = stored_request(request, self._surroundings), next((t for t in self._tracks if not t.played), None)
+        stored, due = stored_request(request, self._markers), next((t for t in self._tracks if not t.played), None)
         if due and json.dumps(stored) == json.dumps(due.stored["request"]):  # the usual case needs no rule
             return self._played(due, request, main)
         sent = self._matcher.fingerprint(stored)
@@ -80,15 +80,15 @@ class Player:
         def kind(of: Request) -> tuple[Any, ...]:
             return of.method, path_of(of.target), *map(of.says, self._agent.side_calls)
 
-        wanted, localise = kind(request), self._surroundings.from_markers.value
+        wanted, localise = kind(request), self._markers.from_markers.value
         answered = (track for track in self._tracks if track.stored["reply"]["status"])
         return [track for track in answered if kind(revived(localise(track.stored["request"]))) == wanted]
 
     def _played(self, track: _Track, request: Request, main: bool) -> Exchange:
         track.played = True
         reply = track.stored["reply"]
-        values = self._surroundings.marker_values if holds_markers(json.dumps(reply)) else {}
-        marked = {self._surroundings.to_markers.text(old): new for old, new in self._renamed.items()}
+        values = self._markers.marker_values if holds_markers(json.dumps(reply)) else {}
+        marked = {self._markers.to_markers.text(old): new for old, new in self._renamed.items()}
         body = reply_bytes(reply, Substitution(values | marked, {old for old in marked if len(old) < _DISTINCTIVE}))
         ended = reply.get("ended")
         headers = list(reply["headers"].items())
@@ -96,9 +96,9 @@ class Player:
 
     def _as_recorded(self, request: Request) -> Fingerprint:
         """The agent sends back what a reply gave it, also in places where no rule matches."""
-        marked = self._surroundings.to_markers.text
+        marked = self._markers.to_markers.text
         back = {marked(new): marked(old) for old, new in self._renamed.items()}
-        return self._matcher.fingerprint(Substitution(back, back).value(stored_request(request, self._surroundings)))
+        return self._matcher.fingerprint(Substitution(back, back).value(stored_request(request, self._markers)))
 
     def _learn(self, recorded: Fingerprint, sent: Fingerprint) -> None:
         for place, old_texts in recorded.normalized.items():
@@ -121,7 +121,7 @@ class Player:
     def unplayed(self) -> int:
         """Recorded calls of the main conversation that the agent has not made."""
         waiting = [track.stored for track in self._tracks if not track.played and track.stored["reply"]["status"]]
-        requests = [self._surroundings.from_markers.value(stored["request"]) for stored in waiting]
+        requests = [self._markers.from_markers.value(stored["request"]) for stored in waiting]
         return sum(revived(request).is_main(self._agent.side_calls) for request in requests)
 
 

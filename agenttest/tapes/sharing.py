@@ -9,7 +9,7 @@ import json
 import os
 from typing import Any
 
-from agenttest import limits
+from agenttest.common import limits
 
 Pointer = tuple[str | int, ...]
 DEEPEST = limits.NESTING + 10

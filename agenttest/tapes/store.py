@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from agenttest import limits
+from agenttest.common import limits
+from agenttest.common.files import json_bytes, sha256_of_value, write_atomically
+from agenttest.common.project import TAPES, Project, file_name
+from agenttest.common.values import as_dict
 from agenttest.errors import TapeError
-from agenttest.files import json_bytes, sha256_of_value, write_atomically
-from agenttest.project import TAPES, Project, file_name
 from agenttest.tapes.format import NewerTape, Tape, read_header, read_tape, tape_sha256
 from agenttest.tapes.lineage import FRESH, STALE, Lineage, checked, created_at, parse_lineage
-from agenttest.values import as_dict
 
 TAPE_SUFFIX = ".tape.jsonl"
 LINEAGE_SUFFIX = ".lineage.json"

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from itertools import accumulate, pairwise
 from typing import Any
 
-from agenttest.values import map_text
+from agenttest.common.values import map_text
 
 # Inside JSON text, a word may follow an escape such as \n.
 _STARTS_WORD = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt]))"

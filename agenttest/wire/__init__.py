@@ -4,7 +4,7 @@ import re
 from typing import Any
 from urllib.parse import unquote
 
-from agenttest.values import as_dict
+from agenttest.common.values import as_dict
 from agenttest.wire.anthropic import AnthropicMessages
 from agenttest.wire.framing import frames_of
 from agenttest.wire.gemini import Gemini

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from agenttest.values import as_count, as_dict, as_list, as_text, dicts_in
+from agenttest.common.values import as_count, as_dict, as_list, as_text, dicts_in
 from agenttest.wire.framing import Frames, as_json, as_sse
 from agenttest.wire.turn import (
     UNFINISHED,

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from agenttest.values import as_dict, as_list, as_text, dicts_in
+from agenttest.common.values import as_dict, as_list, as_text, dicts_in
 from agenttest.wire.turn import Call, Link, Message, ModelRequest, arguments_of, text_of
 
 _ROLES = {"developer": "system", "function": "tool"}

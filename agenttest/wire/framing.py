@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from agenttest.values import parse_json
+from agenttest.common.values import parse_json
 
 JSON = "application/json"
 SSE = "text/event-stream"

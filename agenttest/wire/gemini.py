@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import parse_qs, unquote
 
-from agenttest.values import as_count, as_dict, as_list, as_text, dicts_in
+from agenttest.common.values import as_count, as_dict, as_list, as_text, dicts_in
 from agenttest.wire.framing import Frames, as_json, as_sse
 from agenttest.wire.turn import (
     UNFINISHED,

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from agenttest.values import as_dict, as_text, dicts_in
+from agenttest.common.values import as_dict, as_text, dicts_in
 from agenttest.wire.chat_shape import call_entries, call_of, chat_links, decode_chat_request
 from agenttest.wire.framing import Frames, as_json, as_ndjson
 from agenttest.wire.turn import UNFINISHED, Link, Message, ModelReply, ModelRequest, tokens_of

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from agenttest.values import as_count, as_dict, as_text, dicts_in
+from agenttest.common.values import as_count, as_dict, as_text, dicts_in
 from agenttest.wire.chat_shape import call_entries, call_of, chat_links, decode_chat_request, function_of
 from agenttest.wire.framing import Frames, as_json, as_sse
 from agenttest.wire.turn import UNFINISHED, Call, Link, ModelReply, ModelRequest, arguments_of, text_of, tokens_of

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from agenttest.values import as_count, as_dict, as_list, as_text, dicts_in
+from agenttest.common.values import as_count, as_dict, as_list, as_text, dicts_in
 from agenttest.wire.framing import Frames, as_json, as_sse
 from agenttest.wire.responses_items import (
     call_of,

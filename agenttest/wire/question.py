@@ -3,7 +3,7 @@
 from typing import Any
 from urllib.parse import quote
 
-from agenttest.files import json_bytes
+from agenttest.common.files import json_bytes
 from agenttest.wire.exchange import Request
 
 _MOST_TOKENS = 2048

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from agenttest.values import as_dict, as_text, dicts_in
+from agenttest.common.values import as_dict, as_text, dicts_in
 from agenttest.wire.turn import Call, Message, ModelReply, arguments_of, fresh_id, text_of
 
 _FREE_TEXT = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from agenttest.observation import Tokens
-from agenttest.values import as_count, as_dict, as_list, as_text, brief, json_or_none
+from agenttest.common.values import as_count, as_dict, as_list, as_text, brief, json_or_none
+from agenttest.evidence.observation import Tokens
 from agenttest.wire.framing import Frames
 
 UNFINISHED = "the stream ended before the reply was complete"

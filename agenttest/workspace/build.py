@@ -12,10 +12,10 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from agenttest import limits
+from agenttest.common import limits
+from agenttest.common.files import write_plainly
 from agenttest.errors import SetupError
-from agenttest.files import write_plainly
-from agenttest.observation import Unobserved
+from agenttest.evidence.observation import Unobserved
 from agenttest.suite.model import InlineFile
 from agenttest.workspace.manifest import Manifest, Source
 from agenttest.workspace.scratch import owned_folder

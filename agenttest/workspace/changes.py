@@ -4,8 +4,8 @@ import difflib
 import stat
 from collections.abc import Callable, Iterable, Iterator
 
-from agenttest import limits
-from agenttest.observation import Change
+from agenttest.common import limits
+from agenttest.evidence.observation import Change
 from agenttest.workspace.snapshot import ROOT, Entry, Snapshot
 
 _KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link", stat.S_IFIFO: "FIFO"}

@@ -9,8 +9,8 @@ from agenttest.suite.model import InlineFile
 from agenttest.workspace.build import copy_manifest, read_inside, settle_times, write_files
 from agenttest.workspace.manifest import Manifest
 from agenttest.workspace.overlay import Overlay
+from agenttest.workspace.pool import Copy, CopyPool
 from agenttest.workspace.snapshot import amend_snapshot, take_snapshot
-from agenttest.workspace.stock import Copy, Stock
 from agenttest.workspace.watch import Watch
 
 REUSED_FROM = 200
@@ -42,12 +42,12 @@ class Workspace:
 
 
 class ReusedWorkspace(Workspace):
-    def __init__(self, root: Path, manifest: Manifest, files: Sequence[InlineFile], stock: Stock) -> None:
+    def __init__(self, root: Path, manifest: Manifest, files: Sequence[InlineFile], pool: CopyPool) -> None:
         super().__init__(root, manifest, files)
-        self._stock, self._stepped = stock, False
+        self._pool, self._stepped = pool, False
 
     def build(self, cancelled: Callable[[], bool]) -> None:
-        self._copy = self._stock.take(self.manifest, cancelled)
+        self._copy = self._pool.take(self.manifest, cancelled)
         self._copy.lend(self.root)
         write_files(self.files, self.root)
 
@@ -66,7 +66,7 @@ class ReusedWorkspace(Workspace):
     def release(self) -> None:
         last = self._watch.after
         if last and self._copy.take_back(take_snapshot(self.root, last, last=True) if self._stepped else last):
-            self._stock.give_back(self._copy)
+            self._pool.give_back(self._copy)
 
 
 class OverlaidWorkspace(Workspace):

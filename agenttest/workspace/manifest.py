@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from agenttest import globs
+from agenttest.common import globs
+from agenttest.common.files import sha256_of_file
+from agenttest.common.project import STATE, Project, is_test_material
+from agenttest.common.vcs import Repository
 from agenttest.errors import UsageError
-from agenttest.files import sha256_of_file
-from agenttest.project import STATE, Project, is_test_material
 from agenttest.suite.model import WorkspaceSpec
-from agenttest.vcs import Repository
 from agenttest.workspace.snapshot import is_settled, stamp_of
 
 FOLDER = "folder"

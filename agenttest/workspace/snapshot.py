@@ -12,8 +12,8 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from agenttest import limits
-from agenttest.files import sha256
+from agenttest.common import limits
+from agenttest.common.files import sha256
 from agenttest.workspace.git_index import staged_digest
 
 ROOT = "."

@@ -6,9 +6,9 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from agenttest import limits
-from agenttest.files import sha256
-from agenttest.observation import Change
+from agenttest.common import limits
+from agenttest.common.files import sha256
+from agenttest.evidence.observation import Change
 from agenttest.workspace.changes import changes_between, unified_diff
 from agenttest.workspace.manifest import Manifest
 from agenttest.workspace.overlay import Overlay

@@ -15,15 +15,15 @@ PHASES = {
     "reading the tape and lineage": ["runner.case:Deck.__init__"],
     "making and removing folders": [
         *("runner.case:CaseFolders.create", "runner.case:CaseFolders.remove"),
-        *("runner.case:Enclosure.build", "runner.case:Launch.write_inputs"),
+        *("runner.case:CaseBoundary.build", "runner.case:Launch.write_inputs"),
     ],
-    "snapshots": ["runner.case:Enclosure.enclose", "runner.case:Enclosure.inspect"],
+    "snapshots": ["runner.case:CaseBoundary.enclose", "runner.case:CaseBoundary.inspect"],
     "supervising the agent": ["runner.case:_CaseRun._run_agent"],
     "the gateway": ["gateway.server:Gateway._accept", "gateway.server:Gateway._serve"],
     "checks": ["runner.case:observe", "runner.case:_CaseRun._evaluate"],
     "artifacts and the report": [
         *("runner.case:_CaseRun._keep_evidence", "runner.case:store_artifacts"),
-        *("runner.ledger:Ledger.add", "runner.ledger:Ledger.close"),
+        *("runner.record:RunRecord.add", "runner.record:RunRecord.close"),
     ],
 }
 spent = dict.fromkeys(PHASES, 0.0)
@@ -44,7 +44,7 @@ def report() -> None:
     times = os.times()
     rest = times.user + times.system - sum(spent.values())
     children = times.children_user + times.children_system
-    print(json.dumps({"agents and their keepers": children, **spent, "the rest of the runner": rest}))
+    print(json.dumps({"agents and their supervisors": children, **spent, "the rest of the runner": rest}))
 
 
 for phase, names in PHASES.items():

@@ -5,7 +5,7 @@ import subprocess
 import sys
 from contextlib import closing
 
-from agenttest.agent.process import Command, Keeper
+from agenttest.agent.process import Command, Supervisor
 
 DAEMON = """
 import os, time
@@ -20,8 +20,8 @@ else:
 
 
 def test_a_daemon_is_found_by_its_environment_and_killed(tmp_path):
-    with closing(Keeper(subreaper=False)) as keeper:
-        ended = keeper.run(Command([sys.executable, "-c", DAEMON], {"TMPDIR": str(tmp_path)}, tmp_path), 60, bool)
+    with closing(Supervisor(subreaper=False)) as supervisor:
+        ended = supervisor.run(Command([sys.executable, "-c", DAEMON], {"TMPDIR": str(tmp_path)}, tmp_path), 60, bool)
     pid = ended.stdout.text.strip()
     assert ended.exit_code == 0
     assert int(pid) != os.getpid()

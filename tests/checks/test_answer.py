@@ -7,7 +7,7 @@ from support.project import shell
 
 from agenttest.checks import evaluate
 from agenttest.checks.answer_schema import prepare_schema
-from agenttest.observation import Observation
+from agenttest.evidence.observation import Observation
 from agenttest.suite.yaml_reader import parse_document
 
 ENVELOPE = {"type": "object", "required": ["n"], "properties": {"n": {"type": "number"}}}

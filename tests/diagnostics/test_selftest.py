@@ -10,7 +10,7 @@ from agenttest.checks import ASSERTIONS, answer
 from agenttest.checks.table import Finding
 from agenttest.cli.selftest import command
 from agenttest.diagnostics import selftest
-from agenttest.observation import Unobserved
+from agenttest.evidence.observation import Unobserved
 from agenttest.workspace import snapshot
 
 

@@ -12,7 +12,7 @@ import pytest
 from support.project import shell
 from support.tools import need
 
-from agenttest.project import Project as Root
+from agenttest.common.project import Project as Root
 from agenttest.report.runs import read_run
 from agenttest.tapes.store import TapeSlot
 

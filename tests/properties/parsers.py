@@ -6,23 +6,23 @@ from contextlib import suppress
 from properties import generate, samples
 
 from agenttest.agent.events import EventLog
+from agenttest.common.files import json_bytes
+from agenttest.common.project import Project
 from agenttest.errors import AgentTestError
-from agenttest.files import json_bytes
-from agenttest.project import Project
-from agenttest.runner.options import RunOptions
-from agenttest.runner.plan import make_plan
+from agenttest.plan.options import RunOptions
+from agenttest.plan.planner import make_plan
 from agenttest.suite.agents import load_agent_file
 from agenttest.suite.model import Agent
 from agenttest.suite.review import review
 from agenttest.tapes.format import read_tape, write_tape
+from agenttest.tapes.markers import Markers
 from agenttest.tapes.player import Player, revived
 from agenttest.tapes.store import TapeSlot
-from agenttest.tapes.surroundings import Surroundings
 from agenttest.wire.turn import Call, ModelReply
 
 REFUSALS = (AgentTestError, OSError)
 """What the command line shows as a message."""
-HERE = Surroundings({"workspace": "/tmp/run/workspace"})
+HERE = Markers({"workspace": "/tmp/run/workspace"})
 AGENT = Agent("any", {}, side_calls=["title"], ignore_results=["read"])
 
 

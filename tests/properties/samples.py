@@ -10,7 +10,7 @@ from wire.test_captures import CAPTURES
 from agenttest.checks import ASSERTIONS
 from agenttest.suite.agents import presets
 from agenttest.tapes.format import write_tape
-from agenttest.tapes.surroundings import Surroundings
+from agenttest.tapes.markers import Markers
 from agenttest.wire.exchange import Exchange, Request
 
 HEADER = {"dates": ["2026-01-02"], "machine": ["6.1.0-test"]}
@@ -70,7 +70,7 @@ def exchange(target, request, reply, **fields):
     return Exchange(Request("POST", target, request), True, 200, [], bytearray(reply), **{"finished": True, **fields})
 
 
-TAPES = [write_tape(HEADER, [exchange(*call), exchange(*call, rubric="kind")], Surroundings({})) for call in CALLS]
+TAPES = [write_tape(HEADER, [exchange(*call), exchange(*call, rubric="kind")], Markers({})) for call in CALLS]
 LINEAGE = json.loads(min((REPOSITORY / "testsuite" / "tapes").rglob("*.lineage.json")).read_bytes())
 EVENTS = b"""\
 {"type": "route", "route": "explain", "family": "investigation", "decided_by": "keywords"}

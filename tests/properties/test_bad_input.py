@@ -6,7 +6,7 @@ import pytest
 from properties import generate, parsers
 
 from agenttest.checks import evaluate
-from agenttest.observation import Observation, ToolCall
+from agenttest.evidence.observation import Observation, ToolCall
 
 
 @pytest.fixture

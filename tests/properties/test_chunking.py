@@ -5,7 +5,7 @@ import json
 from properties import generate, samples
 from support.upstream import Reply
 
-from agenttest.redaction import MASK, Redactor
+from agenttest.common.redaction import MASK, Redactor
 from agenttest.wire import decode_reply, protocol_for
 
 KEY = "sk-live/é-0123456789-sk"

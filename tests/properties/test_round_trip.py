@@ -9,16 +9,16 @@ from properties.test_chunking import STREAMS, stream
 from agenttest.suite.model import Agent
 from agenttest.tapes.body import STYLES
 from agenttest.tapes.format import read_tape, write_tape
+from agenttest.tapes.markers import Markers
 from agenttest.tapes.player import Player
-from agenttest.tapes.surroundings import Surroundings
 from agenttest.wire.exchange import Request
 
 THEN, NOW = "/tmp/first-run/workspace", "/var/another/place"
 
 
 def replayed(exchanges, workspace):
-    data = write_tape(samples.HEADER, exchanges, Surroundings({"workspace": THEN}))
-    return data, Player(read_tape(data), Agent("any", {}), Surroundings({"workspace": workspace}))
+    data = write_tape(samples.HEADER, exchanges, Markers({"workspace": THEN}))
+    return data, Player(read_tape(data), Agent("any", {}), Markers({"workspace": workspace}))
 
 
 def any_reply(rng):

@@ -3,7 +3,7 @@
 import pytest
 from support.project import shell
 
-from agenttest.project import Project
+from agenttest.common.project import Project
 from agenttest.ratchet.update import update as accept
 
 

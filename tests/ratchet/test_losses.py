@@ -8,8 +8,8 @@ import yaml
 from support.project import Project, shell
 from support.upstream import Upstream
 
+from agenttest.common.project import Project as Root
 from agenttest.errors import UsageError
-from agenttest.project import Project as Root
 from agenttest.ratchet.check import check
 from agenttest.ratchet.update import update
 

@@ -16,7 +16,7 @@ import yaml
 from scripted_model import ScriptedModel
 
 from agenttest.suite.agents import build_agent
-from agenttest.tapes.surroundings import Ambient
+from agenttest.tapes.markers import HostMask
 
 HERE = Path(__file__).resolve().parent
 PROMPT = "Read notes.txt, then write out.txt containing the word done."
@@ -99,7 +99,7 @@ class Trial:
 
     def _disguises(self, plain, disguised):
         def has_date(text, days_on):
-            masked = Ambient([(date.today() + timedelta(days_on)).isoformat()], []).mask(text)
+            masked = HostMask([(date.today() + timedelta(days_on)).isoformat()], []).mask(text)
             return "<date>" in masked
 
         release = subprocess.check_output([*isolation.OTHER_KERNEL, "uname", "-r"], text=True).strip()

@@ -14,13 +14,13 @@ from support.project import Project, shell
 from support.tools import OBEDIENT
 
 from agenttest.errors import UsageError
-from agenttest.report.exports import require_writable
-from agenttest.report.github import tell_github
-from agenttest.report.junit import write_junit
+from agenttest.render.exports import require_writable
+from agenttest.render.github import tell_github
+from agenttest.render.junit import write_junit
+from agenttest.render.terminal import Terminal
+from agenttest.render.verdict_text import inert_text
 from agenttest.report.runs import Run, read_run
 from agenttest.report.tally import Outcome, verdicts_of
-from agenttest.report.terminal import Terminal
-from agenttest.report.verdict_text import inert_text
 
 NASTY = (
     "]]></failure></pre><script>x</script> &amp; 100%0A\n\n# title\n```\n![i](http://example.invalid/i) @me\n"

@@ -9,8 +9,8 @@ import pytest
 from support import reviewed
 from support.tools import OBEDIENT
 
-from agenttest.files import sha256
-from agenttest.report.html import write_html
+from agenttest.common.files import sha256
+from agenttest.render.html import write_html
 from agenttest.report.runs import read_run
 
 

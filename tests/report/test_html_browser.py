@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 from support import reviewed
 
-from agenttest.report.html import write_html
+from agenttest.render.html import write_html
 from agenttest.report.runs import read_run
 
 SHOWN = ".case:not([hidden])"

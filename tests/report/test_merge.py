@@ -6,11 +6,11 @@ import shutil
 import pytest
 from support.project import Project, shell
 
+from agenttest.common.project import Project as Checkout
 from agenttest.errors import Refused, UsageError
-from agenttest.project import Project as Checkout
+from agenttest.plan.planner import deal
+from agenttest.render.step_summary import step_summary
 from agenttest.report.merge import merge
-from agenttest.report.step_summary import step_summary
-from agenttest.runner.shards import deal
 
 ECHO = shell('echo "$1"')
 FAILS = {"expect": {"output_contains": ["never"]}}

@@ -7,9 +7,9 @@ import pytest
 from support.project import shell
 from support.recorded import SUITE, replace_in
 
-from agenttest.project import Project as Root
+from agenttest.common.project import Project as Root
 from agenttest.report.runs import find_run, read_run
-from agenttest.runner.verify import verify
+from agenttest.run.verify import verify
 
 STDOUT = "cases/demo/one__mock/stdout.txt"
 

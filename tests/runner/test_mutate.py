@@ -3,10 +3,10 @@ import re
 import pytest
 from support.upstream import Reply, completion
 
-from agenttest.project import Project
-from agenttest.runner import mutate
-from agenttest.runner.options import RunOptions
-from agenttest.runner.plan import make_plan
+from agenttest.common.project import Project
+from agenttest.mutation import mutate
+from agenttest.plan.options import RunOptions
+from agenttest.plan.planner import make_plan
 
 AGENT = """
 def file_write(path, content):

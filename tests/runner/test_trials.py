@@ -7,7 +7,7 @@ from scipy.stats import binomtest
 from support.project import shell
 from support.upstream import Reply, completion
 
-from agenttest.report.statistics import statistics_of
+from agenttest.report.tally import statistics_of
 
 
 def in_turn(project, *scripts):

@@ -6,8 +6,8 @@ import pytest
 
 from agenttest.suite.agents import build_agent
 from agenttest.tapes.format import stored_request
+from agenttest.tapes.markers import HostMask, Markers
 from agenttest.tapes.matching import Matcher
-from agenttest.tapes.surroundings import Ambient, Surroundings
 from agenttest.wire.exchange import Request
 
 RECORDED = {
@@ -77,17 +77,17 @@ def chat(role, text):
     return Request("POST", "/v1/chat/completions", json.dumps(body).encode())
 
 
-def surroundings(run):
+def markers(run):
     places = {name: f"{run['case']}/{name}" for name in ("workspace", "home", "tmp")}
-    return Surroundings(places | {"install": run["install"]})
+    return Markers(places | {"install": run["install"]})
 
 
 def matches(name, recorded, replayed):
     runs = (RECORDED, REPLAYED)
-    ambient = Ambient([run["iso_date"] for run in runs], [run[part] for run in runs for part in ("release", "version")])
-    matcher = Matcher(preset(name), surroundings(REPLAYED), ambient)
+    host = HostMask([run["iso_date"] for run in runs], [run[part] for run in runs for part in ("release", "version")])
+    matcher = Matcher(preset(name), markers(REPLAYED), host)
     old, new = (
-        matcher.fingerprint(stored_request(chat("user", text.format(**run)), surroundings(run))).key
+        matcher.fingerprint(stored_request(chat("user", text.format(**run)), markers(run))).key
         for text, run in zip((recorded, replayed), runs, strict=True)
     )
     return old == new

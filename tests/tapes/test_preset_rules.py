@@ -7,9 +7,9 @@ import pytest
 
 from agenttest.suite.agents import load_agent_file, presets
 from agenttest.tapes.format import read_tape, stored_request, write_tape
+from agenttest.tapes.markers import HostMask, Markers
 from agenttest.tapes.matching import Matcher
 from agenttest.tapes.player import Player
-from agenttest.tapes.surroundings import Ambient, Surroundings
 from agenttest.wire.exchange import Exchange, Request
 
 AGENTS = {name: load_agent_file(presets()[name]) for name in ("claude-code", "codex", "gemini-cli")}
@@ -117,10 +117,10 @@ def saying(text):
 
 
 def matches(agent, recorded, sent):
-    ambient = Ambient(["2026-12-25", "2027-02-03"], ["6.1.0-18-amd64", "6.8.0-1021-azure"])
-    matcher = Matcher(AGENTS[agent], Surroundings(THERE), ambient)
+    host = HostMask(["2026-12-25", "2027-02-03"], ["6.1.0-18-amd64", "6.8.0-1021-azure"])
+    matcher = Matcher(AGENTS[agent], Markers(THERE), host)
     old, new = (
-        matcher.fingerprint(stored_request(request_to("/v1/messages", body), Surroundings(places)))
+        matcher.fingerprint(stored_request(request_to("/v1/messages", body), Markers(places)))
         for body, places in ((recorded, HERE), (sent, THERE))
     )
     return old.key == new.key
@@ -171,6 +171,6 @@ def test_text_that_only_moved_is_not_rewritten_in_replies():
     reply = json.dumps({"text": " ".join(f"line{number:05}" for number in range(5790, 5830))}).encode()
     recorded = request_to("/v1/messages", saying(cut_by_gemini(1807712)))
     exchange = Exchange(recorded, True, 200, body=bytearray(reply), finished=True)
-    tape = read_tape(write_tape({"dates": [], "machine": []}, [exchange], Surroundings(HERE)))
-    player = Player(tape, AGENTS["gemini-cli"], Surroundings(THERE))
+    tape = read_tape(write_tape({"dates": [], "machine": []}, [exchange], Markers(HERE)))
+    player = Player(tape, AGENTS["gemini-cli"], Markers(THERE))
     assert player.play(request_to("/v1/messages", saying(cut_by_gemini(7))), True).body == reply

@@ -4,8 +4,8 @@ import pytest
 
 from agenttest.suite.agents import build_agent
 from agenttest.tapes.format import stored_request
+from agenttest.tapes.markers import HostMask, Markers
 from agenttest.tapes.matching import Matcher
-from agenttest.tapes.surroundings import Ambient, Surroundings
 from agenttest.wire.exchange import Request
 
 
@@ -17,6 +17,6 @@ def test_an_items_id_is_noise_unless_it_stands_for_the_item(item, matches):
         request = Request("POST", "/v1/responses", json.dumps({"input": [{**item, "id": item_id}]}).encode())
         return matcher.fingerprint(stored_request(request, here)).key
 
-    here = Surroundings({})
-    matcher = Matcher(build_agent("a", {"command": ["a"]}), here, Ambient(set(), set()))
+    here = Markers({})
+    matcher = Matcher(build_agent("a", {"command": ["a"]}), here, HostMask(set(), set()))
     assert (key("msg_1") == key("msg_2")) == matches

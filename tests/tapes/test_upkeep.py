@@ -5,8 +5,8 @@ import pytest
 from support.recorded import SUITE, replace_in
 from support.upstream import Reply, completion
 
-from agenttest.project import Project as Root
-from agenttest.runner.upkeep import survey
+from agenttest.common.project import Project as Root
+from agenttest.promotion.status import tape_entries
 from agenttest.tapes import store
 
 TAPE = "testsuite/tapes/demo/one__mock.tape.jsonl"
@@ -15,7 +15,7 @@ STALE = "stale-awaiting-rerecord"
 
 
 def statuses(project):
-    return {entry.slot.stem.removeprefix("demo/"): entry.state.status for entry in survey(Root(project.root))}
+    return {entry.slot.stem.removeprefix("demo/"): entry.state.status for entry in tape_entries(Root(project.root))}
 
 
 def edit_lineage(project, **fields):

@@ -6,7 +6,7 @@ import json
 import pytest
 from wire.model_replies import SIGNATURE, anthropic, gemini, responses, sse
 
-from agenttest.observation import Tokens
+from agenttest.evidence.observation import Tokens
 from agenttest.tapes.body import join_body, split_body
 from agenttest.tapes.matching import _pair_up
 from agenttest.tapes.sharing import Packer

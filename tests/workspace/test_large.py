@@ -11,14 +11,14 @@ from support.file_operations import disturb, everything
 from support.project import shell
 from support.tools import need
 
-from agenttest import limits
-from agenttest.project import Project
+from agenttest.common import limits
+from agenttest.common.project import Project
 from agenttest.workspace import kinds
 from agenttest.workspace.build import FIXED_TIME, private_folder, remove_tree
 from agenttest.workspace.manifest import ProjectFiles
 from agenttest.workspace.overlay import Overlay
+from agenttest.workspace.pool import Copy
 from agenttest.workspace.snapshot import let_stamps_settle, take_snapshot
-from agenttest.workspace.stock import Copy
 from agenttest.workspace.watch import Watch
 
 LOOK = "find . -path ./bulk -prune -o -printf '%p %y %m %T@ %l\\n' | sort; cat src/* top"

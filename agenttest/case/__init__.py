@@ -1,0 +1,1 @@
+"""One case, in five phases: prepare, converse, collect, judge, receipt."""

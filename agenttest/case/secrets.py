@@ -1,0 +1,96 @@
+"""A case's keys and secrets, and the paths that tapes must not hold."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from agenttest.agent.launch import Launch
+from agenttest.agent.process import Command
+from agenttest.common.redaction import SHORTEST_KEY, Redactor
+from agenttest.common.values import texts_in
+from agenttest.errors import SetupError
+from agenttest.plan.planner import PlannedCase
+from agenttest.suite.model import PROVIDERS, Model
+from agenttest.tapes.markers import Markers
+
+_SHORTEST_SECRET = 4
+_RUNNER = str(Path(__file__).parents[1])
+_SYSTEM_FOLDERS = {"/", "/usr", "/usr/local", "/usr/bin", "/bin", "/opt", "/tmp", "/root", "/home"}
+
+
+@dataclass(frozen=True)
+class Secrets:
+    token: str
+    """Stands in for the real key, for this case only."""
+    passed: Mapping[str, str]
+    """The agent's `secret_env`."""
+    withheld: Mapping[str, str]
+    """Variables that hold real keys."""
+
+    @classmethod
+    def of(cls, planned: PlannedCase) -> "Secrets":
+        names = filter(
+            None, [*planned.suite.key_variables, *(provider.key_variable for provider in PROVIDERS.values())]
+        )
+        withheld = {name: os.environ.get(name, "").strip() for name in names}
+        passed = {name: _secret(name, planned) for name in planned.agent.secret_env if name not in withheld}
+        return cls(f"agenttest-{os.urandom(16).hex()}", passed, withheld)
+
+    def key_of(self, model: Model) -> str | None:
+        return self.withheld.get(model.key_variable or "") or None
+
+    @property
+    def real_keys(self) -> list[str]:
+        return [key for key in self.withheld.values() if len(key) >= SHORTEST_KEY]
+
+    def redactor(self) -> Redactor:
+        return Redactor([*self.passed.values(), *self.real_keys])
+
+    def environment(self, planned: PlannedCase) -> dict[str, str]:
+        """An agent that asks for a real key's variable gets the token in it."""
+        asked = {*planned.agent.pass_env, *planned.agent.secret_env}
+        return {**self.passed, **dict.fromkeys(asked & self.withheld.keys(), self.token)}
+
+
+def _secret(name: str, planned: PlannedCase) -> str:
+    value = os.environ.get(name)
+    if not value:
+        if planned.pays:
+            raise SetupError(f"the agent's secret_env names {name}, which is not set. Export it")
+        return f"agenttest-dummy-{name}-value"
+    if len(value.strip()) < _SHORTEST_SECRET:
+        raise SetupError(f"{name} is too short to be told from ordinary text and redacted. Move it to pass_env")
+    return value
+
+
+@lru_cache(maxsize=64)
+def _install_folder(program: str) -> str:
+    """A Node program's node_modules, else the folder above `bin`."""
+    real = Path(program).resolve()
+    outermost = [parent for parent in real.parents if parent.name == "node_modules"][-1:]
+    return str(outermost[0] if outermost else real.parent.parent if real.parent.name == "bin" else real.parent)
+
+
+def markers_of(launch: Launch, command: Command, secrets: Secrets) -> Markers:
+    values, folders, case = launch.values, launch.folders, launch.case
+    of_case = {name: values[name] for name in ("workspace", "home", "gateway", "api_key")}
+    of_case |= {"tmp": str(folders.tmp), "case": str(folders.root), "case_name": folders.root.name}
+    of_machine = {
+        "project": values["project"],
+        "python": values["python"],
+        "python_env": os.path.dirname(os.path.dirname(values["python"])),
+        "python_install": _install_folder(values["python"]),
+        "install": _install_folder(command.argv[0]),
+        "runner": _RUNNER,
+        "user_home": os.path.expanduser("~"),
+    }
+    # A path that the case itself spells out is the same on every machine.
+    written = "\n".join([case.prompt, *texts_in(case.context), *(file.content for file in case.workspace.files)])
+    commonplace = [
+        name
+        for name, path in of_machine.items()
+        if path in _SYSTEM_FOLDERS or not os.path.isabs(path) or (path.count("/") < 4 and path in written)
+    ]
+    return Markers(of_case | of_machine, secrets.passed, secrets.real_keys, commonplace)

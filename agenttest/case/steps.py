@@ -1,0 +1,105 @@
+"""Commands around the agent: setup before it, verification after it."""
+
+import shlex
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from agenttest.agent.launch import Launch
+from agenttest.agent.process import Command, Ended
+from agenttest.checks.verify import command_of, vouched
+from agenttest.common import limits
+from agenttest.common.placeholders import expand
+from agenttest.common.redaction import Redactor
+from agenttest.errors import SetupError
+from agenttest.evidence.observation import StepResult
+from agenttest.workspace.build import FIXED_TIME, read_inside, settle_new_times
+
+_GIT_INIT = (
+    ("git", "init", "--quiet", "--template="),
+    ("git", "symbolic-ref", "HEAD", "refs/heads/main"),
+    ("git", "config", "user.name", "agenttest"),
+    ("git", "config", "user.email", "agenttest@example.invalid"),
+    ("git", "add", "--all"),
+    ("git", "-c", "maintenance.auto=false", "-c", "gc.auto=0", "commit", "--quiet", "--allow-empty", "-m", "Fixture"),
+)
+_GIT_VARIABLES = {
+    "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_AUTHOR_DATE": f"{FIXED_TIME} +0000",
+    "GIT_COMMITTER_DATE": f"{FIXED_TIME} +0000",
+}
+
+
+@dataclass(frozen=True)
+class Script:
+    """`verify.script` as it was before the agent ran."""
+
+    path: Path
+    content: bytes
+
+
+class Steps:
+    def __init__(
+        self, launch: Launch, execute: Callable[[Command, float], Ended], timeout: float, redactor: Redactor
+    ) -> None:
+        self._launch, self._execute, self._redactor = launch, execute, redactor
+        self._timeout = max(timeout, limits.LEAST_STEP_SECONDS)
+
+    def _run(self, step: str | Sequence[str], build: Callable[[], Command]) -> StepResult:
+        shown = step if isinstance(step, str) else " ".join(step)
+        try:
+            ended = self._execute(build(), self._timeout)
+        except SetupError as error:
+            return StepResult(shown, None, str(error))
+        if ended.exit_code is None:
+            return StepResult(shown, None, f"it was still running after {self._timeout:g}s. Raise `timeout`")
+        return StepResult(shown, ended.exit_code, self._redactor.text(ended.stdout.text + ended.stderr.text))
+
+    def _step(self, step: str | Sequence[str], folder: str = ".", **variables: str) -> StepResult:
+        return self._run(step, lambda: self._launch.step_command(step, folder, **variables))
+
+    def set_up(self) -> None:
+        spec, folders = self._launch.case.workspace, self._launch.folders
+        began = folders.home.stat().st_mtime_ns if spec.git_init or spec.commands else None
+        for step in (*(_GIT_INIT if spec.git_init else ()), *spec.commands):
+            result = self._step(step, **_GIT_VARIABLES)
+            if result.exit_code != 0:
+                how = "did not finish" if result.exit_code is None else f"exited {result.exit_code}"
+                raise SetupError(f"the setup command `{result.command}` {how}\n{result.output[-1500:]}".strip())
+        if began:
+            settle_new_times(folders.workspace, began)
+
+    def find_script(self, in_project: bytes | None) -> Script | None:
+        """A script that the case puts in its workspace wins over one in the project."""
+        name = self._launch.case.expect.get("outcome.verify", {}).get("script")
+        if name is None:
+            return None
+        name, workspace = expand(name, self._launch.values), self._launch.folders.workspace
+        if (content := read_inside(workspace, name)) is not None:
+            return Script(workspace / name, content)
+        if in_project is None:
+            raise SetupError(f"verify.script {name} is in neither the workspace nor the project. Correct its path")
+        return Script(self._launch.project.root / name, in_project)
+
+    def verify(self, spec: dict[str, Any], script: Script | None) -> Iterator[StepResult]:
+        for step in spec.get("steps", ()):
+            result = vouched(step, self._step(command_of(step), step.get("args", {}).get("working_directory", ".")))
+            yield result
+            if result.exit_code != 0 and not step.get("continue_on_failure"):
+                return
+        if script:
+            yield self._run(spec["script"], lambda: self._launch.step_command(self._script_argv(script)))
+
+    def _script_argv(self, script: Script) -> list[str]:
+        """In its own place while it is untouched, since it may look for its neighbours; else from a copy."""
+        path = script.path
+        if path.is_symlink() or read_inside(path.parent.resolve(), path.name) != script.content:
+            path = self._launch.folders.fresh_folder() / path.name
+            path.write_bytes(script.content)
+        first_line = script.content.partition(b"\n")[0].decode(errors="replace").strip()
+        if first_line.startswith("#!"):
+            interpreter = shlex.split(first_line[2:])
+        else:
+            interpreter = [self._launch.values["python"] if path.suffix == ".py" else "sh"]
+        return [word.replace("${", "$${") for word in (*interpreter, str(path))]

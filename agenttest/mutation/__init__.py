@@ -1,0 +1,1 @@
+"""Altered model replies, to see whether a suite notices them."""

@@ -1,0 +1,128 @@
+"""Asking whether a suite would notice a bad model."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+from agenttest.case.phases import run_case
+from agenttest.case.receipt import case_id
+from agenttest.common.values import map_text
+from agenttest.mutation.mutants import Mutant, mutants_of
+from agenttest.plan.inputs import case_parts_in
+from agenttest.plan.planner import Plan, PlannedCase
+from agenttest.report.model import Receipt, label
+from agenttest.run.workers import interruptible, schedule
+from agenttest.tapes.format import reply_bytes
+from agenttest.tapes.player import revived
+from agenttest.tapes.substitution import Substitution
+from agenttest.wire import decode_reply
+from agenttest.wire.turn import Call, ModelReply
+from agenttest.workspace.build import scratch_folder
+
+_NEEDS_THE_REAL_REPLY = ("benchmark.token_budget", "outcome.judge")
+"""An altered reply has no usage, and no judge has seen it."""
+Finding = Literal["noticed", "survived", "untested", "left out"]
+
+
+@dataclass(frozen=True)
+class MutantResult:
+    case: str
+    mutant: str | None
+    """None where this is about the case as a whole."""
+    finding: Finding
+    detail: str
+
+
+def mutate(plan: Plan, report: Callable[[MutantResult], None]) -> None:
+    """Raises KeyboardInterrupt if interrupted."""
+    with scratch_folder() as scratch, interruptible() as interrupted:
+
+        def run_all(cases: Sequence[PlannedCase], on_receipt: Callable[[int, Receipt], None]) -> None:
+            # Numbered as trials, so that runs of one case at the same time do not share an artifact folder.
+            trials = [replace(case, trial=number, trials=len(cases)) for number, case in enumerate(cases, 1)]
+            schedule(trials, plan.options.jobs, interrupted, partial(run_case, run_folder=scratch), on_receipt)
+
+        for planned in plan.cases:
+            if planned.trial == 1 and not interrupted.is_set():
+                _mutate_case(planned, scratch, run_all, report)
+    if interrupted.is_set():
+        raise KeyboardInterrupt
+
+
+def _mutate_case(
+    planned: PlannedCase,
+    scratch: Path,
+    run_all: Callable[[Sequence[PlannedCase], Callable[[int, Receipt], None]], None],
+    report: Callable[[MutantResult], None],
+) -> None:
+    name = label(case_id(planned))
+    if planned.case.skip or planned.missing_executables or (planned.mode == "replay" and not planned.slot.occupied()):
+        report(MutantResult(name, None, "left out", "it is skipped, or has neither a tape nor a model_script"))
+        return
+    turns = _turns_of(planned)
+    receipts: list[Receipt] = []
+    run_all([planned, *([_with(planned, turns)] if turns else [])], lambda _, receipt: receipts.append(receipt))
+    receipts.sort(key=lambda receipt: receipt["trial"])
+    if failed := [receipt for receipt in receipts if receipt["status"] != "passed"]:
+        report(MutantResult(name, None, "untested", f"it does not pass unaltered: {failed[0]['error']}"))
+        return
+    if not receipts or not turns or not receipts[0]["llm_calls"]:
+        report(MutantResult(name, None, "left out", "it has no readable model reply to alter"))
+        return
+    transcript = json.loads((scratch / receipts[0]["artifacts"]["transcript.json"]["path"]).read_bytes())
+    used = sum(call["kind"] == "main" and not call["reply"]["error"] for call in transcript["calls"])
+    existing = next(iter([*(file.path for file in planned.case.workspace.files), *planned.manifest]), None)
+    mutants = list(mutants_of(turns[:used] or turns, transcript["tools"], planned.agent, existing))
+
+    def on_receipt(index: int, receipt: Receipt) -> None:
+        if receipt["status"] != "cancelled":
+            report(_result(name, mutants[index], receipt, planned))
+
+    run_all([_with(planned, mutant.turns) for mutant in mutants], on_receipt)
+
+
+def _result(name: str, mutant: Mutant, receipt: Receipt, planned: PlannedCase) -> MutantResult:
+    if broken := [failure for failure in receipt["failures"] if failure["kind"] in ("infra", "tape")]:
+        return MutantResult(name, mutant.name, "untested", broken[0]["message"])
+    causes = [result["id"] for result in receipt["assertions"] if result["status"] in ("failed", "unobserved")]
+    causes += [f"a failure of kind {failure['kind']}" for failure in receipt["failures"]]
+    if causes:
+        return MutantResult(name, mutant.name, "noticed", f"by {', '.join(causes)}")
+    aside = [key for key in _NEEDS_THE_REAL_REPLY if key in planned.expect]
+    return MutantResult(name, mutant.name, "survived", f"{', '.join(aside)} could not be asked" if aside else "")
+
+
+def _with(planned: PlannedCase, turns: Sequence[ModelReply]) -> PlannedCase:
+    expect = {key: value for key, value in planned.expect.items() if key not in _NEEDS_THE_REAL_REPLY}
+    budget = {key: most for key, most in planned.case.budget.items() if key == "llm_calls"}
+    return replace(
+        planned, mutant=turns, expect=expect, judge=None, case=replace(planned.case, budget=budget, faults=())
+    )
+
+
+def _turns_of(planned: PlannedCase) -> list[ModelReply]:
+    """The model's answers in the main conversation, as templates."""
+    if planned.case.model_script is not None:
+        return [
+            ModelReply(turn.get("say", ""), calls=[Call(c["name"], c.get("args", {})) for c in turn.get("call", ())])
+            for turn in planned.case.model_script
+            if "when" not in turn
+        ]
+    tape, turns = planned.slot.inspect(case_parts_in(planned.inputs)).tape, []
+    for stored in tape.exchanges if tape else ():
+        request, answer = revived(stored["request"]), stored["reply"]
+        reply = decode_reply(
+            request.protocol, answer["status"], reply_bytes(answer, Substitution({})), answer.get("ended") == "cut"
+        )
+        if request.is_main(planned.agent.side_calls) and not reply.error:
+            if not reply.readable:
+                return []
+            turns.append(ModelReply(_literal(reply.text), calls=[Call(c.name, _literal(c.args)) for c in reply.calls]))
+    return turns
+
+
+def _literal(value: Any) -> Any:
+    return map_text(value, lambda text: text.replace("${", "$${"))

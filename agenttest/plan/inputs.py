@@ -1,0 +1,153 @@
+"""What a case is made from: the project files that it names, read before any agent can touch them, and their hashes."""
+
+import os
+import stat
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+from agenttest.checks.answer_schema import prepare_schema
+from agenttest.checks.scope import TRACED
+from agenttest.common.files import sha256, sha256_of_value
+from agenttest.common.placeholders import expand_project
+from agenttest.errors import UsageError
+from agenttest.suite.model import Agent, Case, Suite
+from agenttest.suite.permissions import Permissions, load_permissions
+from agenttest.suite.yaml_reader import read_document
+from agenttest.workspace.manifest import FOLDER, Manifest, ProjectFiles, refuse_escaping_links
+
+_LITTER = ("__pycache__", ".DS_Store", ".git", ".pytest_cache")
+"""Found in fixture folders on one machine and not on the next."""
+
+
+def identities(manifest: Manifest) -> dict[str, str]:
+    """As a clone would have them: git keeps no empty folder."""
+    return {
+        path: source.identity
+        for path, source in manifest.items()
+        if source.content != FOLDER and not any(part in _LITTER for part in path.split("/"))
+    }
+
+
+class Referenced:
+    def __init__(self, files: ProjectFiles) -> None:
+        self._files, self._root = files, files.project.root
+        self._schema_in, self._permissions_in = cache(self._read_schema), cache(self._read_permissions)
+
+    def _read_schema(self, name: str) -> dict[str, Any]:
+        document = read_document(self._root / expand_project(name, self._root), {})
+        document.raise_problems()
+        try:
+            return prepare_schema(document.data)
+        except ValueError as error:
+            raise UsageError(f"output_schema {name}: {error}") from None
+
+    def _read_permissions(self, name: str) -> Permissions | UsageError:
+        try:
+            return load_permissions(self._root / name)
+        except UsageError as error:
+            return error
+
+    def expect(self, case: Case) -> Mapping[str, Any]:
+        schema = case.expect.get("outcome.output_schema")
+        if schema is None:
+            return case.expect
+        prepared = self._schema_in(schema) if isinstance(schema, str) else prepare_schema(schema)
+        return {**case.expect, "outcome.output_schema": prepared}
+
+    def permissions(self, suite: Suite, case: Case) -> Permissions | UsageError:
+        """A manifest that cannot be read leaves the assertions that need it unobserved."""
+        needed = suite.manifest and any(TRACED.get(key, "network") != "network" for key in case.expect)
+        return self._permissions_in(suite.manifest) if needed else Permissions()
+
+    def copied_roots(self, case: Case) -> dict[str, Manifest]:
+        copies = {}
+        for root in case.expect.get("security.roots", ()):
+            if isinstance(root, dict):
+                if root["name"] in copies:
+                    raise UsageError(f"two roots are named '{root['name']}'. Rename one.")
+                copies[root["name"]] = self._files.folder(expand_project(root["from"], self._root))
+                refuse_escaping_links(copies[root["name"]])
+        return copies
+
+
+class Inputs:
+    """Hashes each set of files once, and remembers what is behind each hash."""
+
+    def __init__(self, files: ProjectFiles) -> None:
+        self.files, self.referenced = files, Referenced(files)
+        self.listings: dict[str, Mapping[str, str]] = {}
+        """Hash to the files behind it."""
+        self._digests: dict[int, tuple[str, Manifest]] = {}
+        self._sources: dict[int, tuple[Manifest, Agent]] = {}
+
+    def digest(self, manifest: Manifest) -> str:
+        if id(manifest) not in self._digests:
+            listing = identities(manifest)
+            self._digests[id(manifest)] = sha256_of_value(listing), manifest
+            self.listings[self._digests[id(manifest)][0]] = listing
+        return self._digests[id(manifest)][0]
+
+    def _with_roots(self, digest: str, case: Case) -> str:
+        roots = {name: self.digest(manifest) for name, manifest in self.referenced.copied_roots(case).items()}
+        return sha256_of_value([digest, roots]) if roots else digest
+
+    def case_parts(self, case: Case) -> dict[str, str]:
+        """What makes a tape stale when it changes. A derived workspace is left out: every commit would stale it."""
+        inline = {file.path: [file.content, bool(file.mode & stat.S_IXUSR)] for file in case.workspace.files}
+        return {
+            "prompt": sha256_of_value(case.prompt),
+            "context": sha256_of_value(case.context),
+            "fixtures": sha256_of_value(
+                [inline, self._with_roots(self.digest(self.files.fixtures(case.workspace)), case)]
+            ),
+        }
+
+    def sources(self, agent: Agent) -> Manifest:
+        if id(agent) not in self._sources:
+            self._sources[id(agent)] = self._find_sources(agent), agent
+        return self._sources[id(agent)][0]
+
+    def _find_sources(self, agent: Agent) -> Manifest:
+        root = self.files.project.root
+        if agent.sources is not None:
+            found: Manifest = {}
+            for pattern in expand_project(list(agent.sources), root):
+                matched = self.files.matching(pattern.removeprefix(f"{root}/"))
+                if not matched:
+                    raise UsageError(f"sources: '{pattern}' matches no file in {root}. Correct it in the agent.")
+                found |= matched
+            return found
+        module = (agent.python or "").partition(":")[0].replace(".", "/")
+        words = [*expand_project([*agent.command, *agent.args], root), f"{module}.py", f"{module}/__init__.py"]
+        paths = [os.path.normpath(root / word.rpartition("=")[2]) for word in words]
+        named = [os.path.relpath(path, root) for path in paths if path.startswith(f"{root}/") and os.path.isfile(path)]
+        return self.files.manifest_of(root, named) | (self.files.whole() if self.files.repository else {})
+
+    def verify_script(self, case: Case) -> bytes | None:
+        """The project's copy of `verify.script`, read before any agent can touch it."""
+        name = case.expect.get("outcome.verify", {}).get("script")
+        if name is None:
+            return None
+        path = self.files.project.root / expand_project(name, ".")
+        return path.read_bytes() if path.is_file() else None
+
+    def of_case(self, suite: Suite, case: Case, agent: Agent) -> dict[str, str]:
+        script, permissions = self.verify_script(case), self.referenced.permissions(suite, case)
+        schema = self.referenced.expect(case).get("outcome.output_schema")
+        return {
+            **({"output_schema": sha256_of_value(schema)} if schema else {}),
+            **({"manifest": sha256_of_value(repr(permissions))} if permissions != Permissions() else {}),
+            "agent": sha256_of_value(agent.definition),
+            "sources": self.digest(self.sources(agent)),
+            "workspace": self._with_roots(self.digest(self.files.workspace(case.workspace)), case),
+            **self.case_parts(case),
+            **({"verify_script": sha256(script)} if script is not None else {}),
+        }
+
+
+CASE_PARTS = ("prompt", "context", "fixtures")
+
+
+def case_parts_in(inputs: Mapping[str, str]) -> dict[str, str]:
+    return {name: inputs.get(name, "") for name in CASE_PARTS}

@@ -1,0 +1,46 @@
+"""`--last-failed`: planning what failed in the latest run."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from agenttest.common.project import Project
+from agenttest.common.values import listing
+from agenttest.errors import UsageError
+from agenttest.plan.options import RunOptions
+from agenttest.plan.planner import Plan, make_plan
+from agenttest.report.model import Report, label
+from agenttest.report.runs import find_run, read_run
+from agenttest.tapes.store import tape_stem
+
+_CONDITIONS = ("profile", "repeat", "use_agent", "endpoint", "timeout", "max_retries", "max_usd", "strict", "sandbox")
+
+
+def plan_last_failed(project: Project, options: RunOptions, warn: Callable[[str], None]) -> Plan:
+    report = read_run(find_run(project, None)).report
+    failed = {
+        tape_stem(verdict["suite"], verdict["name"], verdict["model"], options.use_agent): label(verdict)
+        for verdict in report["verdicts"]
+        if verdict["status"] == "failed"
+    }
+    if not failed:
+        raise UsageError(f"no case failed in the latest run, {report['run_id']}. Run without --last-failed.")
+    options = replace(options, only=sorted(failed))
+    whole = make_plan(project, replace(options, shard=None))
+    selected = {planned.slot.stem for planned in whole.cases}
+    if absent := listing([name for stem, name in failed.items() if stem not in selected]):
+        message = f"failed in the latest run, but not selected now: {absent}. Give the paths and flags of that run."
+        if not selected:
+            raise UsageError(message)
+        warn(message)
+    for gap in _gaps(report, whole):
+        warn(gap)
+    return whole if options.shard is None else make_plan(project, options)
+
+
+def _gaps(latest: Report, plan: Plan) -> Iterator[str]:
+    """Why a pass now would not mean that the latest run would pass."""
+    if cancelled := listing([label(verdict) for verdict in latest["verdicts"] if verdict["status"] == "cancelled"]):
+        yield f"cancelled in the latest run, and left out now: {cancelled}. Run without --last-failed to check them."
+    then, now = latest["options"], plan.options.as_json(plan.project.root)
+    if flags := [f"--{name.replace('_', '-')}" for name in _CONDITIONS if then.get(name) != now.get(name)]:
+        yield f"the latest run differed in {listing(flags)}, so a pass now may be no fix. Give the flags of that run."

@@ -1,0 +1,274 @@
+"""From suites and options to the exact list of cases to run. Everything that can be refused is refused here."""
+
+import os
+import re
+import shutil
+import threading
+import weakref
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from agenttest.common.files import sha256_of_value
+from agenttest.common.project import Project, shown_path, suites_below
+from agenttest.common.vocabulary import PROFILES
+from agenttest.errors import FileProblem, InvalidFile, UsageError
+from agenttest.gateway.budget import RunBudget
+from agenttest.plan.inputs import Inputs
+from agenttest.plan.options import RunOptions
+from agenttest.plan.selection import select
+from agenttest.report.model import REPORT_FILE, Mode, Shard
+from agenttest.report.validator import INPUTS_FILE
+from agenttest.suite.agents import Agents
+from agenttest.suite.loader import at_an_upstream, choose_model, find_suite_files, load_suites
+from agenttest.suite.model import Agent, Case, Model, Suite
+from agenttest.suite.permissions import Permissions
+from agenttest.tapes.store import TapeSlot, tape_stem
+from agenttest.wire.turn import ModelReply
+from agenttest.workspace.manifest import Manifest, ProjectFiles
+from agenttest.workspace.pool import CopyPool
+from agenttest.workspace.snapshot import Snapshot
+
+Modes = Mapping[tuple[str, str, str], Mode]
+_MODES: dict[str, Mode] = {"live": "live", "record": "record", "replay": "replay"}
+
+
+@dataclass
+class Shared:
+    """What the cases of one run have in common."""
+
+    project: Project
+    outputs: Sequence[Path]
+    run_budget: RunBudget | None
+    suite_files: set[Path] = field(default_factory=set)
+    root_snapshots: dict[Path, Snapshot] = field(default_factory=dict)
+    """The latest of each real root, so that its unchanged files are not read again."""
+    _secret: list[Path] | None = None
+    _stock: weakref.ref[CopyPool] | None = None
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def stock(self) -> CopyPool:
+        """It lasts, with its copies on disk, as long as a job holds it."""
+        with self._lock:
+            stock = (self._stock and self._stock()) or CopyPool()
+            self._stock = weakref.ref(stock)
+            return stock
+
+    def secret_files(self) -> list[Path]:
+        """Suites outside the usual folder, and runs that --out put in the project."""
+        if self._secret is None:
+            root = self.project.root
+            reports = (report for depth in ("*", "*/*") for report in root.glob(f"{depth}/{REPORT_FILE}"))
+            runs = [report.parent for report in reports if (report.parent / INPUTS_FILE).exists()]
+            self._secret = [*self.suite_files, *suites_below(root), *runs]
+        return self._secret
+
+
+@dataclass(frozen=True, slots=True)
+class PlannedCase:
+    suite: Suite
+    suite_path: str
+    case: Case
+    agent: Agent
+    model: Model
+    mode: Mode
+    slot: TapeSlot
+    timeout: float
+    manifest: Manifest
+    verify_script: bytes | None
+    inputs: dict[str, str]
+    missing_executables: Sequence[str]
+    strict: bool
+    expect: Mapping[str, Any]
+    """The case's, with the files that it names read in."""
+    permissions: Permissions | UsageError
+    copied_roots: Mapping[str, Manifest]
+    declared_sources: Collection[str]
+    sandboxed: bool
+    shared: Shared
+    judge: Model | None = None
+    trial: int = 1
+    trials: int = 1
+    mutant: Sequence[ModelReply] | None = None
+    """Served in place of the main conversation's replies."""
+    candidate_tape: bytes | None = None
+    """Replayed in place of the promoted tape, to prove it before promotion."""
+
+    @property
+    def pays(self) -> bool:
+        return self.mode in ("live", "record")
+
+    @property
+    def artifact_folder(self) -> str:
+        return f"cases/{self.slot.stem}/" + (f"trial-{self.trial}/" if self.trials > 1 else "")
+
+    @property
+    def model_name(self) -> str:
+        """What the agent is told to ask for."""
+        return (self.agent.default_model if self.model.name == "default" else None) or self.model.name
+
+
+@dataclass
+class Plan:
+    project: Project
+    options: RunOptions
+    cases: list[PlannedCase]
+    inputs: Inputs
+    quarantined: list[Suite]
+    outputs: Sequence[Path]
+    """Files and folders that the run writes, which are therefore no part of its sources."""
+    suite_hashes: dict[str, str]
+    source_digests: list[str]
+    """Both are of the whole plan, also in a shard."""
+    shard: Shard | None = None
+
+
+def in_ci() -> bool:
+    return os.environ.get("CI", "").lower() not in ("", "0", "false")
+
+
+def mode_of(case: Case, slot: TapeSlot, profile: str | None = None) -> Mode:
+    if case.model_script is not None:
+        return "script"
+    chosen = PROFILES[profile] if profile else case.recording
+    if chosen in _MODES:
+        return _MODES[chosen]
+    return "replay" if slot.occupied() or (chosen is None and in_ci()) else "record"
+
+
+def models_of(case: Case, options: RunOptions) -> list[Model]:
+    models = [choose_model(options.model, case.models)] if options.model else case.models
+    return [replace(model, endpoint=options.endpoint) if options.endpoint else model for model in models]
+
+
+def _judge_of(case: Case, agent: Agent, options: RunOptions) -> Model | None:
+    """One judge for every model of the grid."""
+    if case.judge is None or "outcome.judge" not in case.expect:
+        return None
+    judge = at_an_upstream(case.judge, case.models)
+    if options.endpoint and not case.judge.upstream:
+        return replace(judge, endpoint=options.endpoint)
+    return judge if judge.upstream else replace(judge, provider=agent.provider)
+
+
+def make_plan(
+    project: Project, options: RunOptions, outputs: Sequence[Path] = (), earlier: Modes | None = None
+) -> Plan:
+    """`earlier` has the modes of a past run, to plan its trials again though a tape has been promoted since."""
+    files = find_suite_files(project, options.paths)
+    options = replace(options.spelled_out(), paths=files)
+    selection = select(load_suites(files), options)
+    outputs = [*outputs, *filter(None, [options.out, options.junit, options.html]), *_log_files()]
+    outputs = [path.resolve() for path in outputs if project.root in path.resolve().parents]
+    planner = Planner(project, options, outputs)
+    cases: list[PlannedCase] = []
+    problems: dict[tuple[Path, str], FileProblem] = {}
+    for suite, case in selection.cases:
+        try:
+            cases += planner.plan(suite, case)
+        except InvalidFile as error:
+            problems |= {(suite.path, str(problem)): problem for problem in error.problems}
+        except UsageError as error:
+            problems.setdefault((suite.path, str(error)), FileProblem(shown_path(suite.path), case.line, str(error)))
+    if problems:
+        raise InvalidFile(problems.values())
+    _refuse_shared_files(cases)
+    if only := set(options.only):
+        cases = [planned for planned in cases if planned.slot.stem in only]
+    suites = {planned.suite_path: planned.suite.sha256 for planned in cases}
+    digests = sorted({planned.inputs["sources"] for planned in cases})
+    cases = [trial for planned in cases for trial in _trials(planned, options, earlier or {})]
+    shard = None if options.shard is None else deal(cases, options.shard)
+    dealt = [cases[place] for place in shard["places"]] if shard else cases
+    return Plan(project, options, dealt, planner.inputs, selection.quarantined, outputs, suites, digests, shard)
+
+
+def _trials(planned: PlannedCase, options: RunOptions, earlier: Modes) -> list[PlannedCase]:
+    """One tape played again is no new sample."""
+    count = options.repeat or planned.case.repeat
+    if count == 1 or earlier.get((planned.suite.name, planned.case.name, planned.model.name), planned.mode) == "replay":
+        return [planned]
+    return [replace(planned, trial=trial, trials=count) for trial in range(1, count + 1)]
+
+
+def _log_files() -> list[Path]:
+    """Where stdout and stderr go, as in `agenttest run > run.log`. Known on Linux only."""
+    return [path for path in (Path("/proc/self/fd/1"), Path("/proc/self/fd/2")) if path.is_file()]
+
+
+class Planner:
+    def __init__(self, project: Project, options: RunOptions, outputs: Sequence[Path] = ()) -> None:
+        self.project, self.options = project, options
+        self.inputs = Inputs(ProjectFiles(project, outputs))
+        self._shared = Shared(project, outputs, None if options.max_usd is None else RunBudget(options.max_usd))
+        self._agents = Agents(project)
+        self._used_agent = self._agents.named(options.use_agent) if options.use_agent else None
+
+    def plan(self, suite: Suite, case: Case) -> Iterator[PlannedCase]:
+        options = self.options
+        agent = self._used_agent or self._agents.of(suite)
+        if agent.stdin and case.interaction_script is not None:
+            raise UsageError("interaction_script needs an open stdin, but `stdin: prompt` closes it. Drop one.")
+        inputs = {"suite": suite.sha256, **self.inputs.of_case(suite, case, agent)}
+        referenced = self.inputs.referenced
+        self._shared.suite_files.add(suite.path)
+        strict_profile = any((profile or "").startswith("ci-") for profile in (options.profile, suite.profile))
+        judge = _judge_of(case, agent, options)
+        for model in models_of(case, options):
+            slot = TapeSlot(self.project, tape_stem(suite.name, case.name, model.name, options.use_agent))
+            if not model.upstream:
+                model = replace(model, provider=agent.provider)
+            yield PlannedCase(
+                suite=suite,
+                suite_path=self.project.relative(suite.path),
+                case=case,
+                agent=agent,
+                model=model,
+                mode=mode_of(case, slot, options.profile),
+                slot=slot,
+                timeout=options.timeout or case.timeout,
+                manifest=self.inputs.files.workspace(case.workspace),
+                verify_script=self.inputs.verify_script(case),
+                inputs=inputs,
+                missing_executables=[name for name in case.executables if not shutil.which(name)],
+                strict=options.strict or suite.strict or strict_profile,
+                expect=referenced.expect(case),
+                permissions=referenced.permissions(suite, case),
+                copied_roots=referenced.copied_roots(case),
+                declared_sources=self.inputs.sources(agent) if agent.sources else (),
+                sandboxed=agent.sandbox is not False if options.sandbox is None else options.sandbox,
+                shared=self._shared,
+                judge=judge,
+            )
+
+
+def _refuse_shared_files(cases: Sequence[PlannedCase]) -> None:
+    first: dict[str, PlannedCase] = {}
+    for planned in cases:
+        other = first.setdefault(planned.slot.stem.casefold(), planned)
+        if other is not planned:
+            message = (
+                f"'{planned.case.name}' with {planned.model.name} would share its files with '{other.case.name}' "
+                f"with {other.model.name}. Rename one."
+            )
+            raise InvalidFile([FileProblem(shown_path(planned.suite.path), planned.case.line, message)])
+
+
+if TYPE_CHECKING:
+    pass
+
+
+def deal(cases: "Sequence[PlannedCase]", shard: str) -> Shard:
+    """In turn, so that shards differ by one case at most. The trials of a case stay together for its verdict."""
+    given = re.fullmatch(r"([0-9]{1,6})/([0-9]{1,6})", shard)
+    if not given or not 1 <= int(given[1]) <= int(given[2]):
+        raise UsageError(f"--shard {shard} is not I/N with I from 1 to N. Write the first of three as 1/3.")
+    index, count = int(given[1]), int(given[2])
+    turns = {stem: turn for turn, stem in enumerate(sorted({planned.slot.stem for planned in cases}))}
+    whole = [
+        [planned.slot.stem, planned.trial, planned.mode, planned.inputs, planned.slot.lineage().get("tape_sha256")]
+        for planned in cases
+    ]
+    places = [place for place, planned in enumerate(cases) if turns[planned.slot.stem] % count == index - 1]
+    return Shard(index=index, count=count, plan_sha256=sha256_of_value(whole), plan_size=len(cases), places=places)

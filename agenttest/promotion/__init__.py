@@ -1,0 +1,1 @@
+"""From a recording to a promoted tape, and keeping those tapes current."""

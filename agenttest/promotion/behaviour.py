@@ -1,0 +1,42 @@
+"""What a case did, in brief. Lineage keeps it, so that recording again can show what changed."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from agenttest.common.values import brief, shorten
+from agenttest.report.model import Receipt
+from agenttest.tapes.substitution import Substitution
+
+_CASE_FOLDER = re.compile(r"(?:/[\w.+@-]+)*/agenttest-[0-9a-f]{12}")
+_MOST_ITEMS = 50
+
+
+def behaviour_of(receipt: Receipt, root: Path) -> dict[str, Any]:
+    """Holds no path of this machine, so that it can be committed and compared."""
+    places = {str(root): "<project>", os.path.expanduser("~").rstrip("/"): "~"}
+
+    def portable(text: str) -> str:
+        return Substitution(places, places).text(_CASE_FOLDER.sub("<case>", text))
+
+    return {
+        "route": receipt["route"],
+        "tools": [call["name"] for call in receipt["tool_calls"]][:_MOST_ITEMS],
+        "files": [portable(path) for path in receipt["changed_files"][:_MOST_ITEMS]],
+        "tokens": receipt["tokens"]["total"] if receipt["tokens"] else None,
+        "cost_usd": receipt["cost_usd"],
+        "answer": shorten(portable(receipt["output"]).strip(), 1000),
+    }
+
+
+def behaviour_changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator[str]:
+    for name, new in after.items():
+        old = before.get(name)
+        if old != new:
+            # Two long answers may part ways late.
+            common = len(os.path.commonprefix([old, new])) if isinstance(old, str) and isinstance(new, str) else 0
+            if common > 100:
+                old, new = (f"...{str(text)[common - 40 :]}" for text in (old, new))
+            yield f"{name}: {brief(old)} -> {brief(new)}"

@@ -1,0 +1,174 @@
+"""Freezing a recorded tape, once it has been shown to replay."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from agenttest import __version__
+from agenttest.case.phases import run_case
+from agenttest.common.files import sha256, sha256_of_value
+from agenttest.common.project import Project, file_name
+from agenttest.common.values import as_dict
+from agenttest.common.vocabulary import default_jobs
+from agenttest.errors import InvalidFile, Refused
+from agenttest.plan.inputs import case_parts_in
+from agenttest.plan.options import RunOptions
+from agenttest.plan.planner import PlannedCase, Planner
+from agenttest.promotion.behaviour import behaviour_changes, behaviour_of
+from agenttest.render.explain import plain, reasons
+from agenttest.render.verdict_text import trials_in_words
+from agenttest.report.model import Receipt, Verdict, trials_by_verdict, verdict_key
+from agenttest.report.runs import Run
+from agenttest.run.workers import interruptible, schedule
+from agenttest.suite.loader import load_suite
+from agenttest.suite.model import Suite
+from agenttest.tapes import lineage
+from agenttest.tapes.format import NewerTape, tape_sha256
+from agenttest.tapes.store import changed_parts
+from agenttest.workspace.build import scratch_folder
+
+TAPE_ARTIFACT = "tape.jsonl"
+
+
+@dataclass(frozen=True)
+class Promotion:
+    receipt: Receipt
+    destination: str | None = None
+    refusal: str | None = None
+    changes: Sequence[str] = ()
+    """How behaviour differs from that of the tape which was replaced."""
+
+
+def promote(project: Project, run: Run, receipts: Sequence[Receipt], report: Callable[[Promotion], None]) -> None:
+    """Raises KeyboardInterrupt if interrupted; each tape is then the old one or the new one."""
+    candidates = _Candidates(project, run)
+    ready: list[tuple[Receipt, PlannedCase]] = []
+    for trials in trials_by_verdict(receipts).values():
+        receipt = next((trial for trial in trials if trial["status"] == "passed"), trials[0])
+        try:
+            ready.append((receipt, candidates.plan_proof(receipt)))
+        except Refused as refusal:
+            report(Promotion(receipt, refusal=str(refusal)))
+
+    def on_proof(index: int, proof: Receipt) -> None:
+        receipt, planned = ready[index]
+        if proof["status"] == "passed" and planned.candidate_tape:
+            verdict = candidates.verdicts[verdict_key(receipt)]
+            old, new = planned.slot.lineage(), _lineage(run, receipt, verdict, planned, planned.candidate_tape)
+            try:
+                planned.slot.freeze(planned.candidate_tape, new)
+            except NewerTape as error:
+                report(Promotion(receipt, refusal=f"the tape that it would replace is not readable here: {error}"))
+                return
+            changes = []
+            if before := as_dict(old.get("behaviour")):
+                changes = list(behaviour_changes(before, new["behaviour"])) or ["behaviour unchanged"]
+            report(Promotion(receipt, destination=planned.slot.relative, changes=changes))
+        elif proof["status"] != "cancelled":
+            why = proof["skip_reason"] or plain(reasons(proof))
+            report(Promotion(receipt, refusal=f"its tape does not replay to a pass:\n{why}"))
+
+    with scratch_folder() as scratch, interruptible() as interrupted:
+        proofs = [planned for _, planned in ready]
+        schedule(proofs, default_jobs(), interrupted, partial(run_case, run_folder=scratch), on_proof)
+    if interrupted.is_set():
+        raise KeyboardInterrupt
+
+
+class _Candidates:
+    def __init__(self, project: Project, run: Run) -> None:
+        self._project, self._run = project, run
+        self.verdicts = {verdict_key(verdict): verdict for verdict in run.report["verdicts"]}
+        recorded = run.report["options"]
+        options = RunOptions(
+            profile="replay",
+            use_agent=recorded.get("use_agent"),
+            timeout=recorded.get("timeout"),
+            sandbox=recorded.get("sandbox"),
+        )
+        self._planner = Planner(project, options, [run.folder])
+        self._suites: dict[str, Suite] = {}
+
+    def plan_proof(self, receipt: Receipt) -> PlannedCase:
+        tape, planned = self._tape_of(receipt), self._today(receipt)
+        then, now = case_parts_in(receipt["inputs"]), case_parts_in(planned.inputs)
+        if then != now:
+            raise Refused(f"its {changed_parts(then, now)} changed after the run. Record it again")
+        if planned.mode == "script":
+            raise Refused("it now has a model_script, so no tape would be played")
+        self._refuse_namesake(planned)
+        return replace(planned, candidate_tape=tape)
+
+    def _refuse_namesake(self, planned: PlannedCase) -> None:
+        """A run of one suite loads no other, so it cannot tell that its name, and with it this tape, is taken."""
+        path = planned.slot.lineage().get("suite_path", planned.suite_path)
+        file = self._project.root / path
+        if not file.is_file() or file.samefile(planned.suite.path):
+            return
+        try:
+            owner = load_suite(file.resolve())
+        except InvalidFile:
+            raise Refused(f"it would replace a tape of {path}, which does not load. Mend that suite first") from None
+        if file_name(owner.name).casefold() == file_name(planned.suite.name).casefold():
+            raise Refused(f"it would replace a tape of {path}, a suite of the same name. Change metadata.name in one")
+
+    def _tape_of(self, receipt: Receipt) -> bytes:
+        if receipt["status"] != "passed":
+            detail = f" ({receipt['failure_kind']})" if receipt["failure_kind"] else ""
+            verb = "failed" if receipt["status"] == "failed" else f"was {receipt['status']}"
+            raise Refused(f"it {verb}{detail}, and only a passing case is promoted")
+        verdict = self.verdicts.get(verdict_key(receipt))
+        if verdict is None:
+            raise Refused("the report has no verdict on it. Record it again")
+        if verdict["status"] != "passed":
+            raise Refused(f"its verdict is {verdict['status']}: {trials_in_words(verdict)}")
+        if TAPE_ARTIFACT not in receipt["artifacts"]:
+            remedy = "a model_script needs none" if receipt["mode"] == "script" else "run it with --profile record"
+            raise Refused(f"it ran in {receipt['mode']} mode and has no tape; {remedy}")
+        tape = self._run.artifact(receipt, TAPE_ARTIFACT)
+        if tape is None or sha256(tape) != receipt["artifacts"][TAPE_ARTIFACT]["sha256"]:
+            raise Refused(f"its tape was {'removed' if tape is None else 'altered'} after the run. Record it again")
+        return tape
+
+    def _today(self, receipt: Receipt) -> PlannedCase:
+        path = receipt["suite_path"]
+        if not (self._project.root / path).is_file():
+            raise Refused(f"its suite {path} no longer exists")
+        if path not in self._suites:
+            self._suites[path] = load_suite((self._project.root / path).resolve())
+        suite = self._suites[path]
+        case = next((case for case in suite.cases if case.name == receipt["name"]), None)
+        if case is None or suite.name != receipt["suite"]:
+            raise Refused(f"it is no longer in {path} under that name")
+        self._planner.options = replace(self._planner.options, model=receipt["model"])
+        return next(self._planner.plan(suite, case))
+
+
+def _lineage(run: Run, receipt: Receipt, verdict: Verdict, planned: PlannedCase, tape: bytes) -> lineage.Lineage:
+    report, parts = run.report, case_parts_in(planned.inputs)
+    return {
+        "schema_version": lineage.VERSION,
+        "suite_name": receipt["suite"],
+        "suite_path": receipt["suite_path"],
+        "case_name": receipt["name"],
+        "model": receipt["model"],
+        "provider": receipt["provider"] or "unknown",
+        "agent": report["options"].get("use_agent"),
+        "model_from_flag": all(model.name != receipt["model"] for model in planned.case.models),
+        "promoted_artifacts": [TAPE_ARTIFACT],
+        "destination_tape": planned.slot.relative,
+        "source_run": report["run_id"],
+        "created_at": report["started_at"],
+        "status": lineage.FRESH,
+        "tape_sha256": tape_sha256(tape),
+        "case_sha256": sha256_of_value(parts),
+        "case_parts": parts,
+        "commit": report["source"]["commit"],
+        "dirty": report["source"]["dirty"],
+        "source_digest": receipt["inputs"].get("sources", ""),
+        "passes": verdict["passes"],
+        "trials": verdict["trials"],
+        "pass_rate": verdict["passes"] / verdict["trials"],
+        "behaviour": behaviour_of(receipt, planned.slot.project.root),
+        "agenttest_version": __version__,
+    }

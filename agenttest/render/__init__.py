@@ -1,0 +1,1 @@
+"""Reports for people and CI servers: console, HTML, JUnit and GitHub."""

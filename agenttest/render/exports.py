@@ -1,0 +1,56 @@
+"""A finished run, in the other forms that were asked for."""
+
+import os
+from pathlib import Path
+
+from agenttest.common.project import shown_path
+from agenttest.errors import UsageError
+from agenttest.render.terminal import Terminal
+from agenttest.report.model import REPORT_FILE
+from agenttest.report.runs import own_run
+from agenttest.report.validator import INPUTS_FILE
+
+
+def require_writable(*paths: Path | None, out: Path | None = None) -> None:
+    """Before the run, so that a slip does not show only after it has been paid for."""
+    files = [path.resolve() for path in paths if path]
+    for file in files:
+        if _belongs_to_a_run(file, out.resolve() if out else None):
+            raise UsageError(f"{shown_path(file)} is needed for a run's own receipts. Name another file.")
+        nearest = next(folder for folder in file.parents if folder.exists())
+        if file.exists() and not file.is_file():
+            raise UsageError(f"{shown_path(file)} is not a regular file. Name another.")
+        if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+            raise UsageError(f"cannot write {shown_path(file)}: {nearest} is not a writable folder. Name another.")
+    if len(set(files)) < len(files):
+        raise UsageError("--junit and --html name the same file. Give each its own.")
+
+
+def _belongs_to_a_run(file: Path, out: Path | None) -> bool:
+    """`out` is the folder of the run to come."""
+    if out and out.is_relative_to(file):
+        return True
+    runs = [folder for folder in file.parents if folder == out or os.path.isfile(folder / INPUTS_FILE)]
+    runs = [folder for folder in runs if folder == out or os.path.isfile(folder / REPORT_FILE)]
+    return any(file.relative_to(run).parts[0] in (REPORT_FILE, INPUTS_FILE, "cases") for run in runs)
+
+
+def tell_ci(folder: Path, root: Path, terminal: Terminal) -> None:
+    if os.environ.get("GITHUB_ACTIONS") == "true":
+        from agenttest.render.github import tell_github
+
+        tell_github(own_run(folder), root, terminal)
+
+
+def export(folder: Path, junit: Path | None, html: Path | None) -> None:
+    if not (junit or html):
+        return
+    run = own_run(folder)
+    if junit:
+        from agenttest.render.junit import write_junit
+
+        write_junit(run, junit)
+    if html:
+        from agenttest.render.html import write_html
+
+        write_html(run, html)

@@ -1,0 +1,91 @@
+"""A run for GitHub's step summary.
+
+Each block is one line of HTML. Markdown is not read inside such a block, so escaping HTML keeps text as text.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from html import escape
+
+from agenttest.common.values import shorten
+from agenttest.errors import ExitCode
+from agenttest.render.terminal import printable
+from agenttest.render.verdict_text import VerdictTrials, model_grid, trials_in_words, verdicts_with_trials
+from agenttest.report.model import Report, label
+from agenttest.report.tally import Outcome, exit_code_of, suite_line
+
+_FAILURE_CHARACTERS = 6000
+_OPEN_FAILURES = 10
+_ROWS = 200
+_CUT = "<p>The rest does not fit in a step summary. It is in the run's report.</p>\n\n"
+_TITLES = {
+    ExitCode.OK: "passed",
+    ExitCode.FAILED: "failed",
+    ExitCode.INFRA: "failed (infra)",
+    ExitCode.USAGE: "no case ran",
+    ExitCode.INTERRUPTED: "interrupted",
+}
+
+
+def step_summary(report: Report, most_bytes: int) -> str:
+    """Whole blocks, the most important first. Empty if not even the heading fits."""
+    kept, room = [], most_bytes - len(_CUT) - 2
+    for block in _blocks(report):
+        room -= len(block.encode()) + 2
+        if room < 0:
+            break
+        kept.append(f"{block}\n\n")
+    # The blank line ends whatever an earlier command of the step left open.
+    return "".join(["\n\n", *kept, _CUT * (room < 0)]) if kept else ""
+
+
+def _blocks(report: Report) -> Iterator[str]:
+    verdicts = report["verdicts"]
+    count = Counter(verdict["status"] for verdict in verdicts)
+    totals = ", ".join(f"{count[status]} {status}" for status in ("passed", "failed", "skipped", "cancelled"))
+    part = f" shard {report['shard']['index']}/{report['shard']['count']}" if "shard" in report else ""
+    yield f"<h2>agenttest{part}: {_TITLES[exit_code_of(verdicts)]}</h2><p>{totals}. Run {_code(report['run_id'])}.</p>"
+    suites: dict[str, list[Outcome]] = {}
+    for receipt in report["cases"]:
+        suites.setdefault(receipt["suite_path"], []).append(Outcome.of(receipt))
+    yield _list([suite_line(path.rpartition("/")[2], outcomes) for path, outcomes in suites.items()])
+    if report["limitations"]:
+        yield f"<h3>Limitations</h3>{_list(report['limitations'])}"
+    failures = [entry for entry in verdicts_with_trials(report) if entry.verdict["status"] == "failed"]
+    for index, entry in enumerate(failures):
+        yield "<h3>Failures</h3>" * (index == 0) + _failure(entry, index < _OPEN_FAILURES)
+    if grid := model_grid(verdicts):
+        yield f"<h3>Models</h3>{_table(grid[0], grid[1:])}"
+    if repeated := [[label(v), v["status"], trials_in_words(v)] for v in verdicts if v["trials"] > 1]:
+        yield f"<h3>Trials</h3>{_table(['case', 'verdict', 'trials'], repeated)}"
+
+
+def _failure(entry: VerdictTrials, unfolded: bool) -> str:
+    title = f"<summary>{_code(label(entry.verdict))} ({entry.verdict['failure_kind']})</summary>"
+    return f"<details{' open' * unfolded}>{title}<pre>{_text(entry.text(_FAILURE_CHARACTERS))}</pre></details>"
+
+
+def _list(items: Sequence[str]) -> str:
+    return f"<ul>{_each('li', items[:_ROWS])}</ul>{_rest(len(items))}"
+
+
+def _table(heading: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    body = "".join(f"<tr>{_each('td', row)}</tr>" for row in rows[:_ROWS])
+    return f"<table><tr>{_each('th', heading)}</tr>{body}</table>{_rest(len(rows))}"
+
+
+def _rest(count: int) -> str:
+    return f"<p>{count - _ROWS} more are in the run's report.</p>" if count > _ROWS else ""
+
+
+def _each(tag: str, texts: Iterable[str]) -> str:
+    return "".join(f"<{tag}>{_code(text)}</{tag}>" for text in texts)
+
+
+def _code(text: str) -> str:
+    """Outside code, GitHub makes links and pictures of `@name`, `#1` and `:emoji:`."""
+    return f"<code>{_text(shorten(text, 500))}</code>"
+
+
+def _text(text: str) -> str:
+    return escape(printable(text), quote=False).replace("\n", "&#10;")

@@ -1,0 +1,1 @@
+"""A plan carried out: its workers, its record, and checking that record later."""
