@@ -3,7 +3,9 @@
 import json
 from contextlib import suppress
 
-from properties import generate, samples
+from hypothesis import strategies as st
+from properties import samples
+from properties.strategies import damaged_lines, damaged_yaml
 
 from agenttest.agent.events import EventLog
 from agenttest.common.files import json_bytes
@@ -104,24 +106,21 @@ def _readable(recorded):
     raise AssertionError("a tape that was just written cannot be read")
 
 
-def _damaged_stream(rng):
-    target, *bodies = rng.choice(samples.CALLS)
-    which = rng.choice([0, 1, 1])
-    bodies[which] = generate.damaged_lines(rng, bodies[which])
+@st.composite
+def _damaged_stream(draw):
+    target, *bodies = draw(st.sampled_from(samples.CALLS))
+    which = draw(st.sampled_from([1, 1, 0]))
+    bodies[which] = draw(damaged_lines(bodies[which]))
     return b"\n".join([target.encode(), *bodies])
 
 
-def _damaged_lineage(rng):
-    sample = {key: item for key, item in samples.LINEAGE.items() if key != "tape_sha256"}
-    return generate.damaged_lines(rng, json.dumps(sample).encode())
-
-
+_LINEAGE = {key: item for key, item in samples.LINEAGE.items() if key != "tape_sha256"}
 DAMAGED = {
-    suite: lambda rng: generate.damaged_yaml(rng, rng.choice(samples.SUITES)),
-    agent_file: lambda rng: generate.damaged_yaml(rng, rng.choice(samples.AGENTS)),
-    lineage: _damaged_lineage,
-    tape: lambda rng: generate.damaged_lines(rng, rng.choice(samples.TAPES)),
-    events: lambda rng: generate.damaged_lines(rng, samples.EVENTS),
-    stream: _damaged_stream,
+    suite: st.sampled_from(samples.SUITES).flatmap(damaged_yaml),
+    agent_file: st.sampled_from(samples.AGENTS).flatmap(damaged_yaml),
+    lineage: damaged_lines(json.dumps(_LINEAGE).encode()),
+    tape: st.sampled_from(samples.TAPES).flatmap(damaged_lines),
+    events: damaged_lines(samples.EVENTS),
+    stream: _damaged_stream(),
 }
 """For each parser, how to make an input for it."""

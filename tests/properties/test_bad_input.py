@@ -3,7 +3,9 @@
 from contextlib import suppress
 
 import pytest
-from properties import generate, parsers
+from hypothesis import given
+from properties import parsers
+from support.examples import examples
 
 from agenttest.checks import evaluate
 from agenttest.evidence.observation import Observation, ToolCall
@@ -15,13 +17,19 @@ def root(tmp_path):
     return tmp_path
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("parser", parsers.DAMAGED, ids=lambda parser: parser.__name__)
 def test_a_damaged_file_is_read_or_refused(parser, root):
-    read = 0
-    for rng in generate.seeds(150):
+    read = []
+
+    @examples(150)
+    @given(parsers.DAMAGED[parser])
+    def read_or_refuse(data):
         with suppress(*parsers.REFUSALS):
-            parser(parsers.DAMAGED[parser](rng), root)
-            read += 1
+            parser(data, root)
+            read.append(data)
+
+    read_or_refuse()
     assert read, "every input was refused, so nothing behind the parser was reached"
 
 

@@ -2,8 +2,14 @@
 
 import json
 
-from properties import generate, samples
-from support.upstream import Reply
+import pytest
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
+from properties import samples
+from properties.strategies import chunks, texts, values
+from support.examples import examples
+from support.project import Project
+from support.upstream import Reply, Upstream
 
 from agenttest.common.redaction import MASK, Redactor
 from agenttest.wire import decode_reply, protocol_for
@@ -12,46 +18,42 @@ KEY = "sk-live/é-0123456789-sk"
 """It ends as it starts, so the end of one key may look like the start of another."""
 
 
-def pieces(rng, text):
-    return list(generate.chunks(rng, text))
-
-
-def chat(rng, text, arguments):
-    deltas = [{"content": piece} for piece in pieces(rng, text)]
+def chat(draw, text, arguments):
+    deltas = [{"content": piece} for piece in draw(chunks(text))]
     deltas += [{"tool_calls": [{"index": 0, "id": "c", "function": {"name": "read"}}]}]
-    deltas += [{"tool_calls": [{"index": 0, "function": {"arguments": piece}}]} for piece in pieces(rng, arguments)]
+    deltas += [{"tool_calls": [{"index": 0, "function": {"arguments": piece}}]} for piece in draw(chunks(arguments))]
     choices = [*({"delta": delta} for delta in deltas), {"delta": {}, "finish_reason": "tool_calls"}]
     return [{"choices": [{"index": 0, **choice}]} for choice in choices]
 
 
-def responses(rng, text, arguments):
+def responses(draw, text, arguments):
     call = {"type": "function_call", "id": "f", "call_id": "c", "name": "read", "arguments": ""}
     events = [
         ("output_item.added", {"output_index": 0, "item": {"type": "message", "id": "m", "content": []}}),
-        *(("output_text.delta", {"output_index": 0, "item_id": "m", "delta": p}) for p in pieces(rng, text)),
+        *(("output_text.delta", {"output_index": 0, "item_id": "m", "delta": p}) for p in draw(chunks(text))),
         ("output_item.added", {"output_index": 1, "item": call}),
-        *(("function_call_arguments.delta", {"output_index": 1, "delta": p}) for p in pieces(rng, arguments)),
+        *(("function_call_arguments.delta", {"output_index": 1, "delta": p}) for p in draw(chunks(arguments))),
         ("completed", {"response": {"status": "completed", "output": []}}),
     ]
     return [{"type": f"response.{name}", **fields} for name, fields in events]
 
 
-def messages(rng, text, arguments):
+def messages(draw, text, arguments):
     events = [{"type": "message_start", "message": {"type": "message", "content": []}}]
     blocks = [
         ({"type": "text", "text": ""}, "text_delta", "text", text),
         ({"type": "tool_use", "id": "c", "name": "read", "input": {}}, "input_json_delta", "partial_json", arguments),
     ]
     for index, (block, kind, key, whole) in enumerate(blocks):
-        deltas = [{"type": kind, key: piece} for piece in pieces(rng, whole)]
+        deltas = [{"type": kind, key: piece} for piece in draw(chunks(whole))]
         events += [{"type": "content_block_start", "index": index, "content_block": block}]
         events += [{"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas]
     return [*events, {"type": "message_delta", "delta": {"stop_reason": "tool_use"}}, {"type": "message_stop"}]
 
 
-def gemini(rng, text, arguments):
+def gemini(draw, text, arguments):
     parts = [
-        *({"text": p} for p in pieces(rng, text)),
+        *({"text": p} for p in draw(chunks(text))),
         {"functionCall": {"name": "read", "args": json.loads(arguments)}},
     ]
     candidates = [{"content": {"parts": [part]}} for part in parts]
@@ -59,14 +61,14 @@ def gemini(rng, text, arguments):
     return [{"candidates": [candidate]} for candidate in candidates]
 
 
-def ollama_chat(rng, text, arguments):
+def ollama_chat(draw, text, arguments):
     call = {"function": {"name": "read", "arguments": json.loads(arguments)}}
-    said = [{"message": {"content": piece}, "done": False} for piece in pieces(rng, text)]
+    said = [{"message": {"content": piece}, "done": False} for piece in draw(chunks(text))]
     return [*said, {"message": {"tool_calls": [call]}, "done": True}]
 
 
-def ollama_generate(rng, text, _arguments):
-    return [*({"response": piece, "done": False} for piece in pieces(rng, text)), {"response": "", "done": True}]
+def ollama_generate(draw, text, _arguments):
+    return [*({"response": piece, "done": False} for piece in draw(chunks(text))), {"response": "", "done": True}]
 
 
 STREAMS = {
@@ -79,13 +81,14 @@ STREAMS = {
 }
 
 
-def stream(rng, target, text, args):
-    """The text and the arguments cut into events at random, and framed in one of the ways that servers do."""
-    events = STREAMS[target](rng, text, json.dumps(args, ensure_ascii=False))
-    end = rng.choice(["\n", "\r\n"])
+@st.composite
+def streams(draw, target, text, args):
+    """The text and the arguments cut into events anywhere, and framed in one of the ways that servers do."""
+    events = STREAMS[target](draw, text, json.dumps(args, ensure_ascii=False))
+    end = draw(st.sampled_from(["\n", "\r\n"]))
     if target.startswith("/api/"):
         return "".join(json.dumps(event, ensure_ascii=False) + end for event in events).encode()
-    lead = rng.choice(["data: ", "data:", f": ping{end}{end}data: "])
+    lead = draw(st.sampled_from(["data: ", "data:", f": ping{end}{end}data: "]))
     return "".join(lead + json.dumps(event, ensure_ascii=False) + end * 2 for event in events).encode()
 
 
@@ -93,24 +96,26 @@ def calls_in(target, args):
     return [] if target == "/api/generate" else [{"name": "read", "args": args}]
 
 
-def test_text_and_arguments_may_be_cut_into_events_anywhere():
-    for rng in generate.seeds(60):
-        text, args = generate.text(rng), {"a": generate.value(rng, depth=1)}
-        for target in STREAMS:
-            reply = decode_reply(protocol_for("POST", target), 200, stream(rng, target, text, args))
-            assert (reply.error, reply.text) == (None, text), target
-            assert [{"name": call.name, "args": call.args} for call in reply.calls] == calls_in(target, args)
+@pytest.mark.parametrize("target", STREAMS)
+@examples(60)
+@given(text=texts(), value=values(), data=st.data())
+def test_text_and_arguments_may_be_cut_into_events_anywhere(target, text, value, data):
+    args = {"a": value}
+    reply = decode_reply(protocol_for("POST", target), 200, data.draw(streams(target, text, args)))
+    assert (reply.error, reply.text) == (None, text)
+    assert [{"name": call.name, "args": call.args} for call in reply.calls] == calls_in(target, args)
 
 
-def test_a_key_is_masked_wherever_the_bytes_are_cut():
+@pytest.mark.slow
+@examples(300)
+@given(texts(KEY, KEY[:9], KEY[2:], json.dumps(KEY)).map(str.encode).flatmap(chunks))
+def test_a_key_is_masked_wherever_the_bytes_are_cut(pieces):
     redactor = Redactor([KEY])
-    for rng in generate.seeds(300):
-        data = generate.text(rng, [KEY, KEY[:9], KEY[2:], json.dumps(KEY)]).encode()
-        sent = held = b""
-        for chunk in generate.chunks(rng, data):
-            ready, held = redactor.split_stream(held + chunk)
-            sent += ready
-        assert sent + held == redactor.data(data)
+    sent = held = b""
+    for piece in pieces:
+        ready, held = redactor.split_stream(held + piece)
+        sent += ready
+    assert sent + held == redactor.data(b"".join(pieces))
 
 
 AGENT = """
@@ -120,19 +125,24 @@ AGENT = """
 """
 
 
-def test_the_gateway_hands_on_and_reads_the_same_however_the_bytes_arrive(project, upstream):
-    key, targets, bodies, replies, calls = KEY.replace("é", "e"), [], [], [], []
-    for rng in generate.seeds(3):
-        for target in STREAMS:
-            args = {"path": "é日🙂" + generate.text(rng)[:20]}
-            body = stream(rng, target, "日本語🙂", args).replace(b"{", b'{"echo": "%s", ' % key.encode(), 1)
-            targets.append(target)
-            bodies.append(body.replace(key.encode(), MASK.encode()).hex())
-            replies.append(Reply(pieces(rng, body), content_type="text/event-stream"))
-            calls += calls_in(target, args)
-    upstream.answer(*replies)
-    models = [{**upstream.models[0], "api_key_env": "MOCK_KEY"}]
-    project.suite(project.agent(AGENT), {"prompt": json.dumps(targets)}, models=models)
-    result = project.ok("run", env={"MOCK_KEY": key})
+@pytest.mark.slow
+@settings(examples(3), phases=[Phase.generate])  # each example is a whole run, too slow to shrink
+@given(data=st.data())
+def test_the_gateway_hands_on_and_reads_the_same_however_the_bytes_arrive(tmp_path_factory, data):
+    key, bodies, replies, calls = KEY.replace("é", "e"), [], [], []
+    for target in STREAMS:
+        args = {"path": "é日🙂" + data.draw(texts())[:20]}
+        body = data.draw(streams(target, "日本語🙂", args)).replace(b"{", b'{"echo": "%s", ' % key.encode(), 1)
+        bodies.append(body.replace(key.encode(), MASK.encode()).hex())
+        replies.append(Reply(data.draw(chunks(body)), content_type="text/event-stream"))
+        calls += calls_in(target, args)
+    project, upstream = Project(tmp_path_factory.mktemp("chunking") / "project"), Upstream()
+    try:
+        upstream.answer(*replies)
+        models = [{**upstream.models[0], "api_key_env": "MOCK_KEY"}]
+        project.suite(project.agent(AGENT), {"prompt": json.dumps([*STREAMS])}, models=models)
+        result = project.ok("run", env={"MOCK_KEY": key})
+    finally:
+        upstream.stop()
     assert result.artifact("stdout.txt").split() == bodies
     assert [{"name": call["name"], "args": call["args"]} for call in result.case["tool_calls"]] == calls

@@ -1,21 +1,32 @@
 """The quick pass agrees with jsonschema: it never waves through what jsonschema refuses."""
 
-from properties import generate, samples
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from properties import samples
+from properties.strategies import mutated
+from support.examples import examples
 
 from agenttest.common.precheck import plainly_fits
 from agenttest.suite.schema import AGENT, SUITE
 from agenttest.suite.validation import has_format, validator_class
 
 
-def test_precheck_says_yes_only_where_jsonschema_does():
-    verdicts = set()
-    for schema, valid in ((SUITE, samples.SUITES), (AGENT, samples.AGENTS)):
-        validator = validator_class()(schema)
-        assert all(plainly_fits(schema, value, has_format) == validator.is_valid(value) for value in valid)
-        for rng in generate.seeds(600):
-            value = generate.mutated(rng, rng.choice(valid))
-            verdicts.add(fits := plainly_fits(schema, value, has_format))
-            assert not fits or validator.is_valid(value)
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("schema", "valid"), [(SUITE, samples.SUITES), (AGENT, samples.AGENTS)], ids=["suite", "agent"]
+)
+def test_precheck_says_yes_only_where_jsonschema_does(schema, valid):
+    validator, verdicts = validator_class()(schema), set()
+    assert all(plainly_fits(schema, value, has_format) == validator.is_valid(value) for value in valid)
+
+    @examples(600)
+    @given(st.sampled_from(valid).flatmap(mutated))
+    def agree(value):
+        verdicts.add(fits := plainly_fits(schema, value, has_format))
+        assert not fits or validator.is_valid(value)
+
+    agree()
     assert verdicts == {True, False}
 
 

@@ -1,11 +1,13 @@
 """The snapshot diff against an oracle that reads everything every time, over seeded random file operations."""
 
 import os
-import random
 import stat
 import time
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support.examples import examples
 from support.file_operations import create, disturb, everything
 
 from agenttest.workspace.changes import changes_between
@@ -23,10 +25,12 @@ def differences(old, new):
     return found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("settled", [False, True])
-@pytest.mark.parametrize("seed", range(12))
-def test_the_diff_agrees_with_the_oracle(tmp_path, seed, settled):
-    rng = random.Random(seed)
+@examples(12)
+@given(rng=st.randoms(use_true_random=False))
+def test_the_diff_agrees_with_the_oracle(tmp_path_factory, settled, rng):
+    tmp_path = tmp_path_factory.mktemp("snapshot")
     for _ in range(20):
         create(tmp_path, rng)
     earlier = None
