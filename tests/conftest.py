@@ -2,12 +2,19 @@ import os
 import re
 
 import pytest
+from support import crashes
 from support import recorded as recordings
+from support.fork_server import ForkServer
 from support.project import Project
 from support.upstream import Upstream
 
 collect_ignore_glob = ["*.testsuite.yaml", "*.testsuite.yml"]  # here they are fixtures, not tests for our own plugin
 CALLER_VARIABLES = re.compile(r"(OPENAI|ANTHROPIC|GEMINI|GOOGLE|OLLAMA|AGENTTEST|GITHUB|GIT)_.*|CI|.*_PROXY", re.I)
+
+
+def pytest_configure(config):
+    config.pluginmanager.register(crashes)
+    config.addinivalue_line("markers", "slow: left out of `./verify.sh fast`")
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -17,6 +24,13 @@ def _clean_environment():
         for name in filter(CALLER_VARIABLES.fullmatch, list(os.environ)):
             patch.delenv(name)
         yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _fork_server(_clean_environment):
+    Project.fork_server = ForkServer()
+    yield
+    Project.fork_server.stop()
 
 
 @pytest.fixture

@@ -55,6 +55,7 @@ def test_an_installed_copy_records_promotes_and_replays(origin, environment, sou
     python(*pip, "install", "--no-compile", requirement, cwd=outside)
     shutil.rmtree(source)
 
+    monkeypatch.setattr("support.project.Project.fork_server", None)
     monkeypatch.setattr("support.project.AGENTTEST", [str(environment / "bin/agenttest")])
     for name in ("PYTHONPATH", "VIRTUAL_ENV", "PYTHONDONTWRITEBYTECODE"):
         monkeypatch.delenv(name, raising=False)

@@ -26,6 +26,6 @@ def measured(project, *args, **limits):
     """The result, and the runner's peak memory in MB. Keywords lower the constants of agenttest.limits."""
     if sys.platform != "linux":
         pytest.skip("memory is read from /proc")
-    code = f"{_PEAK}\nfrom agenttest import limits; vars(limits).update({limits})"
+    code = f"{_PEAK}\nfrom agenttest.common import limits; vars(limits).update({limits})"
     result = cli_after(code, project, *args)
     return result, int(result.stderr.split()[-1]) // 1024

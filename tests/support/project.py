@@ -10,8 +10,11 @@ from pathlib import Path
 
 import yaml
 
+from support import crashes
+
 REPOSITORY = Path(__file__).parents[2]
 AGENTTEST = [sys.executable, "-m", "agenttest"]
+_PATIENCE = 200
 PRELUDE = (Path(__file__).parent / "agent_prelude.py").read_text()
 
 
@@ -50,6 +53,9 @@ class Result:
 
 
 class Project:
+    fork_server = None
+    """Set by conftest.py. Without one, each command starts Python anew."""
+
     def __init__(self, root):
         self.root = Path(root)
         (self.root / "testsuite" / "agenttests").mkdir(parents=True, exist_ok=True)
@@ -76,6 +82,7 @@ class Project:
         return self.write(f"testsuite/agenttests/{name}.testsuite.yaml", text.encode())
 
     def start(self, *args, env=None, cwd=None):
+        """A process of its own, for a test about processes or signals. Hand it to `finish`."""
         return subprocess.Popen(
             [*AGENTTEST, *map(str, args)],
             cwd=cwd or self.root,
@@ -87,14 +94,24 @@ class Project:
         )
 
     def finish(self, process):
-        stdout, stderr = process.communicate(timeout=200)
+        stdout, stderr = process.communicate(timeout=_PATIENCE)
+        return self._result(process.returncode, stdout or "", stderr)
+
+    def _result(self, code, stdout, stderr):
         assert "Traceback (most recent call last)" not in stderr, stderr
         runs = sorted(self.root.glob(".agenttest/runs/*/report.json"))
-        return Result(process.returncode, stdout, stderr, runs[-1].parent if runs else None)
+        result = Result(code, stdout, stderr, runs[-1].parent if runs else None)
+        crashes.check_text(result.text)
+        if result.folder:  # now, as the test may go on to remove it
+            crashes.check_folder(result.folder)
+        return result
 
-    def cli(self, *args, **options):
+    def cli(self, *args, env=None, cwd=None):
         """Run a command to its end. The result's `folder` is the latest run."""
-        return self.finish(self.start(*args, **options))
+        whole = {name: os.fspath(value) for name, value in {**os.environ, **(env or {})}.items()}
+        if self.fork_server and self.fork_server.can_run(whole):
+            return self._result(*self.fork_server.run(list(map(str, args)), cwd or self.root, whole, _PATIENCE))
+        return self.finish(self.start(*args, env=env, cwd=cwd))
 
     def ok(self, *args, **options):
         result = self.cli(*args, **options)
