@@ -36,7 +36,7 @@ class Pools:
         self._pools: dict[str, Pool] = {}
 
     def to(self, endpoint: str) -> "Pool":
-        from agenttest.gateway.upstream import Pool  # httpx is slow to import, and a replay needs none
+        from agenttest.gateway.upstream import Pool  # httpx2 is slow to import, and a replay needs none
 
         return self._pools.setdefault(endpoint, Pool(endpoint))
 

@@ -36,7 +36,8 @@ _REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
 # Keywords that only modify another, and do nothing without it.
 _COMPANIONS = {"then": "if", "else": "if", "minContains": "contains", "maxContains": "contains"}
 
-# jsonschema passes these formats unchecked unless optional packages are installed.
+# jsonschema's own checkers for these need optional packages that are large and slow to import. They also pass
+# "@" as an email, "-P1D" as a duration, and a time or URI that ends in a newline.
 _TIME = r"([01]\d|2[0-3]):[0-5]\d:([0-5]\d|60)(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)"
 _URI_TEXT = r"([\w.~:/?#\[\]@!$&'()*+,;=-]|%[0-9a-f]{2})*"
 _LABEL = r"[a-z\d]([a-z\d-]{0,61}[a-z\d])?"

@@ -1,6 +1,5 @@
 """Hashing, decoding and atomic writes."""
 
-import codecs
 import hashlib
 import json
 import os
@@ -33,15 +32,7 @@ def json_bytes(value: Any, indent: int | None = None) -> bytes:
 
 def decode_text(data: bytes) -> str:
     """Decode a text file as editors and git save it, with LF line ends. Raises UnicodeDecodeError."""
-    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        encoding = "utf-32"
-    elif data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    elif b"\0" in data[:2]:
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
-    else:
-        encoding = "utf-8-sig"
-    return data.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
+    return data.decode(json.detect_encoding(data)).replace("\r\n", "\n").replace("\r", "\n")
 
 
 @contextmanager

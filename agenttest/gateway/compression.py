@@ -1,5 +1,6 @@
 """Decompressing a body in small pieces, so that its reader can stop at a limit however far it would expand."""
 
+import sys
 import zlib
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -14,18 +15,16 @@ class BadEncoding(Exception):
 
 
 def decompressed(chunks: Iterable[bytes], encoding: str) -> Iterator[bytes]:
-    import zstandard
-
     decoder, step = None, _SLICE.get(encoding, 4096)
     for chunk in chunks:
         for start in range(0, len(chunk), step):
             data = chunk[start : start + step]
             while data:
                 if decoder is None or decoder.eof:  # a body may have several members or frames
-                    decoder = _decoder(encoding, data[0])
+                    decoder, failure = _decoder(encoding, data[0])
                 try:
                     piece = decoder.decompress(data)
-                except (zlib.error, zstandard.ZstdError) as error:
+                except failure as error:
                     raise BadEncoding(str(error)) from None
                 data = decoder.unused_data if decoder.eof else b""
                 if piece:
@@ -34,11 +33,15 @@ def decompressed(chunks: Iterable[bytes], encoding: str) -> Iterator[bytes]:
         raise BadEncoding("it ends early")
 
 
-def _decoder(encoding: str, first_byte: int) -> Any:
-    import zstandard
-
+def _decoder(encoding: str, first_byte: int) -> tuple[Any, type[Exception]]:
+    """A decompressor, and what it raises on bad data."""
     if encoding == "zstd":
-        return zstandard.ZstdDecompressor().decompressobj()
+        if sys.version_info >= (3, 14):
+            from compression import zstd
+        else:
+            from backports import zstd
+        return zstd.ZstdDecompressor(), zstd.ZstdError
     if encoding == "deflate":  # some servers leave out the zlib header
-        return zlib.decompressobj(zlib.MAX_WBITS if first_byte & 0x0F == zlib.DEFLATED else -zlib.MAX_WBITS)
-    return zlib.decompressobj(zlib.MAX_WBITS | 16)
+        window = zlib.MAX_WBITS if first_byte & 0x0F == zlib.DEFLATED else -zlib.MAX_WBITS
+        return zlib.decompressobj(window), zlib.error
+    return zlib.decompressobj(zlib.MAX_WBITS | 16), zlib.error

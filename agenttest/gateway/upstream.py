@@ -1,8 +1,10 @@
 """The back end that forwards to a real server. It alone holds the real key."""
 
 import ipaddress
+import os
 import re
 import socket
+import ssl
 import threading
 import urllib.request
 import weakref
@@ -11,7 +13,8 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import quote, urlsplit
 
-import httpx
+import certifi
+import httpx2
 
 from agenttest.common.redaction import SHORTEST_KEY, Redactor
 from agenttest.gateway.backend import ReplyCut, Response, error_response
@@ -48,24 +51,34 @@ def _proxy_for(endpoint: str) -> str | None:
     return f"http://{proxy}" if proxy and "://" not in proxy else proxy
 
 
+def _trust() -> ssl.SSLContext | bool:
+    """The authorities that the environment names, or else certifi's: a slim container has none of its own."""
+    if os.environ.get("SSL_CERT_FILE") or os.environ.get("SSL_CERT_DIR"):
+        return True
+    return ssl.create_default_context(cafile=certifi.where())
+
+
 class Pool:
     """Connections to one endpoint, kept open from one case to the next of the same job."""
 
     def __init__(self, endpoint: str) -> None:
         self.endpoint = endpoint
-        self._transport: httpx.HTTPTransport | None = None
+        self._transport: httpx2.HTTPTransport | None = None
         self._streams: weakref.WeakSet[Any] = weakref.WeakSet()
         self._lock = threading.Lock()
 
-    def send(self, request: httpx.Request) -> httpx.Response:
+    def send(self, request: httpx2.Request) -> httpx2.Response:
         with self._lock:
             # A bare transport keeps no cookies and follows no redirects. Loading certificates is slow.
-            transport = self._transport = self._transport or httpx.HTTPTransport(
-                verify=self.endpoint.lower().startswith("https"),
+            transport = self._transport = self._transport or httpx2.HTTPTransport(
+                verify=self.endpoint.lower().startswith("https") and _trust(),
                 proxy=_proxy_for(self.endpoint),
-                limits=httpx.Limits(max_connections=None, keepalive_expiry=30),
+                limits=httpx2.Limits(max_connections=None, keepalive_expiry=30),
             )
-        request.extensions |= {"trace": self._trace, "timeout": httpx.Timeout(None, connect=_CONNECT_TIMEOUT).as_dict()}
+        request.extensions |= {
+            "trace": self._trace,
+            "timeout": httpx2.Timeout(None, connect=_CONNECT_TIMEOUT).as_dict(),
+        }
         return transport.handle_request(request)
 
     def _trace(self, event: str, info: dict[str, Any]) -> None:
@@ -95,8 +108,8 @@ class UpstreamBackend:
         url = join_url(self._pool.endpoint, self._keyed_target(request.target))
         headers = [(name.encode(), value.encode("latin-1")) for name, value in self._keyed_headers(request.headers)]
         try:
-            reply = self._pool.send(httpx.Request(request.method, url, headers=headers, content=request.body))
-        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            reply = self._pool.send(httpx2.Request(request.method, url, headers=headers, content=request.body))
+        except (httpx2.HTTPError, httpx2.InvalidURL) as error:
             self.unreachable = self._redactor.text(f"cannot reach {self._pool.endpoint}: {error}")
             return error_response(502, "the upstream could not be reached", retry=True)
         kept = [(n, self._redactor.text(v)) for n, v in reply.headers.multi_items() if n not in _NOT_RETURNED]
@@ -116,8 +129,8 @@ class UpstreamBackend:
             elif name not in _NOT_FORWARDED:
                 yield name, value
 
-    def _body(self, reply: httpx.Response) -> Iterator[bytes]:
-        held, chunks = b"", reply.iter_raw()  # httpx would expand a whole chunk at once, to gigabytes
+    def _body(self, reply: httpx2.Response) -> Iterator[bytes]:
+        held, chunks = b"", reply.iter_raw()  # httpx2 would expand a whole chunk at once, to gigabytes
         for encoding in reversed(reply.headers.get_list("content-encoding", split_commas=True)):
             if encoding.lower() in ENCODINGS:
                 chunks = decompressed(chunks, encoding.lower())
@@ -126,7 +139,7 @@ class UpstreamBackend:
                 ready, held = self._redactor.split_stream(held + chunk)
                 if ready:
                     yield ready
-        except (httpx.HTTPError, BadEncoding):
+        except (httpx2.HTTPError, BadEncoding):
             raise ReplyCut from None
         finally:
             reply.close()

@@ -7,7 +7,7 @@ import json
 import zlib
 
 import pytest
-import zstandard
+from support.compressors import zstd
 from support.measured import MB, measured
 from support.recorded import replace_in
 from support.tools import need
@@ -68,10 +68,10 @@ def test_suites(project):
 
 
 def test_compression_bombs_in_both_directions(project, upstream):
-    zstd, members = zstandard.compress(bytes(16 * MB)) * 512, gzip.compress(bytes(16 * MB)) * 512  # 8 GB each
-    bombs = {"zstd": zstd, "gzip, gzip": gzip.compress(members)}
+    frames, members = zstd.compress(bytes(16 * MB)) * 512, gzip.compress(bytes(16 * MB)) * 512  # 8 GB each
+    bombs = {"zstd": frames, "gzip, gzip": gzip.compress(members)}
     upstream.answer(*(Reply(bomb, headers={"Content-Encoding": encoding}) for encoding, bomb in bombs.items()))
-    files = {"zstd": project.write("zstd", zstd), "gzip": project.write("gzip", members)}
+    files = {"zstd": project.write("zstd", frames), "gzip": project.write("gzip", members)}
     table = {name: (f"post(open('{file}', 'rb').read(), '{name}')", "agent", "64 MB") for name, file in files.items()}
     table |= {f"reply{n}": ("send('/other')", "infra", "64 MB") for n in range(2)}
     cases = [{"name": name, "prompt": row[0]} for name, row in table.items()]
@@ -147,7 +147,7 @@ def test_tapes(recorded):
     ("encoding", "compress"),
     [
         ("gzip", gzip.compress),
-        ("zstd", zstandard.compress),
+        ("zstd", zstd.compress),
         ("deflate", zlib.compress),
         ("deflate", lambda data: zlib.compress(data, wbits=-15)),
     ],

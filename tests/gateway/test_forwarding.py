@@ -4,7 +4,7 @@ import gzip
 import json
 import time
 
-import zstandard
+from support.compressors import zstd
 from support.upstream import Reply, completion
 
 SSE, NDJSON = "text/event-stream", "application/x-ndjson"
@@ -87,10 +87,10 @@ def test_compressed_and_chunked_bodies_are_taped_decoded_and_replayed_with_fitti
     body = json.dumps({"model": "mock", "messages": [{"role": "user", "content": "a readable question"}]}).encode()
     project.write("body.plain", body)
     project.write("body.gzip", gzip.compress(body))
-    project.write("body.zstd", zstandard.compress(body))
+    project.write("body.zstd", zstd.compress(body))
 
     def reply(request):
-        decode = {"gzip": gzip.decompress, "zstd": zstandard.decompress}.get(request.headers.get("content-encoding"))
+        decode = {"gzip": gzip.decompress, "zstd": zstd.decompress}.get(request.headers.get("content-encoding"))
         assert json.loads(decode(request.body) if decode else request.body) == json.loads(body)
         answer = json.dumps(completion("a readable answer").body).encode()
         return Reply(gzip.compress(answer), headers={"Content-Encoding": "gzip"})

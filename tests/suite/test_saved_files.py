@@ -5,6 +5,7 @@ import json
 import pytest
 from properties import samples
 
+from agenttest.common.files import decode_text
 from agenttest.errors import AgentTestError
 from agenttest.suite.agents import load_agent_file
 from agenttest.suite.loader import load_suite
@@ -107,3 +108,9 @@ def test_the_message_names_the_cause(read, kind, data, cause):
 
 def test_a_status_typed_with_spaces_still_marks_the_tape_stale():
     assert parse_lineage(json.dumps({**samples.LINEAGE, "status": f" {STALE} "}).encode())["status"] == STALE
+
+
+@pytest.mark.parametrize("text", ["", "a", "ab", "abc", "a日\n"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+def test_the_shortest_files_decode(text, encoding):
+    assert decode_text(text.encode(encoding)) == text
