@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 from jsonschema import validate
+from support import crashes
 from support.project import REPOSITORY, Project
 
 from agenttest.starter import create
@@ -29,7 +30,9 @@ def steps_of(text):
 
 def bash(script, folder, **env):
     env = {**os.environ, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}", **env}
-    return subprocess.run(["bash", "-ec", script], cwd=folder, env=env, capture_output=True, text=True)
+    done = subprocess.run(["bash", "-ec", script], cwd=folder, env=env, capture_output=True, text=True)
+    crashes.check_text(done.stdout + done.stderr)
+    return done
 
 
 def test_a_new_project_passes_its_own_workflow_even_when_its_tapes_are_old(project, tmp_path):

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from support import crashes
 from support.project import REPOSITORY
 from support.upstream import completion
 
@@ -24,6 +25,7 @@ def follow(blocks, folder):
     done = subprocess.run(
         ["bash", "-c", script], cwd=folder, env=env, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
     )
+    crashes.check_text(done.stdout)
     problems = [done.stdout] if done.returncode else []
     outputs = iter(done.stdout.split(MARK)[1:])
     for kind, text in blocks:

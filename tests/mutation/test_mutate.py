@@ -1,6 +1,7 @@
 import re
 
 import pytest
+from support import crashes
 from support.upstream import Reply, completion
 
 from agenttest.common.project import Project
@@ -74,7 +75,7 @@ def test_mutants_that_run_together_write_to_their_own_folders(project, monkeypat
         schedule(cases, *rest)
 
     monkeypatch.setattr(mutate, "schedule", watched)
-    mutate.mutate(make_plan(Project(project.root), RunOptions()), lambda _: None)
+    mutate.mutate(make_plan(Project(project.root), RunOptions()), lambda result: crashes.check_text(result.detail))
     assert [len(set(folders)) for folders in batches] == [2, 2]
 
 

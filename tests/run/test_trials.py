@@ -3,7 +3,6 @@ from itertools import combinations
 from statistics import mean
 
 import pytest
-from scipy.stats import binomtest
 from support.project import shell
 from support.upstream import Reply, completion
 
@@ -22,6 +21,8 @@ def verdicts(result):
 
 @pytest.mark.parametrize("trials", range(2, 9))
 def test_statistics_agree_with_scipy_and_with_counting_every_subset(trials):
+    from scipy.stats import binomtest  # slow to import
+
     for passes in range(trials + 1):
         figures, results = statistics_of(passes, trials), [n < passes for n in range(trials)]
         interval = binomtest(passes, trials).proportion_ci(0.95, method="wilson")
