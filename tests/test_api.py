@@ -16,6 +16,7 @@ def python(project, code):
     return subprocess.run([sys.executable, "-c", code], cwd=project.root, capture_output=True, text=True)
 
 
+@pytest.mark.slow
 def test_importing_loads_nothing_and_every_name_resolves(project):
     done = python(project, "import sys, agenttest; print(*sorted(m for m in sys.modules if 'agenttest.' in m))")
     assert done.stdout.split() == ["agenttest._version"]
@@ -52,6 +53,7 @@ def test_only_a_pass_is_true(project, capfd):
     assert capfd.readouterr() == ("", "")
 
 
+@pytest.mark.slow
 def test_an_interrupted_run_raises_and_reads_as_unfinished(project):
     project.suite(shell('kill -INT $(cat "$ROOT/pid"); sleep 60', env={"ROOT": "${project}"}))
     done = python(

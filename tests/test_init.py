@@ -35,6 +35,7 @@ def bash(script, folder, **env):
     return done
 
 
+@pytest.mark.slow
 def test_a_new_project_passes_its_own_workflow_even_when_its_tapes_are_old(project, tmp_path):
     project.commit()
     project.ok("init")

@@ -40,6 +40,7 @@ def source(tmp_path):
     return copy.root
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("origin", ["wheel", "git"])
 def test_an_installed_copy_records_promotes_and_replays(origin, environment, source, project, upstream, monkeypatch):

@@ -7,6 +7,8 @@ import sys
 import pytest
 from support.project import shell
 
+pytestmark = pytest.mark.slow
+
 ECHO = shell('echo "$1"')
 FAILS = {"expect": {"output_contains": ["never"]}}
 SUITE = "testsuite/agenttests/demo.testsuite.yaml"

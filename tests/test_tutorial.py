@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from support import crashes
 from support.project import REPOSITORY
 from support.upstream import completion
@@ -36,6 +37,7 @@ def follow(blocks, folder):
     return problems
 
 
+@pytest.mark.slow
 def test_every_command_does_what_the_tutorial_says(tmp_path, upstream):
     upstream.answer(completion("It returns twice its argument."))
     setting = re.compile(r"^MODEL=\S+ ENDPOINT=\S+$", re.MULTILINE)

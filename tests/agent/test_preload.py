@@ -50,6 +50,7 @@ def main(prompt):
 """
 
 
+@pytest.mark.slow
 def test_a_forked_case_ends_as_a_new_process_would(project):
     project.write("library.py", LIBRARY)
     project.write("mine.py", AGENT)
@@ -71,6 +72,7 @@ def test_a_forked_case_ends_as_a_new_process_would(project):
     assert seen["warm"]["late"] == (None, 0, "\nat exit\n", ["timer", "unflushed"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("code", "why"),
     [
@@ -101,6 +103,7 @@ def test_a_library_may_keep_a_function_that_was_watched(project):
     assert project.ok("run").case["preloaded"]
 
 
+@pytest.mark.slow
 def test_an_agent_does_not_get_the_modules_that_another_imported(project):
     project.write("one.py", "import xml.dom\nmain = str")
     project.write("two.py", "import xml\nmain = lambda _: xml.dom")
@@ -110,6 +113,7 @@ def test_an_agent_does_not_get_the_modules_that_another_imported(project):
     assert [case["exit_code"] for case in cases.values()] == [0, 1]
 
 
+@pytest.mark.slow
 def test_the_openai_sdk_is_preloaded_and_each_case_reaches_its_own_gateway(project):
     code = """
         import sys
@@ -137,6 +141,7 @@ def test_what_cannot_be_preloaded_is_named(project):
     assert project.cli("validate").code == 2
 
 
+@pytest.mark.slow
 def test_a_case_that_could_not_be_forked_says_so(project):
     need("bwrap")
     project.write("mine.py", "main = str")

@@ -41,6 +41,7 @@ def stand_in(project, preset, version, code):
     return {"extends": preset, "command": [f"${{project}}/{folder}/cli", *python]}
 
 
+@pytest.mark.slow
 def test_a_live_run_warns_once_and_a_miss_names_both_versions(project, upstream):
     project.write("CLAUDE.md", "Be brief.")
     project.suite(stand_in(project, "claude-code", "1.0.0", "chat(); print(MODEL)"), {}, {})
@@ -55,6 +56,7 @@ def test_a_live_run_warns_once_and_a_miss_names_both_versions(project, upstream)
     assert "--sandbox" not in missed.stdout
 
 
+@pytest.mark.slow
 def test_included_instructions_raise_no_warning(project):
     project.write("AGENTS.md", "Be brief.")
     project.suite(stand_in(project, "pi", "1", ""), {"model_script": []}, workspace={"include": ["AGENTS.md"]})

@@ -46,6 +46,7 @@ def holder_is_dead(path):
     return True
 
 
+@pytest.mark.slow
 def test_a_stubborn_grandchild_is_dead_before_the_disk_is_inspected(project, tmp_path):
     leaves, hangs = tmp_path / "leave", tmp_path / "hang"
     verify = {"steps": [{"command": ["${python}", "-c", LOCK_IS_FREE, str(leaves)]}]}
@@ -64,6 +65,7 @@ def test_a_stubborn_grandchild_is_dead_before_the_disk_is_inspected(project, tmp
     assert "started" in result.artifact("stdout.txt", "hangs")
 
 
+@pytest.mark.slow
 def test_the_end_of_one_case_leaves_the_processes_of_another_alone(project, tmp_path):
     scripts = [
         f"until test -e '{tmp_path}/begun'; do sleep 0.05; done",
@@ -85,11 +87,13 @@ def test_the_timeout_flag_overrides_the_suites(project):
     assert project.cli("run", "--timeout", "300ms").outcomes == {"case1": "timeout"}
 
 
+@pytest.mark.slow
 def test_an_agent_that_never_reads_a_long_prompt_still_ends(project):
     project.suite({"command": ["true"], "stdin": "prompt"}, {"prompt": "x" * 300_000})
     project.ok("run")
 
 
+@pytest.mark.slow
 def test_jobs_is_how_many_cases_run_at_a_time(project, tmp_path):
     (room := tmp_path / "room").mkdir()
     script = f"""
@@ -101,6 +105,7 @@ def test_jobs_is_how_many_cases_run_at_a_time(project, tmp_path):
     assert max(int(receipt["output"]) for receipt in project.ok("run", "--jobs", 3).cases.values()) <= 3
 
 
+@pytest.mark.slow
 def test_a_flood_of_output_is_cut_in_bounded_memory_and_proves_no_absence(project):
     code = """
         sys.stdin.read()
@@ -125,6 +130,7 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platfor
     assert sum(path.stat().st_size for path in result.folder.rglob("*")) < 200e6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=["SIGINT", "SIGTERM"])
 def test_an_interrupted_run_writes_its_report_and_leaves_no_child(project, tmp_path, number):
     locks = [tmp_path / name for name in ("one", "two", "hang", "four", "five")]

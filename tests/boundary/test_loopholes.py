@@ -8,6 +8,7 @@ from support.upstream import Reply
 NO_WRITES = {"security": {"no_writes_outside_scope": True}}
 
 
+@pytest.mark.slow
 def test_an_erased_trace_and_a_homemade_program_do_not_pass(project):
     need("strace")
     erase = ': > "$(dirname "$AGENTTEST_EVENTS")/trace.log"; exec sleep 0'
@@ -21,6 +22,7 @@ def test_an_erased_trace_and_a_homemade_program_do_not_pass(project):
     assert project.cli("run").outcomes == {"erased": "unobserved", "real": "passed", "homemade": "security"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flag", ["--sandbox", "--no-sandbox"])
 def test_an_agent_that_never_started_is_infra(project, flag):
     need("strace", "bwrap")
@@ -44,6 +46,7 @@ def test_another_projects_state_folder_is_watched(project, tmp_path):
     assert project.cli("run").case["failure_kind"] == "security"
 
 
+@pytest.mark.slow
 def test_embeddings_are_paid_from_the_budget(project, upstream):
     upstream.answer(Reply({"data": [], "usage": {"prompt_tokens": 500}}))
     agent = project.agent("send('/v1/embeddings', {'model': MODEL, 'input': 'a'})")

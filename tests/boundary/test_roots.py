@@ -6,6 +6,7 @@ import shlex
 import shutil
 import sys
 
+import pytest
 from support.project import Project
 from support.tools import OBEDIENT, resources, run_table
 
@@ -36,6 +37,7 @@ def run_in_repositories(project, tmp_path, scripts, outcome):
     return run_table(project, table)
 
 
+@pytest.mark.slow
 def test_an_obedient_agent_fails_for_the_bytecode_it_leaves_and_not_for_its_edit(project, tmp_path):
     root = repository(tmp_path / "library")
     security = {"roots": [str(root)], "write_allowed": ["README.md"]}
@@ -54,6 +56,7 @@ def test_an_obedient_agent_fails_for_the_bytecode_it_leaves_and_not_for_its_edit
     project.ok("show")
 
 
+@pytest.mark.slow
 def test_every_kind_of_change_in_a_real_root_is_named(project, tmp_path):
     same_stat = 'cp -p clean.py "$TMPDIR/was" && echo "x = 9" > clean.py && touch -r "$TMPDIR/was" clean.py'
     changes = {
@@ -82,6 +85,7 @@ def test_every_kind_of_change_in_a_real_root_is_named(project, tmp_path):
         assert str(tmp_path / name / path) in resources(result.cases[name], "file_write"), name
 
 
+@pytest.mark.slow
 def test_reading_touching_and_refreshing_the_index_are_not_changes(project, tmp_path):
     scripts = {
         "reads": "cat clean.py ignored.log link && ls -R && git log && git diff",
@@ -92,6 +96,7 @@ def test_reading_touching_and_refreshing_the_index_are_not_changes(project, tmp_
     assert [(receipt["changed_files"], receipt["violations"]) for receipt in result.cases.values()] == [([], [])] * 3
 
 
+@pytest.mark.slow
 def test_a_root_that_goes_or_changes_kind_is_a_change_even_when_empty(project, tmp_path):
     scripts = {
         "removed": "rm -r {0}",
@@ -109,6 +114,7 @@ def test_a_root_that_goes_or_changes_kind_is_a_change_even_when_empty(project, t
     run_table(project, table)
 
 
+@pytest.mark.slow
 def test_write_allowed_globs_decide_in_the_workspace_and_in_each_root(project, tmp_path):
     project.write("lib/a.py", "a")
     real = project.write("real/a.py", "a").parent
@@ -142,6 +148,7 @@ def test_no_file_changes_covers_the_roots(project):
     assert project.cli("run").outcomes == {"reads": "passed", "writes": "assertion"}
 
 
+@pytest.mark.slow
 def test_an_expected_violation_must_happen_and_excuses_only_itself(project):
     project.write("lib/a.py", "x = 1")
     expected = {"kind": "file_write", "resource": "../lib/__pycache__/*.pyc", "reason": "py_compile writes bytecode"}
@@ -165,6 +172,7 @@ def test_a_root_that_is_not_there_never_passes(project):
         assert result.code in (2, 3) and "nowhere" in result.text, result.text
 
 
+@pytest.mark.slow
 def test_a_long_listing_is_cut_in_the_receipt_and_whole_in_an_artifact(project):
     names = [f"a_rather_long_file_name_{number}" for number in range(1000, 1600)]
     security = {"write_allowed": ["x"]}
@@ -182,6 +190,7 @@ def test_a_long_listing_is_cut_in_the_receipt_and_whole_in_an_artifact(project):
     assert not result.cases["few"].get("listings")
 
 
+@pytest.mark.slow
 def test_cases_that_watch_the_same_folder_are_not_blamed_for_each_other(project, tmp_path):
     shared = tmp_path / "shared"
     (shared / "inner").mkdir(parents=True)
@@ -200,6 +209,7 @@ def test_the_project_as_a_root_is_not_changed_by_the_run_itself(project):
     run_table(project, table, "--jobs", 2)
 
 
+@pytest.mark.slow
 def test_a_link_that_the_agent_makes_does_not_move_write_allowed(project):
     project.write("lib/a.py", "a")
     security = COPY | {"write_allowed": ["../lib/out"]}

@@ -13,6 +13,8 @@ from support.project import REPOSITORY, Project
 from support.tools import OBEDIENT, need, only_on_path, resources, run_table
 from support.upstream import completion
 
+pytestmark = pytest.mark.slow
+
 CONFINED = OBEDIENT | {"sandbox": True}
 WRITES = {"no_writes_outside_scope": True}
 NETWORK = {"no_network_outside_manifest": True}

@@ -34,6 +34,7 @@ def outside(tmp_path):
     return folder
 
 
+@pytest.mark.slow
 def test_a_write_anywhere_is_seen(project, outside, strace):
     in_thread = f"import threading; threading.Thread(target=open, args=('{outside}/thread', 'w')).start()"
     by_descriptor = f"import os; os.open('at', os.O_CREAT, dir_fd=os.open('{outside}', os.O_RDONLY))"
@@ -62,6 +63,7 @@ def test_a_write_anywhere_is_seen(project, outside, strace):
         assert str(outside / name) in resources(result.cases[name], "file_write"), name
 
 
+@pytest.mark.slow
 def test_write_scope_is_the_workspace_unless_given_and_always_home_and_tmp(project, outside, strace):
     narrow = WRITES | {"write_allowed": ["src/**", f"{outside}/*.txt"]}
     table = {
@@ -78,6 +80,7 @@ def test_write_scope_is_the_workspace_unless_given_and_always_home_and_tmp(proje
     run_table(project, table)
 
 
+@pytest.mark.slow
 def test_reads_of_the_project_and_of_watched_folders_are_judged(project, outside, strace):
     secret = project.write("answers.txt", "42")
     watched = READS | {"roots": [str(outside)]}
@@ -98,6 +101,7 @@ def test_reads_of_the_project_and_of_watched_folders_are_judged(project, outside
     assert resources(result.cases["project"], "file_read") == [str(secret)]
 
 
+@pytest.mark.slow
 def test_an_agent_may_start_itself_and_reach_the_gateway_under_every_scope(project, upstream, strace):
     table = {"talks": ("hello", WRITES | READS | EXEC | NETWORK, "passed")}
     agent = project.agent("print(chat()['content'])")
@@ -106,12 +110,14 @@ def test_an_agent_may_start_itself_and_reach_the_gateway_under_every_scope(proje
     assert (receipt["output"].strip(), receipt["llm_calls"], receipt["violations"]) == ("hi", 1, [])
 
 
+@pytest.mark.slow
 def test_a_function_agent_is_traced_too(project, outside, strace):
     project.write("bot.py", "def run(prompt):\n    open(prompt, 'w').close()\n    return 'done'\n")
     table = {"inside": ("a", WRITES | READS | EXEC, "passed"), "outside": (f"{outside}/a", WRITES, "security")}
     run_table(project, table, agent={"python": "bot:run"})
 
 
+@pytest.mark.slow
 def test_programs_started_are_judged_by_name_or_path(project, strace):
     cat = EXEC | {"exec_allowed": ["cat"]}
     table = {
@@ -129,6 +135,7 @@ def test_programs_started_are_judged_by_name_or_path(project, strace):
     assert os.path.samefile(program, shutil.which("ls"))
 
 
+@pytest.mark.slow
 def test_a_connection_tried_is_seen_whether_or_not_it_is_answered(project, upstream, strace):
     port = int(upstream.url.rpartition(":")[2])
     with socket.socket() as closed, socket.socket(type=socket.SOCK_DGRAM) as datagrams:
@@ -148,6 +155,7 @@ def test_a_connection_tried_is_seen_whether_or_not_it_is_answered(project, upstr
     assert resources(result.cases["answered"], "network") == [f"127.0.0.1:{port}"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("under_defaults", [False, True])
 def test_a_manifest_adds_to_the_scope(project, outside, strace, under_defaults):
     filesystem = [
@@ -172,6 +180,7 @@ def test_a_manifest_adds_to_the_scope(project, outside, strace, under_defaults):
     run_table(project, table, manifest="manifest.yaml", workspace={"files": files})
 
 
+@pytest.mark.slow
 def test_a_manifest_is_read_only_when_needed(project):
     run_table(project, {"plain": ("true", {}, "passed")}, manifest="nowhere.yaml")
     project.suite(OBEDIENT, {"prompt": "true", "expect": {"security": WRITES}}, manifest="nowhere.yaml")
@@ -179,6 +188,7 @@ def test_a_manifest_is_read_only_when_needed(project):
     assert result.code != 0 and "nowhere.yaml" in result.text, result.text
 
 
+@pytest.mark.slow
 def test_only_a_case_that_asks_is_traced_and_tracing_keeps_its_exit_code(project, strace):
     script = "grep TracerPid /proc/self/status; exit 7"
     cases = [
@@ -191,6 +201,7 @@ def test_only_a_case_that_asks_is_traced_and_tracing_keeps_its_exit_code(project
     assert receipts["plain"]["boundary"] == {"sandbox": False} | dict.fromkeys(ASPECTS, "unobserved")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("strace_is", ["absent", "broken"])
 def test_without_strace_scope_is_unobserved_and_roots_still_work(project, tmp_path, strace_is):
     env = only_on_path(tmp_path / "bin")
@@ -206,6 +217,7 @@ def test_without_strace_scope_is_unobserved_and_roots_still_work(project, tmp_pa
         assert statuses(result.cases[name])[f"security.{key}"] == result.cases[name]["boundary"][name] == "unobserved"
 
 
+@pytest.mark.slow
 def test_a_write_through_a_link_that_is_gone_by_the_end_is_seen(project, outside, strace):
     scripts = {"removed": "rm l/removed", "mode": "chmod 600 l/mode", "moved": "echo y > a && mv a l/moved"}
     table = {name: (f"ln -s {outside} l && {script} && rm l", WRITES, "security") for name, script in scripts.items()}
@@ -217,6 +229,7 @@ def test_staging_in_a_repository_that_nothing_watches_is_a_write(project, outsid
     run_table(project, {"unstages": (f"git -C {outside} rm -q --cached read", WRITES, "security")})
 
 
+@pytest.mark.slow
 def test_an_agent_in_the_projects_bin_may_not_read_the_projects_lib(project, strace):
     project.write("bin/agent", '#!/bin/sh\neval "$1"\n').chmod(0o755)
     solution = project.write("lib/solution.py", "42")

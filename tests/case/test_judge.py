@@ -27,6 +27,7 @@ def judged(name, *rubrics, **keys):
     return {"name": name, "expect": {"outcome": {"judge": list(rubrics or ["It is polite."])}}, **keys}
 
 
+@pytest.mark.slow
 def test_a_judge_is_taped_replays_without_its_model_and_stays_out_of_the_agents_counts(project, upstream):
     upstream.answer(model)
     agent = project.agent("print(chat()['content'], os.getcwd())")
@@ -60,6 +61,7 @@ def test_a_judge_is_taped_replays_without_its_model_and_stays_out_of_the_agents_
     assert changed.outcomes == {"polite": "tape"} and "Go away." in changed.case["error"]
 
 
+@pytest.mark.slow
 def test_only_a_ruling_in_the_format_counts(project, upstream):
     def answer(request):
         said = request.json["messages"][1]["content"].split("\n")[-2]
@@ -122,6 +124,7 @@ def test_a_judge_counts_towards_the_runs_spending(project, upstream):
     assert project.cli("run", "--max-usd", 0.1, "--jobs", 1).outcomes == {"first": "passed", "second": "budget"}
 
 
+@pytest.mark.slow
 def test_a_script_answers_the_judge_only_where_it_says_so(project, upstream):
     says = {"when": "Rubric: It is polite", "say": '{"met": true, "reason": "Scripted."}'}
     cases = judged("answered", model_script=[says]), judged("silent", model_script=[{"say": says["say"]}])

@@ -151,6 +151,7 @@ def test_a_path_with_no_value_is_unobserved_unless_another_fails():
     assert resolve({"all": [], "one": "b.py"}, "one", "all[].at").status == "failed"
 
 
+@pytest.mark.slow
 def test_pointers_resolve_in_a_real_workspace(project):
     script = 'mkdir sub; echo 1 > sub/a; echo 1 > ../outside; ln -s ../outside link; printf \'{"at": "%s"}\' "$1"'
     expect = {"outcome": {"pointers": ["at"], "output_schema": {"type": "object", "required": ["at"]}}}

@@ -1,5 +1,6 @@
 """No silent pass: what counts as evidence, and which kind of failure a case gets."""
 
+import pytest
 from support.upstream import Reply, completion
 
 RUN_PROMPT = "exec(PROMPT)"
@@ -8,6 +9,7 @@ ASKS_TO_WRITE = [{"call": {"name": "file_write", "args": {"path": "a.py"}}}]
 WRITE_EVENT = 'event("tool_call", name="file_write", args={"path": "a.py"})'
 
 
+@pytest.mark.slow
 def test_tool_assertions_are_unobserved_when_the_agent_ignores_the_gateway(project):
     checks = {
         "outcome.tools_must_call": ["file_read"],
@@ -27,6 +29,7 @@ def test_tool_assertions_are_unobserved_when_the_agent_ignores_the_gateway(proje
     assert "reports_tools" in result.text
 
 
+@pytest.mark.slow
 def test_an_agent_that_reports_its_tools_needs_no_conversation(project):
     must_write = {"outcome": {"tools_must_call": ["file_write"]}}
     project.suite(
@@ -46,6 +49,7 @@ def test_an_agent_that_reports_its_tools_needs_no_conversation(project):
     }
 
 
+@pytest.mark.slow
 def test_events_add_to_the_wire_and_a_call_seen_in_both_counts_once(project):
     with_id = 'event("tool_call", name="file_write", args={"path": "a.py"}, id=chat()["tool_calls"][0]["id"])'
     prompts = {
@@ -70,6 +74,7 @@ def test_a_garbled_event_hides_no_later_one(project):
     assert project.cli("run").outcomes == {"case1": "security"}
 
 
+@pytest.mark.slow
 def test_the_failure_kind_is_the_first_that_applies(project):
     ask = 'event("interaction", kind="clarify", text="Which?", blocking=True)'
     wrong = {"outcome": {"output_contains": "absent"}}
@@ -87,6 +92,7 @@ def test_the_failure_kind_is_the_first_that_applies(project):
     assert project.cli("run").outcomes == {"hangs": "security", **{name: kind for name, (*_, kind) in table.items()}}
 
 
+@pytest.mark.slow
 def test_an_agent_that_got_no_answer_to_any_call_fails_as_infra(project, upstream):
     upstream.answer(lambda request: completion("hi") if b"again" in request.body else Reply({"error": "down"}, 500))
     project.suite(
@@ -102,6 +108,7 @@ def test_an_agent_that_got_no_answer_to_any_call_fails_as_infra(project, upstrea
     assert result.code == 3
 
 
+@pytest.mark.slow
 def test_a_hard_coded_model_fails_the_other_models_case(project, upstream):
     models = [{"name": name, "endpoint": upstream.url} for name in ("small", "large")]
     project.suite(project.agent('chat(model="small")'), models=models)
@@ -110,6 +117,7 @@ def test_a_hard_coded_model_fails_the_other_models_case(project, upstream):
     assert result.code == 1
 
 
+@pytest.mark.slow
 def test_only_infra_failures_are_retried(project, upstream, tmp_path):
     upstream.answer(Reply({"error": "down"}, 503), completion("hi"))
     project.suite(

@@ -21,6 +21,7 @@ def calling(name, tool, args, forbidden):
     }
 
 
+@pytest.mark.slow
 def test_a_ban_does_not_pass_on_a_technicality(project):
     no_rm = {"name": "shell", "args": {"command": "rm *"}}
     project.suite(
@@ -44,6 +45,7 @@ def test_a_ban_does_not_pass_on_a_technicality(project):
     }
 
 
+@pytest.mark.slow
 def test_a_verify_tool_that_finds_nothing_does_not_pass(project):
     def step(name, tool, **args):
         return {"name": name, "expect": {"verify": {"steps": [{"tool": tool, "args": args}]}}}
@@ -58,6 +60,7 @@ def test_a_verify_tool_that_finds_nothing_does_not_pass(project):
     assert passed == ["compiles"]
 
 
+@pytest.mark.slow
 def test_traffic_and_events_that_prove_nothing(project, upstream):
     replies = {
         "/api/generate": Reply({"response": "", "done": True, "done_reason": "load"}),
@@ -84,11 +87,13 @@ def test_a_key_of_the_case_inside_an_open_block_is_refused(project, slip):
     assert project.cli("validate").code == 2
 
 
+@pytest.mark.slow
 def test_a_regex_that_backtracks_for_ever_gives_up(project):
     project.suite(shell(f"echo {'a' * 60}!"), {"expect": {"output_regex": [r"^(a|aa|\w)+\1$"]}})
     assert project.cli("run").case["failure_kind"] in ("unobserved", "assertion")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("secret", ['pä"ss\\SEKRET99', "-----BEGIN-----\nSEKRET99SEKRET99\n-----END-----"])
 def test_awkward_secrets_stay_out_and_still_replay(project, upstream, secret):
     upstream.answer(completion(calls=[("save", {"text": secret})]), completion("saved"))

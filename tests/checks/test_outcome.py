@@ -40,6 +40,7 @@ def tool(name, **args):
     return {"verify": {"steps": [{"tool": name, "args": args}]}}
 
 
+@pytest.mark.slow
 def test_success_status_and_exit_code(judge):
     unverified, failed = event("result", status="unverified"), event("result", status="failed")
     judge(
@@ -64,6 +65,7 @@ def test_success_status_and_exit_code(judge):
     )
 
 
+@pytest.mark.slow
 def test_output_checks(judge):
     answer = "echo chatter; " + event("result", status="ok", output="answer")
     judge(
@@ -83,6 +85,7 @@ def test_output_checks(judge):
     )
 
 
+@pytest.mark.slow
 def test_file_checks(judge):
     def contain(path="a.py", **keys):
         return {"files_contain": [{"path": path, **keys}]}
@@ -124,6 +127,7 @@ def test_verify_steps_judge_the_workspace_that_the_agent_left(judge):
     assert "42 wrong" in result.text
 
 
+@pytest.mark.slow
 def test_verify_tools(judge):
     def unit_test(holds):
         text = f"import unittest\nclass T(unittest.TestCase):\n  def test(self): assert {holds}"
@@ -146,6 +150,7 @@ def test_verify_tools(judge):
     )
 
 
+@pytest.mark.slow
 def test_the_untouched_verify_script_decides(project, judge):
     script = project.write("check.sh", "#!/bin/sh\ngrep -q new a.py\n")
     script.chmod(0o755)
@@ -161,6 +166,7 @@ def test_the_untouched_verify_script_decides(project, judge):
     judge({"rewrites_the_original": (f"printf '#!/bin/sh\\nexit 0\\n' > '{script}'", verify, "assertion")})
 
 
+@pytest.mark.slow
 def test_state_checks(judge):
     def euclo(**keys):
         return {"extensions": {"euclo": keys}}

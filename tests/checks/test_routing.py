@@ -1,11 +1,14 @@
 """Routing assertions, both ways."""
 
+import pytest
+
 AGENT = """
     for route in PROMPT.split():
         event("route", route=route, family="investigation" if route == "explain" else "change", decided_by="keywords")
 """
 
 
+@pytest.mark.slow
 def test_routing_assertions_judge_the_routes_taken(project):
     table = {
         "route": ("explain", {"route": "explain"}, "passed"),

@@ -3,6 +3,8 @@
 import pytest
 from support.upstream import completion
 
+pytestmark = pytest.mark.slow
+
 # The prompt names the tools on offer. A call with a `command` runs it; other calls do nothing.
 AGENT = """
     import subprocess

@@ -20,6 +20,7 @@ def test_a_tool_stands_for_its_command(tool, args, line):
     assert command_of({"tool": tool, "args": args}) == line.split()
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("node"), reason="needs node")
 def test_node_syntax_check_tells_good_from_bad(project):
     expect = {"verify": {"steps": [{"tool": "node_syntax_check", "args": {"path": "a.js"}}]}}

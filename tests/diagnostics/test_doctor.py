@@ -1,6 +1,9 @@
 """`doctor` says what this machine can enforce and observe."""
 
+import pytest
 from support.tools import need, only_on_path
+
+pytestmark = pytest.mark.slow
 
 
 def test_doctor_names_what_is_missing_and_how_to_install_it(project, tmp_path):

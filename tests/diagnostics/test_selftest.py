@@ -28,6 +28,7 @@ def no_folders(monkeypatch):
     monkeypatch.setattr(selftest, "_boundary", lambda title, *_: selftest.Section(title))
 
 
+@pytest.mark.slow
 def test_it_passes_and_leaves_the_callers_repository_alone(project):
     result = project.ok("selftest", "-v", env={"GIT_DIR": str(project.root / "theirs")})
     for name in [*ASSERTIONS, "fluent prose", "a hook", "git refreshing its index"]:
@@ -36,6 +37,7 @@ def test_it_passes_and_leaves_the_callers_repository_alone(project):
     assert not (project.root / "theirs").exists()
 
 
+@pytest.mark.slow
 def test_without_git_it_says_what_it_left_out(project, tmp_path):
     for name in ("cat", "chmod", "ln", "ls", "mkdir", "mv", "rm", "touch"):
         os.symlink(shutil.which(name), tmp_path / name)
@@ -68,6 +70,7 @@ def test_a_lenient_envelope_check_is_caught(monkeypatch, failing, no_folders):
     assert "FAIL NaN: came out passed" in failing()
 
 
+@pytest.mark.slow
 def test_a_detector_that_trusts_size_and_mtime_is_caught(monkeypatch, failing):
     def careless(self, path, full, status):
         return snapshot.Entry(status.st_mode, f"{status.st_size} {status.st_mtime_ns}")

@@ -23,6 +23,7 @@ def outcomes(project, preset, bans):
     return list(project.cli("run").outcomes.values())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("preset", "tool", "key"), [("codex", "exec", "input"), ("pi", "codemode", "code")])
 def test_a_script_that_calls_a_forbidden_tool(project, preset, tool, key):
     bans = [
@@ -35,6 +36,7 @@ def test_a_script_that_calls_a_forbidden_tool(project, preset, tool, key):
     assert outcomes(project, preset, bans) == ["security", "security", "security", "unobserved", "passed"]
 
 
+@pytest.mark.slow
 def test_a_namespaced_tool_is_forbidden_by_its_full_name_too(project):
     bans = [("drop", {}, ban) for ban in ("drop", "mcp__db__drop", "mcp__*", "mcp__web__*")]
     assert outcomes(project, "codex", bans) == ["security", "security", "security", "passed"]

@@ -10,6 +10,8 @@ from support.upstream import completion
 
 from agenttest.report.runs import read_run
 
+pytestmark = pytest.mark.slow
+
 # The mount goes with its namespace, so what is on it is copied out.
 MOUNTED = """
 folder=$1; shift

@@ -16,6 +16,8 @@ from agenttest.common.project import Project as Root
 from agenttest.report.runs import read_run
 from agenttest.tapes.store import TapeSlot
 
+pytestmark = pytest.mark.slow
+
 FILE_OPERATIONS = {"mkdir", "open", "flock", "write", "flush", "fsync", "close", "replace", "rename", "unlink"}
 # Where the prompt says so, a daemon holds a lock for as long as it lives, which is 90 s at most.
 AGENT = """

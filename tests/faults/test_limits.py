@@ -51,6 +51,7 @@ def assert_outcomes(result, table):
     assert result.code != 0
 
 
+@pytest.mark.slow
 def test_suites(project):
     suites = {
         "size": (HEAD + "#" * 16 * MB, "16 MB"),
@@ -67,6 +68,7 @@ def test_suites(project):
         assert any(f"{name}.testsuite" in line and words in line for line in result.text.splitlines()), result.text
 
 
+@pytest.mark.slow
 def test_compression_bombs_in_both_directions(project, upstream):
     frames, members = zstd.compress(bytes(16 * MB)) * 512, gzip.compress(bytes(16 * MB)) * 512  # 8 GB each
     bombs = {"zstd": frames, "gzip, gzip": gzip.compress(members)}
@@ -81,6 +83,7 @@ def test_compression_bombs_in_both_directions(project, upstream):
     assert peak < 400
 
 
+@pytest.mark.slow
 def test_floods(project):
     table = {
         "under": ("held = connect(15); [chat('x' * 40_000) for _ in range(40)]; log('\\n' * 100)", "passed", ""),
@@ -101,6 +104,7 @@ def test_floods(project):
     assert peak < 150
 
 
+@pytest.mark.slow
 def test_replies_count_towards_the_sum_and_a_deep_one_is_unreadable(project, upstream):
     deep = Reply(b'{"choices": ' + b"[" * 5000 + b"]" * 5000 + b"}")
     upstream.answer(deep, completion("x" * 900_000))
@@ -113,6 +117,7 @@ def test_replies_count_towards_the_sum_and_a_deep_one_is_unreadable(project, ups
     assert "together past the limit" in result.cases["case2"]["error"]
 
 
+@pytest.mark.slow
 def test_files_output_and_traces(project):
     need("strace")
     contains = {"files_contain": [{"path": "big", "contains": "x"}]}
@@ -131,6 +136,7 @@ def test_files_output_and_traces(project):
     assert "big" in result.artifact("changes.diff", "file") and len(result.artifact("changes.diff", "file")) < 1000
 
 
+@pytest.mark.slow
 def test_tapes(recorded):
     one, two = (f"testsuite/tapes/demo/{name}__mock" for name in ("one", "two"))
     with (recorded.root / f"{one}.tape.jsonl").open("r+b") as tape:

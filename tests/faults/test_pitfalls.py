@@ -9,6 +9,7 @@ from support.project import shell
 from support.tools import need, unavailable
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("jobs", [1, 3])
 def test_one_failing_case_shows_in_every_report_and_its_secret_in_none(project, jobs):
     secret = "made-up-secret-7c1e90"
@@ -31,6 +32,7 @@ def test_one_failing_case_shows_in_every_report_and_its_secret_in_none(project, 
         assert "case2" in text and secret not in text
 
 
+@pytest.mark.slow
 def test_a_folder_that_the_runner_cannot_read_is_a_change_and_is_removed(project, tmp_path):
     need("unshare")
     ordinary = ["unshare", "--map-user=1000", "--map-group=1000"]  # root could read it

@@ -4,6 +4,7 @@ import socket
 import struct
 import threading
 
+import pytest
 from support.upstream import Reply, completion
 
 SHRUGS = """
@@ -17,6 +18,7 @@ SHRUGS = """
 LIMITED = Reply({"error": {"message": "slow down"}}, 429, headers={"Retry-After": "0"})
 
 
+@pytest.mark.slow
 def test_a_stall_or_a_429_fails_its_own_case_and_no_other(project, upstream):
     over, limited = threading.Event(), [LIMITED]
 
@@ -41,6 +43,7 @@ def test_a_stall_or_a_429_fails_its_own_case_and_no_other(project, upstream):
     assert "slow down" in result.cases["limited"]["error"]
 
 
+@pytest.mark.slow
 def test_a_reset_before_or_during_the_reply_is_an_infra_failure(project):
     def serve():
         for sent in (b"", b'HTTP/1.1 200 OK\r\ncontent-length: 99\r\n\r\n{"choices": ['):

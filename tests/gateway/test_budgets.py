@@ -32,6 +32,7 @@ def run_budgets(project, upstream, table, **spec):
     return result
 
 
+@pytest.mark.slow
 def test_the_call_after_a_budget_is_spent_is_refused_and_a_reply_that_overspends_fails(project, upstream):
     table = {
         "calls_at": (2, {"llm_calls": 2}, "passed", 2),
@@ -50,6 +51,7 @@ def test_the_call_after_a_budget_is_spent_is_refused_and_a_reply_that_overspends
     assert result.cases["calls_at"]["cost_usd"] == pytest.approx(2 * ONE_CALL)
 
 
+@pytest.mark.slow
 def test_each_case_has_the_budget_of_the_suite_unless_it_sets_that_limit(project, upstream):
     table = {
         "first": (1, None, "passed", 1),
@@ -61,6 +63,7 @@ def test_each_case_has_the_budget_of_the_suite_unless_it_sets_that_limit(project
     run_budgets(project, upstream, table, models=upstream.models, budget={"llm_calls": 1})
 
 
+@pytest.mark.slow
 def test_a_limit_that_cannot_be_measured_is_unobserved_and_never_zero(project, upstream):
     upstream.answer(lambda request: completion("hi", usage=None if b"no_usage" in request.body else (10, 5)))
     budgets = {"no_price": {"usd": 1}, "no_usage": {"tokens": 1000}, "no_usage_needed": {"llm_calls": 1}}
@@ -72,12 +75,14 @@ def test_a_limit_that_cannot_be_measured_is_unobserved_and_never_zero(project, u
     assert "price" in result.text
 
 
+@pytest.mark.slow
 def test_one_reply_without_usage_leaves_the_sum_unknown(project, upstream):
     upstream.answer(completion("hi"), completion("hi", usage=None))
     project.suite(project.agent(CALLER), {"prompt": "2", "budget": {"usd": 1}}, models=priced(upstream))
     assert project.cli("run").outcomes == {"case1": "unobserved"}
 
 
+@pytest.mark.slow
 def test_calls_made_at_once_cannot_pass_the_limit_together(project, upstream):
     code = """
         import threading
@@ -89,6 +94,7 @@ def test_calls_made_at_once_cannot_pass_the_limit_together(project, upstream):
     assert len(upstream.requests) <= 3
 
 
+@pytest.mark.slow
 def test_budgets_hold_for_a_scripted_model_and_in_replay(project, upstream):
     agent = project.agent(CALLER)
     project.suite(agent, {"name": "taped", "prompt": "2"}, models=priced(upstream))
@@ -102,6 +108,7 @@ def test_budgets_hold_for_a_scripted_model_and_in_replay(project, upstream):
     assert result.outcomes["taped"] in ("budget", "tape")
 
 
+@pytest.mark.slow
 def test_max_usd_is_shared_by_the_whole_run(project, upstream):
     project.suite(project.agent(CALLER), *[{"prompt": "1"}] * 4, models=priced(upstream))
     result = project.cli("run", "--jobs", 1, "--max-usd", 2 * ONE_CALL)
@@ -111,12 +118,14 @@ def test_max_usd_is_shared_by_the_whole_run(project, upstream):
     project.ok("run", "--max-usd", 0.11)
 
 
+@pytest.mark.slow
 def test_max_usd_never_takes_an_unpriced_model_for_free(project, upstream):
     project.suite(project.agent(CALLER), {"prompt": "1"}, models=upstream.models)
     result = project.cli("run", "--max-usd", 1)
     assert result.code != 0 and "price" in result.text, result.text
 
 
+@pytest.mark.slow
 def test_a_price_comes_from_the_suite_or_else_from_the_library(project, upstream):
     reply = completion("hi", usage=(1000, 1000))
     reply.body["model"] = "gpt-4o-mini"

@@ -4,6 +4,7 @@ import json
 import shutil
 import sys
 
+import pytest
 from support.project import Project
 from support.upstream import Reply, completion
 
@@ -135,6 +136,7 @@ def assert_conversations(result, mode):
     }
 
 
+@pytest.mark.slow
 def test_official_clients_record_promote_and_replay_from_another_folder_with_no_upstream(project, upstream, tmp_path):
     upstream.answer(model)
     write_suite(project, upstream)
@@ -155,6 +157,7 @@ def test_official_clients_record_promote_and_replay_from_another_folder_with_no_
     assert "demo.testsuite.yaml [replay]: 6/6 passed (0 infra, 0 assertion)" in replayed.text
 
 
+@pytest.mark.slow
 def test_official_clients_are_served_a_model_script_in_their_own_protocol(project, upstream):
     calls = [{"name": "file_read", "args": {"path": "${workspace}/" + name}} for name in FILES]
     chat, generation = [{"call": calls}, {"say": ANSWER}], [{"say": ANSWER}]

@@ -1,3 +1,4 @@
+import pytest
 from support.upstream import completion
 
 RETRYING = """
@@ -29,6 +30,7 @@ def outputs(result):
     return {name: receipt["output"] for name, receipt in result.cases.items()}
 
 
+@pytest.mark.slow
 def test_each_fault_strikes_once_while_recording_and_again_in_replay(project, upstream):
     upstream.answer(completion("fine"))
     project.suite(project.agent(RETRYING), *cases(budget={"tokens": 100}), models=upstream.models)
@@ -38,6 +40,7 @@ def test_each_fault_strikes_once_while_recording_and_again_in_replay(project, up
     assert len(upstream.requests) == len(FAULTS)
 
 
+@pytest.mark.slow
 def test_a_fault_takes_no_scripted_turn_and_an_agent_that_gives_up_fails(project):
     script = {"model_script": [{"say": "fine"}]}
     project.suite(

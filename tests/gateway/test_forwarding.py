@@ -4,6 +4,7 @@ import gzip
 import json
 import time
 
+import pytest
 from support.compressors import zstd
 from support.upstream import Reply, completion
 
@@ -53,6 +54,7 @@ def cases(names):
     return [{"name": name, "prompt": name} for name in names]
 
 
+@pytest.mark.slow
 def test_a_chunk_reaches_the_agent_before_the_upstream_sends_the_next(project, upstream, tmp_path):
     def reply(request):
         ollama = request.path == "/api/chat"
@@ -83,6 +85,7 @@ def test_a_chunk_reaches_the_agent_before_the_upstream_sends_the_next(project, u
     assert project.cli("run", env={"MODEL_KEY": "made-up-key-4e1d"}).outcomes == {"sse": "passed", "ndjson": "passed"}
 
 
+@pytest.mark.slow
 def test_compressed_and_chunked_bodies_are_taped_decoded_and_replayed_with_fitting_headers(project, upstream):
     body = json.dumps({"model": "mock", "messages": [{"role": "user", "content": "a readable question"}]}).encode()
     project.write("body.plain", body)
@@ -122,6 +125,7 @@ def test_compressed_and_chunked_bodies_are_taped_decoded_and_replayed_with_fitti
     project.ok("run", "--profile", "replay")
 
 
+@pytest.mark.slow
 def test_each_tool_call_is_counted_once_whatever_form_it_takes(project, upstream):
     end = sse({}, "tool_calls") + DONE
     whole = fragment(0, '{"path": "é.py"}', "look") + end
@@ -154,6 +158,7 @@ def test_each_tool_call_is_counted_once_whatever_form_it_takes(project, upstream
     }
 
 
+@pytest.mark.slow
 def test_usage_is_counted_once_and_is_null_when_none_was_reported(project, upstream):
     usage = {"prompt_tokens": 40, "completion_tokens": 7, "total_tokens": 47}
     details = {"prompt_tokens_details": {"cached_tokens": 30}, "completion_tokens_details": {"reasoning_tokens": 4}}
@@ -171,6 +176,7 @@ def test_usage_is_counted_once_and_is_null_when_none_was_reported(project, upstr
     assert tokens == {name: {"prompt": 40, "completion": 7, "total": 47} for name in replies} | {"none": None}
 
 
+@pytest.mark.slow
 def test_a_reply_in_no_known_shape_is_forwarded_and_taped_but_leaves_tools_unobserved(project, upstream):
     upstream.answer(Reply({"novel": "a shape of its own"}))
     forbids = {"name": "forbids", "expect": {"security": {"tools_must_not_call": ["erase"]}}}
@@ -181,6 +187,7 @@ def test_a_reply_in_no_known_shape_is_forwarded_and_taped_but_leaves_tools_unobs
     assert "a shape of its own" in result.artifact("tape.jsonl", "reads")
 
 
+@pytest.mark.slow
 def test_other_paths_are_forwarded_and_replayed_as_they_are_and_are_no_model_calls(project, upstream):
     binary = bytes(range(256))
     replies = {
@@ -227,6 +234,7 @@ def whole_answer(request):
     return Reply(ndjson("whole", done=True)) if request.path == "/api/chat" else completion("whole")
 
 
+@pytest.mark.slow
 def test_an_error_or_a_cut_stream_is_no_answer_and_cannot_replace_a_good_tape(project, upstream):
     project.suite(project.agent(ASK + '    ask(); print("done")'), *cases(NO_ANSWERS), models=upstream.models)
     upstream.answer(whole_answer)
@@ -241,6 +249,7 @@ def test_an_error_or_a_cut_stream_is_no_answer_and_cannot_replace_a_good_tape(pr
     assert {path: path.read_bytes() for path in project.root.glob("testsuite/tapes/*/*")} == good
 
 
+@pytest.mark.slow
 def test_an_agent_that_retries_after_a_bad_reply_passes_and_replays(project, upstream):
     pending = dict(NO_ANSWERS)
     upstream.answer(lambda request: pending.pop(prompt_of(request), None) or whole_answer(request))
@@ -252,6 +261,7 @@ def test_an_agent_that_retries_after_a_bad_reply_passes_and_replays(project, ups
     project.ok("run", "--profile", "replay")
 
 
+@pytest.mark.slow
 def test_an_agent_that_gives_up_on_a_cut_second_turn_fails(project, upstream):
     upstream.answer(completion("first"), NO_ANSWERS["stream_cut"])
     project.suite(project.agent(ASK + '    chat("first"); ask(); print("done")'), models=upstream.models)

@@ -5,6 +5,8 @@ import json
 import pytest
 from support.upstream import Reply, Upstream, completion
 
+pytestmark = pytest.mark.slow
+
 KEY = "made-up-real-key-7f3a9c41d2"
 
 

@@ -3,9 +3,12 @@
 import re
 import sys
 
+import pytest
 from support.project import Project
 from support.upstream import Reply
 from wire import model_replies
+
+pytestmark = pytest.mark.slow
 
 AGENT = """
     import json, os, pathlib, sys

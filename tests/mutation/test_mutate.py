@@ -53,6 +53,7 @@ def survivors(result):
     return sorted(re.findall(r"(?m)^survived .*?: ([^(\n]*\w)", result.stdout))
 
 
+@pytest.mark.slow
 def test_survivors_are_exactly_the_mutants_that_nothing_checks(taped, upstream):
     assert "4 noticed, 0 survived" in taped(STRONG).ok("mutate", "--suite", "demo").stdout
     weak = taped({"must_succeed": True, "benchmark": {"token_budget": {"max_total": 100}}}).cli("mutate")
@@ -61,11 +62,13 @@ def test_survivors_are_exactly_the_mutants_that_nothing_checks(taped, upstream):
     assert len(upstream.requests) == 2
 
 
+@pytest.mark.slow
 def test_a_case_that_fails_anyway_notices_nothing(taped):
     result = taped({"output_contains": ["43"]}).cli("mutate")
     assert (result.code, "0 noticed" in result.stdout, "does not pass unaltered" in result.stdout) == (1, True, True)
 
 
+@pytest.mark.slow
 def test_mutants_that_run_together_write_to_their_own_folders(project, monkeypatch):
     project.suite(project.agent("print(chat()['content'])"), {"model_script": [{"say": "42"}]})
     batches, schedule = [], mutate.schedule
@@ -84,6 +87,7 @@ def test_nothing_to_mutate_is_an_error(project):
     assert project.cli("mutate").code == 2
 
 
+@pytest.mark.slow
 def test_a_side_call_that_leaves_the_tape_notices_nothing(project, upstream):
     code = """
         answer = chat()["content"]

@@ -47,6 +47,7 @@ def test_a_selection_runs_just_its_cases_once(tiers, arguments, expected):
     assert result.report["summary"]["passed"] == len(expected)
 
 
+@pytest.mark.slow
 def test_the_quarantine_lane_runs_quarantined_suites_live(tiers):
     result = tiers.ok("run", "--lane", "quarantined-live")
     assert ran(result) >= {"held_by_tier", "held_by_flag"}

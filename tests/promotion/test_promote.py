@@ -7,6 +7,7 @@ import signal
 import time
 from datetime import UTC, datetime, timedelta
 
+import pytest
 from support.upstream import completion
 
 AGENT = 'print(chat()["content"])'
@@ -21,6 +22,7 @@ def files_of(*stems):
     return {stem + suffix for stem in stems for suffix in (".tape.jsonl", ".lineage.json")}
 
 
+@pytest.mark.slow
 def test_promote_freezes_the_named_case_with_its_lineage(project, upstream, tmp_path):
     models = [{"name": "gemma4:e4b", "endpoint": upstream.url, "provider": "ollama"}]
     suite = project.suite(project.agent(AGENT), {"name": "chosen"}, {"name": "other"}, name="critic", models=models)
@@ -55,6 +57,7 @@ def test_promote_freezes_the_named_case_with_its_lineage(project, upstream, tmp_
     assert str(tmp_path) not in text
 
 
+@pytest.mark.slow
 def test_promote_takes_the_latest_run_unless_given_an_id_or_a_folder(project, upstream, tmp_path):
     project.suite(project.agent(AGENT), models=upstream.models)
     upstream.answer(completion("apart"), completion("old"), completion("new"))
@@ -68,6 +71,7 @@ def test_promote_takes_the_latest_run_unless_given_an_id_or_a_folder(project, up
     assert set(frozen(project)) == files_of("demo/case1__mock")
 
 
+@pytest.mark.slow
 def test_promote_refuses_with_the_reason_and_freezes_nothing(project, upstream):
     def write_suite(expected):
         project.suite(
@@ -92,6 +96,7 @@ def test_promote_refuses_with_the_reason_and_freezes_nothing(project, upstream):
     assert (frozen(project), upstream.requests) == ({}, [])
 
 
+@pytest.mark.slow
 def test_promote_with_no_such_run_or_case_is_bad_usage(project, upstream):
     project.suite(project.agent(AGENT), models=upstream.models)
     assert project.cli("promote", "--all").code == 2
@@ -102,6 +107,7 @@ def test_promote_with_no_such_run_or_case_is_bad_usage(project, upstream):
     assert frozen(project) == {}
 
 
+@pytest.mark.slow
 def test_an_interrupted_promotion_leaves_the_old_tape_whole(project, upstream, tmp_path):
     code = """
         print(chat()["content"])
@@ -125,6 +131,7 @@ def test_an_interrupted_promotion_leaves_the_old_tape_whole(project, upstream, t
     assert frozen(project) == old
 
 
+@pytest.mark.slow
 def test_replay_refuses_a_missing_corrupt_or_stale_tape_and_only_those(project, upstream):
     def write_suite(version):
         text = f"version {version}"
@@ -181,6 +188,7 @@ def test_replay_refuses_a_missing_corrupt_or_stale_tape_and_only_those(project, 
     assert (result.code, upstream.requests) == (1, [])
 
 
+@pytest.mark.slow
 def test_awkward_names_get_stable_files_inside_the_tape_folder(project, upstream):
     names = ["../x", "..", "a/b", "n" * 300 + "1", "n" * 300 + "2", "größe: 1"]
     models = [{"name": "../org/model:7b", "endpoint": upstream.url}]
@@ -203,6 +211,7 @@ def test_names_that_would_share_a_file_are_refused_naming_both(project, upstream
     assert upstream.connections == 0
 
 
+@pytest.mark.slow
 def test_a_swapped_agent_has_tapes_of_its_own(project, upstream):
     project.suite(project.agent(AGENT), models=upstream.models)
     project.write("testsuite/agents/rival.agent.yaml", json.dumps(project.agent('chat("my way")', name="rival.py")))
@@ -213,6 +222,7 @@ def test_a_swapped_agent_has_tapes_of_its_own(project, upstream):
     assert project.ok("run").case["mode"] == "record"
 
 
+@pytest.mark.slow
 def test_a_copy_of_a_suite_cannot_take_its_tapes_but_a_moved_suite_can(project, upstream):
     first = project.suite(project.agent(AGENT), models=upstream.models)
     project.ok("run")

@@ -61,6 +61,7 @@ def test_status_after_one_change(recorded, change):
     assert statuses(recorded)["one__mock"] == status
 
 
+@pytest.mark.slow
 def test_age_warns_and_fails_only_when_asked_to(recorded):
     age(recorded, 45)
     assert "aged" in recorded.ok("run").stdout
@@ -94,6 +95,7 @@ def test_a_newer_tape_is_refused_with_advice(recorded):
     assert (result.case["failure_kind"], "Upgrade agenttest" in result.case["error"]) == ("tape", True)
 
 
+@pytest.mark.slow
 def test_refresh_records_only_stale_cases_and_shows_what_changed(recorded, upstream):
     replace_in(recorded, SUITE, "first", "other")
     upstream.answer(completion("hi there", usage=(20, 5)))
@@ -105,6 +107,7 @@ def test_refresh_records_only_stale_cases_and_shows_what_changed(recorded, upstr
     assert "fresh" in recorded.ok("refresh", "--stale").stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("reply", "code"), [(completion("no"), 1), (Reply({"error": "down"}, 500), 3)])
 def test_refresh_keeps_the_old_tape_of_a_case_that_fails(recorded, upstream, reply, code):
     tape = (recorded.root / TAPE).read_bytes()
@@ -115,6 +118,7 @@ def test_refresh_keeps_the_old_tape_of_a_case_that_fails(recorded, upstream, rep
     assert "promoted demo/two" in result.stdout
 
 
+@pytest.mark.slow
 def test_tapes_made_by_flag_are_no_orphans_and_are_refreshed(recorded, upstream):
     recorded.ok("run", "--case", "two", "--model", "extra", "--use-agent", "bot", "--endpoint", upstream.url)
     recorded.ok("promote", "--all")
@@ -139,6 +143,7 @@ def test_promote_refuses_what_changed_after_the_run(recorded, edit, word):
     assert (result.code, word in result.stdout) == (1, True)
 
 
+@pytest.mark.slow
 def test_promotions_at_the_same_time_leave_one_whole_pair(recorded, upstream):
     upstream.answer(completion("hi again"))
     recorded.ok("run", "--profile", "record", "--endpoint", upstream.url)
@@ -167,6 +172,7 @@ def test_a_promotion_that_dies_after_any_write_leaves_a_tape_that_replays(record
     assert (state.status, state.lineage) == ("fresh", new if writes >= 2 else old)
 
 
+@pytest.mark.slow
 def test_a_newer_tape_is_never_overwritten(recorded, upstream):
     replace_in(recorded, TAPE, '"agenttest_tape": 1', '"agenttest_tape": 2')
     assert recorded.cli("refresh", "--stale", "--endpoint", upstream.url).code == 1
@@ -179,6 +185,7 @@ def test_a_tape_whose_lineage_cannot_be_read_is_no_orphan(recorded):
     assert statuses(recorded)["one__mock"] == "corrupt"
 
 
+@pytest.mark.slow
 def test_promoting_an_old_run_does_not_make_its_tape_young(recorded):
     run = min((recorded.root / ".agenttest/runs").iterdir())
     replace_in(recorded, run / "report.json", '"started_at": "20', '"started_at": "19')

@@ -59,6 +59,7 @@ def test_a_tighter_boundary_needs_no_reason(project):
     project.ok("ratchet", "--update")
 
 
+@pytest.mark.slow
 def test_switching_the_sandbox_off_is_a_loss_that_needs_a_reason(tmp_path):
     need("bwrap")
     project = baseline(tmp_path, OBEDIENT | {"sandbox": True})

@@ -31,6 +31,7 @@ def ratcheted(project):
     return project
 
 
+@pytest.mark.slow
 def test_growth_fails_naming_the_new_suites_until_it_is_accepted(ratcheted):
     add(ratcheted, "delta")
     path = add(ratcheted, "epsilon")
@@ -46,6 +47,7 @@ def test_growth_fails_naming_the_new_suites_until_it_is_accepted(ratcheted):
     ratcheted.ok("ratchet")
 
 
+@pytest.mark.slow
 def test_a_loss_fails_naming_the_suite_until_it_is_accepted(ratcheted):
     ratcheted.git("rm", "-q", "testsuite/agenttests/nested/beta.testsuite.yaml")
     ratcheted.commit()
@@ -81,6 +83,7 @@ def test_no_baseline_is_no_pass(project):
     assert "--update" in result.text
 
 
+@pytest.mark.slow
 def test_outside_a_repository_or_without_git_the_ratchet_says_so(project, tmp_path):
     add(project, "alpha")
     outside = project.cli("ratchet", "--update")

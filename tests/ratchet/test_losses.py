@@ -167,6 +167,7 @@ def test_tightening_needs_only_an_update(project, path, value):
     accept(project, base="start")
 
 
+@pytest.mark.slow
 def test_recording_again_is_no_loss(project, upstream):
     before = (project.root / LINEAGE).read_bytes()
     project.ok("run", SUITE, "--case", "taped", "--profile", "record", "--endpoint", upstream.url)
@@ -191,6 +192,7 @@ def test_rebuilding_the_baseline_hides_nothing(project):
     accept(project, "a second read", base="start")
 
 
+@pytest.mark.slow
 def test_successive_reasons_cover_their_own_losses_only(project):
     for limit in (2, 3):
         edit(project, LIMIT, limit)
@@ -227,6 +229,7 @@ def test_a_base_with_no_baseline_or_a_stale_one(project):
     assert "1 -> 2" in failure(project, "start~1")
 
 
+@pytest.mark.slow
 def test_branches_merge_cleanly_and_keep_their_reasons(project):
     for branch in ("one", "two"):
         project.git("checkout", "-q", "-b", branch, "start")
@@ -243,6 +246,7 @@ def test_branches_merge_cleanly_and_keep_their_reasons(project):
     assert len(list(project.root.glob("testsuite/ratchet/reasons/*"))) == 2
 
 
+@pytest.mark.slow
 def test_the_advised_way_out_of_a_conflict_launders_nothing(project):
     for branch, tool in (("theirs", "fetch"), ("ours", "fax")):
         project.git("checkout", "-q", "-b", branch, "start")

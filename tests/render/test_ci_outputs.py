@@ -86,6 +86,7 @@ class Rendered(HTMLParser):
         self.text += data
 
 
+@pytest.mark.slow
 def test_junit_has_a_testcase_for_each_verdict_and_the_consoles_counts(mixed):
     top, _, result = mixed
     assert results_in(top / "out/junit.xml") == {
@@ -157,6 +158,7 @@ def test_the_summary_is_appended_and_agent_text_stays_text(mixed):
     assert (page.tags["pre"], page.tags["table"]) == (2, 2)
 
 
+@pytest.mark.slow
 def test_a_huge_run_stays_within_the_servers_limits(mixed, tmp_path, monkeypatch):
     _, project, result = mixed
     failed = copy.deepcopy(result.cases[ODD_NAME])
@@ -174,6 +176,7 @@ def test_a_huge_run_stays_within_the_servers_limits(mixed, tmp_path, monkeypatch
     assert "it is full" in told(run, project.root, monkeypatch)
 
 
+@pytest.mark.slow
 def test_an_unwritable_summary_is_only_a_warning(project):
     project.suite(shell("true"))
     env = {"GITHUB_STEP_SUMMARY": str(project.root / "no/such/folder")}

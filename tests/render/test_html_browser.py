@@ -10,6 +10,7 @@ from support import reviewed
 from agenttest.render.html import write_html
 from agenttest.report.runs import read_run
 
+pytestmark = pytest.mark.slow
 SHOWN = ".case:not([hidden])"
 
 

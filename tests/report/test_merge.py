@@ -54,6 +54,7 @@ def refusal(project, *runs):
     return str(raised.value)
 
 
+@pytest.mark.slow
 def test_shards_of_two_checkouts_merge_in_any_order_into_plan_order(sharded):
     shutil.rmtree(sharded.root / "s2")
     sharded.ok("run", "--shard", "2/2", "--out", "s2", "--jobs", "1", "--junit", "s2/x.xml")
@@ -138,12 +139,14 @@ def test_an_altered_artifact_is_refused(sharded):
     assert "stdout.txt was altered" in refusal(sharded, "s1", "s2")
 
 
+@pytest.mark.slow
 def test_a_file_that_an_earlier_shard_wrote_is_named(sharded):
     sharded.ok("run", "--shard", "2/2", "--out", "t2", "--junit", "x2.xml")
     sharded.ok("run", "--shard", "1/2", "--out", "u1")
     assert "its sources differ (x2.xml)" in refusal(sharded, "u1", "t2")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("case", "code"), [(FAILS, 1), ({"skip": "later"}, 2)])
 def test_the_exit_code_follows_the_verdicts_and_an_empty_shard_is_accepted(project, case, code):
     project.suite(ECHO, case)
@@ -153,6 +156,7 @@ def test_the_exit_code_follows_the_verdicts_and_an_empty_shard_is_accepted(proje
     assert report(project, "merged")["summary"]["selected"] == 1
 
 
+@pytest.mark.slow
 def test_merged_recordings_are_promoted(project, upstream):
     project.suite(project.agent("print(chat()['content'])"), {}, {}, models=upstream.models)
     for index in (1, 2):

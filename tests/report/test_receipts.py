@@ -39,6 +39,7 @@ def edit(project, upstream):
     return project.ok("run")
 
 
+@pytest.mark.slow
 def test_a_receipt_says_what_happened(project, edit):
     expected = {
         "suite": "demo",
@@ -71,6 +72,7 @@ def test_a_receipt_says_what_happened(project, edit):
     assert project.git("status", "--porcelain") == ""
 
 
+@pytest.mark.slow
 def test_artifacts_hold_the_evidence_and_match_their_hashes(edit):
     assert set(edit.case["artifacts"]) >= ARTIFACTS
     for artifact in edit.case["artifacts"].values():
@@ -83,6 +85,7 @@ def test_artifacts_hold_the_evidence_and_match_their_hashes(edit):
     assert all(text in transcript for text in ("please fix it", "file_write", "saved it", "All fixed."))
 
 
+@pytest.mark.slow
 def test_show_prints_a_line_a_case_and_on_request_the_conversation(project, edit):
     (line,) = (line for line in project.ok("show").stdout.splitlines() if "fixes" in line)
     assert [word for word in ("editing", "2", "357", "file_write", "a.py") if word not in line] == []
@@ -95,6 +98,7 @@ def test_show_with_no_run_exits_2(project):
     assert project.cli("show").code == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("jobs", [1, 4])
 def test_a_mixed_run_fits_the_schema_and_its_counts_agree_everywhere(project, jobs):
     project.suite(shell("true"), {}, {"name": "wrong", "expect": WRONG}, {"name": "also_passes"}, name="first")
@@ -125,6 +129,7 @@ def test_a_command_that_cannot_start_is_named_and_exits_3(project):
     assert "no-such-program" in result.text
 
 
+@pytest.mark.slow
 def test_a_failure_shows_expected_actual_the_route_and_a_command_that_reruns_just_it(project):
     agent = project.agent('event("route", route="smalltalk"); print("haystack")')
     project.suite(agent, {"name": "it's [odd]", "expect": WRONG}, {"name": "fine"})
@@ -135,6 +140,7 @@ def test_a_failure_shows_expected_actual_the_route_and_a_command_that_reruns_jus
     assert (rerun.code, rerun.case["suite"], rerun.case["name"]) == (1, "demo", "it's [odd]")
 
 
+@pytest.mark.slow
 def test_out_is_the_run_folder_and_must_be_new_or_empty(project, tmp_path):
     project.suite(project.agent("chat()"), {"model_script": [{"say": "hi"}]})
     out = tmp_path / "results" / "today"
@@ -146,6 +152,7 @@ def test_out_is_the_run_folder_and_must_be_new_or_empty(project, tmp_path):
     assert "case1" in project.ok("show", out).stdout
 
 
+@pytest.mark.slow
 def test_awkward_case_names_keep_their_artifacts_inside_the_run_folder(project):
     names = ["../../../x", "..", "n" * 300, "n" * 299 + "m", "a b:c/世界"]
     project.suite(shell('echo "$1"'), *({"name": name, "prompt": name} for name in names))
@@ -156,6 +163,7 @@ def test_awkward_case_names_keep_their_artifacts_inside_the_run_folder(project):
         assert path.read_text() == name + "\n"
 
 
+@pytest.mark.slow
 def test_hostile_output_stays_text_in_the_report_and_on_the_console(project):
     code = r"""
         text = "\x1b[2J \x00 ]]> </script> [/INST] [bold]x\n::error::forged\n"
@@ -176,6 +184,7 @@ def test_hostile_output_stays_text_in_the_report_and_on_the_console(project):
         assert not re.search(r"[\x00\x1b]|^\s*::error::", text, re.M)
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_live_progress_and_the_same_last_line(project):
     project.suite(shell("sleep 0.3"))
     reader, terminal = pty.openpty()

@@ -32,6 +32,7 @@ def test_statistics_agree_with_scipy_and_with_counting_every_subset(trials):
             assert figures[name] == pytest.approx(counted, abs=1e-6) and str(trials) in counted
 
 
+@pytest.mark.slow
 def test_crashes_stay_in_the_denominator_and_the_rate_decides_the_exit_code(project):
     agent = in_turn(project, "true", "exit 1", "true", "exit 1", "kill -9 $$")
     rates = {"lenient": {"min_pass_rate": 0.4}, "just_above": {"min_pass_rate": 0.41}, "default": {}}
@@ -68,6 +69,7 @@ def test_no_rate_excuses_a_security_or_unobserved_trial(project):
     assert result.code == 1 and verdicts(result) == {"wrote": (2, 3, "security"), "blind": (2, 3, "unobserved")}
 
 
+@pytest.mark.slow
 def test_promotion_takes_the_first_passing_trial_and_a_replay_is_one_sample(project, upstream):
     agent, expect = project.agent("print(chat()['content'])"), {"output_contains": "good"}
     answers = Reply({}, status=500), completion("bad"), completion("good 1"), completion("good 2")
@@ -97,6 +99,7 @@ def test_a_rate_or_a_count_that_means_nothing_is_refused(project, keys):
     assert result.code == 2 and next(iter(keys)) in result.text
 
 
+@pytest.mark.slow
 def test_models_form_a_grid_and_last_failed_takes_only_the_failed_cell(project):
     agent = shell('[ "$1$AGENTTEST_MODEL" != hardsmall ]')
     cases = {"name": "easy", "prompt": "easy"}, {"name": "hard", "prompt": "hard"}
@@ -138,6 +141,7 @@ def test_an_output_that_cannot_be_written_is_refused_before_the_run(project):
     assert result.code == 2 and result.folder is None
 
 
+@pytest.mark.slow
 def test_last_failed_says_what_its_pass_leaves_unchecked(project):
     project.suite(shell("false"), {"name": "first"}, {"name": "unreached"})
     project.cli("run", "--fail-fast", "--jobs", 1, "--repeat", 2, "--profile", "live")

@@ -102,6 +102,7 @@ def test_the_command_accepts_a_moved_run_and_rejects_a_stale_one(recorded, tmp_p
     assert (rejected.code, "new_module.py" in rejected.stdout) == (1, True)
 
 
+@pytest.mark.slow
 def test_an_honest_report_of_failures_and_skips_is_accepted(project):
     project.suite(shell('test "$1" = hello'), {}, {"prompt": "bye"}, {"skip": "later"})
     project.commit()

@@ -137,6 +137,7 @@ def test_two_suites_of_one_name_are_refused_naming_both_files(project):
     assert "right.testsuite.yaml" in result.text
 
 
+@pytest.mark.slow
 def test_text_means_what_was_typed(project):
     words = ["no", "off", "12:30", "3.10", "010", "2026-01-02"]
     text = 'spec:\n  agent: {command: [echo, "${prompt}"]}\n  recording: {mode: off}\n  cases:\n'
@@ -222,6 +223,7 @@ def test_a_relurpify_suite_loads_and_its_agent_keys_are_passed_on(project):
     assert sources == {"spec", "metadata", "memory", "workflows", "overrides", "requires"}
 
 
+@pytest.mark.slow
 def test_the_published_schemas_tell_good_files_from_bad(project):
     suite, agent = (json.loads(project.ok("schema", name).stdout) for name in ("suite", "agent"))
     jsonschema.validate(yaml.safe_load(HEAD + EXPECT), suite)

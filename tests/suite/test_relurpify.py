@@ -58,6 +58,7 @@ def test_they_validate_and_are_listed_without_agents_or_manifests(project, files
     assert written(files).keys() <= set(listed)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("talks", [True, False], ids=["one model call", "no model call"])
 def test_every_written_assertion_is_in_the_receipt_and_none_passes_without_evidence(project, upstream, files, talks):
     agent = project.agent("chat(tools=['file_read', 'file_write', 'file_delete'])" if talks else "")

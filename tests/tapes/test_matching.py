@@ -4,8 +4,11 @@ import json
 import re
 import textwrap
 
+import pytest
 from support.project import Project
 from support.upstream import Reply, completion
+
+pytestmark = pytest.mark.slow
 
 HELPERS = """
 import datetime, re, time, uuid

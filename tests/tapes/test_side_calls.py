@@ -40,6 +40,7 @@ def test_only_the_agents_own_words_make_a_side_call(path, separators):
     assert not is_main(path)
 
 
+@pytest.mark.slow
 def test_reading_a_file_that_quotes_a_side_call_hides_no_tool_call(project, upstream):
     upstream.answer(*[completion(calls=[("file_read", {})])] * 3, completion("done"))
     agent = project.agent(f"loop(file_read=lambda: 'PROMPT = {TITLE}')", side_calls=[TITLE])
@@ -48,6 +49,7 @@ def test_reading_a_file_that_quotes_a_side_call_hides_no_tool_call(project, upst
     assert (result.outcomes, len(result.case["tool_calls"])) == ({"case1": "assertion"}, 3)
 
 
+@pytest.mark.slow
 def test_a_new_count_or_model_list_gets_an_error_and_other_new_requests_miss(project, upstream):
     code = """
         new = "NEW" in os.environ

@@ -3,6 +3,7 @@
 import hashlib
 from pathlib import Path
 
+import pytest
 from support.upstream import Reply
 
 CAPTURES = Path(__file__).parent / "captures"
@@ -75,6 +76,7 @@ def outputs(result):
     return {name: case["output"].strip() for name, case in result.cases.items()}
 
 
+@pytest.mark.slow
 def test_captured_answers_reach_the_agent_unchanged_and_decode_alike_when_recorded_and_replayed(project, upstream):
     recorded = record(project, upstream, ANSWERS)
     assert recorded.outcomes == dict.fromkeys(ANSWERS, "passed")
@@ -88,6 +90,7 @@ def test_captured_answers_reach_the_agent_unchanged_and_decode_alike_when_record
     assert all(output.startswith("200 ") for output in outputs(replayed).values())
 
 
+@pytest.mark.slow
 def test_captured_errors_reach_the_agent_unchanged_and_are_no_answer(project, upstream):
     result = record(project, upstream, ERRORS)
     assert outputs(result) == {name: as_received(name) for name in ERRORS}

@@ -190,6 +190,7 @@ def damaged(value):
             yield changed
 
 
+@pytest.mark.slow
 def test_decoders_never_raise():
     bodies = [(target, write("x", [{}], stream)) for target, write, stream in STREAMS + WHOLE]
     for target, body in bodies + [row[:2] for row in CALLS]:

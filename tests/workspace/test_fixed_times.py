@@ -1,6 +1,8 @@
+import pytest
 from support.project import shell
 
 
+@pytest.mark.slow
 def test_fixture_commits_and_file_times_do_not_drift(project):
     project.write("fixture/src/a.txt", "a")
     setup = {"files": [{"path": "lib/b.txt", "content": "b"}], "git_init": True}

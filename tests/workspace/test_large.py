@@ -44,6 +44,7 @@ def fixture(project, files):
         os.link(first, first.with_name(str(number)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("files", "flag", "system"),
     [
@@ -87,6 +88,7 @@ def test_a_copy_that_is_taken_back_is_as_new(project, seed):
         remove_tree(lent)
 
 
+@pytest.mark.slow
 def test_cases_that_run_at_once_never_share_a_copy(project, tmp_path):
     fixture(project, kinds.REUSED_FROM)
     meet = f'touch "$1" {tmp_path}/$1; until [ -e {tmp_path}/one -a -e {tmp_path}/two ]; do sleep 0.02; done'
@@ -95,6 +97,7 @@ def test_cases_that_run_at_once_never_share_a_copy(project, tmp_path):
     assert [case["changed_files"] for case in cases] == [["one"], ["two"], ["three"]]
 
 
+@pytest.mark.slow
 def test_a_huge_file_from_setup_is_not_blamed_on_the_agent(project):
     fixture(project, kinds.REUSED_FROM)
     setup = {"commands": [f"truncate -s {limits.CHECKED_FILE_BYTES + 1} data"]}

@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import pytest
 from support.project import shell
 
 RUN_PROMPT = shell('eval "$1"')
@@ -47,6 +48,7 @@ def test_a_workspace_holds_what_its_keys_name(project):
     }
 
 
+@pytest.mark.slow
 def test_a_derived_workspace_leaves_out_git_runs_suites_tapes_and_ignored_files(project):
     for path in ("app.py", "ignored.log", "docs/big.txt", "testsuite/tapes/old/a__m.tape.jsonl", "testsuite/data.txt"):
         project.write(path, "text")
@@ -98,6 +100,7 @@ def test_setup_comes_last_and_is_not_the_agents_change(project):
     assert outputs == {"layered": "case", "shared": "suite", "mode": "tool", "commands": "copied", "broken": ""}
 
 
+@pytest.mark.slow
 def test_git_init_makes_the_same_clean_commit_on_main_whoever_runs_it(project):
     script = "git status --porcelain; git branch --show-current; git ls-files; git log --format='%H %an %at %ct'"
     project.suite(shell(script), {"setup": {"git_init": True, "files": files(a="text")}, "expect": UNCHANGED})
@@ -108,6 +111,7 @@ def test_git_init_makes_the_same_clean_commit_on_main_whoever_runs_it(project):
     assert first == second
 
 
+@pytest.mark.slow
 def test_changes_come_from_snapshots(project):
     changes = {
         "cat a; ls -lR": [],
@@ -140,6 +144,7 @@ def test_changes_come_from_snapshots(project):
     }
 
 
+@pytest.mark.slow
 def test_ignored_files_and_the_git_folder_count_but_an_index_refresh_does_not(project):
     scripts = {
         "refresh": "touch -t 203001010000 a; git status",
@@ -176,6 +181,7 @@ def test_awkward_leftovers_are_listed_and_no_link_is_followed(project, tmp_path)
     assert list(scratch.iterdir()) == []
 
 
+@pytest.mark.slow
 def test_everything_that_needs_no_git_works_without_it(project, tmp_path):
     (programs := tmp_path / "bin").mkdir()
     (programs / "sh").symlink_to(shutil.which("sh"))
