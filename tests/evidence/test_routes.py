@@ -1,3 +1,6 @@
+import pytest
+
+pytestmark = pytest.mark.slow
 AGENT = """
 tools = ["transfer_to_billing", "transfer_to_agent", "Agent", "Skill"] if PROMPT != "plain" else []
 for system in ("You triage.", "You handle refunds." if PROMPT == "refund" else "You triage."):

@@ -1,8 +1,9 @@
 """model_script: a model written down in the suite."""
 
+import pytest
+
 
 @pytest.mark.slow
-import pytest
 def test_entries_are_served_in_turn_and_a_when_entry_takes_no_turn(project):
     agent = project.agent("""
         title = [{"role": "system", "content": "You are a title generator."}, {"role": "user", "content": "hi"}]
