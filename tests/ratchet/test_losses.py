@@ -287,6 +287,7 @@ def test_a_shallow_clone_says_what_to_fetch(project, tmp_path):
     assert "1 -> 2" in failure(clone, "FETCH_HEAD")
 
 
+@pytest.mark.slow
 def test_in_a_subfolder_of_a_larger_repository(project, tmp_path):
     outer = Project(tmp_path / "outer")
     outer.suite(shell("true"), name="unrelated")

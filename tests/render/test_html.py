@@ -13,6 +13,8 @@ from agenttest.common.files import sha256
 from agenttest.render.html import write_html
 from agenttest.report.runs import read_run
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
@@ -47,7 +49,6 @@ def receipt(run, name):
     return run.receipts([name])[0]
 
 
-@pytest.mark.slow
 def test_totals_and_limitations_come_first_then_failures(page):
     assert banner(page) == ("failed", "2 of 9 cases failed")
     assert page.index("<h1>") < page.index("recorded model") < page.index('class="case"')
@@ -73,7 +74,6 @@ def test_the_verdict_decides_and_shows_its_trials(page):
     assert re.findall(r"<td>(\d\.\d\d)</td>", coin) == ["0.67", "1.00", "1.00", "0.67", "0.33", "0.00"]
 
 
-@pytest.mark.slow
 def test_the_judges_rulings_are_shown(run):
     rulings = [{"rubric": "is polite", "met": False, "reason": "It <swears>."}]
     receipt(run, "edits")["judge"] = {
@@ -128,7 +128,6 @@ def test_a_transcript_of_any_shape_renders(run, junk):
     assert "Call 2" in case(rendered(run), "edits")
 
 
-@pytest.mark.slow
 def test_only_a_finished_sound_run_is_green(project):
     project.suite(OBEDIENT, {"prompt": "true"}, {"skip": "later"})
     run = read_run(project.ok("run", "--html", "out/page.html").folder)

@@ -12,6 +12,8 @@ from support.upstream import completion
 from agenttest.report.compare import compare
 from agenttest.report.runs import read_run
 
+pytestmark = pytest.mark.slow
+
 PASS, FAIL, SKIP = {"prompt": "true"}, {"prompt": "false"}, {"prompt": "true", "skip": "not today"}
 UNMET = {"prompt": "true", "expect": {"output_contains": "ok"}}
 MANY = "for n in $(seq 100 299); do : > a_long_name_that_fills_the_listing_of_changed_files_$n; done; touch "
@@ -57,7 +59,6 @@ def groups(project, before, after):
     return {entry.case.removeprefix("demo/"): entry.group for entry in entries}
 
 
-@pytest.mark.slow
 def test_each_case_lands_in_its_group(runs):
     found = groups(runs, "a", "b")
     assert {case: group.title for case, group in found.items()} == {case: story[2] for case, story in STORIES.items()}
@@ -82,7 +83,6 @@ def test_old_failures_fixes_and_new_passes_exit_0_with_a_lone_report(runs, tmp_p
     )
 
 
-@pytest.mark.slow
 def test_a_cancelled_case_is_never_a_fix_or_a_pass(project):
     project.suite(OBEDIENT, FAIL, PASS, FAIL)
     project.cli("run", "--out", "a")
@@ -97,7 +97,6 @@ def test_a_cancelled_case_is_never_a_fix_or_a_pass(project):
     ]
 
 
-@pytest.mark.slow
 def test_changes_in_route_tools_files_tokens_and_cost(project, upstream):
     models = [{**upstream.models[0], "price": {"input": 1000, "output": 1000}}]
     for name, tool, usage in (("a", "read", (40, 10)), ("b", "write", (60, 15))):
@@ -113,7 +112,6 @@ def test_changes_in_route_tools_files_tokens_and_cost(project, upstream):
     ]
 
 
-@pytest.mark.slow
 def test_the_verdict_decides_and_not_a_trial(project, upstream):
     case = {"repeat": 2, "min_pass_rate": 0.5, "expect": {"output_contains": "yes"}}
     project.suite(project.agent("print(chat()['content'])"), case, models=upstream.models)
@@ -143,7 +141,6 @@ def test_a_bad_run_exits_2(runs, tmp_path):
         assert (result.code, words in result.stderr) == (2, True), result.text
 
 
-@pytest.mark.slow
 def test_a_lower_min_pass_rate_is_no_fix(project, tmp_path):
     for run, rate in (("a", 1), ("b", 0.5)):
         project.suite(OBEDIENT, {"prompt": f"mkdir {tmp_path}/once_{run}", "repeat": 2, "min_pass_rate": rate})

@@ -71,6 +71,7 @@ def test_shards_of_two_checkouts_merge_in_any_order_into_plan_order(sharded):
     sharded.ok("show", "merged", "--case", "b")
 
 
+@pytest.mark.slow
 def test_a_missing_or_repeated_shard_is_refused(sharded):
     result = sharded.cli("merge", "s1", "--out", "merged", "--junit", "merged.xml")
     assert result.code == 1 and "missing: shard 2/2" in result.stderr
@@ -78,6 +79,7 @@ def test_a_missing_or_repeated_shard_is_refused(sharded):
     assert "shard 1/2 is repeated" in refusal(sharded, "s1", "s2", "s1")
 
 
+@pytest.mark.slow
 def test_a_used_folder_is_not_overwritten(sharded):
     result = sharded.cli("merge", "s1", "s2", "--out", "s1")
     assert result.code == 2 and "not a new or empty folder" in result.stderr
@@ -88,6 +90,7 @@ def _retape(project):
     project.write("testsuite/tapes/demo/a__default.lineage.json", "{}")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "flags", "message"),
     [
@@ -117,6 +120,7 @@ def _escape(data):
     artifact["path"] = f"../s2/{artifact['path']}"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "message"),
     [
@@ -134,6 +138,7 @@ def test_an_unfinished_or_altered_report_is_refused(sharded, change, message):
     assert message in refusal(sharded, "s1", "s2")
 
 
+@pytest.mark.slow
 def test_an_altered_artifact_is_refused(sharded):
     sharded.write("s2/cases/demo/b__default/stdout.txt", "HELLO\n")
     assert "stdout.txt was altered" in refusal(sharded, "s1", "s2")
@@ -172,6 +177,7 @@ def test_a_bad_shard_is_bad_usage(shard):
         deal([], shard)
 
 
+@pytest.mark.slow
 def test_merge_writes_githubs_step_summary_and_a_shard_says_that_it_is_one(sharded, tmp_path):
     summary = tmp_path / "summary.md"
     sharded.ok("merge", "s1", "s2", "--out", "all", env={"GITHUB_ACTIONS": "true", "GITHUB_STEP_SUMMARY": str(summary)})

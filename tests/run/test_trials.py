@@ -19,6 +19,7 @@ def verdicts(result):
     return {v["name"]: (v["passes"], v["trials"], v["failure_kind"] or v["status"]) for v in result.report["verdicts"]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("trials", range(2, 9))
 def test_statistics_agree_with_scipy_and_with_counting_every_subset(trials):
     from scipy.stats import binomtest  # slow to import

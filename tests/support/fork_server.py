@@ -20,7 +20,7 @@ from contextlib import suppress
 from importlib import import_module
 
 _READ_AT_START = re.compile(r"(PYTHON|LC_|LD_|DYLD_).*|LANG|PATH|TZ")  # importing GitPython searches PATH
-_LIBRARIES = ("genai_prices.data", "git", "httpx", "httpcore", "jinja2", "jsonschema", "wcmatch.glob", "zstandard")
+_LIBRARIES = ("genai_prices.data", "git", "httpx2", "httpcore2", "jinja2", "jsonschema", "wcmatch.glob", "zstandard")
 _NOT_FOR_IMPORT = re.compile(r".*(_main|__main__|\.example|\.pytest_plugin)\b.*")
 
 
