@@ -1,5 +1,7 @@
 #!/usr/bin/env bash
 # ./verify.sh         set up, then lint, type-check, test and run the gates
+# ./verify.sh fast    set up, then lint, type-check and run the tests not marked slow
+# ./verify.sh lock    write constraints.txt from pyproject.toml; add --upgrade for newer versions
 # ./verify.sh setup   only set up
 # ./verify.sh demo    set up, then replay the committed suites
 # ./verify.sh gates   set up, then check the committed suites and tapes
@@ -23,20 +25,24 @@ find_python() {
   return 2
 }
 
-# The stamp records which pyproject.toml, in which folder, the environment was built from.
+# The stamp records which pyproject.toml and lock, in which folder, the environment was built from.
 set_up() {
   local requirement=$1 stamp wanted python
   stamp=".venv/.installed-$2"
-  wanted="$PWD $(cksum <pyproject.toml)"
+  wanted="$PWD $(cat pyproject.toml constraints.txt | cksum)"
   if [ "$(cat "$stamp" 2>/dev/null)" != "$wanted" ]; then
     echo "Setting up .venv"
     python=$(find_python)
     "$python" -m venv .venv
-    .venv/bin/python -m pip install --quiet --disable-pip-version-check --editable "$requirement"
+    .venv/bin/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable "$requirement"
     echo "$wanted" >"$stamp"
   fi
   export VIRTUAL_ENV="$PWD/.venv" PATH="$PWD/.venv/bin:$PATH"
   unset PYTHONDONTWRITEBYTECODE # the tests start Python hundreds of times
+}
+
+lint() {
+  ruff check . && ruff format --check . && mypy
 }
 
 gates() {
@@ -51,6 +57,25 @@ gates() {
 case "${1:-all}" in
   setup)
     set_up '.[dev]' dev
+    ;;
+  fast)
+    set_up '.[dev]' dev
+    lint &
+    linting=$!
+    status=0
+    pytest -q -n auto -m "not slow" || status=$?
+    wait "$linting" || { echo "[FAIL] ruff or mypy: see above" >&2; status=1; }
+    exit "$status"
+    ;;
+  lock)
+    # uv gets a folder of its own, as .venv cannot be set up from a lock that is out of date.
+    if ! command -v uv >/dev/null; then
+      "$(find_python)" -m venv .venv/uv
+      .venv/uv/bin/python -m pip install --quiet --disable-pip-version-check uv
+      PATH="$PWD/.venv/uv/bin:$PATH"
+    fi
+    uv pip compile pyproject.toml --quiet --all-extras --universal --python-version 3.11 --no-annotate \
+      --custom-compile-command "./verify.sh lock" --output-file constraints.txt "${@:2}"
     ;;
   demo)
     set_up . core
@@ -67,14 +92,12 @@ case "${1:-all}" in
     ;;
   all)
     set_up '.[dev]' dev
-    ruff check .
-    ruff format --check .
-    mypy
+    lint
     pytest -q -n auto
     gates
     ;;
   *)
-    echo "usage: ./verify.sh [setup|demo|gates|agents]" >&2
+    echo "usage: ./verify.sh [fast|lock|setup|demo|gates|agents]" >&2
     exit 2
     ;;
 esac
