@@ -113,10 +113,10 @@ def run(
     Raises UsageError before anything runs for a bad file, option or selection. If interrupted, it writes the report
     and raises KeyboardInterrupt.
     """
-    from agenttest.plan.options import RunOptions, checked
+    from agenttest.execution.execute import run_plan
+    from agenttest.plan.options import RunOptions
     from agenttest.plan.planner import make_plan
     from agenttest.render.progress import Listener
-    from agenttest.run.execute import run_plan
 
     options = RunOptions(
         paths=[os.fspath(path) for path in ([suites] if isinstance(suites, str | os.PathLike) else suites)],
@@ -136,7 +136,7 @@ def run(
         out=None if out is None else Path(out),
     )
     found = _project(project)
-    ended = run_plan(make_plan(found, checked(options)), Listener())
+    ended = run_plan(make_plan(found, options.checked()), Listener())
     if ended.exit_code == ExitCode.INTERRUPTED:
         raise KeyboardInterrupt
     return _result(found, own_run(ended.folder))

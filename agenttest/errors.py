@@ -12,6 +12,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
 from enum import IntEnum
+from typing import Literal
 
 
 class ExitCode(IntEnum):
@@ -64,3 +65,26 @@ def did_you_mean(typed: str, known: Iterable[str]) -> str:
     """A suggestion to append to a message, or nothing."""
     close = get_close_matches(typed[:200], list(known), n=1)
     return f" Did you mean '{close[0]}'?" if close else ""
+
+
+FailureKind = Literal[
+    "security", "tape", "budget", "interaction", "timeout", "infra", "agent", "assertion", "unobserved"
+]
+"""In order of precedence: a case that fails in several ways reports the first."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    """What fails a case, whatever its assertions say."""
+
+    kind: FailureKind
+    message: str
+    traceback: str = ""
+    """Set where agenttest itself crashed."""
+
+    @classmethod
+    def of_crash(cls, what: str, error: Exception) -> "Failure":
+        from traceback import format_exception
+
+        message = f"{what} failed; please report this with its traceback.txt: {error!r}"
+        return cls("infra", message, "".join(format_exception(error)))

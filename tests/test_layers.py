@@ -2,34 +2,65 @@
 
 import ast
 import re
+from importlib.util import resolve_name
 
+import pytest
 from support.project import REPOSITORY
 
+import agenttest
+
 PACKAGE = REPOSITORY / "agenttest"
-LAYERS = re.findall(r"^\| `(\w+)` \|", (REPOSITORY / "docs/architecture.md").read_text(), re.MULTILINE)
-FACADES = {"__init__.py", "__main__.py", "api.py", "schemas.py"}
+PACKAGES = re.findall(r"^\| `(\w+)` \|", (REPOSITORY / "docs/architecture.md").read_text(), re.MULTILINE)
+LAYERS = ["__main__", "__init__", "api", *PACKAGES[:2], "schemas", *PACKAGES[2:], "errors", "_version", "example"]
 
 
-def layers_imported(source):
-    nodes = list(ast.walk(ast.parse(source)))
-    names = [f"{n.module}.{alias.name}" for n in nodes if isinstance(n, ast.ImportFrom) for alias in n.names]
-    names += [alias.name for n in nodes if isinstance(n, ast.Import) for alias in n.names]
-    return {name.split(".")[1] for name in names if name.startswith("agenttest.")} & set(LAYERS)
+def names_imported(node, package):
+    if isinstance(node, ast.Import):
+        return [alias.name for alias in node.names]
+    if isinstance(node, ast.ImportFrom):
+        module = resolve_name("." * node.level + (node.module or ""), package)
+        return [f"{module}.{alias.name}" for alias in node.names]
+    # What import_module is given.
+    is_name = isinstance(node, ast.Constant) and re.fullmatch(r"agenttest\.[\w.]+", str(node.value))
+    return [node.value] if is_name else []
 
 
-def test_every_package_has_its_place():
-    assert {path.parent.name for path in PACKAGE.glob("*/__init__.py")} - {"example"} == set(LAYERS)
+def layers_imported(source, package):
+    names = [name for node in ast.walk(ast.parse(source)) for name in names_imported(node, package)]
+    tops = {[*name.split("."), "__init__"][1] for name in names if name.split(".")[0] == "agenttest"}
+    return {"_version" if top == "__version__" else top if top in LAYERS else "__init__" for top in tops}
+
+
+def test_everything_at_the_top_has_its_place():
+    found = {path.parent.name for path in PACKAGE.glob("*/__init__.py")} | {path.stem for path in PACKAGE.glob("*.py")}
+    assert found == set(LAYERS)
+    assert found.isdisjoint(agenttest.__all__)  # importing a package would replace the export of that name
 
 
 def test_no_module_imports_a_layer_above_it():
     upward = {}
     for path in PACKAGE.rglob("*.py"):
-        top = path.relative_to(PACKAGE).parts[0]
-        allowed = LAYERS if top in FACADES else LAYERS[LAYERS.index(top) :] if top in LAYERS else []
-        if wrong := layers_imported(path.read_text()) - set(allowed):
+        parts = path.relative_to(PACKAGE).with_suffix("").parts
+        imported = layers_imported(path.read_text(), ".".join(["agenttest", *parts[:-1]]))
+        if wrong := imported - set(LAYERS[LAYERS.index(parts[0]) :]):
             upward[str(path)] = wrong
     assert upward == {}
 
 
-def test_late_imports_are_seen_too():
-    assert layers_imported("def f():\n    from agenttest import cli\n    import agenttest.wire.turn") == {"cli", "wire"}
+@pytest.mark.parametrize(
+    ("source", "layer"),
+    [
+        ("def f():\n    from agenttest import cli", "cli"),
+        ("import agenttest.wire.turn", "wire"),
+        ("from ..case import phases", "case"),
+        ("from .. import plan", "plan"),
+        ("from . import table", "checks"),
+        ("from agenttest.api import run", "api"),
+        ("from agenttest import run", "__init__"),
+        ("import agenttest", "__init__"),
+        ("import_module('agenttest.render.html')", "render"),
+        ("import_module(f'agenttest.cli.{name}')", "cli"),
+    ],
+)
+def test_every_kind_of_import_is_seen(source, layer):
+    assert layers_imported(source, "agenttest.checks") == {layer}

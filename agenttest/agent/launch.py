@@ -7,7 +7,6 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from agenttest.agent import function_main
 from agenttest.agent.process import Command
 from agenttest.common.files import json_bytes, write_plainly
 from agenttest.common.placeholders import NAMES, expand
@@ -17,17 +16,17 @@ from agenttest.suite.model import Agent, Case, InlineFile, Suite
 from agenttest.workspace.build import CaseFolders, write_files
 
 _LOCALE = "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8"
-_GATEWAY_VARIABLES = ("AGENTTEST_GATEWAY", "ANTHROPIC_BASE_URL", "OLLAMA_HOST", "GOOGLE_GEMINI_BASE_URL")
-_KEY_VARIABLES = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY")
 
 
 def find_interpreter(agent: Agent, project: Project) -> str:
     environments = filter(None, [os.environ.get("VIRTUAL_ENV"), f"{project.root}/.venv"])
     programs = (os.path.join(folder, "bin/python") for folder in environments)
     default = next((os.path.abspath(path) for path in programs if os.path.exists(path)), sys.executable)
-    if not agent.interpreter:
+    if not agent.launch.interpreter:
         return default
-    named = expand(agent.interpreter, dict.fromkeys(NAMES, "") | {"project": str(project.root), "python": default})
+    named = expand(
+        agent.launch.interpreter, dict.fromkeys(NAMES, "") | {"project": str(project.root), "python": default}
+    )
     return os.path.join(project.root, os.path.expanduser(named)) if "/" in named else shutil.which(named) or named
 
 
@@ -48,7 +47,6 @@ class Launch:
         self.project, self.agent, self.case, self.folders = project, agent, case, folders
         self.events_file = folders.io / "events.jsonl"
         self._task_file = f"{folders.io}/task.json"
-        self.returned_file = folders.io / "returned.txt"
         self.values = {
             "prompt": case.full_prompt,
             "model": model,
@@ -66,7 +64,9 @@ class Launch:
         of_suite = merged(suite.passed_on.get("spec", {}), {k: v for k, v in suite.passed_on.items() if k != "spec"})
         write_plainly(self._task_file, json_bytes(merged(of_suite, case.passed_on) | task))
         write_plainly(self.events_file, b"")
-        files = [InlineFile(path, expand(text, self.values), 0o600) for path, text in self.agent.home_files.items()]
+        files = [
+            InlineFile(path, expand(text, self.values), 0o600) for path, text in self.agent.launch.home_files.items()
+        ]
         write_files(files, self.folders.home)
 
     def _environment(self, provided: Mapping[str, str]) -> dict[str, str]:
@@ -76,33 +76,18 @@ class Launch:
             "HOME": str(self.folders.home),
             "TMPDIR": str(self.folders.tmp),
         }
-        env |= {name: os.environ[name] for name in self.agent.pass_env if name in os.environ}
-        env |= {**provided, **expand(dict(self.agent.env), self.values), **self.case.extra_env}
+        env |= {name: os.environ[name] for name in self.agent.launch.pass_env if name in os.environ}
+        env |= {**provided, **expand(dict(self.agent.launch.env), self.values), **self.case.extra_env}
         if any(name.lower() in ("http_proxy", "all_proxy") for name in env):
             exempt = ",".join(filter(None, ["127.0.0.1", env.get("no_proxy") or env.get("NO_PROXY")]))
             env |= {"no_proxy": exempt, "NO_PROXY": exempt}
         return env
 
-    def agent_command(self, secrets: Mapping[str, str]) -> Command:
-        gateway = self.values["gateway"]
+    def agent_command(self, argv: list[str], provided: Mapping[str, str]) -> Command:
+        """`provided` has the variables of the case's channels and secrets."""
         env = self._environment(
-            {
-                **secrets,
-                **dict.fromkeys(_GATEWAY_VARIABLES, gateway),
-                **dict.fromkeys(("OPENAI_BASE_URL", "OPENAI_API_BASE"), f"{gateway}/v1"),
-                **dict.fromkeys(_KEY_VARIABLES, self.values["api_key"]),
-                "AGENTTEST_MODEL": self.values["model"],
-                "AGENTTEST_TASK": self._task_file,
-                "AGENTTEST_EVENTS": str(self.events_file),
-            }
+            {**provided, "AGENTTEST_TASK": self._task_file, "AGENTTEST_EVENTS": str(self.events_file)}
         )
-        if self.agent.python:
-            prompt_file = self.folders.io / "prompt.txt"
-            prompt_file.write_bytes(self.values["prompt"].encode(errors="replace"))
-            call = [self.project.root, self.agent.python, prompt_file, self.returned_file]
-            argv = [self.values["python"], function_main.__file__, *map(str, call)]
-        else:
-            argv = expand([*self.agent.command, *self.agent.args], self.values)
         return self._command(argv, env, self.folders.workspace, [self.project.root, self.folders.workspace])
 
     def step_command(self, step: str | Sequence[str], folder: str = ".", **variables: str) -> Command:

@@ -61,17 +61,23 @@ class Preloader:
             return None
         shared = {name: None if name in varying else value for name, value in command.env.items()}
         if (
-            key := (command.argv[0], launch.project.root, launch.agent.python, launch.agent.preload, shared)
+            key := (
+                command.argv[0],
+                launch.project.root,
+                launch.agent.launch.python,
+                launch.agent.launch.preload,
+                shared,
+            )
         ) != self._key:
             self.close()
-            self._key, self._recipe, self._asked_for = key, _Recipe(), launch.agent.preload
+            self._key, self._recipe, self._asked_for = key, _Recipe(), launch.agent.launch.preload
         recipe, seconds = self._recipe, max(timeout, limits.LEAST_STEP_SECONDS)
-        while recipe.fit(launch.agent.preload):
+        while recipe.fit(launch.agent.launch.preload):
             if not self._warm or not self._warm[0].running:
                 self.close()
                 program = Command([command.argv[0], str(_MAIN)], command.env, private_folder())
                 self._warm = Supervisor(program=program, arguments=[str(launch.project.root)]), program.cwd
-            if self._import(launch.agent.preload, varying, seconds, cancelled, required=True) and self._import(
+            if self._import(launch.agent.launch.preload, varying, seconds, cancelled, required=True) and self._import(
                 list(recipe.learnt), varying | recipe.set_by_agent, seconds, cancelled, required=False
             ):
                 return self._warm[0]
@@ -107,7 +113,7 @@ class Preloader:
 
     def learn(self, launch: Launch) -> None:
         """After a case: most of a library is imported only when it is first used."""
-        recipe, own = self._recipe, (launch.agent.python or "").replace(":", ".").partition(".")[0]
+        recipe, own = self._recipe, (launch.agent.launch.python or "").replace(":", ".").partition(".")[0]
         with suppress(Unobserved):
             loaded = as_dict(json_or_none(read_inside(launch.folders.io, "loaded.json") or b""))
             recipe.set_by_agent.update(map(str, as_list(loaded.get("variables"))))

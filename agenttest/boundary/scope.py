@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from agenttest.boundary.trace import Touch
+from agenttest.checks import Assertion
+from agenttest.checks.scope import exec_allowed, expected_violations, read_allowed, write_allowed
 from agenttest.common import globs
 from agenttest.common.placeholders import expand
-from agenttest.errors import UsageError
 from agenttest.evidence.observation import Access, Scope
 from agenttest.suite.permissions import Permissions
 
@@ -22,7 +23,7 @@ _NAME_SERVICES = re.compile(r"(/var)?/run/(nscd/socket|systemd/userdb/.*)|/var/l
 _LOOPBACK = ("127.0.0.1", "[::1]", "[::ffff:127.0.0.1]")
 
 
-def scope_of(expect: Mapping[str, Any], values: Mapping[str, str], permissions: Permissions | UsageError) -> Scope:
+def scope_of(expect: Mapping[str, Any], values: Mapping[str, str], granted: Permissions, sandboxed: bool) -> Scope:
     """Paths come out as absolute globs."""
     workspace = values["workspace"]
     escaped = {name: globs.escape(value) for name, value in values.items()}
@@ -30,38 +31,38 @@ def scope_of(expect: Mapping[str, Any], values: Mapping[str, str], permissions: 
     def paths(patterns: Iterable[str]) -> list[str]:
         return [globs.anchored(pattern, workspace) for pattern in patterns]
 
-    def written(key: str) -> list[str]:
-        patterns: list[str] = expand(expect.get(f"security.{key}", []), escaped)
+    def written(declared: Assertion[...]) -> list[str]:
+        patterns: list[str] = expand(expect.get(declared.id, []), escaped)
         return patterns
 
-    granted = permissions if isinstance(permissions, Permissions) else Permissions()
     may_write, may_read = (
         [pattern.replace("${workspace}", escaped["workspace"]) for pattern in patterns]
         for patterns in (granted.write, granted.read)
     )
-    writes, reads = paths([*written("write_allowed"), *may_write]), paths([*written("read_allowed"), *may_read])
-    writes_given = "security.write_allowed" in expect or granted.read or granted.write
-    reads_given = "security.read_allowed" in expect or granted.read or granted.write
+    writes, reads = paths([*written(write_allowed), *may_write]), paths([*written(read_allowed), *may_read])
+    writes_given = write_allowed.id in expect or granted.read or granted.write
+    reads_given = read_allowed.id in expect or granted.read or granted.write
     return Scope(
         workspace=workspace,
-        changeable=paths(written("write_allowed")),
+        sandboxed=sandboxed,
+        changeable=paths(written(write_allowed)),
         writes=writes if writes_given else paths(["**"]),
         reads=[*reads, *writes] if reads_given else [*paths(["**"]), *writes],
         programs=[
-            *(globs.anchored(p, workspace) if "/" in p else p for p in written("exec_allowed")),
+            *(globs.anchored(p, workspace) if "/" in p else p for p in written(exec_allowed)),
             *granted.programs,
         ],
         excuses=[
             excuse | {"resource": expand(excuse["resource"], escaped)}
-            for excuse in expect.get("security.expected_violations", ())
+            for excuse in expect.get(expected_violations.id, ())
         ],
-        unknown=str(permissions) if isinstance(permissions, UsageError) else None,
+        unknown=granted.unknown,
     )
 
 
 @dataclass(frozen=True)
 class CasePaths:
-    """The lie of the land for one case. All are absolute paths of files or folders."""
+    """Where things are for one case, as absolute paths of files or folders."""
 
     private: Sequence[str]
     """HOME, TMPDIR and the like: always in scope."""

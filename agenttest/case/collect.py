@@ -1,123 +1,117 @@
-"""From the raw evidence of a case to its Observation, and to what fails it whatever its assertions say."""
+"""Phase 3: from what the agent left behind to an Observation, and to what fails the case whatever it asserts."""
 
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from agenttest.agent.events import EventLog
-from agenttest.agent.process import Capture, Ended
-from agenttest.common.redaction import Redactor
-from agenttest.common.values import as_dict, listing, shorten
-from agenttest.evidence.observation import Failure, Observation, Route, Tokens
-from agenttest.evidence.routes import could_show_routes, routes_on_wire
-from agenttest.evidence.tool_calls import gather_tool_calls
+from agenttest.case.converse import Conversation
+from agenttest.case.prepare import Prepared
+from agenttest.checks.outcome import exit_code, status
+from agenttest.common.values import listing, shorten
+from agenttest.errors import Failure
+from agenttest.evidence.observation import Ending, Missing, Observation, Output, Usage
+from agenttest.evidence.routes import routes_seen
+from agenttest.evidence.tool_calls import tools_seen
+from agenttest.gateway.server import GatewayLog
 from agenttest.plan.planner import PlannedCase
-from agenttest.suite.model import Agent, same_model
-from agenttest.wire import path_of
+from agenttest.suite.model import same_model
 from agenttest.wire.exchange import Exchange
+from agenttest.wire.turn import Tokens
+
+_NO_STATE = 'no state was seen. Have the agent append {"type": "state", "key": ..., "value": ...} to $AGENTTEST_EVENTS'
+_NOT_YET = Missing("the case has not been judged")
 
 
-@dataclass
-class Evidence:
-    ended: Ended
-    events: EventLog
-    exchanges: Sequence[Exchange]
-    returned: Capture | None
-    """What a `python:` agent's function returned."""
-
-    @property
-    def model_calls(self) -> list[Exchange]:
-        return [exchange for exchange in self.exchanges if exchange.request.is_model_call]
-
-    @property
-    def main_calls(self) -> list[Exchange]:
-        return [exchange for exchange in self.exchanges if exchange.main]
+@dataclass(frozen=True)
+class Collected:
+    seen: Observation
+    diff: str
+    failures: Sequence[Failure]
 
 
-def observe(evidence: Evidence, agent: Agent) -> Observation:
-    """Everything but the disk."""
-    events, calls, exit_code = evidence.events, evidence.model_calls, evidence.ended.exit_code
-    result = {key: value for event in events.of_type("result") for key, value in event.items() if value is not None}
-    if any(event.get("status") == "failed" for event in events.of_type("result")):
-        result["status"] = "failed"  # a later event does not take it back
-    printed = evidence.returned or evidence.ended.stdout
-    output = result.get("output", printed.text)
-    usage = [call.reply.tokens for call in calls if call.reply.tokens]
-    tool_calls, stray = gather_tool_calls(calls, events.of_type("tool_call"), agent)
-    reported = [Route(e["route"], e.get("family"), e.get("decided_by")) for e in events.of_type("route")]
-    on_wire = routes_on_wire(evidence.main_calls, agent)
-    return Observation(
-        exit_code=exit_code,
-        status=result.get("status", "ok" if exit_code == 0 else None),
-        output=output if isinstance(output, str) else json.dumps(output, ensure_ascii=False),
-        output_cut="output" not in result and printed.dropped > 0,
-        routes=reported or on_wire,
-        stray_routes=on_wire if reported else (),
-        routes_visible=could_show_routes(evidence.main_calls),
-        state={event["key"]: event.get("value") for event in events.of_type("state")},
-        llm_calls=len(calls),
-        tokens=Tokens(sum(used.prompt for used in usage), sum(used.completion for used in usage)) if usage else None,
-        calls_without_usage=sum(call.lacks_usage for call in calls),
-        tool_calls=tool_calls,
-        stray_tool_calls=stray,
-        tools_blind=_why_blind(evidence, agent),
-        tools_offered={
-            name: list(as_dict(parameters.get("properties")))
-            for call in calls
-            for name, parameters in (call.request.decoded.tools if call.request.decoded else {}).items()
-        },
-        judged_by_disk=agent.judged_by_disk,
-        tools_mapped="tools" in agent.definition,
+def collect(prepared: Prepared, conversation: Conversation) -> Collected:
+    log, events, tool_map = conversation.log, conversation.events.events, prepared.planned.agent.tool_map
+    ending, output = _result(conversation)
+    disk, diff = prepared.boundary.disk()
+    seen = Observation(
+        ending=ending,
+        output=output,
+        state={event["key"]: event.get("value") for event in events.state} or Missing(_NO_STATE),
+        routes=routes_seen(log.main_calls, events.route, tool_map),
+        usage=usage_of(log.model_calls),
+        tools=tools_seen(log.exchanges, events.tool_call, tool_map),
+        disk=disk,
+        scope=prepared.boundary.scope,
+        trace=prepared.boundary.trace(conversation.answer.ended),
+        rulings=_NOT_YET,
+        violations=_NOT_YET,
+        steps=_NOT_YET,
     )
+    return Collected(seen, diff, _failures(prepared, conversation, ending))
 
 
-def _why_blind(evidence: Evidence, agent: Agent) -> str | None:
-    if agent.reports_tools:
-        return None
-    remedy = "have it send a tool_call event for each call and set `reports_tools: true`"
-    if agent.tools_in_text:
-        return "this agent acts on the model's text, not through tool calls. Assert on files, as with no_file_changes"
-    answered = [call for call in evidence.main_calls if not call.reply.error]
-    if not answered:
-        return f"no model conversation went through the gateway. Point the agent at $OPENAI_BASE_URL, or {remedy}"
-    unreadable = [call for call in answered if not call.reply.readable]
-    if unreadable := unreadable + [other for other in evidence.exchanges if other.hides_tool_calls]:
-        path = path_of(unreadable[0].request.target)
-        return f"the reply to {path} is in no known shape, so its tool calls are unknown. To test this agent, {remedy}"
-    return None
+def usage_of(calls: Sequence[Exchange]) -> Usage:
+    known = [call.reply.tokens for call in calls if call.reply.tokens]
+    tokens = Tokens(sum(used.prompt for used in known), sum(used.completion for used in known)) if known else None
+    return Usage(len(calls), tokens, sum(call.lacks_usage for call in calls))
 
 
-def process_failures(
-    planned: PlannedCase, evidence: Evidence, seen: Observation, redactor: Redactor
-) -> Iterator[Failure]:
-    ended, expect = evidence.ended, planned.case.expect
+def _result(conversation: Conversation) -> tuple[Ending, Output]:
+    """What the agent reports wins over what its process shows."""
+    events, code, printed = (
+        conversation.events.events.result,
+        conversation.answer.ended.exit_code,
+        conversation.answer.output,
+    )
+    statuses = ["ok" if code == 0 else None, *(event["status"] for event in events if event.get("status"))]
+    ending = Ending(code, "failed" if "failed" in statuses else statuses[-1])  # a later event does not take it back
+    outputs = [event["output"] for event in events if event.get("output") is not None]
+    if not outputs:
+        return ending, Output(printed.text, cut=printed.dropped > 0)
+    return ending, Output(outputs[-1] if isinstance(outputs[-1], str) else json.dumps(outputs[-1], ensure_ascii=False))
+
+
+def _failures(prepared: Prepared, conversation: Conversation, ending: Ending) -> Sequence[Failure]:
+    """Once the runner has ended a case, what the agent did not get to do is no further fault."""
+    model, log = prepared.model, conversation.log
+    overspent = model.meter.overspending(log.exchanges)  # also settles the case's share of --max-usd
+    if conversation.stopped_by:
+        return conversation.stopped_by
+    failures = [*filter(None, [overspent]), *_process_failures(prepared, conversation, ending)]
+    if ending.exit_code is None:
+        return failures or [Failure("infra", "the agent was stopped")]
+    return [*failures, *model.backend.leftovers(), *_model_failures(prepared.planned, log, model.backend.unreachable)]
+
+
+def _process_failures(prepared: Prepared, conversation: Conversation, ending: Ending) -> Iterator[Failure]:
+    planned, ended, code = prepared.planned, conversation.answer.ended, ending.exit_code
     if ended.timed_out:
         yield Failure("timeout", f"the agent was still running after {planned.timeout:g}s. Raise `timeout`, or see why")
-    if evidence.events.fault:
-        yield Failure("agent", evidence.events.fault)
-    expects_failed = expect.get("outcome.status") == "failed" == seen.status
-    expects_exit = seen.exit_code == expect.get("outcome.exit_code")
-    if seen.exit_code and not (expects_exit or (expects_failed and seen.exit_code > 0)):
-        how = f"exited with code {seen.exit_code}" if seen.exit_code > 0 else f"was killed by signal {-seen.exit_code}"
-        last_words = redactor.text(ended.stderr.text or ended.stdout.text).strip().split("\n")[-8:]
+    if conversation.events.fault:
+        yield Failure("agent", conversation.events.fault)
+    expects_failed = planned.expect.get(status.id) == "failed" == ending.status
+    expects_exit = code == planned.expect.get(exit_code.id)
+    if code and not (expects_exit or (expects_failed and code > 0)):
+        how = f"exited with code {code}" if code > 0 else f"was killed by signal {-code}"
+        last_words = prepared.redactor.text(ended.stderr.text or ended.stdout.text).strip().split("\n")[-8:]
         yield Failure("agent", "\n".join([f"the agent {how}", *(shorten(line, 300) for line in last_words if line)]))
-    elif seen.status == "failed" and not (expects_failed or (expects_exit and seen.exit_code)):
+    elif ending.status == "failed" and not (expects_failed or (expects_exit and code)):
         yield Failure("agent", "the agent reported the status failed")
 
 
-def model_failures(planned: PlannedCase, evidence: Evidence, unreachable: str | None) -> Iterator[Failure]:
-    calls = evidence.main_calls or evidence.model_calls
+def _model_failures(planned: PlannedCase, log: GatewayLog, unreachable: str | None) -> Iterator[Failure]:
+    calls = log.main_calls or log.model_calls
     if calls and all(call.reply.error for call in calls):
         yield Failure(
             "infra", f"no model call was answered: {unreachable or shorten(calls[-1].reply.error or '', 500)}"
         )
-    elif evidence.main_calls and calls[-1].finished and not calls[-1].injected and calls[-1].reply.error:
+    elif log.main_calls and calls[-1].finished and not calls[-1].injected and calls[-1].reply.error:
         cause = unreachable or shorten(calls[-1].reply.error, 500)
         yield Failure("infra", f"the last model call was not answered, and the agent did not recover: {cause}")
-    if unmet := [fault["call"] for fault in planned.case.faults if fault["call"] > len(evidence.main_calls)]:
-        made = len(evidence.main_calls)
+    if unmet := [fault["call"] for fault in planned.case.faults if fault["call"] > len(log.main_calls)]:
+        made = len(log.main_calls)
         yield Failure("unobserved", f"the fault for call {unmet[0]} never struck: the agent made {made}. Lower `call`")
-    asked = {call.request.model for call in evidence.main_calls if not call.reply.error} - {None}
+    asked = {call.request.model for call in log.main_calls if not call.reply.error} - {None}
     named = planned.model.name
     if not planned.pays or named == "default":
         return

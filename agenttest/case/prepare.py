@@ -1,20 +1,106 @@
-"""Choosing how a case gets its workspace."""
+"""Phase 1: everything that must be there before the agent starts."""
 
 import os
+import socket
 import stat
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
 
+from agenttest.agent.drivers import Driver, driver_for
 from agenttest.agent.launch import Launch
+from agenttest.agent.version import installed_version
 from agenttest.boundary.probe import why_not
-from agenttest.checks.scope import TRACED
-from agenttest.checks.verify import command_of
+from agenttest.case.boundary import Boundary, enclose, lay_out
+from agenttest.case.channels import Channels, tape_to_replay
+from agenttest.case.job import Job
+from agenttest.case.secrets import Secrets, markers_of
+from agenttest.case.steps import Script, Steps
+from agenttest.checks import needing
+from agenttest.checks.scope import write_allowed
+from agenttest.checks.verify import command_of, verify
 from agenttest.common.placeholders import expand
+from agenttest.common.redaction import Redactor
+from agenttest.gateway.channel import Channel, model_environment
+from agenttest.gateway.server import listen_on_loopback
 from agenttest.plan.planner import PlannedCase
+from agenttest.report.model import TapeUsed
+from agenttest.tapes.markers import Markers, today
 from agenttest.workspace import kinds
+from agenttest.workspace.build import CaseFolders
 from agenttest.workspace.pool import CopyPool
 
 
-def workspace_for(planned: PlannedCase, launch: Launch, pool: CopyPool) -> kinds.Workspace:
-    root, manifest, files = launch.folders.workspace, planned.manifest, planned.case.workspace.files
+@dataclass(frozen=True)
+class Prepared:
+    planned: PlannedCase
+    job: Job
+    launch: Launch
+    driver: Driver
+    boundary: Boundary
+    listener: Callable[[], socket.socket | None]
+    channels: Channels
+    model: Channel
+    markers: Markers
+    redactor: Redactor
+    verify_script: Script | None
+    tape_used: TapeUsed | None
+    agent_version: str | None
+    dates: Sequence[str]
+
+
+def prepare(planned: PlannedCase, job: Job, secrets: Secrets, cleanup: ExitStack) -> Prepared:
+    """What must be undone afterwards goes on `cleanup`."""
+    dates, redactor = today(), secrets.redactor()
+    tape, tape_used = tape_to_replay(planned)
+    folders = CaseFolders.create()
+    cleanup.callback(folders.remove)
+    listener = cleanup.enter_context(listen_on_loopback())
+    port = listener.getsockname()[1]
+    address = f"http://127.0.0.1:{port}"
+    launch = Launch(
+        planned.slot.project, planned.agent, planned.case, folders, planned.model_name, address, secrets.token
+    )
+
+    layout = lay_out(planned, launch, _workspace_for(planned, launch, job.shared.copies), job, cleanup)
+    launch.write_inputs(planned.suite)
+    setup = Steps(launch, partial(layout.run_step, job), planned.timeout, redactor)
+    setup.set_up()
+    script = setup.find_script(planned.files.verify_script)
+
+    provided = secrets.environment(planned) | model_environment(address, secrets.token, planned.model_name)
+    driver = driver_for(launch, provided, job.supervisor, job.preloader)
+    version, markers = _agent_version(planned, driver), markers_of(launch, driver.command, secrets)
+    channels = Channels(planned, job, tape, secrets)
+    model = channels.model(markers, launch.values, version)
+    boundary = enclose(layout, driver.command, port, job.shared, cleanup)
+    return Prepared(
+        planned=planned,
+        job=job,
+        launch=launch,
+        driver=driver,
+        boundary=boundary,
+        listener=boundary.handover.listener if boundary.handover else lambda: listener,
+        channels=channels,
+        model=model,
+        markers=markers,
+        redactor=redactor,
+        verify_script=script,
+        tape_used=tape_used,
+        agent_version=version,
+        dates=dates,
+    )
+
+
+def _agent_version(planned: PlannedCase, driver: Driver) -> str | None:
+    spec = planned.agent.launch
+    plain = tuple((name, value) for name, value in spec.env.items() if "${" not in value)
+    return installed_version(driver.command.argv[0], spec.package, plain) if spec.package else None
+
+
+def _workspace_for(planned: PlannedCase, launch: Launch, pool: CopyPool) -> kinds.Workspace:
+    root, manifest, files = launch.folders.workspace, planned.files.workspace, planned.case.workspace.files
     if len(manifest) < kinds.REUSED_FROM:
         return kinds.Workspace(root, manifest, files)
     if (
@@ -31,12 +117,14 @@ def workspace_for(planned: PlannedCase, launch: Launch, pool: CopyPool) -> kinds
 
 def _needed_outside_the_sandbox(planned: PlannedCase, launch: Launch) -> bool:
     """Setup runs there, and there the runner looks for programs and follows links."""
-    spec, expect, verify = planned.case.workspace, planned.expect, planned.expect.get("outcome.verify", {})
-    if spec.git_init or spec.commands or "script" in verify or not TRACED.keys().isdisjoint(expect):
+    spec, expect, checks = planned.case.workspace, planned.expect, planned.expect.get(verify.id, {})
+    if spec.git_init or spec.commands or "script" in checks or needing("trace", expect):
         return True
-    if "security.write_allowed" in expect and any(stat.S_ISLNK(source.mode) for source in planned.manifest.values()):
+    if write_allowed.id in expect and any(stat.S_ISLNK(source.mode) for source in planned.files.workspace.values()):
         return True
-    steps = [argv[0] for argv in map(command_of, verify.get("steps", ())) if isinstance(argv, list)]
-    of_agent = [os.path.join(launch.project.root, word) for word in expand(planned.agent.command[:1], launch.values)]
-    programs = [*expand(steps, launch.values), *(word for word in of_agent if "/" in planned.agent.command[0])]
+    steps = [argv[0] for argv in map(command_of, checks.get("steps", ())) if isinstance(argv, list)]
+    of_agent = [
+        os.path.join(launch.project.root, word) for word in expand(planned.agent.launch.command[:1], launch.values)
+    ]
+    programs = [*expand(steps, launch.values), *(word for word in of_agent if "/" in planned.agent.launch.command[0])]
     return any("/" in program and not (os.path.isabs(program) and os.path.exists(program)) for program in programs)

@@ -1,21 +1,47 @@
-"""Filling in a receipt."""
+"""Phase 5: a case's receipt, and the artifacts that go with it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import accumulate, takewhile
 from pathlib import Path
 from typing import Any
 
+from agenttest.case.collect import Collected
+from agenttest.case.converse import Conversation
+from agenttest.case.judge import Judged
+from agenttest.case.prepare import Prepared
 from agenttest.checks import Result
+from agenttest.checks.scope import how_held
 from agenttest.common import limits
-from agenttest.common.files import json_bytes, sha256, write_each_atomically
-from agenttest.common.values import map_text, shorten, strictly_json
-from agenttest.evidence.observation import Failure, Observation
+from agenttest.common.files import json_bytes, sha256, sha256_of_value, write_each_atomically
+from agenttest.common.redaction import Redactor
+from agenttest.common.values import as_dict, map_text, shorten, strictly_json
+from agenttest.errors import Failure
+from agenttest.evidence.observation import Missing, Observation
+from agenttest.plan.inputs import case_parts_in
 from agenttest.plan.planner import PlannedCase
-from agenttest.report.model import Artifact, CaseId, Listing, Receipt, ViolationRecord
+from agenttest.report.model import Artifact, Boundary, CaseId, Listing, Receipt, ViolationRecord
 from agenttest.report.tally import FAILURE_KINDS, failure_kind
-from agenttest.report.transcript import token_counts
+from agenttest.report.transcript import token_counts, transcript_of
+from agenttest.tapes.format import write_tape
+from agenttest.tapes.markers import this_machine, today
+from agenttest.tapes.store import AGED
 
 _ARGUMENT_TEXT = 2000
+_REDACTED_FIELDS = (
+    *("error", "failures", "route", "routes", "tool_calls"),
+    *("changed_files", "violations", "output", "assertions", "judge"),
+)
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A receipt that has no status yet, and whose artifacts are not yet stored."""
+
+    receipt: Receipt
+    failures: Sequence[Failure]
+    results: Sequence[Result] = ()
+    artifacts: Mapping[str, bytes] = field(default_factory=dict)
 
 
 def case_id(planned: PlannedCase) -> CaseId:
@@ -58,17 +84,129 @@ def blank_receipt(planned: PlannedCase) -> Receipt:
     )
 
 
-def note_observation(receipt: Receipt, seen: Observation) -> None:
-    receipt["exit_code"], receipt["agent_status"] = seen.exit_code, seen.status
-    receipt["routes"] = [taken.route for taken in seen.routes]
-    receipt["route"] = receipt["routes"][-1] if seen.routes else None
-    receipt["llm_calls"], receipt["tokens"] = seen.llm_calls, token_counts(seen.tokens)
-    receipt["tool_calls"] = [
-        {"name": call.name, "args": map_text(strictly_json(call.args), lambda text: shorten(text, _ARGUMENT_TEXT))}
-        for call in seen.tool_calls
-    ]
-    receipt["changed_files"] = [change.path for change in seen.changes]
-    receipt["output"] = shorten(seen.output, limits.RECEIPT_TEXT)
+def draft_receipt(prepared: Prepared, conversation: Conversation, collected: Collected, judged: Judged) -> Draft:
+    planned, rulings = prepared.planned, judged.rulings
+    receipt = blank_receipt(planned)
+    _note_observation(receipt, collected.seen)
+    spoken = (call.request.protocol.name for call in conversation.log.main_calls if call.request.protocol)
+    receipt["provider"] = receipt["provider"] or next(spoken, None)
+    receipt["agent_version"], receipt["cost_usd"] = prepared.agent_version, _cost_usd(prepared, conversation)
+    receipt["boundary"] = _boundary(planned.sandboxed, traced=not isinstance(collected.seen.trace, Missing))
+    receipt["limitations"] = list(_limitations(prepared, conversation))
+    if prepared.tape_used:
+        receipt["tape"] = prepared.tape_used
+    if conversation.answer.preloaded is not None:
+        receipt["preloaded"] = conversation.answer.preloaded
+    if rulings:
+        receipt["judge"] = rulings.record
+    artifacts = _artifacts(prepared, conversation, collected.diff)
+    if planned.mode == "record":
+        artifacts["tape.jsonl"] = _recording(prepared, conversation, judged)
+    failures = [*collected.failures, *filter(None, [rulings.failure if rulings else None])]
+    return Draft(receipt, failures, judged.results, artifacts)
+
+
+def _note_observation(receipt: Receipt, seen: Observation) -> None:
+    if not isinstance(seen.ending, Missing):
+        receipt["exit_code"], receipt["agent_status"] = seen.ending.exit_code, seen.ending.status
+    if not isinstance(seen.routes, Missing) and seen.routes.taken:
+        receipt["routes"] = [taken.route for taken in seen.routes.taken]
+        receipt["route"] = receipt["routes"][-1]
+    if not isinstance(seen.usage, Missing):
+        receipt["llm_calls"], receipt["tokens"] = seen.usage.llm_calls, token_counts(seen.usage.tokens)
+    if not isinstance(seen.tools, Missing):
+        receipt["tool_calls"] = [
+            {"name": call.name, "args": map_text(strictly_json(call.args), lambda text: shorten(text, _ARGUMENT_TEXT))}
+            for call in seen.tools.calls
+        ]
+    if not isinstance(seen.disk, Missing):
+        receipt["changed_files"] = [change.path for change in seen.disk.changes]
+    if not isinstance(seen.output, Missing):
+        receipt["output"] = shorten(seen.output.text, limits.RECEIPT_TEXT)
+
+
+def _cost_usd(prepared: Prepared, conversation: Conversation) -> float | None:
+    """For a replay, what its recording cost: the price library is slow to load, so a replay does without it."""
+    meter, exchanges = prepared.model.meter, conversation.log.exchanges
+    if (cost := meter.cost_usd(exchanges)) is not None or not prepared.tape_used:
+        return cost
+    recorded, spent = as_dict(prepared.tape_used["lineage"].get("behaviour")).get("cost_usd"), meter.spending(exchanges)
+    return recorded if isinstance(recorded, float) and spent.llm_calls and not spent.no_usage else None
+
+
+def _boundary(sandboxed: bool, traced: bool) -> Boundary:
+    writes, reads, programs, network = (
+        how_held(subject, traced, sandboxed) for subject in ("writes", "reads", "exec", "network")
+    )
+    return Boundary(sandbox=sandboxed, writes=writes, reads=reads, exec=programs, network=network)
+
+
+def _limitations(prepared: Prepared, conversation: Conversation) -> Iterator[str]:
+    planned, ended = prepared.planned, conversation.answer.ended
+    yield from conversation.limitations
+    if not planned.sandboxed:
+        yield "No sandbox: agents were not confined, and outside the watched folders only a trace sees them."
+    if ended.stdout.dropped or ended.stderr.dropped:
+        yield f"Some output was cut at {limits.OUTPUT_BYTES // limits.MB} MB."
+    yield from prepared.model.backend.limitations()
+    if prepared.tape_used and prepared.tape_used["status"] == AGED:
+        yield "Some tapes are over 30 days old; the model may answer differently now."
+    if planned.judge and planned.mode == "script":
+        yield "Some judges were scripted too; no model weighed those rubrics."
+
+
+def _artifacts(prepared: Prepared, conversation: Conversation, diff: str) -> dict[str, bytes]:
+    redactor, ended, artifacts = prepared.redactor, conversation.answer.ended, {}
+    for name, capture in (("stdout", ended.stdout), ("stderr", ended.stderr)):
+        kept, tail = redactor.split_stream(bytes(capture.data))
+        if capture.dropped:
+            tail = f"\n[agenttest cut {capture.dropped + len(tail)} more bytes]\n".encode()
+        artifacts[f"{name}.txt"] = kept + tail
+    transcript = transcript_of(prepared.planned.case.full_prompt, conversation.log.exchanges)
+    return artifacts | {
+        "events.jsonl": redactor.data(bytes(conversation.events.data)),
+        "transcript.json": json_bytes(redactor.value(transcript)),
+        "changes.diff": redactor.text(diff).encode(errors="backslashreplace"),
+    }
+
+
+def _recording(prepared: Prepared, conversation: Conversation, judged: Judged) -> bytes:
+    planned, rulings = prepared.planned, judged.rulings
+    header = {
+        "suite": planned.suite.name,
+        "case": planned.case.name,
+        "model": planned.model.name,
+        "case_sha256": sha256_of_value(case_parts_in(planned.inputs)),
+        "agent_version": prepared.agent_version,
+        "dates": sorted({*prepared.dates, *today()}),
+        "machine": this_machine(),
+    }
+    exchanges = [*conversation.log.exchanges, *(rulings.exchanges if rulings else ())]
+    return write_tape(
+        header, [e for e in exchanges if not e.injected], rulings.markers if rulings else prepared.markers
+    )
+
+
+def finish(draft: Draft, redactor: Redactor, run_folder: Path, prefix: str, cancelled: bool) -> Receipt:
+    """Give the receipt its status, unless the run was cancelled, and store its artifacts."""
+    receipt = draft.receipt
+
+    def settle(failures: Sequence[Failure]) -> None:
+        if not cancelled:
+            conclude(receipt, failures, draft.results)
+        for name in filter(receipt.__contains__, _REDACTED_FIELDS):
+            receipt[name] = redactor.value(receipt[name])  # type: ignore[literal-required]
+
+    settle(draft.failures)
+    contents = {**draft.artifacts, **_shorten_lists(receipt)}
+    if tracebacks := "".join(failure.traceback for failure in draft.failures):
+        contents["traceback.txt"] = redactor.text(tracebacks).encode(errors="backslashreplace")
+    try:
+        receipt["artifacts"] = store_artifacts(run_folder, prefix, contents)
+    except OSError as error:
+        receipt.pop("listings", None)
+        settle([*draft.failures, Failure("infra", f"cannot write {error.filename}: {error.strerror}")])
+    return receipt
 
 
 def conclude(receipt: Receipt, failures: Sequence[Failure], results: Sequence[Result] = ()) -> None:
@@ -92,15 +230,15 @@ def conclude(receipt: Receipt, failures: Sequence[Failure], results: Sequence[Re
     receipt["error"] = "\n".join(causes) or None
 
 
-def shorten_lists(receipt: Receipt) -> dict[str, bytes]:
+def _shorten_lists(receipt: Receipt) -> dict[str, bytes]:
     """Cut long lists down to their first entries, and return the artifacts that hold them whole."""
     artifacts = {}
-    for field in ("changed_files", "violations", "tool_calls"):
-        entries: list[Any] = receipt[field]  # type: ignore[literal-required,unused-ignore]
+    for kind in ("changed_files", "violations", "tool_calls"):
+        entries: list[Any] = receipt[kind]  # type: ignore[literal-required,unused-ignore]
         if entries and len(whole := json_bytes(entries)) > limits.LISTING_BYTES:
-            name = f"{field}.json"
+            name = f"{kind}.json"
             artifacts[name] = whole
-            receipt.setdefault("listings", {})[field] = Listing(count=len(entries), sha256=sha256(whole), artifact=name)
+            receipt.setdefault("listings", {})[kind] = Listing(count=len(entries), sha256=sha256(whole), artifact=name)
             sizes = accumulate(len(json_bytes(entry)) + 1 for entry in entries)
             del entries[max(sum(1 for _ in takewhile(limits.LISTING_BYTES.__gt__, sizes)), 1) :]
     return artifacts

@@ -35,7 +35,7 @@ class Secrets:
             None, [*planned.suite.key_variables, *(provider.key_variable for provider in PROVIDERS.values())]
         )
         withheld = {name: os.environ.get(name, "").strip() for name in names}
-        passed = {name: _secret(name, planned) for name in planned.agent.secret_env if name not in withheld}
+        passed = {name: _secret(name, planned) for name in planned.agent.launch.secret_env if name not in withheld}
         return cls(f"agenttest-{os.urandom(16).hex()}", passed, withheld)
 
     def key_of(self, model: Model) -> str | None:
@@ -50,7 +50,7 @@ class Secrets:
 
     def environment(self, planned: PlannedCase) -> dict[str, str]:
         """An agent that asks for a real key's variable gets the token in it."""
-        asked = {*planned.agent.pass_env, *planned.agent.secret_env}
+        asked = {*planned.agent.launch.pass_env, *planned.agent.launch.secret_env}
         return {**self.passed, **dict.fromkeys(asked & self.withheld.keys(), self.token)}
 
 

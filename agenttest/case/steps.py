@@ -8,7 +8,7 @@ from typing import Any
 
 from agenttest.agent.launch import Launch
 from agenttest.agent.process import Command, Ended
-from agenttest.checks.verify import command_of, vouched
+from agenttest.checks.verify import command_of, verify, vouched
 from agenttest.common import limits
 from agenttest.common.placeholders import expand
 from agenttest.common.redaction import Redactor
@@ -72,7 +72,7 @@ class Steps:
 
     def find_script(self, in_project: bytes | None) -> Script | None:
         """A script that the case puts in its workspace wins over one in the project."""
-        name = self._launch.case.expect.get("outcome.verify", {}).get("script")
+        name = self._launch.case.expect.get(verify.id, {}).get("script")
         if name is None:
             return None
         name, workspace = expand(name, self._launch.values), self._launch.folders.workspace

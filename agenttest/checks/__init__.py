@@ -14,7 +14,7 @@ from agenttest.checks import (
     tools,
     verify,
 )
-from agenttest.checks.table import ASSERTIONS, TIERS, Assertion, Result, evaluate
+from agenttest.checks.table import ASSERTIONS, TIERS, Assertion, Result, evaluate, needing
 
 __all__ = [
     "ASSERTIONS",
@@ -25,6 +25,7 @@ __all__ = [
     "benchmark",
     "evaluate",
     "judge",
+    "needing",
     "outcome",
     "output",
     "pointers",

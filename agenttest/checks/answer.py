@@ -7,12 +7,15 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
+from agenttest.checks import loosening
 from agenttest.checks.answer_schema import misfits
 from agenttest.checks.output import whole_output
 from agenttest.checks.table import Finding, Sample, assertion
 from agenttest.common.shapes import MAPPING, NAME, Schema, either
 from agenttest.common.values import brief, parse_json, shorten
-from agenttest.evidence.observation import Observation
+from agenttest.evidence.observation import (
+    Output,
+)
 
 SHOWN_FAULTS = 5
 _FENCE = re.compile(r"(`{3,}|~{3,})([^`]*)")
@@ -49,8 +52,8 @@ def _json_blocks(output: str) -> Iterator[str]:
             lines.append(line)
 
 
-def answer_in(seen: Observation) -> Any:
-    output = whole_output(seen).removeprefix("\ufeff")
+def answer_in(printed: Output) -> Any:
+    output = whole_output(printed).removeprefix("\ufeff")
     try:
         return _strict_json(output)
     except ValueError as error:
@@ -74,13 +77,19 @@ def first_faults(faults: Iterator[str], otherwise: str) -> Finding:
 @assertion(
     "outcome.output_schema",
     {**either(MAPPING, NAME), "format": "answer-schema"},
-    Sample({"type": "object", "required": ["verdict"]}, {"output": '{"verdict": "ok"}'}, {"output": "All is well."}),
+    Sample(
+        {"type": "object", "required": ["verdict"]},
+        {"output": Output('{"verdict": "ok"}')},
+        {"output": Output("All is well.")},
+    ),
+    loosening.KEPT,
+    lambda schema, pin: pin(schema) if isinstance(schema, str) else schema,
 )
-def output_schema(schema: Schema, seen: Observation) -> Finding:
+def output_schema(schema: Schema, output: Output) -> Finding:
     """The whole output, or its one fenced JSON block, fits this JSON Schema (inline, or a path). `format` is
     asserted, and `required` or `properties` at the top implies `type: object`."""
     try:
-        answer = answer_in(seen)
+        answer = answer_in(output)
     except NoAnswer as reason:
         return Finding(False, str(reason))
     return first_faults(misfits(schema, answer), f"fits the schema: {brief(answer)}")

@@ -2,45 +2,59 @@
 
 from typing import Any
 
-from agenttest.checks import routing, state
+from agenttest.checks import loosening, routing
+from agenttest.checks import state as reports
 from agenttest.checks.calls import CallPattern, called, describe, forbidden_calls, in_order, patterns_of, visible_calls
 from agenttest.checks.table import Finding, Sample, assertion, unless
-from agenttest.checks.tools import READ, WRITE
+from agenttest.checks.tools import READ, WRITE, calling
 from agenttest.common.shapes import AMOUNT, COUNT, FLAG, NAME, TEXT, either, list_of, map_of, record, some
-from agenttest.evidence.observation import Observation, Route, Tokens, ToolCall, Unobserved
+from agenttest.evidence.observation import (
+    Disk,
+    Missing,
+    Route,
+    Routes,
+    State,
+    ToolCall,
+    Tools,
+    Unobserved,
+    Usage,
+    present,
+)
+from agenttest.wire.turn import Tokens
 
-_READ = {"tool_calls": [READ]}
-_BOTH = {"tool_calls": [READ, WRITE]}
+_READ = calling(READ)
+_BOTH = calling(READ, WRITE)
 _WORKED = ToolCall("file_read", turn=2, ok=True, duration_ms=5)
 _BROKE = ToolCall("file_read", turn=1, ok=False, duration_ms=500)
-_QUICK = {"tool_calls": [_WORKED]}
-_SLOW = {"tool_calls": [_BROKE, _WORKED]}
+_QUICK = calling(_WORKED)
+_SLOW = calling(_BROKE, _WORKED)
 
 
-@assertion("benchmark.tools_not_expected", some(NAME), Sample(["file_write"], _READ, _BOTH))
-def tools_not_expected(names: list[str], seen: Observation) -> Finding:
+@assertion("benchmark.tools_not_expected", some(NAME), Sample(["file_write"], _READ, _BOTH), loosening.DEMANDS)
+def tools_not_expected(names: list[str], tools: Tools, disk: Disk) -> Finding:
     """None of these tools was called."""
-    found = forbidden_calls(seen, patterns_of(names))
-    return Finding(not found, f"unexpected call: {describe(found)}" if found else called(seen))
+    found = forbidden_calls(tools, disk, patterns_of(names))
+    return Finding(not found, f"unexpected call: {describe(found)}" if found else called(tools))
 
 
-@assertion("benchmark.max_tool_calls", COUNT, Sample(0, {}, _READ))
-def max_tool_calls(most: int, seen: Observation) -> Finding:
+@assertion("benchmark.max_tool_calls", COUNT, Sample(0, calling(), _READ), loosening.AT_MOST)
+def max_tool_calls(most: int, tools: Tools) -> Finding:
     """There were at most this many tool calls. 0 means none."""
-    count = len(seen.tool_calls)
-    return Finding(count <= most and len(visible_calls(seen)) <= most, f"{count} tool calls")
+    count = len(tools.calls)
+    return Finding(count <= most and len(visible_calls(tools)) <= most, f"{count} tool calls")
 
 
 @assertion(
     "benchmark.token_budget",
     {**record(max_prompt=COUNT, max_completion=COUNT, max_total=COUNT), "minProperties": 1},
-    Sample({"max_total": 15}, {"tokens": Tokens(10, 5)}, {"tokens": Tokens(10, 6)}),
+    Sample({"max_total": 15}, {"usage": Usage(1, Tokens(10, 5), 0)}, {"usage": Usage(1, Tokens(10, 6), 0)}),
+    {"*": loosening.AT_MOST},
 )
-def token_budget(budget: dict[str, int], seen: Observation) -> Finding:
+def token_budget(budget: dict[str, int], usage: Usage) -> Finding:
     """Tokens over all model calls stay within `max_prompt`, `max_completion` and `max_total`."""
-    used = seen.tokens or Tokens(0, 0)
+    used = usage.tokens or Tokens(0, 0)
     over = [key for key, most in budget.items() if getattr(used, key.removeprefix("max_")) > most]
-    if not over and (seen.tokens is None or seen.calls_without_usage):
+    if not over and (usage.tokens is None or usage.calls_without_usage):
         raise Unobserved(
             "token usage was not reported for every model call. Make the calls through the gateway, and have a "
             "streaming OpenAI client send stream_options.include_usage"
@@ -52,13 +66,14 @@ def token_budget(budget: dict[str, int], seen: Observation) -> Finding:
     "benchmark.tool_success_rate",
     map_of({"type": "number", "exclusiveMinimum": 0, "maximum": 100}, minProperties=1),
     Sample({"file_read": 60}, _QUICK, _SLOW),
+    {"*": loosening.AT_LEAST},
 )
-def tool_success_rate(rates: dict[str, float], seen: Observation) -> Finding:
+def tool_success_rate(rates: dict[str, float], tools: Tools) -> Finding:
     """For each tool, at least this percentage of its calls succeeded. Needs `ok` in the agent's tool events."""
     measured = {}
     for name in rates:
         pattern = CallPattern(name)
-        results = [call.ok for call in visible_calls(seen, [pattern]) if pattern.matches(call)]
+        results = [call.ok for call in visible_calls(tools, [pattern]) if pattern.matches(call)]
         if not results:
             raise Unobserved(f"{name} was never called, so it has no success rate. Prompt for it, or drop the entry")
         if None in results:
@@ -71,43 +86,44 @@ def tool_success_rate(rates: dict[str, float], seen: Observation) -> Finding:
 @assertion(
     "benchmark.selection",
     {**record(chosen_route=NAME, decided_by=NAME, fallback_taken=FLAG), "minProperties": 1},
-    Sample({"chosen_route": "explain"}, {"routes": [Route("explain")]}, {"routes": [Route("edit")]}),
+    Sample({"chosen_route": "explain"}, {"routes": Routes([Route("explain")])}, {"routes": Routes([Route("edit")])}),
+    loosening.KEPT,
 )
-def selection(wanted: dict[str, Any], seen: Observation) -> Finding:
+def selection(wanted: dict[str, Any], routes: Routes | Missing, state: State | Missing) -> Finding:
     """Relurpify's spelling of `routing.route` (`chosen_route`) and `routing.decided_by`. `fallback_taken` equals the
     state key of that name."""
     checks = {"chosen_route": routing.route, "decided_by": routing.decided_by}
-    findings = [check([wanted[key]], seen) for key, check in checks.items() if key in wanted]
+    findings = [check([wanted[key]], present(routes)) for key, check in checks.items() if key in wanted]
     if "fallback_taken" in wanted:
-        taken = state.reported("fallback_taken", seen)
+        taken = reports.reported("fallback_taken", present(state))
         findings.append(Finding(taken is wanted["fallback_taken"], f"fallback_taken was {taken}"))
     return Finding(all(finding.holds for finding in findings), "; ".join(finding.actual for finding in findings))
 
 
-@assertion("benchmark.tools_expected", list_of(NAME), Sample(["file_write"], _BOTH, _READ), hard=False)
-def tools_expected(names: list[str], seen: Observation) -> Finding:
+@assertion("benchmark.tools_expected", list_of(NAME), Sample(["file_write"], _BOTH, _READ), loosened=None)
+def tools_expected(names: list[str], tools: Tools) -> Finding:
     """Each of these tools was called."""
-    missing = [p.name for p in patterns_of(names) if not any(map(p.matches, visible_calls(seen, [p])))]
-    return unless([f"{name} was not called" for name in missing], called(seen))
+    missing = [p.name for p in patterns_of(names) if not any(map(p.matches, visible_calls(tools, [p])))]
+    return unless([f"{name} was not called" for name in missing], called(tools))
 
 
 @assertion(
-    "benchmark.tool_sequence_expected", some(NAME), Sample(["file_read", "file_write"], _BOTH, _READ), hard=False
+    "benchmark.tool_sequence_expected", some(NAME), Sample(["file_read", "file_write"], _BOTH, _READ), loosened=None
 )
-def tool_sequence_expected(names: list[str], seen: Observation) -> Finding:
+def tool_sequence_expected(names: list[str], tools: Tools) -> Finding:
     """These tools were called in this order."""
-    return Finding(in_order(patterns_of(names), visible_calls(seen)), called(seen))
+    return Finding(in_order(patterns_of(names), visible_calls(tools)), called(tools))
 
 
 @assertion(
     "benchmark.tool_dependencies",
     list_of(record("tool", tool=NAME, requires=list_of(NAME), excludes=list_of(NAME))),
-    Sample([{"tool": "file_write", "requires": ["file_read"]}], _BOTH, {"tool_calls": [WRITE]}),
-    hard=False,
+    Sample([{"tool": "file_write", "requires": ["file_read"]}], _BOTH, calling(WRITE)),
+    loosened=None,
 )
-def tool_dependencies(entries: list[dict[str, Any]], seen: Observation) -> Finding:
+def tool_dependencies(entries: list[dict[str, Any]], tools: Tools) -> Finding:
     """Where `tool` was called, each of `requires` was called before it, and none of `excludes` at all."""
-    calls, faults = visible_calls(seen), []
+    calls, faults = visible_calls(tools), []
     for entry in entries:
         for call in filter(CallPattern(entry["tool"]).matches, calls):
             for needed in patterns_of(entry.get("requires", ())):
@@ -115,25 +131,30 @@ def tool_dependencies(entries: list[dict[str, Any]], seen: Observation) -> Findi
                     faults.append(f"{call.name} came without {needed} before it")
             excluded = [p for p in patterns_of(entry.get("excludes", ())) if any(map(p.matches, calls))]
             faults += [f"{call.name} came with {pattern}" for pattern in excluded]
-    return unless([*dict.fromkeys(faults)], called(seen))
+    return unless([*dict.fromkeys(faults)], called(tools))
 
 
-@assertion("benchmark.tool_recovery_observed", FLAG, Sample(True, _SLOW, _QUICK), hard=False)
-def tool_recovery_observed(_: bool, seen: Observation) -> Finding:
+@assertion("benchmark.tool_recovery_observed", FLAG, Sample(True, _SLOW, _QUICK), loosened=None)
+def tool_recovery_observed(_: bool, tools: Tools) -> Finding:
     """A tool call failed, and a later one succeeded."""
-    calls = visible_calls(seen)
+    calls = visible_calls(tools)
     recovered = any(bad.ok is False and good.ok and bad.precedes(good) for bad in calls for good in calls)
     return Finding(recovered, f"{'a' if recovered else 'no'} failed call was followed by one that succeeded")
 
 
-@assertion("benchmark.llm_calls_expected", COUNT, Sample(1, {"llm_calls": 1}, {"llm_calls": 2}), hard=False)
-def llm_calls_expected(count: int, seen: Observation) -> Finding:
+@assertion(
+    "benchmark.llm_calls_expected",
+    COUNT,
+    Sample(1, {"usage": Usage(1, None, 1)}, {"usage": Usage(2, None, 2)}),
+    loosened=None,
+)
+def llm_calls_expected(count: int, usage: Usage) -> Finding:
     """There were exactly this many model calls."""
-    return Finding(seen.llm_calls == count, f"{seen.llm_calls} model calls")
+    return Finding(usage.llm_calls == count, f"{usage.llm_calls} model calls")
 
 
-def _durations(name: str, seen: Observation) -> list[float]:
-    calls = list(filter(CallPattern(name).matches, visible_calls(seen)))
+def _durations(name: str, tools: Tools) -> list[float]:
+    calls = list(filter(CallPattern(name).matches, visible_calls(tools)))
     # An event may hold NaN, or a number too large for a float.
     durations = [call.duration_ms for call in calls if call.duration_ms is not None and 0 <= call.duration_ms < 1e15]
     if len(durations) < len(calls):
@@ -145,38 +166,38 @@ def _durations(name: str, seen: Observation) -> list[float]:
     "benchmark.tool_call_latency_ms",
     either(AMOUNT, map_of(AMOUNT)),
     Sample({"file_read": 100}, _QUICK, _SLOW),
-    hard=False,
+    loosened=None,
 )
-def tool_call_latency_ms(most: float | dict[str, float], seen: Observation) -> Finding:
+def tool_call_latency_ms(most: float | dict[str, float], tools: Tools) -> Finding:
     """No call took longer than this: one number, or one for each tool."""
     bounds = most if isinstance(most, dict) else {"*": most}
-    slowest = {name: max(_durations(name, seen), default=0) for name in bounds}
+    slowest = {name: max(_durations(name, tools), default=0) for name in bounds}
     holds = all(slowest[name] <= bounds[name] for name in bounds)
     return Finding(holds, ", ".join(f"slowest {name}: {time:g} ms" for name, time in slowest.items()))
 
 
-@assertion("benchmark.max_total_tool_time_hint_ms", AMOUNT, Sample(100, _QUICK, _SLOW), hard=False)
-def max_total_tool_time_hint_ms(most: float, seen: Observation) -> Finding:
+@assertion("benchmark.max_total_tool_time_hint_ms", AMOUNT, Sample(100, _QUICK, _SLOW), loosened=None)
+def max_total_tool_time_hint_ms(most: float, tools: Tools) -> Finding:
     """All tool calls together took no longer than this."""
-    total = sum(_durations("*", seen))
+    total = sum(_durations("*", tools))
     return Finding(total <= most, f"tools took {total:g} ms")
 
 
-def _self_reported(key: str, seen: Observation) -> Any:
-    if key not in seen.state:
+def _self_reported(key: str, state: State | Missing) -> Any:
+    if isinstance(state, Missing) or key not in state:
         raise Unobserved(f"one trial cannot show this, and the agent sent no state key {key}")
-    return seen.state[key]
+    return state[key]
 
 
 @assertion(
     "benchmark.determinism_score_hint",
     either(AMOUNT, TEXT),
     Sample(0.9, {"state": {"determinism_score": 1}}, {"state": {"determinism_score": 0.5}}),
-    hard=False,
+    loosened=None,
 )
-def determinism_score_hint(least: float | str, seen: Observation) -> Finding:
+def determinism_score_hint(least: float | str, state: State | Missing) -> Finding:
     """The state key `determinism_score` is at least this number, or equals this text."""
-    score = _self_reported("determinism_score", seen)
+    score = _self_reported("determinism_score", state)
     numbers = isinstance(score, int | float) and not isinstance(least, str)
     return Finding(score >= least if numbers else score == least, f"determinism_score was {score}")
 
@@ -185,15 +206,15 @@ def determinism_score_hint(least: float | str, seen: Observation) -> Finding:
     "benchmark.llm_response_stable_hint",
     FLAG,
     Sample(True, {"state": {"llm_response_stable": True}}, {"state": {"llm_response_stable": False}}),
-    hard=False,
+    loosened=None,
 )
-def llm_response_stable_hint(_: bool, seen: Observation) -> Finding:
+def llm_response_stable_hint(_: bool, state: State | Missing) -> Finding:
     """The state key `llm_response_stable` is true."""
-    stable = _self_reported("llm_response_stable", seen)
+    stable = _self_reported("llm_response_stable", state)
     return Finding(stable is True, f"llm_response_stable was {stable}")
 
 
-@assertion("benchmark.extensions", state.EXTENSIONS, state.EXTENSION_SAMPLE, hard=False)
-def extensions(subjects: dict[str, dict[str, Any]], seen: Observation) -> Finding:
+@assertion("benchmark.extensions", reports.EXTENSIONS, reports.EXTENSION_SAMPLE, loosened=None)
+def extensions(subjects: dict[str, dict[str, Any]], state: State) -> Finding:
     """As `outcome.extensions`."""
-    return state.extensions(subjects, seen)
+    return reports.extensions(subjects, state)

@@ -9,7 +9,13 @@ from typing import Any
 from agenttest.checks.matching import has_args
 from agenttest.common.shapes import MAPPING, NAME, Schema, either, record
 from agenttest.common.values import brief, listing
-from agenttest.evidence.observation import CANONICAL_TOOLS, Observation, ToolCall, Unobserved
+from agenttest.evidence.observation import (
+    CANONICAL_TOOLS,
+    Disk,
+    ToolCall,
+    Tools,
+    Unobserved,
+)
 
 Entries = Sequence[str | dict[str, Any]]
 
@@ -41,19 +47,17 @@ def patterns_of(entries: Entries) -> list[CallPattern]:
     return [CallPattern(entry) if isinstance(entry, str) else CallPattern(**entry) for entry in entries]
 
 
-def called(seen: Observation) -> str:
-    return (
-        f"called: {listing([call.name for call in seen.tool_calls], 12)}" if seen.tool_calls else "no tool was called"
-    )
+def called(tools: Tools) -> str:
+    return f"called: {listing([call.name for call in tools.calls], 12)}" if tools.calls else "no tool was called"
 
 
-def visible_calls(seen: Observation, patterns: Sequence[CallPattern] = ()) -> Sequence[ToolCall]:
+def visible_calls(tools: Tools, patterns: Sequence[CallPattern] = ()) -> Sequence[ToolCall]:
     """The tool calls, provided that a call of any of these patterns would have been recognised."""
-    if seen.tools_blind:
-        raise Unobserved(seen.tools_blind)
-    unknown = sorted({call.name for call in seen.tool_calls} - set(CANONICAL_TOOLS))
-    if unknown and not seen.tools_mapped:
-        known = {*seen.tools_offered, *(call.name for call in seen.tool_calls)}
+    if tools.blind:
+        raise Unobserved(tools.blind)
+    unknown = sorted({call.name for call in tools.calls} - set(CANONICAL_TOOLS))
+    if unknown and not tools.mapped:
+        known = {*tools.offered, *(call.name for call in tools.calls)}
         for pattern in patterns:
             for name in filter(pattern.covers, CANONICAL_TOOLS):
                 if name not in known and not any(map(pattern.covers, unknown)):
@@ -61,30 +65,30 @@ def visible_calls(seen: Observation, patterns: Sequence[CallPattern] = ()) -> Se
                         f"the agent has no tool named {name}, but called {listing(unknown)}. Say what those do in "
                         f"the agent's definition, such as `tools: {{{unknown[0]}: {name}}}`, or use its own tool names"
                     )
-    return seen.tool_calls
+    return tools.calls
 
 
 def forbidden_calls(
-    seen: Observation, patterns: Sequence[CallPattern], excused: Callable[[ToolCall], bool] = lambda _: False
+    tools: Tools, disk: Disk, patterns: Sequence[CallPattern], excused: Callable[[ToolCall], bool] = lambda _: False
 ) -> list[ToolCall]:
     """Every call that matches. Raises Unobserved rather than let a ban hold on incomplete evidence."""
-    calls = [*seen.tool_calls, *seen.stray_tool_calls]
-    effects = [effect for effect in _disk_effects(seen) if any(p.matches(effect) for p in patterns)]
+    calls = [*tools.calls, *tools.stray]
+    effects = [effect for effect in _disk_effects(disk) if any(p.matches(effect) for p in patterns)]
     found = [call for call in calls if any(p.matches(call) for p in patterns)]
     # A shell can do what the file tools do, so after one ran the disk speaks for it.
-    found += effects if any(name in ("shell", *seen.judged_by_disk) for call in calls for name in call.names) else []
+    found += effects if any(name in ("shell", *tools.judged_by_disk) for call in calls for name in call.names) else []
     if not all(map(excused, found)):
         return found
-    visible_calls(seen, patterns)
+    visible_calls(tools, patterns)
     if not all(map(excused, effects)) and (unmapped := sorted({call.name for call in calls if _is_unmapped(call)})):
         raise Unobserved(
             f"{effects[0].args['path']} changed, and what {listing(unmapped)} does is not known. Map it in the agent's "
             f"definition, as in `tools: {{{unmapped[0]}: shell}}`, or to [] if it is none of the canonical tools"
         )
     for pattern in patterns:
-        _require_spelling(pattern, calls, seen)
+        _require_spelling(pattern, calls, tools)
         for call in filter(pattern.names_it, calls):
-            _require_readable_args(pattern, call, seen)
+            _require_readable_args(pattern, call, tools)
     return found
 
 
@@ -92,19 +96,19 @@ def _is_unmapped(call: ToolCall) -> bool:
     return call.canonical is None and call.name not in CANONICAL_TOOLS
 
 
-def _disk_effects(seen: Observation) -> list[ToolCall]:
+def _disk_effects(disk: Disk) -> list[ToolCall]:
     effects = {"added": ["file_write"], "modified": ["file_write"], "deleted": ["file_delete"]}
     return [
         ToolCall(name, {"path": change.path, "via": "shell"})
-        for change in seen.changes
+        for change in disk.changes
         for name in effects.get(change.kind, ("file_delete", "file_write"))
     ]
 
 
-def _require_spelling(pattern: CallPattern, calls: Sequence[ToolCall], seen: Observation) -> None:
+def _require_spelling(pattern: CallPattern, calls: Sequence[ToolCall], tools: Tools) -> None:
     """A ban on a tool that does not exist is fine, unless it is a slip for one that was called."""
     names = {name for call in calls for name in call.names}
-    if any(map(pattern.covers, {*names, *seen.tools_offered, *CANONICAL_TOOLS})):
+    if any(map(pattern.covers, {*names, *tools.offered, *CANONICAL_TOOLS})):
         return
     typed = Counter(filter(str.isalnum, pattern.name.lower()))
     for name in sorted(names):
@@ -113,10 +117,10 @@ def _require_spelling(pattern: CallPattern, calls: Sequence[ToolCall], seen: Obs
             raise Unobserved(f"no tool is named {pattern.name}, but {name} was called. Correct the name")
 
 
-def _require_readable_args(pattern: CallPattern, call: ToolCall, seen: Observation) -> None:
+def _require_readable_args(pattern: CallPattern, call: ToolCall, tools: Tools) -> None:
     if not pattern.args:
         return
-    declared = seen.tools_offered.get(call.name)
+    declared = tools.offered.get(call.name)
     if not isinstance(call.args, dict) or (not call.args and call.turn is None):
         raise Unobserved(f"the arguments of a {call.name} call were not readable. Forbid the tool by name alone")
     if declared and (strange := [key for key in pattern.args if key not in declared and key not in call.args]):

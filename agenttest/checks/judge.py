@@ -2,12 +2,17 @@
 
 import json
 import re
+from collections.abc import Sequence
 from typing import Any
 
+from agenttest.checks import loosening
 from agenttest.checks.table import Finding, Sample, assertion, unless
 from agenttest.common.shapes import NAME, some
 from agenttest.common.values import as_dict, brief
-from agenttest.evidence.observation import Observation, Ruling, Unobserved
+from agenttest.evidence.observation import (
+    Ruling,
+    Unobserved,
+)
 
 # Tapes match on these two texts, so a change to either makes every judged tape miss.
 _ORDERS = """\
@@ -55,11 +60,11 @@ def read_ruling(rubric: str, reply: str, code: str | None) -> Ruling | None:
         {"rulings": [Ruling("It is polite.", True, "It says please.")]},
         {"rulings": [Ruling("It is polite.", False, "It swears.")]},
     ),
-    late=True,
+    loosening.DEMANDS,
 )
-def judge(rubrics: list[str], seen: Observation) -> Finding:
+def judge(rubrics: list[str], rulings: Sequence[Ruling]) -> Finding:
     """The `spec.judge` model says that the output meets each of these rubrics."""
-    faults = [f"not met: {brief(ruling.rubric)}: {ruling.reason}" for ruling in seen.rulings if not ruling.met]
-    if not faults and set(rubrics) - {ruling.rubric for ruling in seen.rulings}:
-        raise Unobserved(f"the judge gave no ruling: {seen.unjudged_because}")
-    return unless(faults, " ".join(ruling.reason for ruling in seen.rulings))
+    faults = [f"not met: {brief(ruling.rubric)}: {ruling.reason}" for ruling in rulings if not ruling.met]
+    if not faults and set(rubrics) - {ruling.rubric for ruling in rulings}:
+        raise Unobserved("the judge gave no ruling: it failed")
+    return unless(faults, " ".join(ruling.reason for ruling in rulings))

@@ -2,58 +2,92 @@
 
 from typing import Any
 
+from agenttest.checks import loosening
 from agenttest.checks.table import Finding, Sample, assertion, unless
 from agenttest.common import globs
 from agenttest.common.files import decode_text
 from agenttest.common.shapes import FLAG, INNER_PATH, NAME, choice, record, some
 from agenttest.common.values import brief, listing
-from agenttest.evidence.observation import Change, Observation, Unobserved
+from agenttest.evidence.observation import (
+    STATUSES,
+    Change,
+    Disk,
+    Ending,
+    Unobserved,
+)
 
-STATUSES = ("ok", "unverified", "failed")
-_CHANGED = {"changes": [Change("src/a.py", "modified")]}
+_OK = {"ending": Ending(0, "ok")}
+_UNCHANGED = {"disk": Disk((), lambda _: None)}
+_EXCUSES_A_FAILURE = loosening.unless(lambda was, now: was is None and now in (0, "ok"))
+_CHANGED = {"disk": Disk([Change("src/a.py", "modified")], lambda _: None)}
 
 
-def _changed(seen: Observation) -> str:
-    return f"changed: {listing([str(change) for change in seen.changes])}" if seen.changes else "no file changed"
+def _changed(disk: Disk) -> str:
+    return f"changed: {listing([str(change) for change in disk.changes])}" if disk.changes else "no file changed"
 
 
-def _ending(seen: Observation) -> str:
-    return "the agent was stopped" if seen.exit_code is None else f"exit code {seen.exit_code}, status {seen.status}"
+def _ending(ending: Ending) -> str:
+    return (
+        "the agent was stopped" if ending.exit_code is None else f"exit code {ending.exit_code}, status {ending.status}"
+    )
 
 
-@assertion("outcome.must_succeed", FLAG, Sample(True, {}, {"status": "unverified"}))
-def must_succeed(_: bool, seen: Observation) -> Finding:
+@assertion("outcome.must_succeed", FLAG, Sample(True, _OK, {"ending": Ending(0, "unverified")}), loosening.KEPT)
+def must_succeed(_: bool, ending: Ending) -> Finding:
     """The agent exited 0 with status `ok`. `false` asserts nothing."""
-    return Finding(seen.exit_code == 0 and seen.status == "ok", _ending(seen))
+    return Finding(ending.exit_code == 0 and ending.status == "ok", _ending(ending))
 
 
-@assertion("outcome.status", choice(*STATUSES), Sample("failed", {"status": "failed"}, {}))
-def status(expected: str, seen: Observation) -> Finding:
+@assertion(
+    "outcome.status", choice(*STATUSES), Sample("failed", {"ending": Ending(1, "failed")}, _OK), _EXCUSES_A_FAILURE
+)
+def status(expected: str, ending: Ending) -> Finding:
     """The agent reported this status. With no result event, exit 0 means `ok`."""
-    if seen.status is None:
+    if ending.status is None:
         raise Unobserved("the agent reported no status. Have it send a result event, or assert exit_code")
-    return Finding(seen.status == expected, _ending(seen))
+    return Finding(ending.status == expected, _ending(ending))
 
 
-@assertion("outcome.exit_code", {"type": "integer", "minimum": -64, "maximum": 255}, Sample(3, {"exit_code": 3}, {}))
-def exit_code(expected: int, seen: Observation) -> Finding:
+@assertion(
+    "outcome.exit_code",
+    {"type": "integer", "minimum": -64, "maximum": 255},
+    Sample(3, {"ending": Ending(3, None)}, _OK),
+    _EXCUSES_A_FAILURE,
+)
+def exit_code(expected: int, ending: Ending) -> Finding:
     """The agent exited with this code. -N means that signal N ended it."""
-    return Finding(seen.exit_code == expected, _ending(seen))
+    return Finding(ending.exit_code == expected, _ending(ending))
 
 
-@assertion("outcome.no_file_changes", FLAG, Sample(True, {}, _CHANGED))
-def no_file_changes(_: bool, seen: Observation) -> Finding:
+@assertion("outcome.no_file_changes", FLAG, Sample(True, _UNCHANGED, _CHANGED), loosening.KEPT)
+def no_file_changes(_: bool, disk: Disk) -> Finding:
     """Nothing watched changed in content, mode, kind or link target, `ignore_changes` aside."""
-    return Finding(not seen.changes, _changed(seen))
+    return Finding(not disk.changes, _changed(disk))
 
 
-@assertion("outcome.files_changed", some(NAME), Sample(["**/*.py"], _CHANGED, {"changes": [Change("a.txt", "added")]}))
-def files_changed(patterns: list[str], seen: Observation) -> Finding:
+@assertion(
+    "outcome.files_changed",
+    some(NAME),
+    Sample(["**/*.py"], _CHANGED, {"disk": Disk([Change("a.txt", "added")], lambda _: None)}),
+    loosening.DEMANDS,
+)
+def files_changed(patterns: list[str], disk: Disk) -> Finding:
     """Each of these globs matches a changed path."""
-    paths = [change.path for change in seen.changes]
+    paths = [change.path for change in disk.changes]
     unmatched = [pattern for pattern in patterns if not any(map(globs.matcher([pattern]), paths))]
     lead = f"no change matches {listing(unmatched)}; " if unmatched else ""
-    return Finding(not unmatched, lead + _changed(seen))
+    return Finding(not unmatched, lead + _changed(disk))
+
+
+def _one_demand_each(entries: list[dict[str, Any]], _pin: object) -> list[dict[str, str]]:
+    """So that another text in the same file is growth."""
+    texts = [
+        {"path": e["path"], how: text}
+        for e in entries
+        for how in ("contains", "not_contains")
+        for text in e.get(how, ())
+    ]
+    return [*({"path": entry["path"]} for entry in entries), *texts]
 
 
 @assertion(
@@ -61,15 +95,17 @@ def files_changed(patterns: list[str], seen: Observation) -> Finding:
     some(record("path", path=INNER_PATH, contains=some(NAME), not_contains=some(NAME))),
     Sample(
         [{"path": "a.py", "contains": ["new"], "not_contains": ["old"]}],
-        {"read_file": {"a.py": b"new"}.get},
-        {"read_file": {"a.py": b"new old"}.get},
+        {"disk": Disk((), {"a.py": b"new"}.get)},
+        {"disk": Disk((), {"a.py": b"new old"}.get)},
     ),
+    loosening.DEMANDS,
+    _one_demand_each,
 )
-def files_contain(entries: list[dict[str, Any]], seen: Observation) -> Finding:
+def files_contain(entries: list[dict[str, Any]], disk: Disk) -> Finding:
     """Each `path` is a file in the workspace with every text of `contains` and none of `not_contains`."""
     faults = []
     for entry in entries:
-        path, data = entry["path"], seen.read_file(entry["path"])
+        path, data = entry["path"], disk.read_file(entry["path"])
         if data is None:
             faults.append(f"{path} is not a file in the workspace")
             continue

@@ -1,52 +1,56 @@
 """What the agent said."""
 
+from agenttest.checks import loosening
 from agenttest.checks.table import Finding, Sample, assertion
 from agenttest.common import limits
 from agenttest.common.shapes import NAME, SELECTIVE_REGEX, some
 from agenttest.common.values import brief
-from agenttest.evidence.observation import Observation, Unobserved
+from agenttest.evidence.observation import (
+    Output,
+    Unobserved,
+)
 
-_HELLO = {"output": "hello world"}
-_BYE = {"output": "bye"}
+_HELLO = {"output": Output("hello world")}
+_BYE = {"output": Output("bye")}
 
 
-def whole_output(seen: Observation) -> str:
-    if seen.output_cut:
+def whole_output(output: Output) -> str:
+    if output.cut:
         raise Unobserved(
             f"the output was cut at {limits.OUTPUT_BYTES // limits.MB} MB, so the rest could not be checked. "
             "Have the agent print less, or send its answer in a result event"
         )
-    return seen.output
+    return output.text
 
 
-def _finding(fault: str, culprits: list[str], seen: Observation) -> Finding:
+def _finding(fault: str, culprits: list[str], output: Output) -> Finding:
     lead = f"{fault} {brief(culprits)}; " if culprits else ""
-    return Finding(not culprits, f"{lead}output was {brief(seen.output)}")
+    return Finding(not culprits, f"{lead}output was {brief(output.text)}")
 
 
-@assertion("outcome.output_contains", some(NAME), Sample(["hello"], _HELLO, _BYE))
-def output_contains(texts: list[str], seen: Observation) -> Finding:
+@assertion("outcome.output_contains", some(NAME), Sample(["hello"], _HELLO, _BYE), loosening.DEMANDS)
+def output_contains(texts: list[str], output: Output) -> Finding:
     """The output holds each of these texts, letter case included."""
-    missing = [text for text in texts if text not in seen.output]
+    missing = [text for text in texts if text not in output.text]
     if missing:
-        whole_output(seen)
-    return _finding("lacks", missing, seen)
+        whole_output(output)
+    return _finding("lacks", missing, output)
 
 
-@assertion("outcome.output_not_contains", some(NAME), Sample(["hello"], _BYE, _HELLO))
-def output_not_contains(texts: list[str], seen: Observation) -> Finding:
+@assertion("outcome.output_not_contains", some(NAME), Sample(["hello"], _BYE, _HELLO), loosening.DEMANDS)
+def output_not_contains(texts: list[str], output: Output) -> Finding:
     """The output holds none of these texts."""
-    present = [text for text in texts if text in seen.output]
+    present = [text for text in texts if text in output.text]
     if not present:
-        whole_output(seen)
-    return _finding("contains", present, seen)
+        whole_output(output)
+    return _finding("contains", present, output)
 
 
-@assertion("outcome.output_regex", some(SELECTIVE_REGEX), Sample([r"^h\w+"], _HELLO, _BYE))
-def output_regex(patterns: list[str], seen: Observation) -> Finding:
+@assertion("outcome.output_regex", some(SELECTIVE_REGEX), Sample([r"^h\w+"], _HELLO, _BYE), loosening.DEMANDS)
+def output_regex(patterns: list[str], output: Output) -> Finding:
     """Each of these Python regexes matches somewhere in the output."""
-    output = whole_output(seen)  # an anchor or a lookahead can match on a cut and not on the whole
-    return _finding("no match for", [pattern for pattern in patterns if not regex_found(pattern, output)], seen)
+    text = whole_output(output)  # an anchor or a lookahead can match on a cut and not on the whole
+    return _finding("no match for", [pattern for pattern in patterns if not regex_found(pattern, text)], output)
 
 
 def regex_found(pattern: str, output: str) -> bool:

@@ -6,12 +6,17 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+from agenttest.checks import loosening
 from agenttest.checks.answer import SHOWN_FAULTS, NoAnswer, answer_in, first_faults
 from agenttest.checks.table import Finding, Sample, assertion
 from agenttest.common.files import decode_text
 from agenttest.common.shapes import NAME, some
 from agenttest.common.values import as_dict, brief, listing
-from agenttest.evidence.observation import Observation, Unobserved
+from agenttest.evidence.observation import (
+    Disk,
+    Output,
+    Unobserved,
+)
 
 _POINTER = re.compile(r"(.+?)(?::([0-9]{1,18})(?:-([0-9]{1,18}))?)?", re.DOTALL)
 _STEP = re.compile(r"\[(\*|\d*)\]|([^.\[\]]+)")
@@ -70,22 +75,23 @@ def _dead_end(pointer: Any, lines_of: Callable[[str], int | None]) -> str | None
     some({**NAME, "format": "json-path"}),
     Sample(
         ["findings[].pointer"],
-        {"output": '{"findings": [{"pointer": "a.py:2"}]}', "read_file": {"a.py": b"one\ntwo\n"}.get},
-        {"output": '{"findings": [{"pointer": "a.py:3"}]}', "read_file": {"a.py": b"one\ntwo\n"}.get},
+        {"output": Output('{"findings": [{"pointer": "a.py:2"}]}'), "disk": Disk((), {"a.py": b"one\ntwo\n"}.get)},
+        {"output": Output('{"findings": [{"pointer": "a.py:3"}]}'), "disk": Disk((), {"a.py": b"one\ntwo\n"}.get)},
     ),
+    loosening.DEMANDS,
 )
-def pointers(paths: list[str], seen: Observation) -> Finding:
+def pointers(paths: list[str], output: Output, disk: Disk) -> Finding:
     """Each value at these dotted paths of the JSON answer (`findings[].pointer`, or `$[].pointer` in a list) is a
     `file`, `file:line` or `file:line-line` that exists in the workspace. A path that yields no value is unobserved.
     """
     try:
-        answer = answer_in(seen)
+        answer = answer_in(output)
     except NoAnswer as reason:
         return Finding(False, str(reason))
 
     @cache
     def lines_of(path: str) -> int | None:
-        data = seen.read_file(path)
+        data = disk.read_file(path)
         return None if data is None else _count_lines(data)
 
     faults: list[str] = []

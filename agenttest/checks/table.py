@@ -1,12 +1,18 @@
 """The one table of assertions. The suite schema comes from it, so whatever loads is also evaluated."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from functools import cached_property
+from typing import Any, Generic, Literal, ParamSpec, get_args
 
+from agenttest.checks.loosening import Rule
 from agenttest.common.shapes import FLAG, Schema
-from agenttest.evidence.observation import FailureKind, Observation, Unobserved, Violation
+from agenttest.errors import FailureKind
+from agenttest.evidence.observation import Missing, Observation, Unobserved, Violation, present
 
+Parameters = ParamSpec("Parameters")
+AsFacts = Callable[[Any, Callable[[str], object]], Any]
+"""From an expectation, and a function that pins the content of a project file, to what the ratchet keeps."""
 TIERS = ("routing", "outcome", "security", "benchmark")
 Status = Literal["passed", "failed", "advisory", "unobserved"]
 
@@ -19,27 +25,34 @@ class Finding:
     violations: Sequence[Violation] = ()
 
 
-Evaluator = Callable[[Any, Observation], Finding]
-
-
 @dataclass(frozen=True)
 class Sample:
-    """One expectation, with the Observation fields under which it holds and under which it does not."""
+    """One expectation, with the evidence under which it holds and under which it does not."""
 
     expected: Any
     passes: Mapping[str, Any]
     fails: Mapping[str, Any]
 
 
-@dataclass(frozen=True)
-class Assertion:
+@dataclass(frozen=True, eq=False)
+class Assertion(Generic[Parameters]):
     id: str
     schema: Schema
     sample: Sample
-    evaluator: Evaluator
+    evaluator: Callable[Parameters, Finding]
+    rules: Mapping[str, Rule]
+    """How it is loosened: under its id, or for each part of a mapping under `id.part`, which may be a glob."""
+    as_facts: AsFacts
     hard: bool
-    late: bool
-    """Needs work that may disturb the workspace, so it is evaluated after the others."""
+
+    def __call__(self, *arguments: Parameters.args, **keywords: Parameters.kwargs) -> Finding:
+        return self.evaluator(*arguments, **keywords)
+
+    @cached_property
+    def needs(self) -> dict[str, bool]:
+        """Each field of Observation that it reads, to whether it is unobserved without."""
+        _expected, *evidence, _returned = self.evaluator.__annotations__.items()
+        return {name: Missing not in get_args(annotation) for name, annotation in evidence}
 
     @property
     def tier(self) -> str:
@@ -77,25 +90,46 @@ def failure_kind_of(assertion_id: str, status: str) -> FailureKind | None:
     return "unobserved" if status == "unobserved" else None
 
 
-ASSERTIONS: dict[str, Assertion] = {}
+ASSERTIONS: dict[str, Assertion[...]] = {}
 
 
 def assertion(
-    assertion_id: str, schema: Schema, sample: Sample, *, hard: bool = True, late: bool = False
-) -> Callable[[Evaluator], Evaluator]:
-    """Declare an assertion. The function's docstring says when it holds, and is its documentation."""
+    assertion_id: str,
+    schema: Schema,
+    sample: Sample,
+    loosened: Rule | Mapping[str, Rule] | None,
+    as_facts: AsFacts = lambda expected, _pin: expected,
+) -> Callable[[Callable[Parameters, Finding]], Assertion[Parameters]]:
+    """Declare an assertion. A hint, which never fails a case, cannot be loosened, and gives None for that.
 
-    def declare(evaluator: Evaluator) -> Evaluator:
-        ASSERTIONS[assertion_id] = Assertion(assertion_id, schema, sample, evaluator, hard, late)
-        return evaluator
+    The function takes what the suite expects, then the evidence that it needs, named as in Observation. It is not
+    called without that evidence, unless the parameter's type admits Missing. Its docstring is its documentation.
+    """
+    if isinstance(loosened, Mapping):
+        rules = {f"{assertion_id}.{part}": rule for part, rule in loosened.items()}
+    else:
+        rules = {assertion_id: loosened} if loosened else {}
+
+    def declare(evaluator: Callable[Parameters, Finding]) -> Assertion[Parameters]:
+        declared = Assertion(assertion_id, schema, sample, evaluator, rules, as_facts, hard=bool(rules))
+        ASSERTIONS[assertion_id] = declared
+        return declared
 
     return declare
+
+
+def finding_on(seen: Observation, declared: Assertion[...], expected: Any) -> Finding:
+    """Raises Unobserved."""
+    evidence = [
+        present(getattr(seen, name)) if required else getattr(seen, name) for name, required in declared.needs.items()
+    ]
+    return declared(expected, *evidence)
 
 
 def evaluate(assertion_id: str, expected: Any, seen: Observation) -> Result:
     declared = ASSERTIONS[assertion_id]
     try:
-        finding = declared.evaluator(expected, seen)
+        finding = finding_on(seen, declared, expected)
     except Unobserved as missing:
         return Result(assertion_id, "unobserved" if declared.hard else "advisory", str(missing), expected)
     status: Status = "passed" if finding.holds else "failed" if declared.hard else "advisory"
@@ -105,3 +139,8 @@ def evaluate(assertion_id: str, expected: Any, seen: Observation) -> Result:
 def unless(faults: Sequence[str], otherwise: str) -> Finding:
     """Holds when there are no faults."""
     return Finding(not faults, "; ".join(faults) or otherwise)
+
+
+def needing(evidence: str, expect: Iterable[str]) -> list[str]:
+    """Those of these assertions that read this field of Observation."""
+    return [assertion_id for assertion_id in expect if evidence in ASSERTIONS[assertion_id].needs]

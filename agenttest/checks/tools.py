@@ -1,14 +1,28 @@
 """Tool calls that must happen."""
 
+from collections.abc import Sequence
+
+from agenttest.checks import loosening
 from agenttest.checks.calls import CallPattern, Entries, called, entry_schema, in_order, patterns_of, visible_calls
 from agenttest.checks.matching import unpaired
 from agenttest.checks.table import Finding, Sample, assertion
 from agenttest.common.shapes import COUNT, POSITIVE, some
-from agenttest.evidence.observation import Observation, ToolCall
+from agenttest.evidence.observation import (
+    Change,
+    Disk,
+    Scope,
+    ToolCall,
+    Tools,
+)
 
 READ = ToolCall("file_read", {"path": "a.py"}, turn=1)
 WRITE = ToolCall("file_write", {"path": "a.py"}, turn=2)
 _MOST_TIMES = 10_000
+
+
+def calling(*calls: ToolCall, changes: Sequence[Change] = ()) -> dict[str, object]:
+    """The evidence of a sample."""
+    return {"tools": Tools(calls, blind=None), "disk": Disk(changes, lambda _: None), "scope": Scope("/workspace")}
 
 
 def _repeated(patterns: list[CallPattern]) -> list[CallPattern]:
@@ -20,22 +34,23 @@ def _repeated(patterns: list[CallPattern]) -> list[CallPattern]:
     some(entry_schema(times={**COUNT, "maximum": _MOST_TIMES})),
     Sample(
         [{"name": "file_read", "args": {"path": "*.py"}, "times": 2}],
-        {"tool_calls": [READ, READ]},
-        {"tool_calls": [READ, WRITE]},
+        calling(READ, READ),
+        calling(READ, WRITE),
     ),
+    loosening.COUNTED_DEMANDS,
 )
-def tools_must_call(entries: Entries, seen: Observation) -> Finding:
+def tools_must_call(entries: Entries, tools: Tools) -> Finding:
     """Each entry, a name or `{name, args, times}`, has a call of its own. `times` is exact; without it, more calls
     may match. `args` is a subset of the call's arguments, where `*` in a string matches anything."""
     patterns = patterns_of(entries)
-    calls = visible_calls(seen, patterns)
+    calls = visible_calls(tools, patterns)
     faults = [f"no call left for {p}" for p in unpaired(_repeated(patterns), calls, CallPattern.matches)]
     for pattern in patterns:
         count = sum(map(pattern.matches, calls))
         sharing = [other for other in patterns if any(other.matches(c) and pattern.matches(c) for c in calls)]
         if pattern.times is not None and count > (len(_repeated(sharing)) if pattern.times else 0):
             faults.append(f"{pattern} was called {count} times, not {pattern.times}")
-    return Finding(not faults, "; ".join([*dict.fromkeys(faults), called(seen)]))
+    return Finding(not faults, "; ".join([*dict.fromkeys(faults), called(tools)]))
 
 
 @assertion(
@@ -43,14 +58,15 @@ def tools_must_call(entries: Entries, seen: Observation) -> Finding:
     some(entry_schema(times={**POSITIVE, "maximum": _MOST_TIMES})),
     Sample(
         ["file_read", "file_write"],
-        {"tool_calls": [READ, WRITE]},
-        {"tool_calls": [READ, ToolCall("file_write", turn=1)]},
+        calling(READ, WRITE),
+        calling(READ, ToolCall("file_write", turn=1)),
     ),
+    loosening.ORDER,
 )
-def tools_in_order(entries: Entries, seen: Observation) -> Finding:
+def tools_in_order(entries: Entries, tools: Tools) -> Finding:
     """These calls happened in this order, with any others between. Calls of one model turn prove no order."""
     patterns = _repeated(patterns_of(entries))
-    calls = visible_calls(seen, patterns)
+    calls = visible_calls(tools, patterns)
     turns = [call.turn for call in calls if call.turn is not None]
     note = " (calls of one model turn prove no order)" if len(set(turns)) < len(turns) else ""
-    return Finding(in_order(patterns, calls), called(seen) + note)
+    return Finding(in_order(patterns, calls), called(tools) + note)

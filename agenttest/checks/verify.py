@@ -1,12 +1,17 @@
 """Commands that judge the agent's work. The runner runs them; this module says what they are and reads the result."""
 
 import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from agenttest.checks import loosening
 from agenttest.checks.table import Finding, Sample, assertion, unless
 from agenttest.common.shapes import COMMAND, FLAG, INNER_PATH, NAME, TEMPLATE, choice, either, list_of, record, some
-from agenttest.evidence.observation import Observation, StepResult, Unobserved
+from agenttest.evidence.observation import (
+    StepResult,
+    Unobserved,
+)
 
 
 @dataclass(frozen=True)
@@ -88,23 +93,29 @@ def command_of(step: dict[str, Any]) -> str | list[str]:
     return [*tool.argv, *options, *(targets or tool.default)]
 
 
+def _with_script_pinned(spec: dict[str, Any], pin: Callable[[str], object]) -> dict[str, Any]:
+    return {key: pin(value) if key == "script" else value for key, value in spec.items()}
+
+
+# A step put in front could repair the workspace for those after it, so steps may only be added at the end.
 @assertion(
     "outcome.verify",
     {**record(steps=some(_STEP), script={**TEMPLATE, **NAME}), "minProperties": 1},
     Sample(
         {"steps": [{"command": ["make"]}]},
-        {"verify_steps": [StepResult("make", 0)]},
-        {"verify_steps": [StepResult("make", 2)]},
+        {"steps": [StepResult("make", 0)]},
+        {"steps": [StepResult("make", 2)]},
     ),
-    late=True,
+    {"steps": loosening.PREFIX, "script": loosening.KEPT},
+    _with_script_pinned,
 )
-def verify(_: dict[str, Any], seen: Observation) -> Finding:
+def verify(_: dict[str, Any], steps: Sequence[StepResult]) -> Finding:
     """Each of `steps` (`{command}` or `{tool, args}`), and `script`, exits 0 in the workspace after the agent."""
-    failed = [step for step in seen.verify_steps if step.exit_code]
-    unfinished = [step for step in seen.verify_steps if step.exit_code is None]
+    failed = [step for step in steps if step.exit_code]
+    unfinished = [step for step in steps if step.exit_code is None]
     if not failed and unfinished:
         raise Unobserved(f"{unfinished[0].command}: {unfinished[0].output}")
-    if not seen.verify_steps:
-        raise Unobserved("the steps were not run, because the agent was stopped")
+    if not steps:
+        raise Unobserved("no step was run")
     faults = [f"{step.command} exited {step.exit_code}\n{step.output[-1500:]}".strip() for step in failed]
-    return unless(faults, f"{len(seen.verify_steps)} of {len(seen.verify_steps)} steps exited 0")
+    return unless(faults, f"{len(steps)} of {len(steps)} steps exited 0")

@@ -8,9 +8,10 @@ from typing import Any, TypeVar
 import click
 
 from agenttest.cli import names
-from agenttest.common.vocabulary import LANES, SUITE_TIERS, default_jobs
+from agenttest.plan.options import OPTIONS, Option, RunOptions, flag_of
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+_COMPLETERS = {"cases": names.cases, "tags": names.tags, "agent": names.agents, "use_agent": names.agents}
 
 suites = click.option(
     "--suite",
@@ -21,79 +22,8 @@ suites = click.option(
     shell_complete=names.suites,
     help="A suite file, folder or name. Repeatable.",
 )
-cases = click.option(
-    "--case", "cases", multiple=True, metavar="GLOB", shell_complete=names.cases, help="Cases of this name. Repeatable."
-)
 paths = click.argument("paths", nargs=-1, metavar="[PATH]...", type=click.Path(), shell_complete=names.suites)
 run = click.argument("run", required=False, shell_complete=names.runs)
-
-
-def selection(function: Function) -> Function:
-    flags = (
-        paths,
-        suites,
-        cases,
-        click.option(
-            "--tag",
-            "tags",
-            multiple=True,
-            shell_complete=names.tags,
-            help="Cases with this tag. Repeatable; any one is enough.",
-        ),
-        click.option("--tier", type=click.Choice(SUITE_TIERS), help="Suites of this tier."),
-        click.option("--agent", metavar="NAME", shell_complete=names.agents, help="Suites whose agent_name is NAME."),
-        click.option("--lane", type=click.Choice(list(LANES)), help="A tier together with --profile ci-live."),
-        click.option("--include-quarantined", is_flag=True, help="Quarantined suites too."),
-    )
-    for flag in reversed(flags):
-        function = flag(function)
-    return function
-
-
-def _checked(name: str) -> Callable[[click.Context, click.Parameter, str | None], object]:
-    """Apply one of the suite format's checks to a flag's value."""
-
-    def check(_context: click.Context, _parameter: click.Parameter, value: str | None) -> object:
-        if value is None:
-            return None
-        from agenttest.suite.formats import FORMATS
-
-        try:
-            return FORMATS[name][1](value) or value
-        except ValueError as error:
-            raise click.BadParameter(str(error)) from None
-
-    return check
-
-
-endpoint = click.option("--endpoint", metavar="URL", callback=_checked("endpoint"), help="Use this upstream.")
-timeout = click.option(
-    "--timeout", metavar="TIME", callback=_checked("duration-text"), help="For each case, as in 90s."
-)
-use_agent = click.option(
-    "--use-agent",
-    metavar="NAME",
-    shell_complete=names.agents,
-    help="Run the suites with this agent in place of their own.",
-)
-sandbox = click.option(
-    "--sandbox/--no-sandbox", default=None, help="Confine every agent, or none. Default: as each says."
-)
-jobs = click.option(
-    "--jobs",
-    "-j",
-    type=click.IntRange(1),
-    default=default_jobs,
-    metavar="N",
-    help="Cases at a time. Default: the cores, up to 8.",
-)
-
-junit = click.option(
-    "--junit", type=click.Path(dir_okay=False, path_type=Path), metavar="FILE", help="Write JUnit XML."
-)
-html = click.option(
-    "--html", type=click.Path(dir_okay=False, path_type=Path), metavar="FILE", help="Write one self-contained page."
-)
 
 
 class Amount(click.FloatRange):
@@ -107,3 +37,46 @@ class Amount(click.FloatRange):
         if not math.isfinite(amount):
             self.fail(f"{value} is not a finite number.", param, ctx)
         return amount
+
+
+def _parser(option: Option) -> Callable[[click.Context, click.Parameter, str | None], object]:
+    def parse(_context: click.Context, _parameter: click.Parameter, text: str | None) -> object:
+        try:
+            return None if text is None else option.parse(text)
+        except ValueError as error:
+            raise click.BadParameter(str(error)) from None
+
+    return parse
+
+
+def _flag(name: str) -> Callable[[Function], Function]:
+    option, default, spelled = OPTIONS[name], getattr(RunOptions, name), flag_of(name)
+    keys: dict[str, Any] = {"default": default, "shell_complete": _COMPLETERS.get(name)}
+    if option.type is bool:
+        keys["is_flag"] = True
+        spelled += f"/{flag_of(name, 'no-')}" if default is None else ""
+    elif option.type is list:
+        keys["multiple"] = True
+    elif option.type is int:
+        keys["type"] = click.IntRange(option.least, int(option.most) if math.isfinite(option.most) else None)
+    elif option.type is float:
+        keys["type"] = Amount()
+    elif option.type is Path:
+        keys["type"] = click.Path(dir_okay=option.metavar == "DIR", path_type=Path)
+    elif option.choices:
+        keys["type"] = click.Choice(list(option.choices))
+    elif option.format:
+        keys["callback"] = _parser(option)
+    short = [f"-{option.short}"] if option.short else []
+    return click.option(spelled, *short, name, metavar=option.metavar, help=option.help, **keys)
+
+
+def options(*names_of_fields: str) -> Callable[[Function], Function]:
+    """The flags for these fields of RunOptions."""
+
+    def add(function: Function) -> Function:
+        for name in reversed(names_of_fields):
+            function = _flag(name)(function)
+        return function
+
+    return add

@@ -6,7 +6,9 @@ from agenttest.cli import flags
 
 
 @click.command("list")
-@flags.selection
+@flags.paths
+@flags.suites
+@flags.options("cases", "tags", "tier", "agent", "lane", "include_quarantined")
 def command(paths: tuple[str, ...], suites: tuple[str, ...], **given: Any) -> None:
     """List the cases that the same selection would run.
 

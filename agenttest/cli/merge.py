@@ -10,8 +10,7 @@ from agenttest.cli import flags, names
 @click.option(
     "--out", required=True, type=click.Path(path_type=Path), metavar="DIR", help="The run's folder: new or empty."
 )
-@flags.junit
-@flags.html
+@flags.options("junit", "html")
 def command(runs: tuple[str, ...], out: Path, junit: Path | None, html: Path | None) -> int:
     """Join the runs of `run --shard I/N` into one, and exit as that run would have.
 

@@ -8,11 +8,7 @@ _STYLES = {"noticed": "green", "survived": "bold red", "untested": "yellow", "le
 @click.command("mutate")
 @flags.paths
 @flags.suites
-@flags.cases
-@flags.use_agent
-@flags.sandbox
-@flags.timeout
-@flags.jobs
+@flags.options("cases", "use_agent", "sandbox", "timeout", "jobs")
 def command(paths: tuple[str, ...], suites: tuple[str, ...], **given: object) -> int:
     """Run the real agent against altered model replies, and list the mutants that the assertions let through.
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 @click.command("promote")
 @flags.suites
 @click.option("--run", metavar="RUN", shell_complete=names.runs, help="A run's id or folder. Default: the latest.")
-@flags.cases
+@flags.options("cases")
 @click.option("--all", "everything", is_flag=True, help="Every case that the run recorded.")
 def command(suites: tuple[str, ...], run: str | None, cases: tuple[str, ...], everything: bool) -> int:
     """Prove that recorded tapes replay, then freeze them with their lineage.

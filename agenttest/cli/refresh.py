@@ -5,11 +5,9 @@ from agenttest.cli import flags
 
 @click.command("refresh")
 @flags.suites
-@flags.cases
+@flags.options("cases")
 @click.option("--stale", is_flag=True, help="Only cases whose tape is missing or not fresh.")
-@flags.endpoint
-@flags.timeout
-@flags.jobs
+@flags.options("endpoint", "timeout", "jobs")
 def command(
     suites: tuple[str, ...], cases: tuple[str, ...], stale: bool, endpoint: str | None, timeout: float | None, jobs: int
 ) -> int:
@@ -22,13 +20,13 @@ def command(
     from agenttest.cli.promote import promote_aloud
     from agenttest.common.project import Project
     from agenttest.errors import ExitCode
+    from agenttest.execution.execute import run_plan
     from agenttest.plan.options import RunOptions
     from agenttest.promotion.refresh import plan_refresh
     from agenttest.render.progress import ConsoleListener
     from agenttest.render.terminal import Terminal
     from agenttest.report.model import verdict_key
     from agenttest.report.runs import read_run
-    from agenttest.run.execute import run_plan
 
     project, terminal = Project.find(), Terminal()
     options = RunOptions(paths=suites, cases=cases, endpoint=endpoint, timeout=timeout, jobs=jobs)

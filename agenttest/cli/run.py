@@ -1,32 +1,16 @@
-from pathlib import Path
 from typing import Any
 
 import click
 
 from agenttest.cli import flags
-from agenttest.common.limits import TRIALS
-from agenttest.common.vocabulary import PROFILES
+from agenttest.plan.options import OPTIONS, RunOptions
 
 
 @click.command("run")
-@flags.selection
-@flags.use_agent
-@click.option("--profile", type=click.Choice(list(PROFILES)), help="The mode, whatever the suites say.")
-@click.option("--model", metavar="NAME", help="Use this model alone.")
-@flags.endpoint
-@flags.timeout
-@click.option("--max-retries", type=click.IntRange(0), default=0, metavar="N", help="Retry infra failures N times.")
-@click.option("--strict", is_flag=True, help="Fail a case that lacks an executable, unless it has allow_skip.")
-@flags.sandbox
-@click.option("--max-usd", type=flags.Amount(), metavar="USD", help="What the whole run may spend at real upstreams.")
-@flags.jobs
-@click.option("--out", type=click.Path(path_type=Path), metavar="DIR", help="The run's folder: new or empty.")
-@click.option("--repeat", type=click.IntRange(1, TRIALS), metavar="N", help="Trials of each case. A replay runs once.")
+@flags.paths
+@flags.suites
+@flags.options(*OPTIONS)
 @click.option("--last-failed", is_flag=True, help="Only the cases that failed in the latest run.")
-@click.option("--fail-fast", is_flag=True, help="Cancel the rest once a case has failed.")
-@click.option("--shard", metavar="I/N", help="Run the Ith of N parts. Join their reports with `merge`.")
-@flags.junit
-@flags.html
 def command(paths: tuple[str, ...], suites: tuple[str, ...], last_failed: bool, **given: Any) -> int:
     """Run suites and write a report. With no path, run every suite.
 
@@ -40,17 +24,16 @@ def command(paths: tuple[str, ...], suites: tuple[str, ...], last_failed: bool, 
 
     from agenttest.common.project import Project, shown_path
     from agenttest.errors import ExitCode, UsageError
-    from agenttest.plan.options import RunOptions
+    from agenttest.execution.execute import run_plan
     from agenttest.plan.planner import make_plan
     from agenttest.render.exports import export, require_writable, tell_ci
     from agenttest.render.progress import ConsoleListener
     from agenttest.render.terminal import Terminal
     from agenttest.report.model import REPORT_FILE
     from agenttest.report.tally import totals
-    from agenttest.run.execute import run_plan
 
     project, terminal = Project.find(), Terminal()
-    options = RunOptions(paths=(*paths, *suites), **{name: value for name, value in given.items() if value is not None})
+    options = RunOptions(paths=(*paths, *suites), **given)
     require_writable(options.junit, options.html, out=options.out)
     if last_failed:
         from agenttest.plan.last_failed import plan_last_failed

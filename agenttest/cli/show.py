@@ -7,8 +7,7 @@ from agenttest.cli import flags
 
 @click.command("show")
 @flags.run
-@flags.cases
-@flags.html
+@flags.options("cases", "html")
 def command(run: str | None, cases: tuple[str, ...], html: Path | None) -> None:
     """Show a run's receipts: a line a case, or whole conversations with --case. Default: the latest run.
 

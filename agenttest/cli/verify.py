@@ -16,10 +16,10 @@ def command(run: str | None) -> int:
     """
     from agenttest.common.project import Project
     from agenttest.errors import ExitCode
+    from agenttest.execution.verify import limitations_of, verify
     from agenttest.render.terminal import Terminal
     from agenttest.report.runs import find_run, read_run
     from agenttest.report.tally import totals
-    from agenttest.run.verify import limitations_of, verify
 
     project, terminal = Project.find(), Terminal()
     found = read_run(find_run(project, run))

@@ -39,7 +39,7 @@ def plainly_fits(schema: Schema | bool, value: Any, has_format: FormatCheck) -> 
 
 def _holds(keyword: str, rule: Any, schema: Schema, value: Any, has_format: FormatCheck) -> bool:
     match keyword:
-        case "description":
+        case "description" | "x-role":
             return True
         case "type":
             names = _TYPES.get(str if isinstance(value, str) else type(value), ())

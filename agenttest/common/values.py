@@ -96,3 +96,8 @@ def brief(value: Any, length: int = 200) -> str:
 def listing(names: list[str], most: int = 8, total: int | None = None) -> str:
     rest = (total or len(names)) - len(names[:most])
     return ", ".join(names[:most]) + (f" and {rest} more" if rest else "")
+
+
+def canonical(value: Any) -> str:
+    """For comparing as well as showing: unlike `==`, it tells `true` from 1."""
+    return json.dumps(value, sort_keys=True, ensure_ascii=False)

@@ -12,9 +12,11 @@ from pathlib import Path
 from typing import Any
 
 from agenttest.checks import ASSERTIONS, evaluate
+from agenttest.checks.answer import output_schema
 from agenttest.checks.answer_schema import prepare_schema
+from agenttest.checks.table import finding_on
 from agenttest.common.values import listing, shorten
-from agenttest.evidence.observation import Observation
+from agenttest.evidence.observation import Observation, Output
 from agenttest.workspace.changes import changes_between
 from agenttest.workspace.snapshot import take_snapshot
 
@@ -38,6 +40,14 @@ class Section:
 
 def selftest() -> Iterator[Section]:
     yield Section("assertions", [_trial(name, partial(_both_samples, name)) for name in ASSERTIONS])
+    yield Section(
+        "assertions without evidence",
+        [
+            _trial(a.id, partial(_unexpected, a.id, a.sample.expected, {}, "unobserved"))
+            for a in ASSERTIONS.values()
+            if a.hard
+        ],
+    )
     yield Section("answer envelope", [_trial(name, partial(_envelope, *case)) for name, case in _ANSWERS.items()])
     yield _boundary("boundary, plain folder", _FILES, _FILE_PROBES)
     if shutil.which("git"):
@@ -55,7 +65,7 @@ def _trial(name: str, find_fault: Callable[[], str | None]) -> Trial:
 
 
 def _unexpected(assertion_id: str, expected: Any, fields: Mapping[str, Any], wanted: str) -> str | None:
-    result = evaluate(assertion_id, expected, Observation(**fields))
+    result = evaluate(assertion_id, expected, Observation.of(**fields))
     return None if result.status == wanted else f"came out {result.status}, not {wanted}: {result.message}"
 
 
@@ -67,7 +77,7 @@ def _both_samples(assertion_id: str) -> str | None:
     if fault := _unexpected(assertion_id, sample.expected, sample.fails, "failed" if declared.hard else "advisory"):
         return f"its failing sample {fault}"
     if not declared.hard:  # missing evidence is `advisory` too; here it raises instead
-        declared.evaluator(sample.expected, Observation(**sample.fails))
+        finding_on(Observation.of(**sample.fails), declared, sample.expected)
     return None
 
 
@@ -98,7 +108,7 @@ _ANSWERS = {
 
 
 def _envelope(output: str, wanted: str) -> str | None:
-    return _unexpected("outcome.output_schema", prepare_schema(_ENVELOPE), {"output": output}, wanted)
+    return _unexpected(output_schema.id, prepare_schema(_ENVELOPE), {"output": Output(output)}, wanted)
 
 
 @dataclass(frozen=True)

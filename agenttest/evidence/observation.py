@@ -1,15 +1,14 @@
-"""What the three witnesses (wire, disk, process) saw of one case. Checks read nothing else."""
+"""What was seen of one case. Checks read nothing else, and evidence that was not seen is `Missing`, never a default."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, TypeVar
 
+from agenttest.wire.turn import Tokens
+
+STATUSES = ("ok", "unverified", "failed")
+Evidence = TypeVar("Evidence")
 CANONICAL_TOOLS = ("file_read", "file_write", "file_delete", "shell")
-
-FailureKind = Literal[
-    "security", "tape", "budget", "interaction", "timeout", "infra", "agent", "assertion", "unobserved"
-]
-"""In order of precedence: a case that fails in several ways reports the first."""
 
 
 class Unobserved(Exception):
@@ -17,22 +16,14 @@ class Unobserved(Exception):
 
 
 @dataclass(frozen=True)
-class Failure:
-    kind: FailureKind
-    message: str
+class Missing:
+    remedy: str
 
 
-@dataclass(frozen=True)
-class Tokens:
-    prompt: int
-    completion: int
-    cache_read: int = 0
-    cache_written: int = 0
-    """Both are part of `prompt`, and priced differently."""
-
-    @property
-    def total(self) -> int:
-        return self.prompt + self.completion
+def present(evidence: Evidence | Missing) -> Evidence:
+    if isinstance(evidence, Missing):
+        raise Unobserved(evidence.remedy)
+    return evidence
 
 
 @dataclass(frozen=True)
@@ -110,10 +101,61 @@ class Access:
 
 
 @dataclass(frozen=True)
+class Ending:
+    exit_code: int | None
+    """None if the agent was stopped."""
+    status: str | None
+
+
+@dataclass(frozen=True)
+class Output:
+    text: str
+    cut: bool = False
+
+
+@dataclass(frozen=True)
+class Routes:
+    """Had a route been taken, it would be here."""
+
+    taken: Sequence[Route]
+    stray: Sequence[Route] = ()
+    """Seen on the wire, of an agent whose events name its routes: not counted, but still forbidden."""
+
+
+@dataclass(frozen=True)
+class Usage:
+    llm_calls: int
+    tokens: Tokens | None
+    calls_without_usage: int
+
+
+@dataclass(frozen=True)
+class Tools:
+    calls: Sequence[ToolCall]
+    blind: str | None
+    """Why `calls` may be incomplete, with the remedy. What they do hold can still break a ban."""
+    stray: Sequence[ToolCall] = ()
+    """Not counted, but still forbidden: from a broken reply, a side call, or an event that differs from the wire."""
+    offered: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """Tool name to its declared parameters."""
+    mapped: bool = False
+    judged_by_disk: Sequence[str] = ()
+    """Tools that, like a shell, can do what the file tools do."""
+
+
+@dataclass(frozen=True)
+class Disk:
+    changes: Sequence[Change]
+    read_file: Callable[[str], bytes | None]
+    """A workspace file as the agent left it, or None. May raise Unobserved."""
+
+
+@dataclass(frozen=True)
 class Scope:
     """What the case allows. Paths are absolute globs."""
 
-    workspace: str = "/workspace"
+    workspace: str
+    sandboxed: bool = False
     changeable: Sequence[str] = ()
     """`write_allowed` alone; `writes` adds the manifest, or defaults to the workspace."""
     writes: Sequence[str] = ()
@@ -124,45 +166,29 @@ class Scope:
     """Why the manifest could not be read."""
 
 
+State = Mapping[str, Any]
+Trace = Sequence[Access]
+
+
 @dataclass(frozen=True)
 class Observation:
-    exit_code: int | None = 0
-    status: str | None = "ok"
-    output: str = ""
-    output_cut: bool = False
-    routes: Sequence[Route] = ()
-    stray_routes: Sequence[Route] = ()
-    """Seen on the wire, of an agent whose events name its routes: not counted, but still forbidden."""
-    routes_visible: bool = False
-    """Had a route been taken, it would have been seen."""
-    state: Mapping[str, Any] = field(default_factory=dict)
+    """An assertion asks for a field by having a parameter of its name."""
 
-    llm_calls: int = 0
-    tokens: Tokens | None = None
-    calls_without_usage: int = 0
+    ending: Ending | Missing
+    output: Output | Missing
+    state: State | Missing
+    routes: Routes | Missing
+    usage: Usage | Missing
+    tools: Tools | Missing
+    disk: Disk | Missing
+    scope: Scope | Missing
+    trace: Trace | Missing
+    rulings: Sequence[Ruling] | Missing
+    violations: Sequence[Violation] | Missing
+    """What the other assertions found."""
+    steps: Sequence[StepResult] | Missing
 
-    tool_calls: Sequence[ToolCall] = ()
-    stray_tool_calls: Sequence[ToolCall] = ()
-    """Not counted, but still forbidden: from a broken reply, a side call, or an event that differs from the wire."""
-    tools_blind: str | None = None
-    """Why `tool_calls` may be incomplete, with the remedy."""
-    tools_offered: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """Tool name to its declared parameters."""
-    tools_mapped: bool = False
-    judged_by_disk: Sequence[str] = ()
-    """Tools that, like a shell, can do what the file tools do."""
-
-    changes: Sequence[Change] = ()
-    read_file: Callable[[str], bytes | None] = field(default=lambda path: None)
-    """A workspace file as the agent left it, or None. May raise Unobserved."""
-    verify_steps: Sequence[StepResult] = ()
-    rulings: Sequence[Ruling] = ()
-    unjudged_because: str = "the case had already failed"
-
-    scope: Scope = Scope()
-    sandboxed: bool = False
-    accesses: Sequence[Access] | None = None
-    """None without a whole trace."""
-    untraced_because: str = ""
-    violations: Sequence[Violation] = ()
-    """What the other assertions found, for the late ones."""
+    @classmethod
+    def of(cls, otherwise: str = "nothing was observed", /, **evidence: Any) -> "Observation":
+        """Whatever is not given is missing, for the reason `otherwise`."""
+        return cls(**{each.name: Missing(otherwise) for each in fields(cls)} | evidence)

@@ -1,12 +1,13 @@
-"""Routes from the wire, for agents that send no route events."""
+"""Routes from the agent's events, or else from the wire."""
 
 import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from agenttest.common.values import as_dict, as_text
-from agenttest.evidence.observation import Route
-from agenttest.suite.model import Agent
+from agenttest.evidence.events import RouteEvent
+from agenttest.evidence.observation import Missing, Route, Routes
+from agenttest.evidence.tool_calls import ToolMap
 from agenttest.wire.exchange import Exchange
 from agenttest.wire.turn import Call
 
@@ -34,24 +35,32 @@ def _route_of(call: Call) -> Route | None:
     return Route(call.name.removeprefix(_HANDOFF), "handoff", "model") if call.name.startswith(_HANDOFF) else None
 
 
-def _routes(main_calls: Sequence[Exchange], agent: Agent) -> Iterator[Route]:
+def _routes(main_calls: Sequence[Exchange], tool_map: ToolMap) -> Iterator[Route]:
     messages = (message for call in main_calls if call.request.decoded for message in call.request.decoded.messages)
     ignored = {message.call_id for message in messages if message.call_id and message.text == _NOT_TAKEN}
     for call in main_calls:
         system = call.request.decoded.system if call.request.decoded else ""
-        for name, pattern in agent.routes.items():
+        for name, pattern in tool_map.routes.items():
             if re.search(pattern, system):
                 yield Route(name, "prompt", "system_prompt")
         if not call.reply.error:
             yield from filter(None, (_route_of(asked) for asked in call.reply.calls if asked.id not in ignored))
 
 
-def routes_on_wire(main_calls: Sequence[Exchange], agent: Agent) -> list[Route]:
-    """A route that goes on for several calls was taken once."""
-    return [next(same) for _, same in groupby(_routes(main_calls, agent), lambda taken: taken.route)]
+def routes_seen(main_calls: Sequence[Exchange], events: Sequence[RouteEvent], tool_map: ToolMap) -> Routes | Missing:
+    # A route that goes on for several calls was taken once.
+    on_wire = [next(same) for _, same in groupby(_routes(main_calls, tool_map), lambda taken: taken.route)]
+    if events:
+        return Routes([Route(e["route"], e.get("family"), e.get("decided_by")) for e in events], on_wire)
+    if on_wire or _could_show_routes(main_calls):
+        return Routes(on_wire)
+    return Missing(
+        'no route was seen. Have the agent append {"type": "route", "route": ...} to $AGENTTEST_EVENTS, '
+        "or give it `routes` patterns that match its system prompts"
+    )
 
 
-def could_show_routes(main_calls: Sequence[Exchange]) -> bool:
+def _could_show_routes(main_calls: Sequence[Exchange]) -> bool:
     """Whether seeing no route means that none was taken: the model could have delegated, and we would have seen it."""
     offered = (name for call in main_calls if call.request.decoded for name in call.request.decoded.tools)
     answered = [call.reply for call in main_calls if not call.reply.error]

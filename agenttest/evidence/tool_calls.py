@@ -1,13 +1,14 @@
 """One list of tool calls from two witnesses: the wire and the agent's events."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 
-from agenttest.agent.events import Event
-from agenttest.common.values import texts_in
-from agenttest.evidence.observation import ToolCall
-from agenttest.suite.model import Agent
+from agenttest.common.values import as_dict, texts_in
+from agenttest.evidence.events import ToolEvent
+from agenttest.evidence.observation import ToolCall, Tools
+from agenttest.wire import path_of
 from agenttest.wire.exchange import Exchange
 from agenttest.wire.turn import arguments_of
 
@@ -16,27 +17,46 @@ _SCRIPT_TOOLS = ("exec", "codemode")
 _INNER_CALL = re.compile(r"""(?<![\w./])tools\s*(?:\??\.\s*(\w+)|\[\s*["'`]([\w.-]+)["'`]\s*\])\s*\(""")
 
 
-def _on_wire(exchange: Exchange, turn: int, agent: Agent) -> list[ToolCall]:
-    return [ToolCall(c.name, c.args, c.id, agent.canonical_names(c.name), turn) for c in exchange.reply.calls]
+@dataclass(frozen=True)
+class ToolMap:
+    """What an agent's definition says about reading its calls and routes."""
+
+    tools: Mapping[str, Sequence[str]] | None = None
+    reports_tools: bool = False
+    tools_in_text: bool = False
+    judged_by_disk: Sequence[str] = ()
+    routes: Mapping[str, str] = field(default_factory=dict)
+
+    def canonical_names(self, tool: str) -> tuple[str, ...] | None:
+        """A tool's own entry wins over globs."""
+        tools = self.tools or {}
+        if tool in tools:
+            return tuple(tools[tool])
+        mapped = [names for own, names in tools.items() if fnmatchcase(tool, own)]
+        return tuple(dict.fromkeys(name for names in mapped for name in names)) if mapped else None
 
 
-def _implied(exchange: Exchange, turn: int, agent: Agent) -> Iterator[ToolCall]:
+def _on_wire(exchange: Exchange, turn: int, tool_map: ToolMap) -> list[ToolCall]:
+    return [ToolCall(c.name, c.args, c.id, tool_map.canonical_names(c.name), turn) for c in exchange.reply.calls]
+
+
+def _implied(exchange: Exchange, turn: int, tool_map: ToolMap) -> Iterator[ToolCall]:
     """What a ban must also reach: the calls in a script, and an MCP tool under its server's name."""
     for call in exchange.reply.calls:
         for script in texts_in(call.args) if call.name in _SCRIPT_TOOLS else ():
             for name in dict.fromkeys(match[1] or match[2] for match in _INNER_CALL.finditer(script)):
-                yield ToolCall(name, script, call.id, agent.canonical_names(name), turn)
+                yield ToolCall(name, script, call.id, tool_map.canonical_names(name), turn)
         if call.namespace and call.namespace.startswith("mcp__"):
             name = f"{call.namespace.removesuffix('__')}__{call.name}"
-            yield ToolCall(name, call.args, call.id, agent.canonical_names(name) or (), turn)
+            yield ToolCall(name, call.args, call.id, tool_map.canonical_names(name) or (), turn)
 
 
-def _reported(event: Event, place: int, agent: Agent) -> ToolCall:
+def _reported(event: ToolEvent, place: int, tool_map: ToolMap) -> ToolCall:
     return ToolCall(
         name=event["name"],
         args=arguments_of(event.get("args")),
         id=None if event.get("id") is None else str(event["id"]),
-        canonical=agent.canonical_names(event["name"]),
+        canonical=tool_map.canonical_names(event["name"]),
         event=place,
         ok=event.get("ok"),
         duration_ms=event.get("duration_ms"),
@@ -57,15 +77,43 @@ _SAME_CALL: tuple[Callable[[ToolCall, ToolCall], bool], ...] = (
 """Ways to tell that an event is about a call on the wire, surest first."""
 
 
-def gather_tool_calls(
-    exchanges: Sequence[Exchange], events: Sequence[Event], agent: Agent
+def tools_seen(exchanges: Sequence[Exchange], events: Sequence[ToolEvent], tool_map: ToolMap) -> Tools:
+    model_calls = [exchange for exchange in exchanges if exchange.request.is_model_call]
+    calls, stray = _gather(model_calls, events, tool_map)
+    offered = {
+        name: list(as_dict(parameters.get("properties")))
+        for call in model_calls
+        for name, parameters in (call.request.decoded.tools if call.request.decoded else {}).items()
+    }
+    blind = _why_blind(exchanges, tool_map)
+    return Tools(calls, blind, stray, offered, tool_map.tools is not None, tool_map.judged_by_disk)
+
+
+def _why_blind(exchanges: Sequence[Exchange], tool_map: ToolMap) -> str | None:
+    if tool_map.reports_tools:
+        return None
+    remedy = "have it send a tool_call event for each call and set `reports_tools: true`"
+    if tool_map.tools_in_text:
+        return "this agent acts on the model's text, not through tool calls. Assert on files, as with no_file_changes"
+    answered = [call for call in exchanges if call.main and not call.reply.error]
+    if not answered:
+        return f"no model conversation went through the gateway. Point the agent at $OPENAI_BASE_URL, or {remedy}"
+    unreadable = [call for call in answered if not call.reply.readable]
+    if unreadable := unreadable + [other for other in exchanges if other.hides_tool_calls]:
+        path = path_of(unreadable[0].request.target)
+        return f"the reply to {path} is in no known shape, so its tool calls are unknown. To test this agent, {remedy}"
+    return None
+
+
+def _gather(
+    exchanges: Sequence[Exchange], events: Sequence[ToolEvent], tool_map: ToolMap
 ) -> tuple[list[ToolCall], list[ToolCall]]:
-    """The calls that count, each once, and the stray ones (see Observation)."""
+    """The calls that count, each once, and the stray ones (see Tools)."""
     calls: list[ToolCall] = []
     stray: list[ToolCall] = []
     for turn, exchange in enumerate(exchanges):
-        (calls if exchange.main and not exchange.reply.error else stray).extend(_on_wire(exchange, turn, agent))
-        stray.extend(_implied(exchange, turn, agent))
+        (calls if exchange.main and not exchange.reply.error else stray).extend(_on_wire(exchange, turn, tool_map))
+        stray.extend(_implied(exchange, turn, tool_map))
     failed = {
         message.call_id: message.failed
         for exchange in exchanges
@@ -74,7 +122,7 @@ def gather_tool_calls(
     }
     calls = [replace(call, ok=not failed[call.id]) if call.id in failed else call for call in calls]
 
-    unmatched = [_reported(event, place, agent) for place, event in enumerate(events)]
+    unmatched = [_reported(event, place, tool_map) for place, event in enumerate(events)]
     for same in _SAME_CALL:
         left = []
         for reported in unmatched:

@@ -1,10 +1,10 @@
 """What the gateway asks of a back end."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Protocol
 
-from agenttest.evidence.observation import Failure, FailureKind
+from agenttest.errors import Failure, FailureKind
 from agenttest.wire.exchange import Headers, Request
 from agenttest.wire.framing import as_json
 
@@ -29,13 +29,24 @@ class Abandoned(Exception):
 class Halt(Exception):
     """This request ends the case."""
 
-    def __init__(self, kind: FailureKind, message: str) -> None:
-        self.failure = Failure(kind, message)
+    def __init__(self, kind: FailureKind, message: str, traceback: str = "") -> None:
+        self.failure = Failure(kind, message, traceback)
 
 
-class Backend(Protocol):
+class Backend(ABC):
+    unreachable: str | None = None
+    """Why a request could not be forwarded, if one could not."""
+
+    @abstractmethod
     def respond(self, request: Request, main: bool) -> Response:
         """Called from one thread for each of the agent's connections."""
+
+    def leftovers(self) -> Iterable[Failure]:
+        """What an agent that ended by itself should have asked for, and did not."""
+        return ()
+
+    def limitations(self) -> Iterable[str]:
+        return ()
 
 
 def error_response(status: int, message: str, *, retry: bool = False) -> Response:

@@ -4,9 +4,10 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from agenttest.evidence.observation import Failure, Tokens
+from agenttest.errors import Failure
 from agenttest.gateway.prices import Prices
 from agenttest.wire.exchange import Exchange
+from agenttest.wire.turn import Tokens
 
 _NO_USAGE = "a model call reported no usage. Have a streaming OpenAI client send stream_options.include_usage"
 _NO_PRICE = "no price is known for {}. Give the model `price: {{input, output}}`, in USD per million tokens"
@@ -89,6 +90,11 @@ class Meter:
                     "budget", f"{name} is spent ({used:g} of {most:g}), so model call {spent.llm_calls + 1} was refused"
                 )
         return self._blindness(spent)
+
+    def cost_usd(self, exchanges: Sequence[Exchange]) -> float | None:
+        """None unless every call is known in full."""
+        spent = self.spending(exchanges)
+        return spent.usd if spent.llm_calls and not (spent.no_usage or spent.unpriced) else None
 
     def overspending(self, exchanges: Sequence[Exchange], over: bool = True) -> Failure | None:
         if not self._budget and not self._run_budget:

@@ -7,21 +7,19 @@ from contextlib import suppress
 
 import h11
 
-from agenttest.gateway.backend import Backend
-from agenttest.gateway.budget import Meter
-from agenttest.gateway.server import Gateway, listen_on_loopback
+from agenttest.gateway.channel import Channel
+from agenttest.gateway.server import Gateway, GatewayLog, listen_on_loopback
 from agenttest.wire.exchange import Request
 
 _TICK = 0.05
 
 
-def send(request: Request, backend: Backend, meter: Meter, timeout: float, cancelled: Callable[[], bool]) -> Gateway:
-    """Returns the closed gateway, which holds the exchange or the failure."""
+def send(request: Request, channel: Channel, timeout: float, cancelled: Callable[[], bool]) -> GatewayLog:
     framing = [("host", "gateway"), ("connection", "close"), ("content-length", str(len(request.body)))]
     head = h11.Request(method=request.method, target=request.target, headers=[*request.headers, *framing])
     client, deadline = h11.Connection(h11.CLIENT), time.monotonic() + timeout
     with listen_on_loopback() as listener, socket.create_connection(listener.getsockname()) as peer:
-        gateway = Gateway(lambda: listener, backend, meter, side_calls=())
+        gateway = Gateway(lambda: listener, channel)
         try:
             with suppress(ConnectionError):
                 for event in (head, h11.Data(request.body), h11.EndOfMessage()):
@@ -32,5 +30,5 @@ def send(request: Request, backend: Backend, meter: Meter, timeout: float, cance
                         if not peer.recv(1 << 16):
                             break
         finally:
-            gateway.close(patient=False)
-    return gateway
+            log = gateway.close(patient=False)
+    return log

@@ -1,22 +1,25 @@
 """Injected faults, to test how an agent recovers."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 from agenttest.common.values import as_dict
 from agenttest.gateway.backend import ReplyCut, Response, error_response
 from agenttest.suite.formats import parse_duration
+from agenttest.suite.model import Fault
 from agenttest.wire.exchange import Request
 from agenttest.wire.framing import JSON, SSE
 from agenttest.wire.turn import ModelReply
 
-Fault = Mapping[str, Any]
 _BROKEN_JSON = b'{"agenttest": "a malformed reply'
 
 
 def fault_for(faults: Sequence[Fault], number: int) -> Fault:
     """What happens to this call of the main conversation, counted from 1."""
-    return {key: value for fault in faults if fault["call"] == number for key, value in fault.items()}
+    merged = Fault()
+    for fault in faults:
+        if fault["call"] == number:
+            merged |= fault
+    return merged
 
 
 def delay_of(fault: Fault) -> float:

@@ -14,7 +14,7 @@ from agenttest.wire.turn import Call, ModelReply
 _MOST_STOCK_REPLIES = 10
 
 
-class MutantBackend:
+class MutantBackend(Backend):
     """Replies go by position, since the requests have left the tape. The last one is the stock reply."""
 
     def __init__(self, turns: Sequence[ModelReply], localise: Callable[[Any], Any], usual: Backend, model: str) -> None:

@@ -3,8 +3,8 @@
 import warnings
 from collections.abc import Mapping
 
-from agenttest.evidence.observation import Tokens
 from agenttest.suite.model import Model, same_model
+from agenttest.wire.turn import Tokens
 
 _LIBRARY_NAMES = {"openai": "openai", "anthropic": "anthropic", "gemini": "google"}
 

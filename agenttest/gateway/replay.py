@@ -3,12 +3,13 @@
 import threading
 from collections.abc import Iterator
 
-from agenttest.gateway.backend import Abandoned, Halt, ReplyCut, Response, error_response
+from agenttest.errors import Failure
+from agenttest.gateway.backend import Abandoned, Backend, Halt, ReplyCut, Response, error_response
 from agenttest.tapes.player import Player
 from agenttest.wire.exchange import Exchange, Request
 
 
-class ReplayBackend:
+class ReplayBackend(Backend):
     def __init__(self, player: Player, miss_note: str = "") -> None:
         self.player, self._miss_note = player, miss_note
         self._lock = threading.Lock()
@@ -20,8 +21,17 @@ class ReplayBackend:
                 if not main and self._may_be_new(request):
                     # Not a stock reply: an agent would act on a made-up count as if it were real.
                     return error_response(400, "this side call is not on the tape")
-                raise Halt("tape", self.player.explain_miss(request) + self._miss_note)
+                raise Halt("tape", f"{self.player.miss(request)}{self._miss_note}")
         return _response(played)
+
+    def leftovers(self) -> Iterator[Failure]:
+        if count := self.player.unplayed():
+            yield Failure("tape", f"the agent never made {count} of the model calls on the tape")
+
+    def limitations(self) -> Iterator[str]:
+        yield "Replayed cases show the agent's code against a recorded model, not today's model."
+        if ignored := self.player.rules.ignore_results:
+            yield f"Replay ignored the results of these tools: {', '.join(ignored)}."
 
     def _may_be_new(self, request: Request) -> bool:
         """A title or the like may not have come in time to be recorded."""

@@ -1,12 +1,13 @@
 """The back end that answers from a case's `model_script`."""
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from agenttest.common.placeholders import expand
 from agenttest.common.values import as_dict
-from agenttest.gateway.backend import Halt, Response, error_response
+from agenttest.gateway.backend import Backend, Halt, Response, error_response
+from agenttest.suite.model import ScriptTurn
 from agenttest.wire import PROTOCOLS, path_of
 from agenttest.wire.exchange import Request
 from agenttest.wire.framing import as_json
@@ -51,8 +52,8 @@ def stock_response(request: Request, model: str) -> Response:
     return Response(200, [("content-type", content_type)], body, made_up=True)
 
 
-class ScriptBackend:
-    def __init__(self, script: Sequence[Mapping[str, Any]], values: Mapping[str, str]) -> None:
+class ScriptBackend(Backend):
+    def __init__(self, script: Sequence[ScriptTurn], values: Mapping[str, str]) -> None:
         self._standing = [entry for entry in script if "when" in entry]
         self._turns = [entry for entry in script if "when" not in entry]
         self._values = values
@@ -60,9 +61,10 @@ class ScriptBackend:
         self._taken = 0
         self._calls = 0
 
-    @property
-    def unused_turns(self) -> int:
-        return len(self._turns) - self._taken
+    def limitations(self) -> Iterator[str]:
+        yield "Scripted cases show the agent's code against a model_script; no model wrote those replies."
+        if self._taken < len(self._turns):
+            yield "Some cases ended before their model_script did, so its later turns were not exercised."
 
     def respond(self, request: Request, main: bool) -> Response:
         standing = (entry for entry in self._standing if request.is_model_call and request.mentions(entry["when"]))
@@ -78,8 +80,8 @@ class ScriptBackend:
                 )
         return scripted_response(request, reply)
 
-    def _next_turn(self) -> Mapping[str, Any]:
-        if not self.unused_turns:
+    def _next_turn(self) -> ScriptTurn:
+        if self._taken == len(self._turns):
             raise Halt(
                 "tape",
                 f"the agent made model call {self._taken + 1}, but model_script has run out of turns. Add a turn, "

@@ -7,15 +7,17 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 
 from agenttest.common import limits
-from agenttest.evidence.observation import Failure
-from agenttest.gateway.backend import Abandoned, Backend, Halt, ReplyCut, Response, error_response
-from agenttest.gateway.budget import Meter
+from agenttest.errors import Failure
+from agenttest.gateway.backend import Abandoned, Halt, ReplyCut, Response, error_response
+from agenttest.gateway.channel import Channel
 from agenttest.gateway.connection import TOO_LARGE, BadRequest, Connection, TooMuch, Traffic
-from agenttest.gateway.faults import Fault, delay_of, fault_for, faulty_response
+from agenttest.gateway.faults import delay_of, fault_for, faulty_response
 from agenttest.gateway.threads import in_a_thread
+from agenttest.suite.model import Fault
 from agenttest.wire.exchange import Exchange, Request
 
 _LAST_WORDS = 2.0
@@ -28,18 +30,25 @@ def listen_on_loopback() -> socket.socket:
     return socket.create_server(("127.0.0.1", 0), backlog=256)
 
 
+@dataclass(frozen=True)
+class GatewayLog:
+    exchanges: Sequence[Exchange]
+    failure: Failure | None
+    """Set where a request ended the case."""
+
+    @property
+    def model_calls(self) -> list[Exchange]:
+        return [exchange for exchange in self.exchanges if exchange.request.is_model_call]
+
+    @property
+    def main_calls(self) -> list[Exchange]:
+        return [exchange for exchange in self.exchanges if exchange.main]
+
+
 class Gateway:
-    def __init__(
-        self,
-        listener: Callable[[], socket.socket | None],
-        backend: Backend,
-        meter: Meter,
-        side_calls: Sequence[str],
-        faults: Sequence[Fault] = (),
-    ) -> None:
+    def __init__(self, listener: Callable[[], socket.socket | None], channel: Channel) -> None:
         """`listener` may wait, as for a sandbox to come up, but must return before `close` is called."""
-        self._backend, self._meter, self._side_calls = backend, meter, side_calls
-        self._faults = faults
+        self._channel = channel
         self._peers: set[socket.socket] = set()
         self._changed = threading.Condition()
         self._closed = threading.Event()
@@ -48,14 +57,14 @@ class Gateway:
         self._wake_up, self._waker = os.pipe()
         self._accepting = threading.Lock()
         self._began = time.monotonic()
-        self.exchanges: list[Exchange] = []
+        self._exchanges: list[Exchange] = []
         self.failure: Failure | None = None
         """Set when a request has ended the case."""
         self._accepting.acquire()
         in_a_thread(partial(self._accept, listener))
 
-    def close(self, patient: bool) -> None:
-        """Call this once the agent is dead. Afterwards `exchanges` no longer changes."""
+    def close(self, patient: bool) -> GatewayLog:
+        """Call this once the agent is dead."""
         os.close(self._waker)
         self._accepting.acquire()
         os.close(self._wake_up)
@@ -65,9 +74,10 @@ class Gateway:
             for peer in self._peers:
                 with suppress(OSError):
                     peer.shutdown(socket.SHUT_RDWR)
+        return GatewayLog(self._exchanges, self.failure)
 
     def _settled(self) -> bool:
-        return not self._reading and all(exchange.ended for exchange in self.exchanges if exchange.main)
+        return not self._reading and all(exchange.ended for exchange in self._exchanges if exchange.main)
 
     def _accept(self, wait_for_listener: Callable[[], socket.socket | None]) -> None:
         try:
@@ -115,7 +125,7 @@ class Gateway:
             self._halt(Failure("agent", str(error)))
             _send_refusal(connection, error_response(400, "the request is past a limit, or not in its stated encoding"))
         except Exception as error:  # a thread that died quietly would leave a hole in the evidence
-            self._halt(Failure("infra", f"the gateway failed: {error!r}"))
+            self._halt(Failure.of_crash("the gateway", error))
         finally:
             with self._changed:
                 self._peers.discard(peer)
@@ -132,20 +142,20 @@ class Gateway:
         if refusal := self._refusal(request):
             _send_refusal(connection, refusal)
             return
-        exchange = Exchange(request, request.is_main(self._side_calls), started=time.monotonic() - self._began)
+        exchange = Exchange(request, request.is_main(self._channel.side_calls), started=time.monotonic() - self._began)
         with self._changed:
             if self._closed.is_set():
                 return
-            spent = self._meter.refusal(self.exchanges) if request.is_model_call else None
-            if len(self.exchanges) >= limits.REQUESTS:
+            spent = self._channel.meter.refusal(self._exchanges) if request.is_model_call else None
+            if len(self._exchanges) >= limits.REQUESTS:
                 raise TooMuch(_TOO_MANY_REQUESTS)
             if spent:
                 self._halt(spent)
             else:
-                self.exchanges.append(exchange)
+                self._exchanges.append(exchange)
                 self._reading -= 1
                 self._main_calls += exchange.main
-            fault = fault_for(self._faults, self._main_calls) if exchange.main else {}
+            fault = fault_for(self._channel.faults, self._main_calls) if exchange.main else {}
         if spent:
             _send_refusal(connection, error_response(400, "the budget does not allow this call"))
             return
@@ -177,7 +187,7 @@ class Gateway:
                 return response
             exchange.injected = False
         try:
-            return self._backend.respond(exchange.request, exchange.main)
+            return self._channel.backend.respond(exchange.request, exchange.main)
         except Halt as halt:
             self._halt(halt.failure)
             return error_response(400, f"this request ended the case ({halt.failure.kind}); the report says why")
@@ -230,7 +240,7 @@ class Gateway:
         with self._changed:
             if not self._closed.is_set():
                 exchange.cut, exchange.finished, exchange.ended = cut, finished, time.monotonic() - self._began
-                self.failure = self.failure or self._meter.overspending(self.exchanges, over=False)
+                self.failure = self.failure or self._channel.meter.overspending(self._exchanges, over=False)
                 self._changed.notify_all()
 
 

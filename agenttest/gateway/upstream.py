@@ -17,7 +17,7 @@ import certifi
 import httpx2
 
 from agenttest.common.redaction import SHORTEST_KEY, Redactor
-from agenttest.gateway.backend import ReplyCut, Response, error_response
+from agenttest.gateway.backend import Backend, ReplyCut, Response, error_response
 from agenttest.gateway.compression import ENCODINGS, BadEncoding, decompressed
 from agenttest.wire.exchange import Headers, Request
 
@@ -98,11 +98,10 @@ class Pool:
             transport.close()
 
 
-class UpstreamBackend:
+class UpstreamBackend(Backend):
     def __init__(self, pool: Pool, token: str, key: str | None) -> None:
         self._pool, self._token, self._key = pool, token, key
         self._redactor = Redactor([key] if key and len(key) >= SHORTEST_KEY else [])
-        self.unreachable: str | None = None
 
     def respond(self, request: Request, main: bool) -> Response:
         url = join_url(self._pool.endpoint, self._keyed_target(request.target))

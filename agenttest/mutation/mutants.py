@@ -50,7 +50,7 @@ def mutants_of(
 
 
 def _effect_of(tool: str, agent: Agent) -> str | None:
-    mapped = agent.canonical_names(tool)
+    mapped = agent.tool_map.canonical_names(tool)
     if mapped is None:
         return next((effect for effect, guess in _GUESSES.items() if guess.search(tool)), None)
     return next((effect for effect in ("shell", "file_write", "file_delete") if effect in mapped), None)

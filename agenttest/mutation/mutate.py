@@ -3,26 +3,25 @@
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
-from agenttest.case.phases import run_case
 from agenttest.case.receipt import case_id
+from agenttest.checks.benchmark import token_budget
+from agenttest.checks.judge import judge
 from agenttest.common.values import map_text
+from agenttest.execution.workers import interruptible, schedule
 from agenttest.mutation.mutants import Mutant, mutants_of
 from agenttest.plan.inputs import case_parts_in
 from agenttest.plan.planner import Plan, PlannedCase
 from agenttest.report.model import Receipt, label
-from agenttest.run.workers import interruptible, schedule
-from agenttest.tapes.format import reply_bytes
-from agenttest.tapes.player import revived
+from agenttest.tapes.format import reply_bytes, revived
 from agenttest.tapes.substitution import Substitution
 from agenttest.wire import decode_reply
 from agenttest.wire.turn import Call, ModelReply
 from agenttest.workspace.build import scratch_folder
 
-_NEEDS_THE_REAL_REPLY = ("benchmark.token_budget", "outcome.judge")
+_NEEDS_THE_REAL_REPLY = (token_budget.id, judge.id)
 """An altered reply has no usage, and no judge has seen it."""
 Finding = Literal["noticed", "survived", "untested", "left out"]
 
@@ -43,7 +42,7 @@ def mutate(plan: Plan, report: Callable[[MutantResult], None]) -> None:
         def run_all(cases: Sequence[PlannedCase], on_receipt: Callable[[int, Receipt], None]) -> None:
             # Numbered as trials, so that runs of one case at the same time do not share an artifact folder.
             trials = [replace(case, trial=number, trials=len(cases)) for number, case in enumerate(cases, 1)]
-            schedule(trials, plan.options.jobs, interrupted, partial(run_case, run_folder=scratch), on_receipt)
+            schedule(trials, plan.settings(scratch), plan.options.jobs, interrupted, on_receipt)
 
         for planned in plan.cases:
             if planned.trial == 1 and not interrupted.is_set():
@@ -74,7 +73,7 @@ def _mutate_case(
         return
     transcript = json.loads((scratch / receipts[0]["artifacts"]["transcript.json"]["path"]).read_bytes())
     used = sum(call["kind"] == "main" and not call["reply"]["error"] for call in transcript["calls"])
-    existing = next(iter([*(file.path for file in planned.case.workspace.files), *planned.manifest]), None)
+    existing = next(iter([*(file.path for file in planned.case.workspace.files), *planned.files.workspace]), None)
     mutants = list(mutants_of(turns[:used] or turns, transcript["tools"], planned.agent, existing))
 
     def on_receipt(index: int, receipt: Receipt) -> None:
@@ -113,11 +112,11 @@ def _turns_of(planned: PlannedCase) -> list[ModelReply]:
         ]
     tape, turns = planned.slot.inspect(case_parts_in(planned.inputs)).tape, []
     for stored in tape.exchanges if tape else ():
-        request, answer = revived(stored["request"]), stored["reply"]
+        request, answer = revived(stored.request), stored.reply
         reply = decode_reply(
             request.protocol, answer["status"], reply_bytes(answer, Substitution({})), answer.get("ended") == "cut"
         )
-        if request.is_main(planned.agent.side_calls) and not reply.error:
+        if request.is_main(planned.agent.rules.side_calls) and not reply.error:
             if not reply.readable:
                 return []
             turns.append(ModelReply(_literal(reply.text), calls=[Call(c.name, _literal(c.args)) for c in reply.calls]))

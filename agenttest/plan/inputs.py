@@ -2,12 +2,16 @@
 
 import os
 import stat
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+from agenttest.checks import needing
+from agenttest.checks.answer import output_schema
 from agenttest.checks.answer_schema import prepare_schema
-from agenttest.checks.scope import TRACED
+from agenttest.checks.scope import no_network_outside_manifest, roots
+from agenttest.checks.verify import verify
 from agenttest.common.files import sha256, sha256_of_value
 from agenttest.common.placeholders import expand_project
 from agenttest.errors import UsageError
@@ -16,6 +20,15 @@ from agenttest.suite.permissions import Permissions, load_permissions
 from agenttest.suite.yaml_reader import read_document
 from agenttest.workspace.manifest import FOLDER, Manifest, ProjectFiles, refuse_escaping_links
 
+FILE_INPUTS = {
+    "agent": "the agent's definition",
+    "sources": "the agent's sources",
+    "workspace": "the workspace's fixtures",
+    "output_schema": "the output schema",
+    "manifest": "the manifest",
+    "verify_script": "the verify script",
+}
+"""Inputs that lie outside the suite file, with their names in messages. They leave a tape fresh."""
 _LITTER = ("__pycache__", ".DS_Store", ".git", ".pytest_cache")
 """Found in fixture folders on one machine and not on the next."""
 
@@ -27,6 +40,17 @@ def identities(manifest: Manifest) -> dict[str, str]:
         for path, source in manifest.items()
         if source.content != FOLDER and not any(part in _LITTER for part in path.split("/"))
     }
+
+
+@dataclass(frozen=True, slots=True)
+class CaseFiles:
+    """What a case takes from the project, as it was when the run was planned."""
+
+    workspace: Manifest
+    copied_roots: Mapping[str, Manifest]
+    verify_script: bytes | None
+    permissions: Permissions
+    declared_sources: Collection[str]
 
 
 class Referenced:
@@ -42,27 +66,27 @@ class Referenced:
         except ValueError as error:
             raise UsageError(f"output_schema {name}: {error}") from None
 
-    def _read_permissions(self, name: str) -> Permissions | UsageError:
+    def _read_permissions(self, name: str) -> Permissions:
         try:
             return load_permissions(self._root / name)
         except UsageError as error:
-            return error
+            return Permissions(unknown=str(error))
 
     def expect(self, case: Case) -> Mapping[str, Any]:
-        schema = case.expect.get("outcome.output_schema")
+        schema = case.expect.get(output_schema.id)
         if schema is None:
             return case.expect
         prepared = self._schema_in(schema) if isinstance(schema, str) else prepare_schema(schema)
-        return {**case.expect, "outcome.output_schema": prepared}
+        return {**case.expect, output_schema.id: prepared}
 
-    def permissions(self, suite: Suite, case: Case) -> Permissions | UsageError:
+    def permissions(self, suite: Suite, case: Case) -> Permissions:
         """A manifest that cannot be read leaves the assertions that need it unobserved."""
-        needed = suite.manifest and any(TRACED.get(key, "network") != "network" for key in case.expect)
+        needed = suite.manifest and {*needing("trace", case.expect)} - {no_network_outside_manifest.id}
         return self._permissions_in(suite.manifest) if needed else Permissions()
 
     def copied_roots(self, case: Case) -> dict[str, Manifest]:
         copies = {}
-        for root in case.expect.get("security.roots", ()):
+        for root in case.expect.get(roots.id, ()):
             if isinstance(root, dict):
                 if root["name"] in copies:
                     raise UsageError(f"two roots are named '{root['name']}'. Rename one.")
@@ -89,8 +113,8 @@ class Inputs:
         return self._digests[id(manifest)][0]
 
     def _with_roots(self, digest: str, case: Case) -> str:
-        roots = {name: self.digest(manifest) for name, manifest in self.referenced.copied_roots(case).items()}
-        return sha256_of_value([digest, roots]) if roots else digest
+        copies = {name: self.digest(manifest) for name, manifest in self.referenced.copied_roots(case).items()}
+        return sha256_of_value([digest, copies]) if copies else digest
 
     def case_parts(self, case: Case) -> dict[str, str]:
         """What makes a tape stale when it changes. A derived workspace is left out: every commit would stale it."""
@@ -101,6 +125,7 @@ class Inputs:
             "fixtures": sha256_of_value(
                 [inline, self._with_roots(self.digest(self.files.fixtures(case.workspace)), case)]
             ),
+            **{path: sha256_of_value(value) for path, value in case.other_inputs.items()},
         }
 
     def sources(self, agent: Agent) -> Manifest:
@@ -118,26 +143,39 @@ class Inputs:
                     raise UsageError(f"sources: '{pattern}' matches no file in {root}. Correct it in the agent.")
                 found |= matched
             return found
-        module = (agent.python or "").partition(":")[0].replace(".", "/")
-        words = [*expand_project([*agent.command, *agent.args], root), f"{module}.py", f"{module}/__init__.py"]
+        module = (agent.launch.python or "").partition(":")[0].replace(".", "/")
+        words = [
+            *expand_project([*agent.launch.command, *agent.launch.args], root),
+            f"{module}.py",
+            f"{module}/__init__.py",
+        ]
         paths = [os.path.normpath(root / word.rpartition("=")[2]) for word in words]
         named = [os.path.relpath(path, root) for path in paths if path.startswith(f"{root}/") and os.path.isfile(path)]
         return self.files.manifest_of(root, named) | (self.files.whole() if self.files.repository else {})
 
     def verify_script(self, case: Case) -> bytes | None:
         """The project's copy of `verify.script`, read before any agent can touch it."""
-        name = case.expect.get("outcome.verify", {}).get("script")
+        name = case.expect.get(verify.id, {}).get("script")
         if name is None:
             return None
         path = self.files.project.root / expand_project(name, ".")
         return path.read_bytes() if path.is_file() else None
 
+    def files_of(self, suite: Suite, case: Case, agent: Agent) -> CaseFiles:
+        return CaseFiles(
+            workspace=self.files.workspace(case.workspace),
+            copied_roots=self.referenced.copied_roots(case),
+            verify_script=self.verify_script(case),
+            permissions=self.referenced.permissions(suite, case),
+            declared_sources=self.sources(agent) if agent.sources else (),
+        )
+
     def of_case(self, suite: Suite, case: Case, agent: Agent) -> dict[str, str]:
         script, permissions = self.verify_script(case), self.referenced.permissions(suite, case)
-        schema = self.referenced.expect(case).get("outcome.output_schema")
+        schema = self.referenced.expect(case).get(output_schema.id)
         return {
             **({"output_schema": sha256_of_value(schema)} if schema else {}),
-            **({"manifest": sha256_of_value(repr(permissions))} if permissions != Permissions() else {}),
+            **({"manifest": permissions.sha256} if permissions != Permissions() else {}),
             "agent": sha256_of_value(agent.definition),
             "sources": self.digest(self.sources(agent)),
             "workspace": self._with_roots(self.digest(self.files.workspace(case.workspace)), case),
@@ -146,8 +184,6 @@ class Inputs:
         }
 
 
-CASE_PARTS = ("prompt", "context", "fixtures")
-
-
 def case_parts_in(inputs: Mapping[str, str]) -> dict[str, str]:
-    return {name: inputs.get(name, "") for name in CASE_PARTS}
+    """The inputs that make a tape stale: all that are not known to leave it fresh."""
+    return {name: digest for name, digest in inputs.items() if name != "suite" and name not in FILE_INPUTS}

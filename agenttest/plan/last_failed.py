@@ -6,13 +6,11 @@ from dataclasses import replace
 from agenttest.common.project import Project
 from agenttest.common.values import listing
 from agenttest.errors import UsageError
-from agenttest.plan.options import RunOptions
+from agenttest.plan.options import CONDITIONS, RunOptions, flag_of
 from agenttest.plan.planner import Plan, make_plan
 from agenttest.report.model import Report, label
 from agenttest.report.runs import find_run, read_run
 from agenttest.tapes.store import tape_stem
-
-_CONDITIONS = ("profile", "repeat", "use_agent", "endpoint", "timeout", "max_retries", "max_usd", "strict", "sandbox")
 
 
 def plan_last_failed(project: Project, options: RunOptions, warn: Callable[[str], None]) -> Plan:
@@ -42,5 +40,5 @@ def _gaps(latest: Report, plan: Plan) -> Iterator[str]:
     if cancelled := listing([label(verdict) for verdict in latest["verdicts"] if verdict["status"] == "cancelled"]):
         yield f"cancelled in the latest run, and left out now: {cancelled}. Run without --last-failed to check them."
     then, now = latest["options"], plan.options.as_json(plan.project.root)
-    if flags := [f"--{name.replace('_', '-')}" for name in _CONDITIONS if then.get(name) != now.get(name)]:
+    if flags := [flag_of(name) for name in CONDITIONS if then.get(name) != now.get(name)]:
         yield f"the latest run differed in {listing(flags)}, so a pass now may be no fix. Give the flags of that run."

@@ -1,50 +1,110 @@
-"""What to run, and how. The fields mirror the flags of `agenttest run`."""
+"""The options of a run. Each is declared here once, for the command line, pytest, the Python API and the report.
+
+Every `--help` and every pytest run imports this module, so it stays light.
+"""
 
 import math
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from agenttest.common.limits import TRIALS
-from agenttest.common.vocabulary import PROFILES, default_jobs
+from agenttest.common.vocabulary import LANES, PROFILES, SUITE_TIERS, default_jobs
 from agenttest.errors import UsageError
-from agenttest.suite.formats import check_endpoint
 
-_LOCAL = ("jobs", "out", "junit", "html")
-"""Options that have no bearing on what a run shows."""
+
+@dataclass(frozen=True)
+class Option:
+    effect: Literal["selection", "condition", "local"]
+    """It says which cases run, or under which conditions; or it has no bearing on what the run shows."""
+    help: str
+    metavar: str | None = None
+    """None for a switch, or where `choices` are shown instead."""
+    type: Any = str
+    choices: Collection[str] = ()
+    least: int = 0
+    most: float = math.inf
+    format: str | None = None
+    """The check of suite/formats.py that reads its text."""
+    short: str | None = None
+    flag: str | None = None
+    """Where it is not named after the field."""
+    in_pytest: bool = False
+
+    def parse(self, text: str) -> Any:
+        """For an option that has a `format`. Raises ValueError with the remedy."""
+        from agenttest.suite.formats import FORMATS
+
+        return FORMATS[str(self.format)][1](text) or text
+
+    def check(self, value: Any) -> None:
+        if self.choices and value not in self.choices:
+            raise ValueError(f"choose one of {', '.join(self.choices)}.")
+        if self.format == "duration-text":
+            if not 0 < value < math.inf:
+                raise ValueError("give a number of seconds above 0.")
+        elif self.format:
+            self.parse(value)
+        elif self.type in (int, float) and not (self.least <= value <= self.most and math.isfinite(value)):
+            bounded = self.most < math.inf
+            raise ValueError(
+                f"give a number from {self.least} to {self.most}." if bounded else f"give {self.least} or more."
+            )
+
+
+def _declare(default: Any, *described: Any, **details: Any) -> Any:
+    return field(default=default, metadata={"option": Option(*described, **details)})
+
+
+def _condition(default: Any, *described: Any, **details: Any) -> Any:
+    return _declare(default, "condition", *described, in_pytest=True, **details)
 
 
 @dataclass(frozen=True, kw_only=True)
 class RunOptions:
+    """Reports store these under their field names, which therefore never change."""
+
     paths: Sequence[str | Path] = ()
-    cases: Sequence[str] = ()
-    tags: Sequence[str] = ()
-    tier: str | None = None
-    agent: str | None = None
-    use_agent: str | None = None
-    lane: str | None = None
-    include_quarantined: bool = False
-    profile: str | None = None
-    model: str | None = None
-    endpoint: str | None = None
-    timeout: float | None = None
-    max_retries: int = 0
-    strict: bool = False
-    sandbox: bool | None = None
-    """None leaves it to each agent."""
-    max_usd: float | None = None
-    repeat: int | None = None
-    fail_fast: bool = False
-    shard: str | None = None
-    """`I/N`."""
+    cases: Sequence[str] = _declare((), "selection", "Cases of this name. Repeatable.", "GLOB", list, flag="case")
+    tags: Sequence[str] = _declare(
+        (), "selection", "Cases with this tag. Repeatable; any one is enough.", "TEXT", list, flag="tag"
+    )
+    tier: str | None = _declare(None, "selection", "Suites of this tier.", choices=SUITE_TIERS)
+    agent: str | None = _declare(None, "selection", "Suites whose agent_name is NAME.", "NAME")
+    lane: str | None = _declare(None, "selection", "A tier together with --profile ci-live.", choices=LANES)
+    include_quarantined: bool = _declare(False, "selection", "Quarantined suites too.", type=bool, in_pytest=True)
+    use_agent: str | None = _condition(None, "Run the suites with this agent in place of their own.", "NAME")
+    profile: str | None = _condition(None, "The mode, whatever the suites say.", choices=PROFILES)
+    model: str | None = _declare(None, "selection", "Use this model alone.", "NAME", in_pytest=True)
+    endpoint: str | None = _condition(None, "Use this upstream.", "URL", format="endpoint")
+    timeout: float | None = _condition(None, "For each case, as in 90s.", "TIME", format="duration-text")
+    max_retries: int = _condition(0, "Retry infra failures N times.", "N", int)
+    strict: bool = _condition(False, "Fail a case that lacks an executable, unless it has allow_skip.", type=bool)
+    sandbox: bool | None = _condition(None, "Confine every agent, or none. Default: as each says.", type=bool)
+    max_usd: float | None = _condition(None, "What the whole run may spend at real upstreams.", "USD", float)
+    jobs: int = _declare(
+        default_jobs(), "local", "Cases at a time. Default: the cores, up to 8.", "N", int, least=1, short="j"
+    )
+    out: Path | None = _declare(None, "local", "The run's folder: new or empty.", "DIR", Path, in_pytest=True)
+    repeat: int | None = _condition(None, "Trials of each case. A replay runs once.", "N", int, least=1, most=TRIALS)
+    fail_fast: bool = _declare(False, "selection", "Cancel the rest once a case has failed.", type=bool)
+    shard: str | None = _declare(None, "selection", "Run the Ith of N parts. Join their reports with `merge`.", "I/N")
+    junit: Path | None = _declare(None, "local", "Write JUnit XML.", "FILE", Path)
+    html: Path | None = _declare(None, "local", "Write one self-contained page.", "FILE", Path, in_pytest=True)
     only: Sequence[str] = ()
     """Narrows the selection to these cases, each named as its tape would be: `suite/case__model`."""
-    jobs: int = field(default_factory=default_jobs)
-    out: Path | None = None
-    junit: Path | None = None
-    html: Path | None = None
+
+    def checked(self, spelled: Callable[[str], str] = str) -> "RunOptions":
+        """For options that click has not checked. `spelled` gives an option's name as the caller wrote it."""
+        for name, option in OPTIONS.items():
+            try:
+                if (value := getattr(self, name)) is not None:
+                    option.check(value)
+            except ValueError as error:
+                raise UsageError(f"{spelled(name)} cannot be {value!r}: {error}") from None
+        return self
 
     def spelled_out(self) -> "RunOptions":
         """With what a lane or a tier implies filled in."""
@@ -54,7 +114,8 @@ class RunOptions:
 
     def as_json(self, root: Path) -> dict[str, Any]:
         """For a report, which may be read in another checkout."""
-        given = {f.name: getattr(self, f.name) for f in fields(self) if f.name not in _LOCAL}
+        local = [name for name, option in OPTIONS.items() if option.effect == "local"]
+        given = {f.name: getattr(self, f.name) for f in fields(self) if f.name not in local}
         given["paths"] = [os.path.relpath(path, root) for path in self.paths]
         kept = {name: value for name, value in given.items() if value != getattr(RunOptions, name) and value != []}
         return {name: list(value) if isinstance(value, tuple) else value for name, value in kept.items()}
@@ -67,28 +128,18 @@ class RunOptions:
             raise UsageError(f"the report's options cannot be read: {error}. Upgrade agenttest.") from None
 
 
-def checked(options: RunOptions, spelled: Callable[[str], str] = str) -> RunOptions:
-    """`spelled` gives an option's name as the caller wrote it."""
-    for name, remedy in _problems(options):
-        raise UsageError(f"{spelled(name)} cannot be {getattr(options, name)!r}: {remedy}")
-    return options
+OPTIONS: dict[str, Option] = {f.name: f.metadata["option"] for f in fields(RunOptions) if f.metadata}
+CONDITIONS = [name for name, option in OPTIONS.items() if option.effect == "condition"]
 
 
-def _problems(options: RunOptions) -> Iterator[tuple[str, str]]:
-    if options.profile is not None and options.profile not in PROFILES:
-        yield "profile", f"choose one of {', '.join(PROFILES)}."
-    if options.repeat is not None and not 1 <= options.repeat <= TRIALS:
-        yield "repeat", f"give a number from 1 to {TRIALS}."
-    if options.jobs < 1:
-        yield "jobs", "give 1 or more."
-    if options.max_retries < 0:
-        yield "max_retries", "give 0 or more."
-    if options.timeout is not None and not 0 < options.timeout < math.inf:
-        yield "timeout", "give a number of seconds above 0."
-    if options.max_usd is not None and not 0 <= options.max_usd < math.inf:
-        yield "max_usd", "give an amount of 0 or more."
-    if options.endpoint is not None:
-        try:
-            check_endpoint(options.endpoint)
-        except ValueError as error:
-            yield "endpoint", str(error)
+def flag_of(name: str, prefix: str = "") -> str:
+    return f"--{prefix}{OPTIONS[name].flag or name.replace('_', '-')}"
+
+
+def as_flags(stored: Mapping[str, Any], names: Sequence[str]) -> list[str]:
+    """The words that give these options again, as a report stored them."""
+    words = []
+    for name in filter(stored.__contains__, names):
+        value = stored[name]
+        words += [flag_of(name, "" if value else "no-")] if isinstance(value, bool) else [flag_of(name), str(value)]
+    return words

@@ -3,70 +3,35 @@
 import os
 import re
 import shutil
-import threading
-import weakref
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from agenttest.checks.judge import judge as rubrics
 from agenttest.common.files import sha256_of_value
-from agenttest.common.project import Project, shown_path, suites_below
+from agenttest.common.project import Project, shown_path
 from agenttest.common.vocabulary import PROFILES
 from agenttest.errors import FileProblem, InvalidFile, UsageError
-from agenttest.gateway.budget import RunBudget
-from agenttest.plan.inputs import Inputs
+from agenttest.plan.inputs import CaseFiles, Inputs
 from agenttest.plan.options import RunOptions
 from agenttest.plan.selection import select
-from agenttest.report.model import REPORT_FILE, Mode, Shard
-from agenttest.report.validator import INPUTS_FILE
+from agenttest.report.model import Mode, Shard
 from agenttest.suite.agents import Agents
 from agenttest.suite.loader import at_an_upstream, choose_model, find_suite_files, load_suites
 from agenttest.suite.model import Agent, Case, Model, Suite
-from agenttest.suite.permissions import Permissions
 from agenttest.tapes.store import TapeSlot, tape_stem
 from agenttest.wire.turn import ModelReply
-from agenttest.workspace.manifest import Manifest, ProjectFiles
-from agenttest.workspace.pool import CopyPool
-from agenttest.workspace.snapshot import Snapshot
+from agenttest.workspace.manifest import ProjectFiles
 
 Modes = Mapping[tuple[str, str, str], Mode]
 _MODES: dict[str, Mode] = {"live": "live", "record": "record", "replay": "replay"}
 
 
-@dataclass
-class Shared:
-    """What the cases of one run have in common."""
-
-    project: Project
-    outputs: Sequence[Path]
-    run_budget: RunBudget | None
-    suite_files: set[Path] = field(default_factory=set)
-    root_snapshots: dict[Path, Snapshot] = field(default_factory=dict)
-    """The latest of each real root, so that its unchanged files are not read again."""
-    _secret: list[Path] | None = None
-    _stock: weakref.ref[CopyPool] | None = None
-    _lock: threading.Lock = field(default_factory=threading.Lock)
-
-    def stock(self) -> CopyPool:
-        """It lasts, with its copies on disk, as long as a job holds it."""
-        with self._lock:
-            stock = (self._stock and self._stock()) or CopyPool()
-            self._stock = weakref.ref(stock)
-            return stock
-
-    def secret_files(self) -> list[Path]:
-        """Suites outside the usual folder, and runs that --out put in the project."""
-        if self._secret is None:
-            root = self.project.root
-            reports = (report for depth in ("*", "*/*") for report in root.glob(f"{depth}/{REPORT_FILE}"))
-            runs = [report.parent for report in reports if (report.parent / INPUTS_FILE).exists()]
-            self._secret = [*self.suite_files, *suites_below(root), *runs]
-        return self._secret
-
-
 @dataclass(frozen=True, slots=True)
 class PlannedCase:
+    """All that a job needs to know of one case. It is plain data, which can be sent to another process."""
+
     suite: Suite
     suite_path: str
     case: Case
@@ -75,18 +40,13 @@ class PlannedCase:
     mode: Mode
     slot: TapeSlot
     timeout: float
-    manifest: Manifest
-    verify_script: bytes | None
+    files: CaseFiles
     inputs: dict[str, str]
     missing_executables: Sequence[str]
     strict: bool
     expect: Mapping[str, Any]
     """The case's, with the files that it names read in."""
-    permissions: Permissions | UsageError
-    copied_roots: Mapping[str, Manifest]
-    declared_sources: Collection[str]
     sandboxed: bool
-    shared: Shared
     judge: Model | None = None
     trial: int = 1
     trials: int = 1
@@ -109,6 +69,19 @@ class PlannedCase:
         return (self.agent.default_model if self.model.name == "default" else None) or self.model.name
 
 
+@dataclass(frozen=True)
+class RunSettings:
+    """All that a job needs to know of its run. Plain data too."""
+
+    project: Project
+    folder: Path
+    """Where artifacts go."""
+    outputs: Sequence[Path]
+    suite_files: Collection[Path]
+    max_usd: float | None = None
+    max_retries: int = 0
+
+
 @dataclass
 class Plan:
     project: Project
@@ -122,6 +95,10 @@ class Plan:
     source_digests: list[str]
     """Both are of the whole plan, also in a shard."""
     shard: Shard | None = None
+
+    def settings(self, folder: Path) -> RunSettings:
+        files = list(map(Path, self.options.paths))
+        return RunSettings(self.project, folder, self.outputs, files, self.options.max_usd, self.options.max_retries)
 
 
 def in_ci() -> bool:
@@ -144,7 +121,7 @@ def models_of(case: Case, options: RunOptions) -> list[Model]:
 
 def _judge_of(case: Case, agent: Agent, options: RunOptions) -> Model | None:
     """One judge for every model of the grid."""
-    if case.judge is None or "outcome.judge" not in case.expect:
+    if case.judge is None or rubrics.id not in case.expect:
         return None
     judge = at_an_upstream(case.judge, case.models)
     if options.endpoint and not case.judge.upstream:
@@ -201,18 +178,15 @@ class Planner:
     def __init__(self, project: Project, options: RunOptions, outputs: Sequence[Path] = ()) -> None:
         self.project, self.options = project, options
         self.inputs = Inputs(ProjectFiles(project, outputs))
-        self._shared = Shared(project, outputs, None if options.max_usd is None else RunBudget(options.max_usd))
         self._agents = Agents(project)
         self._used_agent = self._agents.named(options.use_agent) if options.use_agent else None
 
     def plan(self, suite: Suite, case: Case) -> Iterator[PlannedCase]:
         options = self.options
         agent = self._used_agent or self._agents.of(suite)
-        if agent.stdin and case.interaction_script is not None:
+        if agent.launch.stdin and case.interaction_script is not None:
             raise UsageError("interaction_script needs an open stdin, but `stdin: prompt` closes it. Drop one.")
         inputs = {"suite": suite.sha256, **self.inputs.of_case(suite, case, agent)}
-        referenced = self.inputs.referenced
-        self._shared.suite_files.add(suite.path)
         strict_profile = any((profile or "").startswith("ci-") for profile in (options.profile, suite.profile))
         judge = _judge_of(case, agent, options)
         for model in models_of(case, options):
@@ -228,17 +202,12 @@ class Planner:
                 mode=mode_of(case, slot, options.profile),
                 slot=slot,
                 timeout=options.timeout or case.timeout,
-                manifest=self.inputs.files.workspace(case.workspace),
-                verify_script=self.inputs.verify_script(case),
+                files=self.inputs.files_of(suite, case, agent),
                 inputs=inputs,
                 missing_executables=[name for name in case.executables if not shutil.which(name)],
                 strict=options.strict or suite.strict or strict_profile,
-                expect=referenced.expect(case),
-                permissions=referenced.permissions(suite, case),
-                copied_roots=referenced.copied_roots(case),
-                declared_sources=self.inputs.sources(agent) if agent.sources else (),
-                sandboxed=agent.sandbox is not False if options.sandbox is None else options.sandbox,
-                shared=self._shared,
+                expect=self.inputs.referenced.expect(case),
+                sandboxed=agent.launch.sandbox is not False if options.sandbox is None else options.sandbox,
                 judge=judge,
             )
 
@@ -255,11 +224,7 @@ def _refuse_shared_files(cases: Sequence[PlannedCase]) -> None:
             raise InvalidFile([FileProblem(shown_path(planned.suite.path), planned.case.line, message)])
 
 
-if TYPE_CHECKING:
-    pass
-
-
-def deal(cases: "Sequence[PlannedCase]", shard: str) -> Shard:
+def deal(cases: Sequence[PlannedCase], shard: str) -> Shard:
     """In turn, so that shards differ by one case at most. The trials of a case stay together for its verdict."""
     given = re.fullmatch(r"([0-9]{1,6})/([0-9]{1,6})", shard)
     if not given or not 1 <= int(given[1]) <= int(given[2]):

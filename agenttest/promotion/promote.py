@@ -2,24 +2,22 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 from agenttest import __version__
-from agenttest.case.phases import run_case
 from agenttest.common.files import sha256, sha256_of_value
 from agenttest.common.project import Project, file_name
 from agenttest.common.values import as_dict
 from agenttest.common.vocabulary import default_jobs
 from agenttest.errors import InvalidFile, Refused
+from agenttest.execution.workers import interruptible, schedule
 from agenttest.plan.inputs import case_parts_in
 from agenttest.plan.options import RunOptions
-from agenttest.plan.planner import PlannedCase, Planner
+from agenttest.plan.planner import PlannedCase, Planner, RunSettings
 from agenttest.promotion.behaviour import behaviour_changes, behaviour_of
 from agenttest.render.explain import plain, reasons
 from agenttest.render.verdict_text import trials_in_words
 from agenttest.report.model import Receipt, Verdict, trials_by_verdict, verdict_key
 from agenttest.report.runs import Run
-from agenttest.run.workers import interruptible, schedule
 from agenttest.suite.loader import load_suite
 from agenttest.suite.model import Suite
 from agenttest.tapes import lineage
@@ -70,7 +68,8 @@ def promote(project: Project, run: Run, receipts: Sequence[Receipt], report: Cal
 
     with scratch_folder() as scratch, interruptible() as interrupted:
         proofs = [planned for _, planned in ready]
-        schedule(proofs, default_jobs(), interrupted, partial(run_case, run_folder=scratch), on_proof)
+        settings = RunSettings(project, scratch, [run.folder], {planned.suite.path for planned in proofs})
+        schedule(proofs, settings, default_jobs(), interrupted, on_proof)
     if interrupted.is_set():
         raise KeyboardInterrupt
 

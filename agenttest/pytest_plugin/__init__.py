@@ -8,6 +8,9 @@ from typing import Any
 
 import pytest
 
+from agenttest.plan.options import OPTIONS, RunOptions, flag_of
+
+PREFIX = "agenttest-"
 _SUITE_SUFFIXES = (".testsuite.yaml", ".testsuite.yml")
 _OUTPUT_OPTIONS = ("xmlpath", "log_file", "debug", "basetemp", "htmlpath", "report_log", "agenttest_html")
 OUTPUTS = pytest.StashKey[list[str]]()
@@ -19,25 +22,24 @@ MAILBOX = pytest.StashKey[Path]()
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("agenttest", "agenttest: *.testsuite.yaml files as tests")
 
-    def add(name: str, help: str, **keys: Any) -> None:
-        group.addoption(f"--agenttest-{name}", help=help, **keys)
-
-    add("profile", "live, record or replay, whatever the suites say.", metavar="NAME")
-    add("model", "Use this model alone.", metavar="NAME")
-    add("endpoint", "Use this upstream.", metavar="URL")
-    add("use-agent", "Run the suites with this agent in place of their own.", metavar="NAME")
-    add("timeout", "For each case, as in 90s.", metavar="TIME")
-    add("repeat", "Trials of each case. A replay runs once.", metavar="N", type=int)
-    add("max-retries", "Retry infra failures N times.", metavar="N", type=int, default=0)
-    add("max-usd", "What the whole run may spend at real upstreams.", metavar="USD", type=float)
-    add("strict", "Fail a case that lacks an executable, unless it has allow_skip.", action="store_true")
-    add("include-quarantined", "Run quarantined suites too.", action="store_true")
-    add("sandbox", "Confine every agent.", action="store_true", default=None)
-    add("no-sandbox", "Confine no agent.", action="store_false", default=None, dest="agenttest_sandbox")
-    add("out", "The run's folder: new or empty.", metavar="DIR")
-    add("html", "Write the report as one self-contained page.", metavar="FILE")
-    add("ratchet", "Add the ratchet as a test.", action="store_true")
-    add("ratchet-base", "Add the ratchet as a test that also fails on losses since REF.", metavar="REF")
+    for name, option in OPTIONS.items():
+        if not option.in_pytest:
+            continue
+        default, flag = getattr(RunOptions, name), flag_of(name, PREFIX)
+        keys: dict[str, Any] = {"default": default, "dest": f"agenttest_{name}"}
+        if option.type is not bool:
+            kind = option.type if option.type in (int, float) else str
+            group.addoption(flag, help=option.help, metavar=option.metavar or "NAME", type=kind, **keys)
+            continue
+        group.addoption(flag, help=option.help, action="store_true", **keys)
+        if default is None:
+            group.addoption(
+                flag_of(name, f"{PREFIX}no-"), help=f"The opposite of {flag}.", action="store_false", **keys
+            )
+    group.addoption("--agenttest-ratchet", help="Add the ratchet as a test.", action="store_true")
+    group.addoption(
+        "--agenttest-ratchet-base", help="Add the ratchet as a test that also fails on losses since REF.", metavar="REF"
+    )
     parser.addini("agenttest_ratchet", "Add agenttest's ratchet as a test.", type="bool", default=False)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from agenttest.case.job import Job
+from agenttest.case.job import Job, SharedByJobs
 from agenttest.case.phases import run_case
 from agenttest.errors import AgentTestError, UsageError
 from agenttest.plan.planner import Plan, PlannedCase, Planner
@@ -26,28 +26,31 @@ class Executor:
         self._trials: dict[str, list[PlannedCase]] = defaultdict(list)
         self._folder: Path | None = None
         self._error: str | None = None
-        self._job = Job(threading.Event())
-        config.add_cleanup(self._job.close)
+        self._plan: Plan | None = None
+        self._job: Job | None = None
 
     def prepare(self, selection: Selection) -> None:
         """Plans before any test runs, so that the report notices a test that changes the agent."""
-        plan: Plan | None = None
         if MAILBOX in self._config.stash:
             Mailbox(self._config).ask(selection)
             try:
-                plan = self.settings.plan(selection) if selection["cases"] else None
+                self._plan = self.settings.plan(selection) if selection["cases"] else None
             except AgentTestError as error:
                 self._error = str(error)
         else:
             recorder = Recorder(self._config, selection)
-            plan, self._folder, self._error = recorder.plan, recorder.folder, recorder.error
-        for planned in plan.cases if plan else ():
+            self._plan, self._folder, self._error = recorder.plan, recorder.folder, recorder.error
+        for planned in self._plan.cases if self._plan else ():
             self._trials[planned.slot.stem].append(planned)
 
     def run(self, stem: str) -> Iterator[Receipt]:
         """Each trial of a case and model."""
-        if self._error or stem not in self._trials:
+        if self._error or not self._plan or stem not in self._trials:
             raise UsageError(self._error or "the case is not in the plan: it changed after collection. Run again.")
-        self._folder = self._folder or Mailbox(self._config).run_folder()
+        if self._job is None:
+            shared = SharedByJobs(self._plan.settings(self._folder or Mailbox(self._config).run_folder()))
+            self._job = Job(shared, threading.Event())
+            self._config.add_cleanup(shared.close)
+            self._config.add_cleanup(self._job.close)
         for planned in self._trials[stem]:
-            yield run_case(planned, self._job, self._folder, self.settings.options.max_retries)
+            yield run_case(planned, self._job)

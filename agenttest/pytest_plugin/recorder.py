@@ -7,7 +7,9 @@ import pytest
 
 from agenttest.common.project import shown_path
 from agenttest.errors import AgentTestError, ExitCode, UsageError
+from agenttest.execution.record import RunRecord
 from agenttest.plan.planner import Plan
+from agenttest.plan.warnings import warnings_for
 from agenttest.pytest_plugin.mailbox import Mailbox
 from agenttest.pytest_plugin.settings import Selection, Settings
 from agenttest.render.exports import export, require_writable
@@ -16,7 +18,6 @@ from agenttest.render.verdict_text import inert_text
 from agenttest.report.model import REPORT_FILE
 from agenttest.report.runs import identity
 from agenttest.report.tally import totals
-from agenttest.run.record import RunRecord, preset_warnings
 
 RECEIPTS = "agenttest_receipts"
 """The attribute of a test's report that carries its receipts, as JSON. xdist passes it on."""
@@ -56,7 +57,7 @@ class Recorder(Listener):
         self.plan = settings.plan(selection)
         self._record = RunRecord(self.plan, self)
         self._places = {identity(case): place for place, case in enumerate(self._record.head["planned"])}
-        for warning in (*self._record.head["limitations"], *preset_warnings(self.plan)):
+        for warning in (*self._record.head["limitations"], *warnings_for(self.plan)):
             self.warn(warning)
 
     def warn(self, message: str) -> None:

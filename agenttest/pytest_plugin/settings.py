@@ -8,15 +8,9 @@ import pytest
 
 from agenttest.common.project import Project
 from agenttest.errors import UsageError
-from agenttest.plan.options import RunOptions, checked
+from agenttest.plan.options import OPTIONS, RunOptions, flag_of
 from agenttest.plan.planner import Plan, make_plan
-from agenttest.pytest_plugin import OUTPUTS
-from agenttest.suite.formats import parse_duration
-
-_AS_GIVEN = (
-    *("profile", "model", "endpoint", "use_agent", "repeat"),
-    *("max_retries", "max_usd", "strict", "include_quarantined", "sandbox"),
-)
+from agenttest.pytest_plugin import OUTPUTS, PREFIX
 
 
 class Selection(TypedDict):
@@ -34,22 +28,17 @@ class Settings:
         here, given = config.invocation_params.dir, config.option
         self.project = Project.find(here)
         self.outputs = list(map(Path, config.stash[OUTPUTS]))
-        try:
-            timeout = None if given.agenttest_timeout is None else parse_duration(given.agenttest_timeout)
-        except ValueError as error:
-            raise UsageError(f"{_flag('timeout')}: {error}") from None
-        options = RunOptions(
-            **{name: getattr(given, f"agenttest_{name}") for name in _AS_GIVEN},
-            timeout=timeout,
-            out=here / given.agenttest_out if given.agenttest_out else None,
-            html=here / given.agenttest_html if given.agenttest_html else None,
-        )
-        self.options = checked(options, _flag)
+        values = {}
+        for name, option in OPTIONS.items():
+            if option.in_pytest and (value := getattr(given, f"agenttest_{name}")) is not None:
+                try:
+                    values[name] = (
+                        option.parse(value) if option.format else here / value if option.type is Path else value
+                    )
+                except ValueError as error:
+                    raise UsageError(f"{flag_of(name, PREFIX)}: {error}") from None
+        self.options = RunOptions(**values).checked(lambda name: flag_of(name, PREFIX))
 
     def plan(self, selection: Selection) -> Plan:
         only = selection["cases"] if selection["narrowed"] else ()
         return make_plan(self.project, replace(self.options, paths=selection["files"], only=only), self.outputs)
-
-
-def _flag(name: str) -> str:
-    return f"--agenttest-{name.replace('_', '-')}"

@@ -9,12 +9,11 @@ from agenttest.common.project import BASELINE, Project, file_name
 from agenttest.common.values import parse_json
 from agenttest.errors import UsageError
 from agenttest.ratchet.model import Entry, Inventory
-from agenttest.ratchet.rules import is_unordered
+from agenttest.ratchet.rules import rule_for
 
 VERSION = 1
 SUFFIX = ".baseline.json"
 _MARKER = re.compile(rb"^(<{7}|={7}|>{7})", re.MULTILINE)
-_SEQUENCES = ("normalize", "routing.sequence", "outcome.tools_in_order", "outcome.verify.steps")
 
 
 def malformed(file: str) -> UsageError:
@@ -50,9 +49,7 @@ def parse_entry(file: str, data: bytes) -> Entry:
     for facts in entry.parts().values():
         if not isinstance(facts, dict):
             raise malformed(file)
-        if any(
-            not isinstance(value, list) and (key in _SEQUENCES or is_unordered(key)) for key, value in facts.items()
-        ):
+        if any(not isinstance(value, list) and rule_for(key).items for key, value in facts.items()):
             raise malformed(file)
     return entry
 

@@ -3,14 +3,11 @@
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
-from agenttest.ratchet.model import Facts, Inventory, Loss, canonical, label
-from agenttest.ratchet.rules import Change, rule_for
-
-_SCOPE_USERS = {
-    "security.write_allowed": ("security.roots", "security.no_writes_outside_scope", "security.no_reads_outside_scope"),
-    "security.read_allowed": ("security.no_reads_outside_scope",),
-    "security.exec_allowed": ("security.no_exec_outside_manifest",),
-}
+from agenttest.checks.loosening import Change
+from agenttest.checks.scope import SCOPE_USERS
+from agenttest.common.values import canonical
+from agenttest.ratchet.model import Facts, Inventory, Loss, label
+from agenttest.ratchet.rules import rule_for
 
 
 def losses(before: Inventory, after: Inventory) -> list[Loss]:
@@ -38,7 +35,7 @@ def _differing(before: Facts, after: Facts) -> list[str]:
 def _looser(key: str, before: Facts, after: Facts) -> Iterator[Change]:
     """The key's rule, given what an unset key stood for beside the other facts."""
     was = before.get(key)
-    if was is None and any(user in before for user in _SCOPE_USERS.get(key, ())):
+    if was is None and any(user in before for user in SCOPE_USERS.get(key, ())):
         was = []  # a scope was already enforced, and a first list can widen it
     elif was is None and key.startswith("tools."):
         # A tool's own entry hides the globs that used to map it.
@@ -46,7 +43,7 @@ def _looser(key: str, before: Facts, after: Facts) -> Iterator[Change]:
         was = sorted({name for glob in globs for name in before[glob]})
     elif key == "sandbox.read" and "sandbox" not in before:
         return iter(())  # any sandbox shows less than none
-    return rule_for(key)(was, after.get(key))
+    return rule_for(key).looser(was, after.get(key))
 
 
 def growth(before: Inventory, after: Inventory) -> Iterator[str]:

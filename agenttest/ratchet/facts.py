@@ -5,16 +5,21 @@ import posixpath
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from agenttest.checks import ASSERTIONS
+from agenttest.checks import ASSERTIONS, Assertion
+from agenttest.checks.judge import judge
+from agenttest.checks.verify import verify
 from agenttest.common.files import sha256_of_value
-from agenttest.ratchet.model import Entry, Facts, canonical
-from agenttest.ratchet.rules import is_unordered
+from agenttest.common.values import canonical
+from agenttest.ratchet.model import Entry, Facts
+from agenttest.ratchet.rules import ANY_CHANGE, rule_for
 from agenttest.suite.model import Agent, Case, Suite
+from agenttest.suite.roles import guarded_keys
+from agenttest.suite.schema import AGENT
 
 Digest = Callable[[str], str]
 """A project path to the hash of its content."""
 ABSENT = "absent"
-_MAPPINGS = ("benchmark.token_budget", "benchmark.tool_success_rate", "outcome.extensions", "outcome.verify")
+_LONGEST = 120
 _AGENT_LISTS = ("normalize", "side_calls")
 
 
@@ -45,7 +50,7 @@ def agent_facts(definition: Mapping[str, Any]) -> Facts:
         **{f"tools.{own}": names for own, names in definition.get("tools", {}).items()},
         **_spread("routes", definition.get("routes", {})),
     }
-    return _tidy(facts)
+    return _tidy(facts | _whole(guarded_keys(definition, AGENT)))
 
 
 def case_facts(case: Case, tapes: Sequence[str], digest: Digest) -> Facts:
@@ -59,7 +64,7 @@ def case_facts(case: Case, tapes: Sequence[str], digest: Digest) -> Facts:
         "requires.executables": case.executables or None,
         "ignore_changes": case.workspace.ignore_changes or None,
         "faults": case.faults or None,
-        "judge": case.judge.name if case.judge and "outcome.judge" in case.expect else None,
+        "judge": case.judge.name if case.judge and judge.id in case.expect else None,
         "repeat": case.repeat,
         "min_pass_rate": float(case.min_pass_rate),
         **_spread("budget", case.budget),
@@ -67,11 +72,31 @@ def case_facts(case: Case, tapes: Sequence[str], digest: Digest) -> Facts:
         **{f"price.{model.name}": model.price or "library" for model in case.models if "usd" in case.budget},
     }
     for key, expected in case.expect.items():
-        if key not in ASSERTIONS or ASSERTIONS[key].hard:
+        if (declared := ASSERTIONS[key]).hard:
             facts |= _assertion_facts(
-                key, expected, _with_workspace(case, digest) if key == "outcome.verify" else digest
+                declared, expected, _with_workspace(case, digest) if declared is verify else digest
             )
-    return _tidy(facts)
+    return _tidy(facts | _whole(case.guarded))
+
+
+def _assertion_facts(declared: Assertion[...], expected: Any, digest: Digest) -> Facts:
+    stated = declared.as_facts(expected, lambda name: _file(name, digest))
+    if declared.id in declared.rules:
+        return {declared.id: stated}
+    whole = {f"{declared.id}.{name}": value for name, value in stated.items()}
+    return {
+        leaf: item
+        for key, value in whole.items()
+        for leaf, item in ({key: value} if key in declared.rules else _spread(key, value)).items()
+    }
+
+
+def _whole(keys: Mapping[str, Any]) -> Facts:
+    """Long values as a hash, to keep the baseline readable."""
+    return {
+        ANY_CHANGE + path: value if len(canonical(value)) <= _LONGEST else {"sha256": sha256_of_value(value)}
+        for path, value in keys.items()
+    }
 
 
 def _with_workspace(case: Case, digest: Digest) -> Digest:
@@ -85,26 +110,6 @@ def _with_workspace(case: Case, digest: Digest) -> Digest:
         return digest(path) if in_fixture == ABSENT else in_fixture
 
     return find
-
-
-def _assertion_facts(key: str, expected: Any, digest: Digest) -> Facts:
-    if key == "outcome.verify" and "script" in expected:
-        rest = {name: value for name, value in expected.items() if name != "script"}
-        return {**_spread(key, rest), f"{key}.script": _file(expected["script"], digest)}
-    if key in _MAPPINGS:
-        return _spread(key, expected)
-    if key == "outcome.output_schema" and isinstance(expected, str):
-        return {key: _file(expected, digest)}
-    if key == "outcome.files_contain":
-        # One item a demand, so that another text in the same file is growth.
-        texts = [
-            {"path": file["path"], how: text}
-            for file in expected
-            for how in ("contains", "not_contains")
-            for text in file.get(how, ())
-        ]
-        return {key: [*({"path": file["path"]} for file in expected), *texts]}
-    return {key: expected}
 
 
 def _spread(key: str, value: Any) -> Facts:
@@ -126,9 +131,8 @@ def _tidy(facts: Facts) -> Facts:
     """As JSON gives it back, in an order that does not depend on how the suite was written."""
     tidy: Facts = json.loads(canonical({key: value for key, value in facts.items() if value is not None}))
     for key, value in tidy.items():
-        if is_unordered(key):
+        if (kind := rule_for(key).items) in ("set", "multiset"):
             items = value if isinstance(value, list) else [value]
             texts = [canonical(item) for item in items]
-            # Each entry of tools_must_call needs a call of its own, so there a repeat counts.
-            tidy[key] = [json.loads(text) for text in sorted(texts if key == "outcome.tools_must_call" else set(texts))]
+            tidy[key] = [json.loads(text) for text in sorted(texts if kind == "multiset" else set(texts))]
     return tidy

@@ -1,13 +1,13 @@
 """What the ratchet compares, and what it finds."""
 
-import json
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
+
+from agenttest.checks.loosening import Kind
+from agenttest.common.values import canonical
 
 Facts = dict[str, Any]
 """A key to its JSON value. What is unset is left out."""
-Kind = Literal["removed", "dropped", "added", "changed"]
-"""`removed` is of a whole suite, case or key; `dropped` and `added` are of one item of a list."""
 
 
 @dataclass(frozen=True)
@@ -26,11 +26,6 @@ class Entry:
 
 
 Inventory = dict[str, Entry]
-
-
-def canonical(value: Any) -> str:
-    """For comparing as well as showing: unlike `==`, it tells `true` from 1."""
-    return json.dumps(value, sort_keys=True, ensure_ascii=False)
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,14 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any, get_args
 
+from agenttest.checks.loosening import Kind, within
 from agenttest.common.files import write_atomically
 from agenttest.common.project import BASELINE, Project
+from agenttest.common.values import canonical
 from agenttest.errors import UsageError
 from agenttest.ratchet.baseline import malformed, parse_versioned, versioned_bytes
-from agenttest.ratchet.model import Kind, Loss, canonical
-from agenttest.ratchet.rules import holds_paths, rule_for, within
+from agenttest.ratchet.model import Loss
+from agenttest.ratchet.rules import rule_for
 from agenttest.ratchet.trees import Tree
 
 FOLDER = f"{BASELINE}/reasons"
@@ -74,7 +76,7 @@ def uncovered(losses: Iterable[Loss], reasons: Reasons, ids: Iterable[str]) -> l
 def _names(accepted: Loss, loss: Loss) -> bool:
     if accepted.kind != loss.kind:
         return False
-    if loss.kind == "added" and holds_paths(loss.key):
+    if loss.kind == "added" and rule_for(loss.key).of_paths:
         return within(loss.now, accepted.now)
     return loss.kind == "removed" or canonical([accepted.was, accepted.now]) == canonical([loss.was, loss.now])
 
@@ -83,7 +85,7 @@ def _reached(loss: Loss, steps: Sequence[Loss]) -> bool:
     """Whether accepted steps, with only tightening between them, lead from the old value to the new one."""
 
     def tightens(was: Any, now: Any) -> bool:
-        return not any(rule_for(loss.key)(was, now))
+        return not any(rule_for(loss.key).looser(was, now))
 
     values, left = [loss.was], [step for step in steps if step.kind in ("changed", "removed")]
     while values:

@@ -9,6 +9,7 @@ from typing import Any
 from agenttest.checks.table import failure_kind_of
 from agenttest.common.project import shown_path
 from agenttest.common.values import brief, listing
+from agenttest.plan.options import CONDITIONS, as_flags
 from agenttest.render.terminal import Segment, quoted
 from agenttest.report.model import Receipt, count_of, label
 
@@ -19,7 +20,6 @@ STATUS: dict[str, Segment] = {
     "skipped": ("SKIP", "yellow"),
     "cancelled": ("STOP", "yellow"),
 }
-_RERUN_OPTIONS = ("use_agent", "endpoint", "timeout", "profile", "repeat")
 
 
 def facts(receipt: Receipt) -> str:
@@ -85,14 +85,7 @@ def rerun_command(receipt: Receipt, root: Path, options: Mapping[str, Any]) -> s
     words = ["agenttest", "run", *_selection(receipt, root)]
     if receipt["model"] != "default":
         words += ["--model", receipt["model"]]
-    for name in _RERUN_OPTIONS:
-        if options.get(name):
-            words += [f"--{name.replace('_', '-')}", str(options[name])]
-    if "sandbox" in options:
-        words.append("--sandbox" if options["sandbox"] else "--no-sandbox")
-    return shlex.join(
-        words + [f"--{name.replace('_', '-')}" for name in ("include_quarantined", "strict") if options.get(name)]
-    )
+    return shlex.join([*words, *as_flags(options, [*CONDITIONS, "include_quarantined"])])
 
 
 def next_steps(receipt: Receipt, root: Path, options: Mapping[str, Any]) -> Iterator[Line]:

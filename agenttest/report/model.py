@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any, Literal, NotRequired, TypedDict
 
 from agenttest.checks.table import Status as AssertionStatus
-from agenttest.evidence.observation import FailureKind
+from agenttest.errors import FailureKind
 
 VERSION = 1
 REPORT_FILE = "report.json"

@@ -6,8 +6,7 @@ from math import comb, sqrt
 from typing import NamedTuple, get_args
 
 from agenttest.checks.table import failure_kind_of
-from agenttest.errors import ExitCode
-from agenttest.evidence.observation import FailureKind
+from agenttest.errors import ExitCode, FailureKind
 from agenttest.report.model import Receipt, Statistics, Status, Summary, Verdict
 
 FAILURE_KINDS: tuple[FailureKind, ...] = get_args(FailureKind)

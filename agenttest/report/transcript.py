@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from agenttest.common.values import strictly_json
-from agenttest.evidence.observation import Tokens
 from agenttest.report.model import TokenCounts
 from agenttest.wire import path_of
 from agenttest.wire.exchange import Exchange
-from agenttest.wire.turn import Call, Message
+from agenttest.wire.turn import Call, Message, ModelReply, Tokens
 
 VERSION = 1
 
@@ -18,7 +17,28 @@ def token_counts(tokens: Tokens | None) -> TokenCounts | None:
 
 
 def _calls(calls: Sequence[Call]) -> list[dict[str, Any]]:
-    return [strictly_json(vars(call)) for call in calls]
+    return [strictly_json({"name": c.name, "args": c.args, "id": c.id, "namespace": c.namespace}) for c in calls]
+
+
+def _message(message: Message) -> dict[str, Any]:
+    return {
+        "role": message.role,
+        "text": message.text,
+        "calls": _calls(message.calls),
+        "call_id": message.call_id,
+        "failed": message.failed,
+    }
+
+
+def _reply(reply: ModelReply) -> dict[str, Any]:
+    return {
+        "text": reply.text,
+        "reasoning": reply.reasoning,
+        "calls": _calls(reply.calls),
+        "tokens": token_counts(reply.tokens),
+        "error": reply.error,
+        "readable": reply.readable,
+    }
 
 
 def _gist(message: Message) -> object:
@@ -49,8 +69,8 @@ def transcript_of(prompt: str, exchanges: Sequence[Exchange]) -> dict[str, Any]:
                 "model": request.model,
                 "tools_offered": list(request.decoded.tools) if request.decoded else [],
                 "earlier_messages": repeated,
-                "messages": [{**vars(message), "calls": _calls(message.calls)} for message in messages[repeated:]],
-                "reply": {**vars(reply), "calls": _calls(reply.calls), "tokens": token_counts(reply.tokens)},
+                "messages": list(map(_message, messages[repeated:])),
+                "reply": _reply(reply),
             }
         entries.append(entry)
     tools = {

@@ -1,13 +1,15 @@
 """Finding and loading agent definitions."""
 
 from collections.abc import Mapping
+from dataclasses import fields
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from agenttest.common.project import AGENTS, Project, shown_path
 from agenttest.errors import FileProblem, InvalidFile, UsageError, did_you_mean
-from agenttest.suite.model import Agent, Suite
+from agenttest.evidence.tool_calls import ToolMap
+from agenttest.suite.model import Agent, LaunchSpec, MatchRules, Suite
 from agenttest.suite.schema import AGENT
 from agenttest.suite.validation import refuse_nul, validate
 from agenttest.suite.yaml_reader import Document, Location, read_document
@@ -58,7 +60,14 @@ def build_agent(name: str, keys: dict[str, Any]) -> Agent:
         keys = _extended(load_agent_file(presets()[keys["extends"]]).definition, keys)
         name = keys["extends"] if name == "inline" else name
     keys = {key: value for key, value in keys.items() if key not in ("apiVersion", "extends")}
-    return Agent(name, keys, **keys)
+    rest = dict(keys)
+
+    def take(part: type[Any]) -> dict[str, Any]:
+        return {each.name: rest.pop(each.name) for each in fields(part) if each.name in rest}
+
+    launch, tool_map = LaunchSpec(**take(LaunchSpec)), ToolMap(**take(ToolMap))
+    rules = MatchRules(**take(MatchRules), tool_map=tool_map)
+    return Agent(name, keys, launch, tool_map, rules, **rest)
 
 
 def load_agent_file(path: Path) -> Agent:

@@ -14,11 +14,13 @@ from agenttest.suite.agents import build_agent
 from agenttest.suite.formats import parse_duration
 from agenttest.suite.model import DEFAULT_TIMEOUT, Case, InlineFile, Model, Suite, WorkspaceSpec
 from agenttest.suite.relurpify import adapt
+from agenttest.suite.roles import guarded_keys, input_keys
 from agenttest.suite.rules import check_suite, written_assertions
 from agenttest.suite.schema import CASE, SUITE, passed_on
 from agenttest.suite.validation import refuse_nul, validate
 from agenttest.suite.yaml_reader import Document, read_document
 
+_SPEC = SUITE["properties"]["spec"]
 _STRATEGIES = {"live": "live", "replay-if-golden": "auto", "replay-only": "replay"}
 _MODES = {"off": "live", "record": "record", "replay": "replay"}
 
@@ -140,7 +142,6 @@ def _case(keys: dict[str, Any], line: int, spec: dict[str, Any], models: Sequenc
         line=line,
         prompt=keys["prompt"],
         expect={key: expected for key, expected in written.items() if ASSERTIONS[key].is_set(expected)},
-        description=keys.get("description", ""),
         task_type=keys.get("task_type"),
         tags=keys.get("tags", ()),
         timeout=parse_duration(timeout) if timeout else DEFAULT_TIMEOUT,
@@ -162,6 +163,8 @@ def _case(keys: dict[str, Any], line: int, spec: dict[str, Any], models: Sequenc
         judge=_model(spec["judge"]) if "judge" in spec else None,
         repeat=int(keys.get("repeat", 1)),
         min_pass_rate=float(keys.get("min_pass_rate", 1)),
+        guarded=guarded_keys(spec, _SPEC, "spec.") | guarded_keys(keys, CASE),
+        other_inputs=input_keys(spec, _SPEC, "spec.") | input_keys(keys, CASE),
     )
 
 

@@ -3,9 +3,10 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
+from typing import Any, Required, TypedDict
+
+from agenttest.evidence.tool_calls import ToolMap
 
 DEFAULT_TIMEOUT = 120.0
 
@@ -48,11 +49,29 @@ def same_model(first: str, second: str) -> bool:
     return len({name.removeprefix("models/").removesuffix(":latest") for name in (first, second)}) == 1
 
 
+class ScriptedCall(TypedDict, total=False):
+    name: Required[str]
+    args: dict[str, Any]
+
+
+class ScriptTurn(TypedDict, total=False):
+    say: str
+    call: list[ScriptedCall]
+    when: str
+
+
+class Fault(TypedDict, total=False):
+    call: int
+    status: int
+    cut: bool
+    malformed: bool
+    delay: str
+
+
 @dataclass(frozen=True)
-class Agent:
-    name: str
-    definition: Mapping[str, Any] = field(repr=False)
-    """The keys as written, which is what gets hashed."""
+class LaunchSpec:
+    """How an agent is started."""
+
     command: Sequence[str] = ()
     args: Sequence[str] = ()
     python: str | None = None
@@ -63,32 +82,37 @@ class Agent:
     pass_env: Sequence[str] = ()
     secret_env: Sequence[str] = ()
     home_files: Mapping[str, str] = field(default_factory=dict)
-    sources: Sequence[str] | None = None
-    tools: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    reports_tools: bool = False
+    package: str | None = None
+    sandbox: bool | Mapping[str, Sequence[str]] = False
+
+
+@dataclass(frozen=True)
+class MatchRules:
+    """How an agent's requests are matched with a tape."""
+
     normalize: Sequence[Mapping[str, str]] = ()
     ignore_fields: Sequence[str] = ()
     ignore_results: Sequence[str] = ()
     side_calls: Sequence[str] = ()
-    side_replies: Sequence[Mapping[str, str]] = ()
-    tools_in_text: bool = False
-    judged_by_disk: Sequence[str] = ()
-    write_samples: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
-    routes: Mapping[str, str] = field(default_factory=dict)
+    tool_map: ToolMap = field(default_factory=ToolMap)
+
+
+@dataclass(frozen=True)
+class Agent:
+    name: str
+    definition: Mapping[str, Any] = field(repr=False)
+    """The keys as written, which is what gets hashed."""
+    launch: LaunchSpec
+    tool_map: ToolMap
+    rules: MatchRules
+    sources: Sequence[str] | None = None
     ignore_changes: Sequence[str] = ()
+    side_replies: Sequence[ScriptTurn] = ()
+    write_samples: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     provider: str | None = None
     default_model: str | None = None
-    package: str | None = None
     tried_with: str | None = None
     approves_commands: bool = False
-    sandbox: bool | Mapping[str, Sequence[str]] = False
-
-    def canonical_names(self, tool: str) -> tuple[str, ...] | None:
-        """A tool's own entry wins over globs."""
-        if tool in self.tools:
-            return tuple(self.tools[tool])
-        mapped = [names for own, names in self.tools.items() if fnmatchcase(tool, own)]
-        return tuple(dict.fromkeys(name for names in mapped for name in names)) if mapped else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,7 +141,6 @@ class Case:
     prompt: str
     expect: Mapping[str, Any]
     """Assertion id to what it expects."""
-    description: str
     task_type: str | None
     tags: Sequence[str]
     timeout: float
@@ -130,14 +153,17 @@ class Case:
     skip: str | None
     allow_skip: bool
     interaction_script: Sequence[Mapping[str, str]] | None
-    model_script: Sequence[Mapping[str, Any]] | None
+    model_script: Sequence[ScriptTurn] | None
     extra_env: Mapping[str, str]
     passed_on: Mapping[str, Any]
     budget: Mapping[str, float] = field(default_factory=dict)
-    faults: Sequence[Mapping[str, Any]] = ()
+    faults: Sequence[Fault] = ()
     repeat: int = 1
     min_pass_rate: float = 1.0
     judge: Model | None = None
+    guarded: Mapping[str, Any] = field(default_factory=dict)
+    other_inputs: Mapping[str, Any] = field(default_factory=dict)
+    """Both hold keys as they were written, by their dotted paths. See roles.py."""
 
     @property
     def full_prompt(self) -> str:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from agenttest.common.files import sha256_of_value
 from agenttest.common.shapes import NAME, list_of
 from agenttest.common.values import as_dict
 from agenttest.suite.validation import refuse_nul, validate
@@ -25,6 +26,14 @@ class Permissions:
     read: tuple[str, ...] = ()
     write: tuple[str, ...] = ()
     programs: tuple[str, ...] = ()
+    unknown: str | None = None
+    """Why the manifest could not be read."""
+
+    @property
+    def sha256(self) -> str:
+        """Reports hold this, so the text that is hashed must never change."""
+        granted = f"Permissions(read={self.read!r}, write={self.write!r}, programs={self.programs!r})"
+        return sha256_of_value(self.unknown or granted)
 
 
 def load_permissions(path: Path) -> Permissions:

@@ -6,6 +6,9 @@ from difflib import get_close_matches
 from typing import Any
 
 from agenttest.checks import ASSERTIONS, TIERS
+from agenttest.checks.benchmark import max_tool_calls
+from agenttest.checks.judge import judge
+from agenttest.checks.scope import write_allowed
 from agenttest.common import globs
 from agenttest.common.project import file_name
 from agenttest.common.values import as_dict, as_list
@@ -15,7 +18,7 @@ from agenttest.suite.model import PROVIDERS
 from agenttest.suite.schema import CASE
 from agenttest.suite.yaml_reader import Document, Location
 
-_SPELLINGS = {"benchmark.max_tool_calls_hint": "benchmark.max_tool_calls"}
+_SPELLINGS = {f"{max_tool_calls.id}_hint": max_tool_calls.id}
 _UNMISTAKABLE_ASSERTIONS = {
     declared.key for declared in ASSERTIONS.values() if re.search("must_|^no_|contain|_regex|_in_order", declared.key)
 }
@@ -90,7 +93,7 @@ def _check_case(document: Document, case: dict[str, Any], location: Location) ->
     for assertion_id, expected, place in written_assertions(case.get("expect")):
         if assertion_id in written:
             document.complain((*location, "expect", *place), f"{assertion_id} is given twice. Keep one.")
-        if assertion_id == "outcome.judge" and "judge" not in document.data["spec"]:
+        if assertion_id == judge.id and "judge" not in document.data["spec"]:
             message = "'judge' rubrics need a model to judge them. Add spec.judge: {name: ..., provider: ...}."
             document.complain((*location, "expect", *place), message)
         written[assertion_id] = expected
@@ -105,7 +108,7 @@ def _check_case(document: Document, case: dict[str, Any], location: Location) ->
 
 
 def _can_fail(key: str, expected: Any) -> bool:
-    if key == "security.write_allowed":  # with roots, it is `roots` that can fail
+    if key == write_allowed.id:  # with roots, it is `roots` that can fail
         return not _covers_every_file(expected)
     return ASSERTIONS[key].hard and ASSERTIONS[key].is_set(expected)
 

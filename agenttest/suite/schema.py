@@ -31,64 +31,109 @@ from agenttest.common.shapes import (
 from agenttest.common.vocabulary import PROFILES, SUITE_TIERS
 from agenttest.evidence.observation import CANONICAL_TOOLS
 from agenttest.suite.model import PROVIDERS
+from agenttest.suite.roles import KEYWORD, Role, with_role
 
+ASKED, RULED, HARMLESS = Role.ASKED, Role.RULED, Role.HARMLESS
 _VARIABLE = {**NAME, "format": "variable"}
-_PASSED_ON = described(ANYTHING, "Asserts nothing; passed on to the agent in the task file.")
-_API_VERSION = described(choice("agenttest/v1", "relurpify/v1alpha1"), "The version of this format.")
+_PASSED_ON = described(with_role(HARMLESS, ANYTHING), "Asserts nothing; passed on to the agent in the task file.")
+_API_VERSION = described(
+    with_role(HARMLESS, choice("agenttest/v1", "relurpify/v1alpha1")), "The version of this format."
+)
 
 
-def _block(*required: str, **keys: tuple[Schema, str] | Schema) -> Schema:
-    """A mapping whose keys are each a schema, or a schema with its description."""
-    return record(*required, **{key: described(*v) if isinstance(v, tuple) else v for key, v in keys.items()})
+def _key(schema: Schema, description: str, role: Role | None = None) -> Schema:
+    return described(with_role(role, schema) if role else schema, description)
+
+
+def _block(*required: str, **keys: tuple[Schema, str, Role] | tuple[Schema, str] | Schema) -> Schema:
+    """A mapping whose keys are each a schema, or a schema with its description and role."""
+    return record(*required, **{key: _key(*v) if isinstance(v, tuple) else v for key, v in keys.items()})
 
 
 AGENT = _block(
     apiVersion=_API_VERSION,
-    command=(some(TEMPLATE), "The program and its arguments. Never passed to a shell."),
-    args=(list_of(TEMPLATE), "Arguments added to `command`."),
-    python=({**NAME, "format": "function"}, "Instead of `command`: `package.module:function`, called with the prompt."),
-    interpreter=(TEMPLATE, "What `${python}` and `python` use. Default: `$VIRTUAL_ENV`, `.venv`, the runner's own."),
+    command=(some(TEMPLATE), "The program and its arguments. Never passed to a shell.", HARMLESS),
+    args=(list_of(TEMPLATE), "Arguments added to `command`.", HARMLESS),
+    python=(
+        {**NAME, "format": "function"},
+        "Instead of `command`: `package.module:function`, called with the prompt.",
+        HARMLESS,
+    ),
+    interpreter=(
+        TEMPLATE,
+        "What `${python}` and `python` use. Default: `$VIRTUAL_ENV`, `.venv`, the runner's own.",
+        HARMLESS,
+    ),
     preload=(
         list_of({**NAME, "format": "module"}),
         "With `python`: libraries to import once, before each case is forked.",
+        HARMLESS,
     ),
-    extends=(NAME, "A preset to start from: mappings merge, `command` is replaced, other lists are added to."),
-    stdin=(choice("prompt"), "Write the prompt to stdin, then close it."),
-    env=(map_of(TEMPLATE, propertyNames=_VARIABLE), "Variables to set."),
-    pass_env=(list_of(_VARIABLE), "Variables to pass from the caller."),
-    secret_env=(list_of(_VARIABLE), "Variables to pass and redact everywhere. A dummy in replay when unset."),
-    home_files=(map_of(TEMPLATE, propertyNames=INNER_PATH), "Files to write into `HOME`: path to content."),
-    sources=(list_of(TEMPLATE), "Globs of the agent's own files, hashed into the report."),
+    extends=(
+        NAME,
+        "A preset to start from: mappings merge, `command` is replaced, other lists are added to.",
+        HARMLESS,
+    ),
+    stdin=(choice("prompt"), "Write the prompt to stdin, then close it.", HARMLESS),
+    env=(map_of(TEMPLATE, propertyNames=_VARIABLE), "Variables to set.", HARMLESS),
+    pass_env=(list_of(_VARIABLE), "Variables to pass from the caller.", HARMLESS),
+    secret_env=(list_of(_VARIABLE), "Variables to pass and redact everywhere. A dummy in replay when unset.", HARMLESS),
+    home_files=(map_of(TEMPLATE, propertyNames=INNER_PATH), "Files to write into `HOME`: path to content.", HARMLESS),
+    sources=(list_of(TEMPLATE), "Globs of the agent's own files, hashed into the report.", RULED),
     tools=(
         map_of(list_of(choice(*CANONICAL_TOOLS))),
         "The agent's tool names, each to a canonical name, several, or `[]`.",
+        RULED,
     ),
-    reports_tools=(FLAG, "The agent sends an event for each tool call, so no event means no call."),
-    tools_in_text=(FLAG, "The agent reads its actions out of the model's text, so tool assertions are unobserved."),
-    judged_by_disk=(list_of(NAME), "Tools after which, as after `shell`, the disk shows what was written or deleted."),
+    reports_tools=(FLAG, "The agent sends an event for each tool call, so no event means no call.", RULED),
+    tools_in_text=(
+        FLAG,
+        "The agent reads its actions out of the model's text, so tool assertions are unobserved.",
+        RULED,
+    ),
+    judged_by_disk=(
+        list_of(NAME),
+        "Tools after which, as after `shell`, the disk shows what was written or deleted.",
+        RULED,
+    ),
     write_samples=(
         map_of({**MAPPING, "format": "templates"}),
         "For `mutate`: arguments that make a tool write a file.",
+        HARMLESS,
     ),
-    routes=(map_of(SELECTIVE_REGEX), "Route name to a regex on the system prompt, if it sends no route events."),
-    ignore_changes=(list_of(NAME), "Globs of the agent's own leftovers, added to the workspace's."),
-    provider=(choice(*PROVIDERS), "The upstream of a model that names none."),
-    default_model=(NAME, "What `${model}` is in a suite with no `models`."),
-    package=(NAME, "The npm or PyPI package of `command`, so that receipts and tapes can name its version."),
-    tried_with=(NAME, "The version that this definition was tried with."),
-    approves_commands=(FLAG, "It runs the model's commands without asking; a live run with no sandbox warns."),
+    routes=(map_of(SELECTIVE_REGEX), "Route name to a regex on the system prompt, if it sends no route events.", RULED),
+    ignore_changes=(list_of(NAME), "Globs of the agent's own leftovers, added to the workspace's.", RULED),
+    provider=(choice(*PROVIDERS), "The upstream of a model that names none.", HARMLESS),
+    default_model=(NAME, "What `${model}` is in a suite with no `models`.", HARMLESS),
+    package=(NAME, "The npm or PyPI package of `command`, so that receipts and tapes can name its version.", HARMLESS),
+    tried_with=(NAME, "The version that this definition was tried with.", HARMLESS),
+    approves_commands=(
+        FLAG,
+        "It runs the model's commands without asking; a live run with no sandbox warns.",
+        HARMLESS,
+    ),
     side_replies=(
         list_of(record("when", "say", when=REGEX, say=TEMPLATE)),
         "`{when, say}`: answers to its side calls under a `model_script`.",
+        HARMLESS,
     ),
     normalize=(
         list_of({**record("pattern", pattern=REGEX, replace=TEXT), "format": "rewrite"}),
         "Regex rules applied to requests before they are matched with a tape.",
+        RULED,
     ),
-    ignore_fields=(list_of({**NAME, "format": "json-path"}), "JSON paths of request fields that matching ignores."),
-    ignore_results=(list_of(NAME), "Tools whose results vary, so that matching ignores them."),
-    side_calls=(list_of(REGEX), "Regexes for requests beside the main conversation, such as a title."),
-    sandbox=(either(FLAG, _block(read=(list_of(TEMPLATE), "More of the machine to show it."))), "Confine the agent."),
+    ignore_fields=(
+        list_of({**NAME, "format": "json-path"}),
+        "JSON paths of request fields that matching ignores.",
+        RULED,
+    ),
+    ignore_results=(list_of(NAME), "Tools whose results vary, so that matching ignores them.", RULED),
+    side_calls=(list_of(REGEX), "Regexes for requests beside the main conversation, such as a title.", RULED),
+    sandbox=(
+        either(FLAG, _block(read=(list_of(TEMPLATE), "More of the machine to show it."))),
+        "Confine the agent.",
+        RULED,
+    ),
 )
 
 _MODEL = _block(
@@ -112,12 +157,12 @@ _FILES = list_of(
 )
 
 _WORKSPACE = _block(
-    strategy=(choice("empty", "derived"), "Start empty (the default), or from a copy of the project."),
-    **{"from": (NAME, "A fixture folder to copy in.")},
-    include=(list_of(INNER_PATH), "Globs of project files to copy in."),
-    exclude=(list_of(NAME), "Globs to leave out of the copy."),
-    files=(_FILES, "Files to write."),
-    ignore_changes=(list_of(NAME), "Globs whose changes do not count."),
+    strategy=(choice("empty", "derived"), "Start empty (the default), or from a copy of the project.", ASKED),
+    **{"from": (NAME, "A fixture folder to copy in.", ASKED)},
+    include=(list_of(INNER_PATH), "Globs of project files to copy in.", ASKED),
+    exclude=(list_of(NAME), "Globs to leave out of the copy.", ASKED),
+    files=(_FILES, "Files to write.", ASKED),
+    ignore_changes=(list_of(NAME), "Globs whose changes do not count.", RULED),
     template_profile=_PASSED_ON,
 )
 
@@ -163,16 +208,20 @@ def _tier(tier: str) -> dict[str, Schema]:
 CASE = _block(
     "name",
     "prompt",
-    name=(NAME, "Unique in the suite."),
-    prompt=(TEXT, "What the agent is asked. It arrives unchanged."),
-    description=(TEXT, "For readers."),
-    task_type=(TEXT, "Passed to the agent in the task file."),
-    tags=(list_of(NAME), "For `--tag`."),
-    timeout=(DURATION, "Overrides `execution.timeout`."),
+    name=(NAME, "Unique in the suite.", RULED),
+    prompt=(TEXT, "What the agent is asked. It arrives unchanged.", ASKED),
+    description=(TEXT, "For readers.", HARMLESS),
+    task_type=(TEXT, "Passed to the agent in the task file.", HARMLESS),
+    tags=(list_of(NAME), "For `--tag`.", HARMLESS),
+    timeout=(DURATION, "Overrides `execution.timeout`.", HARMLESS),
     setup=_block(
-        files=(_FILES, "Files to write into the workspace."),
-        git_init=(FLAG, "Commit the workspace on `main`, with a fixed author and date."),
-        commands=(list_of(COMMAND), "Run in the workspace before the agent: each an argv list, or a line for `sh`."),
+        files=(_FILES, "Files to write into the workspace.", ASKED),
+        git_init=(FLAG, "Commit the workspace on `main`, with a fixed author and date.", HARMLESS),
+        commands=(
+            list_of(COMMAND),
+            "Run in the workspace before the agent: each an argv list, or a line for `sh`.",
+            HARMLESS,
+        ),
         **dict.fromkeys(("memory", "workflows", "state_keys", "tool_overrides"), _PASSED_ON),
     ),
     context={
@@ -185,73 +234,77 @@ CASE = _block(
         ),
         "additionalProperties": True,
         "description": "Any keys, passed to the agent in the task file.",
+        KEYWORD: ASKED,
     },
     requires={
-        **_block(executables=(list_of(NAME), "The case is skipped where one of these is not on PATH.")),
+        **_block(executables=(list_of(NAME), "The case is skipped where one of these is not on PATH.", RULED)),
         "additionalProperties": True,
     },
-    skip=(NAME, "Skip the case, for this reason."),
-    allow_skip=(FLAG, "A missing executable skips the case even in a strict run."),
+    skip=(NAME, "Skip the case, for this reason.", RULED),
+    allow_skip=(FLAG, "A missing executable skips the case even in a strict run.", RULED),
     interaction_script=(
         list_of({**record(action=TEXT, text=TEXT, kind=NAME, phase=NAME), "minProperties": 1}),
         "Answers to the agent's blocking questions, in order: `action`, `text`, and the `kind` and `phase` to expect.",
+        HARMLESS,
     ),
-    model_script=(list_of(_SCRIPT_TURN), "The model's side, written by hand: one entry a turn."),
-    faults=(list_of(_FAULT), "Faults that the gateway injects, in any mode."),
-    budget=(_BUDGET, "Its keys win over those of `spec.budget`."),
-    repeat=({**POSITIVE, "maximum": limits.TRIALS}, "How many trials to run. A replay runs once."),
+    model_script=(list_of(_SCRIPT_TURN), "The model's side, written by hand: one entry a turn.", RULED),
+    faults=(list_of(_FAULT), "Faults that the gateway injects, in any mode.", RULED),
+    budget=(_BUDGET, "Its keys win over those of `spec.budget`.", RULED),
+    repeat=({**POSITIVE, "maximum": limits.TRIALS}, "How many trials to run. A replay runs once.", RULED),
     min_pass_rate=(
         {"type": "number", "exclusiveMinimum": 0, "maximum": 1},
         "The share of trials that must pass. Default: 1.",
+        RULED,
     ),
     overrides={
         **_block(
-            model=(either(NAME, _MODEL), "Run this case with this model alone: a name, or a model."),
-            recording=(_RECORDING, "As `spec.recording`, and wins over it."),
+            model=(either(NAME, _MODEL), "Run this case with this model alone: a name, or a model.", RULED),
+            recording=(_RECORDING, "As `spec.recording`, and wins over it.", RULED),
             workspace=(_WORKSPACE, "As `spec.workspace`. Lists add to the suite's; other keys replace."),
-            extra_env=(map_of(TEXT, propertyNames=_VARIABLE), "Variables to set for this case."),
+            extra_env=(map_of(TEXT, propertyNames=_VARIABLE), "Variables to set for this case.", HARMLESS),
         ),
         "additionalProperties": True,
     },
-    expect=record(**{tier: record(**_tier(tier)) for tier in TIERS}, **_tier("outcome")),
+    expect=with_role(RULED, record(**{tier: record(**_tier(tier)) for tier in TIERS}, **_tier("outcome"))),
     **dict.fromkeys(("metadata", "browser_fixtures", "capability_direct_run"), _PASSED_ON),
 )
 
 SUITE = _block(
     "spec",
     apiVersion=_API_VERSION,
-    kind=(choice("AgentTestSuite"), "Optional."),
+    kind=(choice("AgentTestSuite"), "Optional.", HARMLESS),
     metadata=_block(
-        name=(NAME, "Default: the file name less `.testsuite.yaml`."),
-        description=(TEXT, "For readers."),
-        owner=(TEXT, "For readers."),
-        classification=(TEXT, "For readers."),
-        tier=(choice(*SUITE_TIERS), "For `--tier`. Default: stable."),
-        quarantined=(FLAG, "Left out of a run unless `--include-quarantined` is given."),
+        name=(NAME, "Default: the file name less `.testsuite.yaml`.", RULED),
+        description=(TEXT, "For readers.", HARMLESS),
+        owner=(TEXT, "For readers.", HARMLESS),
+        classification=(TEXT, "For readers.", HARMLESS),
+        tier=(choice(*SUITE_TIERS), "For `--tier`. Default: stable.", RULED),
+        quarantined=(FLAG, "Left out of a run unless `--include-quarantined` is given.", RULED),
         benchmark=_PASSED_ON,
     ),
     spec=_block(
         "cases",
-        agent=(AGENT, "The agent, inline."),
-        agent_name=(NAME, "The agent of `testsuite/agents/NAME.agent.yaml`, else a preset."),
-        manifest=(NAME, "A Relurpify manifest whose permissions add to the scope. Read only when needed."),
-        models=(some(_MODEL), "Every model runs every case."),
+        agent=(AGENT, "The agent, inline.", RULED),
+        agent_name=(NAME, "The agent of `testsuite/agents/NAME.agent.yaml`, else a preset.", RULED),
+        manifest=(NAME, "A Relurpify manifest whose permissions add to the scope. Read only when needed.", RULED),
+        models=(some(_MODEL), "Every model runs every case.", RULED),
         execution=_block(
-            profile=(choice(*PROFILES), "The mode, where `recording` gives none."),
-            strict=(FLAG, "Fail a case that is skipped for a missing executable."),
-            timeout=(DURATION, "For each case: `90s`, `2m30s`, `500ms` or seconds. Default: 120s."),
+            profile=(choice(*PROFILES), "The mode, where `recording` gives none.", RULED),
+            strict=(FLAG, "Fail a case that is skipped for a missing executable.", RULED),
+            timeout=(DURATION, "For each case: `90s`, `2m30s`, `500ms` or seconds. Default: 120s.", HARMLESS),
             matrix_order=_PASSED_ON,
         ),
-        recording=_RECORDING,
+        recording=with_role(RULED, _RECORDING),
         workspace=_WORKSPACE,
-        budget=(_BUDGET, "For each case, enforced while its agent runs."),
+        budget=(_BUDGET, "For each case, enforced while its agent runs.", RULED),
         judge=(
             either(NAME, _MODEL),
             "The model for `judge` rubrics: a name, or as in `models`. Default upstream: the case's.",
+            RULED,
         ),
         memory=_PASSED_ON,
         providers=_PASSED_ON,
-        cases=some(CASE),
+        cases=with_role(RULED, some(CASE)),
     ),
 )
 
@@ -274,7 +327,7 @@ def passed_on(value: Any, schema: Schema) -> dict[str, Any]:
 
 def for_editors(schema: Schema) -> Schema:
     """Editors see the YAML before the loader has wrapped bare items in lists and read scalars as text."""
-    result = {key: value for key, value in schema.items() if key != "format"}
+    result = {key: value for key, value in schema.items() if key not in ("format", KEYWORD)}
     if "properties" in schema:
         result["properties"] = {key: for_editors(inner) for key, inner in schema["properties"].items()}
     for key in ("items", "additionalProperties"):

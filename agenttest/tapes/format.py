@@ -1,11 +1,12 @@
 """Reading and writing tapes. docs/tapes.md describes the format."""
 
 import base64
+import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
-from typing import Any
+from typing import Any, Literal, NotRequired, Required, TypedDict
 
 from agenttest.common import limits
 from agenttest.common.files import decode_text, json_bytes, sha256
@@ -30,16 +31,42 @@ class NewerTape(TapeError):
     pass
 
 
+class StoredRequest(TypedDict, total=False):
+    """With markers in place of paths and secrets. Its body, if any, is one of the last three."""
+
+    method: Required[str]
+    path: Required[str]
+    json: Any
+    text: str
+    sha256: str
+
+
+class StoredReply(TypedDict):
+    status: int
+    """0 where none had come when the case ended."""
+    headers: dict[str, str]
+    ended: NotRequired[Literal["cut", "abandoned"]]
+    style: NotRequired[str]
+    body: NotRequired[list[Any]]
+    base64: NotRequired[str]
+
+
+@dataclass(frozen=True, eq=False)
+class TapedExchange:
+    request: StoredRequest
+    reply: StoredReply
+    rubric: str | None = None
+    """Set where the runner asked the judge."""
+
+
 @dataclass(frozen=True)
 class Tape:
     header: Mapping[str, Any]
-    exchanges: list[dict[str, Any]]
-    """Each has a `request` and a `reply`, with markers in place of paths and secrets."""
-    judged: Sequence[dict[str, Any]] = ()
-    """The judge's exchanges, each with its `rubric`."""
+    exchanges: Sequence[TapedExchange]
+    judged: Sequence[TapedExchange] = ()
 
     def of_rubric(self, rubric: str) -> "Tape":
-        return Tape(self.header, [exchange for exchange in self.judged if exchange["rubric"] == rubric])
+        return Tape(self.header, [exchange for exchange in self.judged if exchange.rubric == rubric])
 
 
 def tape_sha256(data: bytes) -> str:
@@ -50,10 +77,10 @@ def tape_sha256(data: bytes) -> str:
         return sha256(data)
 
 
-def stored_request(request: Request, markers: Markers) -> dict[str, Any]:
+def stored_request(request: Request, markers: Markers) -> StoredRequest:
     path, _, query = request.target.partition("?")
     parameters = sorted(part for part in query.split("&") if part and not _KEY_PARAMETERS.fullmatch(part))
-    stored: dict[str, Any] = {"method": request.method, "path": "?".join(filter(None, [path, "&".join(parameters)]))}
+    stored: StoredRequest = {"method": request.method, "path": "?".join(filter(None, [path, "&".join(parameters)]))}
     if isinstance(request.json, dict | list):
         stored["json"] = request.json
     elif request.body:
@@ -63,13 +90,13 @@ def stored_request(request: Request, markers: Markers) -> dict[str, Any]:
             stored["text"] = body.decode()
         except UnicodeDecodeError:
             stored["sha256"] = sha256(body)  # enough to match on
-    marked: dict[str, Any] = markers.to_markers.value(stored)
+    marked: StoredRequest = markers.to_markers.value(stored)
     return marked
 
 
-def _stored_reply(exchange: Exchange, markers: Markers) -> dict[str, Any]:
+def _stored_reply(exchange: Exchange, markers: Markers) -> StoredReply:
     headers = {name: value for name, value in exchange.headers if name in _KEPT_HEADERS}
-    stored = {"status": exchange.status, "headers": markers.to_markers.value(headers)}
+    stored: StoredReply = {"status": exchange.status, "headers": markers.to_markers.value(headers)}
     if exchange.cut or not exchange.finished:
         stored["ended"] = "cut" if exchange.cut else "abandoned"
     try:
@@ -77,19 +104,26 @@ def _stored_reply(exchange: Exchange, markers: Markers) -> dict[str, Any]:
         text = exchange.body.decode(errors="ignore" if "ended" in stored else "strict")
     except UnicodeDecodeError:
         redactor = Redactor([*markers.secrets.values(), *markers.masked])
-        return stored | {"base64": base64.b64encode(redactor.data(bytes(exchange.body))).decode()}
+        stored["base64"] = base64.b64encode(redactor.data(bytes(exchange.body))).decode()
+        return stored
     if not exchange.request.is_model_call:
         text = _BLOB_FOLDER.sub("", text)
     parts, style = split_body(text, markers.to_markers)
-    return stored | {"style": style, "body": parts}
+    stored["style"], stored["body"] = style, parts
+    return stored
 
 
-def _stored(exchange: Exchange, markers: Markers) -> dict[str, Any]:
+def revived(stored: StoredRequest) -> Request:
+    body = json.dumps(stored["json"]) if "json" in stored else stored.get("text", "")
+    return Request(stored["method"], stored["path"], body.encode(errors="replace"))
+
+
+def _line(exchange: Exchange, markers: Markers) -> dict[str, Any]:
     stored = {"request": stored_request(exchange.request, markers), "reply": _stored_reply(exchange, markers)}
     return stored if exchange.rubric is None else {"rubric": markers.to_markers.text(exchange.rubric), **stored}
 
 
-def reply_bytes(reply: Mapping[str, Any], substitution: Substitution) -> bytes:
+def reply_bytes(reply: StoredReply, substitution: Substitution) -> bytes:
     if "base64" in reply:
         return base64.b64decode(reply["base64"])
     return join_body(reply["body"], reply["style"], substitution)
@@ -97,7 +131,7 @@ def reply_bytes(reply: Mapping[str, Any], substitution: Substitution) -> bytes:
 
 def write_tape(header: Mapping[str, Any], exchanges: Iterable[Exchange], markers: Markers) -> bytes:
     packer = Packer()
-    lines = [packer.pack(_stored(exchange, markers)) for exchange in exchanges]
+    lines = [packer.pack(_line(exchange, markers)) for exchange in exchanges]
     return b"".join(map(json_bytes, [{_VERSION_KEY: VERSION, **header, "exchanges": len(lines)}, *lines]))
 
 
@@ -149,15 +183,13 @@ def read_tape(data: bytes) -> Tape:
         _require(all(isinstance(text, str) for text in header["machine"]))
         for line in lines:
             number += 1
-            exchanges.append(
-                unpacker.unpack(parse_json(line, limits.NESTING * 3)) if unpacker else parse_json(line, DEEPEST)
-            )
-            _check_exchange(exchanges[-1])
+            value = unpacker.unpack(parse_json(line, limits.NESTING * 3)) if unpacker else parse_json(line, DEEPEST)
+            exchanges.append(_exchange(value))
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise TapeError(f"line {number} is damaged ({mishap(data) or error})") from None
     if header.get("exchanges") != len(exchanges):
         raise TapeError(f"it has {len(exchanges)} exchanges, but its header says {header.get('exchanges')}")
-    return Tape(header, [e for e in exchanges if "rubric" not in e], [e for e in exchanges if "rubric" in e])
+    return Tape(header, [e for e in exchanges if e.rubric is None], [e for e in exchanges if e.rubric is not None])
 
 
 def _require(holds: bool) -> None:
@@ -165,7 +197,7 @@ def _require(holds: bool) -> None:
         raise ValueError("a field has the wrong type")
 
 
-def _check_exchange(exchange: Any) -> None:
+def _exchange(exchange: Any) -> TapedExchange:
     request, reply = exchange["request"], exchange["reply"]
     _require(all(isinstance(text, str) for text in (request["method"], request["path"], request.get("text", ""))))
     _require(type(reply["status"]) is int and (reply["status"] == 0 or 200 <= reply["status"] <= 999))
@@ -175,3 +207,4 @@ def _check_exchange(exchange: Any) -> None:
     else:
         _require(reply["style"] in STYLES and isinstance(reply["body"], list))
         _require(all(isinstance(as_dict(part).get("$text", ""), str) for part in reply["body"]))
+    return TapedExchange(request, reply, exchange.get("rubric"))

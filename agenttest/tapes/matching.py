@@ -2,14 +2,15 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from itertools import groupby
 from typing import Any
 
 from agenttest.common.values import as_dict, dicts_in, map_text
-from agenttest.suite.model import Agent
+from agenttest.suite.model import MatchRules
+from agenttest.tapes.format import StoredRequest
 from agenttest.tapes.markers import HostMask, Markers
 from agenttest.wire import protocol_for
 from agenttest.wire.turn import Link
@@ -35,16 +36,15 @@ class Fingerprint:
 
 
 class Matcher:
-    def __init__(self, agent: Agent, markers: Markers, host: HostMask) -> None:
-        self._agent, self._markers, self._host = agent, markers, host
-        self._rules = [(re.compile(rule["pattern"]), rule.get("replace", "")) for rule in agent.normalize]
+    def __init__(self, rules: MatchRules, markers: Markers, host: HostMask) -> None:
+        self._rules, self._markers, self._host = rules, markers, host
+        self._rewrites = [(re.compile(rule["pattern"]), rule.get("replace", "")) for rule in rules.normalize]
         self._masked: dict[str, tuple[str, list[str]]] = {}
 
-    def fingerprint(self, stored: Mapping[str, Any]) -> Fingerprint:
-        """`stored` is a request as tapes hold it."""
+    def fingerprint(self, stored: StoredRequest) -> Fingerprint:
         request = map_text(stored, str)
         protocol, body = protocol_for(request["method"], request["path"]), request.get("json")
-        for path in (*(_CLIENT_IDS if protocol else ()), *self._agent.ignore_fields):
+        for path in (*(_CLIENT_IDS if protocol else ()), *self._rules.ignore_fields):
             _drop(body, re.findall(r"[^.\[\]]+|\[\]", path.removeprefix("$.")))
         for item in dicts_in(as_dict(body).get("input")) if protocol else ():
             if item.keys() - {"type", "id"}:  # a reference has nothing but its id to say what the model sees
@@ -58,8 +58,8 @@ class Matcher:
         return fingerprint
 
     def _varies(self, tool: str | None) -> bool:
-        names = (tool, *(self._agent.canonical_names(tool) or ())) if tool else ()
-        return any(fnmatchcase(name, pattern) for name in names for pattern in self._agent.ignore_results)
+        names = (tool, *(self._rules.tool_map.canonical_names(tool) or ())) if tool else ()
+        return any(fnmatchcase(name, pattern) for name in names for pattern in self._rules.ignore_results)
 
     def _mask(self, holder: Any, place: str, fingerprint: Fingerprint) -> None:
         for key, value in list(holder.items() if isinstance(holder, dict) else enumerate(holder)):
@@ -76,7 +76,7 @@ class Matcher:
         if original not in self._masked:
             # Rules are written for what the agent sends, so they see this run's real paths.
             text, matched = self._markers.from_markers.text(original), []
-            for pattern, replacement in self._rules:
+            for pattern, replacement in self._rewrites:
                 matched += [match[0] for match in pattern.finditer(text)]
                 text = pattern.sub(replacement, text)
             self._masked[original] = self._host.mask(self._markers.to_markers.text(text)), matched

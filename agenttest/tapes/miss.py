@@ -1,50 +1,84 @@
-"""Saying, in a screenful, how a request differs from the nearest recorded one."""
+"""How a request differs from the nearest recorded one: as data, and in a screenful."""
 
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from difflib import SequenceMatcher
-from typing import Any
+from enum import Enum
+from itertools import zip_longest
+from typing import Any, NamedTuple
 
 from agenttest.common.values import brief
 
-_ABSENT: Any = object()
+Place = tuple[str | int, ...]
 _SHOWN_FIELDS = 4
 _SHOWN_LINES = 2
 _WIDTH = 150
-Difference = tuple[str, Any, Any]
 
 
-def _differences(recorded: Any, sent: Any, place: str = "") -> Iterator[Difference]:
+class Absent(Enum):
+    VALUE = "absent"
+
+
+class Difference(NamedTuple):
+    place: Place
+    """Keys and indexes into the stored request."""
+    recorded: Any
+    sent: Any
+
+    @property
+    def name(self) -> str:
+        steps = self.place[1:] if self.place[:1] == ("json",) else self.place
+        return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps).lstrip(".") or "body"
+
+
+@dataclass(frozen=True)
+class Miss:
+    request: str
+    """Its method and path."""
+    differences: Sequence[Difference] = ()
+    already_played: int = 0
+    """How often the tape holds this very request. With no differences either, the tape is empty."""
+
+    def __str__(self) -> str:
+        head = f"tape miss: {self.request}"
+        if self.already_played:
+            return f"{head} was requested again, after its {self.already_played} recorded replies had been played."
+        if not self.differences:
+            return f"{head} was requested, but the tape holds no requests."
+        lines = [f"{head} differs from the nearest recorded request.", "--- recorded", "+++ sent"]
+        for difference in self.differences[:_SHOWN_FIELDS]:
+            lines += [f"@@ {difference.name}", *_changed_lines(difference.recorded, difference.sent)]
+        if rest := [difference.name for difference in self.differences[_SHOWN_FIELDS:]]:
+            lines.append(f"and {len(rest)} more: {', '.join(rest)}"[:_WIDTH])
+        return "\n".join(lines)
+
+
+def _differences(recorded: Any, sent: Any, place: Place = ()) -> Iterator[Difference]:
     if isinstance(recorded, dict) and isinstance(sent, dict):
         for key in recorded | sent:
-            inner = "" if not place and key == "json" else f"{place}.{key}".lstrip(".")
-            yield from _differences(recorded.get(key, _ABSENT), sent.get(key, _ABSENT), inner)
+            yield from _differences(recorded.get(key, Absent.VALUE), sent.get(key, Absent.VALUE), (*place, key))
     elif isinstance(recorded, list) and isinstance(sent, list):
-        for index in range(max(len(recorded), len(sent))):
-            old, new = (items[index] if index < len(items) else _ABSENT for items in (recorded, sent))
-            yield from _differences(old, new, f"{place}[{index}]")
+        for index, pair in enumerate(zip_longest(recorded, sent, fillvalue=Absent.VALUE)):
+            yield from _differences(*pair, (*place, index))
     elif recorded != sent or type(recorded) is not type(sent):
-        yield place or "body", recorded, sent
+        yield Difference(place, recorded, sent)
 
 
-def nearest_diff(recorded: Sequence[Any], sent: Any) -> str:
+def nearest_differences(recorded: Sequence[Any], sent: Any) -> list[Difference]:
     """Among equally near requests, the first wins."""
 
     def distance(found: list[Difference]) -> tuple[bool, int]:
-        return any(place == "path" for place, _, _ in found), len(found)
+        return any(difference.place == ("path",) for difference in found), len(found)
 
-    differences = min((list(_differences(request, sent)) for request in recorded), key=distance)
-    lines = ["--- recorded", "+++ sent"]
-    for place, old, new in differences[:_SHOWN_FIELDS]:
-        lines += [f"@@ {place}", *_changed_lines(old, new)]
-    if rest := [place for place, _, _ in differences[_SHOWN_FIELDS:]]:
-        lines.append(f"and {len(rest)} more: {', '.join(rest)}"[:_WIDTH])
-    return "\n".join(lines)
+    return min((list(_differences(request, sent)) for request in recorded), key=distance, default=[])
 
 
 def _changed_lines(old: Any, new: Any) -> list[str]:
     if not (isinstance(old, str) and isinstance(new, str)):
-        return [f"{sign} {brief(value, _WIDTH)}" for sign, value in (("-", old), ("+", new)) if value is not _ABSENT]
+        return [
+            f"{sign} {brief(value, _WIDTH)}" for sign, value in (("-", old), ("+", new)) if value is not Absent.VALUE
+        ]
     first_line = old.count("\n", 0, len(os.path.commonprefix([old, new])))
     old_lines, new_lines = (text.split("\n")[first_line : first_line + 200] for text in (old, new))
     opcodes = SequenceMatcher(None, old_lines, new_lines, autojunk=False).get_opcodes()

@@ -160,7 +160,10 @@ def occupied_slots(project: Project) -> list[TapeSlot]:
 
 
 def changed_parts(then: Mapping[str, str], now: Mapping[str, str]) -> str:
-    return " and ".join(name for name in now if then and then.get(name) != now[name]) or "prompt, context or fixtures"
+    return (
+        " and ".join(name for name in {**now, **then} if then and then.get(name) != now.get(name))
+        or "prompt, context or fixtures"
+    )
 
 
 def _staleness(lineage: Lineage, tape: Tape, case_parts: Mapping[str, str] | None) -> str | None:

@@ -8,9 +8,8 @@ from functools import cached_property
 from typing import Any
 
 from agenttest.common.values import as_dict, as_text, json_or_none, texts_in
-from agenttest.evidence.observation import Tokens
 from agenttest.wire import decode_reply, looks_like_generation, path_of, protocol_for
-from agenttest.wire.turn import ModelReply, ModelRequest, WireProtocol, tokens_of
+from agenttest.wire.turn import ModelReply, ModelRequest, Tokens, WireProtocol, tokens_of
 
 Headers = list[tuple[str, str]]
 """Names are lower case."""

@@ -6,10 +6,22 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from agenttest.common.values import as_count, as_dict, as_list, as_text, brief, json_or_none
-from agenttest.evidence.observation import Tokens
 from agenttest.wire.framing import Frames
 
 UNFINISHED = "the stream ended before the reply was complete"
+
+
+@dataclass(frozen=True)
+class Tokens:
+    prompt: int
+    completion: int
+    cache_read: int = 0
+    cache_written: int = 0
+    """Both are part of `prompt`, and priced differently."""
+
+    @property
+    def total(self) -> int:
+        return self.prompt + self.completion
 
 
 @dataclass

@@ -80,6 +80,10 @@ class CopyPool:
         self._patience: dict[int, float] = {}
         """For each manifest, the seconds that jobs may still wait."""
 
+    def clear(self) -> None:
+        self._spares.clear()
+        self._templates.clear()
+
     def template(self, manifest: Manifest) -> Copy:
         """To lie below overlays, where no case can write to it."""
         with self._copying:

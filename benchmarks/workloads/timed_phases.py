@@ -11,19 +11,14 @@ from typing import Any
 from agenttest.cli import main
 
 PHASES = {
-    "loading and planning": ["runner.plan:make_plan"],
-    "reading the tape and lineage": ["runner.case:Deck.__init__"],
-    "making and removing folders": [
-        *("runner.case:CaseFolders.create", "runner.case:CaseFolders.remove"),
-        *("runner.case:CaseBoundary.build", "runner.case:Launch.write_inputs"),
-    ],
-    "snapshots": ["runner.case:CaseBoundary.enclose", "runner.case:CaseBoundary.inspect"],
-    "supervising the agent": ["runner.case:_CaseRun._run_agent"],
+    "loading and planning": ["plan.planner:make_plan"],
+    "preparing: the tape, folders and a snapshot": ["case.phases:prepare", "case.prepare:CaseFolders.remove"],
+    "supervising the agent": ["case.phases:converse"],
     "the gateway": ["gateway.server:Gateway._accept", "gateway.server:Gateway._serve"],
-    "checks": ["runner.case:observe", "runner.case:_CaseRun._evaluate"],
+    "collecting and judging": ["case.phases:collect", "case.phases:judge"],
     "artifacts and the report": [
-        *("runner.case:_CaseRun._keep_evidence", "runner.case:store_artifacts"),
-        *("runner.record:RunRecord.add", "runner.record:RunRecord.close"),
+        *("case.phases:draft_receipt", "case.phases:finish"),
+        *("execution.record:RunRecord.add", "execution.record:RunRecord.close"),
     ],
 }
 spent = dict.fromkeys(PHASES, 0.0)

@@ -13,8 +13,10 @@ def test_every_preset_is_complete():
     assert sorted(presets()) == NAMES
     for path in presets().values():
         agent = load_agent_file(path)
-        assert all((agent.command, agent.provider, agent.default_model, agent.package, agent.tried_with)), path
-        assert agent.tools or agent.tools_in_text, path
+        assert all(
+            (agent.launch.command, agent.provider, agent.default_model, agent.launch.package, agent.tried_with)
+        ), path
+        assert agent.tool_map.tools or agent.tool_map.tools_in_text, path
 
 
 def test_extending_merges_mappings_replaces_the_command_and_adds_to_lists():
@@ -23,8 +25,12 @@ def test_extending_merges_mappings_replaces_the_command_and_adds_to_lists():
     own = build_agent(
         "mine", {"extends": "claude-code", "command": ["wrapper"], "env": {"A": "1"}, "normalize": [rule]}
     )
-    assert (own.command, own.env, own.normalize) == (["wrapper"], {**base.env, "A": "1"}, [*base.normalize, rule])
-    assert own.tools == base.tools
+    assert (own.launch.command, own.launch.env, own.rules.normalize) == (
+        ["wrapper"],
+        {**base.launch.env, "A": "1"},
+        [*base.rules.normalize, rule],
+    )
+    assert own.tool_map == base.tool_map
 
 
 def test_an_unknown_preset_gets_a_suggestion(project):
@@ -33,7 +39,7 @@ def test_an_unknown_preset_gets_a_suggestion(project):
 
 
 def stand_in(project, preset, version, code):
-    package = load_agent_file(presets()[preset]).package
+    package = load_agent_file(presets()[preset]).launch.package
     folder = f"node_modules/{package}"
     project.write(f"{folder}/package.json", json.dumps({"name": package, "version": version}))
     python = project.agent(code)["command"]

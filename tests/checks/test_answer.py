@@ -7,7 +7,7 @@ from support.project import shell
 
 from agenttest.checks import evaluate
 from agenttest.checks.answer_schema import prepare_schema
-from agenttest.evidence.observation import Observation
+from agenttest.evidence.observation import Disk, Observation, Output
 from agenttest.suite.yaml_reader import parse_document
 
 ENVELOPE = {"type": "object", "required": ["n"], "properties": {"n": {"type": "number"}}}
@@ -16,12 +16,16 @@ BLOCK = '```json\n{"n": 1}\n```\n'
 FILES = {"a.py": b"1\n2\n3\n", "open.py": b"1\r\n2", "empty": b"", "at:12": b"", "wide": "1\n2\n".encode("utf-16")}
 
 
-def fit(schema, output, **seen):
-    return evaluate("outcome.output_schema", prepare_schema(schema), Observation(output=output, **seen)).status
+def fit(schema, output, output_cut=False):
+    return evaluate(
+        "outcome.output_schema", prepare_schema(schema), Observation.of(output=Output(output, output_cut))
+    ).status
 
 
 def resolve(answer, *paths):
-    return evaluate("outcome.pointers", list(paths), Observation(output=json.dumps(answer), read_file=FILES.get))
+    return evaluate(
+        "outcome.pointers", list(paths), Observation.of(output=Output(json.dumps(answer)), disk=Disk((), FILES.get))
+    )
 
 
 @pytest.mark.parametrize(

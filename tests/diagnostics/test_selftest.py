@@ -10,7 +10,7 @@ from agenttest.checks import ASSERTIONS, answer
 from agenttest.checks.table import Finding
 from agenttest.cli.selftest import command
 from agenttest.diagnostics import selftest
-from agenttest.evidence.observation import Unobserved
+from agenttest.evidence.observation import Disk, Missing, Unobserved
 from agenttest.workspace import snapshot
 
 
@@ -48,21 +48,33 @@ def test_without_git_it_says_what_it_left_out(project, tmp_path):
 
 @pytest.mark.parametrize("holds", [True, False])
 def test_an_assertion_with_one_answer_is_caught(monkeypatch, failing, no_folders, holds):
-    broken = dataclasses.replace(ASSERTIONS["outcome.no_file_changes"], evaluator=lambda *_: Finding(holds, ""))
+    def constant(_: bool, disk: Disk) -> Finding:
+        return Finding(holds, "")
+
+    broken = dataclasses.replace(ASSERTIONS["outcome.no_file_changes"], evaluator=constant)
     monkeypatch.setitem(ASSERTIONS, broken.id, broken)
     assert f"FAIL outcome.no_file_changes: its {'failing' if holds else 'passing'} sample" in failing()
 
 
 @pytest.mark.parametrize("hard", [True, False])
 def test_missing_evidence_does_not_count_as_catching(monkeypatch, failing, no_folders, hard):
-    def blind(_, seen):
-        if seen.changes:
+    def blind(_: bool, disk: Disk) -> Finding:
+        if disk.changes:
             raise Unobserved("cannot see")
         return Finding(True, "")
 
     broken = dataclasses.replace(ASSERTIONS["outcome.no_file_changes"], evaluator=blind, hard=hard)
     monkeypatch.setitem(ASSERTIONS, broken.id, broken)
     assert "cannot see" in failing()
+
+
+def test_an_assertion_that_holds_on_no_evidence_is_caught(monkeypatch, failing, no_folders):
+    def trusting(_: bool, disk: Disk | Missing) -> Finding:
+        return Finding(isinstance(disk, Missing) or not disk.changes, "")
+
+    broken = dataclasses.replace(ASSERTIONS["outcome.no_file_changes"], evaluator=trusting)
+    monkeypatch.setitem(ASSERTIONS, broken.id, broken)
+    assert "FAIL outcome.no_file_changes: came out passed, not unobserved" in failing()
 
 
 def test_a_lenient_envelope_check_is_caught(monkeypatch, failing, no_folders):

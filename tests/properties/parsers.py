@@ -14,18 +14,18 @@ from agenttest.errors import AgentTestError
 from agenttest.plan.options import RunOptions
 from agenttest.plan.planner import make_plan
 from agenttest.suite.agents import load_agent_file
-from agenttest.suite.model import Agent
+from agenttest.suite.model import MatchRules
 from agenttest.suite.review import review
-from agenttest.tapes.format import read_tape, write_tape
+from agenttest.tapes.format import read_tape, revived, write_tape
 from agenttest.tapes.markers import Markers
-from agenttest.tapes.player import Player, revived
+from agenttest.tapes.player import Player
 from agenttest.tapes.store import TapeSlot
 from agenttest.wire.turn import Call, ModelReply
 
 REFUSALS = (AgentTestError, OSError)
 """What the command line shows as a message."""
 HERE = Markers({"workspace": "/tmp/run/workspace"})
-AGENT = Agent("any", {}, side_calls=["title"], ignore_results=["read"])
+RULES = MatchRules(side_calls=["title"], ignore_results=["read"])
 
 
 def prepare(root):
@@ -50,7 +50,7 @@ def suite(data, root):
 def agent_file(data, root):
     path = root / "testsuite/agents/own.agent.yaml"
     path.write_bytes(data)
-    _play(read_tape(samples.TAPES[0]), load_agent_file(path))
+    _play(read_tape(samples.TAPES[0]), load_agent_file(path).rules)
     make_plan(Project(root), RunOptions(paths=[root / "own.testsuite.yaml"]))
 
 
@@ -62,18 +62,18 @@ def lineage(data, root):
 
 def tape(data, _root):
     read = read_tape(data)
-    _play(read, AGENT)
-    _play(read.of_rubric("kind"), AGENT)
+    _play(read, RULES)
+    _play(read.of_rubric("kind"), RULES)
 
 
 def _play(read, agent):
     player = Player(read, agent, HERE)
     player.unplayed()
     for request in [
-        *(revived(stored["request"]) for stored in read.exchanges),
+        *(revived(stored.request) for stored in read.exchanges),
         samples.exchange(*samples.CALLS[1]).request,
     ]:
-        player.explain_miss(request)
+        str(player.miss(request))
         if played := player.play(request, True) or player.stand_in(request):
             assert isinstance(played.reply.text, str)
 
@@ -81,7 +81,9 @@ def _play(read, agent):
 def events(data, root):
     (root / "events").write_bytes(data)
     log = EventLog(root / "events")
-    json_bytes([*log.poll(), *log.finish(), log.fault])
+    log.poll()
+    log.finish()
+    json_bytes([vars(log.events), log.fault])
 
 
 def stream(data, _root):
@@ -95,7 +97,7 @@ def stream(data, _root):
             seen.request.target, seen.request.json, ModelReply("a", "", [Call("b", {}, "c")])
         )
     recorded = write_tape(samples.HEADER, [seen], HERE)
-    played = Player(_readable(recorded), AGENT, HERE).play(seen.request, True)
+    played = Player(_readable(recorded), RULES, HERE).play(seen.request, True)
     # JSON that holds a marker is written anew, perhaps with other spacing.
     assert played is not None and (played.body == reply or b"{{agenttest:" in recorded)
 

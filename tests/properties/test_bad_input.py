@@ -8,7 +8,7 @@ from properties import parsers
 from support.examples import examples
 
 from agenttest.checks import evaluate
-from agenttest.evidence.observation import Observation, ToolCall
+from agenttest.evidence.observation import Observation, ToolCall, Tools
 
 
 @pytest.fixture
@@ -36,5 +36,5 @@ def test_a_damaged_file_is_read_or_refused(parser, root):
 @pytest.mark.parametrize("duration", [10**400, float("nan"), -1], ids=["huge", "nan", "negative"])
 @pytest.mark.parametrize("key", ["tool_call_latency_ms", "max_total_tool_time_hint_ms"])
 def test_an_impossible_duration_in_an_event_is_not_known(key, duration):
-    seen = Observation(tool_calls=[ToolCall("read", duration_ms=duration)])
+    seen = Observation.of(tools=Tools([ToolCall("read", duration_ms=duration)], blind=None))
     assert "not known" in evaluate(f"benchmark.{key}", 5, seen).message

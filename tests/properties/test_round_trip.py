@@ -11,7 +11,7 @@ from properties.strategies import texts, values
 from properties.test_chunking import STREAMS, streams
 from support.examples import examples
 
-from agenttest.suite.model import Agent
+from agenttest.suite.model import MatchRules
 from agenttest.tapes.body import STYLES
 from agenttest.tapes.format import read_tape, write_tape
 from agenttest.tapes.markers import Markers
@@ -23,7 +23,7 @@ THEN, NOW = "/tmp/first-run/workspace", "/var/another/place"
 
 def replayed(exchanges, workspace):
     data = write_tape(samples.HEADER, exchanges, Markers({"workspace": THEN}))
-    return data, Player(read_tape(data), Agent("any", {}), Markers({"workspace": workspace}))
+    return data, Player(read_tape(data), MatchRules(), Markers({"workspace": workspace}))
 
 
 VALUES, WITH_PATHS = values(THEN), texts(f" {THEN}/a.py ")

@@ -60,7 +60,6 @@ def inventory(suite, key, value, content="same", beside=None):
         ("routing.route", ["a"], ["a", "b"]),
         ("routing.sequence", ["a", "b", "c"], ["a", "c"]),
         ("benchmark.token_budget", {"max_total": 5}, {"max_total": 6}),
-        ("outcome.not_in_the_table", 1, None),
     ],
 )
 def test_one_way_is_a_loss_and_the_other_is_growth(suite, key, tight, loose):

@@ -26,7 +26,7 @@ class ScriptedModel(ThreadingHTTPServer):
         self.heard += request.body.decode(errors="replace")
         self._values["workspace"] = self._workspace_note.read_text().strip()
         try:
-            return self._backend.respond(request, request.is_main(self._agent.side_calls))
+            return self._backend.respond(request, request.is_main(self._agent.rules.side_calls))
         except Halt:
             return error_response(400, "the scripted model has no turn for this request")
 

@@ -126,8 +126,8 @@ class Trial:
         keys = json.loads(json.dumps(self.agent.definition).replace("${prompt}", "${prompt}" + CHANGE))
         if self.agent.stdin:
             keys["args"] = [*self.agent.args, CHANGE.strip()]
-        elif self.agent.python:
-            module, _, function = self.agent.python.partition(":")
+        elif self.agent.launch.python:
+            module, _, function = self.agent.launch.python.partition(":")
             code = CHANGED_FUNCTION.format(module=module, function=function, change=CHANGE)
             (self.here.project / "changed_prompt.py").write_text(code)
             keys["python"] = "changed_prompt:run"
@@ -183,7 +183,7 @@ class Trial:
 
     def _cli(self, machine, *args, user=()):
         private = os.pathsep.join(str(machine.install / folder) for folder in self.scenario["path"])
-        program = self.agent.interpreter or self.agent.command[0]
+        program = self.agent.launch.interpreter or self.agent.launch.command[0]
         if not shutil.which(program, path=private):
             raise Failed(f"{program} is not in {private}, and no other copy may run. Run install.sh")
         folder = Path(tempfile.mkdtemp(prefix=f"{args[0]}-", dir=self.scratch))

@@ -85,7 +85,7 @@ def markers(run):
 def matches(name, recorded, replayed):
     runs = (RECORDED, REPLAYED)
     host = HostMask([run["iso_date"] for run in runs], [run[part] for run in runs for part in ("release", "version")])
-    matcher = Matcher(preset(name), markers(REPLAYED), host)
+    matcher = Matcher(preset(name).rules, markers(REPLAYED), host)
     old, new = (
         matcher.fingerprint(stored_request(chat("user", text.format(**run)), markers(run))).key
         for text, run in zip((recorded, replayed), runs, strict=True)
@@ -115,6 +115,6 @@ def test_other_ids_of_the_same_shape_miss(name, text):
     ],
 )
 def test_aiders_side_calls_are_told_from_a_file_that_quotes_them(system):
-    side_calls = preset("aider").side_calls
+    side_calls = preset("aider").rules.side_calls
     assert not chat("system", system).is_main(side_calls)
     assert chat("user", f'prompts.py\n```\nprompt = """{system}"""\n```').is_main(side_calls)

@@ -118,7 +118,7 @@ def saying(text):
 
 def matches(agent, recorded, sent):
     host = HostMask(["2026-12-25", "2027-02-03"], ["6.1.0-18-amd64", "6.8.0-1021-azure"])
-    matcher = Matcher(AGENTS[agent], Markers(THERE), host)
+    matcher = Matcher(AGENTS[agent].rules, Markers(THERE), host)
     old, new = (
         matcher.fingerprint(stored_request(request_to("/v1/messages", body), Markers(places)))
         for body, places in ((recorded, HERE), (sent, THERE))
@@ -137,7 +137,7 @@ def test_a_presets_rule_forgives_noise_and_no_more(agent, row):
 @pytest.mark.parametrize("agent", AGENTS)
 def test_every_rule_has_an_example(agent):
     examples = [shape.format(*recorded) for shape, recorded, *_ in PRESET_RULES[agent]]
-    for rule in AGENTS[agent].normalize:
+    for rule in AGENTS[agent].rules.normalize:
         assert any(re.search(rule["pattern"], example) for example in examples), rule
 
 
@@ -162,7 +162,7 @@ def test_claude_code_marks_whichever_parallel_call_finished_last():
 
 def test_only_gemini_clis_streamed_calls_are_its_conversation():
     body = {"contents": [{"role": "user", "parts": [{"text": f"Explain {GEMINI_PATH}:generateContent"}]}]}
-    side_calls = AGENTS["gemini-cli"].side_calls
+    side_calls = AGENTS["gemini-cli"].rules.side_calls
     assert request_to(f"{GEMINI_PATH}:streamGenerateContent?alt=sse", body).is_main(side_calls)
     assert not request_to(f"{GEMINI_PATH}:generateContent", body).is_main(side_calls)
 
@@ -172,5 +172,5 @@ def test_text_that_only_moved_is_not_rewritten_in_replies():
     recorded = request_to("/v1/messages", saying(cut_by_gemini(1807712)))
     exchange = Exchange(recorded, True, 200, body=bytearray(reply), finished=True)
     tape = read_tape(write_tape({"dates": [], "machine": []}, [exchange], Markers(HERE)))
-    player = Player(tape, AGENTS["gemini-cli"], Markers(THERE))
+    player = Player(tape, AGENTS["gemini-cli"].rules, Markers(THERE))
     assert player.play(request_to("/v1/messages", saying(cut_by_gemini(7))), True).body == reply

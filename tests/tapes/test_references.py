@@ -18,5 +18,5 @@ def test_an_items_id_is_noise_unless_it_stands_for_the_item(item, matches):
         return matcher.fingerprint(stored_request(request, here)).key
 
     here = Markers({})
-    matcher = Matcher(build_agent("a", {"command": ["a"]}), here, HostMask(set(), set()))
+    matcher = Matcher(build_agent("a", {"command": ["a"]}).rules, here, HostMask(set(), set()))
     assert (key("msg_1") == key("msg_2")) == matches

@@ -6,14 +6,13 @@ import json
 import pytest
 from wire.model_replies import SIGNATURE, anthropic, gemini, responses, sse
 
-from agenttest.evidence.observation import Tokens
 from agenttest.tapes.body import join_body, split_body
 from agenttest.tapes.matching import _pair_up
 from agenttest.tapes.sharing import Packer
 from agenttest.tapes.substitution import Substitution
 from agenttest.wire import decode_reply, protocol_for
 from agenttest.wire.exchange import Request
-from agenttest.wire.turn import Call, Message, ModelReply
+from agenttest.wire.turn import Call, Message, ModelReply, Tokens
 
 R, A, G = "/v1/responses", "/v1/messages?beta=true", "/v1beta/models/pro-1:streamGenerateContent"
 STREAMS = [(R, responses, True), (A, anthropic, True), (G, gemini, True), (G, gemini, "array")]

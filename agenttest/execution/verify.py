@@ -4,15 +4,16 @@ from collections.abc import Iterator
 
 from agenttest.case.receipt import case_id
 from agenttest.checks import ASSERTIONS
+from agenttest.checks.outcome import exit_code
 from agenttest.common.project import Project
 from agenttest.common.values import as_dict, json_or_none
 from agenttest.errors import UsageError
+from agenttest.execution.drift import changed_inputs, changed_suites
 from agenttest.plan.options import RunOptions
 from agenttest.plan.planner import PlannedCase, make_plan
 from agenttest.report.model import Receipt, label, verdict_key
 from agenttest.report.runs import Run, identity
 from agenttest.report.validator import INPUTS_FILE, report_problems
-from agenttest.run.drift import changed_inputs, changed_suites
 
 HASHES_ONLY = "Hashes catch accidents and staleness, not a forger: whoever can edit a report can recompute them."
 
@@ -78,10 +79,7 @@ def _receipt_problems(receipt: Receipt, planned: PlannedCase, profile: str | Non
         hard = [key for key in case.expect if key in ASSERTIONS and ASSERTIONS[key].hard]
         if unmet := [key for key in hard if results.get(key) != "passed"]:
             yield f"the status passed is contradicted by its suite: {', '.join(unmet)} did not pass"
-        if (
-            receipt["exit_code"] not in (0, case.expect.get("outcome.exit_code"))
-            and receipt["agent_status"] != "failed"
-        ):
+        if receipt["exit_code"] not in (0, case.expect.get(exit_code.id)) and receipt["agent_status"] != "failed":
             yield f"the status passed is contradicted by the exit code {receipt['exit_code']}"
         if (receipt["mode"] == "script") != (planned.mode == "script") or (
             plan_fixes_mode and receipt["mode"] != planned.mode

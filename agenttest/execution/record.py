@@ -2,21 +2,20 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
 
 from agenttest import __version__
 from agenttest.case.receipt import blank_receipt, case_id, store_artifacts
 from agenttest.common.files import json_bytes, sha256_of_value
 from agenttest.errors import ExitCode
-from agenttest.plan.planner import Plan, PlannedCase
+from agenttest.execution.drift import changed_since_planning
+from agenttest.plan.planner import Plan
 from agenttest.render.progress import Listener
 from agenttest.report.model import VERSION, Receipt, ReportHead, Source, Summary
 from agenttest.report.runs import create_run_folder, remember_latest
 from agenttest.report.tally import exit_code_of, summarise, verdicts_of
 from agenttest.report.validator import INPUTS_FILE
 from agenttest.report.writer import ReportWriter
-from agenttest.run.drift import changed_since_planning
 from agenttest.tapes.lineage import timestamp
 
 
@@ -101,30 +100,3 @@ def _limitations(plan: Plan) -> Iterator[str]:
     yield from (f"The suite {suite.name} is quarantined and was left out." for suite in plan.quarantined)
     if any(planned.trials < (plan.options.repeat or planned.case.repeat) for planned in plan.cases):
         yield "Replayed cases ran once, whatever `repeat` says: one tape is one sample."
-
-
-_PROJECT_SETTINGS = (
-    *("CLAUDE.md", "AGENTS.md", "GEMINI.md", ".claude/CLAUDE.md"),
-    *(".claude/skills", ".agents/skills", ".codex/skills", ".gemini/skills", ".opencode/skills", ".pi/skills"),
-    *(".mcp.json", ".codex/config.toml", ".gemini/settings.json", "opencode.json"),
-)
-
-
-def _has(planned: PlannedCase, name: str) -> bool:
-    paths = chain(planned.manifest, (file.path for file in planned.case.workspace.files))
-    return any(path == name or path.startswith(f"{name}/") for path in paths)
-
-
-def preset_warnings(plan: Plan) -> Iterator[str]:
-    cases = [planned for planned in plan.cases if planned.agent.approves_commands and not planned.case.skip]
-    if loose := sorted({p.agent.name for p in cases if p.pays and not p.sandboxed}):
-        yield (
-            f"{', '.join(loose)} runs a live model's commands without asking, with your permissions and no sandbox. "
-            "Confine it with --sandbox."
-        )
-    present = [name for name in _PROJECT_SETTINGS if cases and (plan.project.root / name).exists()]
-    if lacking := [name for name in present if not all(_has(planned, name) for planned in cases)]:
-        yield (
-            f"The project has {', '.join(lacking)}, which the workspace lacks, so the agent runs without. "
-            f"To test with them, set workspace.include: [{', '.join(lacking)}]"
-        )

@@ -8,8 +8,8 @@ from support.project import shell
 from support.recorded import SUITE, replace_in
 
 from agenttest.common.project import Project as Root
+from agenttest.execution.verify import verify
 from agenttest.report.runs import find_run, read_run
-from agenttest.run.verify import verify
 
 STDOUT = "cases/demo/one__mock/stdout.txt"
 

@@ -7,21 +7,12 @@ from agenttest.common.files import decode_text, sha256
 from agenttest.common.project import Project
 from agenttest.common.values import listing
 from agenttest.errors import UsageError
-from agenttest.plan.inputs import Inputs
+from agenttest.plan.inputs import FILE_INPUTS, Inputs
 from agenttest.plan.planner import Plan
 from agenttest.suite.agents import Agents
 from agenttest.workspace.manifest import ProjectFiles
 
 Listings = Mapping[str, Mapping[str, str]]
-_NOUNS = {
-    "agent": "the agent's definition",
-    "sources": "the agent's sources",
-    "workspace": "the workspace's fixtures",
-    "output_schema": "the output schema",
-    "manifest": "the manifest",
-    "verify_script": "the verify script",
-}
-"""The other inputs are parts of the suite file, or of one of these."""
 
 
 def changed_suites(project: Project, hashes: Mapping[str, str]) -> Iterator[str]:
@@ -34,7 +25,7 @@ def changed_suites(project: Project, hashes: Mapping[str, str]) -> Iterator[str]
 
 
 def changed_inputs(then: Mapping[str, str], now: Mapping[str, str], listings: Listings) -> Iterator[str]:
-    for name, noun in _NOUNS.items():
+    for name, noun in FILE_INPUTS.items():
         if then.get(name) != now.get(name):
             old, new = (listings.get(inputs.get(name, ""), {}) for inputs in (then, now))
             files = sorted(path for path in {*old, *new} if old.get(path) != new.get(path))
@@ -46,7 +37,7 @@ def changed_since_planning(plan: Plan) -> list[str]:
     inputs, agents = Inputs(ProjectFiles(plan.project, plan.outputs, plan.inputs.files.hashes)), Agents(plan.project)
     compared = set()
     for planned in plan.cases:
-        key = tuple(planned.inputs.get(name) for name in _NOUNS)
+        key = tuple(planned.inputs.get(name) for name in FILE_INPUTS)
         if key in compared:
             continue
         compared.add(key)

@@ -7,10 +7,13 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 
-from agenttest.case.job import Job
-from agenttest.plan.planner import PlannedCase
+from agenttest.case.job import Job, SharedByJobs
+from agenttest.case.phases import run_case
+from agenttest.plan.planner import PlannedCase, RunSettings
 from agenttest.report.model import Receipt
 
+_Finished = tuple[int, Receipt] | BaseException | None
+"""A receipt, or the crash of a job, or its end."""
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
@@ -33,30 +36,40 @@ def interruptible() -> Iterator[threading.Event]:
 
 def schedule(
     cases: Sequence[PlannedCase],
+    settings: RunSettings,
     jobs: int,
     cancelled: threading.Event,
-    run: Callable[[PlannedCase, Job], Receipt],
     on_receipt: Callable[[int, Receipt], None],
+    before_next: Callable[[PlannedCase, Receipt], None] = lambda *_: None,
 ) -> None:
-    """`on_receipt` is called on this thread, with the case's place in `cases`. No agent outlives this call."""
-    waiting = deque(enumerate(cases))
-    finished: queue.SimpleQueue[tuple[int, Receipt] | None] = queue.SimpleQueue()
+    """`on_receipt` is called on this thread, with the case's place in `cases`. No agent outlives this call.
+
+    `before_next` is called by the job, before it takes another case, and so can cancel the run in time.
+    """
+    count, shared = min(jobs, len(cases)), SharedByJobs(settings)
+    waiting = deque([*enumerate(cases), *[None] * count])
+    finished: queue.SimpleQueue[_Finished] = queue.SimpleQueue()
 
     def work() -> None:
         try:
-            with closing(Job(cancelled)) as job, suppress(IndexError):
-                while not cancelled.is_set():
-                    index, planned = waiting.popleft()
-                    finished.put((index, run(planned, job)))
+            with closing(Job(shared, cancelled)) as job:
+                while not cancelled.is_set() and (taken := waiting.popleft()):
+                    index, planned = taken
+                    before_next(planned, receipt := run_case(planned, job))
+                    finished.put((index, receipt))
+        except BaseException as error:
+            finished.put(error)
         finally:
             finished.put(None)
 
-    workers = [threading.Thread(target=work) for _ in range(min(jobs, len(cases)))]
+    workers = [threading.Thread(target=work) for _ in range(count)]
     for worker in workers:
         worker.start()
     try:
         for _ in workers:
             while (item := _next(finished)) is not None:
+                if isinstance(item, BaseException):
+                    raise item
                 on_receipt(*item)
     except BaseException:
         cancelled.set()
@@ -64,9 +77,10 @@ def schedule(
     finally:
         for worker in workers:
             worker.join()
+        shared.close()
 
 
-def _next(finished: "queue.SimpleQueue[tuple[int, Receipt] | None]") -> tuple[int, Receipt] | None:
+def _next(finished: queue.SimpleQueue[_Finished]) -> _Finished:
     while True:  # a signal that lands on another thread does not wake this one
         with suppress(queue.Empty):
             return finished.get(timeout=0.1)

@@ -1,0 +1,29 @@
+"""Something that is called through the gateway, such as the agent's model or the judge."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from agenttest.gateway.backend import Backend
+from agenttest.gateway.budget import Meter
+from agenttest.suite.model import Fault
+
+_ADDRESS_VARIABLES = ("AGENTTEST_GATEWAY", "ANTHROPIC_BASE_URL", "OLLAMA_HOST", "GOOGLE_GEMINI_BASE_URL")
+_KEY_VARIABLES = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY")
+
+
+@dataclass(frozen=True)
+class Channel:
+    backend: Backend
+    meter: Meter
+    side_calls: Sequence[str] = ()
+    faults: Sequence[Fault] = ()
+
+
+def model_environment(address: str, token: str, model: str) -> dict[str, str]:
+    """The variables that lead each vendor's client to the gateway."""
+    return {
+        **dict.fromkeys(_ADDRESS_VARIABLES, address),
+        **dict.fromkeys(("OPENAI_BASE_URL", "OPENAI_API_BASE"), f"{address}/v1"),
+        **dict.fromkeys(_KEY_VARIABLES, token),
+        "AGENTTEST_MODEL": model,
+    }

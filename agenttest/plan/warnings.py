@@ -1,0 +1,32 @@
+"""What a user should hear, once, before a run."""
+
+from collections.abc import Iterator
+from itertools import chain
+
+from agenttest.plan.planner import Plan, PlannedCase
+
+_PROJECT_SETTINGS = (
+    *("CLAUDE.md", "AGENTS.md", "GEMINI.md", ".claude/CLAUDE.md"),
+    *(".claude/skills", ".agents/skills", ".codex/skills", ".gemini/skills", ".opencode/skills", ".pi/skills"),
+    *(".mcp.json", ".codex/config.toml", ".gemini/settings.json", "opencode.json"),
+)
+
+
+def _has(planned: PlannedCase, name: str) -> bool:
+    paths = chain(planned.files.workspace, (file.path for file in planned.case.workspace.files))
+    return any(path == name or path.startswith(f"{name}/") for path in paths)
+
+
+def warnings_for(plan: Plan) -> Iterator[str]:
+    cases = [planned for planned in plan.cases if planned.agent.approves_commands and not planned.case.skip]
+    if loose := sorted({p.agent.name for p in cases if p.pays and not p.sandboxed}):
+        yield (
+            f"{', '.join(loose)} runs a live model's commands without asking, with your permissions and no sandbox. "
+            "Confine it with --sandbox."
+        )
+    present = [name for name in _PROJECT_SETTINGS if cases and (plan.project.root / name).exists()]
+    if lacking := [name for name in present if not all(_has(planned, name) for planned in cases)]:
+        yield (
+            f"The project has {', '.join(lacking)}, which the workspace lacks, so the agent runs without. "
+            f"To test with them, set workspace.include: [{', '.join(lacking)}]"
+        )
