@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
+from agenttest.checks.outcome import no_file_changes
 from agenttest.common.files import sha256_of_file
 from agenttest.report.model import Artifact, Receipt, Report, label
 from agenttest.report.runs import Run, identity
@@ -76,7 +77,7 @@ def _contradictions(receipt: Receipt) -> Iterator[str]:
     for field, whole in receipt.get("listings", {}).items():
         if receipt["artifacts"].get(whole["artifact"], {}).get("sha256") != whole["sha256"]:  # type: ignore[call-overload]
             yield f"the artifact with the whole of {field} is missing or is another one"
-    if "outcome.no_file_changes" in passed and receipt["changed_files"]:
+    if no_file_changes.id in passed and receipt["changed_files"]:
         yield "outcome.no_file_changes passed, which its changed files contradict"
 
 
