@@ -18,7 +18,7 @@ class Conversation:
     events: EventLog
     stopped_by: Sequence[Failure]
     """Why the runner ended the case, if it did."""
-    limitations: Sequence[str]
+    warnings: Sequence[str]
 
 
 def converse(prepared: Prepared) -> Conversation:
@@ -48,9 +48,9 @@ def converse(prepared: Prepared) -> Conversation:
     answers.answer_new(events.events)
     if handover:
         handover.require_started(answer.ended)
-    stopped_by, limitations = [log.failure] if log.failure else [], list(answer.limitations)
+    stopped_by, warnings = [log.failure] if log.failure else [], []
     if answers.unanswered:
         stopped_by.append(Failure("interaction", answers.unanswered))
     elif answers.unused:
-        limitations.append("Some steps of an interaction_script were never asked for.")
-    return Conversation(answer, log, events, stopped_by, limitations)
+        warnings.append("Some steps of an interaction_script were never asked for.")
+    return Conversation(answer, log, events, stopped_by, warnings)

@@ -30,7 +30,7 @@ from agenttest.tapes.store import AGED
 _ARGUMENT_TEXT = 2000
 _REDACTED_FIELDS = (
     *("error", "failures", "route", "routes", "tool_calls"),
-    *("changed_files", "violations", "output", "assertions", "judge"),
+    *("changed_files", "violations", "output", "assertions", "judge", "warnings"),
 )
 
 
@@ -93,6 +93,8 @@ def draft_receipt(prepared: Prepared, conversation: Conversation, collected: Col
     receipt["agent_version"], receipt["cost_usd"] = prepared.agent_version, _cost_usd(prepared, conversation)
     receipt["boundary"] = _boundary(planned.sandboxed, traced=not isinstance(collected.seen.trace, Missing))
     receipt["limitations"] = list(_limitations(prepared, conversation))
+    if warnings := [*conversation.warnings, *(warning for result in judged.results for warning in result.warnings)]:
+        receipt["warnings"] = list(dict.fromkeys(warnings))
     if prepared.tape_used:
         receipt["tape"] = prepared.tape_used
     if conversation.answer.preloaded is not None:
@@ -143,7 +145,8 @@ def _boundary(sandboxed: bool, traced: bool) -> Boundary:
 
 def _limitations(prepared: Prepared, conversation: Conversation) -> Iterator[str]:
     planned, ended = prepared.planned, conversation.answer.ended
-    yield from conversation.limitations
+    yield from conversation.answer.limitations
+    yield from conversation.warnings
     if not planned.sandboxed:
         yield "No sandbox: agents were not confined, and outside the watched folders only a trace sees them."
     if ended.stdout.dropped or ended.stderr.dropped:

@@ -23,6 +23,8 @@ class Finding:
     actual: str
     """What was seen, to stand beside what was expected."""
     violations: Sequence[Violation] = ()
+    warnings: Sequence[str] = ()
+    """Why a pass may mean less than the user thinks."""
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,7 @@ class Result:
     message: str
     expected: Any
     violations: Sequence[Violation] = ()
+    warnings: Sequence[str] = ()
 
     @property
     def failure_kind(self) -> FailureKind | None:
@@ -133,7 +136,7 @@ def evaluate(assertion_id: str, expected: Any, seen: Observation) -> Result:
     except Unobserved as missing:
         return Result(assertion_id, "unobserved" if declared.hard else "advisory", str(missing), expected)
     status: Status = "passed" if finding.holds else "failed" if declared.hard else "advisory"
-    return Result(assertion_id, status, finding.actual, expected, finding.violations)
+    return Result(assertion_id, status, finding.actual, expected, finding.violations, finding.warnings)
 
 
 def unless(faults: Sequence[str], otherwise: str) -> Finding:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from agenttest.render.explain import headline, next_steps, reasons
 from agenttest.render.terminal import Terminal
 from agenttest.render.verdict_text import model_grid, repeated_lines
-from agenttest.report.model import CaseId, Receipt, verdict_key
+from agenttest.report.model import CaseId, Receipt, label, verdict_key
 from agenttest.report.tally import Outcome, suite_line, verdicts_of
 from agenttest.tapes.store import AGED
 
@@ -63,6 +63,8 @@ class ConsoleListener(Listener):
             self._failed += 1
             for line in (*reasons(receipt), *next_steps(receipt, self._root, self._options)):
                 self._terminal.line(*line)
+        for warning in receipt.get("warnings", ()):
+            self.warn(f"{label(receipt)}: {warning}")
         if "tape" in receipt and receipt["tape"]["status"] == AGED:
             tape = receipt["tape"]
             self.warn(f"{tape['path']} is aged ({tape['lineage']['created_at']}). Renew it: agenttest refresh --stale")

@@ -127,6 +127,8 @@ class Receipt(CaseId):
     limitations: list[str]
     inputs: dict[str, str]
     """Hashes of what the case was made from."""
+    warnings: NotRequired[list[str]]
+    """Why a pass may mean less than it seems to. Unlike limitations, `run` prints them."""
     boundary: NotRequired[Boundary]
     listings: NotRequired[dict[str, Listing]]
     tape: NotRequired[TapeUsed]
