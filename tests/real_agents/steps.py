@@ -124,8 +124,8 @@ class Trial:
     def miss(self):
         """The case stays as it is, so its tape is fresh; the agent's definition adds to the prompt."""
         keys = json.loads(json.dumps(self.agent.definition).replace("${prompt}", "${prompt}" + CHANGE))
-        if self.agent.stdin:
-            keys["args"] = [*self.agent.args, CHANGE.strip()]
+        if self.agent.launch.stdin:
+            keys["args"] = [*self.agent.launch.args, CHANGE.strip()]
         elif self.agent.launch.python:
             module, _, function = self.agent.launch.python.partition(":")
             code = CHANGED_FUNCTION.format(module=module, function=function, change=CHANGE)
