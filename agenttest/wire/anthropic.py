@@ -17,8 +17,8 @@ from agenttest.wire.turn import (
     arguments_of,
     fresh_id,
     text_of,
-    tokens_of,
 )
+from agenttest.wire.usage import tokens_in
 
 _PATH = re.compile(r"(^|/v1|/anthropic)/messages$")  # not /threads/ID/messages, which is OpenAI's
 _EVENTS = ("message_start", "content_block_start", "content_block_delta", "message_delta")
@@ -65,7 +65,7 @@ class AnthropicMessages:
             return _decode_stream(values)
         if len(values) != 1 or not isinstance(values[0].get("content"), list):
             return None
-        return _reply_of(dicts_in(values[0]["content"]), as_dict(values[0].get("usage")))
+        return _reply_of(dicts_in(values[0]["content"]), values)
 
     def encode_reply(self, target: str, body: dict[str, Any], reply: ModelReply) -> tuple[str, bytes]:
         blocks: list[dict[str, Any]] = [{"type": "text", "text": reply.text}] if reply.text or not reply.calls else []
@@ -113,24 +113,17 @@ def _joined(blocks: list[dict[str, Any]], kind: str) -> str:
     return "".join(as_text(block.get(kind)) for block in blocks if block.get("type") == kind)
 
 
-def _reply_of(blocks: list[dict[str, Any]], usage: dict[str, Any]) -> ModelReply:
-    fresh = as_count(usage.get("input_tokens"))
-    read, written = (as_count(usage.get(f"cache_{how}_input_tokens")) or 0 for how in ("read", "creation"))
-    tokens = tokens_of(None if fresh is None else fresh + read + written, usage.get("output_tokens"), read, written)
-    return ModelReply(_joined(blocks, "text"), _joined(blocks, "thinking"), _calls_in(blocks), tokens)
+def _reply_of(blocks: list[dict[str, Any]], frames: list[dict[str, Any]]) -> ModelReply:
+    return ModelReply(_joined(blocks, "text"), _joined(blocks, "thinking"), _calls_in(blocks), tokens_in(frames))
 
 
 def _decode_stream(events: list[dict[str, Any]]) -> ModelReply:
     blocks: list[dict[str, Any]] = []
     latest: dict[int | None, dict[str, Any]] = {}
-    usage: dict[str, Any] = {}
     finished = False
     for event in events:
         kind, index = event.get("type"), as_count(event.get("index"))
         message, delta = as_dict(event.get("message")), as_dict(event.get("delta"))
-        # Counts are running totals, and some servers fill the ones they do not repeat with zero.
-        for key, count in as_dict(message.get("usage") or event.get("usage")).items():
-            usage[key] = count or usage.get(key, count)
         finished |= kind == "message_stop" or bool(delta.get("stop_reason"))
         blocks += dicts_in(message.get("content"))
         if kind == "content_block_start":
@@ -143,7 +136,7 @@ def _decode_stream(events: list[dict[str, Any]]) -> ModelReply:
             for source, key in (("text", "text"), ("thinking", "thinking"), ("partial_json", "input")):
                 if piece := as_text(delta.get(source)):
                     latest[index][key] = as_text(latest[index].get(key)) + piece
-    reply = _reply_of(blocks, usage)
+    reply = _reply_of(blocks, events)
     if not finished:
         reply.error, reply.tokens = UNFINISHED, None  # the first event's count is not what the call cost
     return reply

@@ -9,7 +9,8 @@ from typing import Any
 
 from agenttest.common.values import as_dict, as_text, json_or_none, texts_in
 from agenttest.wire import decode_reply, looks_like_generation, path_of, protocol_for
-from agenttest.wire.turn import ModelReply, ModelRequest, Tokens, WireProtocol, tokens_of
+from agenttest.wire.turn import ModelReply, ModelRequest, Tokens, WireProtocol
+from agenttest.wire.usage import tokens_in
 
 Headers = list[tuple[str, str]]
 """Names are lower case."""
@@ -124,7 +125,7 @@ class Exchange:
     def embedded_tokens(self) -> Tokens | None:
         """Embeddings are no model calls, but they are paid for."""
         reply = as_dict(json_or_none(bytes(self.body))) if "embed" in self.request.target.lower() else {}
-        return tokens_of(as_dict(reply.get("usage")).get("prompt_tokens", reply.get("prompt_eval_count")), 0)
+        return tokens_in([reply])
 
     @property
     def hides_tool_calls(self) -> bool:

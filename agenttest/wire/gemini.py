@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import parse_qs, unquote
 
-from agenttest.common.values import as_count, as_dict, as_list, as_text, dicts_in
+from agenttest.common.values import as_dict, as_list, as_text, dicts_in
 from agenttest.wire.framing import Frames, as_json, as_sse
 from agenttest.wire.turn import (
     UNFINISHED,
@@ -19,8 +19,8 @@ from agenttest.wire.turn import (
     error_in,
     fresh_id,
     text_of,
-    tokens_of,
 )
+from agenttest.wire.usage import tokens_in
 
 _PATH = re.compile(r"/(?:models|tunedModels|endpoints)/(.+):(generateContent|streamGenerateContent)/*$")
 _ANSWERED = ("STOP", "MAX_TOKENS", "CONTINUATION")
@@ -89,11 +89,10 @@ class Gemini:
         error = next(filter(None, map(error_in, chunks)), None)
         if not error and not any(_get(chunk, key) for chunk in chunks for key in ("candidates", "promptFeedback")):
             return None
-        reply, usage, finished = ModelReply(error=error), dict[str, Any](), False
+        reply, finished = ModelReply(error=error), False
         parts: list[dict[str, Any]] = []
         grounding: dict[str, Call] = {}
         for chunk in chunks:
-            usage |= as_dict(_get(chunk, "usageMetadata"))
             if blocked := as_text(_get(_get(chunk, "promptFeedback"), "blockReason")):
                 reply.error = f"the prompt was blocked ({blocked})"
             for candidate in dicts_in(chunk.get("candidates")):
@@ -106,15 +105,10 @@ class Gemini:
         reply.text, reply.reasoning = _text_in(parts, thought=False), _text_in(parts, thought=True)
         reply.calls = _calls_in(parts)
         reply.calls += [call for name, call in grounding.items() if all(name != c.name for c in reply.calls)]
-        # A count that is zero is left out.
-        prompt, tool_prompt, answer, thoughts, cached = (
-            as_count(_get(usage, f"{name}TokenCount")) or 0
-            for name in ("prompt", "toolUsePrompt", "candidates", "thoughts", "cachedContent")
-        )
         if not finished and (frames.streamed or isinstance(frames.values[0], list) or not parts):
             reply.error = reply.error or UNFINISHED
         else:
-            reply.tokens = tokens_of(prompt + tool_prompt, answer + thoughts, cached)
+            reply.tokens = tokens_in(chunks)
         return reply
 
     def encode_reply(self, target: str, body: dict[str, Any], reply: ModelReply) -> tuple[str, bytes]:

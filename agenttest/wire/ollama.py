@@ -6,7 +6,8 @@ from typing import Any
 from agenttest.common.values import as_dict, as_text, dicts_in
 from agenttest.wire.chat_shape import call_entries, call_of, chat_links, decode_chat_request
 from agenttest.wire.framing import Frames, as_json, as_ndjson
-from agenttest.wire.turn import UNFINISHED, Link, Message, ModelReply, ModelRequest, tokens_of
+from agenttest.wire.turn import UNFINISHED, Link, Message, ModelReply, ModelRequest
+from agenttest.wire.usage import tokens_in
 
 
 def _decode(frames: Frames, key: str) -> ModelReply | None:
@@ -21,8 +22,7 @@ def _decode(frames: Frames, key: str) -> ModelReply | None:
         reply.calls += map(call_of, call_entries(part))
         if line.get("done"):
             reply.error = None
-            # Ollama leaves out a count that is zero.
-            reply.tokens = tokens_of(line.get("prompt_eval_count", 0), line.get("eval_count", 0))
+            reply.tokens = tokens_in([line])
     return reply
 
 

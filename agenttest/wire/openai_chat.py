@@ -8,7 +8,8 @@ from typing import Any
 from agenttest.common.values import as_count, as_dict, as_text, dicts_in
 from agenttest.wire.chat_shape import call_entries, call_of, chat_links, decode_chat_request, function_of
 from agenttest.wire.framing import Frames, as_json, as_sse
-from agenttest.wire.turn import UNFINISHED, Call, Link, ModelReply, ModelRequest, arguments_of, text_of, tokens_of
+from agenttest.wire.turn import UNFINISHED, Call, Link, ModelReply, ModelRequest, arguments_of, text_of
+from agenttest.wire.usage import tokens_in
 
 
 @dataclass
@@ -65,11 +66,8 @@ class OpenAIChat:
         chunks = dicts_in(frames.values)
         if not any(isinstance(chunk.get("choices"), list) for chunk in chunks):
             return None
-        reply, streamed, finished = ModelReply(), _StreamedCalls(), False
+        reply, streamed, finished = ModelReply(tokens=tokens_in(chunks)), _StreamedCalls(), False
         for chunk in chunks:
-            usage = as_dict(chunk.get("usage"))
-            cached = as_dict(usage.get("prompt_tokens_details")).get("cached_tokens")
-            reply.tokens = tokens_of(usage.get("prompt_tokens"), usage.get("completion_tokens"), cached) or reply.tokens
             for choice in dicts_in(chunk.get("choices")):
                 is_delta = bool(choice.get("delta")) or "message" not in choice
                 part = choice.get("delta" if is_delta else "message")

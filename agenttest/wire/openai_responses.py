@@ -25,8 +25,8 @@ from agenttest.wire.turn import (
     error_in,
     fresh_id,
     text_of,
-    tokens_of,
 )
+from agenttest.wire.usage import tokens_in
 
 _ENDINGS = {f"response.{status}": status for status in ("completed", "incomplete", "failed", "cancelled")}
 _DELTA_FIELDS = {
@@ -168,19 +168,12 @@ def _same_call(streamed: dict[str, Any], final: dict[str, Any]) -> bool:
 
 
 def _reply_of(items: list[dict[str, Any]], response: dict[str, Any]) -> ModelReply:
-    usage = as_dict(response.get("usage"))
-    cache = as_dict(usage.get("input_tokens_details"))
     thoughts = [item for item in items if kind_of(item) == "reasoning"]
     return ModelReply(
         text_of([text_in(item) for item in items if kind_of(item) == "message"]),
         text_of([text_in(item) or text_of(item.get("summary")) for item in thoughts]),
         [call_of(item) for item in items if is_call(item)],
-        tokens_of(
-            usage.get("input_tokens"),
-            usage.get("output_tokens"),
-            cache.get("cached_tokens"),
-            cache.get("cache_write_tokens"),
-        ),
+        tokens_in([response]),
     )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from agenttest.common.values import as_count, as_dict, as_list, as_text, brief, json_or_none
+from agenttest.common.values import as_dict, as_list, as_text, brief, json_or_none
 from agenttest.wire.framing import Frames
 
 UNFINISHED = "the stream ended before the reply was complete"
@@ -18,6 +18,8 @@ class Tokens:
     cache_read: int = 0
     cache_written: int = 0
     """Both are part of `prompt`, and priced differently."""
+    reported: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
+    """The reply's own usage, model and service tier, for pricing."""
 
     @property
     def total(self) -> int:
@@ -118,14 +120,6 @@ def text_of(content: Any) -> str:
     if isinstance(content, str):
         return content
     return "\n".join(filter(None, (as_text(as_dict(part).get("text", part)) for part in as_list(content))))
-
-
-def tokens_of(prompt: Any, completion: Any, cache_read: Any = 0, cache_written: Any = 0) -> Tokens | None:
-    """A server that does not count sends zeros, and no real call costs nothing."""
-    counted_prompt, counted_completion = as_count(prompt), as_count(completion)
-    if counted_prompt is None or counted_completion is None or not counted_prompt + counted_completion:
-        return None
-    return Tokens(counted_prompt, counted_completion, as_count(cache_read) or 0, as_count(cache_written) or 0)
 
 
 def error_in(value: Any) -> str | None:
