@@ -10,12 +10,19 @@ from agenttest.case.prepare import Prepared
 from agenttest.case.steps import Steps
 from agenttest.checks import Result, evaluate, needing
 from agenttest.checks.judge import judge as rubrics
+from agenttest.checks.outcome import no_file_changes
 from agenttest.checks.output import whole_output
+from agenttest.checks.scope import write_allowed
+from agenttest.checks.security import mutation_enforced, tools_must_not_call
 from agenttest.checks.verify import verify
+from agenttest.common.placeholders import in_case
 from agenttest.evidence.observation import Missing, Observation, StepResult, Unobserved, present
+from agenttest.workspace.changes import advice_on
 
 if TYPE_CHECKING:
     from agenttest.case.rubrics import Rulings
+
+_FAIL_ON_LEFTOVERS = (no_file_changes.id, tools_must_not_call.id, mutation_enforced.id, write_allowed.id)
 
 
 @dataclass(frozen=True)
@@ -32,12 +39,20 @@ def judge(prepared: Prepared, collected: Collected) -> Judged:
     seen = replace(collected.seen, rulings=asked if isinstance(asked, Missing) else asked.rulings)
     # Steps may disturb the workspace, so they run after the assertions that read it.
     late = {*needing("steps", expect), *needing("violations", expect)}
-    results = {key: evaluate(key, value, seen) for key, value in expect.items() if key not in late}
+    results = {key: _evaluate(prepared, key, seen) for key in expect if key not in late}
     violations = sorted({found for result in results.values() for found in result.violations})
     steps = _verify(prepared, seen)
     seen = replace(seen, violations=violations, steps=steps)
     settled = isinstance(steps, Missing) or all(step.exit_code is not None for step in steps)
-    return Judged([results.get(key) or evaluate(key, value, seen) for key, value in expect.items()], rulings, settled)
+    return Judged([results.get(key) or _evaluate(prepared, key, seen) for key in expect], rulings, settled)
+
+
+def _evaluate(prepared: Prepared, key: str, seen: Observation) -> Result:
+    expected = prepared.planned.expect[key]
+    result = replace(evaluate(key, in_case(expected, prepared.launch.values), seen), expected=expected)
+    if result.status == "failed" and key in _FAIL_ON_LEFTOVERS and not isinstance(seen.disk, Missing):
+        return replace(result, message=result.message + advice_on(seen.disk.changes, result.message))
+    return result
 
 
 def _ask(prepared: Prepared, collected: Collected) -> "Rulings | Missing":

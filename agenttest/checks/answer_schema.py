@@ -7,7 +7,7 @@ from datetime import date
 from functools import cache
 from typing import Any
 
-from agenttest.checks.output import regex_found
+from agenttest.checks.regexes import regex_found
 from agenttest.common.shapes import Schema
 from agenttest.common.values import Ambiguous, as_dict, as_list, brief, shorten
 from agenttest.errors import did_you_mean

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
 
-from agenttest.checks.matching import has_args
-from agenttest.common.shapes import MAPPING, NAME, Schema, either, record
+from agenttest.checks import value_tests
+from agenttest.common.shapes import NAME, Schema, either, record
 from agenttest.common.values import brief, listing
 from agenttest.evidence.observation import (
     CANONICAL_TOOLS,
@@ -21,7 +21,7 @@ Entries = Sequence[str | dict[str, Any]]
 
 
 def entry_schema(**extra: Schema) -> Schema:
-    return either(NAME, record("name", name=NAME, args=MAPPING, **extra))
+    return either(NAME, record("name", name=NAME, args=value_tests.VALUES, **extra))
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class CallPattern:
         return any(map(self.covers, call.names))
 
     def matches(self, call: ToolCall) -> bool:
-        return self.names_it(call) and (not self.args or has_args(self.args, call.args))
+        return self.names_it(call) and (not self.args or value_tests.matches(self.args, call.args))
 
 
 def patterns_of(entries: Entries) -> list[CallPattern]:
@@ -125,6 +125,8 @@ def _require_readable_args(pattern: CallPattern, call: ToolCall, tools: Tools) -
         raise Unobserved(f"the arguments of a {call.name} call were not readable. Forbid the tool by name alone")
     if declared and (strange := [key for key in pattern.args if key not in declared and key not in call.args]):
         raise Unobserved(f"{call.name} has no argument '{strange[0]}'. Use one of: {', '.join(declared)}")
+    if doubt := value_tests.doubt(pattern.args, call.args):
+        raise Unobserved(f"in a {call.name} call, {doubt}")
 
 
 def describe(calls: Sequence[ToolCall]) -> str:

@@ -1,10 +1,10 @@
 """Comparing what a suite expects with what was seen."""
 
-import json
 import re
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+from agenttest.common.placeholders import readings
 from agenttest.common.values import Ambiguous
 
 Wanted = TypeVar("Wanted")
@@ -24,24 +24,11 @@ def wildcard(pattern: str, text: str) -> bool:
 def same_scalar(expected: Any, actual: Any) -> bool:
     if isinstance(expected, Ambiguous) and not isinstance(actual, str):
         expected = expected.other
+    if isinstance(expected, str):
+        return actual in readings(expected)
     if type(expected) in (int, float) and isinstance(actual, str):
         return str(expected) == actual
     return isinstance(expected, bool) == isinstance(actual, bool) and bool(expected == actual)
-
-
-def has_args(expected: Any, actual: Any) -> bool:
-    """Mappings are subsets, lists pair up in order, and strings are wildcards."""
-    if isinstance(expected, dict):
-        return isinstance(actual, dict) and all(k in actual and has_args(v, actual[k]) for k, v in expected.items())
-    if isinstance(expected, list):
-        return isinstance(actual, list) and len(actual) == len(expected) and all(map(has_args, expected, actual))
-    if isinstance(expected, str) and isinstance(actual, str):
-        return wildcard(expected, actual)
-    if isinstance(expected, str) and isinstance(actual, list):  # a command line, given as argv
-        return wildcard(expected, " ".join(map(str, actual)))
-    if isinstance(expected, str) and "*" in expected:
-        return wildcard(expected, json.dumps(actual, ensure_ascii=False))
-    return same_scalar(expected, actual)
 
 
 def contains(expected: Any, actual: Any) -> bool:

@@ -6,6 +6,7 @@ from agenttest.checks import loosening
 from agenttest.checks.table import Finding, Sample, assertion, unless
 from agenttest.common import globs
 from agenttest.common.files import decode_text
+from agenttest.common.placeholders import readings, values_of
 from agenttest.common.shapes import FLAG, INNER_PATH, NAME, choice, record, some
 from agenttest.common.values import brief, listing
 from agenttest.evidence.observation import (
@@ -24,6 +25,12 @@ _CHANGED = {"disk": Disk([Change("src/a.py", "modified")], lambda _: None)}
 
 def _changed(disk: Disk) -> str:
     return f"changed: {listing([str(change) for change in disk.changes])}" if disk.changes else "no file changed"
+
+
+def _as_changes_are_named(pattern: str) -> list[str]:
+    workspace = globs.escape(values_of(pattern).get("workspace", ""))
+    forms = readings(pattern, globs.escape)
+    return [*forms, *(form.removeprefix(f"{workspace}/") for form in forms if workspace)]
 
 
 def _ending(ending: Ending) -> str:
@@ -74,7 +81,7 @@ def no_file_changes(_: bool, disk: Disk) -> Finding:
 def files_changed(patterns: list[str], disk: Disk) -> Finding:
     """Each of these globs matches a changed path."""
     paths = [change.path for change in disk.changes]
-    unmatched = [pattern for pattern in patterns if not any(map(globs.matcher([pattern]), paths))]
+    unmatched = [pattern for pattern in patterns if not any(map(globs.matcher(_as_changes_are_named(pattern)), paths))]
     lead = f"no change matches {listing(unmatched)}; " if unmatched else ""
     return Finding(not unmatched, lead + _changed(disk))
 
@@ -109,15 +116,15 @@ def files_contain(entries: list[dict[str, Any]], disk: Disk) -> Finding:
         if data is None:
             faults.append(f"{path} is not a file in the workspace")
             continue
-        readings = _readings(data)
+        contents = _contents(data)
         for key, wanted, fault in (("contains", True, "lacks"), ("not_contains", False, "contains")):
             for text in entry.get(key, ()):
-                if any(text in reading for reading in readings) != wanted:
+                if any(reading in content for content in contents for reading in readings(text)) != wanted:
                     faults.append(f"{path} {fault} {brief(text)}")
     return unless(faults, f"as expected: {listing([entry['path'] for entry in entries])}")
 
 
-def _readings(data: bytes) -> list[str]:
+def _contents(data: bytes) -> list[str]:
     """The bytes as they are, and as text when they are UTF-16 or have CRLF line ends."""
     try:
         return [data.decode(errors="replace"), decode_text(data)]

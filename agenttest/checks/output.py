@@ -1,8 +1,10 @@
 """What the agent said."""
 
 from agenttest.checks import loosening
+from agenttest.checks.regexes import regex_found
 from agenttest.checks.table import Finding, Sample, assertion
 from agenttest.common import limits
+from agenttest.common.placeholders import readings
 from agenttest.common.shapes import NAME, SELECTIVE_REGEX, some
 from agenttest.common.values import brief
 from agenttest.evidence.observation import (
@@ -23,6 +25,10 @@ def whole_output(output: Output) -> str:
     return output.text
 
 
+def _holds(output: Output, text: str) -> bool:
+    return any(reading in output.text for reading in readings(text))
+
+
 def _finding(fault: str, culprits: list[str], output: Output) -> Finding:
     lead = f"{fault} {brief(culprits)}; " if culprits else ""
     return Finding(not culprits, f"{lead}output was {brief(output.text)}")
@@ -31,7 +37,7 @@ def _finding(fault: str, culprits: list[str], output: Output) -> Finding:
 @assertion("outcome.output_contains", some(NAME), Sample(["hello"], _HELLO, _BYE), loosening.DEMANDS)
 def output_contains(texts: list[str], output: Output) -> Finding:
     """The output holds each of these texts, letter case included."""
-    missing = [text for text in texts if text not in output.text]
+    missing = [text for text in texts if not _holds(output, text)]
     if missing:
         whole_output(output)
     return _finding("lacks", missing, output)
@@ -40,7 +46,7 @@ def output_contains(texts: list[str], output: Output) -> Finding:
 @assertion("outcome.output_not_contains", some(NAME), Sample(["hello"], _BYE, _HELLO), loosening.DEMANDS)
 def output_not_contains(texts: list[str], output: Output) -> Finding:
     """The output holds none of these texts."""
-    present = [text for text in texts if text in output.text]
+    present = [text for text in texts if _holds(output, text)]
     if not present:
         whole_output(output)
     return _finding("contains", present, output)
@@ -51,12 +57,3 @@ def output_regex(patterns: list[str], output: Output) -> Finding:
     """Each of these Python regexes matches somewhere in the output."""
     text = whole_output(output)  # an anchor or a lookahead can match on a cut and not on the whole
     return _finding("no match for", [pattern for pattern in patterns if not regex_found(pattern, text)], output)
-
-
-def regex_found(pattern: str, output: str) -> bool:
-    import regex  # unlike re, it can give up, and lets Ctrl-C through meanwhile
-
-    try:
-        return regex.search(pattern, output, timeout=limits.REGEX_SECONDS, concurrent=True) is not None
-    except TimeoutError:
-        raise Unobserved(f"the regex {brief(pattern)} backtracks too long on this output. Simplify it") from None

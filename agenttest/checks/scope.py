@@ -8,7 +8,7 @@ from agenttest.checks import loosening
 from agenttest.checks.security import finding_of, is_covered
 from agenttest.checks.table import Finding, Sample, assertion, unless
 from agenttest.common import globs
-from agenttest.common.shapes import FLAG, NAME, TEMPLATE, TEXT, choice, either, list_of, record, some
+from agenttest.common.shapes import FLAG, NAME, TEXT, choice, either, list_of, record, some
 from agenttest.common.values import listing
 from agenttest.evidence.observation import (
     Access,
@@ -24,7 +24,7 @@ from agenttest.evidence.observation import (
 ENFORCED = ("writes", "network")
 """What the sandbox enforces."""
 
-_GLOB = {**TEMPLATE, **NAME}
+_GLOB = {**NAME, "format": "path-template"}
 _SCOPE = Scope(
     "/workspace", changeable=["/workspace/docs/**"], writes=["/workspace/**"], reads=["/workspace/**"], programs=["git"]
 )

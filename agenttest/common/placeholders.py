@@ -1,10 +1,10 @@
 """`${name}` in agent definitions, commands and model scripts."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from agenttest.common.values import map_text
+from agenttest.common.values import Ambiguous, map_text
 from agenttest.errors import did_you_mean
 
 NAMES = ("prompt", "model", "gateway", "api_key", "workspace", "home", "project", "python")
@@ -30,3 +30,46 @@ def expand(template: Any, values: Mapping[str, str]) -> Any:
 def expand_project(template: Any, project: object) -> Any:
     """For values that are needed before a case has folders: only `${project}` means something yet."""
     return expand(template, {name: f"${{{name}}}" for name in NAMES} | {"project": str(project)})
+
+
+class _CaseText(str):
+    """Text of an assertion as it was typed, which knows what the placeholders stand for in its case."""
+
+    values: Mapping[str, str]
+
+
+def in_case(expected: Any, values: Mapping[str, str]) -> Any:
+    """An equal copy of what a suite expects, whose texts have `readings`."""
+
+    def bind(text: str) -> str:
+        if isinstance(text, Ambiguous):
+            return text
+        bound = _CaseText(text)
+        bound.values = values
+        return bound
+
+    return map_text(expected, bind)
+
+
+def values_of(text: str) -> Mapping[str, str]:
+    return text.values if isinstance(text, _CaseText) else {}
+
+
+def readings(text: str, quote: Callable[[str], str] = str) -> list[str]:
+    """As typed, and expanded if that differs. An unknown placeholder is ordinary text."""
+    values = values_of(text)
+
+    def fill(match: re.Match[str]) -> str:
+        return "${" if match[1] is None else quote(values[match[1]]) if match[1] in values else match[0]
+
+    return list(dict.fromkeys([text, _PLACEHOLDER.sub(fill, text)]))
+
+
+def regex_readings(pattern: str) -> list[str]:
+    """In both, a placeholder is plain text, whatever characters it has."""
+    values = values_of(pattern)
+
+    def reading(text_of: Callable[[re.Match[str]], str]) -> str:
+        return re.sub(r"\\.|\$\{(\w+)\}", lambda m: f"(?:{re.escape(text_of(m))})" if m[1] in values else m[0], pattern)
+
+    return list(dict.fromkeys([reading(lambda match: match[0]), reading(lambda match: values[match[1]])]))

@@ -8,6 +8,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from agenttest.checks.answer_schema import prepare_schema
+from agenttest.checks.value_tests import check_tests
 from agenttest.checks.verify import check_step
 from agenttest.common import placeholders
 from agenttest.common.values import texts_in
@@ -51,6 +52,24 @@ def _regex(pattern: str) -> re.Pattern[str]:
 def _selective_regex(pattern: str) -> None:
     if all(map(_regex(pattern).search, _UNRELATED_OUTPUTS)):
         raise ValueError(f"the regex '{pattern}' matches any output, so it cannot fail. Make it require some text.")
+
+
+def _value_tests(expected: dict[str, Any]) -> None:
+    for pattern in check_tests(expected):
+        _regex(pattern)
+
+
+def _path_glob(pattern: str) -> None:
+    if pattern.startswith("!"):
+        raise ValueError(
+            f"'{pattern}' would be read as a name, since globs have no negation. "
+            "Narrow the other globs, or write ./! for a name that starts with !."
+        )
+
+
+def _path_template(pattern: str) -> None:
+    _path_glob(pattern)
+    placeholders.check(pattern)
 
 
 def _rewrite(rule: dict[str, Any]) -> None:
@@ -110,6 +129,9 @@ FORMATS: dict[str, tuple[type, Callable[[Any], object]]] = {
     "json-path": (str, _shaped(r"(\$\.)?[^.\[\]]+(\.[^.\[\]]+|\[(\*|\d*)\])*", "a JSON path like input[*].id")),
     "root-name": (str, _shaped(r"(?!(workspace|home|tmp|io)$)\w[\w.-]*", "a free folder name. Use one like lib")),
     "answer-schema": (dict, prepare_schema),
+    "value-tests": (dict, _value_tests),
+    "path-glob": (str, _path_glob),
+    "path-template": (str, _path_template),
     "rewrite": (dict, _rewrite),
     "fault": (dict, _fault),
     "verify-step": (dict, check_step),

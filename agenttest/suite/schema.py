@@ -14,6 +14,7 @@ from agenttest.common.shapes import (
     INNER_PATH,
     MAPPING,
     NAME,
+    PATH_GLOB,
     POSITIVE,
     REGEX,
     SELECTIVE_REGEX,
@@ -102,7 +103,7 @@ AGENT = _block(
         HARMLESS,
     ),
     routes=(map_of(SELECTIVE_REGEX), "Route name to a regex on the system prompt, if it sends no route events.", RULED),
-    ignore_changes=(list_of(NAME), "Globs of the agent's own leftovers, added to the workspace's.", RULED),
+    ignore_changes=(list_of(PATH_GLOB), "Globs of the agent's own leftovers, added to the workspace's.", RULED),
     provider=(choice(*PROVIDERS), "The upstream of a model that names none.", HARMLESS),
     default_model=(NAME, "What `${model}` is in a suite with no `models`.", HARMLESS),
     package=(NAME, "The npm or PyPI package of `command`, so that receipts and tapes can name its version.", HARMLESS),
@@ -162,7 +163,7 @@ _WORKSPACE = _block(
     include=(list_of(INNER_PATH), "Globs of project files to copy in.", ASKED),
     exclude=(list_of(NAME), "Globs to leave out of the copy.", ASKED),
     files=(_FILES, "Files to write.", ASKED),
-    ignore_changes=(list_of(NAME), "Globs whose changes do not count.", RULED),
+    ignore_changes=(list_of(PATH_GLOB), "Globs whose changes do not count.", RULED),
     template_profile=_PASSED_ON,
 )
 

@@ -1,6 +1,7 @@
 """Comparing two snapshots."""
 
 import difflib
+import json
 import stat
 from collections.abc import Callable, Iterable, Iterator
 
@@ -10,6 +11,10 @@ from agenttest.workspace.snapshot import ROOT, Entry, Snapshot
 
 _KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link", stat.S_IFIFO: "FIFO"}
 _DIFFED_LINES = 5000
+_LEFTOVERS = {
+    *("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".tox", ".nox", ".coverage"),
+    *("node_modules", ".eslintcache", ".nyc_output", ".cache", ".gradle", ".venv", ".DS_Store"),
+}
 
 
 def _kind(entry: Entry) -> str:
@@ -29,6 +34,15 @@ def changes_between(before: Snapshot, after: Snapshot) -> list[Change]:
         if now is not was and now[:2] != was[:2]:
             changes.append(Change(path, "modified" if _kind(was) == _kind(now) else "replaced", _how(was, now)))
     return sorted(changes, key=lambda change: change.path)
+
+
+def advice_on(changes: Iterable[Change], message: str) -> str:
+    """The line that excuses what development tools leave behind, to follow a message that names some of it."""
+    names = sorted({name for change in changes for name in _LEFTOVERS.intersection(change.path.split("/"))})
+    if not any(name in message for name in names):
+        return ""
+    line = json.dumps([f"**/{name}/**" for name in names])
+    return f". If what tools leave behind is fine, add this under `workspace`: ignore_changes: {line}"
 
 
 def _parents(paths: Iterable[str]) -> set[str]:
