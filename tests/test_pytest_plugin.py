@@ -36,7 +36,8 @@ def test_without_a_suite_nothing_more_is_imported(project):
         import sys
         def test_light():
             ours = {name for name in sys.modules if name.split(".")[0] in ("agenttest", "yaml", "click", "jsonschema")}
-            assert ours == {"agenttest", "agenttest._version", "agenttest.pytest_plugin"}
+            options = {"plan", "plan.options", "common", "common.limits", "common.vocabulary", "errors"}
+            assert ours == {"agenttest", *(f"agenttest.{name}" for name in {"_version", "pytest_plugin", *options})}
         """,
     )
     result = run_pytest(project)

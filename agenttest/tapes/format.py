@@ -4,7 +4,7 @@ import base64
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from typing import Any, Literal, NotRequired, Required, TypedDict
 
@@ -51,10 +51,11 @@ class StoredReply(TypedDict):
     base64: NotRequired[str]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class TapedExchange:
-    request: StoredRequest
-    reply: StoredReply
+    line: int
+    request: StoredRequest = field(hash=False)
+    reply: StoredReply = field(hash=False)
     rubric: str | None = None
     """Set where the runner asked the judge."""
 
@@ -184,7 +185,7 @@ def read_tape(data: bytes) -> Tape:
         for line in lines:
             number += 1
             value = unpacker.unpack(parse_json(line, limits.NESTING * 3)) if unpacker else parse_json(line, DEEPEST)
-            exchanges.append(_exchange(value))
+            exchanges.append(_exchange(number, value))
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise TapeError(f"line {number} is damaged ({mishap(data) or error})") from None
     if header.get("exchanges") != len(exchanges):
@@ -197,7 +198,7 @@ def _require(holds: bool) -> None:
         raise ValueError("a field has the wrong type")
 
 
-def _exchange(exchange: Any) -> TapedExchange:
+def _exchange(line: int, exchange: Any) -> TapedExchange:
     request, reply = exchange["request"], exchange["reply"]
     _require(all(isinstance(text, str) for text in (request["method"], request["path"], request.get("text", ""))))
     _require(type(reply["status"]) is int and (reply["status"] == 0 or 200 <= reply["status"] <= 999))
@@ -207,4 +208,4 @@ def _exchange(exchange: Any) -> TapedExchange:
     else:
         _require(reply["style"] in STYLES and isinstance(reply["body"], list))
         _require(all(isinstance(as_dict(part).get("$text", ""), str) for part in reply["body"]))
-    return TapedExchange(request, reply, exchange.get("rubric"))
+    return TapedExchange(line, request, reply, exchange.get("rubric"))

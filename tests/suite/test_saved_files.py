@@ -49,7 +49,7 @@ def read(tmp_path):
             case "agent":
                 return load_agent_file(path)
             case "tape":
-                return repr(read_tape(data)), tape_sha256(data)
+                return read_tape(data), tape_sha256(data)
         return parse_lineage(data)
 
     return read
