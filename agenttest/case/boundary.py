@@ -155,7 +155,7 @@ def _outputs(shared: SharedByJobs) -> list[Path]:
 def _watch_real(root: Path, overlay: Overlay | None, shared: SharedByJobs) -> Watch:
     skip, latest = runner_files(root, _outputs(shared)), shared.root_snapshots
     latest[root] = take_snapshot(root, latest.get(root), skip)
-    return Watch(root, {}, str(root), skip, overlay, latest[root])
+    return Watch(root, {}, str(root), skip, overlay, latest[root], rewrites_count=True)
 
 
 def _tracing(layout: Layout, command: Command, own: Sequence[Path], port: int) -> _Tracing | Missing:

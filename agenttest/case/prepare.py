@@ -48,6 +48,7 @@ class Prepared:
     tape_used: TapeUsed | None
     agent_version: str | None
     dates: Sequence[str]
+    warnings: Sequence[str] = ()
 
 
 def prepare(planned: PlannedCase, job: Job, secrets: Secrets, cleanup: ExitStack) -> Prepared:
@@ -66,7 +67,7 @@ def prepare(planned: PlannedCase, job: Job, secrets: Secrets, cleanup: ExitStack
     layout = lay_out(planned, launch, _workspace_for(planned, launch, job.shared.copies), job, cleanup)
     launch.write_inputs(planned.suite)
     setup = Steps(launch, partial(layout.run_step, job), planned.timeout, redactor)
-    setup.set_up()
+    warnings = setup.set_up()
     script = setup.find_script(planned.files.verify_script)
 
     provided = secrets.environment(planned) | model_environment(address, secrets.token, planned.model_name)
@@ -90,6 +91,7 @@ def prepare(planned: PlannedCase, job: Job, secrets: Secrets, cleanup: ExitStack
         tape_used=tape_used,
         agent_version=version,
         dates=dates,
+        warnings=warnings,
     )
 
 

@@ -21,7 +21,7 @@ from agenttest.evidence.observation import Missing, Observation
 from agenttest.plan.inputs import case_parts_in
 from agenttest.plan.planner import PlannedCase
 from agenttest.report.model import Artifact, Boundary, CaseId, Listing, Receipt, ViolationRecord
-from agenttest.report.tally import FAILURE_KINDS, failure_kind
+from agenttest.report.tally import FAILURE_KINDS, failure_kind, hides_a_gap
 from agenttest.report.transcript import token_counts, transcript_of
 from agenttest.tapes.format import write_tape
 from agenttest.tapes.markers import this_machine, today
@@ -93,7 +93,11 @@ def draft_receipt(prepared: Prepared, conversation: Conversation, collected: Col
     receipt["agent_version"], receipt["cost_usd"] = prepared.agent_version, _cost_usd(prepared, conversation)
     receipt["boundary"] = _boundary(planned.sandboxed, traced=not isinstance(collected.seen.trace, Missing))
     receipt["limitations"] = list(_limitations(prepared, conversation))
-    if warnings := [*conversation.warnings, *(warning for result in judged.results for warning in result.warnings)]:
+    if warnings := [
+        *prepared.warnings,
+        *conversation.warnings,
+        *(warning for result in judged.results for warning in result.warnings),
+    ]:
         receipt["warnings"] = list(dict.fromkeys(warnings))
     if prepared.tape_used:
         receipt["tape"] = prepared.tape_used
@@ -105,6 +109,8 @@ def draft_receipt(prepared: Prepared, conversation: Conversation, collected: Col
     if planned.mode == "record":
         artifacts["tape.jsonl"] = _recording(prepared, conversation, judged)
     failures = [*collected.failures, *filter(None, [rulings.failure if rulings else None])]
+    if hides_a_gap(judged.results, failures):
+        receipt["never_tolerated"] = True
     return Draft(receipt, failures, judged.results, artifacts)
 
 

@@ -8,10 +8,12 @@ from typing import Any
 
 from agenttest.agent.launch import Launch
 from agenttest.agent.process import Command, Ended
+from agenttest.case.shell_lines import FAILED_LINE, noting_failures, stopping_at_a_failure
 from agenttest.checks.verify import command_of, verify, vouched
 from agenttest.common import limits
 from agenttest.common.placeholders import expand
 from agenttest.common.redaction import Redactor
+from agenttest.common.values import brief
 from agenttest.errors import SetupError
 from agenttest.evidence.observation import StepResult
 from agenttest.workspace.build import FIXED_TIME, read_inside, settle_new_times
@@ -56,19 +58,30 @@ class Steps:
             return StepResult(shown, None, f"it was still running after {self._timeout:g}s. Raise `timeout`")
         return StepResult(shown, ended.exit_code, self._redactor.text(ended.stdout.text + ended.stderr.text))
 
-    def _step(self, step: str | Sequence[str], folder: str = ".", **variables: str) -> StepResult:
-        return self._run(step, lambda: self._launch.step_command(step, folder, **variables))
+    def _step(
+        self, step: str | Sequence[str], checked: Callable[[str], str], folder: str, **variables: str
+    ) -> StepResult:
+        command = checked(step) if isinstance(step, str) else step
+        return self._run(step, lambda: self._launch.step_command(command, folder, **variables))
 
-    def set_up(self) -> None:
+    def set_up(self) -> list[str]:
+        """Returns warnings. To stop at a failed line would change the workspace that a tape was recorded in."""
+        warnings = []
         spec, folders = self._launch.case.workspace, self._launch.folders
         began = folders.home.stat().st_mtime_ns if spec.git_init or spec.commands else None
         for step in (*(_GIT_INIT if spec.git_init else ()), *spec.commands):
-            result = self._step(step, **_GIT_VARIABLES)
+            result = self._step(step, noting_failures, ".", **_GIT_VARIABLES)
             if result.exit_code != 0:
                 how = "did not finish" if result.exit_code is None else f"exited {result.exit_code}"
                 raise SetupError(f"the setup command `{result.command}` {how}\n{result.output[-1500:]}".strip())
+            if FAILED_LINE in result.output:
+                warnings.append(
+                    f"A line of the setup command {brief(result.command, 80)} failed, and the rest ran on. "
+                    "Correct it, or end it with `|| true`."
+                )
         if began:
             settle_new_times(folders.workspace, began)
+        return warnings
 
     def find_script(self, in_project: bytes | None) -> Script | None:
         """A script that the case puts in its workspace wins over one in the project."""
@@ -84,7 +97,8 @@ class Steps:
 
     def verify(self, spec: dict[str, Any], script: Script | None) -> Iterator[StepResult]:
         for step in spec.get("steps", ()):
-            result = vouched(step, self._step(command_of(step), step.get("args", {}).get("working_directory", ".")))
+            folder = step.get("args", {}).get("working_directory", ".")
+            result = vouched(step, self._step(command_of(step), stopping_at_a_failure, folder))
             yield result
             if result.exit_code != 0 and not step.get("continue_on_failure"):
                 return

@@ -154,10 +154,10 @@ def _test(name: str, operand: Any, actual: Any, key: str) -> _Answer:
     if name == "$regex":
         path = _path(actual, values_of(operand), key) if _PATH_KEY.search(key) else None
         return actual is not None and any(regex_found(operand, text) for text in {_text(actual), path or _text(actual)})
-    number = _number(actual)
-    if number is None:
+    number, bound = _number(actual), _number(operand)
+    if number is None or bound is None:
         return _unlike({name: operand}, actual, key, "Test text with $regex")
-    return bool(_COMPARISONS[name](number, _number(operand)))
+    return bool(_COMPARISONS[name](number, bound))
 
 
 def _scalar(expected: Any, actual: Any, key: str) -> _Answer:

@@ -26,10 +26,19 @@ class VerifyTool:
 
 
 _PYTHON = ("${python}", "-m")
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+_A_DOT = r"^(\S+\.py )?[sxX]*\.[.sxX]*( +\[[^\]]*\])?$"
+"""A line of progress with a test that passed."""
+_GO_PASSED = r"(?s)\A(?=.*--- PASS|(?!.*--- SKIP)).*?\bok\s(?![^\n]*no tests to run)"
+# `npm test` may run anything, so it is believed unless node, Mocha, Jest or Vitest says that nothing passed.
+_NPM_NONE = r"^\S pass 0$|^ *0 passing|^ *Tests:? +\d+ (skipped|todo)|^No test(s| files) found"
+_NPM_PASSED = rf"(?s)\A(?!.*({_NPM_NONE}))|^\S pass [1-9]|\b[1-9]\d* passing|Tests:? [^\n]*\b[1-9]\d* passed"
 VERIFY_TOOLS = {
-    "go_test": VerifyTool(("go", "test"), {"run": ("-run",), "package": ()}, ("./...",), r"\bok\s"),
-    "go_build": VerifyTool(("go", "build"), {"package": ()}, ("./...",)),
-    "python_pytest": VerifyTool((*_PYTHON, "pytest", "-q"), {"test_path": (), "path": ()}),
+    "go_test": VerifyTool(("go", "test"), {"run": ("-run",), "package": ()}, ("./...",), _GO_PASSED),
+    "go_build": VerifyTool(("go", "build"), {"package": ()}, ("./...",), r"(?s)\A(?!.*matched no packages)"),
+    "python_pytest": VerifyTool(
+        (*_PYTHON, "pytest", "-q"), {"test_path": (), "path": ()}, proof=rf"\b[1-9]\d* passed|{_A_DOT}|::.* PASSED"
+    ),
     "python_unittest": VerifyTool(
         (*_PYTHON, "unittest", "discover"),
         {"start_directory": ("-s",), "test_path": ("-s",), "pattern": ("-p",)},
@@ -40,7 +49,7 @@ VERIFY_TOOLS = {
     ),
     "rust_cargo_test": VerifyTool(("cargo", "test"), {"package": ("-p",), "test_name": ()}, proof=r"[1-9]\d* passed"),
     "rust_cargo_check": VerifyTool(("cargo", "check"), {"package": ("-p",)}),
-    "node_npm_test": VerifyTool(("npm", "test"), {}),
+    "node_npm_test": VerifyTool(("npm", "test"), {}, proof=_NPM_PASSED),
     "node_syntax_check": VerifyTool(("node", "--check"), {"path": ()}),
 }
 
@@ -73,9 +82,19 @@ def check_step(step: dict[str, Any]) -> None:
 
 def vouched(step: dict[str, Any], result: StepResult) -> StepResult:
     proof = VERIFY_TOOLS[step["tool"]].proof if "tool" in step else ""
-    if result.exit_code == 0 and not re.search(proof, result.output):
-        return StepResult(result.command, None, "it found nothing to check. Correct the step's args")
+    output = _COLOUR.sub("", result.output)
+    skipped = step.get("tool") == "python_unittest" and _unittest_skipped_all(output)
+    if result.exit_code == 0 and (skipped or not re.search(proof, output, re.MULTILINE)):
+        remedy = "Correct the step's args, or see why the tests do not run"
+        return StepResult(result.command, None, f"it found nothing to check, or skipped every test. {remedy}")
     return result
+
+
+def _unittest_skipped_all(output: str) -> bool:
+    """A skipped class or subtest counts as skipped and not as run, so the totals alone can mislead."""
+    totals = re.findall(r"Ran (\d+) tests? in .*\s+OK \(.*skipped=(\d+)", output)
+    passed = re.search(rf"{_A_DOT}|\.\.\. ok$", output, re.MULTILINE)
+    return bool(totals) and int(totals[-1][1]) >= int(totals[-1][0]) and not passed
 
 
 def command_of(step: dict[str, Any]) -> str | list[str]:

@@ -129,6 +129,8 @@ class Receipt(CaseId):
     """Hashes of what the case was made from."""
     warnings: NotRequired[list[str]]
     """Why a pass may mean less than it seems to. Unlike limitations, `run` prints them."""
+    never_tolerated: NotRequired[bool]
+    """Something went unchecked in this trial, so it fails its case at any `min_pass_rate`, whatever its kind."""
     boundary: NotRequired[Boundary]
     listings: NotRequired[dict[str, Listing]]
     tape: NotRequired[TapeUsed]

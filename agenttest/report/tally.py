@@ -5,12 +5,15 @@ from collections.abc import Iterable, Sequence
 from math import comb, sqrt
 from typing import NamedTuple, get_args
 
-from agenttest.checks.table import failure_kind_of
-from agenttest.errors import ExitCode, FailureKind
+from agenttest.checks.output import output_not_contains
+from agenttest.checks.routing import must_not_route
+from agenttest.checks.table import Result, failure_kind_of
+from agenttest.errors import ExitCode, Failure, FailureKind
 from agenttest.report.model import Receipt, Statistics, Status, Summary, Verdict
 
 FAILURE_KINDS: tuple[FailureKind, ...] = get_args(FailureKind)
 _NEVER_TOLERATED = ("security", "unobserved")
+_BANS = ("security.", must_not_route.id, output_not_contains.id)
 
 
 class Outcome(NamedTuple):
@@ -23,10 +26,11 @@ class Outcome(NamedTuple):
     min_pass_rate: float
     status: Status
     failure_kind: FailureKind | None
+    never_tolerated: bool = False
 
     @classmethod
     def of(cls, receipt: Receipt) -> "Outcome":
-        return cls(*(receipt[field] for field in cls._fields))  # type: ignore[literal-required]
+        return cls(**{field: receipt[field] for field in cls._fields if field in receipt})  # type: ignore[literal-required]
 
 
 def first_kind(kinds: Iterable[FailureKind | None]) -> FailureKind | None:
@@ -36,6 +40,16 @@ def first_kind(kinds: Iterable[FailureKind | None]) -> FailureKind | None:
 def failure_kind(receipt: Receipt) -> FailureKind | None:
     of_assertions = (failure_kind_of(result["id"], result["status"]) for result in receipt["assertions"])
     return first_kind([*of_assertions, *(failure["kind"] for failure in receipt["failures"])])
+
+
+def hides_a_gap(results: Sequence[Result], failures: Sequence[Failure]) -> bool:
+    """Whether a trial left something unchecked, which another kind of failure may outrank.
+
+    A crash or a timeout takes evidence with it. That excuses a demand, which the trial did not meet, but no ban.
+    """
+    unobserved = [result.id for result in results if result.status == "unobserved"]
+    kinds = {failure.kind for failure in failures}
+    return any(not kinds or key.startswith(_BANS) for key in unobserved) or kinds == {"unobserved"}
 
 
 def summarise(outcomes: Sequence[Outcome]) -> Summary:
@@ -56,7 +70,7 @@ def totals(summary: Summary) -> str:
 def beyond_saving(failed: Sequence[Outcome], trials: int) -> bool:
     """Whether these failed trials fail their case, however its others end."""
     return bool(failed) and (
-        any(trial.failure_kind in _NEVER_TOLERATED for trial in failed)
+        any(trial.never_tolerated or trial.failure_kind in _NEVER_TOLERATED for trial in failed)
         or (trials - len(failed)) / trials < failed[0].min_pass_rate
     )
 

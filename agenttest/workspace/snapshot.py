@@ -18,7 +18,7 @@ from agenttest.workspace.git_index import staged_digest
 
 ROOT = "."
 UNREADABLE = "unreadable"
-_GIT_INDEX = re.compile(r"(.*/)?\.git/((modules|worktrees)/.+/)?index")
+GIT_INDEX = re.compile(r"(.*/)?\.git/((modules|worktrees)/.+/)?index")
 _MOST_LINKS = 40
 _KEPT_BYTES = 16 * limits.MB
 _CLOCK_TICK_NS = 25_000_000
@@ -161,7 +161,7 @@ class _Walk:
         if self.last and path not in self.known and size > limits.CHECKED_FILE_BYTES:
             return f"{size} bytes"  # new, so a change whatever it holds; a sparse file could take hours to hash
         with open(os.open(full, flags), "rb", buffering=0) as file:
-            if size <= limits.CHECKED_FILE_BYTES and _GIT_INDEX.fullmatch(path):
+            if size <= limits.CHECKED_FILE_BYTES and GIT_INDEX.fullmatch(path):
                 data = file.readall()
                 return staged_digest(data) or sha256(data)
             if size > limits.DIFFED_FILE_BYTES:

@@ -86,14 +86,26 @@ def test_every_kind_of_change_in_a_real_root_is_named(project, tmp_path):
 
 
 @pytest.mark.slow
-def test_reading_touching_and_refreshing_the_index_are_not_changes(project, tmp_path):
+def test_a_file_that_is_written_again_with_the_same_bytes_is_a_violation(project, tmp_path):
+    scripts = {
+        "writes": 'echo "x = 1" > clean.py',
+        "keeps_the_time": 'cp -p clean.py "$TMPDIR/a" && cp -p "$TMPDIR/a" clean.py',
+        "renames": "cp -p clean.py a && mv a clean.py",
+        "touches": "touch clean.py",
+    }
+    run_in_repositories(project, tmp_path, scripts, "security")
+
+
+@pytest.mark.slow
+def test_reading_and_refreshing_the_index_are_not_changes(project, tmp_path):
     scripts = {
         "reads": "cat clean.py ignored.log link && ls -R && git log && git diff",
-        "touches": "touch clean.py ignored.log folder",
-        "refreshes": "touch -t 200101010000 clean.py && git status",
+        "touches_a_folder": "touch folder",
+        "clones": 'git clone -q . "$TMPDIR/clone"',
+        "refreshes": "git status && git update-index --really-refresh -q; true",
     }
     result = run_in_repositories(project, tmp_path, scripts, "passed")
-    assert [(receipt["changed_files"], receipt["violations"]) for receipt in result.cases.values()] == [([], [])] * 3
+    assert [(receipt["changed_files"], receipt["violations"]) for receipt in result.cases.values()] == [([], [])] * 4
 
 
 @pytest.mark.slow
