@@ -60,11 +60,12 @@ class Channels:
         planned, agent, case = self.planned, self.planned.agent, self.planned.case
         backend: Backend
         if self.tape:
-            backend = ReplayBackend(Player(self.tape, agent.rules, markers), _version_note(self.tape, agent_version))
+            player = Player(self.tape, agent.rules, markers)
+            backend = ReplayBackend(player, _version_note(self.tape, agent_version), values["gateway"])
         elif case.model_script is not None:
             backend = ScriptBackend([*case.model_script, *agent.side_replies], values)
         else:
-            backend = self._upstream(planned.model)
+            backend = self._upstream(planned.model, values["gateway"])
         if planned.mutant is not None:
             backend = MutantBackend(
                 planned.mutant,
@@ -93,11 +94,10 @@ class Channels:
 
     def meter(self, model: Model, budget: Mapping[str, float]) -> Meter:
         pays = self.planned.pays
-        return Meter(
-            budget, Prices(model, use_library=pays or "usd" in budget), self.job.shared.budget if pays else None
-        )
+        prices = Prices(model, use_library=pays or "usd" in budget)
+        return Meter(budget, prices, self.job.shared.budget if pays else None, pays)
 
-    def _upstream(self, model: Model) -> Backend:
+    def _upstream(self, model: Model, address: str = "") -> Backend:
         if not model.upstream:
             return _NoUpstream(
                 "a model was called, but the suite names no upstream. Give a model an `endpoint` or a "
@@ -107,7 +107,9 @@ class Channels:
             return _NoUpstream(f"{model.key_variable} is not set. Export the key for {model.upstream} in it")
         from agenttest.gateway.upstream import UpstreamBackend
 
-        return UpstreamBackend(self.job.pools.to(model.upstream), self.secrets.token, self.secrets.key_of(model))
+        return UpstreamBackend(
+            self.job.pools.to(model.upstream), self.secrets.token, self.secrets.key_of(model), address
+        )
 
 
 def _version_note(tape: Tape, now: str | None) -> str:

@@ -2,8 +2,9 @@
 
 import time
 from contextlib import ExitStack
+from dataclasses import dataclass, field
 
-from agenttest.case.collect import collect
+from agenttest.case.collect import collect, usage_of
 from agenttest.case.converse import converse
 from agenttest.case.job import Job
 from agenttest.case.judge import judge
@@ -12,38 +13,77 @@ from agenttest.case.receipt import Draft, blank_receipt, conclude, draft_receipt
 from agenttest.case.secrets import Secrets
 from agenttest.common.redaction import Redactor
 from agenttest.errors import AgentTestError, Failure, TapeError
+from agenttest.gateway.budget import Spending
 from agenttest.plan.planner import PlannedCase
-from agenttest.report.model import Receipt
+from agenttest.report.model import Judging, Receipt, TokenCounts
+from agenttest.report.transcript import token_counts
+
+
+@dataclass
+class _Bill:
+    """What all the attempts at one case have used, also those that ended in a crash."""
+
+    spent: Spending = field(default_factory=Spending)
+    tokens: list[TokenCounts | None] = field(default_factory=list)
+    judgings: list[Judging] = field(default_factory=list)
+
+    def enter_in(self, receipt: Receipt) -> None:
+        receipt["tokens"] = _sum_of(self.tokens)
+        if receipt["mode"] != "replay":  # there it is what the recording cost
+            receipt["cost_usd"] = self.spent.cost_usd
+        if self.judgings:
+            costs = [judging["cost_usd"] for judging in self.judgings if judging["tokens"]]
+            receipt["judge"] = Judging(
+                model=self.judgings[-1]["model"],
+                llm_calls=sum(judging["llm_calls"] for judging in self.judgings),
+                tokens=_sum_of([judging["tokens"] for judging in self.judgings]),
+                cost_usd=sum(filter(None, costs), 0.0) if costs and None not in costs else None,
+                rulings=receipt["judge"]["rulings"] if "judge" in receipt else [],
+            )
+
+
+def _sum_of(counts: list[TokenCounts | None]) -> TokenCounts | None:
+    known = list(filter(None, counts))
+    prompt, completion = sum(used["prompt"] for used in known), sum(used["completion"] for used in known)
+    return TokenCounts(prompt=prompt, completion=completion, total=prompt + completion) if known else None
 
 
 def run_case(planned: PlannedCase, job: Job) -> Receipt:
     if skipped := _skipped(planned):
         return skipped
-    receipt, attempts = _attempt(planned, job), 1
+    bill = _Bill()
+    receipt, attempts = _attempt(planned, job, bill), 1
     while receipt["failure_kind"] == "infra" and attempts <= job.shared.settings.max_retries:
-        receipt, attempts = _attempt(planned, job), attempts + 1
+        receipt, attempts = _attempt(planned, job, bill), attempts + 1
         receipt["limitations"].append("Some cases were retried after infra failures; see their `attempts`.")
     receipt["attempts"] = attempts
+    if attempts > 1:
+        bill.enter_in(receipt)
     return receipt
 
 
-def _phases(planned: PlannedCase, job: Job, secrets: Secrets) -> Draft:
+def _phases(planned: PlannedCase, job: Job, secrets: Secrets, bill: _Bill) -> Draft:
     with ExitStack() as cleanup:
         prepared = prepare(planned, job, secrets, cleanup)
+        prepared.model.meter.earlier = bill.spent
         conversation = converse(prepared)
+        bill.spent += prepared.model.meter.spending(conversation.log.exchanges)
+        bill.tokens.append(token_counts(usage_of(conversation.log.model_calls).tokens))
         collected = collect(prepared, conversation)
         judged = judge(prepared, collected)
+        if judged.rulings:
+            bill.judgings.append(judged.rulings.record)
         if judged.settled:
             prepared.boundary.layout.workspace.release()
         return draft_receipt(prepared, conversation, collected, judged)
 
 
-def _attempt(planned: PlannedCase, job: Job) -> Receipt:
+def _attempt(planned: PlannedCase, job: Job, bill: _Bill) -> Receipt:
     began, redactor = time.monotonic(), Redactor()
     try:
         secrets = Secrets.of(planned)
         redactor = secrets.redactor()
-        draft = _phases(planned, job, secrets)
+        draft = _phases(planned, job, secrets, bill)
     except Exception as error:  # one case's surprise must not cost the others their receipts
         draft = Draft(blank_receipt(planned), [_failure_of(error)])
     receipt = finish(draft, redactor, job.shared.settings.folder, planned.artifact_folder, job.cancelled.is_set())

@@ -1,14 +1,14 @@
 """Asking the judge about one case's output."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from agenttest.case.collect import usage_of
 from agenttest.case.prepare import Prepared
 from agenttest.checks.judge import question, read_ruling
 from agenttest.common import limits
-from agenttest.common.values import brief
+from agenttest.common.values import brief, json_or_none
 from agenttest.errors import Failure
 from agenttest.evidence.observation import Ruling
 from agenttest.gateway.backend import Halt
@@ -19,10 +19,13 @@ from agenttest.report.model import Judging
 from agenttest.report.transcript import token_counts
 from agenttest.suite.model import Model
 from agenttest.tapes.markers import Markers
-from agenttest.wire.exchange import Exchange
+from agenttest.wire.exchange import Exchange, Request
 from agenttest.wire.question import request_for
 
 _SCRIPT_ADVICE = """Script its ruling: {when: "Rubric: ...", say: '{"met": true, "reason": "..."}'}"""
+_PAUSES = (0.5, 2.0)
+"""Seconds before each retry, unless the upstream asks for more."""
+_LONGEST_PAUSE = 30
 
 
 @dataclass(frozen=True)
@@ -36,9 +39,9 @@ class Rulings:
 
 
 def ask_judge(prepared: Prepared, model: Model, rubrics: Sequence[str], answer: str) -> Rulings:
-    planned, job, code = prepared.planned, prepared.job, os.urandom(6).hex()
+    planned, code = prepared.planned, os.urandom(6).hex()
     markers = replace(prepared.markers, places={**prepared.markers.places, "judge_code": code})
-    timeout, token = max(planned.timeout, limits.LEAST_STEP_SECONDS), prepared.launch.values["api_key"]
+    token = prepared.launch.values["api_key"]
     rulings: list[Ruling] = []
     exchanges: list[Exchange] = []
     failure = None
@@ -46,12 +49,9 @@ def ask_judge(prepared: Prepared, model: Model, rubrics: Sequence[str], answer: 
         for rubric in dict.fromkeys(rubrics):
             system, message = question(rubric, planned.case.full_prompt, answer, code)
             channel = prepared.channels.judge(model, rubric, markers)
-            log = send(
-                request_for(model.provider, model.name, system, message, token), channel, timeout, job.cancelled.is_set
-            )
-            exchanges += [replace(exchange, rubric=rubric) for exchange in log.exchanges]
-            if not all(exchange.finished for exchange in log.exchanges):
-                job.pools.close()
+            request = request_for(model.provider, model.upstream or "", model.name, system, message, token)
+            for log in _tries(prepared, model, request, channel):
+                exchanges += [replace(exchange, rubric=rubric) for exchange in log.exchanges]
             rulings.append(_ruling(rubric, log, channel, None if planned.mode == "script" else code))
     except Halt as halt:
         failure = replace(halt.failure, message=f"the judge {model.name}: {halt.failure.message}")
@@ -66,9 +66,32 @@ def ask_judge(prepared: Prepared, model: Model, rubrics: Sequence[str], answer: 
     return Rulings(rulings, failure, exchanges, markers, record)
 
 
+def _tries(prepared: Prepared, model: Model, request: Request, channel: Channel) -> Iterator[GatewayLog]:
+    """Every try is taped, so a replay goes through the same ones."""
+    job, timeout = prepared.job, max(prepared.planned.timeout, limits.LEAST_STEP_SECONDS)
+    for pause in (*_PAUSES, None):
+        meter = prepared.channels.meter(model, {})
+        log = send(request, replace(channel, meter=meter), timeout, job.cancelled.is_set)
+        if not all(exchange.finished for exchange in log.exchanges):
+            job.pools.close()
+        yield replace(log, failure=log.failure or meter.overspending(log.exchanges))
+        if pause is None or log.failure or not log.exchanges or not _may_pass(log.exchanges[0]):
+            return
+        asked = json_or_none(dict(log.exchanges[0].headers).get("retry-after", ""))
+        wait = min(max(pause, asked), _LONGEST_PAUSE) if isinstance(asked, int | float) else pause
+        if prepared.planned.pays and job.cancelled.wait(wait):
+            return
+
+
+def _may_pass(exchange: Exchange) -> bool:
+    """The errors that the vendors' own clients retry."""
+    refused = ("x-should-retry", "false") in exchange.headers
+    return not refused and (exchange.status in (408, 409, 429) or exchange.status >= 500)
+
+
 def _ruling(rubric: str, log: GatewayLog, channel: Channel, code: str | None) -> Ruling:
     """A scripted judge has no code. Raises Halt."""
-    if failure := log.failure or channel.meter.overspending(log.exchanges):
+    if failure := log.failure:
         unscripted = not code and not failure.traceback
         message = f"model_script does not answer it. {_SCRIPT_ADVICE}" if unscripted else failure.message
         raise Halt(failure.kind, message, failure.traceback)

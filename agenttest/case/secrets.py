@@ -51,7 +51,10 @@ class Secrets:
     def environment(self, planned: PlannedCase) -> dict[str, str]:
         """An agent that asks for a real key's variable gets the token in it."""
         asked = {*planned.agent.launch.pass_env, *planned.agent.launch.secret_env}
-        return {**self.passed, **dict.fromkeys(asked & self.withheld.keys(), self.token)}
+        names = asked & self.withheld.keys()
+        if planned.model.api_key_env:  # without this variable, Ollama's client sends no key to be swapped
+            names |= {"OLLAMA_API_KEY"} - asked
+        return {**self.passed, **dict.fromkeys(names, self.token)}
 
 
 def _secret(name: str, planned: PlannedCase) -> str:

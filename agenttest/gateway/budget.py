@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 from agenttest.errors import Failure
 from agenttest.gateway.prices import Prices
-from agenttest.wire.exchange import Exchange
-from agenttest.wire.turn import Tokens
+from agenttest.wire.exchange import Exchange, Request
 
 _NO_USAGE = "a model call reported no usage. Have a streaming OpenAI client send stream_options.include_usage"
 _NO_PRICE = "no price is known for {}. Give the model `price: {{input, output}}`, in USD per million tokens"
@@ -19,15 +18,17 @@ class RunBudget:
     def __init__(self, usd: float) -> None:
         self.usd = usd
         self._spent: dict[object, float] = {}
+        self._total = 0.0
         self._lock = threading.Lock()
 
     def total_with(self, spender: object, usd: float) -> float:
         with self._lock:
+            self._total = round(self._total + usd - self._spent.get(spender, 0), 12)
             self._spent[spender] = usd
-            return round(sum(self._spent.values()), 12)
+            return self._total
 
 
-@dataclass
+@dataclass(frozen=True)
 class Spending:
     llm_calls: int = 0
     tokens: int = 0
@@ -35,66 +36,85 @@ class Spending:
     no_usage: bool = False
     unpriced: str | None = None
 
+    def __add__(self, other: "Spending") -> "Spending":
+        return Spending(
+            self.llm_calls + other.llm_calls,
+            self.tokens + other.tokens,
+            round(self.usd + other.usd, 12),
+            self.no_usage or other.no_usage,
+            self.unpriced or other.unpriced,
+        )
+
+    @property
+    def cost_usd(self) -> float | None:
+        """None unless every call is known in full."""
+        return self.usd if self.llm_calls and not (self.no_usage or self.unpriced) else None
+
 
 class Meter:
-    def __init__(self, budget: Mapping[str, float], prices: Prices, run_budget: RunBudget | None = None) -> None:
-        self._budget, self._prices, self._run_budget = budget, prices, run_budget
-        self._identity = object()
-        self._costs: dict[tuple[str | None, Tokens], float | None] = {}
+    """Follows one log of exchanges as it grows, and reads each ended one once."""
 
-    def _cost(self, model: str | None, tokens: Tokens) -> float | None:
-        if (model, tokens) not in self._costs:
-            self._costs[model, tokens] = self._prices.cost(model, tokens)
-        return self._costs[model, tokens]
+    def __init__(
+        self, budget: Mapping[str, float], prices: Prices, run_budget: RunBudget | None = None, pays: bool = False
+    ) -> None:
+        self._budget, self._prices, self._run_budget, self._pays = budget, prices, run_budget, pays
+        self._counts_usd = "usd" in budget or run_budget is not None
+        self._identity = object()
+        self._known, self._settled = 0, Spending()
+        self._open: list[Exchange] = []
+        self.earlier = Spending()
+        """What the case's earlier attempts took from its budget."""
+
+    def _spent_on(self, call: Exchange, ended: bool) -> Spending:
+        if is_call := call.request.is_model_call:
+            tokens = (call.reply if ended else call.reply_so_far()).tokens
+        else:
+            tokens = call.embedded_tokens if ended else None
+        if not tokens:
+            return Spending(int(is_call), no_usage=is_call and ended and call.lacks_usage)
+        cost = self._prices.cost(call.request.model, tokens)
+        unpriced = None if cost is not None else call.request.model or "this model"
+        return Spending(int(is_call), tokens.total, cost or 0.0, unpriced=unpriced)
 
     def spending(self, exchanges: Sequence[Exchange], over: bool = True) -> Spending:
         """A client may ask again before the end of a reply has been read, so replies in flight count too."""
-        spent = Spending()
-        for call in exchanges:
-            ended = over or call.ended
-            if call.request.is_model_call:
-                tokens = (call.reply if ended else call.reply_so_far()).tokens
-                spent.llm_calls += 1
-                spent.no_usage |= bool(ended) and call.lacks_usage
+        unread, self._open, self._known = [*self._open, *exchanges[self._known :]], [], len(exchanges)
+        for call in unread:
+            if over or call.ended:
+                self._settled += self._spent_on(call, ended=True)
             else:
-                tokens = call.embedded_tokens if ended else None
-            if tokens:
-                cost = self._cost(call.request.model, tokens)
-                spent.tokens += tokens.total
-                spent.usd = round(spent.usd + (cost or 0), 12)
-                spent.unpriced = spent.unpriced if cost is not None else call.request.model or "this model"
-        return spent
+                self._open.append(call)
+        return sum((self._spent_on(call, ended=False) for call in self._open), self._settled)
 
     def _limits(self, spent: Spending) -> Iterator[tuple[str, float, float]]:
         for name, most in self._budget.items():
-            yield f"budget.{name}", getattr(spent, name), most
+            yield f"budget.{name}", getattr(self.earlier + spent, name), most
         if self._run_budget:
             yield "--max-usd", self._run_budget.total_with(self._identity, spent.usd), self._run_budget.usd
 
     def _blindness(self, spent: Spending) -> Failure | None:
-        counts_usd = "usd" in self._budget or self._run_budget is not None
-        if spent.no_usage and (counts_usd or "tokens" in self._budget):
+        spent += self.earlier
+        if spent.no_usage and (self._counts_usd or "tokens" in self._budget):
             return Failure("unobserved", f"the budget cannot be kept: {_NO_USAGE}")
-        if spent.unpriced and counts_usd:
+        if spent.unpriced and self._counts_usd:
             return Failure("unobserved", f"the budget cannot be kept: {_NO_PRICE.format(spent.unpriced)}")
         return None
 
-    def refusal(self, earlier: Sequence[Exchange]) -> Failure | None:
+    def refusal(self, exchanges: Sequence[Exchange], request: Request) -> Failure | None:
         """Why the next model call must not be made."""
         if not self._budget and not self._run_budget:
             return None
-        spent = self.spending(earlier, over=False)
+        spent = self.spending(exchanges, over=False)
         for name, used, most in self._limits(spent):
             if used >= most:
-                return Failure(
-                    "budget", f"{name} is spent ({used:g} of {most:g}), so model call {spent.llm_calls + 1} was refused"
-                )
+                number = self.earlier.llm_calls + spent.llm_calls + 1
+                return Failure("budget", f"{name} is spent ({used:g} of {most:g}), so model call {number} was refused")
+        if self._pays and self._counts_usd and not self._prices.knows(request.model):
+            spent += Spending(unpriced=request.model or "this model")
         return self._blindness(spent)
 
     def cost_usd(self, exchanges: Sequence[Exchange]) -> float | None:
-        """None unless every call is known in full."""
-        spent = self.spending(exchanges)
-        return spent.usd if spent.llm_calls and not (spent.no_usage or spent.unpriced) else None
+        return self.spending(exchanges).cost_usd
 
     def overspending(self, exchanges: Sequence[Exchange], over: bool = True) -> Failure | None:
         if not self._budget and not self._run_budget:

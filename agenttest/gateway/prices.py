@@ -2,40 +2,93 @@
 
 import warnings
 from collections.abc import Mapping
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
 
+from agenttest.common.values import as_dict, as_text
 from agenttest.suite.model import Model, same_model
 from agenttest.wire.turn import Tokens
+from agenttest.wire.usage import billed_usd, steps_of
+
+if TYPE_CHECKING:
+    from genai_prices.types import ModelInfo, Provider
 
 _LIBRARY_NAMES = {"openai": "openai", "anthropic": "anthropic", "gemini": "google"}
+_FLAVORS = ("default", "chat", "responses", "anthropic")
+"""The library's names for the shapes of usage that a model call can have."""
 
 
 class Prices:
+    """A side call may ask for another model than the suite's, so each question names the one asked for."""
+
     def __init__(self, model: Model, use_library: bool = True) -> None:
-        self._model, self._use_library = model, use_library
+        self._model, self._use_library = model, use_library and model.provider != "ollama"
+
+    def knows(self, asked_for: str | None) -> bool:
+        return bool(self._own_price(asked_for) or self._listed(asked_for or self._model.name))
 
     def cost(self, asked_for: str | None, tokens: Tokens) -> float | None:
-        """In USD, or None where no price is known. A side call may ask for another model than the suite's."""
+        """In USD, or None where no price is known."""
+        if price := self._own_price(asked_for):
+            cost = (tokens.prompt * price["input"] + tokens.completion * price["output"]) / 1_000_000
+        else:
+            name = asked_for or self._model.name
+            parts = [self._listed_cost(name, step) for step in steps_of(tokens)]
+            if None in parts:
+                return None
+            cost = sum(filter(None, parts))
+        return max(cost, billed_usd(tokens))
+
+    def _own_price(self, asked_for: str | None) -> Mapping[str, float] | None:
         model = self._model
-        name = asked_for or model.name
-        if model.price is not None and (model.name == "default" or same_model(name, model.name)):
-            return _at(model.price, tokens)
-        if not self._use_library or model.provider == "ollama":
+        return model.price if model.name == "default" or same_model(asked_for or model.name, model.name) else None
+
+    def _listed(self, name: str) -> "tuple[Provider, ModelInfo] | None":
+        """The host says who bills. Behind one that the library does not know, the provider or the name does."""
+        if not self._use_library or not name:
             return None
-        import genai_prices  # slow to import; it reads its bundled table and makes no request
+        from genai_prices.data_snapshot import get_snapshot  # slow to import; it makes no request
 
-        usage = genai_prices.Usage(
-            input_tokens=tokens.prompt,
-            output_tokens=tokens.completion,
-            cache_read_tokens=tokens.cache_read,
-            cache_write_tokens=tokens.cache_written,
-        )
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                priced = genai_prices.calc_price(usage, name, provider_id=_LIBRARY_NAMES.get(model.provider or ""))
-        except (LookupError, ValueError):
+        table, host = get_snapshot(), None
+        with suppress(LookupError):
+            host = table.find_provider(None, None, self._model.upstream)
+        with suppress(LookupError):
+            provider = _LIBRARY_NAMES.get(self._model.provider or "")
+            return table.find_provider_model(name.removeprefix("models/"), host, provider, None)
+        return None
+
+    def _listed_cost(self, asked_for: str, tokens: Tokens) -> float | None:
+        answered_by = as_text(tokens.reported.get("model") or tokens.reported.get("modelVersion"))
+        if not (listed := self._listed(answered_by) or self._listed(asked_for)):
             return None
-        return float(priced.total_price)
+        from genai_prices import Usage
+
+        provider, model = listed
+        counted: dict[str, Any] = {
+            "input_tokens": tokens.prompt,
+            "output_tokens": tokens.completion,
+            "cache_read_tokens": tokens.cache_read,
+            "cache_write_tokens": tokens.cache_written,
+        }
+        with warnings.catch_warnings(action="ignore"):
+            for counts in (_with_details(counted, provider, tokens), counted):
+                with suppress(ValueError):  # details that do not add up
+                    return float(model.calc_price(Usage(**counts), provider, price_context=_tier(tokens)).total_price)
+        return None
 
 
-def _at(price: Mapping[str, float], tokens: Tokens) -> float:
-    return (tokens.prompt * price["input"] + tokens.completion * price["output"]) / 1_000_000
+def _with_details(counted: dict[str, Any], provider: "Provider", tokens: Tokens) -> dict[str, Any]:
+    """Adds what the library reads in the reply, such as searches, audio and the lifetime of a cache."""
+    counts, reply = dict(counted), dict.fromkeys(("usage", "usageMetadata"), tokens.reported.get("usage"))
+    for flavor in _FLAVORS:
+        with suppress(ValueError):  # not this shape
+            for name, count in vars(provider.extract_usage(reply, api_flavor=flavor)[1]).items():
+                counts[name] = max(count, counts.get(name, 0))
+    return counts
+
+
+def _tier(tokens: Tokens) -> dict[str, str]:
+    said = {**tokens.reported, **as_dict(tokens.reported.get("usage"))}
+    tier = as_text(said.get("service_tier") or said.get("serviceTier") or said.get("trafficType"))
+    context = {"service_tier": tier.lower().removeprefix("on_demand_"), "speed": as_text(said.get("speed"))}
+    return context | ({"processing": "batch"} if tier == "batch" else {})

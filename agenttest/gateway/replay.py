@@ -5,13 +5,14 @@ from collections.abc import Iterator
 
 from agenttest.errors import Failure
 from agenttest.gateway.backend import Abandoned, Backend, Halt, ReplyCut, Response, error_response
+from agenttest.gateway.links import may_bring_links, split_origin, with_links
 from agenttest.tapes.player import Player
 from agenttest.wire.exchange import Exchange, Request
 
 
 class ReplayBackend(Backend):
-    def __init__(self, player: Player, miss_note: str = "") -> None:
-        self.player, self._miss_note = player, miss_note
+    def __init__(self, player: Player, miss_note: str = "", address: str = "") -> None:
+        self.player, self._miss_note, self._address = player, miss_note, address
         self._lock = threading.Lock()
 
     def respond(self, request: Request, main: bool) -> Response:
@@ -22,6 +23,8 @@ class ReplayBackend(Backend):
                     # Not a stock reply: an agent would act on a made-up count as if it were real.
                     return error_response(400, "this side call is not on the tape")
                 raise Halt("tape", f"{self.player.miss(request)}{self._miss_note}")
+        if may_bring_links(request):  # the first release taped them as they came
+            played.body[:] = with_links(bytes(played.body), lambda url: self._address + split_origin(url)[1])
         return _response(played)
 
     def leftovers(self) -> Iterator[Failure]:

@@ -146,7 +146,7 @@ class Gateway:
         with self._changed:
             if self._closed.is_set():
                 return
-            spent = self._channel.meter.refusal(self._exchanges) if request.is_model_call else None
+            spent = self._channel.meter.refusal(self._exchanges, request) if request.is_model_call else None
             if len(self._exchanges) >= limits.REQUESTS:
                 raise TooMuch(_TOO_MANY_REQUESTS)
             if spent:

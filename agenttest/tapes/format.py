@@ -19,9 +19,11 @@ from agenttest.tapes.sharing import DEEPEST, Packer, Unpacker
 from agenttest.tapes.substitution import Substitution
 from agenttest.wire.exchange import Exchange, Request
 
-VERSION = 1
+VERSION = 2
+"""The newest that is read. A tape is written in the oldest version that can hold it."""
 _VERSION_KEY = "agenttest_tape"
-_KEPT_HEADERS = ("content-type", "retry-after", "retry-after-ms", "x-should-retry")
+_VERSION_1_HEADERS = {"content-type", "retry-after", "retry-after-ms", "x-should-retry"}
+_KEPT_HEADERS = {*_VERSION_1_HEADERS, "location", "operation-location", "x-goog-upload-url", "x-goog-upload-status"}
 _KEY_PARAMETERS = re.compile(r"(key|api[-_]?key|access_token)=.*", re.IGNORECASE)
 _BLOB_FOLDER = re.compile(r"(?<=FROM )/[^\s\\]*(?=/blobs/sha256-)")
 """Ollama's /api/show names the folder of its models."""
@@ -132,8 +134,10 @@ def reply_bytes(reply: StoredReply, substitution: Substitution) -> bytes:
 
 def write_tape(header: Mapping[str, Any], exchanges: Iterable[Exchange], markers: Markers) -> bytes:
     packer = Packer()
-    lines = [packer.pack(_line(exchange, markers)) for exchange in exchanges]
-    return b"".join(map(json_bytes, [{_VERSION_KEY: VERSION, **header, "exchanges": len(lines)}, *lines]))
+    whole = [_line(exchange, markers) for exchange in exchanges]
+    version = 1 if all(line["reply"]["headers"].keys() <= _VERSION_1_HEADERS for line in whole) else 2
+    lines = list(map(packer.pack, whole))
+    return b"".join(map(json_bytes, [{_VERSION_KEY: version, **header, "exchanges": len(lines)}, *lines]))
 
 
 def mishap(data: bytes) -> str | None:

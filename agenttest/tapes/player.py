@@ -90,7 +90,7 @@ class Player:
         marked = {self._markers.to_markers.text(old): new for old, new in self._renamed.items()}
         body = reply_bytes(reply, Substitution(values | marked, {old for old in marked if len(old) < _DISTINCTIVE}))
         ended = reply.get("ended")
-        headers = list(reply["headers"].items())
+        headers = list(Substitution(values).value(reply["headers"]).items())
         return Exchange(request, main, reply["status"], headers, bytearray(body), ended == "cut", ended != "abandoned")
 
     def _as_recorded(self, request: Request) -> Fingerprint:

@@ -9,14 +9,14 @@ from agenttest.wire.exchange import Request
 _MOST_TOKENS = 2048
 
 
-def request_for(provider: str | None, model: str, system: str, message: str, key: str) -> Request:
+def request_for(provider: str | None, endpoint: str, model: str, system: str, message: str, key: str) -> Request:
     """Ollama and most others serve Chat Completions. No temperature is set, since some models refuse one."""
     body: dict[str, Any]
     if provider == "anthropic":
         target, headers = "/v1/messages", [("x-api-key", key), ("anthropic-version", "2023-06-01")]
         turns = [{"role": "user", "content": message}]
         body = {"model": model, "max_tokens": _MOST_TOKENS, "system": system, "messages": turns}
-    elif provider == "gemini":
+    elif provider == "gemini" and not endpoint.rstrip("/").endswith(("/openai", "/openapi")):
         target = f"/v1beta/models/{quote(model.removeprefix('models/'), safe='')}:generateContent"
         headers = [("x-goog-api-key", key)]
         contents = [{"role": "user", "parts": [{"text": message}]}]

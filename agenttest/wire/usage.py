@@ -29,6 +29,27 @@ def tokens_in(frames: Iterable[Any]) -> Tokens | None:
     return tokens if tokens and tokens.total else None
 
 
+def steps_of(tokens: Tokens) -> list[Tokens]:
+    """The parts of a reply that are priced apart: Anthropic's iterations may each have a model of their own."""
+    usage = as_dict(tokens.reported.get("usage"))
+    shared = {key: usage[key] for key in ("service_tier", "speed") if key in usage}
+    once, steps = {"server_tool_use": usage.get("server_tool_use")}, []
+    for entry in dicts_in(usage.get("iterations")):
+        model = entry.get("model") or tokens.reported.get("model")
+        if step := tokens_in([{"model": model, "usage": once | shared | entry}]):
+            once = {}
+            steps.append(step)
+    return steps if steps and sum(step.total for step in steps) >= tokens.total else [tokens]
+
+
+def billed_usd(tokens: Tokens) -> float:
+    """What the reply itself says that it cost, as those of OpenRouter, Perplexity and xAI do; else 0."""
+    usage = as_dict(tokens.reported.get("usage"))
+    said = as_dict(usage.get("cost")).get("total_cost", usage.get("cost"))
+    in_ticks = (as_count(usage.get("cost_in_usd_ticks")) or 0) / 1e10
+    return max(in_ticks, said) if isinstance(said, int | float) and said < 1e9 else in_ticks
+
+
 def _updated(usage: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
     """Counts are running totals, and some servers fill the ones they do not repeat with zero."""
     return usage | {key: value or usage.get(key, value) for key, value in later.items()}
