@@ -20,7 +20,8 @@ def tokens_in(frames: Iterable[Any]) -> Tokens | None:
     usage: dict[str, Any] = {}
     reported: dict[str, Any] = {}
     for frame in map(as_dict, frames):
-        for holder in (*(as_dict(frame[key]) for key in _ENVELOPES if key in frame), frame):
+        inner = [*dicts_in(frame.get("choices")), *(as_dict(frame[key]) for key in _ENVELOPES if key in frame)]
+        for holder in (*inner, frame):
             found = holder.get("usage") or holder.get("usageMetadata") or holder.get("usage_metadata")
             if found := as_dict(found) or {key: holder[key] for key in _OLLAMA_COUNTS if key in holder}:
                 usage = _updated(usage, found)
@@ -74,6 +75,11 @@ def _counted(raw: dict[str, Any], reported: dict[str, Any]) -> Tokens | None:
         "completion_tokens", "output_tokens", "candidates_token_count", "total_output_tokens", "eval_count"
     )
     completion += most("thoughts_token_count", "total_thought_tokens")
+    reasoning = most(
+        "reasoning_tokens", *(f"{kind}_tokens_details.reasoning_tokens" for kind in ("completion", "output"))
+    )
+    if reasoning > completion and not total:  # too many to be a part of it
+        completion += reasoning
     details = ("prompt_tokens_details", "input_tokens_details")
     read = read or most(*(f"{key}.cached_tokens" for key in details), "cached_content_token_count")
     written = written or most(*(f"{key}.cache_write_tokens" for key in details))
