@@ -2,12 +2,12 @@
 
 import time
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from agenttest.case.collect import collect, usage_of
 from agenttest.case.converse import converse
 from agenttest.case.job import Job
-from agenttest.case.judge import judge
+from agenttest.case.judge import Judged, judge
 from agenttest.case.prepare import prepare
 from agenttest.case.receipt import Draft, blank_receipt, conclude, draft_receipt, finish
 from agenttest.case.secrets import Secrets
@@ -71,11 +71,22 @@ def _phases(planned: PlannedCase, job: Job, secrets: Secrets, bill: _Bill) -> Dr
         bill.tokens.append(token_counts(usage_of(conversation.log.model_calls).tokens))
         collected = collect(prepared, conversation)
         judged = judge(prepared, collected)
+        if any(failure.kind == "unobserved" for failure in conversation.stopped_by):
+            judged = _cut_short(judged)
         if judged.rulings:
             bill.judgings.append(judged.rulings.record)
         if judged.settled:
             prepared.boundary.layout.workspace.release()
         return draft_receipt(prepared, conversation, collected, judged)
+
+
+def _cut_short(judged: Judged) -> Judged:
+    """The runner stopped the agent for a budget that it cannot keep. What was left undone must not hide that cause."""
+    results = [
+        replace(result, status="unobserved") if result.failure_kind == "assertion" else result
+        for result in judged.results
+    ]
+    return replace(judged, results=results)
 
 
 def _attempt(planned: PlannedCase, job: Job, bill: _Bill) -> Receipt:

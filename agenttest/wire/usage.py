@@ -26,6 +26,8 @@ def tokens_in(frames: Iterable[Any]) -> Tokens | None:
             if found := as_dict(found) or {key: holder[key] for key in _OLLAMA_COUNTS if key in holder}:
                 usage = _updated(usage, found)
             reported |= {key: holder[key] for key in _PRICED_BY if holder.get(key)}
+        if usage and not frame.keys().isdisjoint(("data", "embeddings")):
+            usage.setdefault("completion_tokens", 0)  # an embedding writes none
     tokens = _counted(usage, {**reported, "usage": usage})
     return tokens if tokens and tokens.total else None
 

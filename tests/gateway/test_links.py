@@ -108,7 +108,7 @@ def test_the_results_of_a_batch_come_through_the_gateway(project, upstream, othe
     case, version = record_and_replay(project, upstream, other)
     assert (case["output"].strip(), version) == ("first", 1)
     assert holder.requests[-1].path == "/v1/messages/batches/b/results"
-    assert holder.requests[-1].headers.get("x-api-key") == (None if elsewhere else KEY)
+    assert (KEY in str(holder.requests[-1].headers)) != elsewhere
 
 
 def test_an_address_that_was_taped_as_it_came_leads_to_the_gateway():

@@ -38,6 +38,7 @@ GEMINI = {"promptTokenCount": 5, "toolUsePromptTokenCount": 3, "thoughtsTokenCou
         ([{"choices": [{"usage": CHAT}]}], (12, 2)),
         ([{"usageMetadata": GEMINI}], (8, 7)),
         ([{"usageMetadata": GEMINI | {"totalTokenCount": 20}}], (8, 12)),
+        ([{"usage": {"prompt_tokens": 12}, "data": []}], (12, 0)),
         ([{"usage": {"prompt_tokens": 12}}], None),
         ([{"usage": {"prompt_tokens": 0, "completion_tokens": 0}}], None),
     ],
