@@ -8,8 +8,9 @@ from functools import cache
 from typing import Any
 
 from agenttest.checks.regexes import regex_found
+from agenttest.common.placeholders import readings
 from agenttest.common.shapes import Schema
-from agenttest.common.values import Ambiguous, as_dict, as_list, brief, shorten
+from agenttest.common.values import Ambiguous, as_dict, as_list, brief, map_text, shorten
 from agenttest.errors import did_you_mean
 from agenttest.evidence.observation import Unobserved
 
@@ -224,6 +225,15 @@ def _bounded_pattern(_validator: Any, pattern: str, value: Any, _schema: Schema)
         yield ValidationError(f"{brief(value, 60)} does not match {brief(pattern)}")
 
 
+def _in_either_reading(keyword: Any) -> Any:
+    def check(validator: Any, expected: Any, value: Any, schema: Schema) -> Iterator[Exception]:
+        errors = list(keyword(validator, expected, value, schema))
+        if errors and list(keyword(validator, map_text(expected, lambda text: readings(text)[-1]), value, schema)):
+            yield from errors
+
+    return check
+
+
 def misfits(schema: Schema, answer: Any) -> Iterator[str]:
     from jsonschema import validators
     from referencing import Registry
@@ -232,7 +242,11 @@ def misfits(schema: Schema, answer: Any) -> Iterator[str]:
     # To JSON Schema these keywords say nothing of a value that is no object, so prose in quotes would fit.
     if "type" not in schema and schema.keys() & {"required", "properties"} and not isinstance(answer, dict):
         yield f"$: {brief(answer, 60)} is not an object"
-    bounded = validators.extend(_dialect(schema), {"pattern": _bounded_pattern})  # type: ignore[no-untyped-call]
+    dialect = _dialect(schema)
+    keywords = {
+        name: _in_either_reading(dialect.VALIDATORS[name]) for name in {"const", "enum"} & {*dialect.VALIDATORS}
+    }
+    bounded = validators.extend(dialect, {"pattern": _bounded_pattern, **keywords})  # type: ignore[no-untyped-call]
     # With $schema left in, a $ref to the root would go back to the stock validator. The empty registry fetches nothing.
     body = {key: value for key, value in schema.items() if key != "$schema"}
     try:

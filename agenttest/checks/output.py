@@ -1,5 +1,8 @@
 """What the agent said."""
 
+import re
+from dataclasses import replace
+
 from agenttest.checks import loosening
 from agenttest.checks.regexes import regex_found
 from agenttest.checks.table import Finding, Sample, assertion
@@ -12,6 +15,7 @@ from agenttest.evidence.observation import (
     Unobserved,
 )
 
+_LIKE_A_REGEX = re.compile(r"\.[*+]|\\[dws][*+{]|\w-\w\][*+{]|\(\?i\)")
 _HELLO = {"output": Output("hello world")}
 _BYE = {"output": Output("bye")}
 
@@ -49,7 +53,13 @@ def output_not_contains(texts: list[str], output: Output) -> Finding:
     present = [text for text in texts if _holds(output, text)]
     if not present:
         whole_output(output)
-    return _finding("contains", present, output)
+    warnings = [
+        f"output_not_contains reads {brief(text)} as plain text. "
+        "To ban a pattern, use output_regex: '(?s)\\A(?!.*PATTERN)'."
+        for text in texts
+        if _LIKE_A_REGEX.search(text)
+    ]
+    return replace(_finding("contains", present, output), warnings=warnings)
 
 
 @assertion("outcome.output_regex", some(SELECTIVE_REGEX), Sample([r"^h\w+"], _HELLO, _BYE), loosening.DEMANDS)

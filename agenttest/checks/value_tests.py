@@ -76,8 +76,8 @@ def _check_test(test: dict[str, Any]) -> None:
         raise ValueError("$regex needs text. Put the regex in quotes.")
     if "$in" in test and not (isinstance(test["$in"], list) and test["$in"]):
         raise ValueError("$in needs a list of one value or more, such as [a, b].")
-    if test.get("$not") in ("*", "**"):
-        raise ValueError('$not: "*" matches nothing. Name the value to leave out.')
+    if test.get("$not") in ("*", "**", {"$regex": ""}, {"$regex": ".*"}):
+        raise ValueError(f"$not: {brief(test['$not'])} leaves out every value. Name the value to leave out.")
 
 
 def _number(value: Any) -> float | None:

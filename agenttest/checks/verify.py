@@ -1,13 +1,14 @@
 """Commands that judge the agent's work. The runner runs them; this module says what they are and reads the result."""
 
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from agenttest.checks import loosening
 from agenttest.checks.table import Finding, Sample, assertion, unless
 from agenttest.common.shapes import COMMAND, FLAG, INNER_PATH, NAME, TEMPLATE, choice, either, list_of, record, some
+from agenttest.common.values import brief
 from agenttest.evidence.observation import (
     StepResult,
     Unobserved,
@@ -26,6 +27,7 @@ class VerifyTool:
 
 
 _PYTHON = ("${python}", "-m")
+_ALWAYS_SUCCEEDS = re.compile(r"((?<!\|)\| *(tail|head|tee|cat)|(\|\||;) *(true|echo|exit 0))\b[^|;&\n'\")}]*\Z")
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _A_DOT = r"^(\S+\.py )?[sxX]*\.[.sxX]*( +\[[^\]]*\])?$"
 """A line of progress with a test that passed."""
@@ -128,7 +130,7 @@ def _with_script_pinned(spec: dict[str, Any], pin: Callable[[str], object]) -> d
     {"steps": loosening.PREFIX, "script": loosening.KEPT},
     _with_script_pinned,
 )
-def verify(_: dict[str, Any], steps: Sequence[StepResult]) -> Finding:
+def verify(spec: dict[str, Any], steps: Sequence[StepResult]) -> Finding:
     """Each of `steps` (`{command}` or `{tool, args}`), and `script`, exits 0 in the workspace after the agent."""
     failed = [step for step in steps if step.exit_code]
     unfinished = [step for step in steps if step.exit_code is None]
@@ -137,4 +139,14 @@ def verify(_: dict[str, Any], steps: Sequence[StepResult]) -> Finding:
     if not steps:
         raise Unobserved("no step was run")
     faults = [f"{step.command} exited {step.exit_code}\n{step.output[-1500:]}".strip() for step in failed]
-    return unless(faults, f"{len(steps)} of {len(steps)} steps exited 0")
+    finding = unless(faults, f"{len(steps)} of {len(steps)} steps exited 0")
+    return replace(finding, warnings=list(_hidden_failures(spec.get("steps", ()))))
+
+
+def _hidden_failures(steps: Sequence[dict[str, Any]]) -> Iterator[str]:
+    for command in (step["command"] for step in steps if isinstance(step.get("command"), str)):
+        if "pipefail" not in command and (ending := _ALWAYS_SUCCEEDS.search(command.strip())):
+            yield (
+                f"The verify command {brief(command, 80)} ends in `{ending[0]}`, which succeeds even when what "
+                "comes before it fails. Remove that ending."
+            )

@@ -50,7 +50,9 @@ def _regex(pattern: str) -> re.Pattern[str]:
 
 
 def _selective_regex(pattern: str) -> None:
-    if all(map(_regex(pattern).search, _UNRELATED_OUTPUTS)):
+    compiled = _regex(pattern)
+    # One that only rules something out matches unrelated outputs too.
+    if all(map(compiled.search, _UNRELATED_OUTPUTS)) and not re.match(r"(\(\?\w+\))?(\\A|\^)\(\?!", pattern):
         raise ValueError(f"the regex '{pattern}' matches any output, so it cannot fail. Make it require some text.")
 
 

@@ -57,6 +57,18 @@ def test_placeholders_leftovers_and_setup(project):
             "assertion",
         ),
         "where": (case("pwd; echo > a", output_regex=["^${workspace}$"], files_changed=["${workspace}/a"]), "passed"),
+        "in_schema": (
+            case('echo "\\"$PWD\\""', output_schema={"not": {"const": "${workspace}"}, "type": "string"}),
+            "assertion",
+        ),
+        "not_in_schema": (
+            case("echo '\"a\"'", output_schema={"not": {"const": "${workspace}"}, "type": "string"}),
+            "passed",
+        ),
+        "ruled_out": (case("echo sk-1", output_regex=[r"(?s)\A(?!.*sk-\d)"]), "assertion"),
+        "not_ruled_out": (case("echo sk-a", output_regex=[r"(?s)\A(?!.*sk-\d)"]), "passed"),
+        "like_a_regex": (case("echo sk-1", output_not_contains=["sk-.*"]), "passed"),
+        "piped": (case("true", verify={"steps": [{"command": "false | tail -5"}]}), "passed"),
         "cache": (case(cache, no_file_changes=True), "assertion"),
         "advised": (
             case(cache, no_file_changes=True)
@@ -69,6 +81,12 @@ def test_placeholders_leftovers_and_setup(project):
     cases = run(project, table).cases
     assert 'ignore_changes: ["**/.pytest_cache/**"]' in cases["cache"]["assertions"][0]["message"]
     assert "ignore_changes" not in cases["writes_key"]["assertions"][0]["message"]
+    assert {
+        name for name, receipt in cases.items() if "warnings" in receipt and "plain text" in str(receipt["warnings"])
+    } == {"like_a_regex"}
+    assert [name for name, receipt in cases.items() if "Remove that ending" in str(receipt.get("warnings"))] == [
+        "piped"
+    ]
     assert "A line of the setup command" in str(cases["setup"]["warnings"])
 
 
