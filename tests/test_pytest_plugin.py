@@ -149,3 +149,23 @@ def test_what_workers_cannot_share_is_refused(project, flag):
     project.suite(ECHO)
     result = run_pytest(project, "-p", "xdist", "-n", "1", flag)
     assert result.code == 1 and flag.split("=")[0] in result.stdout and result.folder is None, result.text
+
+
+def test_a_selection_leaves_the_ratchet_in_unless_it_names_it(project):
+    project.suite(ECHO, {"name": "good"}, {"name": "other"})
+    project.commit()
+    project.ok("ratchet", "--update")
+    result = run_pytest(project, "--agenttest-ratchet", "-k", "good")
+    assert "2 passed, 1 deselected" in result.stdout and "git does not track" in result.stdout, result.text
+    assert "1 passed" in run_pytest(project, "--agenttest-ratchet", "-k", "good and not ratchet").stdout
+    assert run_pytest(project, "--agenttest-ratchet", "-k", "typo").code == 5
+
+
+def test_a_refused_run_leaves_no_older_report(project):
+    project.suite(ECHO)
+    flags, files = ("--junitxml=j.xml", "--agenttest-html=p.html"), [project.root / "j.xml", project.root / "p.html"]
+    assert run_pytest(project, *flags).code == 0
+    run_pytest(project, "--agenttest-html=p.html", "--collect-only")
+    assert all(file.exists() for file in files)
+    assert run_pytest(project, *flags, "--no-such-flag").code == 4
+    assert not any(file.exists() for file in files)

@@ -62,6 +62,11 @@ def once_set(rule: Rule) -> Rule:
     return replace(rule, looser=looser)
 
 
+def while_set(rule: Rule) -> Rule:
+    """For a value that comes and goes with another, which has its own rule for that."""
+    return replace(rule, looser=lambda was, now: iter(()) if was is None or now is None else rule.looser(was, now))
+
+
 def _wider_globs(was: Any, now: Any) -> Iterator[Change]:
     return (("added", None, glob) for glob in now or () if not any(within(glob, old) for old in was or ()))
 

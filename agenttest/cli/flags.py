@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -24,6 +25,19 @@ suites = click.option(
 )
 paths = click.argument("paths", nargs=-1, metavar="[PATH]...", type=click.Path(), shell_complete=names.suites)
 run = click.argument("run", required=False, shell_complete=names.runs)
+
+
+class ExportingCommand(click.Command):
+    """Discards an earlier run's --junit and --html files before a mistake in another flag can end the command."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        pairs = [*pairwise(args), *(word.partition("=")[::2] for word in args)]
+        named = [Path(value) for flag, value in pairs if flag in ("--junit", "--html") and value]
+        if named and not ctx.resilient_parsing and set(ctx.help_option_names).isdisjoint(args):
+            from agenttest.render.exports import discard_old
+
+            discard_old(*named)
+        return super().parse_args(ctx, args)
 
 
 class Amount(click.FloatRange):

@@ -5,7 +5,7 @@ import click
 from agenttest.cli import flags, names
 
 
-@click.command("merge")
+@click.command("merge", cls=flags.ExportingCommand)
 @click.argument("runs", nargs=-1, required=True, metavar="RUN...", shell_complete=names.runs)
 @click.option(
     "--out", required=True, type=click.Path(path_type=Path), metavar="DIR", help="The run's folder: new or empty."

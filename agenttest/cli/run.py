@@ -6,7 +6,7 @@ from agenttest.cli import flags
 from agenttest.plan.options import OPTIONS, RunOptions
 
 
-@click.command("run")
+@click.command("run", cls=flags.ExportingCommand)
 @flags.paths
 @flags.suites
 @flags.options(*OPTIONS)

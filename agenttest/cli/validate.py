@@ -15,10 +15,14 @@ def command(paths: tuple[str, ...], suites: tuple[str, ...]) -> None:
     """
     from agenttest.common.project import Project, shown_path
     from agenttest.render.terminal import Terminal
+    from agenttest.suite.misnamed import misnamed_suites
     from agenttest.suite.review import review
 
-    terminal = Terminal()
-    for path, summary, notes in review(Project.find(), (*paths, *suites)):
+    project, terminal = Project.find(), Terminal()
+    reviewed = review(project, (*paths, *suites))
+    for warning in misnamed_suites(project, [path for path, _, _ in reviewed]):
+        terminal.line(("warning: ", "yellow"), warning)
+    for path, summary, notes in reviewed:
         terminal.line(("ok ", "green"), f"{shown_path(path)}: {summary}")
         for note in notes:
             terminal.line((f"  note: {note}", "dim"))

@@ -1,8 +1,10 @@
 """Keeping secrets out of everything that is stored, shown or handed to an agent."""
 
+import base64
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 from urllib.parse import quote
 
@@ -11,12 +13,43 @@ from agenttest.common.values import CUT_MARK, map_text
 MASK = "[REDACTED]"
 SHORTEST_KEY = 8
 """A shorter key is a stand-in such as `ollama`, and masking it would garble replies."""
+_LEFT_UNESCAPED = {
+    "url": "~",
+    "url-path": "~/",
+    "url-component": "~!*'()",  # JavaScript's encodeURIComponent
+    "url-whole": "~!*'();/?:@&=+$,#",  # its encodeURI
+    "url-params": "*",  # its URLSearchParams, and Java
+    "url-segment": "~$&+=:@",  # Go's PathEscape
+    "url-strict": "",  # PHP's urlencode
+}
 
 
-def named_spellings(secret: str) -> dict[str, str]:
-    """A secret as it appears in plain text, in JSON, in JSON within JSON, in a URL and in a Python repr."""
+def _in_urls(secret: str) -> Iterator[tuple[str, str]]:
+    """Encoders differ in what they escape, in how they write a space, and in the case of their digits."""
+    for name, safe in _LEFT_UNESCAPED.items():
+        escaped = quote(secret, safe=safe, errors="surrogateescape").replace("~", "~" if "~" in safe else "%7E")
+        for space, form in (("", escaped), ("-plus", escaped.replace("%20", "+"))):
+            yield f".{name}{space}", form
+            yield f".{name}{space}-lower", re.sub("%..", lambda escape: escape[0].lower(), form)
+            yield f".{name}{space}-twice", quote(form, safe="")
+            yield f".{name}{space}-slashes", form.replace("/", "\\/")
+
+
+def _in_base64(secret: str) -> Iterator[tuple[str, str]]:
+    """Alone, and at each of the three offsets at which it can follow other text, as in Basic authentication."""
+    data = secret.encode(errors="surrogateescape")
+    for name, encode in (("base64", base64.b64encode), ("base64url", base64.urlsafe_b64encode)):
+        yield f".{name}", encode(data).decode()
+        yield f".{name}-user", encode(data + b":").decode()
+        for offset, start in enumerate((0, 2, 3)):  # only the characters that no neighbour has a share in
+            yield f".{name}-{offset}", encode(bytes(offset) + data).decode()[start : (offset + len(data)) * 4 // 3]
+
+
+@lru_cache(maxsize=64)
+def named_spellings(secret: str) -> Mapping[str, str]:
+    """A secret in plain text, JSON, a Python repr, a URL and base64. A tape holds the first name that fits."""
     in_json = json.dumps(secret)[1:-1]
-    return {
+    usual = {
         "": secret,
         ".stripped": secret.strip(),
         ".json": in_json,
@@ -26,6 +59,8 @@ def named_spellings(secret: str) -> dict[str, str]:
         ".url": quote(secret, safe="", errors="surrogateescape"),
         ".repr": repr(secret)[1:-1],
     }
+    encoded = {name: form for name, form in _in_base64(secret.strip()) if len(form) >= SHORTEST_KEY}
+    return usual | {name: form for name, form in _in_urls(secret.strip()) if name not in usual} | encoded
 
 
 def spellings(secret: str) -> set[str]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import chain
 
 from agenttest.plan.planner import Plan, PlannedCase
+from agenttest.suite.misnamed import misnamed_suites
 
 _PROJECT_SETTINGS = (
     *("CLAUDE.md", "AGENTS.md", "GEMINI.md", ".claude/CLAUDE.md"),
@@ -18,6 +19,7 @@ def _has(planned: PlannedCase, name: str) -> bool:
 
 
 def warnings_for(plan: Plan) -> Iterator[str]:
+    yield from misnamed_suites(plan.project, {planned.suite.path for planned in plan.cases})
     cases = [planned for planned in plan.cases if planned.agent.approves_commands and not planned.case.skip]
     if loose := sorted({p.agent.name for p in cases if p.pays and not p.sandboxed}):
         yield (

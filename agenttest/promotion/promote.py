@@ -4,8 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from agenttest import __version__
-from agenttest.common.files import sha256, sha256_of_value
+from agenttest.common.env_file import keys_in, read_env_file
+from agenttest.common.files import json_bytes, sha256, sha256_of_value
 from agenttest.common.project import Project, file_name
+from agenttest.common.redaction import Redactor
 from agenttest.common.values import as_dict
 from agenttest.common.vocabulary import default_jobs
 from agenttest.errors import InvalidFile, Refused
@@ -26,6 +28,7 @@ from agenttest.tapes.store import changed_parts
 from agenttest.workspace.build import scratch_folder
 
 TAPE_ARTIFACT = "tape.jsonl"
+_ENV_FILES = (".env", ".env.local")
 
 
 @dataclass(frozen=True)
@@ -96,7 +99,19 @@ class _Candidates:
         if planned.mode == "script":
             raise Refused("it now has a model_script, so no tape would be played")
         self._refuse_namesake(planned)
+        self._refuse_keys(tape, receipt)
         return replace(planned, candidate_tape=tape)
+
+    def _refuse_keys(self, tape: bytes, receipt: Receipt) -> None:
+        """An agent that loads .env itself has keys that the runner never saw. Lineage keeps the start of the answer."""
+        kept = tape + json_bytes(behaviour_of(receipt, self._project.root))
+        for file in (self._project.root / name for name in _ENV_FILES):
+            values = read_env_file(file) if file.is_file() else {}
+            if names := [name for name, value in values.items() if Redactor(keys_in(name, value)).data(kept) != kept]:
+                raise Refused(
+                    f"its recording holds the value of {', '.join(names)} from {file.name}. Export the variable and "
+                    "list it in the agent's secret_env, so that it is redacted, then record it again"
+                )
 
     def _refuse_namesake(self, planned: PlannedCase) -> None:
         """A run of one suite loads no other, so it cannot tell that its name, and with it this tape, is taken."""

@@ -3,6 +3,7 @@
 import os
 import shutil
 import tempfile
+from collections.abc import Generator
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from agenttest.plan.options import OPTIONS, RunOptions, flag_of
 PREFIX = "agenttest-"
 _SUITE_SUFFIXES = (".testsuite.yaml", ".testsuite.yml")
 _OUTPUT_OPTIONS = ("xmlpath", "log_file", "debug", "basetemp", "htmlpath", "report_log", "agenttest_html")
+_LOOKS_ONLY = ("collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test", "help", "version")
 OUTPUTS = pytest.StashKey[list[str]]()
 """What pytest itself writes, which is therefore no source of an agent."""
 MAILBOX = pytest.StashKey[Path]()
@@ -43,6 +45,26 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addini("agenttest_ratchet", "Add agenttest's ratchet as a test.", type="bool", default=False)
 
 
+def runs_tests(config: pytest.Config) -> bool:
+    return not any(getattr(config.known_args_namespace, name, False) for name in _LOOKS_ONLY)
+
+
+def discard_old_reports(config: pytest.Config) -> None:
+    """Called once agenttest is known to be in use, since the JUnit file is pytest's own."""
+    junit, html = (getattr(config.known_args_namespace, name, None) for name in ("xmlpath", "agenttest_html"))
+    if (junit or html) and runs_tests(config):
+        from agenttest.render.exports import discard_old
+
+        here = config.invocation_params.dir
+        discard_old(*(here / os.path.expanduser(os.path.expandvars(path)) for path in (junit, html) if path))
+
+
+@pytest.hookimpl(tryfirst=True)  # before a broken conftest.py or an unknown flag ends the run
+def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) -> None:
+    if any(str(word).startswith(f"--{PREFIX}") for word in args):
+        discard_old_reports(early_config)
+
+
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "agenttest: a case of an agenttest suite, or the ratchet.")
     given = getattr(config, "workerinput", {}).get("agenttest")
@@ -70,13 +92,23 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
     return SuiteFile.from_parent(parent, path=file_path)
 
 
-@pytest.hookimpl(tryfirst=True)  # before -k and -m deselect
-def pytest_collection_modifyitems(session: pytest.Session, config: pytest.Config, items: list[pytest.Item]) -> None:
-    base = config.option.agenttest_ratchet_base
-    if config.option.agenttest_ratchet or base is not None or config.getini("agenttest_ratchet"):
-        from agenttest.pytest_plugin.ratchet import RatchetItem
+@pytest.hookimpl(wrapper=True, tryfirst=True)  # around all that deselects
+def pytest_collection_modifyitems(
+    session: pytest.Session, config: pytest.Config, items: list[pytest.Item]
+) -> Generator[None]:
+    given = config.option
+    if not (given.agenttest_ratchet or given.agenttest_ratchet_base is not None or config.getini("agenttest_ratchet")):
+        return (yield)
+    from agenttest.pytest_plugin.ratchet import RatchetItem
 
-        items.append(RatchetItem.from_parent(session, name="agenttest_ratchet", nodeid="agenttest_ratchet"))
+    ratchet = RatchetItem.from_parent(session, name="agenttest_ratchet", nodeid="agenttest_ratchet")
+    # Only a selection that names the ratchet decides about it.
+    if "ratchet" in given.keyword or "agenttest" in given.markexpr or ratchet.nodeid in (given.deselect or ()):
+        items.append(ratchet)
+        return (yield)
+    yield
+    if items or not (given.keyword or given.markexpr):  # a selection of nothing must not turn green
+        items.append(ratchet)
 
 
 @pytest.hookimpl(optionalhook=True)

@@ -10,8 +10,9 @@ import pytest
 from agenttest.common.project import shown_path
 from agenttest.errors import AgentTestError, InvalidFile, UsageError
 from agenttest.plan.planner import models_of
+from agenttest.pytest_plugin import discard_old_reports, runs_tests
 from agenttest.pytest_plugin.executor import Executor
-from agenttest.pytest_plugin.recorder import RECEIPTS, runs_tests
+from agenttest.pytest_plugin.recorder import RECEIPTS
 from agenttest.pytest_plugin.settings import Selection
 from agenttest.render.terminal import printable
 from agenttest.render.verdict_text import failure_lines, inert_text
@@ -112,6 +113,7 @@ class _Hooks:
     """Registered with the first suite."""
 
     def __init__(self, config: pytest.Config) -> None:
+        discard_old_reports(config)
         self.executor = Executor(config)
         self.collected: dict[str, set[str]] = {}
         """Each suite file's cases, before any is deselected."""

@@ -7,6 +7,7 @@ import pytest
 
 from agenttest.common.project import BASELINE, Project
 from agenttest.errors import AgentTestError, Refused
+from agenttest.pytest_plugin import discard_old_reports
 from agenttest.ratchet.check import check
 from agenttest.render.verdict_text import inert_text
 
@@ -16,9 +17,12 @@ class RatchetItem(pytest.Item):
         super().__init__(**keys)
         self._project = Project.find(self.config.invocation_params.dir)
         self.add_marker("agenttest")
+        discard_old_reports(self.config)
 
     def runtest(self) -> None:
         verdict = check(self._project, self.config.option.agenttest_ratchet_base)
+        for warning in verdict.warnings if verdict.holds else ():
+            self.warn(pytest.PytestWarning(inert_text([(warning,)])))
         if not verdict.holds:
             raise Refused("\n".join(verdict.lines))
 

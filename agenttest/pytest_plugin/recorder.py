@@ -99,11 +99,6 @@ class Recorder(Listener):
             terminalreporter.write_line(inert_text([(f"agenttest: {line}",)]))
 
 
-def runs_tests(config: pytest.Config) -> bool:
-    looks_only = ("collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test")
-    return not any(config.getoption(name, False) for name in looks_only)
-
-
 def record_for_workers(config: pytest.Config) -> None:
     mailbox = Mailbox(config)
     if selection := mailbox.unanswered():

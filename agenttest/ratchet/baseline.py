@@ -8,10 +8,9 @@ from agenttest.common.files import decode_text, json_bytes, write_atomically
 from agenttest.common.project import BASELINE, Project, file_name
 from agenttest.common.values import parse_json
 from agenttest.errors import UsageError
-from agenttest.ratchet.model import Entry, Inventory
+from agenttest.ratchet.model import VERSION, Entry, Inventory
 from agenttest.ratchet.rules import rule_for
 
-VERSION = 1
 SUFFIX = ".baseline.json"
 _MARKER = re.compile(rb"^(<{7}|={7}|>{7})", re.MULTILINE)
 
@@ -20,8 +19,8 @@ def malformed(file: str) -> UsageError:
     return UsageError(f"{file} is not a file of the ratchet's baseline. Restore it from git.")
 
 
-def parse_versioned(file: str, data: bytes, /, **required: type) -> dict[str, Any]:
-    """The required keys of a file that has them all."""
+def parse_versioned(file: str, data: bytes, newest: int, /, **required: type) -> dict[str, Any]:
+    """The version and the required keys of a file that has them all."""
     if _MARKER.search(data):
         # Keeping one side and updating would forget what only the other side checked.
         raise UsageError(
@@ -33,19 +32,19 @@ def parse_versioned(file: str, data: bytes, /, **required: type) -> dict[str, An
         value = parse_json(decode_text(data))
     except ValueError as error:
         raise UsageError(f"{file} is not JSON ({error}). Restore it from git.") from None
-    if isinstance(value, dict) and value.get("schema_version", VERSION) != VERSION:
-        raise UsageError(f"{file} has format version {value['schema_version']}, not {VERSION}. Upgrade agenttest.")
+    if isinstance(value, dict) and value.get("schema_version", 1) not in range(1, newest + 1):
+        raise UsageError(f"{file} has format version {value['schema_version']}, not {newest}. Upgrade agenttest.")
     if not isinstance(value, dict) or not all(isinstance(value.get(key), kind) for key, kind in required.items()):
         raise malformed(file)
-    return {key: value[key] for key in required}
+    return {"schema_version": value.get("schema_version", 1), **{key: value[key] for key in required}}
 
 
-def versioned_bytes(value: dict[str, Any]) -> bytes:
-    return json_bytes({"schema_version": VERSION, **value}, indent=2)
+def versioned_bytes(version: int, value: dict[str, Any]) -> bytes:
+    return json_bytes({"schema_version": version, **value}, indent=2)
 
 
 def parse_entry(file: str, data: bytes) -> Entry:
-    entry = Entry(**parse_versioned(file, data, suite=str, path=str, settings=dict, agent=dict, cases=dict))
+    entry = Entry(**parse_versioned(file, data, VERSION, suite=str, path=str, settings=dict, agent=dict, cases=dict))
     for facts in entry.parts().values():
         if not isinstance(facts, dict):
             raise malformed(file)
@@ -69,6 +68,6 @@ def write_baseline(project: Project, inventory: Inventory) -> None:
     for path in set(folder.glob(f"*{SUFFIX}")) - wanted.keys():
         path.unlink()
     for path, entry in wanted.items():
-        data = versioned_bytes(asdict(entry))
+        data = versioned_bytes(VERSION, {key: value for key, value in asdict(entry).items() if key != "preset"})
         if not path.exists() or path.read_bytes().replace(b"\r\n", b"\n") != data:
             write_atomically(path, data)

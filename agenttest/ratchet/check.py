@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from agenttest.common.project import BASELINE, TAPES, Project, file_name
+from agenttest.common.values import listing
 from agenttest.errors import UsageError
 from agenttest.ratchet.baseline import read_baseline
 from agenttest.ratchet.compare import growth, losses
 from agenttest.ratchet.inventory import past_inventory, present_inventory
-from agenttest.ratchet.model import Inventory, Loss
+from agenttest.ratchet.model import VERSION, Inventory, Loss
 from agenttest.ratchet.reasons import Reasons, ids_in, read_reasons, uncovered
 from agenttest.ratchet.tapes import lineage_problems
 from agenttest.ratchet.trees import Tree
@@ -21,6 +22,8 @@ class Verdict:
     holds: bool
     lines: Sequence[str]
     """What to show: the findings, then the remedy or the summary."""
+    warnings: Sequence[str] = ()
+    """Those of the lines that matter even when it holds."""
 
 
 def check(project: Project, base: str | None = None) -> Verdict:
@@ -43,7 +46,13 @@ def check(project: Project, base: str | None = None) -> Verdict:
         *lineage_problems(tree, found),
     ]
     holds = not lines
-    lines += [*notes, *untracked_notes(tree, found, [*lost, *since])]
+    if any(entry.schema_version < VERSION for entry in expected.values()):
+        notes.append(
+            "note: the baseline is from an earlier version, and does not guard setup commands, scripts or how the "
+            "agent is started. To guard them: agenttest ratchet --update"
+        )
+    warnings = list(_warnings(tree))
+    lines += [*notes, *untracked_notes(tree, found, [*lost, *since]), *warnings]
     if lost or since:
         flag = f" --base {base}" if since else ""
         lines.append(f'Restore what was lost, or if it is meant: agenttest ratchet --update{flag} --reason "WHY"')
@@ -53,7 +62,16 @@ def check(project: Project, base: str | None = None) -> Verdict:
         cases = [facts for entry in found.values() for facts in entry.cases.values()]
         tapes = sum(len(facts.get("tapes", ())) for facts in cases)
         lines.append(f"ratchet: the baseline holds (suites: {len(found)}, cases: {len(cases)}, tapes: {tapes})")
-    return Verdict(holds, lines)
+    return Verdict(holds, lines, warnings)
+
+
+def _warnings(tree: Tree) -> Iterator[str]:
+    files = (Project(tree.root).relative(path) for path in sorted((tree.root / BASELINE).rglob("*.json")))
+    if untracked := [path for path in files if path not in tree.paths]:
+        yield (
+            f"warning: git does not track {listing(untracked)}, so no clone is held to it. "
+            f"Add it with `git add {BASELINE}`."
+        )
 
 
 def count_lines(expected: Inventory, found: Inventory) -> list[str]:

@@ -3,16 +3,17 @@
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
+from agenttest.checks.facts import Facts, value_before
 from agenttest.checks.loosening import Change
-from agenttest.checks.scope import SCOPE_USERS
 from agenttest.common.values import canonical
-from agenttest.ratchet.model import Facts, Inventory, Loss, label
+from agenttest.ratchet.model import Inventory, Loss, label
 from agenttest.ratchet.rules import rule_for
+from agenttest.ratchet.upgrade import upgraded
 
 
 def losses(before: Inventory, after: Inventory) -> list[Loss]:
     found = []
-    for name, entry in sorted(before.items()):
+    for name, entry in sorted(upgraded(before, after).items()):
         if name not in after:
             found.append(Loss(name, "removed", was=entry.path))
             continue
@@ -34,10 +35,8 @@ def _differing(before: Facts, after: Facts) -> list[str]:
 
 def _looser(key: str, before: Facts, after: Facts) -> Iterator[Change]:
     """The key's rule, given what an unset key stood for beside the other facts."""
-    was = before.get(key)
-    if was is None and any(user in before for user in SCOPE_USERS.get(key, ())):
-        was = []  # a scope was already enforced, and a first list can widen it
-    elif was is None and key.startswith("tools."):
+    was = value_before(key, before)
+    if was is None and key.startswith("tools."):
         # A tool's own entry hides the globs that used to map it.
         globs = [glob for glob in before if glob.startswith("tools.") and fnmatchcase(key, glob)]
         was = sorted({name for glob in globs for name in before[glob]})
@@ -48,6 +47,7 @@ def _looser(key: str, before: Facts, after: Facts) -> Iterator[Change]:
 
 def growth(before: Inventory, after: Inventory) -> Iterator[str]:
     """Every difference that is no loss."""
+    before = upgraded(before, after)
     for name, entry in sorted(after.items()):
         if name not in before:
             yield f"{label(name)} ({entry.path})"

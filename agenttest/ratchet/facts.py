@@ -2,38 +2,57 @@
 
 import json
 import posixpath
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 from typing import Any
 
-from agenttest.checks import ASSERTIONS, Assertion
+from agenttest.checks import ASSERTIONS
+from agenttest.checks.facts import Facts, assertion_facts, spread
 from agenttest.checks.judge import judge
 from agenttest.checks.verify import verify
 from agenttest.common.files import sha256_of_value
 from agenttest.common.values import canonical
-from agenttest.ratchet.model import Entry, Facts
+from agenttest.ratchet.model import Entry
 from agenttest.ratchet.rules import ANY_CHANGE, rule_for
-from agenttest.suite.model import Agent, Case, Suite
+from agenttest.ratchet.step_files import ABSENT, Digest, step_facts
+from agenttest.suite.agents import build_agent
+from agenttest.suite.model import Agent, Case, Model, Suite
 from agenttest.suite.roles import guarded_keys
 from agenttest.suite.schema import AGENT
 
-Digest = Callable[[str], str]
-"""A project path to the hash of its content."""
-ABSENT = "absent"
 _LONGEST = 120
 _AGENT_LISTS = ("normalize", "side_calls")
 
 
-def entry_of(suite: Suite, path: str, agent: Agent | None, tapes: Mapping[str, Sequence[str]], digest: Digest) -> Entry:
+def entry_of(
+    suite: Suite,
+    path: str,
+    agent: Agent | None,
+    tapes: Mapping[str, Sequence[str]],
+    digest: Digest,
+    paths: Collection[str] = (),
+) -> Entry:
+    """`paths` are the project's committed files."""
     settings = {
         "tier": suite.tier,
         "quarantined": suite.quarantined or None,
         "strict": suite.strict or (suite.profile or "").startswith("ci-") or None,
         "manifest": _file(suite.manifest, digest) if suite.manifest else None,
     }
-    cases = {case.name: case_facts(case, tapes.get(case.name, ()), digest) for case in suite.cases}
-    seen = agent_facts(agent.definition) | {"defined": True} if agent else {}
+    cases = {case.name: case_facts(case, tapes.get(case.name, ()), digest, paths) for case in suite.cases}
+    seen, preset = {}, {}
+    if agent:
+        # Its own keys only, so that a new version of a preset's command is no loss.
+        seen = agent_facts(agent.definition) | _whole(guarded_keys(agent.own_keys, AGENT)) | {"defined": True}
+        if base := agent.own_keys.get("extends"):
+            preset = agent_facts(build_agent(base, {"extends": base}).definition)
     return Entry(
-        suite.name, path, _tidy(settings), _tidy(seen | {"name": suite.agent_name}), dict(sorted(cases.items()))
+        suite.name,
+        path,
+        tidy(settings),
+        tidy(seen | {"name": suite.agent_name}),
+        dict(sorted(cases.items())),
+        preset=preset,
     )
 
 
@@ -48,17 +67,23 @@ def agent_facts(definition: Mapping[str, Any]) -> Facts:
         "sandbox.read": sandbox.get("read") or None if isinstance(sandbox, Mapping) else None,
         **{key: value or None for key, value in definition.items() if key in _AGENT_LISTS or key.startswith("ignore_")},
         **{f"tools.{own}": names for own, names in definition.get("tools", {}).items()},
-        **_spread("routes", definition.get("routes", {})),
+        **spread("routes", definition.get("routes", {})),
     }
-    return _tidy(facts | _whole(guarded_keys(definition, AGENT)))
+    return tidy(facts)
 
 
-def case_facts(case: Case, tapes: Sequence[str], digest: Digest) -> Facts:
+def case_facts(case: Case, tapes: Sequence[str], digest: Digest, paths: Collection[str]) -> Facts:
     facts = {
         "models": [model.name for model in case.models],
         "tapes": tapes or None,
         "recording": case.recording,
         "model_script": case.model_script is not None or None,
+        "model_script.turns": _short(case.model_script),
+        "tags": case.tags or None,
+        "timeout": case.timeout,
+        **{f"upstream.{model.name}": _upstream(model) for model in case.models},
+        "judge.upstream": _upstream(case.judge) if case.judge and judge.id in case.expect else None,
+        **step_facts(case, digest, paths),
         "skip": case.skip is not None or None,
         "allow_skip": case.allow_skip or None,
         "requires.executables": case.executables or None,
@@ -67,36 +92,28 @@ def case_facts(case: Case, tapes: Sequence[str], digest: Digest) -> Facts:
         "judge": case.judge.name if case.judge and judge.id in case.expect else None,
         "repeat": case.repeat,
         "min_pass_rate": float(case.min_pass_rate),
-        **_spread("budget", case.budget),
+        **spread("budget", case.budget),
         # A lower price stretches a budget, and so does a first one in place of the library's.
         **{f"price.{model.name}": model.price or "library" for model in case.models if "usd" in case.budget},
     }
     for key, expected in case.expect.items():
         if (declared := ASSERTIONS[key]).hard:
-            facts |= _assertion_facts(
-                declared, expected, _with_workspace(case, digest) if declared is verify else digest
-            )
-    return _tidy(facts | _whole(case.guarded))
+            find = _with_workspace(case, digest) if declared is verify else digest
+            facts |= assertion_facts(declared, expected, partial(_file, digest=find))
+    return tidy(facts | _whole(case.guarded))
 
 
-def _assertion_facts(declared: Assertion[...], expected: Any, digest: Digest) -> Facts:
-    stated = declared.as_facts(expected, lambda name: _file(name, digest))
-    if declared.id in declared.rules:
-        return {declared.id: stated}
-    whole = {f"{declared.id}.{name}": value for name, value in stated.items()}
-    return {
-        leaf: item
-        for key, value in whole.items()
-        for leaf, item in ({key: value} if key in declared.rules else _spread(key, value)).items()
-    }
+def _upstream(model: Model) -> str:
+    return model.upstream or "default"
 
 
 def _whole(keys: Mapping[str, Any]) -> Facts:
-    """Long values as a hash, to keep the baseline readable."""
-    return {
-        ANY_CHANGE + path: value if len(canonical(value)) <= _LONGEST else {"sha256": sha256_of_value(value)}
-        for path, value in keys.items()
-    }
+    return {ANY_CHANGE + path: _short(value) for path, value in keys.items()}
+
+
+def _short(value: Any) -> Any:
+    """A long value as a hash, to keep the baseline readable."""
+    return value if len(canonical(value)) <= _LONGEST else {"sha256": sha256_of_value(value)}
 
 
 def _with_workspace(case: Case, digest: Digest) -> Digest:
@@ -112,22 +129,12 @@ def _with_workspace(case: Case, digest: Digest) -> Digest:
     return find
 
 
-def _spread(key: str, value: Any) -> Facts:
-    """A mapping as one fact for each leaf. A null leaf is a demand too, so it must not read as unset."""
-    if not isinstance(value, Mapping):
-        return {key: {"equals": None} if value is None else value}
-    facts: Facts = {}
-    for name, inner in value.items():
-        facts |= {f"{key}.{name}": {}} if inner == {} else _spread(f"{key}.{name}", inner)
-    return facts
-
-
 def _file(name: str, digest: Digest) -> dict[str, str]:
     path = posixpath.normpath(name.replace("${project}", "."))
     return {"path": path, "sha256": digest(path)}
 
 
-def _tidy(facts: Facts) -> Facts:
+def tidy(facts: Facts) -> Facts:
     """As JSON gives it back, in an order that does not depend on how the suite was written."""
     tidy: Facts = json.loads(canonical({key: value for key, value in facts.items() if value is not None}))
     for key, value in tidy.items():

@@ -2,15 +2,17 @@
 
 import tempfile
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from agenttest.common.files import sha256
+from agenttest.common.files import sha256, sha256_of_value
 from agenttest.common.project import AGENTS, BASELINE, SUITE_SUFFIXES, SUITES, Project
 from agenttest.errors import UsageError
 from agenttest.ratchet import baseline
-from agenttest.ratchet.facts import ABSENT, entry_of
+from agenttest.ratchet.facts import entry_of
 from agenttest.ratchet.model import Entry, Inventory
+from agenttest.ratchet.step_files import ABSENT
 from agenttest.ratchet.tapes import tapes_by_case
 from agenttest.ratchet.trees import Tree
 from agenttest.suite.agents import AGENT_SUFFIXES, Agents
@@ -29,15 +31,19 @@ class _Reader:
         self._digest = cache(self._hash)
 
     def _hash(self, path: str) -> str:
-        data = self._tree.read([path]).get(path)
+        is_folder = path.endswith("/")
+        files = self._tree.read(self._tree.files_in(path) if is_folder else [path])
         # A checkout may change line ends.
-        return ABSENT if data is None else sha256(data.replace(b"\r\n", b"\n"))
+        hashes = {name: sha256(data.replace(b"\r\n", b"\n")) for name, data in sorted(files.items())}
+        return sha256_of_value(hashes) if is_folder and hashes else hashes.get(path, ABSENT)
 
     def entry(self, suite: Suite) -> Entry:
         defined = suite.inline_agent or (suite.agent_name or "") in self._agents
         agent = self._agents.of(suite) if defined else None
+        if agent and not suite.inline_agent and suite.agent_name not in self._agents.files:
+            agent = replace(agent, own_keys={"extends": suite.agent_name})
         tapes = tapes_by_case(self._tree, suite.name, [case.name for case in suite.cases])
-        return entry_of(suite, self._project.relative(suite.path), agent, tapes, self._digest)
+        return entry_of(suite, self._project.relative(suite.path), agent, tapes, self._digest, self._tree.paths)
 
 
 def present_inventory(tree: Tree) -> Inventory:

@@ -3,11 +3,12 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from agenttest.checks.facts import Facts
 from agenttest.checks.loosening import Kind
 from agenttest.common.values import canonical
 
-Facts = dict[str, Any]
-"""A key to its JSON value. What is unset is left out."""
+VERSION = 2
+"""Of a suite's baseline. Version 1 holds fewer facts: see upgrade.py."""
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,9 @@ class Entry:
     settings: Facts = field(default_factory=dict)
     agent: Facts = field(default_factory=dict)
     cases: dict[str, Facts] = field(default_factory=dict)
+    schema_version: int = VERSION
+    preset: Facts = field(default_factory=dict)
+    """The facts of the preset that the agent starts from. They are not stored."""
 
     def parts(self) -> dict[str, Facts]:
         cases = {f"case {name}": facts for name, facts in self.cases.items()}

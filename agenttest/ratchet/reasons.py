@@ -17,13 +17,14 @@ from agenttest.ratchet.rules import rule_for
 from agenttest.ratchet.trees import Tree
 
 FOLDER = f"{BASELINE}/reasons"
+_VERSION = 1
 _SUFFIX = ".reason.json"
 Reasons = Mapping[str, Sequence[Loss]]
 """A reason's id to the losses that it names. The id is in the file, so a renamed or reworded reason is not new."""
 
 
 def _parse(file: str, data: bytes) -> tuple[str, list[Loss]]:
-    value = parse_versioned(file, data, id=str, reason=str, losses=list)
+    value = parse_versioned(file, data, _VERSION, id=str, reason=str, losses=list)
     try:
         losses = [Loss(**keys) for keys in value["losses"]]
     except TypeError:
@@ -55,7 +56,7 @@ def write_reason(project: Project, reason: str, losses: Sequence[Loss]) -> str:
         for loss in losses
     ]
     path = f"{FOLDER}/{name}{_SUFFIX}"
-    write_atomically(project.root / path, versioned_bytes({"id": name, "reason": reason, "losses": named}))
+    write_atomically(project.root / path, versioned_bytes(_VERSION, {"id": name, "reason": reason, "losses": named}))
     return path
 
 

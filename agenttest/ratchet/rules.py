@@ -2,15 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from fnmatch import fnmatchcase
 from functools import cache
 from typing import Any
 
-from agenttest.checks import ASSERTIONS, loosening
-from agenttest.checks.loosening import Change, Rule, unless, within
+from agenttest.checks import loosening
+from agenttest.checks.facts import rule_of
+from agenttest.checks.loosening import Change, Rule, unless, while_set, within
+from agenttest.common.values import as_dict
 
 ANY_CHANGE = "key."
 """Starts the name of a fact for a key that has no rule of its own."""
+RUNS = "runs."
+"""Starts the name of a fact for a project file that a setup command or a verify step runs."""
+VERIFIED_FILES = "verified_workspace"
 
 
 def _sources(was: Any, now: Any) -> Iterator[Change]:
@@ -21,25 +25,36 @@ def _sources(was: Any, now: Any) -> Iterator[Change]:
         yield from (("dropped", glob, None) for glob in was if not any(within(glob, new) for new in now))
 
 
+def _other_files(was: Any, now: Any) -> Iterator[Change]:
+    """Items are a name and its content. A new file can turn a test runner off as well as an edited one can."""
+    old, new = ({as_dict(item).get("name", ""): item for item in items} for items in (was, now))
+    for name in sorted(old | new):
+        if old.get(name) != new.get(name):
+            if name in old:
+                yield "dropped", old[name], None
+            if name in new:
+                yield "added", None, new[name]
+
+
 _RULES = {
+    VERIFIED_FILES: while_set(Rule(_other_files, "set")),
+    **dict.fromkeys(("upstream.*", "judge.upstream"), while_set(loosening.FIXED)),
     **dict.fromkeys(("tier", "manifest", f"{ANY_CHANGE}*"), loosening.FIXED),
     **dict.fromkeys(
         ("quarantined", "skip", "allow_skip", "model_script", "reports_tools"), unless(lambda was, now: now is None)
     ),
     "recording": unless(lambda was, now: now not in ("live", "record") and was != "replay"),
     **dict.fromkeys(("repeat", "min_pass_rate"), loosening.AT_LEAST),
-    "budget.*": loosening.AT_MOST,
+    **dict.fromkeys(("budget.*", "timeout"), loosening.AT_MOST),
     "sources": Rule(_sources, "set"),
     **dict.fromkeys(("ignore_changes", "sandbox.read"), loosening.EXCUSED_PATHS),
     **dict.fromkeys(("requires.executables", "side_calls", "ignore_*"), loosening.EXCUSES),
     # Each rule works on what the one before it left.
     "normalize": replace(loosening.EXCUSES, items="sequence"),
-    **dict.fromkeys(("models", "tapes", "faults", "tools.*"), loosening.DEMANDS),
+    **dict.fromkeys(("models", "tags", "tapes", "faults", "tools.*"), loosening.DEMANDS),
 }
 
 
 @cache
 def rule_for(fact: str) -> Rule:
-    """A fact with no rule may only be added."""
-    rules = _RULES | {name: rule for declared in ASSERTIONS.values() for name, rule in declared.rules.items()}
-    return rules.get(fact) or next((rule for glob, rule in rules.items() if fnmatchcase(fact, glob)), loosening.KEPT)
+    return rule_of(fact, _RULES)

@@ -1,5 +1,6 @@
 """The committed files of a project: those that git tracks now, or those of a commit."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -45,10 +46,36 @@ class Tree:
     def read(self, paths: Sequence[str]) -> dict[str, bytes]:
         """Those of the paths that are committed files."""
         if self.commit:
-            return self.repository.read_at(self.commit, paths)
+            found = self.repository.read_at(self.commit, paths)
+            for folder in {self._submodule_of(path) for path in paths if path not in found}:
+                if folder and (inner := self._submodule(folder)):
+                    names = [path.removeprefix(folder) for path in paths if path.startswith(folder)]
+                    found |= {folder + name: data for name, data in inner.read(names).items()}
+            return found
         return {path: (self.root / path).read_bytes() for path in paths if self._is_tracked_file(path)}
+
+    def files_in(self, folder: str) -> list[str]:
+        """`folder` ends in a slash, and may be in a submodule."""
+        if (outer := self._submodule_of(f"{folder}-")) and (inner := self._submodule(outer)):
+            return [outer + path for path in inner.files_in(folder.removeprefix(outer))]
+        return [path for path in self.paths if path.startswith(folder)]
+
+    def _submodule_of(self, path: str) -> str | None:
+        folders = (parent for parent in reversed(Path(path).parents) if parent.name not in ("", ".."))
+        return next((f"{folder}/" for folder in folders if os.path.exists(self.root / folder / ".git")), None)
+
+    def _submodule(self, folder: str) -> "Tree | None":
+        """None if this tree has no submodule there, or the clone lacks its commit."""
+        try:
+            inner = Tree.working(Project(self.root / folder))
+            if not self.commit:
+                return inner
+            pinned = self.repository.output("rev-parse", f"{self.commit}:./{folder.rstrip('/')}")
+            return inner.at(pinned.decode().strip())
+        except UsageError:
+            return None
 
     def _is_tracked_file(self, path: str) -> bool:
         # What git tracks may be a link to one of its folders, or a submodule.
         tracked = any(str(name) in self.paths for name in (path, *Path(path).parents))
-        return (tracked or path.startswith("../")) and (self.root / path).is_file()
+        return (tracked or path.startswith("../")) and os.path.isfile(self.root / path)

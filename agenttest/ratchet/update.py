@@ -6,6 +6,7 @@ from agenttest.ratchet.baseline import read_baseline, write_baseline
 from agenttest.ratchet.check import Verdict, check, count_lines, losses_since, untracked_notes
 from agenttest.ratchet.compare import growth, losses
 from agenttest.ratchet.inventory import present_inventory
+from agenttest.ratchet.model import VERSION
 from agenttest.ratchet.reasons import ids_in, read_reasons, uncovered, write_reason
 from agenttest.ratchet.trees import Tree
 
@@ -36,9 +37,9 @@ def update(project: Project, reason: str | None = None, base: str | None = None)
         # First, so that an interruption cannot leave a loss accepted without it.
         lines.append(f"the reason is kept in {write_reason(project, reason.strip(), lost)}")
     write_baseline(project, found)
-    if lines:
+    after = check(project, base)
+    if lines or after.warnings or any(entry.schema_version < VERSION for entry in expected.values()):
         lines.append(f"Commit the update: git add {BASELINE}")
     if reason and not lost:
         lines.append("note: nothing was lost, so the reason was not kept.")
-    after = check(project, base)
-    return Verdict(after.holds, [*lines, *after.lines])
+    return Verdict(after.holds, [*lines, *(line for line in after.lines if line not in after.warnings)])

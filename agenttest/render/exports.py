@@ -1,6 +1,7 @@
 """A finished run, in the other forms that were asked for."""
 
 import os
+import re
 from pathlib import Path
 
 from agenttest.common.project import shown_path
@@ -9,6 +10,19 @@ from agenttest.render.terminal import Terminal
 from agenttest.report.model import REPORT_FILE
 from agenttest.report.runs import own_run
 from agenttest.report.validator import INPUTS_FILE
+
+_OUR_START = re.compile(
+    rb"\s*(<\?xml[^>]*>\s*)?<testsuites?[\s>]|\s*<!doctype html>.*<title>[^<]* agenttest [^<]*</title>", re.DOTALL
+)
+
+
+def discard_old(*paths: Path) -> None:
+    """First of all, so that a run which never ends leaves no green report. A file that is no report stays."""
+    for file in (Path(os.path.realpath(path)) for path in paths if os.path.isfile(path)):
+        with file.open("rb") as stream:
+            is_report = _OUR_START.match(stream.read(4096))
+        if is_report and not _belongs_to_a_run(file, None):
+            file.unlink(missing_ok=True)
 
 
 def require_writable(*paths: Path | None, out: Path | None = None) -> None:

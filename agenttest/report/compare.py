@@ -1,6 +1,6 @@
 """Two runs side by side, verdict by verdict."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from statistics import fmean
 from typing import NamedTuple
@@ -8,11 +8,11 @@ from typing import NamedTuple
 from agenttest.common.project import shown_path
 from agenttest.common.values import listing, shorten
 from agenttest.errors import UsageError
+from agenttest.report.differences import Trials, argument_changes, loosenings, with_status, worsenings
 from agenttest.report.model import Receipt, Verdict, count_of, label, trials_by_verdict, verdict_key
 from agenttest.report.runs import Run, identity
 from agenttest.report.tally import Outcome, failure_kind, verdicts_of
 
-Trials = Sequence[Receipt]
 _RAN = ("passed", "failed")
 
 
@@ -28,6 +28,7 @@ LOST = Group("no longer checked", "bold red", True)
 VANISHED = Group("vanished while failing", "bold red", True)
 EXCUSED = Group("no longer held to what failed", "bold red", True)
 UNFINISHED = Group("unfinished", "bold red", True)
+WORSE = Group("failing worse", "bold red", True)
 STILL_FAILING = Group("still failing", "yellow")
 FIXED = Group("fixed", "green")
 NEW = Group("new", "green")
@@ -41,6 +42,7 @@ GROUPS = (
     VANISHED,
     EXCUSED,
     UNFINISHED,
+    WORSE,
     STILL_FAILING,
     FIXED,
     NEW,
@@ -72,16 +74,23 @@ def compare(before: Run, after: Run) -> list[Entry]:
         group = _group(was, now, bool(changes))
         if group is FIXED and _excused(old_trials[key], new_trials[key]):
             group = EXCUSED
+        elif group is STILL_FAILING and (worse := list(worsenings(old_trials[key], new_trials[key]))):
+            group, why = WORSE, why + worse
         entries.append(Entry(group, label(verdict), old.get(key), new.get(key), why + changes))
     return entries
 
 
 def _excused(before: Trials, after: Trials) -> bool:
-    """Whether an assertion that failed is gone, or the pass needs a lower min_pass_rate."""
-    failed = {r["id"] for trial in before for r in trial["assertions"] if r["status"] in ("failed", "unobserved")}
+    """Whether an assertion that failed is gone or looser, or the pass needs a lower min_pass_rate."""
+    failed = with_status(before, "failed", "unobserved")
     kept = {result["id"] for trial in after for result in trial["assertions"]}
     rate = sum(trial["status"] == "passed" for trial in after) / len(after)
-    return not failed <= kept or rate < before[0]["min_pass_rate"]
+    # One assertion can excuse another: an allowed path a scope, or an expected exit code a crash.
+    bearing = {"security" if name.startswith("security.") else name for name in failed}
+    if any(trial["failures"] for trial in before):
+        bearing |= {"outcome.exit_code", "outcome.status"}
+    looser = any(f"{fact}.".startswith(f"{name}.") for fact, _ in loosenings(before, after) for name in bearing)
+    return looser or not failed <= kept or rate < before[0]["min_pass_rate"]
 
 
 def _verdicts(run: Run) -> dict[tuple[str, str, str], Verdict]:
@@ -140,6 +149,8 @@ def changes_between(before: Trials, after: Trials) -> Iterator[str]:
         old, new = (sorted(set(map(way, side))) for side in sides)
         if old != new:
             yield f"{name}: {shorten(' | '.join(old), 300)} -> {shorten(' | '.join(new), 300)}"
+    yield from argument_changes(*sides)
+    yield from (f"loosened {fact}: {how}" for fact, how in loosenings(*sides))
     for name, members in _SETS.items():
         was, now = ({member for trial in side for member in members(trial)} for side in sides)
         if was != now:

@@ -56,6 +56,7 @@ def _extended(base: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]
 
 
 def build_agent(name: str, keys: dict[str, Any]) -> Agent:
+    own_keys = keys
     if "extends" in keys:
         keys = _extended(load_agent_file(presets()[keys["extends"]]).definition, keys)
         name = keys["extends"] if name == "inline" else name
@@ -67,7 +68,7 @@ def build_agent(name: str, keys: dict[str, Any]) -> Agent:
 
     launch, tool_map = LaunchSpec(**take(LaunchSpec)), ToolMap(**take(ToolMap))
     rules = MatchRules(**take(MatchRules), tool_map=tool_map)
-    return Agent(name, keys, launch, tool_map, rules, **rest)
+    return Agent(name, keys, launch, tool_map, rules, own_keys=own_keys, **rest)
 
 
 def load_agent_file(path: Path) -> Agent:

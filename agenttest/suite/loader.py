@@ -12,6 +12,7 @@ from agenttest.common.vocabulary import PROFILES
 from agenttest.errors import FileProblem, InvalidFile, UsageError, did_you_mean
 from agenttest.suite.agents import build_agent
 from agenttest.suite.formats import parse_duration
+from agenttest.suite.misnamed import misnamed_suites
 from agenttest.suite.model import DEFAULT_TIMEOUT, Case, InlineFile, Model, Suite, WorkspaceSpec
 from agenttest.suite.relurpify import adapt
 from agenttest.suite.roles import guarded_keys, input_keys
@@ -30,7 +31,8 @@ def find_suite_files(project: Project, paths: Sequence[str | Path]) -> list[Path
     if not paths:
         if found := project.suite_files():
             return found
-        raise UsageError(f"no *.testsuite.yaml file in {project.root / SUITES}. Add one there, or name a path.")
+        remedy = " ".join(misnamed_suites(project)) or "Add one there, or name a path."
+        raise UsageError(f"no *.testsuite.yaml file in {project.root / SUITES}. {remedy}")
     files = {file.resolve(): file for path in paths for file in _files_at(project, Path(path))}
     return list(files.values())
 

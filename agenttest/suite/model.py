@@ -113,6 +113,8 @@ class Agent:
     default_model: str | None = None
     tried_with: str | None = None
     approves_commands: bool = False
+    own_keys: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    """With `extends`, and without what the preset gives."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,7 +14,8 @@ KEYWORD = "x-role"
 
 class Role(StrEnum):
     ASKED = "asked"
-    """Part of the prompt, context or fixtures, which plan/inputs.py hashes. It makes a tape stale, and is no loss."""
+    """Part of the prompt, context or fixtures, which plan/inputs.py hashes. It makes a tape stale, and is no loss
+    unless a verify step depends on it."""
     RULED = "ruled"
     """The ratchet has a fact and a rule for it, which tell a tighter value from a looser one."""
     GUARDED = "guarded"

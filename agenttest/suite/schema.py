@@ -34,7 +34,7 @@ from agenttest.evidence.observation import CANONICAL_TOOLS
 from agenttest.suite.model import PROVIDERS
 from agenttest.suite.roles import KEYWORD, Role, with_role
 
-ASKED, RULED, HARMLESS = Role.ASKED, Role.RULED, Role.HARMLESS
+ASKED, RULED, GUARDED, HARMLESS = Role.ASKED, Role.RULED, Role.GUARDED, Role.HARMLESS
 _VARIABLE = {**NAME, "format": "variable"}
 _PASSED_ON = described(with_role(HARMLESS, ANYTHING), "Asserts nothing; passed on to the agent in the task file.")
 _API_VERSION = described(
@@ -53,17 +53,17 @@ def _block(*required: str, **keys: tuple[Schema, str, Role] | tuple[Schema, str]
 
 AGENT = _block(
     apiVersion=_API_VERSION,
-    command=(some(TEMPLATE), "The program and its arguments. Never passed to a shell.", HARMLESS),
-    args=(list_of(TEMPLATE), "Arguments added to `command`.", HARMLESS),
+    command=(some(TEMPLATE), "The program and its arguments. Never passed to a shell.", GUARDED),
+    args=(list_of(TEMPLATE), "Arguments added to `command`.", GUARDED),
     python=(
         {**NAME, "format": "function"},
         "Instead of `command`: `package.module:function`, called with the prompt.",
-        HARMLESS,
+        GUARDED,
     ),
     interpreter=(
         TEMPLATE,
         "What `${python}` and `python` use. Default: `$VIRTUAL_ENV`, `.venv`, the runner's own.",
-        HARMLESS,
+        GUARDED,
     ),
     preload=(
         list_of({**NAME, "format": "module"}),
@@ -73,13 +73,13 @@ AGENT = _block(
     extends=(
         NAME,
         "A preset to start from: mappings merge, `command` is replaced, other lists are added to.",
-        HARMLESS,
+        GUARDED,
     ),
-    stdin=(choice("prompt"), "Write the prompt to stdin, then close it.", HARMLESS),
-    env=(map_of(TEMPLATE, propertyNames=_VARIABLE), "Variables to set.", HARMLESS),
-    pass_env=(list_of(_VARIABLE), "Variables to pass from the caller.", HARMLESS),
-    secret_env=(list_of(_VARIABLE), "Variables to pass and redact everywhere. A dummy in replay when unset.", HARMLESS),
-    home_files=(map_of(TEMPLATE, propertyNames=INNER_PATH), "Files to write into `HOME`: path to content.", HARMLESS),
+    stdin=(choice("prompt"), "Write the prompt to stdin, then close it.", GUARDED),
+    env=(map_of(TEMPLATE, propertyNames=_VARIABLE), "Variables to set.", GUARDED),
+    pass_env=(list_of(_VARIABLE), "Variables to pass from the caller.", GUARDED),
+    secret_env=(list_of(_VARIABLE), "Variables to pass and redact everywhere. A dummy in replay when unset.", GUARDED),
+    home_files=(map_of(TEMPLATE, propertyNames=INNER_PATH), "Files to write into `HOME`: path to content.", GUARDED),
     sources=(list_of(TEMPLATE), "Globs of the agent's own files, hashed into the report.", RULED),
     tools=(
         map_of(list_of(choice(*CANONICAL_TOOLS))),
@@ -100,12 +100,12 @@ AGENT = _block(
     write_samples=(
         map_of({**MAPPING, "format": "templates"}),
         "For `mutate`: arguments that make a tool write a file.",
-        HARMLESS,
+        GUARDED,
     ),
     routes=(map_of(SELECTIVE_REGEX), "Route name to a regex on the system prompt, if it sends no route events.", RULED),
     ignore_changes=(list_of(PATH_GLOB), "Globs of the agent's own leftovers, added to the workspace's.", RULED),
-    provider=(choice(*PROVIDERS), "The upstream of a model that names none.", HARMLESS),
-    default_model=(NAME, "What `${model}` is in a suite with no `models`.", HARMLESS),
+    provider=(choice(*PROVIDERS), "The upstream of a model that names none.", GUARDED),
+    default_model=(NAME, "What `${model}` is in a suite with no `models`.", GUARDED),
     package=(NAME, "The npm or PyPI package of `command`, so that receipts and tapes can name its version.", HARMLESS),
     tried_with=(NAME, "The version that this definition was tried with.", HARMLESS),
     approves_commands=(
@@ -116,7 +116,7 @@ AGENT = _block(
     side_replies=(
         list_of(record("when", "say", when=REGEX, say=TEMPLATE)),
         "`{when, say}`: answers to its side calls under a `model_script`.",
-        HARMLESS,
+        GUARDED,
     ),
     normalize=(
         list_of({**record("pattern", pattern=REGEX, replace=TEXT), "format": "rewrite"}),
@@ -213,15 +213,15 @@ CASE = _block(
     prompt=(TEXT, "What the agent is asked. It arrives unchanged.", ASKED),
     description=(TEXT, "For readers.", HARMLESS),
     task_type=(TEXT, "Passed to the agent in the task file.", HARMLESS),
-    tags=(list_of(NAME), "For `--tag`.", HARMLESS),
-    timeout=(DURATION, "Overrides `execution.timeout`.", HARMLESS),
+    tags=(list_of(NAME), "For `--tag`.", RULED),
+    timeout=(DURATION, "Overrides `execution.timeout`.", RULED),
     setup=_block(
         files=(_FILES, "Files to write into the workspace.", ASKED),
-        git_init=(FLAG, "Commit the workspace on `main`, with a fixed author and date.", HARMLESS),
+        git_init=(FLAG, "Commit the workspace on `main`, with a fixed author and date.", GUARDED),
         commands=(
             list_of(COMMAND),
             "Run in the workspace before the agent: each an argv list, or a line for `sh`.",
-            HARMLESS,
+            GUARDED,
         ),
         **dict.fromkeys(("memory", "workflows", "state_keys", "tool_overrides"), _PASSED_ON),
     ),
@@ -246,7 +246,7 @@ CASE = _block(
     interaction_script=(
         list_of({**record(action=TEXT, text=TEXT, kind=NAME, phase=NAME), "minProperties": 1}),
         "Answers to the agent's blocking questions, in order: `action`, `text`, and the `kind` and `phase` to expect.",
-        HARMLESS,
+        GUARDED,
     ),
     model_script=(list_of(_SCRIPT_TURN), "The model's side, written by hand: one entry a turn.", RULED),
     faults=(list_of(_FAULT), "Faults that the gateway injects, in any mode.", RULED),
@@ -262,7 +262,7 @@ CASE = _block(
             model=(either(NAME, _MODEL), "Run this case with this model alone: a name, or a model.", RULED),
             recording=(_RECORDING, "As `spec.recording`, and wins over it.", RULED),
             workspace=(_WORKSPACE, "As `spec.workspace`. Lists add to the suite's; other keys replace."),
-            extra_env=(map_of(TEXT, propertyNames=_VARIABLE), "Variables to set for this case.", HARMLESS),
+            extra_env=(map_of(TEXT, propertyNames=_VARIABLE), "Variables to set for this case.", GUARDED),
         ),
         "additionalProperties": True,
     },
@@ -292,7 +292,7 @@ SUITE = _block(
         execution=_block(
             profile=(choice(*PROFILES), "The mode, where `recording` gives none.", RULED),
             strict=(FLAG, "Fail a case that is skipped for a missing executable.", RULED),
-            timeout=(DURATION, "For each case: `90s`, `2m30s`, `500ms` or seconds. Default: 120s.", HARMLESS),
+            timeout=(DURATION, "For each case: `90s`, `2m30s`, `500ms` or seconds. Default: 120s.", RULED),
             matrix_order=_PASSED_ON,
         ),
         recording=with_role(RULED, _RECORDING),

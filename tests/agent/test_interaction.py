@@ -73,3 +73,9 @@ def test_an_event_written_in_two_pieces_is_still_answered(project):
     """
     project.suite(project.agent(code), {"interaction_script": [{"action": "accept"}], "timeout": 30})
     assert json.loads(project.ok("run").case["output"])["action"] == "accept"
+
+
+def test_a_step_that_is_never_asked_for_passes_with_a_warning(project):
+    for questions, warned in (([], True), ([CLARIFY], False)):
+        project.suite(project.agent(AGENT), asking("one", questions, {"action": "answer"}))
+        assert ("never asked for" in project.ok("run").stdout) == warned

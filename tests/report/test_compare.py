@@ -146,3 +146,37 @@ def test_a_lower_min_pass_rate_is_no_fix(project, tmp_path):
         project.suite(OBEDIENT, {"prompt": f"mkdir {tmp_path}/once_{run}", "repeat": 2, "min_pass_rate": rate})
         project.cli("run", "--out", run)
     assert groups(project, "a", "b")["case1"].title == "no longer held to what failed"
+
+
+def test_a_worse_failure_and_a_loosened_pass_are_regressions(project):
+    def case(prompt, **expect):
+        return {"prompt": prompt, "expect": expect}
+
+    unmet, scoped = {"output_contains": ["a", "b"]}, {"output_contains": "a", "security": {"write_allowed": ["ok"]}}
+    excused = "no longer held to what failed"
+    stories = {
+        "breach": (case("true", **scoped), case("touch bad", **scoped), "failing worse"),
+        "sealed": (case("touch bad", **scoped), case("true", **scoped), "still failing"),
+        "crash": (case("true", **unmet), case("false", **unmet), "failing worse"),
+        "dropped": (case("echo a", **unmet), case("echo a", output_contains=["a"]), excused),
+        "tighter": (case("echo a", **unmet), case("echo abc", output_contains=["a", "b", "c"]), "fixed"),
+        "exit": (case("false", no_file_changes=True), case("false", no_file_changes=True, exit_code=1), excused),
+        "widened": (case("echo a; touch x", **scoped), case("touch x", security={"write_allowed": ["**"]}), excused),
+    }
+    for side, name in enumerate("ab"):
+        project.suite(OBEDIENT, *({"name": key, **story[side]} for key, story in stories.items()))
+        project.cli("run", "--out", name)
+    found = groups(project, "a", "b")
+    assert {key: group.title for key, group in found.items()} == {key: story[2] for key, story in stories.items()}
+    result = project.cli("compare", "a", "b")
+    assert result.code == 1 and 'loosened outcome.output_contains: "b" dropped' in result.stdout
+
+
+def test_changed_arguments_are_shown(project):
+    for name, amount in (("a", 20), ("b", 2000)):
+        call = {"name": "refund", "args": {"amount": amount, "file": "${workspace}/x"}}
+        project.suite(project.agent("chat()"), {"model_script": [{"call": [call]}]})
+        project.ok("run", "--out", name)
+    shown = project.ok("compare", "a", "b").stdout
+    assert "refund.amount: 20 -> 2000" in shown and "refund.file" not in shown
+    assert "1 unchanged" in project.ok("compare", "a", "a").stdout

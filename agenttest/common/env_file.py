@@ -1,0 +1,46 @@
+"""A `.env` file, and which of its values are keys."""
+
+import re
+from collections.abc import Iterator
+from io import StringIO
+from pathlib import Path
+from urllib.parse import unquote
+
+from agenttest.common.redaction import SHORTEST_KEY
+
+_SECRET_NAME = re.compile(
+    r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL)S?(_|\d|$)|(^|_)(PASS|PWD|PAT|AUTH)$"
+)
+_PUBLIC_NAME = re.compile(
+    r"(^|_)(PUBLIC|PUBLISHABLE|SORT|PARTITION|CACHE)_"
+    r"|(^|_)(ID|NAME|FILE|PATH|DIR|HEADER|TYPE|MODEL|PREFIX|REGION|SHA|COMMIT|REVISION|VERSION|TOKENS|ENV)$"
+)
+_RANDOM = re.compile(r"(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{20,}|^(sk|xox.|gh.|gsk|hf|xai|tvly)[-_][\w-]{16,}$")
+_IN_A_URL = re.compile(r"://[^/:@]*:([^@]+)@|[?&][\w-]*(?:key|token|secret|password|sig)=([^&#]+)", re.IGNORECASE)
+_STAND_INS = ("password", "postgres", "changeme", "disabled", "required", "optional", "not-needed", "lm-studio")
+
+
+def read_env_file(path: Path) -> dict[str, str]:
+    from dotenv import dotenv_values
+
+    values = dotenv_values(stream=StringIO(path.read_text("utf-8-sig", "surrogateescape")))
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def keys_in(name: str, value: str) -> list[str]:
+    """The parts of a variable that are secret, going by its name and by their look."""
+    parts = _candidates(name.upper(), value.strip())
+    return [part for part in parts if len(part) >= SHORTEST_KEY and part.lower() not in _STAND_INS]
+
+
+def _candidates(name: str, value: str) -> Iterator[str]:
+    if re.match(r"[\w+:]+://", value):
+        for password, parameter in _IN_A_URL.findall(value):
+            yield from (password or parameter, unquote(password or parameter))
+        if "WEBHOOK" in name:
+            yield value
+    elif _PUBLIC_NAME.search(name) or re.fullmatch(r"[.~]?/[\w./-]*\.\w+", value):
+        return
+    elif _SECRET_NAME.search(name) or _RANDOM.search(value):
+        yield from (value, value.removeprefix("Bearer "))
+        yield from (part.strip() for part in value.split(",") if _RANDOM.search(part.strip()))

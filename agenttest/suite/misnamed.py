@@ -1,0 +1,24 @@
+"""Suites that no run finds, because of how their names end."""
+
+import re
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from agenttest.common.project import SUITE_SUFFIXES, SUITES, Project, shown_path
+
+_ENDINGS = (".yaml", ".yml", ".json", ".testsuite", ".txt", "")
+_SUITE = re.compile(rb"""(?ms)^\s*\{?["']?spec["']?\s*:.*\bcases["']?\s*:""")
+
+
+def misnamed_suites(project: Project, loaded: Collection[Path] = ()) -> Iterator[str]:
+    """A warning for each. One that was named by its path, and so is `loaded`, needs none."""
+    for path in sorted((project.root / SUITES).rglob("[!.]*")):
+        if path.name.endswith(SUITE_SUFFIXES) or path.suffix.lower() not in _ENDINGS or not path.is_file():
+            continue
+        with suppress(OSError), path.open("rb") as file:
+            if _SUITE.search(file.read(65536)) and not any(map(path.samefile, loaded)):
+                yield (
+                    f"{shown_path(path)} looks like a suite, but is left out because of its name. "
+                    f"Rename it to {path.name.partition('.')[0]}{SUITE_SUFFIXES[0]}."
+                )

@@ -1,0 +1,36 @@
+"""A run that does not end leaves no earlier run's JUnit file or page."""
+
+import time
+
+import pytest
+from support.project import shell
+
+pytestmark = pytest.mark.slow
+FLAGS = ("--junit", "j.xml", "--html=p.html")
+
+
+def test_a_refused_or_killed_run_leaves_no_green_file(project):
+    project.suite(shell("true"))
+    project.ok("run", *FLAGS)
+    green = {path: path.read_bytes() for path in (project.root / "j.xml", project.root / "p.html")}
+    project.ok("run", *FLAGS, "--help")
+    assert all(path.exists() for path in green)
+    for command in (["run", "nowhere"], ["run", "--jobs", "x"], ["run", "--typo"], ["merge", "no", "--out", "m"]):
+        assert project.cli(*command, *FLAGS).code == 2
+        assert not any(path.exists() for path in green), command
+        for path, data in green.items():
+            path.write_bytes(data)
+    started = project.root / "started"
+    project.suite(shell(f"touch {started}; sleep 20"))
+    process = project.start("run", *FLAGS)
+    while not started.exists() and process.poll() is None:
+        time.sleep(0.02)
+    process.kill()
+    process.communicate()
+    assert started.exists() and not any(path.exists() for path in green)
+
+
+def test_a_file_that_is_no_report_stays(project):
+    files = [project.write("j.xml", "<project/>"), project.write("p.html", "<!doctype html><title>Mine</title>")]
+    assert project.cli("run", *FLAGS).code == 2
+    assert all(file.exists() for file in files)

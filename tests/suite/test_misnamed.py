@@ -1,0 +1,14 @@
+import pytest
+from support.project import shell
+
+
+@pytest.mark.parametrize("command", ["run", "validate"])
+def test_a_suite_with_the_wrong_ending_is_named(project, command):
+    path = project.suite(shell("true"), name="critic")
+    wrong = path.rename(path.with_name("critic.yaml"))
+    assert "critic.yaml looks like a suite" in project.cli(command).stderr
+    project.suite(shell("true"))
+    project.write("testsuite/agenttests/schema.yaml", "type: object")
+    shown = project.ok(command).stdout
+    assert "warning: testsuite/agenttests/critic.yaml looks like a suite" in shown and "schema.yaml" not in shown
+    assert "warning" not in project.ok(command, wrong).stdout
