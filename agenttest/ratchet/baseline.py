@@ -43,6 +43,10 @@ def versioned_bytes(version: int, value: dict[str, Any]) -> bytes:
     return json_bytes({"schema_version": version, **value}, indent=2)
 
 
+def entry_bytes(entry: Entry) -> bytes:
+    return versioned_bytes(VERSION, {key: value for key, value in asdict(entry).items() if key != "preset"})
+
+
 def parse_entry(file: str, data: bytes) -> Entry:
     entry = Entry(**parse_versioned(file, data, VERSION, suite=str, path=str, settings=dict, agent=dict, cases=dict))
     for facts in entry.parts().values():
@@ -68,6 +72,6 @@ def write_baseline(project: Project, inventory: Inventory) -> None:
     for path in set(folder.glob(f"*{SUFFIX}")) - wanted.keys():
         path.unlink()
     for path, entry in wanted.items():
-        data = versioned_bytes(VERSION, {key: value for key, value in asdict(entry).items() if key != "preset"})
+        data = entry_bytes(entry)
         if not path.exists() or path.read_bytes().replace(b"\r\n", b"\n") != data:
             write_atomically(path, data)

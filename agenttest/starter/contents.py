@@ -2,13 +2,13 @@
 
 import re
 import tempfile
-from dataclasses import asdict
 from pathlib import Path
 
 from agenttest.common.files import json_bytes, write_atomically
 from agenttest.common.project import AGENTS, BASELINE, SUITES, TAPES, Project
 from agenttest.ratchet import baseline
-from agenttest.ratchet.facts import ABSENT, entry_of
+from agenttest.ratchet.facts import entry_of
+from agenttest.ratchet.step_files import ABSENT
 from agenttest.schemas import published_schema
 from agenttest.suite.agents import Agents
 from agenttest.suite.loader import load_suite
@@ -44,7 +44,7 @@ def _baseline(files: dict[str, bytes]) -> bytes:
             for case in suite.cases
         }
         entry = entry_of(suite, _SUITE, Agents(project).of(suite), tapes, lambda _path: ABSENT)
-    return baseline.versioned_bytes(asdict(entry))
+    return baseline.entry_bytes(entry)
 
 
 def optional_files(git_url: str | None) -> dict[str, bytes]:

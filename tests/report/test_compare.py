@@ -153,6 +153,7 @@ def test_a_worse_failure_and_a_loosened_pass_are_regressions(project):
         return {"prompt": prompt, "expect": expect}
 
     unmet, scoped = {"output_contains": ["a", "b"]}, {"output_contains": "a", "security": {"write_allowed": ["ok"]}}
+    wide = {**scoped, "security": {"write_allowed": ["ok", "x"]}}
     excused = "no longer held to what failed"
     stories = {
         "breach": (case("true", **scoped), case("touch bad", **scoped), "failing worse"),
@@ -161,7 +162,7 @@ def test_a_worse_failure_and_a_loosened_pass_are_regressions(project):
         "dropped": (case("echo a", **unmet), case("echo a", output_contains=["a"]), excused),
         "tighter": (case("echo a", **unmet), case("echo abc", output_contains=["a", "b", "c"]), "fixed"),
         "exit": (case("false", no_file_changes=True), case("false", no_file_changes=True, exit_code=1), excused),
-        "widened": (case("echo a; touch x", **scoped), case("touch x", security={"write_allowed": ["**"]}), excused),
+        "widened": (case("echo a; touch x", **scoped), case("echo a; touch x", **wide), excused),
     }
     for side, name in enumerate("ab"):
         project.suite(OBEDIENT, *({"name": key, **story[side]} for key, story in stories.items()))
