@@ -19,6 +19,7 @@ from agenttest.gateway.faults import delay_of, fault_for, faulty_response
 from agenttest.gateway.threads import in_a_thread
 from agenttest.suite.model import Fault
 from agenttest.wire.exchange import Exchange, Request
+from agenttest.wire.fetched import attach_fetched, is_fetch
 
 _LAST_WORDS = 2.0
 """Seconds to wait for a main reply that is still coming when the agent has gone."""
@@ -71,6 +72,7 @@ class Gateway:
         with self._changed:
             self._changed.wait_for(self._settled, _LAST_WORDS if patient else 0)
             self._closed.set()
+            attach_fetched(self._exchanges)
             for peer in self._peers:
                 with suppress(OSError):
                     peer.shutdown(socket.SHUT_RDWR)
@@ -240,6 +242,8 @@ class Gateway:
         with self._changed:
             if not self._closed.is_set():
                 exchange.cut, exchange.finished, exchange.ended = cut, finished, time.monotonic() - self._began
+                if is_fetch(exchange):
+                    attach_fetched(self._exchanges)
                 self.failure = self.failure or self._channel.meter.overspending(self._exchanges, over=False)
                 self._changed.notify_all()
 

@@ -117,7 +117,7 @@ def _turns_of(planned: PlannedCase) -> list[ModelReply]:
             request.protocol, answer["status"], reply_bytes(answer, Substitution({})), answer.get("ended") == "cut"
         )
         if request.is_main(planned.agent.rules.side_calls) and not reply.error:
-            if not reply.readable:
+            if not reply.readable or reply.pending:
                 return []
             turns.append(ModelReply(_literal(reply.text), calls=[Call(c.name, _literal(c.args)) for c in reply.calls]))
     return turns

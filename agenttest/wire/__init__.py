@@ -8,6 +8,7 @@ from agenttest.common.values import as_dict
 from agenttest.wire.anthropic import AnthropicMessages
 from agenttest.wire.framing import frames_of
 from agenttest.wire.gemini import Gemini
+from agenttest.wire.gemini_interactions import GeminiInteractions
 from agenttest.wire.ollama import OllamaChat, OllamaGenerate
 from agenttest.wire.openai_chat import OpenAIChat
 from agenttest.wire.openai_responses import OpenAIResponses
@@ -18,12 +19,15 @@ PROTOCOLS: tuple[WireProtocol, ...] = (
     OpenAIResponses(),
     AnthropicMessages(),
     Gemini(),
+    GeminiInteractions(),
     OllamaChat(),
     OllamaGenerate(),
 )
 _NOT_GENERATION = re.compile(
     r"embed|count_?tokens|input_tokens|tokenize|moderations|rerank|/audio/|/images/|/api/(show|pull|create)$", re.I
 )
+_GENERATION = re.compile(r"model|generat|complet|predict|invoke|infer|chat|converse|/ai/run/|/responses", re.I)
+_MODEL_OPTIONS = re.compile(r"model|temperature|max_?(\w+_)?tokens|parameters$|n_predict", re.I)
 
 
 def path_of(target: str) -> str:
@@ -37,8 +41,11 @@ def protocol_for(method: str, target: str) -> WireProtocol | None:
 
 def looks_like_generation(method: str, target: str, body: Any) -> bool:
     """Whether a request in no known protocol may have had a model choose tools."""
-    asks = not as_dict(body).keys().isdisjoint(("messages", "contents", "input", "inputs", "prompt", "tools"))
-    return method == "POST" and asks and not _NOT_GENERATION.search(path_of(target))
+    keys, path = as_dict(body).keys(), path_of(target)
+    asks = not keys.isdisjoint(("messages", "contents", "tools"))
+    if not keys.isdisjoint(("input", "inputs", "prompt")):  # any service may take one of these
+        asks = asks or bool(_GENERATION.search(path)) or any(map(_MODEL_OPTIONS.match, keys))
+    return method == "POST" and asks and not _NOT_GENERATION.search(path)
 
 
 def decode_reply(protocol: WireProtocol | None, status: int, body: bytes, cut: bool = False) -> ModelReply:

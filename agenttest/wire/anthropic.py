@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from agenttest.common.values import as_count, as_dict, as_list, as_text, dicts_in
+from agenttest.wire.builtin_tools import mcp_names
 from agenttest.wire.framing import Frames, as_json, as_sse
 from agenttest.wire.turn import (
     UNFINISHED,
@@ -17,11 +18,18 @@ from agenttest.wire.turn import (
     arguments_of,
     fresh_id,
     text_of,
+    unknown_types,
 )
 from agenttest.wire.usage import tokens_in
 
 _PATH = re.compile(r"(^|/v1|/anthropic)/messages$")  # not /threads/ID/messages, which is OpenAI's
 _EVENTS = ("message_start", "content_block_start", "content_block_delta", "message_delta")
+_OTHER_EVENTS = ("content_block_stop", "message_stop", "ping", "error")
+_DELTAS = {f"{kind}_delta" for kind in ("text", "input_json", "citations", "thinking", "signature", "compaction")}
+_BLOCKS = {"text", "thinking", "redacted_thinking", "container_upload", "compaction", "fallback", "mcp_tool_listing"}
+_SERVER_TOOLS = "web_search web_fetch advisor code_execution bash_code_execution text_editor_code_execution tool_search"
+_BLOCKS |= {f"{tool}_tool_result" for tool in (*_SERVER_TOOLS.split(), "mcp")}
+_DISCARD = "schema_enforcement_failed"
 
 
 class AnthropicMessages:
@@ -46,7 +54,9 @@ class AnthropicMessages:
             as_text(tool.get("name") or tool.get("type")): as_dict(tool.get("input_schema"))
             for tool in dicts_in(body.get("tools"))
         }
-        return ModelRequest(as_text(body.get("model")) or None, messages, tools, bool(body.get("stream")))
+        kinds = (as_text(tool.get("type")) for tool in dicts_in(body.get("tools")) if "input_schema" not in tool)
+        builtins = [kind for kind in kinds if kind not in ("", "custom")]
+        return ModelRequest(as_text(body.get("model")) or None, messages, tools, bool(body.get("stream")), builtins)
 
     def links(self, body: dict[str, Any]) -> Iterator[Link]:
         for message in dicts_in(body.get("messages")):
@@ -96,10 +106,16 @@ def _is_result(block: dict[str, Any]) -> bool:
 
 
 def _calls_in(blocks: list[dict[str, Any]]) -> list[Call]:
-    return [
-        Call(as_text(block.get("name")), arguments_of(block.get("input")), as_text(block.get("id")) or None)
-        for block in filter(_is_call, blocks)
-    ]
+    return list(map(_call_of, filter(_is_call, blocks)))
+
+
+def _call_of(block: dict[str, Any]) -> Call:
+    name, hosted = as_text(block.get("name")), block["type"] != "tool_use"
+    aliases = mcp_names(block.get("server_name"), name) if block["type"] == "mcp_tool_use" else ()
+    aliases += ("code_execution",) if hosted and name.endswith("_code_execution") else ()
+    aliases += (toolset,) if (toolset := as_text(block.get("toolset_name"))) else ()
+    args, call_id = arguments_of(block.get("input")), as_text(block.get("id")) or None
+    return Call(name, args, call_id, aliases=aliases, hosted=hosted or bool(toolset))
 
 
 def _result_of(block: dict[str, Any]) -> Message:
@@ -114,7 +130,14 @@ def _joined(blocks: list[dict[str, Any]], kind: str) -> str:
 
 
 def _reply_of(blocks: list[dict[str, Any]], frames: list[dict[str, Any]]) -> ModelReply:
-    return ModelReply(_joined(blocks, "text"), _joined(blocks, "thinking"), _calls_in(blocks), tokens_in(frames))
+    reply = ModelReply(_joined(blocks, "text"), _joined(blocks, "thinking"), _calls_in(blocks), tokens_in(frames))
+    asked = [call.id for call in reply.calls if call.id]
+    others = [block for block in blocks if not _is_call(block) and block.get("tool_use_id") not in asked]
+    reply.unknown = unknown_types(others, _BLOCKS)
+    holders = (as_dict(holder) for frame in frames for holder in (frame, frame.get("delta"), frame.get("message")))
+    if any(holder.get("stop_reason") == _DISCARD for holder in holders):
+        reply.error = f"the model stopped with {_DISCARD}"
+    return reply
 
 
 def _decode_stream(events: list[dict[str, Any]]) -> ModelReply:
@@ -137,6 +160,8 @@ def _decode_stream(events: list[dict[str, Any]]) -> ModelReply:
                 if piece := as_text(delta.get(source)):
                     latest[index][key] = as_text(latest[index].get(key)) + piece
     reply = _reply_of(blocks, events)
+    reply.unknown += unknown_types(events, _EVENTS + _OTHER_EVENTS)
+    reply.unknown += unknown_types((as_dict(e.get("delta")) for e in events if "index" in e), _DELTAS)
     if not finished:
         reply.error, reply.tokens = UNFINISHED, None  # the first event's count is not what the call cost
     return reply

@@ -4,8 +4,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from agenttest.common.values import as_dict, as_list, as_text, dicts_in
+from agenttest.wire.builtin_tools import searches_in
 from agenttest.wire.turn import Call, Link, Message, ModelRequest, arguments_of, text_of
 
+_CLIENT_TOOLS = ("", "function", "custom", "builtin_function")
+_SHOWN_BY_GROQ = ("browser_search", "code_interpreter", "mcp")
 _ROLES = {"developer": "system", "function": "tool"}
 
 
@@ -39,9 +42,13 @@ def decode_chat_request(body: dict[str, Any], streams_by_default: bool) -> Model
         for message in dicts_in(body.get("messages"))
     ]
     functions = map(function_of, dicts_in(body.get("tools")) + dicts_in(body.get("functions")))
-    tools = {as_text(function.get("name")): as_dict(function.get("parameters")) for function in functions}
+    tools = {as_text(each.get("name") or each.get("type")): as_dict(each.get("parameters")) for each in functions}
+    kinds = [as_text(tool.get("type")) for tool in dicts_in(body.get("tools"))]
+    builtins = [kind for kind in kinds if kind not in _CLIENT_TOOLS]
+    builtins += ["mcp_servers"] if body.get("mcp_servers") else []
+    silent = [*searches_in(body), *(kind for kind in builtins if kind not in _SHOWN_BY_GROQ)]
     stream = streams_by_default if body.get("stream") is None else bool(body["stream"])
-    return ModelRequest(as_text(body.get("model")) or None, messages, tools, stream)
+    return ModelRequest(as_text(body.get("model")) or None, messages, tools, stream, builtins, silent)
 
 
 def chat_links(body: dict[str, Any]) -> Iterator[Link]:

@@ -9,6 +9,8 @@ from typing import Any
 
 from agenttest.common.values import as_dict, as_text, json_or_none, texts_in
 from agenttest.wire import decode_reply, looks_like_generation, path_of, protocol_for
+from agenttest.wire.builtin_tools import with_offered_names
+from agenttest.wire.stored import CONTEXT, HISTORY, decode_stored_request, is_batch
 from agenttest.wire.turn import ModelReply, ModelRequest, Tokens, WireProtocol
 from agenttest.wire.usage import tokens_in
 
@@ -59,13 +61,23 @@ class Request:
     @cached_property
     def is_model_call(self) -> bool:
         if self.protocol is None or self.decoded is None:
-            return looks_like_generation(self.method, self.target, self.json)
+            return self.is_batch or self.stores_context or looks_like_generation(self.method, self.target, self.json)
         # With nothing to say, an Ollama request only loads or unloads the model.
         return bool(self.decoded.messages) or not self.protocol.name.startswith("ollama")
 
     @cached_property
     def decoded(self) -> ModelRequest | None:
-        return self.protocol.decode_request(self.target, as_dict(self.json)) if self.protocol else None
+        if self.protocol:
+            return self.protocol.decode_request(self.target, as_dict(self.json))
+        return decode_stored_request(path_of(self.target), as_dict(self.json)) if self.method == "POST" else None
+
+    @cached_property
+    def is_batch(self) -> bool:
+        return self.method == "POST" and is_batch(path_of(self.target), as_dict(self.json))
+
+    @cached_property
+    def stores_context(self) -> bool:
+        return self.method == "POST" and CONTEXT.search(path_of(self.target)) is not None
 
     @property
     def model(self) -> str | None:
@@ -113,6 +125,8 @@ class Exchange:
     """A fault stood in for the back end. It is not taped, since it is injected again in replay."""
     rubric: str | None = None
     """Set where the runner asked the judge."""
+    attached: bool = False
+    """It fetched the reply to an earlier call, where that reply counts."""
     started: float = 0.0
     ended: float = 0.0
 
@@ -130,6 +144,8 @@ class Exchange:
     @property
     def hides_tool_calls(self) -> bool:
         """Not a model call by its request, yet its reply speaks of tool calls."""
+        if self.attached or HISTORY.search(path_of(self.request.target)):
+            return False
         return not self.request.is_model_call and self.status < 300 and _TOOL_CALL.search(self.body) is not None
 
     @cached_property
@@ -142,6 +158,16 @@ class Exchange:
             return ModelReply(error="no reply had come when the case ended")
         unfinished = not self.finished and self.request.protocol is None
         reply = decode_reply(self.request.protocol, self.status, bytes(self.body), self.cut or unfinished)
+        if not reply.error and self.request.is_batch:
+            reply = ModelReply(pending=True)
+        elif not reply.error and self.request.stores_context:
+            reply = ModelReply(tokens=tokens_in([json_or_none(bytes(self.body))]))
         if self.made_up:
             reply.tokens = None
+        return self.named(reply)
+
+    def named(self, reply: ModelReply) -> ModelReply:
+        """With each call also under the names by which the request offered its tool."""
+        offered = self.request.decoded.builtins if self.request.decoded else []
+        reply.calls = [with_offered_names(call, offered) for call in reply.calls]
         return reply

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 from urllib.parse import parse_qs, unquote
 
@@ -25,6 +26,12 @@ from agenttest.wire.usage import tokens_in
 _PATH = re.compile(r"/(?:models|tunedModels|endpoints)/(.+):(generateContent|streamGenerateContent)/*$")
 _ANSWERED = ("STOP", "MAX_TOKENS", "CONTINUATION")
 _ROLES = {"": "user", "model": "assistant", "developer": "system"}
+_SOURCES = {"web": "google_search", "image": "google_search", "maps": "google_maps", "retrieved_context": "file_search"}
+_CONTENT = {"text", "inline_data", "file_data", "function_call", "function_response", "tool_call", "tool_response"}
+_CONTENT |= {"executable_code", "code_execution_result"}
+_ABOUT_CONTENT = re.compile(
+    r"thought|thought_signature|media_resolution|media_processing|audio_transcription|.*_metadata"
+)
 _PATH_STEP = re.compile(r"""\[(\d{1,4})\]|\[['"](.*?)['"]\]|\.([^.\[]+)""")
 
 
@@ -69,7 +76,9 @@ class Gemini:
             messages += [*results, said] if said.text or not results else results
         match = _PATH.search(unquote(target.partition("?")[0]))
         model, method = match.groups() if match else (None, None)
-        return ModelRequest(model, messages, dict(_tools(body)), method == "streamGenerateContent")
+        kinds = [_snake(key) for tool in _each(body.get("tools")) for key, value in tool.items() if value is not None]
+        builtins = [kind for kind in kinds if kind != "function_declarations"]
+        return ModelRequest(model, messages, dict(_tools(body)), method == "streamGenerateContent", builtins)
 
     def links(self, body: dict[str, Any]) -> Iterator[Link]:
         contents = as_list(body.get("contents"))
@@ -97,13 +106,17 @@ class Gemini:
                 reply.error = f"the prompt was blocked ({blocked})"
             for candidate in dicts_in(chunk.get("candidates")):
                 parts += _parts(candidate.get("content"))
-                grounding |= {call.name: call for call in _grounding_calls(candidate)}
+                for call in _grounding_calls(candidate):
+                    if call.args or call.name not in grounding:
+                        grounding[call.name] = replace(call, hosted=True)
                 reason = as_text(_get(candidate, "finishReason"))
                 if reason and reason != "FINISH_REASON_UNSPECIFIED":
                     finished = True
                     reply.error = reply.error if reason in _ANSWERED else f"the model stopped with {reason}"
         reply.text, reply.reasoning = _text_in(parts, thought=False), _text_in(parts, thought=True)
         reply.calls = _calls_in(parts)
+        for keys in ({_snake(key) for key, value in part.items() if value is not None} for part in parts):
+            reply.unknown += [] if keys & _CONTENT else sorted(k for k in keys if not _ABOUT_CONTENT.fullmatch(k))
         reply.calls += [call for name, call in grounding.items() if all(name != c.name for c in reply.calls)]
         if not finished and (frames.streamed or isinstance(frames.values[0], list) or not parts):
             reply.error = reply.error or UNFINISHED
@@ -146,11 +159,11 @@ def _calls_in(parts: list[dict[str, Any]]) -> list[Call]:
             continues = bool(_get(function, "willContinue"))
         elif code := as_dict(_get(part, "executableCode")):
             args = {key: value for key, value in code.items() if key != "id"}
-            calls.append(Call("code_execution", args, as_text(code.get("id")) or None))
+            calls.append(Call("code_execution", args, as_text(code.get("id")) or None, hosted=True))
         elif hosted := as_dict(_get(part, "toolCall")):
             kind = re.sub("(?<=google_search)_.*", "", as_text(_get(hosted, "toolType")).lower())
             name = as_text(_get(hosted, "toolName")) or kind or "tool_call"
-            calls.append(Call(name, arguments_of(hosted.get("args")), as_text(hosted.get("id")) or None))
+            calls.append(Call(name, arguments_of(hosted.get("args")), as_text(hosted.get("id")) or None, hosted=True))
     return calls
 
 
@@ -182,6 +195,14 @@ def _grounding_calls(candidate: dict[str, Any]) -> Iterator[Call]:
     for name, key in (("google_search", "webSearchQueries"), ("retrieval", "retrievalQueries")):
         if queries := _get(grounding, key):
             yield Call(name, {"queries": queries})
+    sources = {_snake(key) for chunk in dicts_in(_get(grounding, "groundingChunks")) for key in chunk}
+    if _get(candidate, "urlContextMetadata"):
+        sources.discard("web")  # the pages that it fetched
+    if _get(grounding, "retrievalQueries"):
+        sources.discard("retrieved_context")
+    if queries := _get(grounding, "imageSearchQueries"):
+        yield Call("google_search", {"queries": [*as_list(_get(grounding, "webSearchQueries")), *as_list(queries)]})
+    yield from (Call(_SOURCES.get(source, source), {}) for source in sorted(sources))
     if pages := dicts_in(_get(_get(candidate, "urlContextMetadata"), "urlMetadata")):
         yield Call("url_context", {"urls": [_get(page, "retrievedUrl") for page in pages]})
 

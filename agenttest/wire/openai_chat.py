@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from agenttest.common.values import as_count, as_dict, as_text, dicts_in
+from agenttest.wire.chat_hosted import hosted_calls, unknown_in
 from agenttest.wire.chat_shape import call_entries, call_of, chat_links, decode_chat_request, function_of
 from agenttest.wire.framing import Frames, as_json, as_sse
-from agenttest.wire.turn import UNFINISHED, Call, Link, ModelReply, ModelRequest, arguments_of, text_of
+from agenttest.wire.turn import UNFINISHED, Call, Link, ModelReply, ModelRequest, arguments_of, fresh_id, text_of
 from agenttest.wire.usage import tokens_in
 
 
@@ -83,6 +84,9 @@ class OpenAIChat:
                 if choice.get("finish_reason") == "error":
                     reply.error = "the model stopped with an error"
         reply.calls += [call.whole() for call in streamed.calls]
+        # Snowflake sends an empty function_call with a plain answer.
+        reply.calls = hosted_calls(chunks) + [call for call in reply.calls if call.name or call.args]
+        reply.unknown = list(unknown_in(chunks))
         if not finished:
             reply.error = UNFINISHED if frames.streamed else "the reply has no choices"
         return reply
@@ -93,12 +97,12 @@ class OpenAIChat:
         reply.reasoning += as_text(part.get("reasoning_content") or part.get("reasoning"))
 
     def encode_reply(self, target: str, body: dict[str, Any], reply: ModelReply) -> tuple[str, bytes]:
-        calls = [
-            {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": json.dumps(call.args)}}
-            for call in reply.calls
-        ]
+        custom = [function_of(tool).get("name") for tool in dicts_in(body.get("tools")) if "custom" in tool]
+        calls = [_entry_of(call, call.name in custom) for call in reply.calls]
         message: dict[str, Any] = {"role": "assistant", "content": reply.text if reply.text or not calls else None}
         reason = "tool_calls" if calls else "stop"
+        if len(calls) == 1 and body.get("functions") and not body.get("tools"):
+            message["function_call"], reason = calls.pop()["function"], "function_call"
         head: dict[str, Any] = {"id": "chatcmpl-scripted", "created": 0, "model": body.get("model")}
         usage = {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}
         if not body.get("stream"):
@@ -108,7 +112,7 @@ class OpenAIChat:
                 "finish_reason": reason,
             }
             return as_json({**head, "object": "chat.completion", "choices": [choice], "usage": usage})
-        deltas = [message, *({"tool_calls": [{"index": index, **call}]} for index, call in enumerate(calls))]
+        deltas = [message, *({"tool_calls": [_delta_of(index, call)]} for index, call in enumerate(calls))]
         choices: list[dict[str, Any]] = [{"index": 0, "delta": delta, "finish_reason": None} for delta in deltas]
         choices.append({"index": 0, "delta": {}, "finish_reason": reason})
         head["object"] = "chat.completion.chunk"
@@ -116,3 +120,16 @@ class OpenAIChat:
         if as_dict(body.get("stream_options")).get("include_usage"):
             chunks.append({**head, "choices": [], "usage": usage})
         return as_sse(chunks, done=True)
+
+
+def _entry_of(call: Call, custom: bool) -> dict[str, Any]:
+    call_id, arguments = call.id or fresh_id("call"), json.dumps(call.args)
+    if not custom:
+        return {"id": call_id, "type": "function", "function": {"name": call.name, "arguments": arguments}}
+    text = call.args["input"] if list(as_dict(call.args)) == ["input"] else call.args
+    return {"id": call_id, "type": "custom", "custom": {"name": call.name, "input": as_text(text) or arguments}}
+
+
+def _delta_of(index: int, entry: dict[str, Any]) -> dict[str, Any]:
+    """In a stream, the SDK allows no type but `function`."""
+    return {"index": index, **{key: value for key, value in entry.items() if (key, value) != ("type", "custom")}}

@@ -1,11 +1,14 @@
 """OpenAI Responses, as OpenAI and the servers that imitate it speak it."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from agenttest.common.values import as_count, as_dict, as_list, as_text, dicts_in
+from agenttest.wire.builtin_tools import searches_in
 from agenttest.wire.framing import Frames, as_json, as_sse
 from agenttest.wire.responses_items import (
+    builtin_types,
     call_of,
     is_call,
     is_result,
@@ -15,6 +18,7 @@ from agenttest.wire.responses_items import (
     result_of,
     schema_of,
     text_in,
+    unknown_items,
 )
 from agenttest.wire.turn import (
     UNFINISHED,
@@ -38,6 +42,12 @@ _DELTA_FIELDS = {
     "response.mcp_call_arguments.delta": ("mcp_call", "arguments"),
     "response.custom_tool_call_input.delta": ("custom_tool_call", "input"),
 }
+_EVENT = re.compile(
+    r"error|ping|keepalive|codex\.(rate_limits|response\.metadata)|response\.(created|queued|in_progress|completed"
+    r"|incomplete|failed|cancelled|done|metadata|(output_item|content_part|output_text|refusal|audio|compaction"
+    r"|reasoning\w*|mcp_list_tools|rate_limits)\..+)"
+)
+_CALL_EVENT = re.compile(r"response\.(\w+?_call)\w*\..+")
 _NO_USAGE = {
     "input_tokens": 0,
     "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
@@ -71,7 +81,8 @@ class OpenAIResponses:
             elif role is not None:
                 messages.append(Message("system" if role == "developer" else role, text_in(item)))
         tools = {name: schema_of(tool) for name, tool in offered_tools(body).items()}
-        return ModelRequest(as_text(body.get("model")) or None, messages, tools, bool(body.get("stream")))
+        model, stream = as_text(body.get("model")) or None, bool(body.get("stream"))
+        return ModelRequest(model, messages, tools, stream, builtin_types(body), list(searches_in(body)))
 
     def links(self, body: dict[str, Any]) -> Iterator[Link]:
         items = as_list(body.get("input"))
@@ -88,13 +99,19 @@ class OpenAIResponses:
         if events := [value for value in values if kind_of(value).startswith("response.")]:
             last: dict[str, Any] = next((event for event in reversed(events) if kind_of(event) in _ENDINGS), {})
             response = as_dict(last.get("response"))
-            reply = _reply_of(_merged(_streamed_items(events), dicts_in(response.get("output"))), response)
+            items = _merged(_streamed_items(events), dicts_in(response.get("output")))
+            reply = _reply_of(items, response)
+            reply.unknown += _unknown_events(values, items)
+            reply.pending = not last and any(as_dict(event.get("response")).get("background") for event in events)
             reply.error = _failure(response, _ENDINGS[kind_of(last)]) if last else UNFINISHED
             return reply
         if len(values) != 1 or not isinstance(values[0].get("output"), list):
             return None
         reply = _reply_of(dicts_in(values[0]["output"]), values[0])
-        reply.error = _failure(values[0], "completed")
+        if values[0].get("status") in ("queued", "in_progress"):
+            reply.pending, reply.tokens = True, None
+        else:
+            reply.error = _failure(values[0], "completed")
         return reply
 
     def encode_reply(self, target: str, body: dict[str, Any], reply: ModelReply) -> tuple[str, bytes]:
@@ -174,7 +191,17 @@ def _reply_of(items: list[dict[str, Any]], response: dict[str, Any]) -> ModelRep
         text_of([text_in(item) or text_of(item.get("summary")) for item in thoughts]),
         [call_of(item) for item in items if is_call(item)],
         tokens_in([response]),
+        unknown=unknown_items(items),
     )
+
+
+def _unknown_events(events: list[dict[str, Any]], items: list[dict[str, Any]]) -> Iterator[str]:
+    """An event about a call is known if the call's item is there."""
+    kinds = set(map(kind_of, items))
+    for kind in dict.fromkeys(filter(None, map(kind_of, events))):
+        about = _CALL_EVENT.fullmatch(kind)
+        if not (kinds & {about[1], f"{about[1]}_output"} if about else _EVENT.fullmatch(kind)):
+            yield kind
 
 
 def _failure(response: dict[str, Any], ending: str) -> str | None:

@@ -5,13 +5,20 @@ from collections.abc import Iterator
 from typing import Any
 
 from agenttest.common.values import as_dict, as_text, dicts_in
-from agenttest.wire.turn import Call, Message, ModelReply, arguments_of, fresh_id, text_of
+from agenttest.wire.builtin_tools import mcp_names
+from agenttest.wire.turn import Call, Message, ModelReply, arguments_of, fresh_id, text_of, unknown_types
 
 _FREE_TEXT = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
-_ARGS_KEY = {"shell": "action", "local_shell": "action", "computer": "action", "apply_patch": "operation"}
+_ARGS_KEY = {"shell": "action", "local_shell": "action", "apply_patch": "operation"}
 """Built-in tools that the client runs, and where a call of each holds its arguments."""
 _NOT_ARGUMENTS = {"type", "id", "call_id", "status", "name", "caller", "created_by", "error", "fingerprint"}
 _NOT_ARGUMENTS |= {"output", "outputs", "result", "results"}
+_ITEMS = {"message", "reasoning", "reasoning_deadline", "compaction", "compaction_summary", "current_time_reminder"}
+_ITEMS |= {"additional_tools", "configuration_update", "mcp_list_tools", "mcp_approval_response", "agent_message"}
+_CALLERS = "function custom_tool computer clock local_shell shell apply_patch video_metadata video_read multi_agent"
+_ITEMS |= {"program_output", "tool_search_output", *(f"{tool}_call_output" for tool in _CALLERS.split())}
+_PARTS = {"output_text", "input_text", "text", "refusal", "reasoning_text", "summary_text", "output_audio"}
+_PARTS |= {"input_image", "input_file", "output_image"}
 
 
 def kind_of(item: dict[str, Any]) -> str:
@@ -39,7 +46,26 @@ def call_of(item: dict[str, Any]) -> Call:
         args = {key: value for key, value in item.items() if key not in _NOT_ARGUMENTS}
     name = as_text(item.get("name")) or kind.removesuffix("_call")
     call_id = as_text(item.get("call_id") or item.get("id"))
-    return Call(name, args, call_id or None, as_text(item.get("namespace")) or None)
+    hosted = kind not in ("function_call", "custom_tool_call")
+    aliases = (kind.removesuffix("_call"),) if hosted else ()
+    if kind.startswith("mcp_"):
+        aliases = mcp_names(item.get("server_label"), name)
+    elif kind == "multi_agent_call" and as_text(action):
+        aliases = (as_text(action),)
+    steps = tuple(dicts_in(item.get("actions")))
+    return Call(name, args, call_id or None, as_text(item.get("namespace")) or None, aliases, hosted, steps)
+
+
+def unknown_items(items: list[dict[str, Any]]) -> list[str]:
+    asked = [item["call_id"] for item in items if is_call(item) and item.get("call_id")]
+    others = [item for item in items if not is_call(item) and item.get("call_id") not in asked]
+    parts = (part for item in items if kind_of(item) == "message" for part in dicts_in(item.get("content")))
+    return unknown_types(others, _ITEMS) + unknown_types(parts, _PARTS)
+
+
+def builtin_types(body: dict[str, Any]) -> list[str]:
+    tools = (tool for holder in (body, *dicts_in(body.get("input"))) for tool in _flattened(holder, None))
+    return [kind for kind in map(kind_of, tools) if kind not in ("", "function", "custom")]
 
 
 def text_in(item: dict[str, Any]) -> str:
@@ -81,6 +107,8 @@ def schema_of(tool: dict[str, Any]) -> dict[str, Any]:
 
 
 def items_of(reply: ModelReply, tools: dict[str, dict[str, Any]]) -> list[dict[str, Any]]:
+    if "computer_use_preview" in tools:
+        tools = {"computer": tools["computer_use_preview"], **tools}
     items = [_call_item(call, tools.get(call.name, {})) for call in reply.calls]
     if reply.text or not items:
         part = {"type": "output_text", "text": reply.text, "annotations": [], "logprobs": []}
@@ -91,6 +119,10 @@ def items_of(reply: ModelReply, tools: dict[str, dict[str, Any]]) -> list[dict[s
 def _call_item(call: Call, tool: dict[str, Any]) -> dict[str, Any]:
     kind, args = kind_of(tool), as_dict(call.args)
     item: dict[str, Any] = {"call_id": call.id or fresh_id("call")}
+    if kind in ("computer", "computer_use_preview"):
+        batched = {"actions": args.get("actions", [args])}
+        steps = batched if kind == "computer" else {"action": args}
+        return {"type": "computer_call", "id": fresh_id("cu"), **item, **steps, "pending_safety_checks": []}
     if kind in _ARGS_KEY:
         return {"type": f"{kind}_call", "id": fresh_id("item"), **item, _ARGS_KEY[kind]: args}
     item |= {"name": call.name, **({"namespace": tool["namespace"]} if tool.get("namespace") else {})}

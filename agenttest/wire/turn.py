@@ -1,7 +1,7 @@
 """A model turn in no protocol's terms, and what a protocol module provides."""
 
 import secrets
-from collections.abc import Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -33,6 +33,12 @@ class Call:
     """A mapping, or the raw text where that is not a JSON object."""
     id: str | None = None
     namespace: str | None = field(default=None, compare=False)
+    aliases: tuple[str, ...] = field(default=(), compare=False)
+    """Its other names, such as the type under which a provider's tool was offered."""
+    hosted: bool = field(default=False, compare=False)
+    """It is a provider's own tool, which need not be on offer under this name."""
+    steps: tuple[dict[str, Any], ...] = field(default=(), compare=False)
+    """The arguments of each action, where one call holds several."""
 
 
 @dataclass
@@ -54,6 +60,10 @@ class ModelRequest:
     tools: dict[str, dict[str, Any]]
     """Name to the JSON Schema of its parameters."""
     stream: bool
+    builtins: list[str] = field(default_factory=list)
+    """The types of the offered tools that the provider defines."""
+    silent: list[str] = field(default_factory=list)
+    """Tools that the provider may run without saying so."""
 
     @property
     def system(self) -> str:
@@ -70,6 +80,12 @@ class ModelReply:
     """Why this is not an answer."""
     readable: bool = True
     """False for a reply in no known shape, which may hold calls that nobody saw."""
+    unknown: list[str] = field(default_factory=list)
+    """The types of items, blocks, parts and events that no decoder knows."""
+    pending: bool = False
+    """The provider is still at work, and the rest has to be fetched."""
+    discarded: list[Call] = field(default_factory=list)
+    """Asked for in a part that is no answer."""
 
 
 @dataclass
@@ -126,3 +142,7 @@ def error_in(value: Any) -> str | None:
     frame = as_dict(value)
     error = frame.get("error") or (frame if "error" in (frame.get("type"), frame.get("object")) else None)
     return (as_text(as_dict(error).get("message")) or as_text(error) or brief(error)) if error else None
+
+
+def unknown_types(values: Iterable[dict[str, Any]], known: Container[str]) -> list[str]:
+    return [kind for value in values if (kind := as_text(value.get("type"))) and kind not in known]

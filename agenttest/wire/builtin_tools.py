@@ -1,0 +1,72 @@
+"""Tools that a provider defines: the names that their calls go by, and which of them may run without a trace."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from typing import Any
+
+from agenttest.common.values import as_dict, as_text, dicts_in
+from agenttest.wire.turn import Call
+
+_DATE = re.compile(r"_20\d\d_?\d\d_?\d\d$")
+_SEARCH = ("web_search", "google_search")
+_OWN_NAME = """advisor apply_patch bash browser_search clock computer google_maps google_search image_generation
+    local_shell mcp memory shell tool_search tool_search_tool_bm25 tool_search_tool_regex url_context wait web_fetch
+    web_search"""
+_CALLED = {name: (name,) for name in _OWN_NAME.split()} | {
+    "browser_toolset": ("browser",),
+    "code_execution": ("*code_execution", "code_interpreter"),
+    "code_interpreter": ("code_interpreter", "code_execution"),
+    "collections_search": ("file_search",),
+    "computer_toolset": ("computer",),
+    "computer_use": (),  # Gemini's steps are plain function calls
+    "computer_use_preview": ("computer",),
+    "enterprise_web_search": _SEARCH,
+    "exa_ai_search": _SEARCH,
+    "file_search": ("file_search", "retrieval"),
+    "google_search_retrieval": _SEARCH,
+    "mcp_server": ("mcp",),
+    "mcp_toolset": ("mcp",),
+    "parallel_ai_search": _SEARCH,
+    "programmatic_tool_calling": ("program",),
+    "retrieval": ("retrieval", "file_search"),
+    "text_editor": ("str_replace_editor", "str_replace_based_edit_tool"),
+    "video_read": ("video_read", "video_metadata"),
+    "web_search_preview": ("web_search",),
+    "x_search": ("x_search", "x_*_search", "x_thread_fetch"),
+}
+"""A type of tool, without its date, to globs for the names of its calls. Replies show each use of these."""
+_SEARCH_OPTIONS = ("web_search_options", "search_parameters", "enable_search")
+_SEARCH_MODEL = re.compile(r"-search-(preview|api)|:online$|(^|/)sonar(-|$)")
+
+
+def is_known(kind: str) -> bool:
+    return _DATE.sub("", kind) in _CALLED
+
+
+def with_offered_names(call: Call, offered: Sequence[str]) -> Call:
+    aliases = list(call.aliases)
+    for kind in offered:
+        family = _DATE.sub("", kind)
+        if any(fnmatchcase(name, glob) for name in (call.name, *call.aliases) for glob in _CALLED.get(family, ())):
+            aliases += [kind, family]
+    return replace(call, aliases=tuple(name for name in dict.fromkeys(aliases) if name != call.name))
+
+
+def mcp_names(server: Any, tool: str) -> tuple[str, ...]:
+    """For a call through a provider's MCP connector: the connector, the server, and the name that agents use."""
+    return ("mcp", server, f"mcp__{server}__{tool}") if as_text(server) else ("mcp",)
+
+
+def searches_in(body: dict[str, Any]) -> Iterator[str]:
+    """Searches that an option or the model's name turns on. A reply shows one only if it cites what was found."""
+    options = (body.get(key) for key in _SEARCH_OPTIONS)
+    if (
+        any(option not in (None, False) and as_dict(option).get("mode") != "off" for option in options)
+        or any(plugin.get("id") == "web" and plugin.get("enabled", True) for plugin in dicts_in(body.get("plugins")))
+        or (_SEARCH_MODEL.search(as_text(body.get("model"))) and not body.get("disable_search"))
+    ):
+        yield "web_search"
+    if body.get("data_sources"):
+        yield "file_search"
