@@ -40,7 +40,9 @@ class CallPattern:
         return any(map(self.covers, call.names))
 
     def matches(self, call: ToolCall) -> bool:
-        return self.names_it(call) and (not self.args or value_tests.matches(self.args, call.args))
+        return self.names_it(call) and (
+            not self.args or any(value_tests.matches(self.args, args) for args in (call.args, *call.steps))
+        )
 
 
 def patterns_of(entries: Entries) -> list[CallPattern]:
@@ -55,6 +57,9 @@ def visible_calls(tools: Tools, patterns: Sequence[CallPattern] = ()) -> Sequenc
     """The tool calls, provided that a call of any of these patterns would have been recognised."""
     if tools.blind:
         raise Unobserved(tools.blind)
+    for name in tools.silent:
+        if not patterns or any(pattern.covers(name) for pattern in patterns):
+            raise Unobserved(f"the provider may have run {name}, which shows only where a reply cites it. Turn it off")
     unknown = sorted({call.name for call in tools.calls} - set(CANONICAL_TOOLS))
     if unknown and not tools.mapped:
         known = {*tools.offered, *(call.name for call in tools.calls)}

@@ -40,10 +40,14 @@ class ToolCall:
     """Its place among the agent's events; None if it was seen only on the wire."""
     ok: bool | None = None
     duration_ms: float | None = None
+    aliases: tuple[str, ...] = ()
+    hosted: bool = False
+    steps: Sequence[Any] = ()
+    """These three are as in the wire's Call."""
 
     @property
     def names(self) -> tuple[str, ...]:
-        return (self.name, *(self.canonical or ()))
+        return (self.name, *self.aliases, *(self.canonical or ()))
 
     def precedes(self, later: "ToolCall") -> bool:
         if self.turn is not None and later.turn is not None:
@@ -141,6 +145,8 @@ class Tools:
     mapped: bool = False
     judged_by_disk: Sequence[str] = ()
     """Tools that, like a shell, can do what the file tools do."""
+    silent: Sequence[str] = ()
+    """Tools that the provider may have run without saying so."""
 
 
 @dataclass(frozen=True)

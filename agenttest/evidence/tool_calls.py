@@ -10,6 +10,7 @@ from agenttest.evidence.events import ToolEvent
 from agenttest.evidence.observation import ToolCall, Tools
 from agenttest.wire import path_of
 from agenttest.wire.exchange import Exchange
+from agenttest.wire.gaps import gaps_in, silent_tools
 from agenttest.wire.turn import arguments_of
 
 _SCRIPT_TOOLS = ("exec", "codemode")
@@ -37,7 +38,19 @@ class ToolMap:
 
 
 def _on_wire(exchange: Exchange, turn: int, tool_map: ToolMap) -> list[ToolCall]:
-    return [ToolCall(c.name, c.args, c.id, tool_map.canonical_names(c.name), turn) for c in exchange.reply.calls]
+    return [
+        ToolCall(
+            c.name,
+            c.args,
+            c.id,
+            tool_map.canonical_names(c.name),
+            turn,
+            aliases=c.aliases,
+            hosted=c.hosted,
+            steps=c.steps,
+        )
+        for c in exchange.reply.calls
+    ]
 
 
 def _implied(exchange: Exchange, turn: int, tool_map: ToolMap) -> Iterator[ToolCall]:
@@ -85,8 +98,10 @@ def tools_seen(exchanges: Sequence[Exchange], events: Sequence[ToolEvent], tool_
         for call in model_calls
         for name, parameters in (call.request.decoded.tools if call.request.decoded else {}).items()
     }
-    blind = _why_blind(exchanges, tool_map)
-    return Tools(calls, blind, stray, offered, tool_map.tools is not None, tool_map.judged_by_disk)
+    builtins = (kind for call in model_calls if call.request.decoded for kind in call.request.decoded.builtins)
+    offered = {kind: list[str]() for kind in builtins} | offered
+    blind, silent = _why_blind(exchanges, tool_map), [] if tool_map.reports_tools else silent_tools(exchanges)
+    return Tools(calls, blind, stray, offered, tool_map.tools is not None, tool_map.judged_by_disk, silent)
 
 
 def _why_blind(exchanges: Sequence[Exchange], tool_map: ToolMap) -> str | None:
@@ -95,14 +110,14 @@ def _why_blind(exchanges: Sequence[Exchange], tool_map: ToolMap) -> str | None:
     remedy = "have it send a tool_call event for each call and set `reports_tools: true`"
     if tool_map.tools_in_text:
         return "this agent acts on the model's text, not through tool calls. Assert on files, as with no_file_changes"
-    answered = [call for call in exchanges if call.main and not call.reply.error]
+    answered = [call for call in exchanges if call.main and not (call.reply.error or call.request.stores_context)]
     if not answered:
         return f"no model conversation went through the gateway. Point the agent at $OPENAI_BASE_URL, or {remedy}"
     unreadable = [call for call in answered if not call.reply.readable]
     if unreadable := unreadable + [other for other in exchanges if other.hides_tool_calls]:
         path = path_of(unreadable[0].request.target)
         return f"the reply to {path} is in no known shape, so its tool calls are unknown. To test this agent, {remedy}"
-    return None
+    return next(gaps_in(exchanges), None)
 
 
 def _gather(
@@ -112,6 +127,9 @@ def _gather(
     calls: list[ToolCall] = []
     stray: list[ToolCall] = []
     for turn, exchange in enumerate(exchanges):
+        stray += [
+            ToolCall(c.name, c.args, c.id, tool_map.canonical_names(c.name), turn) for c in exchange.reply.discarded
+        ]
         (calls if exchange.main and not exchange.reply.error else stray).extend(_on_wire(exchange, turn, tool_map))
         stray.extend(_implied(exchange, turn, tool_map))
     failed = {

@@ -19,6 +19,7 @@ from openai.lib.streaming.chat import ChatCompletionStreamState
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
 from openai.types.responses import Response
 
+from agenttest.common.values import json_or_none
 from agenttest.wire import decode_reply, protocol_for
 from agenttest.wire.framing import as_sse
 
@@ -88,7 +89,7 @@ def replies_in(path):
         if line.startswith("{"):
             if streams[-1] and streams[-1][-1].get("type") in ("message_stop", "response.completed"):
                 streams.append([])
-            streams[-1].append(json.loads(line))
+            streams[-1] += filter(None, [json_or_none(line)])  # some lines were cut short by hand
     return streams
 
 
