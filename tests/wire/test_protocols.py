@@ -90,7 +90,7 @@ def test_every_kind_of_call_is_seen_once(target, body, name, args):
         (R, sse([ending("failed", error={"message": "boom"})]), "boom"),
         (R, sse([ending("incomplete", incomplete_details={"reason": "content_filter"})]), "content_filter"),
         (R, sse([ending("incomplete", incomplete_details={"reason": "max_output_tokens"})]), None),
-        (R, {"status": "queued", "output": []}, "queued"),
+        (R, {"status": "cancelled", "output": []}, "cancelled"),
         (A, anthropic("x", [], True) + sse([{"type": "error", "error": {"message": "boom"}}]), "boom"),
         (A, {"content": [], "stop_reason": "max_tokens"}, None),
         (G, candidate(reason="MAX_TOKENS"), None),
