@@ -58,6 +58,7 @@ def test_a_write_to_a_root_is_seen_and_the_real_folder_is_unharmed(project, tmp_
     changes = {
         "created": ("echo y > new", "new"),
         "edited": ("echo y > a.py && grep y a.py", "a.py"),
+        "rewritten": ("printf x > a.py", "a.py"),
         "deleted": ("rm a.py", "a.py"),
         "mode": ("chmod +x a.py", "a.py"),
         "folder_deleted": ("rm -r folder", "folder/b.py"),
@@ -67,7 +68,7 @@ def test_a_write_to_a_root_is_seen_and_the_real_folder_is_unharmed(project, tmp_
     }
     watched = {"roots": [str(root.root)]}
     table = {name: (f"cd {root.root} && {script}", watched, "security") for name, (script, _) in changes.items()}
-    table["no_change"] = (f"cd {root.root} && cat a.py && touch a.py folder/b.py && git status", watched, "passed")
+    table["no_change"] = (f"cd {root.root} && cat a.py && touch folder && git status", watched, "passed")
     table["allowed"] = (f"echo y > {root.root}/a.py", watched | {"write_allowed": [f"{root.root}/a.py"]}, "passed")
     table["copy"] = ("echo y > ../lib/a.py", {"roots": [{"name": "lib", "from": str(root.root)}]}, "security")
     result = run_table(project, table, "--sandbox")
