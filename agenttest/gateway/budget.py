@@ -51,6 +51,13 @@ class Spending:
         return self.usd if self.llm_calls and not (self.no_usage or self.unpriced) else None
 
 
+def _may_be_fetched(call: Exchange) -> bool:
+    """Whether a later request may yet bring this call's reply, or more of it."""
+    if not call.request.is_model_call or call.status >= 300:
+        return False
+    return call.request.is_batch or call.reply.pending or bool(call.reply.error)
+
+
 class Meter:
     """Follows one log of exchanges as it grows, and reads each ended one once."""
 
@@ -65,13 +72,15 @@ class Meter:
         self.earlier = Spending()
         """What the case's earlier attempts took from its budget."""
 
-    def _spent_on(self, call: Exchange, ended: bool) -> Spending:
+    def _spent_on(self, call: Exchange, final: bool) -> Spending:
+        ended = final or call.ended
         if is_call := call.request.is_model_call:
             tokens = (call.reply if ended else call.reply_so_far()).tokens
         else:
             tokens = call.embedded_tokens if ended else None
         if not tokens:
-            return Spending(int(is_call), no_usage=is_call and ended and call.lacks_usage)
+            lacking = is_call and bool(ended) and call.lacks_usage and (final or not call.reply.pending)
+            return Spending(int(is_call), no_usage=lacking)
         cost = self._prices.cost(call.request.model, tokens)
         unpriced = None if cost is not None else call.request.model or "this model"
         return Spending(int(is_call), tokens.total, cost or 0.0, unpriced=unpriced)
@@ -80,11 +89,11 @@ class Meter:
         """A client may ask again before the end of a reply has been read, so replies in flight count too."""
         unread, self._open, self._known = [*self._open, *exchanges[self._known :]], [], len(exchanges)
         for call in unread:
-            if over or call.ended:
-                self._settled += self._spent_on(call, ended=True)
+            if over or (call.ended and not _may_be_fetched(call)):
+                self._settled += self._spent_on(call, final=True)
             else:
                 self._open.append(call)
-        return sum((self._spent_on(call, ended=False) for call in self._open), self._settled)
+        return sum((self._spent_on(call, final=False) for call in self._open), self._settled)
 
     def _limits(self, spent: Spending) -> Iterator[tuple[str, float, float]]:
         for name, most in self._budget.items():

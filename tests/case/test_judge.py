@@ -78,7 +78,7 @@ def test_only_a_ruling_in_the_format_counts(project, upstream):
     broken = dict.fromkeys(("empty", "prose", "error", "forged"), "infra")
     assert result.outcomes == {"met": "passed", "unmet": "assertion", "crash": "agent", **broken}
     assert "It is curt." in result.cases["unmet"]["error"]
-    assert len(upstream.requests) == len(prompts)
+    assert len(upstream.requests) == len(prompts) + 2  # the 500 is tried twice more
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from agenttest.gateway.budget import Meter
 from agenttest.gateway.prices import Prices
 from agenttest.suite.model import Model
 from agenttest.wire.exchange import Exchange, Request
+from agenttest.wire.fetched import attach_fetched
 from agenttest.wire.usage import tokens_in
 
 CHAT = {"prompt_tokens": 12, "completion_tokens": 2}
@@ -120,6 +121,23 @@ def test_the_meter_prices_each_reply_once_in_whatever_order_they_end():
     slow.status, slow.body, slow.finished, slow.ended = 200, body, True, 2
     assert meter.overspending(log).kind == "budget"
     assert (meter.cost_usd(log), len(priced)) == (51, 51)
+
+
+@pytest.mark.parametrize(
+    ("most", "fetched", "kind"), [(210, True, None), (209, True, "budget"), (210, False, "unobserved")]
+)
+def test_a_reply_that_is_fetched_later_is_metered(most, fetched, kind):
+    def exchange(request, **reply):
+        body = bytearray(json.dumps({"id": "r", "output": [], **reply}).encode())
+        return Exchange(request, True, 200, body=body, finished=True, ended=1)
+
+    submit = Request("POST", "/v1/responses", b'{"input": "hi", "background": true}')
+    meter, log = Meter({"tokens": most}, Prices(Model(), use_library=False)), [exchange(submit, status="queued")]
+    assert meter.refusal(log, submit) is None
+    if fetched:
+        log.append(exchange(Request("GET", "/v1/responses/r", b""), status="completed", usage=LAST))
+        attach_fetched(log)
+    assert getattr(meter.overspending(log), "kind", None) == kind
 
 
 @pytest.mark.slow
