@@ -12,6 +12,7 @@ NPM=(
   @earendil-works/pi-coding-agent@1.10.0
   @google/gemini-cli@0.72.0
   @openai/codex@0.177.3
+  @qwen-code/qwen-code@0.24.4
   opencode-ai@1.19.5
 )
 
@@ -54,3 +55,4 @@ venv() {
 venv aider aider-chat==0.86.2
 venv mini mini-swe-agent==2.4.6
 venv sdks openai-agents==0.28.0 'pydantic-ai-slim[openai]==2.82.0' langgraph==1.3.6 langchain-openai==1.8.11 mcp==2.4.1
+venv smolagents 'smolagents[openai]==1.26.0'
