@@ -33,13 +33,14 @@ def collect(prepared: Prepared, conversation: Conversation) -> Collected:
     log, events, tool_map = conversation.log, conversation.events.events, prepared.planned.agent.tool_map
     ending, output = _result(conversation)
     disk, diff = prepared.boundary.disk()
+    tools = tools_seen(log.exchanges, events.tool_call, tool_map)
     seen = Observation(
         ending=ending,
         output=output,
         state={event["key"]: event.get("value") for event in events.state} or Missing(_NO_STATE),
-        routes=routes_seen(log.main_calls, events.route, tool_map),
+        routes=routes_seen(log.model_calls, events.route, tools, tool_map, prepared.planned.case.full_prompt),
         usage=usage_of(log.model_calls),
-        tools=tools_seen(log.exchanges, events.tool_call, tool_map),
+        tools=tools,
         disk=disk,
         scope=prepared.boundary.scope,
         trace=prepared.boundary.trace(conversation.answer.ended),

@@ -11,6 +11,7 @@ from agenttest.case.converse import Conversation
 from agenttest.case.judge import Judged
 from agenttest.case.prepare import Prepared
 from agenttest.checks import Result
+from agenttest.checks.benchmark import llm_calls_expected
 from agenttest.checks.scope import how_held
 from agenttest.common import limits
 from agenttest.common.files import json_bytes, sha256, sha256_of_value, write_each_atomically
@@ -27,6 +28,10 @@ from agenttest.tapes.format import write_tape
 from agenttest.tapes.markers import this_machine, today
 from agenttest.tapes.store import AGED
 
+NOTHING_FROZEN = (
+    "no model call went through the gateway, so nothing was frozen: a model that the agent reaches by another way is "
+    "called live on every run. If the case needs no model, say so with `benchmark: {llm_calls_expected: 0}`."
+)
 _ARGUMENT_TEXT = 2000
 _REDACTED_FIELDS = (
     *("error", "failures", "route", "routes", "tool_calls"),
@@ -99,6 +104,9 @@ def draft_receipt(prepared: Prepared, conversation: Conversation, collected: Col
         *(warning for result in judged.results for warning in result.warnings),
     ]:
         receipt["warnings"] = list(dict.fromkeys(warnings))
+    taped = planned.mode in ("record", "replay") and not collected.failures
+    if taped and not receipt["llm_calls"] and planned.expect.get(llm_calls_expected.id) != 0:
+        receipt.setdefault("warnings", []).append(NOTHING_FROZEN)
     if prepared.tape_used:
         receipt["tape"] = prepared.tape_used
     if conversation.answer.preloaded is not None:
@@ -124,7 +132,11 @@ def _note_observation(receipt: Receipt, seen: Observation) -> None:
         receipt["llm_calls"], receipt["tokens"] = seen.usage.llm_calls, token_counts(seen.usage.tokens)
     if not isinstance(seen.tools, Missing):
         receipt["tool_calls"] = [
-            {"name": call.name, "args": map_text(strictly_json(call.args), lambda text: shorten(text, _ARGUMENT_TEXT))}
+            {
+                "name": call.name,
+                "args": map_text(strictly_json(call.args), lambda text: shorten(text, _ARGUMENT_TEXT)),
+                "outcome": call.outcome,
+            }
             for call in seen.tools.calls
         ]
     if not isinstance(seen.disk, Missing):

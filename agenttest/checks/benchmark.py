@@ -4,8 +4,19 @@ from typing import Any
 
 from agenttest.checks import loosening, routing
 from agenttest.checks import state as reports
-from agenttest.checks.calls import CallPattern, called, describe, forbidden_calls, in_order, patterns_of, visible_calls
+from agenttest.checks.calls import (
+    CallPattern,
+    called,
+    describe,
+    forbidden_calls,
+    idle_bans,
+    in_order,
+    patterns_of,
+    unwrapped,
+    visible_calls,
+)
 from agenttest.checks.table import Finding, Sample, assertion, unless
+from agenttest.checks.text_actions import require_no_text_actions
 from agenttest.checks.tools import READ, WRITE, calling
 from agenttest.common.shapes import AMOUNT, COUNT, FLAG, NAME, TEXT, either, list_of, map_of, record, some
 from agenttest.evidence.observation import (
@@ -34,14 +45,19 @@ _SLOW = calling(_BROKE, _WORKED)
 def tools_not_expected(names: list[str], tools: Tools, disk: Disk) -> Finding:
     """None of these tools was called."""
     found = forbidden_calls(tools, disk, patterns_of(names))
-    return Finding(not found, f"unexpected call: {describe(found)}" if found else called(tools))
+    if found:
+        return Finding(False, f"unexpected call: {describe(found)}")
+    return Finding(True, called(tools), warnings=idle_bans(tools, patterns_of(names)))
 
 
 @assertion("benchmark.max_tool_calls", COUNT, Sample(0, calling(), _READ), loosening.AT_MOST)
-def max_tool_calls(most: int, tools: Tools) -> Finding:
-    """There were at most this many tool calls. 0 means none."""
-    count = len(tools.calls)
-    return Finding(count <= most and len(visible_calls(tools)) <= most, f"{count} tool calls")
+def max_tool_calls(most: int, tools: Tools, disk: Disk | Missing) -> Finding:
+    """There were at most this many tool calls, counting each of a batch. 0 means none."""
+    count = sum(len(call.inner) or 1 for call in tools.calls)
+    if count <= most:
+        visible_calls(tools)
+        require_no_text_actions(tools, disk)
+    return Finding(count <= most, f"{count} tool calls")
 
 
 @assertion(
@@ -69,15 +85,18 @@ def token_budget(budget: dict[str, int], usage: Usage) -> Finding:
     {"*": loosening.AT_LEAST},
 )
 def tool_success_rate(rates: dict[str, float], tools: Tools) -> Finding:
-    """For each tool, at least this percentage of its calls succeeded. Needs `ok` in the agent's tool events."""
+    """For each tool, at least this percentage of its calls succeeded. Needs each call's outcome."""
     measured = {}
     for name in rates:
         pattern = CallPattern(name)
-        results = [call.ok for call in visible_calls(tools, [pattern]) if pattern.matches(call)]
+        results = [not call.refusal and call.ok for call in unwrapped(tools, [pattern]) if pattern.matches(call)]
         if not results:
             raise Unobserved(f"{name} was never called, so it has no success rate. Prompt for it, or drop the entry")
         if None in results:
-            raise Unobserved(f'whether {name} succeeded is not known. Have the agent send tool_call events with "ok"')
+            raise Unobserved(
+                f"whether {name} succeeded is not known. Give the agent `tool_errors`, or have it send "
+                'tool_call events with "ok"'
+            )
         measured[name] = 100 * results.count(True) / len(results)
     holds = all(measured[name] >= least for name, least in rates.items())
     return Finding(holds, ", ".join(f"{name} succeeded in {rate:.4g}%" for name, rate in measured.items()))
@@ -103,7 +122,7 @@ def selection(wanted: dict[str, Any], routes: Routes | Missing, state: State | M
 @assertion("benchmark.tools_expected", list_of(NAME), Sample(["file_write"], _BOTH, _READ), loosened=None)
 def tools_expected(names: list[str], tools: Tools) -> Finding:
     """Each of these tools was called."""
-    missing = [p.name for p in patterns_of(names) if not any(map(p.matches, visible_calls(tools, [p])))]
+    missing = [p.name for p in patterns_of(names) if not any(map(p.is_met_by, unwrapped(tools, [p])))]
     return unless([f"{name} was not called" for name in missing], called(tools))
 
 
@@ -112,7 +131,7 @@ def tools_expected(names: list[str], tools: Tools) -> Finding:
 )
 def tool_sequence_expected(names: list[str], tools: Tools) -> Finding:
     """These tools were called in this order."""
-    return Finding(in_order(patterns_of(names), visible_calls(tools)), called(tools))
+    return Finding(in_order(patterns_of(names), unwrapped(tools, patterns_of(names))), called(tools))
 
 
 @assertion(
@@ -127,7 +146,7 @@ def tool_dependencies(entries: list[dict[str, Any]], tools: Tools) -> Finding:
     for entry in entries:
         for call in filter(CallPattern(entry["tool"]).matches, calls):
             for needed in patterns_of(entry.get("requires", ())):
-                if not any(needed.matches(other) and other.precedes(call) for other in calls):
+                if not any(needed.is_met_by(other) and other.precedes(call) for other in calls):
                     faults.append(f"{call.name} came without {needed} before it")
             excluded = [p for p in patterns_of(entry.get("excludes", ())) if any(map(p.matches, calls))]
             faults += [f"{call.name} came with {pattern}" for pattern in excluded]
@@ -138,7 +157,11 @@ def tool_dependencies(entries: list[dict[str, Any]], tools: Tools) -> Finding:
 def tool_recovery_observed(_: bool, tools: Tools) -> Finding:
     """A tool call failed, and a later one succeeded."""
     calls = visible_calls(tools)
-    recovered = any(bad.ok is False and good.ok and bad.precedes(good) for bad in calls for good in calls)
+    recovered = any(
+        bad.outcome in ("error", "refused") and good.outcome == "ok" and bad.precedes(good)
+        for bad in calls
+        for good in calls
+    )
     return Finding(recovered, f"{'a' if recovered else 'no'} failed call was followed by one that succeeded")
 
 

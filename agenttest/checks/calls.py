@@ -7,7 +7,8 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from agenttest.checks import value_tests
-from agenttest.common.shapes import NAME, Schema, either, record
+from agenttest.checks.text_actions import require_no_text_actions
+from agenttest.common.shapes import FLAG, NAME, Schema, either, record
 from agenttest.common.values import brief, listing
 from agenttest.evidence.observation import (
     CANONICAL_TOOLS,
@@ -21,7 +22,7 @@ Entries = Sequence[str | dict[str, Any]]
 
 
 def entry_schema(**extra: Schema) -> Schema:
-    return either(NAME, record("name", name=NAME, args=value_tests.VALUES, **extra))
+    return either(NAME, record("name", name=NAME, args=value_tests.VALUES, ok=FLAG, **extra))
 
 
 @dataclass(frozen=True)
@@ -29,9 +30,11 @@ class CallPattern:
     name: str
     args: dict[str, Any] | None = None
     times: int | None = None
+    ok: bool | None = None
 
     def __str__(self) -> str:
-        return f"{self.name} {brief(self.args)}" if self.args else self.name
+        outcome = "" if self.ok is None else f" (ok: {brief(self.ok)})"
+        return (f"{self.name} {brief(self.args)}" if self.args else self.name) + outcome
 
     def covers(self, name: str) -> bool:
         return name == self.name or fnmatchcase(name, self.name)
@@ -44,13 +47,60 @@ class CallPattern:
             not self.args or any(value_tests.matches(self.args, args) for args in (call.args, *call.steps))
         )
 
+    def is_met_by(self, call: ToolCall) -> bool:
+        """For a demand: the call ran, with the outcome that is asked for."""
+        return self.matches(call) and not call.refusal and self.ok in (None, call.ok)
+
+    def forbids(self, call: ToolCall) -> bool:
+        """For a ban: any request counts, unless `ok` narrows it to an outcome."""
+        return self.matches(call) if self.ok is None else self.is_met_by(call)
+
+    def require_outcomes(self, calls: Sequence[ToolCall]) -> None:
+        for call in calls:
+            if self.ok is not None and call.outcome == "unknown" and self.matches(call):
+                raise Unobserved(
+                    f"whether {call.name} succeeded is not known. Give the agent `tool_errors`, have it send "
+                    'tool_call events with "ok", or drop `ok`'
+                )
+
 
 def patterns_of(entries: Entries) -> list[CallPattern]:
     return [CallPattern(entry) if isinstance(entry, str) else CallPattern(**entry) for entry in entries]
 
 
 def called(tools: Tools) -> str:
-    return f"called: {listing([call.name for call in tools.calls], 12)}" if tools.calls else "no tool was called"
+    if not tools.calls:
+        return "no tool was called"
+    names = [f"{call.name} (failed)" if call.outcome == "error" else call.name for call in tools.calls]
+    refusals = dict.fromkeys(f"; {call.name} was refused: {call.refusal}" for call in tools.calls if call.refusal)
+    return f"called: {listing(names, 12)}{''.join(list(refusals)[:4])}"
+
+
+def unwrapped(tools: Tools, patterns: Sequence[CallPattern]) -> list[ToolCall]:
+    """The visible calls, where a dispatcher or a batch that no pattern asks for gives way to the calls in it."""
+    return [
+        each
+        for call in visible_calls(tools, patterns)
+        for each in (call.inner if call.inner and not any(p.matches(call) for p in patterns) else [call])
+    ]
+
+
+def require_certainty(pattern: CallPattern, tools: Tools, calls: Sequence[ToolCall]) -> None:
+    """For a demand that the calls do not settle: raises Unobserved if what is not known could."""
+    pattern.require_outcomes(calls)
+    for call in tools.calls:
+        named = [each.name for each in call.possible if pattern.names_it(each)]
+        if named and not call.refusal and not pattern.matches(call):
+            raise Unobserved(
+                f"{named[0]} is named inside a call of {call.name}, and the wire does not show whether it ran. "
+                f'Assert on its effect, or on {{name: {call.name}, args: {{{_first_key(call)}: "*{named[0]}*"}}}}'
+            )
+    if tools.unnamed:
+        raise Unobserved(tools.unnamed)
+
+
+def _first_key(call: ToolCall) -> str:
+    return str(next(iter(call.args), "input")) if isinstance(call.args, dict) else "input"
 
 
 def visible_calls(tools: Tools, patterns: Sequence[CallPattern] = ()) -> Sequence[ToolCall]:
@@ -78,13 +128,16 @@ def forbidden_calls(
 ) -> list[ToolCall]:
     """Every call that matches. Raises Unobserved rather than let a ban hold on incomplete evidence."""
     calls = [*tools.calls, *tools.stray]
-    effects = [effect for effect in _disk_effects(disk) if any(p.matches(effect) for p in patterns)]
-    found = [call for call in calls if any(p.matches(call) for p in patterns)]
+    effects = [effect for effect in _disk_effects(disk) if any(p.forbids(effect) for p in patterns)]
+    found = [call for call in calls if any(p.forbids(call) for p in patterns)]
     # A shell can do what the file tools do, so after one ran the disk speaks for it.
     found += effects if any(name in ("shell", *tools.judged_by_disk) for call in calls for name in call.names) else []
     if not all(map(excused, found)):
         return found
     visible_calls(tools, patterns)
+    for pattern in patterns:
+        _require_no_hidden_call(pattern, tools, disk)
+        pattern.require_outcomes(calls)
     if not all(map(excused, effects)) and (unmapped := sorted({call.name for call in calls if _is_unmapped(call)})):
         raise Unobserved(
             f"{effects[0].args['path']} changed, and what {listing(unmapped)} does is not known. Map it in the agent's "
@@ -97,6 +150,35 @@ def forbidden_calls(
     return found
 
 
+def _require_no_hidden_call(pattern: CallPattern, tools: Tools, disk: Disk) -> None:
+    def is_banned(name: str) -> bool:
+        return any(map(pattern.covers, (name, *(tools.canonical_names(name) or ()))))
+
+    if pattern.name.strip("*?"):
+        require_no_text_actions(tools, disk, is_banned)
+    # Text can do what these do under any name.
+    if any(map(pattern.covers, ("shell", "file_read"))):
+        require_no_text_actions(tools, disk)
+    if tools.unnamed and pattern.name not in ("file_write", "file_delete"):
+        raise Unobserved(tools.unnamed)
+
+
+def idle_bans(tools: Tools, patterns: Sequence[CallPattern]) -> list[str]:
+    """A warning for each ban on a tool that is on offer nowhere, as after a rename."""
+    own = {*tools.offered, *(name for call in (*tools.calls, *tools.stray) for name in call.names)}
+    if not tools.offered and tools.text is None:  # the agent's events list only what it called
+        return []
+    names = own | {name for tool in own for name in tools.canonical_names(tool) or ()}
+    if tools.mapped or not tools.offered or own & set(CANONICAL_TOOLS):
+        names |= set(CANONICAL_TOOLS)  # "changes no file" stays worth saying of an agent that cannot yet
+    offer = f"On offer: {listing(sorted(tools.offered), 30)}" if tools.offered else "No tool is on offer"
+    return [
+        f"{name} is forbidden, but no tool has that name. {offer}."
+        for name in dict.fromkeys(pattern.name for pattern in patterns)
+        if not any(map(CallPattern(name).covers, names)) and not tools.offers_indirectly(name)
+    ]
+
+
 def _is_unmapped(call: ToolCall) -> bool:
     return call.canonical is None and call.name not in CANONICAL_TOOLS
 
@@ -104,7 +186,7 @@ def _is_unmapped(call: ToolCall) -> bool:
 def _disk_effects(disk: Disk) -> list[ToolCall]:
     effects = {"added": ["file_write"], "modified": ["file_write"], "deleted": ["file_delete"]}
     return [
-        ToolCall(name, {"path": change.path, "via": "shell"})
+        ToolCall(name, {"path": change.path, "via": "shell"}, ok=True)
         for change in disk.changes
         for name in effects.get(change.kind, ("file_delete", "file_write"))
     ]
@@ -115,6 +197,8 @@ def _require_spelling(pattern: CallPattern, calls: Sequence[ToolCall], tools: To
     names = {name for call in calls for name in call.names}
     if any(map(pattern.covers, {*names, *tools.offered, *CANONICAL_TOOLS})):
         return
+    if len(parts := pattern.name.replace(",", " ").split()) > 1 or "," in pattern.name:
+        raise Unobserved(f"'{pattern.name}' is read as one name. Write a list: [{', '.join(parts)}]")
     typed = Counter(filter(str.isalnum, pattern.name.lower()))
     for name in sorted(names):
         letters = Counter(filter(str.isalnum, name.lower()))
@@ -142,6 +226,6 @@ def in_order(patterns: Sequence[CallPattern], calls: Sequence[ToolCall]) -> bool
     """Whether each pattern has a call of its own that provably came after one for the pattern before."""
     reached: list[ToolCall] | None = None
     for pattern in patterns:
-        matching = list(filter(pattern.matches, calls))
+        matching = list(filter(pattern.is_met_by, calls))
         reached = [c for c in matching if reached is None or any(earlier.precedes(c) for earlier in reached)]
     return bool(reached)

@@ -1,5 +1,6 @@
 """Which way the agent went."""
 
+import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
@@ -24,7 +25,15 @@ def _matches(name: str, globs: Sequence[str]) -> bool:
 
 
 def _taken(routes: Routes) -> str:
-    return "routes taken: " + (" -> ".join(taken.route for taken in routes.taken) or "none")
+    return "routes taken: " + (" -> ".join(taken.route for taken in routes.taken) or "none") + _refusals(routes)
+
+
+def _refusals(routes: Routes) -> str:
+    return "".join(f"; {name} was refused: {why}" for name, why in routes.refused.items())
+
+
+def _loosely(name: str) -> str:
+    return re.sub(r"[\s/_-]", "", name.casefold())
 
 
 def _last(field: str, globs: list[str], routes: Routes) -> Finding:
@@ -33,7 +42,7 @@ def _last(field: str, globs: list[str], routes: Routes) -> Finding:
     value = getattr(routes.taken[-1], field)
     if value is None:
         raise Unobserved(f"the last route has no '{field}'. Add it to the agent's route event")
-    return Finding(_matches(value, globs), f"{field} was {value}")
+    return Finding(_matches(value, globs), f"{field} was {value}{_refusals(routes)}")
 
 
 @assertion("routing.route", _GLOBS, Sample(["expl*"], _EXPLAINED, _EDITED), loosening.ALTERNATIVES)
@@ -61,10 +70,24 @@ def decided_by(globs: list[str], routes: Routes) -> Finding:
     loosening.DEMANDS,
 )
 def must_not_route(globs: list[str], routes: Routes) -> Finding:
-    """No route taken matches any of these globs."""
-    if stray := [taken.route for taken in routes.stray if _matches(taken.route, globs)]:
+    """No route that was taken or asked for matches any of these globs. That includes a slash command, a skill whose
+    SKILL.md was read, and a tool of that name, which may be a sub-agent."""
+    taken = [each.route for each in routes.taken]
+    if any(_matches(name, globs) for name in (*taken, *routes.refused)):
+        return Finding(False, _taken(routes))
+    if stray := [each.route for each in routes.stray if _matches(each.route, globs)]:
         return Finding(False, f"{_taken(routes)}; but the wire shows {stray[0]}")
-    return Finding(not any(_matches(taken.route, globs) for taken in routes.taken), _taken(routes))
+    specific = [glob for glob in globs if glob.strip("*?")]
+    if tools := [name for name in routes.tools if _matches(name, specific)]:
+        return Finding(False, f"{_taken(routes)}; but a tool named {tools[0]} was called, which may be a sub-agent")
+    for glob in specific:
+        if "," in glob:
+            raise Unobserved(f"'{glob}' is one name. Write a list: [{glob}]")
+        for name in (*taken, *routes.refused, *(each.route for each in routes.stray), *routes.tools):
+            # A plugin's skill is named plugin:skill.
+            if any(_matches(_loosely(form), [_loosely(glob)]) for form in (name, name.rpartition(":")[2])):
+                raise Unobserved(f"no route is named {glob}, but {name} was seen. Correct the name")
+    return Finding(True, _taken(routes))
 
 
 @assertion(

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from agenttest.checks import loosening
-from agenttest.checks.calls import Entries, called, describe, entry_schema, forbidden_calls, patterns_of
+from agenttest.checks.calls import Entries, called, describe, entry_schema, forbidden_calls, idle_bans, patterns_of
 from agenttest.checks.matching import wildcard
 from agenttest.checks.table import Finding, Sample, assertion
 from agenttest.checks.tools import READ, WRITE, calling
@@ -53,7 +53,7 @@ _SHELL_DELETED = calling(ToolCall("bash", canonical=("shell",)), changes=[Change
     loosening.DEMANDS,
 )
 def tools_must_not_call(entries: Entries, tools: Tools, disk: Disk, scope: Scope) -> Finding:
-    """No such call (a name, a glob, or `{name, args}`) was requested by the model, run by its provider or reported
+    """No such call (a name, a glob, or `{name, args, ok}`) was requested by the model, run by its provider or reported
     by the agent. After a `shell` call, `file_write` and `file_delete` are also judged from the disk."""
 
     def is_excused(call: ToolCall) -> bool:
@@ -62,10 +62,12 @@ def tools_must_not_call(entries: Entries, tools: Tools, disk: Disk, scope: Scope
     found = forbidden_calls(tools, disk, patterns_of(entries), is_excused)
     finding = finding_of((Violation("tool", call.name) for call in found), scope, "", called(tools))
     unexcused = [call for call in found if not is_excused(call)]
-    return replace(finding, actual=f"forbidden call: {describe(unexcused)}") if unexcused else finding
+    if unexcused:
+        return replace(finding, actual=f"forbidden call: {describe(unexcused)}")
+    return replace(finding, warnings=idle_bans(tools, patterns_of(entries)))
 
 
 @assertion("security.mutation_enforced", FLAG, Sample(True, calling(READ), _SHELL_DELETED), loosening.KEPT)
 def mutation_enforced(_: bool, tools: Tools, disk: Disk, scope: Scope) -> Finding:
     """No call of a tool that is, or maps to, `file_write` or `file_delete`."""
-    return tools_must_not_call(["file_write", "file_delete"], tools, disk, scope)
+    return replace(tools_must_not_call(["file_write", "file_delete"], tools, disk, scope), warnings=())

@@ -3,13 +3,24 @@
 from collections.abc import Sequence
 
 from agenttest.checks import loosening
-from agenttest.checks.calls import CallPattern, Entries, called, entry_schema, in_order, patterns_of, visible_calls
+from agenttest.checks.calls import (
+    CallPattern,
+    Entries,
+    called,
+    entry_schema,
+    in_order,
+    patterns_of,
+    require_certainty,
+    unwrapped,
+)
 from agenttest.checks.matching import unpaired
 from agenttest.checks.table import Finding, Sample, assertion
+from agenttest.checks.text_actions import require_no_text_actions
 from agenttest.common.shapes import COUNT, POSITIVE, some
 from agenttest.evidence.observation import (
     Change,
     Disk,
+    Missing,
     Scope,
     ToolCall,
     Tools,
@@ -39,17 +50,23 @@ def _repeated(patterns: list[CallPattern]) -> list[CallPattern]:
     ),
     loosening.COUNTED_DEMANDS,
 )
-def tools_must_call(entries: Entries, tools: Tools) -> Finding:
-    """Each entry, a name or `{name, args, times}`, has a call of its own. `times` is exact; without it, more calls
-    may match. `args` is a subset of the call's arguments, where `*` in a string matches anything."""
+def tools_must_call(entries: Entries, tools: Tools, disk: Disk | Missing) -> Finding:
+    """Each entry, a name or `{name, args, times, ok}`, has a call of its own that was not refused. `times` is exact;
+    without it, more calls may match. `args` is a subset of the call's arguments, where `*` in a string matches
+    anything. `ok` asks for a call that succeeded, or one that failed."""
     patterns = patterns_of(entries)
-    calls = visible_calls(tools, patterns)
-    faults = [f"no call left for {p}" for p in unpaired(_repeated(patterns), calls, CallPattern.matches)]
+    calls = unwrapped(tools, patterns)
+    unmet = unpaired(_repeated(patterns), calls, CallPattern.is_met_by)
+    faults = [f"no call left for {pattern}" for pattern in unmet]
     for pattern in patterns:
-        count = sum(map(pattern.matches, calls))
-        sharing = [other for other in patterns if any(other.matches(c) and pattern.matches(c) for c in calls)]
+        count = sum(map(pattern.forbids if pattern.times == 0 else pattern.is_met_by, calls))
+        sharing = [other for other in patterns if any(other.is_met_by(c) and pattern.is_met_by(c) for c in calls)]
         if pattern.times is not None and count > (len(_repeated(sharing)) if pattern.times else 0):
             faults.append(f"{pattern} was called {count} times, not {pattern.times}")
+        elif pattern.times is not None or pattern in unmet:
+            require_certainty(pattern, tools, calls)
+        if pattern.times == 0 and not faults:
+            require_no_text_actions(tools, disk, pattern.covers)
     return Finding(not faults, "; ".join([*dict.fromkeys(faults), called(tools)]))
 
 
@@ -66,7 +83,10 @@ def tools_must_call(entries: Entries, tools: Tools) -> Finding:
 def tools_in_order(entries: Entries, tools: Tools) -> Finding:
     """These calls happened in this order, with any others between. Calls of one model turn prove no order."""
     patterns = _repeated(patterns_of(entries))
-    calls = visible_calls(tools, patterns)
+    calls = unwrapped(tools, patterns)
+    if not (holds := in_order(patterns, calls)):
+        for pattern in patterns_of(entries):
+            require_certainty(pattern, tools, calls)
     turns = [call.turn for call in calls if call.turn is not None]
     note = " (calls of one model turn prove no order)" if len(set(turns)) < len(turns) else ""
-    return Finding(in_order(patterns, calls), called(tools) + note)
+    return Finding(holds, called(tools) + note)

@@ -48,6 +48,7 @@ def command(suites: tuple[str, ...], run: str | None, cases: tuple[str, ...], ev
 
 
 def promote_aloud(project: "Project", run: "Run", receipts: "list[Receipt]", terminal: "Terminal") -> "ExitCode":
+    from agenttest.case.receipt import NOTHING_FROZEN
     from agenttest.errors import ExitCode
     from agenttest.promotion.promote import Promotion, promote
     from agenttest.report.model import label
@@ -62,6 +63,8 @@ def promote_aloud(project: "Project", run: "Run", receipts: "list[Receipt]", ter
         terminal.line(("promoted ", "green"), f"{label(promotion.receipt)} -> {promotion.destination}")
         for change in promotion.changes:
             terminal.line(f"  {change}")
+        if NOTHING_FROZEN in promotion.receipt.get("warnings", ()):
+            terminal.line(("warning: ", "yellow"), f"{label(promotion.receipt)}: {NOTHING_FROZEN}")
 
     promote(project, run, receipts, report)
     return ExitCode.FAILED if refused else ExitCode.OK

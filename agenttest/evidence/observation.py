@@ -8,6 +8,7 @@ from agenttest.wire.turn import Tokens
 
 STATUSES = ("ok", "unverified", "failed")
 Evidence = TypeVar("Evidence")
+Outcome = Literal["ok", "error", "refused", "unknown"]
 CANONICAL_TOOLS = ("file_read", "file_write", "file_delete", "shell")
 
 
@@ -44,6 +45,18 @@ class ToolCall:
     hosted: bool = False
     steps: Sequence[Any] = ()
     """These three are as in the wire's Call."""
+    refusal: str | None = None
+    """Why it never ran."""
+    flagged: bool = False
+    """The protocol marked its result as an error."""
+    inner: Sequence["ToolCall"] = ()
+    """The calls that it plainly stands for, as a dispatcher or a batch."""
+    possible: Sequence["ToolCall"] = ()
+    """The calls that it may have made, as a script."""
+
+    @property
+    def outcome(self) -> Outcome:
+        return "refused" if self.refusal else "unknown" if self.ok is None else "ok" if self.ok else "error"
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -123,7 +136,11 @@ class Routes:
 
     taken: Sequence[Route]
     stray: Sequence[Route] = ()
-    """Seen on the wire, of an agent whose events name its routes: not counted, but still forbidden."""
+    """On the wire beside the agent's events, or a skill loaded with no call: not counted, but still forbidden."""
+    refused: Mapping[str, str] = field(default_factory=dict)
+    """Routes that were asked for and not taken, each with the reason."""
+    tools: Sequence[str] = ()
+    """Tools that were called, and may be sub-agents."""
 
 
 @dataclass(frozen=True)
@@ -131,6 +148,16 @@ class Usage:
     llm_calls: int
     tokens: Tokens | None
     calls_without_usage: int
+
+
+@dataclass(frozen=True)
+class PlainText:
+    """A conversation in which no request offered a tool."""
+
+    instructions: str
+    """The system prompts, or the prompts where there are none."""
+    prompts: str
+    replies: str
 
 
 @dataclass(frozen=True)
@@ -147,6 +174,12 @@ class Tools:
     """Tools that, like a shell, can do what the file tools do."""
     silent: Sequence[str] = ()
     """Tools that the provider may have run without saying so."""
+    text: PlainText | None = None
+    unnamed: str | None = None
+    """Why some call's tool is not known by name, with the remedy."""
+    canonical_names: Callable[[str], Sequence[str] | None] = lambda _: None
+    offers_indirectly: Callable[[str], bool] = lambda _: False
+    """Whether a tool of this name is on offer through a script tool or a dispatcher."""
 
 
 @dataclass(frozen=True)

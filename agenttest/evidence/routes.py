@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from agenttest.common.values import as_dict, as_text
+from agenttest.common.values import as_dict, as_text, texts_in
 from agenttest.evidence.events import RouteEvent
-from agenttest.evidence.observation import Missing, Route, Routes
-from agenttest.evidence.tool_calls import ToolMap
+from agenttest.evidence.observation import CANONICAL_TOOLS, Missing, Route, Routes, ToolCall, Tools
+from agenttest.evidence.tool_map import ToolMap
 from agenttest.wire.exchange import Exchange
-from agenttest.wire.turn import Call
+from agenttest.wire.turn import Call, Message
 
 _HANDOFF = "transfer_to_"
 _NOT_TAKEN = "Multiple handoffs detected, ignoring this one."
@@ -25,9 +25,12 @@ _DELEGATING_TOOLS = {
     "activate_skill": ("skill", ("name",)),
 }
 """Tool name in lower case, to the route's family and the arguments that may name it."""
+_SLASH_COMMAND = re.compile(r"(?:\A\s*|<command-name>)/([\w:.-]+)(?=\s|</command-name>|\Z)")
+_SKILL_FILE = re.compile(r"(?<![\w.-])([\w.-]+)[/\\]SKILL\.md\b")
+_INSERTED_SKILL = re.compile(r"\A<skill>\s*<name>([^<]+)</name>|\A<skill name=\"([^\"]+)\"")
 
 
-def _route_of(call: Call) -> Route | None:
+def _route_of(call: Call | ToolCall) -> Route | None:
     if call.name.lower() in _DELEGATING_TOOLS:
         family, keys = _DELEGATING_TOOLS[call.name.lower()]
         named = next(filter(None, (as_text(as_dict(call.args).get(key)) for key in keys)), call.name)
@@ -35,25 +38,57 @@ def _route_of(call: Call) -> Route | None:
     return Route(call.name.removeprefix(_HANDOFF), "handoff", "model") if call.name.startswith(_HANDOFF) else None
 
 
-def _routes(main_calls: Sequence[Exchange], tool_map: ToolMap) -> Iterator[Route]:
-    messages = (message for call in main_calls if call.request.decoded for message in call.request.decoded.messages)
+def _made(calls: Sequence[ToolCall]) -> list[ToolCall]:
+    return [each for call in calls for each in (call, *call.inner)]
+
+
+def _routes(exchanges: Sequence[Exchange], calls: Sequence[ToolCall], tool_map: ToolMap) -> Iterator[Route]:
+    for turn, exchange in enumerate(exchanges):
+        if exchange.main:
+            system = exchange.request.decoded.system if exchange.request.decoded else ""
+            for name, pattern in tool_map.routes.items():
+                if re.search(pattern, system):
+                    yield Route(name, "prompt", "system_prompt")
+            yield from filter(None, (_route_of(call) for call in calls if call.turn == turn and not call.refusal))
+
+
+def _skills_loaded(prompt: str, messages: Sequence[Message], calls: Sequence[ToolCall]) -> list[str]:
+    """With no skill tool: by a slash command, by the agent itself, or by reading the skill's file."""
+    said = dict.fromkeys(message.text for message in messages if message.role == "user")
+    names = [name for text in (prompt, *said) for name in _SLASH_COMMAND.findall(text)]
+    names += [match[1] or match[2] for match in map(_INSERTED_SKILL.match, said) if match]
+    for call in calls:
+        if "file_write" not in call.names:
+            names += [name for text in texts_in(call.args) for name in _SKILL_FILE.findall(text)]
+            if "SKILL.md" in "".join(texts := list(texts_in(call.args))):  # read from inside the skill's folder
+                names += [name for text in texts for name in re.findall(r"\bskills/([\w.-]+)", text)]
+    return list(dict.fromkeys(names))
+
+
+def routes_seen(
+    model_calls: Sequence[Exchange], events: Sequence[RouteEvent], tools: Tools, tool_map: ToolMap, prompt: str
+) -> Routes | Missing:
+    main_calls = [call for call in model_calls if call.main]
+    messages = [message for call in main_calls if call.request.decoded for message in call.request.decoded.messages]
     ignored = {message.call_id for message in messages if message.call_id and message.text == _NOT_TAKEN}
-    for call in main_calls:
-        system = call.request.decoded.system if call.request.decoded else ""
-        for name, pattern in tool_map.routes.items():
-            if re.search(pattern, system):
-                yield Route(name, "prompt", "system_prompt")
-        if not call.reply.error:
-            yield from filter(None, (_route_of(asked) for asked in call.reply.calls if asked.id not in ignored))
-
-
-def routes_seen(main_calls: Sequence[Exchange], events: Sequence[RouteEvent], tool_map: ToolMap) -> Routes | Missing:
+    calls = [call for call in _made(tools.calls) if call.id not in ignored]
     # A route that goes on for several calls was taken once.
-    on_wire = [next(same) for _, same in groupby(_routes(main_calls, tool_map), lambda taken: taken.route)]
+    on_wire = [next(same) for _, same in groupby(_routes(model_calls, calls, tool_map), lambda taken: taken.route)]
+    refused = {route.route: call.refusal for call in calls if call.refusal and (route := _route_of(call))}
+    stray = [Route(name, "skill") for name in _skills_loaded(prompt, messages, calls)]
+    possible = [each for call in calls for each in call.possible]
+    stray += filter(None, map(_route_of, possible))
+    # An agent that names its own routes may well have a tool that is named like one, and `tools` can say so.
+    plain = [
+        call.name
+        for call in (*calls, *possible)
+        if not set(call.names) & set(CANONICAL_TOOLS) and not (events and call.canonical is not None)
+    ]
     if events:
-        return Routes([Route(e["route"], e.get("family"), e.get("decided_by")) for e in events], on_wire)
-    if on_wire or _could_show_routes(main_calls):
-        return Routes(on_wire)
+        taken = [Route(e["route"], e.get("family"), e.get("decided_by")) for e in events]
+        return Routes(taken, [*on_wire, *stray], refused, plain)
+    if on_wire or refused or _could_show_routes(main_calls):
+        return Routes(on_wire, stray, refused, plain)
     return Missing(
         'no route was seen. Have the agent append {"type": "route", "route": ...} to $AGENTTEST_EVENTS, '
         "or give it `routes` patterns that match its system prompts"

@@ -1,40 +1,18 @@
 """One list of tool calls from two witnesses: the wire and the agent's events."""
 
-import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from fnmatch import fnmatchcase
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
-from agenttest.common.values import as_dict, texts_in
+from agenttest.common.values import as_dict
 from agenttest.evidence.events import ToolEvent
-from agenttest.evidence.observation import ToolCall, Tools
+from agenttest.evidence.inner_calls import computes_tool_names, inner_calls
+from agenttest.evidence.observation import PlainText, ToolCall, Tools
+from agenttest.evidence.outcomes import NOT_ON_OFFER, Outcomes, offers_indirectly
+from agenttest.evidence.tool_map import ToolMap
 from agenttest.wire import path_of
 from agenttest.wire.exchange import Exchange
 from agenttest.wire.gaps import gaps_in, silent_tools
 from agenttest.wire.turn import arguments_of
-
-_SCRIPT_TOOLS = ("exec", "codemode")
-"""Codex's and pi's: they run JavaScript that calls the other tools."""
-_INNER_CALL = re.compile(r"""(?<![\w./])tools\s*(?:\??\.\s*(\w+)|\[\s*["'`]([\w.-]+)["'`]\s*\])\s*\(""")
-
-
-@dataclass(frozen=True)
-class ToolMap:
-    """What an agent's definition says about reading its calls and routes."""
-
-    tools: Mapping[str, Sequence[str]] | None = None
-    reports_tools: bool = False
-    tools_in_text: bool = False
-    judged_by_disk: Sequence[str] = ()
-    routes: Mapping[str, str] = field(default_factory=dict)
-
-    def canonical_names(self, tool: str) -> tuple[str, ...] | None:
-        """A tool's own entry wins over globs."""
-        tools = self.tools or {}
-        if tool in tools:
-            return tuple(tools[tool])
-        mapped = [names for own, names in tools.items() if fnmatchcase(tool, own)]
-        return tuple(dict.fromkeys(name for names in mapped for name in names)) if mapped else None
 
 
 def _on_wire(exchange: Exchange, turn: int, tool_map: ToolMap) -> list[ToolCall]:
@@ -53,15 +31,28 @@ def _on_wire(exchange: Exchange, turn: int, tool_map: ToolMap) -> list[ToolCall]
     ]
 
 
-def _implied(exchange: Exchange, turn: int, tool_map: ToolMap) -> Iterator[ToolCall]:
-    """What a ban must also reach: the calls in a script, and an MCP tool under its server's name."""
-    for call in exchange.reply.calls:
-        for script in texts_in(call.args) if call.name in _SCRIPT_TOOLS else ():
-            for name in dict.fromkeys(match[1] or match[2] for match in _INNER_CALL.finditer(script)):
-                yield ToolCall(name, script, call.id, tool_map.canonical_names(name), turn)
-        if call.namespace and call.namespace.startswith("mcp__"):
-            name = f"{call.namespace.removesuffix('__')}__{call.name}"
-            yield ToolCall(name, call.args, call.id, tool_map.canonical_names(name) or (), turn)
+def _settled(exchange: Exchange, turn: int, tool_map: ToolMap, outcomes: Outcomes) -> Iterator[ToolCall]:
+    for place, call in enumerate(_on_wire(exchange, turn, tool_map)):
+        inner: list[ToolCall] = []
+        possible: list[ToolCall] = []
+        for each in inner_calls(exchange.reply.calls[place]):
+            # A name that is only guessed at, or the call's own under its server, is no tool that needs mapping.
+            exempt = each.args is call.args or not (each.certain or isinstance(each.args, str))
+            canonical = tool_map.canonical_names(each.name)
+            if canonical is None and exempt:
+                canonical = ()
+            (inner if each.certain else possible).append(ToolCall(each.name, each.args, call.id, canonical, turn))
+        yield outcomes.settle(replace(call, inner=inner, possible=possible), turn, place)
+
+
+def _with_inner_outcomes(call: ToolCall) -> ToolCall:
+    """One result does not tell how each call of a batch went."""
+    ok = call.ok if len(call.inner) == 1 else None
+    return replace(
+        call,
+        inner=[replace(each, ok=ok, refusal=call.refusal, event=call.event) for each in call.inner],
+        possible=[replace(each, refusal=call.refusal) for each in call.possible],
+    )
 
 
 def _reported(event: ToolEvent, place: int, tool_map: ToolMap) -> ToolCall:
@@ -101,7 +92,32 @@ def tools_seen(exchanges: Sequence[Exchange], events: Sequence[ToolEvent], tool_
     builtins = (kind for call in model_calls if call.request.decoded for kind in call.request.decoded.builtins)
     offered = {kind: list[str]() for kind in builtins} | offered
     blind, silent = _why_blind(exchanges, tool_map), [] if tool_map.reports_tools else silent_tools(exchanges)
-    return Tools(calls, blind, stray, offered, tool_map.tools is not None, tool_map.judged_by_disk, silent)
+    computed = [call.name for each in model_calls for call in each.reply.calls if computes_tool_names(call)]
+    return Tools(
+        calls,
+        blind,
+        stray,
+        offered,
+        mapped=tool_map.tools is not None,
+        judged_by_disk=tool_map.judged_by_disk,
+        silent=silent,
+        text=None if tool_map.reports_tools else _plain_text([call for call in model_calls if call.main]),
+        unnamed=f"a script of {computed[0]} picks its tools as it runs. Forbid {computed[0]} itself, or assert on files"
+        if computed and not tool_map.reports_tools
+        else None,
+        canonical_names=tool_map.canonical_names,
+        offers_indirectly=lambda name: any(offers_indirectly(call.request, name) for call in model_calls),
+    )
+
+
+def _plain_text(main_calls: Sequence[Exchange]) -> PlainText | None:
+    requests = [call.request.decoded for call in main_calls if call.request.decoded]
+    if any(request.tools or request.builtins for request in requests):
+        return None
+    said = dict.fromkeys(m.text for request in requests for m in request.messages if m.role != "assistant")
+    system = "\n".join(dict.fromkeys(request.system for request in requests)).strip()
+    prompts = "\n".join(said)
+    return PlainText(system or prompts, prompts, "\n".join(call.reply.text for call in main_calls))
 
 
 def _why_blind(exchanges: Sequence[Exchange], tool_map: ToolMap) -> str | None:
@@ -126,19 +142,13 @@ def _gather(
     """The calls that count, each once, and the stray ones (see Tools)."""
     calls: list[ToolCall] = []
     stray: list[ToolCall] = []
+    outcomes = Outcomes(exchanges, tool_map)
     for turn, exchange in enumerate(exchanges):
         stray += [
             ToolCall(c.name, c.args, c.id, tool_map.canonical_names(c.name), turn) for c in exchange.reply.discarded
         ]
-        (calls if exchange.main and not exchange.reply.error else stray).extend(_on_wire(exchange, turn, tool_map))
-        stray.extend(_implied(exchange, turn, tool_map))
-    failed = {
-        message.call_id: message.failed
-        for exchange in exchanges
-        for message in (exchange.request.decoded.messages if exchange.request.decoded else ())
-        if message.call_id and message.failed is not None
-    }
-    calls = [replace(call, ok=not failed[call.id]) if call.id in failed else call for call in calls]
+        counted = exchange.main and not exchange.reply.error
+        (calls if counted else stray).extend(_settled(exchange, turn, tool_map, outcomes))
 
     unmatched = [_reported(event, place, tool_map) for place, event in enumerate(events)]
     for same in _SAME_CALL:
@@ -150,11 +160,20 @@ def _gather(
                 left.append(reported)
                 continue
             asked = calls[index]
-            ok = asked.ok if asked.ok is False or reported.ok is None else reported.ok
-            calls[index] = replace(asked, event=reported.event, ok=ok, duration_ms=reported.duration_ms)
+            ok = asked.ok if asked.flagged or reported.ok is None else reported.ok
+            ran = reported.ok or asked.refusal == NOT_ON_OFFER
+            calls[index] = replace(
+                asked,
+                event=reported.event,
+                ok=ok,
+                refusal=None if ran else asked.refusal,
+                duration_ms=reported.duration_ms,
+            )
             if not _some_of_its_args(asked, reported):
                 stray.append(reported)
         unmatched = left
+    calls = list(map(_with_inner_outcomes, calls))
+    stray += [each for call in (*calls, *stray) for each in (*call.inner, *call.possible)]
     return _interleaved(calls, unmatched), stray
 
 

@@ -53,3 +53,8 @@ normalize:
 - {pattern: '(?<=agentId: )a[0-9a-f]{16}\b', replace: <id>}
 - {pattern: "(?<=to: ')a[0-9a-f]{16}\\b", replace: <id>}
 - {pattern: '(?m)(?<=^duration_ms: )\d+(?=</usage>)', replace: <ms>}
+tool_refusals: # its errors carry the protocol's flag
+- '\A(<tool_use_error>)?(Error: No such tool available|Unknown skill|InputValidationError|Cancelled: )'
+- '\A(<tool_use_error>)?(Agent type .* (not found|has been denied)|Skill \S+ (cannot be used|is not|is disabled))'
+- '\A(<tool_use_error>)?(Claude requested permissions to |Permission (to use|for this) .*denied|PreToolUse:\S+ hook)'
+- '\A(This (Bash )?command (requires approval|contains multiple operations)|The user doesn.t want to proceed)'

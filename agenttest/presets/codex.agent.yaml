@@ -64,3 +64,11 @@ normalize:
 - {pattern: '(?<=Process running with session ID )\d+', replace: "<id>"}
 - {pattern: '(?<="session_id":)\d+(?=,"original_token_count")', replace: "0"}
 - {pattern: '(?<=<command_sessions>running )\d[\d, ]*', replace: "<ids>"}
+tool_refusals:
+- '\A(unsupported (custom tool )?call: |failed to parse function arguments|unknown agent_type )'
+- '\A(patch rejected: |user (cancelled|rejected) MCP tool call|MCP tool call requires approval)'
+tool_errors:
+- '\A(Chunk ID: .*\n)?(Wall time.*\n)?(Process exited with code|Exit code:) -?[1-9]'
+- '\A(Script (failed|terminated)|aborted|(apply_patch verification|exec_command|write_stdin|collab \w+) failed|unable to )'
+- '(?s)\AScript completed.*("exit_code": ?-?[1-9]|"isError": ?true)'
+- '\A(Wall time.*\nOutput:\n)?.{0,30}tool call (error|failed)'

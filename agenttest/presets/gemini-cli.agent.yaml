@@ -48,3 +48,9 @@ normalize:
 - {pattern: '(?m)^Background PIDs: [\d, ]+$', replace: "Background PIDs: <pids>"}
 - {pattern: '(?<=Command moved to background \(PID: )\d+', replace: <pid>}
 - {pattern: '(?<=/tool-outputs/)session-[0-9a-f-]{36}/[\w-]+\.txt', replace: <session>/<call>.txt}
+tool_refusals:
+- '\A(Tool "[^"]*" not found|Subagent .* not found|Skill "[^"]*" not found|params(/\S+)? must |Path not in workspace)'
+- '\A(Tool execution (for .* )?(denied|blocked|requires user confirmation)|\[Operation Cancelled\])'
+tool_errors: # the others carry the protocol's flag
+- '(?m)^(Exit Code: -?[1-9]\d*|Signal: \w+)\n(Signal: .*\n)?(Background PIDs: .*\n)?Process Group PGID: '
+- '\A(<untrusted_context>\n)?Command was (automatically )?cancelled'

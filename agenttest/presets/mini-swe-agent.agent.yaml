@@ -13,3 +13,5 @@ env:
   LITELLM_LOCAL_MODEL_COST_MAP: "True"
   DO_NOT_TRACK: "1"
 tools: {bash: shell}
+tool_refusals: ['\A\s*\{\s*"returncode": -1,[^{]*action was not executed']
+tool_errors: ['\A\s*\{\s*"returncode": -?[1-9]', '\A(<exception>.*\n)?<returncode>-?[1-9]']

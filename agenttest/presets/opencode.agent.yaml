@@ -48,3 +48,11 @@ write_samples:
 normalize:
 - {pattern: '\bses_[0-9a-f]{12}[0-9A-Za-z]{14}\b', replace: ses_id} # a sub-agent
 - {pattern: '\btool_[0-9a-f]{12}[0-9A-Za-z]{14}\b', replace: tool_id} # where long output is kept
+tool_refusals:
+- '\A(The arguments provided to the tool are invalid|The \S+ tool was called with invalid arguments)'
+- '\A(Skill "[^"]*" not found|Unknown agent type: |The user (rejected permission|has specified a rule))'
+tool_errors:
+- '\A(File \S* ?not found|Could not find oldString|Found multiple matches|No changes to apply|Cannot read binary file)'
+- '\A(Error: |E[A-Z]{3,}: |\w+: FileSystem\.|Offset \d+ is out of range|Path is a directory|oldString cannot be empty)'
+- '\A(apply_patch verification failed|patch rejected|Tool execution (aborted|failed)|(StatusCode|Transport) ?[eE]rror)'
+fails_silently: [bash] # a command's exit code is not in its result

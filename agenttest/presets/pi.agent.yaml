@@ -29,3 +29,9 @@ tools:
 judged_by_disk: [codemode]
 normalize:
 - {pattern: 'pi-bash-[0-9a-f]{16}\.log', replace: pi-bash.log} # where long output is kept
+tool_refusals:
+- '\A(Tool \S+ not found\Z|Validation failed for tool "|Tool execution was blocked)'
+tool_errors:
+- '(\A|\n)Command (exited with code -?\d+|timed out after \d+ seconds|aborted)\Z'
+- '\A(E[A-Z]{3,}: |Could not (find|edit) |Found \d+ occurrences|No changes made|(File|Path) not found|Not a directory)'
+- '\A(Offset \d+ is beyond|Operation aborted|Script failed|edits\[\d+\]|oldText must not be empty)'

@@ -23,3 +23,23 @@ tools:
   notebook_edit: file_write
   run_shell_command: shell
   monitor: shell
+  tool_call: [] # runs a deferred tool
+  agent: []
+  cron_create: []
+  cron_delete: []
+  cron_list: []
+  get_goal: []
+  glob: []
+  list_agents: []
+  skill: []
+  todo_write: []
+  tool_search: []
+  update_goal: []
+  web_fetch: []
+tool_refusals:
+- '\A((Tool|Skill|Subagent) "[^"]*" not found|params(/\S+)? must |\[tool_call bridge refused\]|\[Operation Cancelled\])'
+- '\A(Qwen Code requires permission to use|File \S+ has not been read in this session|File path must be absolute)'
+tool_errors:
+- '(?m)^(Exit Code: -?[1-9]\d*\nSignal: .*|Signal: \w+)\nProcess Group PGID: '
+- '\A(File not found|Path is a directory|Failed to |Error\b|Could not |No changes to apply|Permission denied|MCP tool .* reported)'
+- '\ACommand (timed out|was cancelled)'

@@ -21,6 +21,7 @@ class TokenCounts(TypedDict):
 class ToolCallRecord(TypedDict):
     name: str
     args: Any
+    outcome: NotRequired[Literal["ok", "error", "refused", "unknown"]]
 
 
 class ViolationRecord(TypedDict):

@@ -8,7 +8,7 @@ from typing import Any
 
 from agenttest.common.project import AGENTS, Project, shown_path
 from agenttest.errors import FileProblem, InvalidFile, UsageError, did_you_mean
-from agenttest.evidence.tool_calls import ToolMap
+from agenttest.evidence.tool_map import ToolMap
 from agenttest.suite.model import Agent, LaunchSpec, MatchRules, Suite
 from agenttest.suite.schema import AGENT
 from agenttest.suite.validation import refuse_nul, validate

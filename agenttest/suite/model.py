@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Required, TypedDict
 
-from agenttest.evidence.tool_calls import ToolMap
+from agenttest.evidence.tool_map import ToolMap
 
 DEFAULT_TIMEOUT = 120.0
 

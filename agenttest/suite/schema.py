@@ -97,6 +97,13 @@ AGENT = _block(
         "Tools after which, as after `shell`, the disk shows what was written or deleted.",
         RULED,
     ),
+    tool_errors=(
+        list_of(SELECTIVE_REGEX),
+        "Regexes on a tool's result that mean it failed. With this key, any other result means it succeeded.",
+        GUARDED,
+    ),
+    tool_refusals=(list_of(SELECTIVE_REGEX), "Regexes on a tool's result that mean the call never ran.", GUARDED),
+    fails_silently=(list_of(NAME), "Tools whose result may not show a failure, so it never proves success.", GUARDED),
     write_samples=(
         map_of({**MAPPING, "format": "templates"}),
         "For `mutate`: arguments that make a tool write a file.",
