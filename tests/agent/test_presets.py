@@ -6,7 +6,7 @@ import pytest
 
 from agenttest.suite.agents import build_agent, load_agent_file, presets
 
-NAMES = ["aider", "claude-code", "codex", "gemini-cli", "mini-swe-agent", "opencode", "pi"]
+NAMES = ["aider", "claude-code", "codex", "gemini-cli", "mini-swe-agent", "opencode", "pi", "qwen-code"]
 
 
 def test_every_preset_is_complete():
