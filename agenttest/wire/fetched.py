@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 from agenttest.common.values import as_dict, as_text, dicts_in, json_or_none, texts_in
 from agenttest.wire import decode_reply, path_of, protocol_for
@@ -55,7 +56,7 @@ def _id_of(call: Exchange) -> str:
 
 def _latest(call: Exchange, fetches: list[Exchange]) -> ModelReply | None:
     """A poll that holds the ending has it all. A stream that was resumed is read as one, each event once."""
-    events = {}
+    events: dict[str, dict[str, Any]] = {}
     best = None
     for exchange in (call, *fetches):
         frames = frames_of(bytes(exchange.body))

@@ -118,6 +118,7 @@ class GeminiInteractions:
             {"event_type": "interaction.created", "interaction": {**head, "status": "in_progress"}}
         ]
         for index, step in enumerate(steps):
+            start: dict[str, Any]
             if step is said:
                 start, delta = {"type": "model_output"}, {"type": "text", "text": reply.text}
             else:

@@ -47,7 +47,7 @@ def call_of(item: dict[str, Any]) -> Call:
     name = as_text(item.get("name")) or kind.removesuffix("_call")
     call_id = as_text(item.get("call_id") or item.get("id"))
     hosted = kind not in ("function_call", "custom_tool_call")
-    aliases = (kind.removesuffix("_call"),) if hosted else ()
+    aliases: tuple[str, ...] = (kind.removesuffix("_call"),) if hosted else ()
     if kind.startswith("mcp_"):
         aliases = mcp_names(item.get("server_label"), name)
     elif kind == "multi_agent_call" and as_text(action):

@@ -27,7 +27,7 @@ def exchange(target, body, reply):
 
 
 def ask(*tools, **fields):
-    return {"model": "m", "tools": tools, **fields}
+    return {"model": "m", "tools": list(tools), **fields}
 
 
 def chat(**fields):
