@@ -12,7 +12,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
 from enum import IntEnum
-from typing import Literal
+from typing import Literal, TypedDict
 
 
 class ExitCode(IntEnum):
@@ -73,6 +73,14 @@ FailureKind = Literal[
 """In order of precedence: a case that fails in several ways reports the first."""
 
 
+class MissRecord(TypedDict):
+    request: str
+    places: list[str]
+    """Where it differs from the nearest recorded one."""
+    rule: str | None
+    """A line for the agent's definition that would let the first of them pass."""
+
+
 @dataclass(frozen=True)
 class Failure:
     """What fails a case, whatever its assertions say."""
@@ -81,6 +89,7 @@ class Failure:
     message: str
     traceback: str = ""
     """Set where agenttest itself crashed."""
+    miss: MissRecord | None = None
 
     @classmethod
     def of_crash(cls, what: str, error: Exception) -> "Failure":

@@ -22,6 +22,7 @@ from agenttest.suite.model import MatchRules, Model
 from agenttest.tapes.format import Tape, read_tape
 from agenttest.tapes.markers import Markers
 from agenttest.tapes.player import Player
+from agenttest.tapes.tolerance import Tolerance
 from agenttest.wire.exchange import Request
 
 
@@ -55,12 +56,13 @@ class Channels:
     job: Job
     tape: Tape | None
     secrets: Secrets
+    tolerance: Tolerance | None
 
     def model(self, markers: Markers, values: Mapping[str, str], agent_version: str | None) -> Channel:
         planned, agent, case = self.planned, self.planned.agent, self.planned.case
         backend: Backend
         if self.tape:
-            player = Player(self.tape, agent.rules, markers)
+            player = Player(self.tape, agent.rules, markers, self.tolerance)
             backend = ReplayBackend(player, _version_note(self.tape, agent_version), values["gateway"])
         elif case.model_script is not None:
             backend = ScriptBackend([*case.model_script, *agent.side_replies], values)
@@ -84,7 +86,9 @@ class Channels:
             if not tape.exchanges:
                 raise Halt("tape", f"the tape has no ruling on the rubric {brief(rubric)}")
             # The agent's other rules could hide a changed question.
-            backend = ReplayBackend(Player(tape, MatchRules(self.planned.agent.rules.normalize), markers))
+            backend = ReplayBackend(
+                Player(tape, MatchRules(self.planned.agent.rules.normalize), markers, self.tolerance)
+            )
         elif case.model_script is not None:
             values = {**markers.places, "prompt": case.full_prompt, "model": model.name}
             backend = ScriptBackend([turn for turn in case.model_script if "when" in turn], values)

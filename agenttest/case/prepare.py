@@ -26,7 +26,9 @@ from agenttest.gateway.channel import Channel, model_environment
 from agenttest.gateway.server import listen_on_loopback
 from agenttest.plan.planner import PlannedCase
 from agenttest.report.model import TapeUsed
+from agenttest.tapes.format import RunTime
 from agenttest.tapes.markers import Markers, today
+from agenttest.tapes.tolerance import Tolerance
 from agenttest.workspace import kinds
 from agenttest.workspace.build import CaseFolders
 from agenttest.workspace.pool import CopyPool
@@ -48,6 +50,7 @@ class Prepared:
     tape_used: TapeUsed | None
     agent_version: str | None
     dates: Sequence[str]
+    started: RunTime
     warnings: Sequence[str] = ()
 
 
@@ -57,6 +60,7 @@ def prepare(planned: PlannedCase, job: Job, secrets: Secrets, cleanup: ExitStack
     tape, tape_used = tape_to_replay(planned)
     folders = CaseFolders.create()
     cleanup.callback(folders.remove)
+    started = RunTime.starting(folders.home.stat().st_mtime)
     listener = cleanup.enter_context(listen_on_loopback())
     port = listener.getsockname()[1]
     address = f"http://127.0.0.1:{port}"
@@ -73,7 +77,8 @@ def prepare(planned: PlannedCase, job: Job, secrets: Secrets, cleanup: ExitStack
     provided = secrets.environment(planned) | model_environment(address, secrets.token, planned.model_name)
     driver = driver_for(launch, provided, job.supervisor, job.preloader)
     version, markers = _agent_version(planned, driver), markers_of(launch, driver.command, secrets)
-    channels = Channels(planned, job, tape, secrets)
+    tolerance = Tolerance(tape, started, planned.learns) if tape and planned.agent.rules.matching != "exact" else None
+    channels = Channels(planned, job, tape, secrets, tolerance)
     model = channels.model(markers, launch.values, version)
     boundary = enclose(layout, driver.command, port, job.shared, cleanup)
     return Prepared(
@@ -91,6 +96,7 @@ def prepare(planned: PlannedCase, job: Job, secrets: Secrets, cleanup: ExitStack
         tape_used=tape_used,
         agent_version=version,
         dates=dates,
+        started=started,
         warnings=warnings,
     )
 

@@ -19,14 +19,15 @@ from agenttest.common.redaction import Redactor
 from agenttest.common.values import as_dict, map_text, shorten, strictly_json
 from agenttest.errors import Failure
 from agenttest.evidence.observation import Missing, Observation
-from agenttest.plan.inputs import case_parts_in
+from agenttest.plan.inputs import case_parts_in, launch_sha256
 from agenttest.plan.planner import PlannedCase
-from agenttest.report.model import Artifact, Boundary, CaseId, Listing, Receipt, ViolationRecord
+from agenttest.report.model import Artifact, Boundary, CaseId, FailureRecord, Listing, Receipt, ViolationRecord
 from agenttest.report.tally import FAILURE_KINDS, failure_kind, hides_a_gap
 from agenttest.report.transcript import token_counts, transcript_of
 from agenttest.tapes.format import write_tape
 from agenttest.tapes.markers import this_machine, today
 from agenttest.tapes.store import AGED
+from agenttest.tapes.tolerance import Tolerance
 
 NOTHING_FROZEN = (
     "no model call went through the gateway, so nothing was frozen: a model that the agent reaches by another way is "
@@ -35,7 +36,7 @@ NOTHING_FROZEN = (
 _ARGUMENT_TEXT = 2000
 _REDACTED_FIELDS = (
     *("error", "failures", "route", "routes", "tool_calls"),
-    *("changed_files", "violations", "output", "assertions", "judge", "warnings"),
+    *("changed_files", "violations", "output", "assertions", "judge", "warnings", "noise"),
 )
 
 
@@ -109,6 +110,8 @@ def draft_receipt(prepared: Prepared, conversation: Conversation, collected: Col
         receipt.setdefault("warnings", []).append(NOTHING_FROZEN)
     if prepared.tape_used:
         receipt["tape"] = prepared.tape_used
+    if prepared.channels.tape:
+        _note_noise(receipt, prepared.channels.tolerance)
     if conversation.answer.preloaded is not None:
         receipt["preloaded"] = conversation.answer.preloaded
     if rulings:
@@ -143,6 +146,13 @@ def _note_observation(receipt: Receipt, seen: Observation) -> None:
         receipt["changed_files"] = [change.path for change in seen.disk.changes]
     if not isinstance(seen.output, Missing):
         receipt["output"] = shorten(seen.output.text, limits.RECEIPT_TEXT)
+
+
+def _note_noise(receipt: Receipt, tolerance: Tolerance | None) -> None:
+    found = tolerance.summary() if tolerance else ()
+    receipt["noise"] = [{"kind": kind, "count": count, "example": example} for kind, count, example in found]
+    if tolerance and (new := tolerance.learnt[len(tolerance.tape.learnt) :]):
+        receipt["learnt"] = new
 
 
 def _cost_usd(prepared: Prepared, conversation: Conversation) -> float | None:
@@ -201,6 +211,8 @@ def _recording(prepared: Prepared, conversation: Conversation, judged: Judged) -
         "agent_version": prepared.agent_version,
         "dates": sorted({*prepared.dates, *today()}),
         "machine": this_machine(),
+        "clock": prepared.started.until_now().as_json(),
+        "launch_sha256": launch_sha256(planned.agent, planned.case),
     }
     exchanges = [*conversation.log.exchanges, *(rulings.exchanges if rulings else ())]
     return write_tape(
@@ -232,7 +244,10 @@ def finish(draft: Draft, redactor: Redactor, run_folder: Path, prefix: str, canc
 
 def conclude(receipt: Receipt, failures: Sequence[Failure], results: Sequence[Result] = ()) -> None:
     ordered = sorted(failures, key=lambda failure: FAILURE_KINDS.index(failure.kind))
-    receipt["failures"] = [{"kind": failure.kind, "message": failure.message} for failure in ordered]
+    receipt["failures"] = [
+        FailureRecord(kind=f.kind, message=f.message, miss=f.miss) if f.miss else {"kind": f.kind, "message": f.message}
+        for f in ordered
+    ]
     receipt["assertions"] = [
         {"id": result.id, "status": result.status, "message": result.message, "expected": result.expected}
         for result in results

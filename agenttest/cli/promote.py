@@ -17,7 +17,10 @@ if TYPE_CHECKING:
 @click.option("--run", metavar="RUN", shell_complete=names.runs, help="A run's id or folder. Default: the latest.")
 @flags.options("cases")
 @click.option("--all", "everything", is_flag=True, help="Every case that the run recorded.")
-def command(suites: tuple[str, ...], run: str | None, cases: tuple[str, ...], everything: bool) -> int:
+@click.option(
+    "--proofs", type=click.IntRange(1, 100), default=1, metavar="N", help="Clean replays to ask for. Default: 1."
+)
+def command(suites: tuple[str, ...], run: str | None, cases: tuple[str, ...], everything: bool, proofs: int) -> int:
     """Prove that recorded tapes replay, then freeze them with their lineage.
 
     \b
@@ -44,10 +47,12 @@ def command(suites: tuple[str, ...], run: str | None, cases: tuple[str, ...], ev
         )
     if everything:  # cases that already replay, or are scripted or skipped, are no fault while others were recorded
         receipts = [r for r in receipts if r["mode"] in ("record", "live") and r["status"] != "skipped"] or receipts
-    return promote_aloud(project, found, receipts, terminal)
+    return promote_aloud(project, found, receipts, terminal, proofs)
 
 
-def promote_aloud(project: "Project", run: "Run", receipts: "list[Receipt]", terminal: "Terminal") -> "ExitCode":
+def promote_aloud(
+    project: "Project", run: "Run", receipts: "list[Receipt]", terminal: "Terminal", proofs: int = 1
+) -> "ExitCode":
     from agenttest.case.receipt import NOTHING_FROZEN
     from agenttest.errors import ExitCode
     from agenttest.promotion.promote import Promotion, promote
@@ -66,5 +71,5 @@ def promote_aloud(project: "Project", run: "Run", receipts: "list[Receipt]", ter
         if NOTHING_FROZEN in promotion.receipt.get("warnings", ()):
             terminal.line(("warning: ", "yellow"), f"{label(promotion.receipt)}: {NOTHING_FROZEN}")
 
-    promote(project, run, receipts, report)
+    promote(project, run, receipts, report, proofs)
     return ExitCode.FAILED if refused else ExitCode.OK

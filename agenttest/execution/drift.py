@@ -5,10 +5,12 @@ from contextlib import suppress
 
 from agenttest.common.files import decode_text, sha256
 from agenttest.common.project import Project
-from agenttest.common.values import listing
+from agenttest.common.values import as_dict, json_or_none, listing
 from agenttest.errors import UsageError
 from agenttest.plan.inputs import FILE_INPUTS, Inputs
 from agenttest.plan.planner import Plan
+from agenttest.report.runs import Run
+from agenttest.report.validator import INPUTS_FILE
 from agenttest.suite.agents import Agents
 from agenttest.workspace.manifest import ProjectFiles
 
@@ -48,3 +50,11 @@ def changed_since_planning(plan: Plan) -> list[str]:
         except UsageError as error:
             changes[str(error)] = None
     return list(changes)
+
+
+def listings_of(run: Run) -> dict[str, Mapping[str, str]]:
+    """For each hash of a run's inputs, the files behind it."""
+    artifacts = run.report["artifacts"]
+    file = run.artifact_path(artifacts[INPUTS_FILE]) if INPUTS_FILE in artifacts else None
+    recorded = as_dict(as_dict(json_or_none(file.read_bytes()) if file else None).get("listings"))
+    return {digest: as_dict(files) for digest, files in recorded.items()}

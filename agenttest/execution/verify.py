@@ -6,14 +6,13 @@ from agenttest.case.receipt import case_id
 from agenttest.checks import ASSERTIONS
 from agenttest.checks.outcome import exit_code
 from agenttest.common.project import Project
-from agenttest.common.values import as_dict, json_or_none
 from agenttest.errors import UsageError
-from agenttest.execution.drift import changed_inputs, changed_suites
+from agenttest.execution.drift import changed_inputs, changed_suites, listings_of
 from agenttest.plan.options import RunOptions
 from agenttest.plan.planner import PlannedCase, make_plan
 from agenttest.report.model import Receipt, label, verdict_key
 from agenttest.report.runs import Run, identity
-from agenttest.report.validator import INPUTS_FILE, report_problems
+from agenttest.report.validator import report_problems
 
 HASHES_ONLY = "Hashes catch accidents and staleness, not a forger: whoever can edit a report can recompute them."
 
@@ -46,9 +45,7 @@ def _against_the_project(project: Project, run: Run) -> Iterator[str]:
     except UsageError as error:
         yield f"the run's inputs changed since the run, and its cases can no longer be planned: {error}"
         return
-    listed = run.artifact_path(report["artifacts"][INPUTS_FILE]) if INPUTS_FILE in report["artifacts"] else None
-    recorded = as_dict(as_dict(json_or_none(listed.read_bytes()) if listed else None).get("listings"))
-    listings = {digest: as_dict(files) for digest, files in recorded.items()} | plan.inputs.listings
+    listings = listings_of(run) | plan.inputs.listings
     today = {identity(case_id(planned)): planned for planned in plan.cases}
     if plan.suite_hashes != report["suites"]:
         yield "the report's suite hashes are not those of the suites that its options select"

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from agenttest.errors import Failure, FailureKind
+from agenttest.errors import Failure, FailureKind, MissRecord
 from agenttest.wire.exchange import Headers, Request
 from agenttest.wire.framing import as_json
 
@@ -29,8 +29,8 @@ class Abandoned(Exception):
 class Halt(Exception):
     """This request ends the case."""
 
-    def __init__(self, kind: FailureKind, message: str, traceback: str = "") -> None:
-        self.failure = Failure(kind, message, traceback)
+    def __init__(self, kind: FailureKind, message: str, traceback: str = "", miss: MissRecord | None = None) -> None:
+        self.failure = Failure(kind, message, traceback, miss)
 
 
 class Backend(ABC):

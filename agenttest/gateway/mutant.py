@@ -8,6 +8,7 @@ from typing import Any
 from agenttest.gateway.backend import Backend, Halt, Response
 from agenttest.gateway.replay import ReplayBackend
 from agenttest.gateway.script import scripted_response, stock_response
+from agenttest.tapes.substitution import Substitution
 from agenttest.wire.exchange import Request
 from agenttest.wire.turn import Call, ModelReply
 
@@ -33,5 +34,9 @@ class MutantBackend(Backend):
         if number > len(self._turns) + _MOST_STOCK_REPLIES:
             raise Halt("agent", "the agent kept calling the model")
         turn = self._turns[min(number, len(self._turns)) - 1]
-        calls = [Call(c.name, self._localise(c.args), f"call_{number}_{index}") for index, c in enumerate(turn.calls)]
-        return scripted_response(request, replace(turn, text=self._localise(turn.text), calls=calls))
+        carried = self._usual.follow(request) if isinstance(self._usual, ReplayBackend) else Substitution({})
+        calls = [
+            Call(c.name, self._localise(carried.value(c.args)), f"call_{number}_{index}")
+            for index, c in enumerate(turn.calls)
+        ]
+        return scripted_response(request, replace(turn, text=self._localise(carried.text(turn.text)), calls=calls))

@@ -7,6 +7,7 @@ from agenttest.errors import Failure
 from agenttest.gateway.backend import Abandoned, Backend, Halt, ReplyCut, Response, error_response
 from agenttest.gateway.links import may_bring_links, split_origin, with_links
 from agenttest.tapes.player import Player
+from agenttest.tapes.substitution import Substitution
 from agenttest.wire.exchange import Exchange, Request
 
 
@@ -22,7 +23,8 @@ class ReplayBackend(Backend):
                 if not main and self._may_be_new(request):
                     # Not a stock reply: an agent would act on a made-up count as if it were real.
                     return error_response(400, "this side call is not on the tape")
-                raise Halt("tape", f"{self.player.miss(request)}{self._miss_note}")
+                miss = self.player.miss(request)
+                raise Halt("tape", f"{miss}{self._miss_note}", miss=miss.as_record())
         if may_bring_links(request):  # the first release taped them as they came
             played.body[:] = with_links(bytes(played.body), lambda url: self._address + split_origin(url)[1])
         return _response(played)
@@ -39,6 +41,12 @@ class ReplayBackend(Backend):
     def _may_be_new(self, request: Request) -> bool:
         """A title or the like may not have come in time to be recorded."""
         return request.is_model_call or (request.is_lookup and not self.player.awaits_another(request))
+
+    def follow(self, request: Request) -> Substitution:
+        """For a mutant's call, which is answered elsewhere: what to replace in that answer, such as a varying id."""
+        with self._lock:
+            self.player.play(request, True)
+            return self.player.carried
 
     def respond_loosely(self, request: Request) -> Response | None:
         """For a side call of a mutant, whose altered reply may have changed it."""

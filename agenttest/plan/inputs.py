@@ -3,7 +3,7 @@
 import os
 import stat
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cache
 from typing import Any
 
@@ -187,3 +187,8 @@ class Inputs:
 def case_parts_in(inputs: Mapping[str, str]) -> dict[str, str]:
     """The inputs that make a tape stale: all that are not known to leave it fresh."""
     return {name: digest for name, digest in inputs.items() if name != "suite" and name not in FILE_INPUTS}
+
+
+def launch_sha256(agent: Agent, case: Case) -> str:
+    """Of how the agent is started. Unlike its definition's hash, it stays when a matching rule is added."""
+    return sha256_of_value([asdict(agent.launch), case.extra_env, case.workspace.commands, case.interaction_script])

@@ -54,6 +54,8 @@ class PlannedCase:
     """Served in place of the main conversation's replies."""
     candidate_tape: bytes | None = None
     """Replayed in place of the promoted tape, to prove it before promotion."""
+    learns: bool = False
+    """In that proof the agent's code is as it was, so a generated token that differs is noise."""
 
     @property
     def pays(self) -> bool:

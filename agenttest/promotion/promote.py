@@ -9,14 +9,14 @@ from agenttest.common.files import json_bytes, sha256, sha256_of_value
 from agenttest.common.project import Project, file_name
 from agenttest.common.redaction import Redactor
 from agenttest.common.values import as_dict
-from agenttest.common.vocabulary import default_jobs
 from agenttest.errors import InvalidFile, Refused
-from agenttest.execution.workers import interruptible, schedule
+from agenttest.execution.drift import listings_of
+from agenttest.execution.workers import interruptible
 from agenttest.plan.inputs import case_parts_in
 from agenttest.plan.options import RunOptions
 from agenttest.plan.planner import PlannedCase, Planner, RunSettings
 from agenttest.promotion.behaviour import behaviour_changes, behaviour_of
-from agenttest.render.explain import plain, reasons
+from agenttest.promotion.proof import Proof, changed_since, in_words, prove
 from agenttest.render.verdict_text import trials_in_words
 from agenttest.report.model import Receipt, Verdict, trials_by_verdict, verdict_key
 from agenttest.report.runs import Run
@@ -37,13 +37,15 @@ class Promotion:
     destination: str | None = None
     refusal: str | None = None
     changes: Sequence[str] = ()
-    """How behaviour differs from that of the tape which was replaced."""
+    """What was learnt, and how behaviour differs from that of the tape which was replaced."""
 
 
-def promote(project: Project, run: Run, receipts: Sequence[Receipt], report: Callable[[Promotion], None]) -> None:
+def promote(
+    project: Project, run: Run, receipts: Sequence[Receipt], report: Callable[[Promotion], None], proofs: int = 1
+) -> None:
     """Raises KeyboardInterrupt if interrupted; each tape is then the old one or the new one."""
     candidates = _Candidates(project, run)
-    ready: list[tuple[Receipt, PlannedCase]] = []
+    ready: list[tuple[Receipt, Proof]] = []
     for trials in trials_by_verdict(receipts).values():
         receipt = next((trial for trial in trials if trial["status"] == "passed"), trials[0])
         try:
@@ -51,30 +53,32 @@ def promote(project: Project, run: Run, receipts: Sequence[Receipt], report: Cal
         except Refused as refusal:
             report(Promotion(receipt, refusal=str(refusal)))
 
-    def on_proof(index: int, proof: Receipt) -> None:
-        receipt, planned = ready[index]
-        if proof["status"] == "passed" and planned.candidate_tape:
-            verdict = candidates.verdicts[verdict_key(receipt)]
-            old, new = planned.slot.lineage(), _lineage(run, receipt, verdict, planned, planned.candidate_tape)
-            try:
-                planned.slot.freeze(planned.candidate_tape, new)
-            except NewerTape as error:
-                report(Promotion(receipt, refusal=f"the tape that it would replace is not readable here: {error}"))
-                return
-            changes = []
-            if before := as_dict(old.get("behaviour")):
-                changes = list(behaviour_changes(before, new["behaviour"])) or ["behaviour unchanged"]
-            report(Promotion(receipt, destination=planned.slot.relative, changes=changes))
-        elif proof["status"] != "cancelled":
-            why = proof["skip_reason"] or plain(reasons(proof))
-            report(Promotion(receipt, refusal=f"its tape does not replay to a pass:\n{why}"))
+    def on_end(place: int) -> None:
+        receipt, proof = ready[place]
+        report(
+            Promotion(receipt, refusal=proof.refusal)
+            if proof.refusal
+            else _freeze(run, receipt, candidates.verdicts[verdict_key(receipt)], proof)
+        )
 
     with scratch_folder() as scratch, interruptible() as interrupted:
-        proofs = [planned for _, planned in ready]
-        settings = RunSettings(project, scratch, [run.folder], {planned.suite.path for planned in proofs})
-        schedule(proofs, settings, default_jobs(), interrupted, on_proof)
+        settings = RunSettings(project, scratch, [run.folder], {proof.planned.suite.path for _, proof in ready})
+        prove([proof for _, proof in ready], proofs, settings, interrupted, on_end)
     if interrupted.is_set():
         raise KeyboardInterrupt
+
+
+def _freeze(run: Run, receipt: Receipt, verdict: Verdict, proof: Proof) -> Promotion:
+    slot = proof.planned.slot
+    old, new = slot.lineage(), _lineage(run, receipt, verdict, proof.planned, proof.tape)
+    try:
+        slot.freeze(proof.tape, new)
+    except NewerTape as error:
+        return Promotion(receipt, refusal=f"the tape that it would replace is not readable here: {error}")
+    changes = list(in_words(proof.learnt))
+    if before := as_dict(old.get("behaviour")):
+        changes += list(behaviour_changes(before, new["behaviour"])) or ["behaviour unchanged"]
+    return Promotion(receipt, destination=slot.relative, changes=changes)
 
 
 class _Candidates:
@@ -88,10 +92,13 @@ class _Candidates:
             timeout=recorded.get("timeout"),
             sandbox=recorded.get("sandbox"),
         )
-        self._planner = Planner(project, options, [run.folder])
+        self._planner = Planner(
+            project, options, [run.folder, *(project.root / path for path in run.report["outputs"])]
+        )
+        self._listings = listings_of(run)
         self._suites: dict[str, Suite] = {}
 
-    def plan_proof(self, receipt: Receipt) -> PlannedCase:
+    def plan_proof(self, receipt: Receipt) -> Proof:
         tape, planned = self._tape_of(receipt), self._today(receipt)
         then, now = case_parts_in(receipt["inputs"]), case_parts_in(planned.inputs)
         if then != now:
@@ -100,7 +107,8 @@ class _Candidates:
             raise Refused("it now has a model_script, so no tape would be played")
         self._refuse_namesake(planned)
         self._refuse_keys(tape, receipt)
-        return replace(planned, candidate_tape=tape)
+        listings = self._listings | self._planner.inputs.listings
+        return Proof(planned, tape, changed_since(receipt, planned, tape, listings))
 
     def _refuse_keys(self, tape: bytes, receipt: Receipt) -> None:
         """An agent that loads .env itself has keys that the runner never saw. Lineage keeps the start of the answer."""

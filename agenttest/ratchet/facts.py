@@ -60,6 +60,7 @@ def agent_facts(definition: Mapping[str, Any]) -> Facts:
     sandbox = definition.get("sandbox", False)
     facts = {
         "sources": definition.get("sources"),
+        "matching": definition.get("matching"),
         "reports_tools": definition.get("reports_tools") or None,
         "tools_in_text": definition.get("tools_in_text") or None,
         **{f"judged_by_disk.{tool}": True for tool in definition.get("judged_by_disk", ())},

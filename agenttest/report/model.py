@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from typing import Any, Literal, NotRequired, TypedDict
 
 from agenttest.checks.table import Status as AssertionStatus
-from agenttest.errors import FailureKind
+from agenttest.errors import FailureKind, MissRecord
+from agenttest.tapes.format import Learnt
 
 VERSION = 1
 REPORT_FILE = "report.json"
@@ -40,6 +41,13 @@ class AssertionRecord(TypedDict):
 class FailureRecord(TypedDict):
     kind: FailureKind
     message: str
+    miss: NotRequired[MissRecord]
+
+
+class NoiseRecord(TypedDict):
+    kind: str
+    count: int
+    example: str
 
 
 class Artifact(TypedDict):
@@ -132,6 +140,10 @@ class Receipt(CaseId):
     """Why a pass may mean less than it seems to. Unlike limitations, `run` prints them."""
     never_tolerated: NotRequired[bool]
     """Something went unchecked in this trial, so it fails its case at any `min_pass_rate`, whatever its kind."""
+    noise: NotRequired[list[NoiseRecord]]
+    """What a replay let pass."""
+    learnt: NotRequired[list[Learnt]]
+    """Only in the proof of a promotion: the noise that its tape did not have yet."""
     boundary: NotRequired[Boundary]
     listings: NotRequired[dict[str, Listing]]
     tape: NotRequired[TapeUsed]

@@ -94,6 +94,7 @@ class MatchRules:
     ignore_fields: Sequence[str] = ()
     ignore_results: Sequence[str] = ()
     side_calls: Sequence[str] = ()
+    matching: str | None = None
     tool_map: ToolMap = field(default_factory=ToolMap)
 
 

@@ -135,6 +135,7 @@ AGENT = _block(
         "JSON paths of request fields that matching ignores.",
         RULED,
     ),
+    matching=(choice("exact"), "Let no [noise](noise.md) pass in replay, and learn none.", RULED),
     ignore_results=(list_of(NAME), "Tools whose results vary, so that matching ignores them.", RULED),
     side_calls=(list_of(REGEX), "Regexes for requests beside the main conversation, such as a title.", RULED),
     sandbox=(

@@ -3,9 +3,10 @@
 import base64
 import json
 import re
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import date
+from datetime import UTC, date, datetime
 from typing import Any, Literal, NotRequired, Required, TypedDict
 
 from agenttest.common import limits
@@ -21,6 +22,7 @@ from agenttest.wire.exchange import Exchange, Request
 
 VERSION = 2
 """The newest that is read. A tape is written in the oldest version that can hold it."""
+_LATEST = 2**36
 _VERSION_KEY = "agenttest_tape"
 _VERSION_1_HEADERS = {"content-type", "retry-after", "retry-after-ms", "x-should-retry"}
 _KEPT_HEADERS = {*_VERSION_1_HEADERS, "location", "operation-location", "x-goog-upload-url", "x-goog-upload-status"}
@@ -62,11 +64,56 @@ class TapedExchange:
     """Set where the runner asked the judge."""
 
 
+class Learnt(TypedDict):
+    """Noise that promotion saw. It holds for this tape alone."""
+
+    shape: str
+    """`order`, `time`, or one of learning.SHAPES."""
+    recorded: str
+    """The token as the tape has it; for an order, a hash of the text whose lines may move."""
+    where: str
+
+
+@dataclass(frozen=True)
+class RunTime:
+    spans: Sequence[tuple[float, float]]
+    """Its start and end in seconds since 1970: by the system's clock, then by the file system's if that differs."""
+    utc_offset: int
+    exact: bool = True
+    """False where only the day is known."""
+
+    @classmethod
+    def starting(cls, file_time: float) -> "RunTime":
+        """`file_time` is that of a file which has just been made."""
+        now = time.time()
+        starts = [now, file_time] if abs(now - file_time) > 1 else [now]
+        return cls([(start, start) for start in starts], time.localtime(now).tm_gmtoff)
+
+    def until_now(self) -> "RunTime":
+        elapsed = max(time.time() - self.spans[0][0], 0)
+        return RunTime([(start, start + elapsed) for start, _ in self.spans], self.utc_offset)
+
+    def as_json(self) -> dict[str, Any]:
+        return {"spans": [[round(moment, 1) for moment in span] for span in self.spans], "utc_offset": self.utc_offset}
+
+
 @dataclass(frozen=True)
 class Tape:
     header: Mapping[str, Any]
     exchanges: Sequence[TapedExchange]
     judged: Sequence[TapedExchange] = ()
+
+    @property
+    def learnt(self) -> Sequence[Learnt]:
+        found: list[Learnt] = self.header.get("learnt", [])
+        return found
+
+    @property
+    def time(self) -> RunTime:
+        if clock := self.header.get("clock"):
+            return RunTime([(start, end) for start, end in clock["spans"]], clock["utc_offset"])
+        noons = [datetime.fromisoformat(day).replace(hour=12, tzinfo=UTC).timestamp() for day in self.header["dates"]]
+        return RunTime([(min(noons, default=0), max(noons, default=0))], 0, exact=False)
 
     def of_rubric(self, rubric: str) -> "Tape":
         return Tape(self.header, [exchange for exchange in self.judged if exchange.rubric == rubric])
@@ -140,6 +187,12 @@ def write_tape(header: Mapping[str, Any], exchanges: Iterable[Exchange], markers
     return b"".join(map(json_bytes, [{_VERSION_KEY: version, **header, "exchanges": len(lines)}, *lines]))
 
 
+def with_learnt(data: bytes, learnt: Sequence[Learnt]) -> bytes:
+    """A reader of version 1 would take the noise for a miss, so such a tape is version 2."""
+    header = read_header(data) | {_VERSION_KEY: 2, "learnt": learnt}
+    return json_bytes(header) + data.partition(b"\n")[2]
+
+
 def mishap(data: bytes) -> str | None:
     """What git or an editor did to a file that cannot be read, where that shows."""
     if re.search(rb"^<{7} ", data, re.MULTILINE):
@@ -186,6 +239,7 @@ def read_tape(data: bytes) -> Tape:
         for day in header["dates"]:
             date.fromisoformat(day)
         _require(all(isinstance(text, str) for text in header["machine"]))
+        _check_noise(Tape(header, ()))
         for line in lines:
             number += 1
             value = unpacker.unpack(parse_json(line, limits.NESTING * 3)) if unpacker else parse_json(line, DEEPEST)
@@ -200,6 +254,18 @@ def read_tape(data: bytes) -> Tape:
 def _require(holds: bool) -> None:
     if not holds:
         raise ValueError("a field has the wrong type")
+
+
+def _check_noise(tape: Tape) -> None:
+    _require(all(0 <= moment < _LATEST for span in tape.time.spans for moment in span) and bool(tape.time.spans))
+    _require(abs(tape.time.utc_offset) < 86400 and isinstance(tape.learnt, list))
+    _require(
+        all(
+            isinstance(text, str) and text
+            for item in tape.learnt
+            for text in (item["shape"], item["recorded"], item["where"])
+        )
+    )
 
 
 def _exchange(line: int, exchange: Any) -> TapedExchange:

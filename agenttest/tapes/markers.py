@@ -13,8 +13,11 @@ from agenttest.common.redaction import MASK, named_spellings, spellings
 from agenttest.tapes.substitution import Substitution
 
 _MARK = "{{agenttest:"
-_MONTHS = "January February March April May June July August September October November December"
-_WEEKDAYS = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday"
+MONTHS = (
+    *("January", "February", "March", "April", "May", "June"),
+    *("July", "August", "September", "October", "November", "December"),
+)
+WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 _DATE_FORMS = (
     *("{y}-{mm}-{dd}", "{y}/{mm}/{dd}", "{mm}/{dd}/{y}", "{m}/{d}/{y}", "{dd}/{mm}/{y}", "{dd}.{mm}.{y}"),
     *(
@@ -124,17 +127,19 @@ class HostMask:
         self._dates = Substitution(dict.fromkeys(forms, "<date>"), [form for form in forms if "-" not in form])
         self._kernel = Substitution(dict.fromkeys(machine, "<kernel>"), machine)
 
-    def mask(self, text: str) -> str:
+    def mask_machine(self, text: str) -> str:
         lowered = text.lower()
         if any(hint in lowered for hint in _MACHINE_HINTS):
             text = _MACHINE.sub("<machine>", text)
-        text = self._kernel.text(text)
+        return self._kernel.text(text)
+
+    def mask_dates(self, text: str) -> str:
         return self._dates.text(text) if any(year in text for year in self._years) else text
 
 
 @lru_cache(maxsize=64)
 def _spell(day: date) -> set[str]:
-    month, weekday = _MONTHS.split()[day.month - 1], _WEEKDAYS.split()[day.weekday()]
+    month, weekday = MONTHS[day.month - 1], WEEKDAYS[day.weekday()]
     numbers = {"y": day.year, "m": day.month, "mm": f"{day.month:02}", "d": day.day, "dd": f"{day.day:02}"}
     names = {"Month": month, "Mon": month[:3], "Weekday": weekday, "Wkd": weekday[:3]}
     return {form.format(**numbers, **names) for form in _DATE_FORMS}

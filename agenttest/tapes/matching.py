@@ -2,9 +2,10 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from functools import cached_property
 from itertools import groupby
 from typing import Any
 
@@ -12,6 +13,7 @@ from agenttest.common.values import as_dict, dicts_in, map_text
 from agenttest.suite.model import MatchRules
 from agenttest.tapes.format import StoredRequest
 from agenttest.tapes.markers import HostMask, Markers
+from agenttest.tapes.miss import Place, Source
 from agenttest.wire import protocol_for
 from agenttest.wire.turn import Link
 
@@ -20,25 +22,36 @@ _CLIENT_IDS = (
     *("metadata.id", "metadata.*_id", "metadata.*Id", "metadata.session"),
 )
 """Fields of a model call that clients fill with ids of their own, and that no model sees."""
+_SYSTEM_KEYS = ("system", "instructions", "systemInstruction", "system_instruction")
 _IGNORED = "<ignored>"
 
 
 @dataclass
 class Fingerprint:
     value: Any
-    """The request with its noise masked."""
-    normalized: dict[str, list[str]] = field(default_factory=dict)
+    """The request, less what the agent's rules and the machine account for."""
+    host: HostMask
+    as_stored: Mapping[str, str]
+    """A text of `value` to what it was before those rules."""
+    normalized: dict[Place, list[str]] = field(default_factory=dict)
     """For each place in the request, the texts that `normalize` rules matched there."""
+    sources: dict[Place, Source] = field(default_factory=dict)
+    """The places of tool results and system prompts."""
 
-    @property
+    @cached_property
     def key(self) -> str:
-        return json.dumps(self.value, sort_keys=True)
+        return self.host.mask_dates(json.dumps(self.value, sort_keys=True, ensure_ascii=False))
+
+    def source_of(self, place: Place) -> Source:
+        above = (self.sources.get(place[:length]) for length in range(len(place), 0, -1))
+        return next(filter(None, above), Source())
 
 
 class Matcher:
     def __init__(self, rules: MatchRules, markers: Markers, host: HostMask) -> None:
         self._rules, self._markers, self._host = rules, markers, host
         self._rewrites = [(re.compile(rule["pattern"]), rule.get("replace", "")) for rule in rules.normalize]
+        self._as_stored: dict[str, str] = {}
         self._masked: dict[str, tuple[str, list[str]]] = {}
 
     def fingerprint(self, stored: StoredRequest) -> Fingerprint:
@@ -50,25 +63,50 @@ class Matcher:
             if item.keys() - {"type", "id"}:  # a reference has nothing but its id to say what the model sees
                 item.pop("id", None)
         results = _pair_up(list(protocol.links(body))) if protocol and isinstance(body, dict) else []
-        fingerprint = Fingerprint(request)
-        self._mask(request, "", fingerprint)
+        fingerprint = Fingerprint(request, self._host, self._as_stored)
+        known = {id(link.holder): (link.content_key, Source("result", self._names(link.name))) for link in results}
+        if protocol and isinstance(body, dict):
+            known |= dict(self._other_sources(body))
+            fingerprint.sources = {("json", key): Source("system") for key in _SYSTEM_KEYS}
+        self._mask(request, (), fingerprint, known)
         for link in results:
             if link.content_key and self._varies(link.name):
                 link.holder[link.content_key] = _IGNORED
         return fingerprint
 
-    def _varies(self, tool: str | None) -> bool:
-        names = (tool, *(self._rules.tool_map.canonical_names(tool) or ())) if tool else ()
-        return any(fnmatchcase(name, pattern) for name in names for pattern in self._rules.ignore_results)
+    def _names(self, tool: str | None) -> tuple[str, ...]:
+        return (tool, *(self._rules.tool_map.canonical_names(tool) or ())) if tool else ()
 
-    def _mask(self, holder: Any, place: str, fingerprint: Fingerprint) -> None:
+    def _other_sources(self, body: dict[str, Any]) -> Iterator[tuple[int, tuple[str, Source]]]:
+        """An agent that acts on the model's text gives it the results as a user's messages."""
+        answered = False
+        for message in dicts_in(body.get("messages") or body.get("input")):
+            role = message.get("role")
+            answered |= role == "assistant"
+            if role in ("system", "developer"):
+                yield id(message), ("content", Source("system"))
+            elif role == "user" and answered and self._rules.tool_map.tools_in_text:
+                yield id(message), ("content", Source("result", ("shell",)))
+            elif "call_id" in message and (body.get("previous_response_id") or body.get("conversation")):
+                yield id(message), ("output", Source("result"))  # the server holds the call, and with it the name
+
+    def _varies(self, tool: str | None) -> bool:
+        return any(fnmatchcase(name, pattern) for name in self._names(tool) for pattern in self._rules.ignore_results)
+
+    def _mask(
+        self, holder: Any, place: Place, fingerprint: Fingerprint, known: Mapping[int, tuple[Any, Source]]
+    ) -> None:
+        """`known` has, by the id of what holds it, the key of a text and where that text comes from."""
+        if id(holder) in known:
+            key, source = known[id(holder)]
+            fingerprint.sources[*place, key] = source
         for key, value in list(holder.items() if isinstance(holder, dict) else enumerate(holder)):
             if isinstance(value, str):
                 holder[key], matched = self._mask_text(value, is_json=key == "arguments")
                 if matched:
-                    fingerprint.normalized[f"{place}/{key}"] = matched
+                    fingerprint.normalized[*place, key] = matched
             elif isinstance(value, dict | list):
-                self._mask(value, f"{place}/{key}", fingerprint)
+                self._mask(value, (*place, key), fingerprint, known)
             elif isinstance(value, float) and value.is_integer():
                 holder[key] = int(value)
 
@@ -79,7 +117,8 @@ class Matcher:
             for pattern, replacement in self._rewrites:
                 matched += [match[0] for match in pattern.finditer(text)]
                 text = pattern.sub(replacement, text)
-            self._masked[original] = self._host.mask(self._markers.to_markers.text(text)), matched
+            self._masked[original] = self._host.mask_machine(self._markers.to_markers.text(text)), matched
+            self._as_stored.setdefault(self._masked[original][0], original)
         text, matched = self._masked[original]
         return (_in_key_order(text) if is_json else text), matched
 

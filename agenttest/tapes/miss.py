@@ -1,14 +1,17 @@
 """How a request differs from the nearest recorded one: as data, and in a screenful."""
 
+import json
 import os
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from enum import Enum
 from itertools import zip_longest
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from agenttest.common.values import brief
+from agenttest.common.values import as_text, brief
+from agenttest.errors import MissRecord
 
 Place = tuple[str | int, ...]
 _SHOWN_FIELDS = 4
@@ -20,11 +23,41 @@ class Absent(Enum):
     VALUE = "absent"
 
 
+class Source(NamedTuple):
+    """Who wrote a text of a request."""
+
+    kind: Literal["result", "system", "other"] = "other"
+    tool_names: tuple[str, ...] = ()
+    """For a result: the tool's own name, then its canonical ones."""
+
+    @property
+    def is_result(self) -> bool:
+        return self.kind == "result"
+
+
 class Difference(NamedTuple):
     place: Place
     """Keys and indexes into the stored request."""
     recorded: Any
     sent: Any
+    source: Source = Source()
+
+    @property
+    def about(self) -> str:
+        """Its place in words."""
+        if self.source.is_result:
+            return f"the result of {self.source.tool_names[0] if self.source.tool_names else 'a tool'}"
+        return "the system prompt" if self.source.kind == "system" else self.name
+
+    @property
+    def rule(self) -> str:
+        """The narrowest line for the agent's definition that would let it pass."""
+        if pattern := _pattern_for(as_text(self.recorded), as_text(self.sent)):
+            quoted = pattern.replace("'", "''")
+            return f"normalize: [{{pattern: '{quoted}', replace: <varies>}}]"
+        if self.source.tool_names:
+            return f"ignore_results: [{json.dumps(self.source.tool_names[0])}]"
+        return f"ignore_fields: [{json.dumps(self.name)}]"
 
     @property
     def name(self) -> str:
@@ -40,6 +73,18 @@ class Miss:
     already_played: int = 0
     """How often the tape holds this very request. With no differences either, the tape is empty."""
 
+    def as_record(self) -> MissRecord:
+        rules = dict.fromkeys(
+            difference.rule
+            for difference in self.differences
+            if difference.place[0] == "json" or difference.rule.startswith("normalize")
+        )
+        return MissRecord(
+            request=self.request,
+            places=list(dict.fromkeys(d.about for d in self.differences))[:_SHOWN_FIELDS],
+            rule=next(iter(rules), None),
+        )
+
     def __str__(self) -> str:
         head = f"tape miss: {self.request}"
         if self.already_played:
@@ -54,24 +99,43 @@ class Miss:
         return "\n".join(lines)
 
 
-def _differences(recorded: Any, sent: Any, place: Place = ()) -> Iterator[Difference]:
+def differences(recorded: Any, sent: Any, place: Place = ()) -> Iterator[Difference]:
     if isinstance(recorded, dict) and isinstance(sent, dict):
         for key in recorded | sent:
-            yield from _differences(recorded.get(key, Absent.VALUE), sent.get(key, Absent.VALUE), (*place, key))
+            yield from differences(recorded.get(key, Absent.VALUE), sent.get(key, Absent.VALUE), (*place, key))
     elif isinstance(recorded, list) and isinstance(sent, list):
         for index, pair in enumerate(zip_longest(recorded, sent, fillvalue=Absent.VALUE)):
-            yield from _differences(*pair, (*place, index))
+            yield from differences(*pair, (*place, index))
     elif recorded != sent or type(recorded) is not type(sent):
         yield Difference(place, recorded, sent)
 
 
-def nearest_differences(recorded: Sequence[Any], sent: Any) -> list[Difference]:
+def nearest(candidates: Iterable[list[Difference]]) -> list[Difference]:
     """Among equally near requests, the first wins."""
 
     def distance(found: list[Difference]) -> tuple[bool, int]:
         return any(difference.place == ("path",) for difference in found), len(found)
 
-    return min((list(_differences(request, sent)) for request in recorded), key=distance, default=[])
+    return min(candidates, key=distance, default=[])
+
+
+def _pattern_for(old: str, new: str) -> str | None:
+    """A regex for the words that differ, with what stands beside them. None unless that is all that differs."""
+    olds, news = old.split("\n"), new.split("\n")
+    changed = [pair for pair in zip(olds, news, strict=False) if pair[0] != pair[1]]
+    if len(olds) != len(news) or not changed:
+        return None
+    first, second = (re.split(r"(\w+(?:\.\d+)?)", line) for line in changed[0])
+    if len(first) != len(second) or first[::2] != second[::2]:
+        return None
+    places = [index for index, (was, now) in enumerate(zip(first, second, strict=True)) if was != now]
+    pattern = ""
+    for index in range(max(places[0] - 4, 0), min(places[-1] + 3, len(first))):
+        is_number = all(re.fullmatch(r"[\d.]+", words[index]) for words in (first, second))
+        literal = re.sub(r"[][\\.^$*+?{}|()]", r"\\\g<0>", first[index])
+        pattern += literal if index not in places else r"[\d.]+" if is_number else r"[\w.]+"
+    has_context = len(places) < len(first) // 2 and "agenttest:" not in pattern and pattern.isprintable()
+    return pattern if has_context and re.sub(pattern, "", old) == re.sub(pattern, "", new) else None
 
 
 def _changed_lines(old: Any, new: Any) -> list[str]:
@@ -83,6 +147,8 @@ def _changed_lines(old: Any, new: Any) -> list[str]:
     old_lines, new_lines = (text.split("\n")[first_line : first_line + 200] for text in (old, new))
     opcodes = SequenceMatcher(None, old_lines, new_lines, autojunk=False).get_opcodes()
     _, old_start, old_end, new_start, new_end = next((op for op in opcodes if op[0] != "equal"), opcodes[0])
+    if sorted(old.split("\n")) == sorted(new.split("\n")):  # else a line that moved would show as only added
+        old_start, old_end, new_start, new_end = 0, 1, 0, 1
     removed, added = old_lines[old_start:old_end][:_SHOWN_LINES], new_lines[new_start:new_end][:_SHOWN_LINES]
     start = max(len(os.path.commonprefix([*removed[:1], *added[:1]])) - _WIDTH // 3, 0) if removed and added else 0
     return [

@@ -1,16 +1,18 @@
 """Finding the recorded reply to each request of one replay."""
 
 import json
-from collections import defaultdict
+from collections.abc import Sequence
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 from agenttest.suite.model import MatchRules
 from agenttest.tapes.format import Tape, TapedExchange, reply_bytes, revived, stored_request
 from agenttest.tapes.markers import HostMask, Markers, holds_markers, this_machine, today
 from agenttest.tapes.matching import Fingerprint, Matcher
-from agenttest.tapes.miss import Miss, nearest_differences
+from agenttest.tapes.miss import Difference, Miss, differences, nearest
 from agenttest.tapes.substitution import Substitution
+from agenttest.tapes.tolerance import Tolerance
 from agenttest.wire import path_of
 from agenttest.wire.exchange import Exchange, Request
 
@@ -21,7 +23,9 @@ _DISTINCTIVE = 6
 class Player:
     """Not thread-safe."""
 
-    def __init__(self, tape: Tape, rules: MatchRules, markers: Markers) -> None:
+    def __init__(self, tape: Tape, rules: MatchRules, markers: Markers, tolerance: Tolerance | None = None) -> None:
+        """Without a tolerance, no noise is let pass."""
+        self._tolerance = tolerance
         self.rules, self._markers = rules, markers
         self._header, self._exchanges = tape.header, tape.exchanges
         self._done: set[TapedExchange] = set()
@@ -37,32 +41,49 @@ class Player:
     def _recorded(self) -> dict[TapedExchange, Fingerprint]:
         return {taped: self._matcher.fingerprint(taped.request) for taped in self._exchanges}
 
-    @cached_property
-    def _by_key(self) -> dict[str, list[TapedExchange]]:
-        found = defaultdict(list)
-        for taped, fingerprint in self._recorded.items():
-            found[fingerprint.key].append(taped)
-        return found
-
     def _fingerprint(self, request: Request) -> Fingerprint:
         return self._matcher.fingerprint(stored_request(request, self._markers))
 
     def play(self, request: Request, main: bool) -> Exchange | None:
-        stored, due = (
-            stored_request(request, self._markers),
-            next((t for t in self._exchanges if t not in self._done), None),
-        )
-        if due and json.dumps(stored) == json.dumps(due.request):  # the usual case needs no rule
-            return self._played(due, request, main)
+        stored = stored_request(request, self._markers)
+        waiting = [taped for taped in self._exchanges if taped not in self._done]
+        if waiting and json.dumps(stored) == json.dumps(waiting[0].request):  # the usual case needs no rule
+            return self._played(waiting[0], request, main)
+        # How often a client lists models, or polls, is its own affair.
+        candidates = waiting if main else [*waiting, *(t for t in reversed(self._exchanges) if t in self._done)]
         sent = self._matcher.fingerprint(stored)
-        same = self._by_key.get(sent.key) or self._by_key.get(self._as_recorded(request).key if self._renamed else "")
-        taped = next((taped for taped in same or () if taped not in self._done), None)
-        if taped is None:
-            if main or not same:
-                return None
-            taped = same[-1]  # how often a client lists models, or polls, is its own affair
-        self._learn(self._recorded[taped], sent)
-        return self._played(taped, request, main)
+        if taped := self._find(candidates, [sent, *([self._as_recorded(request)] if self._renamed else [])]):
+            self._learn(self._recorded[taped], sent)
+            return self._played(taped, request, main)
+        return None
+
+    def _find(self, candidates: Sequence[TapedExchange], readings: Sequence[Fingerprint]) -> TapedExchange | None:
+        """An equal request first, then one that differs by known noise, and only then one that has noise to learn."""
+        equal = next(((t, sent) for t in candidates for sent in readings if self._recorded[t].key == sent.key), None)
+        if (
+            equal
+            and equal[0] in self._done
+            and (fresh := self._tolerated([t for t in candidates if t not in self._done], readings, False))
+        ):
+            return fresh
+        if equal:
+            self._tolerated([equal[0]], [equal[1]], learns=False)  # to list the dates that the key leaves out
+            return equal[0]
+        learns = bool(self._tolerance and self._tolerance.learns)
+        return self._tolerated(candidates, readings, False) or (
+            self._tolerated(candidates, readings, True) if learns else None
+        )
+
+    def _tolerated(
+        self, candidates: Sequence[TapedExchange], readings: Sequence[Fingerprint], learns: bool
+    ) -> TapedExchange | None:
+        if self._tolerance is None:
+            return None
+        for taped, sent in product(candidates, readings):
+            if (comparison := self._tolerance.compare(self._recorded[taped], sent, learns)).holds():
+                self._tolerance.accept(comparison)
+                return taped
+        return None
 
     def stand_in(self, request: Request) -> Exchange | None:
         """For a side call that is not on the tape, the reply to one of its kind."""
@@ -88,10 +109,19 @@ class Player:
         reply = taped.reply
         values = self._markers.marker_values if holds_markers(json.dumps(reply)) else {}
         marked = {self._markers.to_markers.text(old): new for old, new in self._renamed.items()}
-        body = reply_bytes(reply, Substitution(values | marked, {old for old in marked if len(old) < _DISTINCTIVE}))
+        carried = self._tolerance.carried if self._tolerance else {}
+        substitution = Substitution(
+            values | carried | marked, {*carried, *(old for old in marked if len(old) < _DISTINCTIVE)}
+        )
+        body = reply_bytes(reply, substitution)
         ended = reply.get("ended")
-        headers = list(Substitution(values).value(reply["headers"]).items())
+        headers = [(name, substitution.text(value)) for name, value in reply["headers"].items()]
         return Exchange(request, main, reply["status"], headers, bytearray(body), ended == "cut", ended != "abandoned")
+
+    @property
+    def carried(self) -> Substitution:
+        carried = self._tolerance.carried if self._tolerance else {}
+        return Substitution(carried, carried)
 
     def _as_recorded(self, request: Request) -> Fingerprint:
         """The agent sends back what a reply gave it, also in places where no rule matches."""
@@ -108,11 +138,24 @@ class Player:
                 self._renamed |= {was: now for was, now in [*words, (old, new)] if was != now}
 
     def miss(self, request: Request) -> Miss:
-        sent, name = self._fingerprint(request), f"{request.method} {request.target.partition('?')[0]}"
-        if same := self._by_key.get(sent.key):
-            return Miss(name, already_played=len(same))
-        unplayed_first = sorted(self._exchanges, key=self._done.__contains__)
-        return Miss(name, nearest_differences([self._recorded[taped].value for taped in unplayed_first], sent.value))
+        sent, name, tolerance = (
+            self._fingerprint(request),
+            f"{request.method} {request.target.partition('?')[0]}",
+            self._tolerance,
+        )
+
+        def differing(recorded: Fingerprint) -> list[Difference]:
+            if recorded.key == sent.key:
+                return []
+            if tolerance:
+                return list(tolerance.compare(recorded, sent, tolerance.learns).unexplained())
+            return [
+                found._replace(source=recorded.source_of(found.place))
+                for found in differences(recorded.value, sent.value)
+            ]
+
+        each = [differing(self._recorded[taped]) for taped in sorted(self._exchanges, key=self._done.__contains__)]
+        return Miss(name, already_played=each.count([])) if [] in each else Miss(name, nearest(each))
 
     def unplayed(self) -> int:
         """Recorded calls of the main conversation that the agent has not made."""

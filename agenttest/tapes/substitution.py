@@ -14,6 +14,10 @@ _STARTS_WORD = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt]))"
 _ENDS_WORD = r"(?![A-Za-z0-9])"
 
 
+def whole_word(text: str) -> re.Pattern[str]:
+    return re.compile(f"{_STARTS_WORD}{re.escape(text)}{_ENDS_WORD}")
+
+
 class Substitution:
     def __init__(self, replacements: Mapping[str, str], whole_words: Collection[str] = ()) -> None:
         """The longest text wins. Those in `whole_words` are left alone inside a longer word."""

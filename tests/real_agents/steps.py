@@ -99,7 +99,7 @@ class Trial:
 
     def _disguises(self, plain, disguised):
         def has_date(text, days_on):
-            masked = HostMask([(date.today() + timedelta(days_on)).isoformat()], []).mask(text)
+            masked = HostMask([(date.today() + timedelta(days_on)).isoformat()], []).mask_dates(text)
             return "<date>" in masked
 
         release = subprocess.check_output([*isolation.OTHER_KERNEL, "uname", "-r"], text=True).strip()

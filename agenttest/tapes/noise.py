@@ -1,0 +1,122 @@
+"""The kinds of noise that tool results commonly hold. Each rule is small, and docs/noise.md lists them."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from agenttest.tapes.learning import is_word
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Text that `pattern` finds in a recorded line may differ, if it finds text at the same place in the sent line."""
+
+    kind: str
+    pattern: re.Pattern[str]
+    """Its group `noise`, if it has one, is the text, and the rest is context."""
+    accepts: Callable[[str, str], bool] = lambda old, new: True
+    unless: re.Pattern[str] | None = None
+    """The rule does not apply to a line that has this before the text."""
+
+    def spans(self, line: str) -> Iterator[tuple[int, int]]:
+        for match in self.pattern.finditer(line):
+            start, end = match.span(self.pattern.groupindex.get("noise", 0))
+            if not (self.unless and self.unless.search(line, max(start - 60, 0), start)):
+                yield start, end
+
+
+_UNIT = r"(?:[nuµm]s|s|secs?|(?:milli)?seconds?)\b"
+_MEASURED = rf"(?:\d+m ?)?(?:\d+\.\d+ ?{_UNIT}|\d+ ?(?:[nuµm]s|milliseconds)\b)"
+"""With a fraction, or finer than seconds. People write `30s`; a stopwatch does not."""
+_A_SETTING = re.compile(
+    r"time_?out|\b(retry|retrying|again|expir|wait|delay|sleep|limit|every|interval|ttl|within|deadline|budget|max|due|ready)",
+    re.I,
+)
+
+
+def _elapsed(pattern: str) -> Rule:
+    return Rule("elapsed", re.compile(pattern), unless=_A_SETTING)
+
+
+RULES = (
+    Rule(
+        "elapsed",
+        re.compile(
+            r"\b(?:passed|failed|errors?|skipped|deselected|warnings?|ran|tests?) in "
+            r"(?P<noise>\d+\.\d+s(?: \(\d+:\d\d:\d\d\))?)"
+        ),
+    ),
+    _elapsed(rf"(?i)\b(?:in|took|elapsed|(?:wall|total|run) time|^\W*(?:time|duration))\b:? +(?P<noise>{_MEASURED})"),
+    _elapsed(rf"\((?P<noise>{_MEASURED})\)"),
+    Rule("elapsed", re.compile(rf"^\s*(?:[✓✔✕✖×]|--- (?:PASS|FAIL|SKIP):) .* \((?P<noise>{_MEASURED})\)")),
+    Rule("elapsed", re.compile(r"""\bduration_ms["']?:? ?(?P<noise>\d+\.\d+)""")),
+    Rule(
+        "elapsed",
+        re.compile(r"""\b(?:took|elapsed)(?:_?(?:ms|s|time|seconds))?["']?[:=] ?(?P<noise>\d+(?:\.\d+)?(?:e-\d+)?)"""),
+    ),
+    Rule("elapsed", re.compile(r"^(?:real|user|sys|(?:ok|FAIL)\s+\S+)\s+(?P<noise>(?:\d+m)?\d+\.\d+s?)$")),
+    Rule("elapsed", re.compile(r"^=+(?= .* in \d+\.\d+s)|(?<=[s)] )=+$")),  # pytest centres its last line
+    Rule(
+        "address",
+        re.compile(r"(?<=\bat )0x[0-9a-fA-F]{8,16}\b|\b0x(?:0000)?[57][0-9a-f]{11}\b|(?<= id=')\d{9,15}(?='>)"),
+    ),
+    Rule(
+        "temp_name",
+        re.compile(r"\btmp\.[A-Za-z0-9]{8,10}\b|\btmp[a-z0-9_]{8}\b"),
+        lambda old, new: not (is_word(old[3:].lstrip(".")) and is_word(new[3:].lstrip("."))),
+    ),
+    Rule("temp_name", re.compile(r"(?<=/pytest-of-)[\w.-]+|(?<=/)cc[A-Za-z0-9]{6}(?=\.[os]\b)")),
+)
+
+_ENTRY = re.compile(
+    r"(?P<mode>[-dlbcps][-rwxsStT]{9})[.+@]? +(?P<links>\d+) +\S+ +\S+ +(?P<size>[\d.,]+[BKMGT]?) +(?P<rest>.+)"
+)
+_TOTAL = re.compile(r"total [\d.,]+[KMGT]?")
+
+
+def without_listing_noise(lines: Sequence[str]) -> list[str]:
+    """The lines of `ls -l`, less what depends on the user and the file system."""
+
+    def reduced(line: str, following: str) -> str:
+        if entry := _ENTRY.fullmatch(line):
+            sizes = "" if entry["mode"].startswith("d") else f"{entry['links']} {entry['size']}"
+            return f"{entry['mode']} {sizes} {entry['rest']}"
+        return "total" if _TOTAL.fullmatch(line) and _ENTRY.fullmatch(following) else line
+
+    return list(map(reduced, lines, [*lines[1:], ""]))
+
+
+_NAME = r"(?:\{\{agenttest:[\w.]+\}\}|[\w.@+~/\[\]-])+?"
+_NUMBERED = re.compile(rf"({_NAME})(?::\d+:|-\d+-(?!\S*:\d+:))")
+_PATH = re.compile(rf"({_NAME})(?:$|:(?!//)(?! *-?\d*\.\d+%?$))")
+"""A path with a score after it is part of a ranking."""
+_LOOKS_LIKE_A_PATH = re.compile(r"^\.$|^(?=.*[A-Za-z]).*(/|\.[A-Za-z])|^(Makefile|Dockerfile|LICENSE|README)$")
+_SHELL = re.compile(
+    r"bash|shell|terminal|^exec|run_?command|grep|glob|^(rg|ls|find)$|(find|list|search)_?(files?|dir)", re.I
+)
+
+
+def path_finder(tool_names: Sequence[str]) -> Callable[[str], str | None] | None:
+    """For a shell or search tool, what gives the path that a line starts with."""
+
+    def numbered(line: str) -> str | None:
+        found = _NUMBERED.match(line)
+        return found[1] if found and re.search("[A-Za-z]", found[1]) else None
+
+    def any_path(line: str) -> str | None:
+        found = _PATH.match(line)
+        return numbered(line) or (found[1] if found and _LOOKS_LIKE_A_PATH.search(found[1]) else None)
+
+    if any(map(_SHELL.search, tool_names)):
+        return any_path
+    # Another kind of search may rank what it finds, unless it prints as grep does.
+    return numbered if any("search" in name.lower() for name in tool_names) else None
+
+
+def in_path_order(lines: Sequence[str], path_of: Callable[[str], str | None]) -> list[str]:
+    """Each run of lines that start with a path, sorted by it. The lines of one file keep their order."""
+    ordered: list[str] = []
+    for has_paths, run in groupby(lines, lambda line: line == "--" or path_of(line) is not None):
+        ordered += sorted(run, key=lambda line: (has_paths and path_of(line)) or "")
+    return ordered
