@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import NamedTuple
 
+from agenttest.checks.outcome import exit_code, status
 from agenttest.common.project import shown_path
 from agenttest.common.values import listing, shorten
 from agenttest.errors import UsageError
@@ -88,7 +89,7 @@ def _excused(before: Trials, after: Trials) -> bool:
     # One assertion can excuse another: an allowed path a scope, or an expected exit code a crash.
     bearing = {"security" if name.startswith("security.") else name for name in failed}
     if any(trial["failures"] for trial in before):
-        bearing |= {"outcome.exit_code", "outcome.status"}
+        bearing |= {exit_code.id, status.id}
     looser = any(f"{fact}.".startswith(f"{name}.") for fact, _ in loosenings(before, after) for name in bearing)
     return looser or not failed <= kept or rate < before[0]["min_pass_rate"]
 

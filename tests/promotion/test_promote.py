@@ -75,7 +75,9 @@ def test_promote_takes_the_latest_run_unless_given_an_id_or_a_folder(project, up
 def test_promote_refuses_with_the_reason_and_freezes_nothing(project, upstream):
     def write_suite(expected):
         project.suite(
-            project.agent('import uuid; chat(uuid.uuid4().hex if PROMPT == "random" else PROMPT); print("said")'),
+            project.agent(
+                'import time; chat(" ".join(str(time.time_ns())) if PROMPT == "random" else PROMPT); print("said")'
+            ),
             {"name": "case_a", "expect": {"outcome": {"output_contains": ["never said"]}}},
             {"name": "case_b", "overrides": {"recording": {"mode": "off"}}},
             {"name": "case_c", "model_script": [{"say": "hi"}]},
