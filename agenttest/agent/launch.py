@@ -13,9 +13,13 @@ from agenttest.common.placeholders import NAMES, expand
 from agenttest.common.project import Project
 from agenttest.errors import SetupError
 from agenttest.suite.model import Agent, Case, InlineFile, Suite
-from agenttest.workspace.build import CaseFolders, write_files
+from agenttest.workspace.build import FIXED_TIME, CaseFolders, write_files
 
 _LOCALE = "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8"
+_COMMIT_DATE = f"{FIXED_TIME + 60} +0000"
+_PINNED = {"PYTHONHASHSEED": "0", "GIT_AUTHOR_DATE": _COMMIT_DATE, "GIT_COMMITTER_DATE": _COMMIT_DATE}
+_GIT_IDENTITY = b"[user]\n\tname = agenttest\n\temail = agenttest@example.invalid\n"
+"""In a file, since variables would override a repository's own identity."""
 
 
 def find_interpreter(agent: Agent, project: Project) -> str:
@@ -42,8 +46,18 @@ class Launch:
     """Builds the commands of one case: the agent's, and those of its setup and verify steps."""
 
     def __init__(
-        self, project: Project, agent: Agent, case: Case, folders: CaseFolders, model: str, gateway: str, token: str
+        self,
+        project: Project,
+        agent: Agent,
+        case: Case,
+        folders: CaseFolders,
+        model: str,
+        gateway: str,
+        token: str,
+        pinned: bool = True,
     ) -> None:
+        """`pinned` is False to replay a tape of the first release, which saw no fixed seed, dates or identity."""
+        self.pinned = pinned
         self.project, self.agent, self.case, self.folders = project, agent, case, folders
         self.events_file = folders.io / "events.jsonl"
         self._task_file = f"{folders.io}/task.json"
@@ -64,6 +78,8 @@ class Launch:
         of_suite = merged(suite.passed_on.get("spec", {}), {k: v for k, v in suite.passed_on.items() if k != "spec"})
         write_plainly(self._task_file, json_bytes(merged(of_suite, case.passed_on) | task))
         write_plainly(self.events_file, b"")
+        if self.pinned and ".config/git/config" not in self.agent.launch.home_files:
+            write_plainly(self.folders.home / ".gitconfig", _GIT_IDENTITY)
         files = [
             InlineFile(path, expand(text, self.values), 0o600) for path, text in self.agent.launch.home_files.items()
         ]
@@ -75,6 +91,7 @@ class Launch:
             "LANG": _LOCALE,
             "HOME": str(self.folders.home),
             "TMPDIR": str(self.folders.tmp),
+            **(_PINNED if self.pinned else {}),
         }
         env |= {name: os.environ[name] for name in self.agent.launch.pass_env if name in os.environ}
         env |= {**provided, **expand(dict(self.agent.launch.env), self.values), **self.case.extra_env}

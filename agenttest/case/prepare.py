@@ -64,8 +64,9 @@ def prepare(planned: PlannedCase, job: Job, secrets: Secrets, cleanup: ExitStack
     listener = cleanup.enter_context(listen_on_loopback())
     port = listener.getsockname()[1]
     address = f"http://127.0.0.1:{port}"
+    pinned = tape is None or "clock" in tape.header
     launch = Launch(
-        planned.slot.project, planned.agent, planned.case, folders, planned.model_name, address, secrets.token
+        planned.slot.project, planned.agent, planned.case, folders, planned.model_name, address, secrets.token, pinned
     )
 
     layout = lay_out(planned, launch, _workspace_for(planned, launch, job.shared.copies), job, cleanup)
@@ -109,6 +110,8 @@ def _agent_version(planned: PlannedCase, driver: Driver) -> str | None:
 
 def _workspace_for(planned: PlannedCase, launch: Launch, pool: CopyPool) -> kinds.Workspace:
     root, manifest, files = launch.folders.workspace, planned.files.workspace, planned.case.workspace.files
+    if not launch.pinned:
+        manifest = pool.keeping_modes(manifest)
     if len(manifest) < kinds.REUSED_FROM:
         return kinds.Workspace(root, manifest, files)
     if (

@@ -123,7 +123,7 @@ def _copy(source: Source, target: Path) -> bool:
         while block := original.read(limits.MB // 8):
             digest.update(block)
             copy.write(block)
-        os.fchmod(copy.fileno(), stat.S_IMODE(source.mode))
+        os.fchmod(copy.fileno(), source.mode_of_copy)
     return digest.hexdigest() == source.content
 
 
