@@ -21,6 +21,15 @@ INSTALL_ADVICE = (
     "The sandbox needs Linux, bubblewrap (0.11 or newer for roots; on Debian and Ubuntu: apt-get install bubblewrap) "
     "and unprivileged user namespaces. Check with `agenttest doctor`, or pass --no-sandbox"
 )
+_APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
+_APPARMOR_ADVICE = (
+    "AppArmor restricts user namespaces here, as on Ubuntu 24.04. On a CI runner, lift that with "
+    "`sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0`. docs/boundary.md shows how to exempt bwrap alone"
+)
+_OVERLAY_ADVICE = (
+    "This bubblewrap has no overlays, which came in 0.11; Ubuntu 24.04 has 0.9. Put a newer one first on PATH "
+    "(`micromamba install -c conda-forge bubblewrap`), or use copied roots, which need none"
+)
 _ISOLATION = (
     *("--unshare-user", "--unshare-pid", "--unshare-net", "--unshare-ipc"),
     *("--die-with-parent", "--new-session", "--cap-drop", "ALL"),
@@ -129,10 +138,22 @@ class Handover:
     def require_started(self, ended: Ended) -> None:
         self.hang_up()
         if self.listener() is None and ended.exit_code is not None:
-            raise SetupError(f"the sandbox could not start: {ended.stderr.text.strip()[-500:]}\n{INSTALL_ADVICE}")
+            said = ended.stderr.text.strip()
+            raise SetupError(f"the sandbox could not start: {said[-500:]}\n{advice_on(said)}")
         if failure := self._outside.recv(4096):
             raise SetupError(f"{os.fsdecode(failure)}. If the sandbox hides what it needs, add that to sandbox.read")
 
     def close(self) -> None:
         for end in filter(None, (self._outside, self.inside, self._listener)):
             end.close()
+
+
+def advice_on(error: str) -> str:
+    """For what bubblewrap printed when it could not start."""
+    if "Unknown option --overlay" in error:
+        return _OVERLAY_ADVICE
+    denied = "Permission denied" in error or "Operation not permitted" in error
+    with suppress(OSError):
+        if denied and _APPARMOR_SWITCH.read_text().strip() == "1":
+            return _APPARMOR_ADVICE
+    return INSTALL_ADVICE

@@ -32,7 +32,7 @@ def tape_to_replay(planned: PlannedCase) -> tuple[Tape | None, TapeUsed | None]:
         return read_tape(planned.candidate_tape), None
     if planned.mode != "replay":
         return None, None
-    state = planned.slot.inspect(case_parts_in(planned.inputs))
+    state = planned.slot.inspect(case_parts_in(planned.inputs), fixtures=planned.fixture_identities)
     if not (state.replays and state.sha256 and state.lineage):
         raise TapeError(f"the tape {planned.slot.relative} is {state.status}: {state.reason}")
     return state.tape, TapeUsed(

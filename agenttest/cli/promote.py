@@ -68,6 +68,8 @@ def promote_aloud(
         terminal.line(("promoted ", "green"), f"{label(promotion.receipt)} -> {promotion.destination}")
         for change in promotion.changes:
             terminal.line(f"  {change}")
+        for warning in promotion.warnings:
+            terminal.line(("warning: ", "yellow"), f"{label(promotion.receipt)}: {warning}.")
         if NOTHING_FROZEN in promotion.receipt.get("warnings", ()):
             terminal.line(("warning: ", "yellow"), f"{label(promotion.receipt)}: {NOTHING_FROZEN}")
 

@@ -16,6 +16,7 @@ def command(run: str | None) -> int:
     """
     from agenttest.common.project import Project
     from agenttest.errors import ExitCode
+    from agenttest.execution.drift import IF_ONLY_OUTPUT, names_a_source
     from agenttest.execution.verify import limitations_of, verify
     from agenttest.render.terminal import Terminal
     from agenttest.report.runs import find_run, read_run
@@ -27,6 +28,8 @@ def command(run: str | None) -> int:
         for problem in problems:
             terminal.line(("rejected: ", "red"), problem)
         terminal.line(f"Run {found.report['run_id']} cannot be relied on. Run the suites again.")
+        if any(map(names_a_source, problems)):
+            terminal.line(IF_ONLY_OUTPUT)
         return ExitCode.FAILED
     terminal.line(("verified ", "green"), f"run {found.report['run_id']}: {totals(found.report['summary'])}")
     for limitation in limitations_of(project, found):

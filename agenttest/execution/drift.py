@@ -15,6 +15,7 @@ from agenttest.suite.agents import Agents
 from agenttest.workspace.manifest import ProjectFiles
 
 Listings = Mapping[str, Mapping[str, str]]
+IF_ONLY_OUTPUT = "If a file named here is only output, such as a log, first add it to .gitignore."
 
 
 def changed_suites(project: Project, hashes: Mapping[str, str]) -> Iterator[str]:
@@ -32,6 +33,11 @@ def changed_inputs(then: Mapping[str, str], now: Mapping[str, str], listings: Li
             old, new = (listings.get(inputs.get(name, ""), {}) for inputs in (then, now))
             files = sorted(path for path in {*old, *new} if old.get(path) != new.get(path))
             yield f"{noun} changed" + (f" ({listing(files)})" if files else "")
+
+
+def names_a_source(change: str) -> bool:
+    """Every file that git does not ignore is a source, unless the agent lists its own."""
+    return change.startswith(FILE_INPUTS["sources"]) and "(" in change
 
 
 def changed_since_planning(plan: Plan) -> list[str]:

@@ -42,11 +42,26 @@ def identities(manifest: Manifest) -> dict[str, str]:
     }
 
 
+def _inline_files(case: Case) -> dict[str, list[object]]:
+    return {file.path: [file.content, bool(file.mode & stat.S_IXUSR)] for file in case.workspace.files}
+
+
+def fixture_identities(case: Case, fixtures: Manifest, copied_roots: Mapping[str, Manifest]) -> dict[str, str]:
+    """Of every file behind the `fixtures` input, by its path as the agent sees it."""
+    found = identities(fixtures)
+    found |= {path: sha256_of_value([file, found.get(path)]) for path, file in _inline_files(case).items()}
+    for name, manifest in copied_roots.items():
+        found |= {f"../{name}/{path}": identity for path, identity in identities(manifest).items()}
+    return found
+
+
 @dataclass(frozen=True, slots=True)
 class CaseFiles:
     """What a case takes from the project, as it was when the run was planned."""
 
     workspace: Manifest
+    fixtures: Manifest
+    """The part of the workspace that a tape depends on."""
     copied_roots: Mapping[str, Manifest]
     verify_script: bytes | None
     permissions: Permissions
@@ -118,15 +133,17 @@ class Inputs:
 
     def case_parts(self, case: Case) -> dict[str, str]:
         """What makes a tape stale when it changes. A derived workspace is left out: every commit would stale it."""
-        inline = {file.path: [file.content, bool(file.mode & stat.S_IXUSR)] for file in case.workspace.files}
         return {
             "prompt": sha256_of_value(case.prompt),
             "context": sha256_of_value(case.context),
             "fixtures": sha256_of_value(
-                [inline, self._with_roots(self.digest(self.files.fixtures(case.workspace)), case)]
+                [_inline_files(case), self._with_roots(self.digest(self.files.fixtures(case.workspace)), case)]
             ),
             **{path: sha256_of_value(value) for path, value in case.other_inputs.items()},
         }
+
+    def fixture_identities(self, case: Case) -> dict[str, str]:
+        return fixture_identities(case, self.files.fixtures(case.workspace), self.referenced.copied_roots(case))
 
     def sources(self, agent: Agent) -> Manifest:
         if id(agent) not in self._sources:
@@ -164,6 +181,7 @@ class Inputs:
     def files_of(self, suite: Suite, case: Case, agent: Agent) -> CaseFiles:
         return CaseFiles(
             workspace=self.files.workspace(case.workspace),
+            fixtures=self.files.fixtures(case.workspace),
             copied_roots=self.referenced.copied_roots(case),
             verify_script=self.verify_script(case),
             permissions=self.referenced.permissions(suite, case),

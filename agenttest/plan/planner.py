@@ -13,7 +13,8 @@ from agenttest.common.files import sha256_of_value
 from agenttest.common.project import Project, shown_path
 from agenttest.common.vocabulary import PROFILES
 from agenttest.errors import FileProblem, InvalidFile, UsageError
-from agenttest.plan.inputs import CaseFiles, Inputs
+from agenttest.plan.inputs import CaseFiles, Inputs, fixture_identities
+from agenttest.plan.logs import log_files
 from agenttest.plan.options import RunOptions
 from agenttest.plan.selection import select
 from agenttest.report.model import Mode, Shard
@@ -60,6 +61,9 @@ class PlannedCase:
     @property
     def pays(self) -> bool:
         return self.mode in ("live", "record")
+
+    def fixture_identities(self) -> dict[str, str]:
+        return fixture_identities(self.case, self.files.fixtures, self.files.copied_roots)
 
     @property
     def artifact_folder(self) -> str:
@@ -138,7 +142,7 @@ def make_plan(
     files = find_suite_files(project, options.paths)
     options = replace(options.spelled_out(), paths=files)
     selection = select(load_suites(files), options)
-    outputs = [*outputs, *filter(None, [options.out, options.junit, options.html]), *_log_files()]
+    outputs = [*outputs, *filter(None, [options.out, options.junit, options.html]), *log_files()]
     outputs = [path.resolve() for path in outputs if project.root in path.resolve().parents]
     planner = Planner(project, options, outputs)
     cases: list[PlannedCase] = []
@@ -169,11 +173,6 @@ def _trials(planned: PlannedCase, options: RunOptions, earlier: Modes) -> list[P
     if count == 1 or earlier.get((planned.suite.name, planned.case.name, planned.model.name), planned.mode) == "replay":
         return [planned]
     return [replace(planned, trial=trial, trials=count) for trial in range(1, count + 1)]
-
-
-def _log_files() -> list[Path]:
-    """Where stdout and stderr go, as in `agenttest run > run.log`. Known on Linux only."""
-    return [path for path in (Path("/proc/self/fd/1"), Path("/proc/self/fd/2")) if path.is_file()]
 
 
 class Planner:

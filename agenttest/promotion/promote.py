@@ -13,9 +13,11 @@ from agenttest.errors import InvalidFile, Refused
 from agenttest.execution.drift import listings_of
 from agenttest.execution.workers import interruptible
 from agenttest.plan.inputs import case_parts_in
+from agenttest.plan.logs import log_files
 from agenttest.plan.options import RunOptions
 from agenttest.plan.planner import PlannedCase, Planner, RunSettings
 from agenttest.promotion.behaviour import behaviour_changes, behaviour_of
+from agenttest.promotion.portability import Portability
 from agenttest.promotion.proof import Proof, changed_since, in_words, prove
 from agenttest.render.verdict_text import trials_in_words
 from agenttest.report.model import Receipt, Verdict, trials_by_verdict, verdict_key
@@ -38,6 +40,8 @@ class Promotion:
     refusal: str | None = None
     changes: Sequence[str] = ()
     """What was learnt, and how behaviour differs from that of the tape which was replaced."""
+    warnings: Sequence[str] = ()
+    """Why it may not replay in a fresh clone."""
 
 
 def promote(
@@ -55,11 +59,13 @@ def promote(
 
     def on_end(place: int) -> None:
         receipt, proof = ready[place]
-        report(
+        promotion = (
             Promotion(receipt, refusal=proof.refusal)
             if proof.refusal
             else _freeze(run, receipt, candidates.verdicts[verdict_key(receipt)], proof)
         )
+        warnings = () if promotion.refusal else candidates.portability.new_warnings(proof.planned)
+        report(replace(promotion, warnings=warnings))
 
     with scratch_folder() as scratch, interruptible() as interrupted:
         settings = RunSettings(project, scratch, [run.folder], {proof.planned.suite.path for _, proof in ready})
@@ -92,9 +98,10 @@ class _Candidates:
             timeout=recorded.get("timeout"),
             sandbox=recorded.get("sandbox"),
         )
-        self._planner = Planner(
-            project, options, [run.folder, *(project.root / path for path in run.report["outputs"])]
-        )
+        logs = [path for path in log_files() if project.root in path.parents]
+        outputs = [run.folder, *(project.root / path for path in run.report["outputs"]), *logs]
+        self._planner = Planner(project, options, outputs)
+        self.portability = Portability(project, self._planner.inputs.files.repository)
         self._listings = listings_of(run)
         self._suites: dict[str, Suite] = {}
 
@@ -185,6 +192,7 @@ def _lineage(run: Run, receipt: Receipt, verdict: Verdict, planned: PlannedCase,
         "tape_sha256": tape_sha256(tape),
         "case_sha256": sha256_of_value(parts),
         "case_parts": parts,
+        **({"fixture_files": lineage.fixture_files(fixtures)} if (fixtures := planned.fixture_identities()) else {}),
         "commit": report["source"]["commit"],
         "dirty": report["source"]["dirty"],
         "source_digest": receipt["inputs"].get("sources", ""),

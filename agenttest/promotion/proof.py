@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from agenttest.common.project import AGENTS
 from agenttest.common.values import listing
 from agenttest.common.vocabulary import default_jobs
-from agenttest.execution.drift import Listings
+from agenttest.execution.drift import IF_ONLY_OUTPUT, Listings, names_a_source
 from agenttest.execution.workers import schedule
 from agenttest.plan.inputs import FILE_INPUTS, launch_sha256
 from agenttest.plan.planner import PlannedCase, RunSettings
@@ -47,6 +47,8 @@ class Proof:
         for miss in (failure["miss"] for failure in receipt["failures"] if "miss" in failure):
             if self.changed:
                 yield f"  Nothing was learnt, since {self.changed} changed after the run. Record it again."
+                if names_a_source(self.changed):
+                    yield f"  {IF_ONLY_OUTPUT}"
             if miss["rule"]:
                 yield f"  If that difference means nothing, give the agent this rule:\n    {miss['rule']}"
 

@@ -63,7 +63,9 @@ class _Listing:
 
     def _entry(self, suite: Suite, case: Case, model: str, agent: str | None = None) -> TapeEntry:
         slot = TapeSlot(self._project, tape_stem(suite.name, case.name, model, agent))
-        state = slot.inspect(self._inputs.case_parts(case), self._max_age)
+        state = slot.inspect(
+            self._inputs.case_parts(case), self._max_age, lambda: self._inputs.fixture_identities(case)
+        )
         return TapeEntry(suite.name, case.name, model, slot, replace(state, tape=None), agent)
 
     def entries(self) -> Iterator[TapeEntry]:

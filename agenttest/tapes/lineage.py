@@ -1,11 +1,13 @@
 """Where a promoted tape came from."""
 
+import re
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
-from agenttest.common.files import decode_text
+from agenttest.common.files import decode_text, sha256_of_value
 from agenttest.common.shapes import FLAG, POSITIVE, TEXT, Schema, described, list_of, map_of, nullable
-from agenttest.common.values import parse_json
+from agenttest.common.values import listing, parse_json
 from agenttest.errors import TapeError
 from agenttest.tapes.format import NewerTape, mishap
 
@@ -13,6 +15,7 @@ VERSION = 1
 FRESH = "fresh"
 STALE = "stale-awaiting-rerecord"
 Lineage = dict[str, Any]
+_MOST_NAMED, _HASH_LENGTH = 200, 6
 
 _TEXT_FIELDS = {
     "suite_name": "The suite's name.",
@@ -38,6 +41,10 @@ SCHEMA: Schema = {
         **{name: described(TEXT, description) for name, description in _TEXT_FIELDS.items()},
         "promoted_artifacts": list_of(TEXT),
         "case_parts": described(map_of(TEXT), "The parts of `case_sha256`, to say which one changed."),
+        "fixture_files": described(
+            {"type": ["object", "string"]},
+            f"A short hash of each fixture file, to say which one changed. Of over {_MOST_NAMED}, the hashes joined.",
+        ),
         "agent": described(nullable(TEXT), "The agent given with --use-agent."),
         "model_from_flag": described(FLAG, "The model was given with --model, and the suite does not name it."),
         "behaviour": described({"type": "object"}, "The route, tools, files, tokens and answer, in brief."),
@@ -86,3 +93,34 @@ def created_at(lineage: Lineage) -> datetime:
 
 def timestamp() -> str:
     return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def _short_hash(path: str, identity: str) -> str:
+    return sha256_of_value([path, identity])[:_HASH_LENGTH]
+
+
+def fixture_files(identities: Mapping[str, str]) -> dict[str, str] | str:
+    """Enough to name a file that changes. Many files are kept without their names, which would outweigh the tape."""
+    hashes = {path: _short_hash(path, identity) for path, identity in sorted(identities.items())}
+    return hashes if len(hashes) <= _MOST_NAMED else "".join(hashes.values())
+
+
+def fixture_changes(kept: object, identities: Mapping[str, str]) -> str:
+    """How today's files differ from what `fixture_files` gave. Empty where that is unknown."""
+    now = {path: _short_hash(path, identity) for path, identity in sorted(identities.items())}
+    if isinstance(kept, str):
+        then = re.findall("." * _HASH_LENGTH, kept)
+        known, lost = set(then), len(then) - len(now)
+        groups = {
+            "changed or new": [path for path in now if now[path] not in known],
+            "missing": [f"{lost} of {len(then)} files"] if lost > 0 else [],
+        }
+    elif isinstance(kept, dict):
+        groups = {
+            "changed": [path for path in now if kept.get(path, now[path]) != now[path]],
+            "missing": [path for path in kept if path not in now],
+            "new": [path for path in now if path not in kept],
+        }
+    else:
+        return ""
+    return "; ".join(f"{how}: {listing(paths)}" for how, paths in groups.items() if paths)

@@ -2,7 +2,7 @@
 
 import fcntl
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -14,12 +14,14 @@ from agenttest.common.project import TAPES, Project, file_name
 from agenttest.common.values import as_dict
 from agenttest.errors import TapeError
 from agenttest.tapes.format import NewerTape, Tape, read_header, read_tape, tape_sha256
-from agenttest.tapes.lineage import FRESH, STALE, Lineage, checked, created_at, parse_lineage
+from agenttest.tapes.lineage import FRESH, STALE, Lineage, checked, created_at, fixture_changes, parse_lineage
 
 TAPE_SUFFIX = ".tape.jsonl"
 LINEAGE_SUFFIX = ".lineage.json"
 DEFAULT_MAX_AGE = 30.0
 AGED, CORRUPT, MISSING, ORPHANED = "aged", "corrupt", "missing", "orphaned"
+Fixtures = Callable[[], Mapping[str, str]]
+"""Lists the identities of a case's fixture files. Only a stale tape needs them."""
 
 
 def tape_stem(suite: str, case: str, model: str, used_agent: str | None = None) -> str:
@@ -109,7 +111,9 @@ class TapeSlot:
             self.tape_file.unlink(missing_ok=True)
             self.lineage_file.unlink(missing_ok=True)
 
-    def inspect(self, case_parts: Mapping[str, str] | None, max_age: float = DEFAULT_MAX_AGE) -> TapeState:
+    def inspect(
+        self, case_parts: Mapping[str, str] | None, max_age: float = DEFAULT_MAX_AGE, fixtures: Fixtures | None = None
+    ) -> TapeState:
         """Read the tape, and judge it against the case as it is today."""
         lineage = None
         try:
@@ -125,7 +129,7 @@ class TapeSlot:
             return TapeState(CORRUPT, f"it cannot be read: {error.strerror}")
         except TapeError as error:
             return TapeState(CORRUPT, str(error), lineage)
-        if reason := _staleness(lineage, tape, case_parts):
+        if reason := _staleness(lineage, tape, case_parts, fixtures):
             return TapeState(STALE, reason, lineage, tape, digest)
         age = TapeState(FRESH, "", lineage).age_days or 0
         if age > max_age:
@@ -166,10 +170,14 @@ def changed_parts(then: Mapping[str, str], now: Mapping[str, str]) -> str:
     )
 
 
-def _staleness(lineage: Lineage, tape: Tape, case_parts: Mapping[str, str] | None) -> str | None:
+def _staleness(
+    lineage: Lineage, tape: Tape, case_parts: Mapping[str, str] | None, fixtures: Fixtures | None
+) -> str | None:
     recorded = lineage.get("case_sha256") or tape.header.get("case_sha256")
     if case_parts is not None and recorded and recorded != sha256_of_value(case_parts):
-        return f"the case's {changed_parts(as_dict(lineage.get('case_parts')), case_parts)} changed after recording"
+        parts = changed_parts(as_dict(lineage.get("case_parts")), case_parts)
+        files = fixture_changes(lineage.get("fixture_files"), fixtures()) if fixtures else ""
+        return f"the case's {parts} changed after recording" + (f" ({files})" if files else "")
     if lineage["status"].lower().startswith("stale"):
         return f"its lineage marks it stale ({lineage.get('stale_reason', 'no reason given')})"
     return None

@@ -3,6 +3,8 @@
 import pytest
 from support.tools import need, only_on_path
 
+from agenttest.boundary import sandbox
+
 pytestmark = pytest.mark.slow
 
 
@@ -24,3 +26,15 @@ def test_doctor_tries_each_tool_and_repeats_why_it_failed(project, tmp_path):
         (tmp_path / "bin" / tool).chmod(0o755)
     text = " ".join(project.cli("doctor", env=env).stdout.split())
     assert "bwrap: forbidden here" in text and "strace: forbidden here" in text
+
+
+def test_each_failure_of_stock_ubuntu_gets_its_own_remedy(tmp_path, monkeypatch):
+    monkeypatch.setattr(sandbox, "_APPARMOR_SWITCH", switch := tmp_path / "switch")
+    denied = [
+        "bwrap: setting up uid map: Permission denied",
+        "bwrap: loopback: Failed RTM_NEWADDR: Operation not permitted",
+    ]
+    assert {sandbox.advice_on(error) for error in denied} == {sandbox.INSTALL_ADVICE}
+    switch.write_text("1\n")
+    assert all("sysctl -w" in sandbox.advice_on(error) for error in denied)
+    assert "conda-forge" in sandbox.advice_on("bwrap: Unknown option --overlay-src")

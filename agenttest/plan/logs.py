@@ -1,0 +1,32 @@
+"""The files that this process's output goes to. They grow during a run, and are no part of its sources."""
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+
+def log_files() -> list[Path]:
+    """As in `agenttest run > run.log` or `agenttest run | tee run.log`. Known on Linux only."""
+    files, pipes, pending = [], set(), ["/proc/self/fd/1", "/proc/self/fd/2"]
+    while pending:
+        descriptor = pending.pop()
+        with suppress(OSError):
+            if not os.lstat(descriptor).st_mode & stat.S_IWUSR:  # the link's mode says how it was opened
+                continue
+            target = os.readlink(descriptor)
+            if os.path.isfile(descriptor):
+                files.append(Path(target))
+            elif target.startswith("pipe:") and target not in pipes:
+                pipes.add(target)
+                pending += _descriptors_of_readers(target)
+    return files
+
+
+def _descriptors_of_readers(pipe: str) -> Iterator[str]:
+    for process in filter(str.isdigit, os.listdir("/proc")):
+        folder = f"/proc/{process}/fd"
+        with suppress(OSError):
+            if os.readlink(f"{folder}/0") == pipe:
+                yield from (f"{folder}/{number}" for number in os.listdir(folder))
