@@ -12,6 +12,8 @@ from agenttest.tapes.markers import MONTHS, WEEKDAYS
 _HOUR, _DAY = 3600, 86400
 _SLACK = 1.0
 """A file system's clock is coarse, and a program may round up."""
+_FARTHEST = timedelta(400)
+"""A date that is further from its run is taken for data, which could move by as many days as the runs lie apart."""
 _ZONES = [round(hours * _HOUR) for hours in (*range(-12, 15), -3.5, -2.5, 3.5, 4.5, 5.5, 5.75, 6.5, 9.5, 10.5)]
 
 
@@ -30,9 +32,11 @@ _DATE = (
 )
 _COMPACT = rf"({_YEAR})-?(\d\d)-?(\d\d)(?:[-_T]?(\d\d)-?(\d\d)-?(\d\d)Z?)?"
 _EPOCH = r"[12]\d{9}(?:\d{3}|\d{6}|\d{9}|\.\d{1,9})?"
+_REPR = rf"datetime\(({_YEAR}(?:, \d\d?){{4,5}})(?:, \d{{1,6}})?"
 PATTERN = re.compile(
     rf"(?<![\d.])(?:{_DATE}(?:T|:|,? +(?:at )?){_TIME}{_ZONE}(?: {_YEAR})?|{_EPOCH}(?!\d)|{_COMPACT}(?![\d:])"
-    rf"|{_DATE}|(?<!\d:){_TIME}{_ZONE}|{_MONTH},? {_YEAR}|\b{_WEEKDAY}|{_YEAR})(?!\d)"
+    rf"|{_DATE}|(?<!\d:){_TIME}{_ZONE}|{_MONTH},? {_YEAR}|\b{_WEEKDAY}|\b{_MONTH}|{_YEAR}(?:-[01]\d(?!\d))?)(?!\d)"
+    rf"|{_REPR}"
 )
 """The longest form comes first, so that the time of a past day is never taken for a time of today."""
 
@@ -59,6 +63,9 @@ def _read(text: str) -> _Reading:
     if re.fullmatch(_EPOCH, text):
         moment = datetime.fromtimestamp(int(text[:10]), UTC)
         return _Reading([(moment.year, moment.month, moment.day)], int(text[:10]) % _DAY, offset=0)
+    if of_python := re.fullmatch(_REPR, text):
+        year, month, day, hour, minute, *rest = map(int, of_python[1].split(","))
+        return _Reading([(year, month, day)], hour * _HOUR + minute * 60 + sum(rest))
     if compact := re.fullmatch(_COMPACT, text):
         year, month, day, *clock = (int(part) for part in compact.groups() if part)
         return _Reading([(year, month, day)], clock[0] * _HOUR + clock[1] * 60 + clock[2] if clock else None)
@@ -88,6 +95,7 @@ def _days_in(text: str) -> list[tuple[int | None, int, int]]:
 def _form(text: str) -> str:
     """Another way to spell a time is a change in the code that wrote it."""
     for pattern, stand_in in (
+        (_REPR, "datetime"),
         (r"(?<=:\d\d)[.,]\d+|(?<=\d{10})\.\d+|(?<=\d)(st|nd|rd|th)", ""),
         (_WEEKDAY, "w"),
         (_MONTH, "m"),
@@ -146,7 +154,7 @@ class Clocks:
         days = list(zip(_days_of(self.recorded), _days_of(self.now), strict=True))
         if first.days:
             return any(
-                way == same_way and was - then == found - today
+                way == same_way and was - then == found - today and abs(was - then) <= _FARTHEST
                 for then, today in days
                 for way, was in _dates(first, then)
                 for same_way, found in _dates(second, today)
@@ -187,9 +195,9 @@ class Clocks:
 
 
 def _names_day(text: str, day: date) -> bool:
-    """For a weekday, a year, or a month with its year."""
+    """For a weekday, a month, a year, or a month with its year."""
     names = (WEEKDAYS[day.weekday()][:3], MONTHS[day.month - 1][:3])
-    return all(word == str(day.year) or word[:3] in names for word in re.findall(r"\w+", text))
+    return all(word in (str(day.year), f"{day.month:02}") or word[:3] in names for word in re.findall(r"\w+", text))
 
 
 def is_distinctive(text: str) -> bool:

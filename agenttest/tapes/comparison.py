@@ -177,7 +177,7 @@ class _Texts:
                     yield start, Noise("learnt", item["recorded"], token, carried=True)
         for rule in (
             noise.Rule("clock", clock.PATTERN, self._clocks.both_now),
-            *(noise.RULES if self.source.is_result else ()),
+            *(noise.rules_for(self.source.tool_names) if self.source.is_result else ()),
         ):
             for start, was, now in _pairs(rule, old, new, at, shift):
                 if rule.accepts(was, now):

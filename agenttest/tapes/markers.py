@@ -2,11 +2,12 @@
 
 import json
 import os
+import platform
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from urllib.parse import quote
 
 from agenttest.common.redaction import MASK, named_spellings, spellings
@@ -64,7 +65,18 @@ def today() -> list[str]:
 
 def this_machine() -> list[str]:
     system = os.uname()
-    return [system.release, system.version]
+    return [system.release, system.version, *_distribution()]
+
+
+@cache
+def _distribution() -> list[str]:
+    """With its version, or at least a second word: `Ubuntu` alone may be anyone's text."""
+    try:
+        release = platform.freedesktop_os_release()
+    except OSError:
+        return []
+    versioned = (f"{release['NAME']} {release[key]}" for key in ("VERSION", "VERSION_ID") if release.get(key))
+    return sorted({name for name in (release["PRETTY_NAME"], *versioned) if " " in name})
 
 
 @dataclass

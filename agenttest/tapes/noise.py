@@ -18,6 +18,8 @@ class Rule:
     accepts: Callable[[str, str], bool] = lambda old, new: True
     unless: re.Pattern[str] | None = None
     """The rule does not apply to a line that has this before the text."""
+    in_files: bool = True
+    """False where the same words are as likely to be someone's writing, if a tool read them from a file."""
 
     def spans(self, line: str) -> Iterator[tuple[int, int]]:
         for match in self.pattern.finditer(line):
@@ -30,13 +32,23 @@ _UNIT = r"(?:[nuµm]s|s|secs?|(?:milli)?seconds?)\b"
 _MEASURED = rf"(?:\d+m ?)?(?:\d+\.\d+ ?{_UNIT}|\d+ ?(?:[nuµm]s|milliseconds)\b)"
 """With a fraction, or finer than seconds. People write `30s`; a stopwatch does not."""
 _A_SETTING = re.compile(
-    r"time_?out|\b(retry|retrying|again|expir|wait|delay|sleep|limit|every|interval|ttl|within|deadline|budget|max|due|ready)",
+    r"time_?out|\b(retry|retrying|again|expir|wait|delay|sleep|limit|every|interval|ttl|within|deadline|budget|max|due"
+    r"|ready|must|shall|fade|ease-|transition|animat)",
     re.I,
 )
 
 
 def _elapsed(pattern: str) -> Rule:
-    return Rule("elapsed", re.compile(pattern), unless=_A_SETTING)
+    return Rule("elapsed", re.compile(pattern), _not_both_round, _A_SETTING, in_files=False)
+
+
+def _not_both_round(old: str, new: str) -> bool:
+    """People write `250ms` and `500ms`. A stopwatch seldom does twice."""
+    return not all(re.fullmatch(r"(\d*5|\d+0)0 ?(ms|milliseconds)", text) for text in (old, new))
+
+
+def _not_both_words(old: str, new: str) -> bool:
+    return not (is_word(old) and is_word(new))
 
 
 RULES = (
@@ -55,19 +67,46 @@ RULES = (
         "elapsed",
         re.compile(r"""\b(?:took|elapsed)(?:_?(?:ms|s|time|seconds))?["']?[:=] ?(?P<noise>\d+(?:\.\d+)?(?:e-\d+)?)"""),
     ),
-    Rule("elapsed", re.compile(r"^(?:real|user|sys|(?:ok|FAIL)\s+\S+)\s+(?P<noise>(?:\d+m)?\d+\.\d+s?)$")),
+    Rule("elapsed", re.compile(r"^(?:real|user|sys|(?:ok|FAIL)\s+\S+)\s+(?P<noise>(?:\d+m ?)?\d+\.\d+s)$")),
+    Rule("elapsed", re.compile(r"^(?:real(?= \d+\.)|(?:user|sys)(?= \d\.)) (?P<noise>\d+\.\d\d)$")),  # time -p
+    Rule(
+        "elapsed",  # npm and Gradle round to whole seconds
+        re.compile(r"(?:\d packages?|^up to date|^BUILD (?:SUCCESSFUL|FAILED)) in (?P<noise>(?:\d+m )?\d+m?s)$"),
+    ),
+    Rule(
+        "elapsed",  # the phases in Vitest's last line
+        re.compile(
+            rf"(?:^ +Duration |\(transform|, (?:setup|collect|import|tests|environment|prepare)) (?P<noise>{_MEASURED})"
+        ),
+    ),
     Rule("elapsed", re.compile(r"^=+(?= .* in \d+\.\d+s)|(?<=[s)] )=+$")),  # pytest centres its last line
     Rule(
         "address",
-        re.compile(r"(?<=\bat )0x[0-9a-fA-F]{8,16}\b|\b0x(?:0000)?[57][0-9a-f]{11}\b|(?<= id=')\d{9,15}(?='>)"),
+        re.compile(
+            r"(?<=\bat )0x[0-9a-fA-F]{8}(?:[0-9a-fA-F]{1,8}\b|(?=>))"
+            r"|\b0x(?:0000)?[57][0-9a-f]{11}\b|(?<= id=')\d{9,15}(?='>)"
+        ),
     ),
     Rule(
         "temp_name",
         re.compile(r"\btmp\.[A-Za-z0-9]{8,10}\b|\btmp[a-z0-9_]{8}\b"),
-        lambda old, new: not (is_word(old[3:].lstrip(".")) and is_word(new[3:].lstrip("."))),
+        lambda old, new: _not_both_words(old[3:].lstrip("."), new[3:].lstrip(".")),
     ),
-    Rule("temp_name", re.compile(r"(?<=/pytest-of-)[\w.-]+|(?<=/)cc[A-Za-z0-9]{6}(?=\.[os]\b)")),
+    Rule("temp_name", re.compile(r"(?<=/pytest-of-)[\w.-]+")),
+    Rule(
+        "temp_name",
+        re.compile(r"(?<=/)cc[A-Za-z0-9]{6}(?=\.[os]\b)"),
+        lambda old, new: _not_both_words(old[2:], new[2:]),
+    ),
 )
+_READS_FILES = re.compile(r"(?i)^(read|view|cat)$|(read|view|open)_?(\w+_)?files?$|file_?read")
+
+
+def rules_for(tool_names: Sequence[str]) -> Sequence[Rule]:
+    """A shell may stand for reading too, in a tool map."""
+    only_reads = any(map(_READS_FILES.search, tool_names)) and not any(map(_SHELL.search, tool_names))
+    return [rule for rule in RULES if rule.in_files or not only_reads]
+
 
 _ENTRY = re.compile(
     r"(?P<mode>[-dlbcps][-rwxsStT]{9})[.+@]? +(?P<links>\d+) +\S+ +\S+ +(?P<size>[\d.,]+[BKMGT]?) +(?P<rest>.+)"
@@ -88,12 +127,18 @@ def without_listing_noise(lines: Sequence[str]) -> list[str]:
 
 
 _NAME = r"(?:\{\{agenttest:[\w.]+\}\}|[\w.@+~/\[\]-])+?"
-_NUMBERED = re.compile(rf"({_NAME})(?::\d+:|-\d+-(?!\S*:\d+:))")
-_PATH = re.compile(rf"({_NAME})(?:$|:(?!//)(?! *-?\d*\.\d+%?$))")
+_NUMBERED = re.compile(rf"(?!\[?\d{{4}}-\d\d-\d\dT\d\d:)({_NAME})(?::[1-9]\d*:|(-)\d+-(?!\S*:\d+:))")
+"""As grep prints a match, or with dashes a line near it. A line of a log that starts with its time is neither."""
+_PATH = re.compile(rf"({_NAME})(?:$|:(?!//)(?! *-?\d*\.\d+%?$| -?\d+%?$))")
 """A path with a score after it is part of a ranking."""
-_LOOKS_LIKE_A_PATH = re.compile(r"^\.$|^(?=.*[A-Za-z]).*(/|\.[A-Za-z])|^(Makefile|Dockerfile|LICENSE|README)$")
+_LOOKS_LIKE_A_PATH = re.compile(
+    r"^\.$|^(?![^/]*(@[A-Za-z][^/]*|\.(com|org|net|io))$)(?=.*[A-Za-z]).*(/|\.[A-Za-z])|^(Makefile|Dockerfile|LICENSE|README)$"
+)
+"""An e-mail address or a host does not."""
+_RANKS = re.compile(r"semantic|vector|embed|similar|rank", re.I)
 _SHELL = re.compile(
-    r"bash|shell|terminal|^exec|run_?command|grep|glob|^(rg|ls|find)$|(find|list|search)_?(files?|dir)", re.I
+    r"bash|shell|terminal|^exec(?!uti[vo])|run_?command|grep|glob(?!al)|^(rg|ls|find)$|(find|list|search)_?(files?|dir)",
+    re.I,
 )
 
 
@@ -102,7 +147,8 @@ def path_finder(tool_names: Sequence[str]) -> Callable[[str], str | None] | None
 
     def numbered(line: str) -> str | None:
         found = _NUMBERED.match(line)
-        return found[1] if found and re.search("[A-Za-z]", found[1]) else None
+        named = found and (_LOOKS_LIKE_A_PATH.search(found[1]) if found[2] else re.search("[A-Za-z]", found[1]))
+        return found[1] if found and named else None
 
     def any_path(line: str) -> str | None:
         found = _PATH.match(line)
@@ -111,7 +157,7 @@ def path_finder(tool_names: Sequence[str]) -> Callable[[str], str | None] | None
     if any(map(_SHELL.search, tool_names)):
         return any_path
     # Another kind of search may rank what it finds, unless it prints as grep does.
-    return numbered if any("search" in name.lower() for name in tool_names) else None
+    return numbered if any("search" in name.lower() and not _RANKS.search(name) for name in tool_names) else None
 
 
 def in_path_order(lines: Sequence[str], path_of: Callable[[str], str | None]) -> list[str]:

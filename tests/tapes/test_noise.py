@@ -1,9 +1,12 @@
 """Each kind of noise, both ways: what is let pass, and the real change beside it that must miss."""
 
 import json
+from unittest import mock
 
 import pytest
 from support.noise import NOW, THEN, kinds, replay
+
+from agenttest.tapes import markers
 
 LISTING = "total {}\ndrwxr-xr-x {} {} {} Jan  1  2020 .\n{} 1 {} {} {} a.py"
 CLOCK = [
@@ -37,6 +40,9 @@ CLOCK = [
     ("due {}", "Sunday, April 13, 2031", "Thursday, May 22, 2031", "Friday, May 23, 2031", "22 May 2031"),
     ("due {}", "13/04/2031", "22/05/2031", "23/05/2031"),
     ("It is {}.", "March 2031", "April 2031", "May 2031", "April 2032"),
+    ("It is {}.", "March", "April", "May"),
+    ("for {}", "2031-03", "2031-04", "2031-05", "2032-04"),
+    ("datetime.datetime(2031, {})", "3, 14, 9, 26, 54, 120", "4, 22, 17, 5, 12, 98765", "4, 22, 17, 6, 12, 120"),
 ]
 IN_RESULTS = {
     "elapsed": [
@@ -47,6 +53,9 @@ IN_RESULTS = {
         ("✔ retries {}", "twice (3.5ms)", "twice (4ms)", "once (4ms)"),
         ("  duration_ms: {}", "3.283859", "12.5", "null"),
         ("Ran {}", "3 tests in 0.001s", "3 tests in 0.012s", "2 tests in 0.001s"),
+        ("real {}", "0.01", "12.50", "none"),
+        ("added {}", "3 packages in 1s", "3 packages in 934ms", "4 packages in 1s"),
+        ("   Duration  {}", "312ms (transform 20ms, setup 0ms)", "41ms (transform 5ms, setup 1ms)", "312ms"),
         ("real\t{}", "0m0.003s", "0m1.250s", "none"),
         ("{}", "ok  \tshop\t0.003s", "ok  \tshop\t0.010s", "FAIL\tshop\t0.003s"),
         ('{{"took": {}}}', '5, "hits": 3', '12, "hits": 3', '5, "hits": 4'),
@@ -87,6 +96,24 @@ IN_RESULTS = {
 REAL_CHANGES = [
     ("total: 20.50", "total: 2050.00"),
     ("total 40", "total 20"),
+    ("ok balance 20.50", "ok balance 2050.00"),
+    ("user 20.50", "user 2050.00"),
+    ("debounce (250ms)", "debounce (500ms)"),
+    ("must respond in 0.2s", "must respond in 0.9s"),
+    ("transition: opacity ease-in 0.3s;", "transition: opacity ease-in 0.9s;"),
+    ("flash at 0x08000000", "flash at 0x08004000"),
+    ("src/ccparser.o", "src/cclexers.o"),
+    ("born 2020-01-01", "born 2020-02-09"),
+    *(
+        (f"{first}\n{second}", f"{second}\n{first}")
+        for first, second in [
+            ("a.py: 9", "b.py: 3"),
+            ("ann@shop.example", "bob@shop.example"),
+            ("example.com", "example.org"),
+            ("2020-01-01T10:15:00 paid", "2020-01-02T09:15:00 sent"),
+            ("ORD-12-A paid", "INV-13-B sent"),
+        ]
+    ),
     ("timeout = 30s", "timeout = 60s"),
     ("timeout = 1.5s", "timeout = 2.5s"),
     ("retry in 500ms", "retry in 900ms"),
@@ -139,6 +166,28 @@ def test_only_shells_and_file_searches_may_reorder_paths():
         False,
     ]
     assert [bool(replay(*numbered, tool)) for tool in ("search_docs", "rank")] == [True, False]
+
+
+@pytest.mark.parametrize("tool", ["semantic_search", "global_ranking", "executive_report"])
+def test_a_tool_is_not_taken_for_grep_by_a_part_of_its_name(tool):
+    assert replay("a.md:1:x\nb.md:1:x", "b.md:1:x\na.md:1:x", tool) is None
+
+
+@pytest.mark.parametrize("tool", ["Read", "read_file", "file_read"])
+def test_in_a_file_only_a_known_tools_timing_is_noise(tool):
+    assert replay("loads in 0.3s", "loads in 3.1s", tool) is None
+    assert kinds("1 passed in 0.3s", "1 passed in 3.1s", tool) == {"elapsed"}
+
+
+def test_the_distribution_of_either_run_is_masked_and_no_other():
+    def machine(name, version):
+        release = {"NAME": name, "VERSION_ID": version, "PRETTY_NAME": f"{name} {version} LTS"}
+        with mock.patch("platform.freedesktop_os_release", return_value=release):
+            return markers._distribution.__wrapped__()
+
+    mask = markers.HostMask([], [*machine("Ubuntu", "24.04"), *machine("Debian GNU/Linux", "13")]).mask_machine
+    assert mask("You run on Ubuntu 24.04 LTS.") == mask("You run on Debian GNU/Linux 13 LTS.")
+    assert mask("You run on Ubuntu 24.04.") != mask("You run on Ubuntu 22.04.")
 
 
 def test_kinds_combine_in_one_result():
