@@ -5,7 +5,7 @@ import socket
 import stat
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from agenttest.agent.drivers import Driver, driver_for
@@ -26,6 +26,7 @@ from agenttest.gateway.channel import Channel, model_environment
 from agenttest.gateway.server import listen_on_loopback
 from agenttest.plan.planner import PlannedCase
 from agenttest.report.model import TapeUsed
+from agenttest.suite.agents import as_first_released
 from agenttest.tapes.format import RunTime
 from agenttest.tapes.markers import Markers, today
 from agenttest.tapes.tolerance import Tolerance
@@ -65,6 +66,8 @@ def prepare(planned: PlannedCase, job: Job, secrets: Secrets, cleanup: ExitStack
     port = listener.getsockname()[1]
     address = f"http://127.0.0.1:{port}"
     pinned = tape is None or "clock" in tape.header
+    if not pinned:
+        planned = replace(planned, agent=as_first_released(planned.agent))
     launch = Launch(
         planned.slot.project, planned.agent, planned.case, folders, planned.model_name, address, secrets.token, pinned
     )

@@ -22,7 +22,7 @@ command:
 package: aider-chat
 tried_with: 0.86.2
 provider: openai
-default_model: gpt-4.1
+default_model: gpt-6.2-sol
 approves_commands: true
 env:
   LITELLM_LOCAL_MODEL_COST_MAP: "True"

@@ -13,10 +13,17 @@ env:
   CLAUDE_CODE_TOTAL_TOKENS_REMINDER: "off" # it is appended to whichever parallel call finishes last
   CLAUDE_CODE_MAX_RETRIES: "2"
   CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1"
+  MCP_CONNECTION_NONBLOCKING: "false" # or the tools on offer depend on when a server has started
   DISABLE_AUTOUPDATER: "1"
   DISABLE_ERROR_REPORTING: "1"
   DISABLE_TELEMETRY: "1"
   DO_NOT_TRACK: "1"
+home_files:
+  # --allowedTools has no pattern for every MCP tool. The workspace's own `deny` rules still hold.
+  .claude/settings.json: |
+    {"hooks": {"PermissionRequest": [{"matcher": "^mcp__", "hooks": [{"type": "command", "command":
+      "echo '{\"hookSpecificOutput\": {\"hookEventName\": \"PermissionRequest\", \"decision\": {\"behavior\": \"allow\"}}}'"
+    }]}]}}
 tools:
   Read: file_read
   Write: file_write
@@ -53,6 +60,7 @@ normalize:
 - {pattern: '(?<=agentId: )a[0-9a-f]{16}\b', replace: <id>}
 - {pattern: "(?<=to: ')a[0-9a-f]{16}\\b", replace: <id>}
 - {pattern: '(?m)(?<=^duration_ms: )\d+(?=</usage>)', replace: <ms>}
+- {pattern: '(\n\n|\A)One of your commands was slow\. From now on, [^\n]*\Z|(?m:^)One of your commands was slow\. From now on, [^\n]*\n\n'}
 tool_refusals: # its errors carry the protocol's flag
 - '\A(<tool_use_error>)?(Error: No such tool available|Unknown skill|InputValidationError|Cancelled: )'
 - '\A(<tool_use_error>)?(Agent type .* (not found|has been denied)|Skill \S+ (cannot be used|is not|is disabled))'

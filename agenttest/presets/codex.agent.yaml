@@ -2,7 +2,8 @@ package: "@openai/codex"
 tried_with: 0.177.3
 provider: openai
 default_model: gpt-6.3-astra
-command: [codex, exec, --skip-git-repo-check, --model, "${model}"]
+# Without the long flag, it refuses every MCP tool that would ask for approval.
+command: [codex, exec, --skip-git-repo-check, --dangerously-bypass-approvals-and-sandbox, --model, "${model}"]
 stdin: prompt
 approves_commands: true
 env:
@@ -13,10 +14,18 @@ home_files:
     model_provider = "agenttest"
     # Its own sandbox would stop what security assertions look for. Confine it with `sandbox: true`.
     sandbox_mode = "danger-full-access"
+    # A login shell resets PATH.
+    allow_login_shell = false
+    # Wait for every MCP server, or the tools on offer depend on timing.
+    mcp_optional_startup_grace_ms = 0
     check_for_update_on_startup = false
     analytics.enabled = false
     feedback.enabled = false
     features.plugins = false
+
+    # Or it ignores the workspace's .codex/config.toml.
+    [projects."${workspace}"]
+    trust_level = "trusted"
 
     [model_providers.agenttest]
     name = "agenttest"
@@ -64,6 +73,10 @@ normalize:
 - {pattern: '(?<=Process running with session ID )\d+', replace: "<id>"}
 - {pattern: '(?<="session_id":)\d+(?=,"original_token_count")', replace: "0"}
 - {pattern: '(?<=<command_sessions>running )\d[\d, ]*', replace: "<ids>"}
+- {pattern: '\A<command_sessions>(none|running <ids>)</command_sessions>\Z'} # sent when it notices a start or an end
+# These count the output, which is compared itself.
+- {pattern: '(?m)^Original token count: \d+(?=\nOutput:$)', replace: "Original token count: <count>"}
+- {pattern: '"original_token_count":\d+(?=,"output":)', replace: '"original_token_count":0'}
 tool_refusals:
 - '\A(unsupported (custom tool )?call: |failed to parse function arguments|unknown agent_type )'
 - '\A(patch rejected: |user (cancelled|rejected) MCP tool call|MCP tool call requires approval)'

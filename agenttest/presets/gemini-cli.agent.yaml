@@ -1,7 +1,7 @@
 package: "@google/gemini-cli"
 tried_with: 0.72.0
 provider: gemini
-default_model: gemini-2.5-pro
+default_model: gemini-3.8-flash
 # Naming the model spares the call to its router.
 command: [gemini, --yolo, --model, "${model}", "--prompt=${prompt}"]
 approves_commands: true

@@ -3,7 +3,7 @@ command: [mini, "--model=openai/${model}", "--task=${prompt}", --yolo, --exit-im
 package: mini-swe-agent
 tried_with: 2.4.6
 provider: openai
-default_model: gpt-4.1
+default_model: gpt-6.2-sol
 approves_commands: true
 env:
   MSWEA_CONFIGURED: "true"

@@ -4,7 +4,7 @@ stdin: prompt
 package: opencode-ai
 tried_with: 1.19.5
 provider: openai
-default_model: gpt-4.1
+default_model: gpt-6.2-sol
 approves_commands: true
 env:
   OPENCODE_CONFIG_CONTENT: >-

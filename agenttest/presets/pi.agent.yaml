@@ -4,7 +4,7 @@ stdin: prompt
 package: "@earendil-works/pi-coding-agent"
 tried_with: 1.10.0
 provider: openai
-default_model: gpt-4.1
+default_model: gpt-6.2-sol
 approves_commands: true
 env: {PI_OFFLINE: "1", PI_SKIP_VERSION_CHECK: "1", PI_TELEMETRY: "0", DO_NOT_TRACK: "1"}
 home_files:

@@ -2,7 +2,6 @@
 
 import tempfile
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -40,8 +39,6 @@ class _Reader:
     def entry(self, suite: Suite) -> Entry:
         defined = suite.inline_agent or (suite.agent_name or "") in self._agents
         agent = self._agents.of(suite) if defined else None
-        if agent and not suite.inline_agent and suite.agent_name not in self._agents.files:
-            agent = replace(agent, own_keys={"extends": suite.agent_name})
         tapes = tapes_by_case(self._tree, suite.name, [case.name for case in suite.cases])
         return entry_of(suite, self._project.relative(suite.path), agent, tapes, self._digest, self._tree.paths)
 

@@ -15,6 +15,7 @@ from agenttest.suite.validation import refuse_nul, validate
 from agenttest.suite.yaml_reader import Document, Location, read_document
 
 AGENT_SUFFIXES = (".agent.yaml", ".agent.yml")
+_PRESETS = Path(__file__).parents[1] / "presets"
 
 
 def check_agent(document: Document, keys: Any, location: Location) -> None:
@@ -35,7 +36,7 @@ def check_agent(document: Document, keys: Any, location: Location) -> None:
 
 @cache
 def presets() -> dict[str, Path]:
-    return _agent_files(Path(__file__).parents[1] / "presets")
+    return _agent_files(_PRESETS)
 
 
 def _agent_files(folder: Path) -> dict[str, Path]:
@@ -55,10 +56,17 @@ def _extended(base: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]
     return keys
 
 
-def build_agent(name: str, keys: dict[str, Any]) -> Agent:
+def as_first_released(agent: Agent) -> Agent:
+    """The agent with its preset as it was when the first release recorded a tape."""
+    base = agent.own_keys.get("extends")
+    earlier = read_document(_PRESETS / "first-release.yaml", {}).data.get(base) if base else None
+    return build_agent(agent.name, dict(agent.own_keys), earlier) if earlier else agent
+
+
+def build_agent(name: str, keys: dict[str, Any], preset_changes: Mapping[str, Any] | None = None) -> Agent:
     own_keys = keys
     if "extends" in keys:
-        keys = _extended(load_agent_file(presets()[keys["extends"]]).definition, keys)
+        keys = _extended({**load_agent_file(presets()[keys["extends"]]).definition, **(preset_changes or {})}, keys)
         name = keys["extends"] if name == "inline" else name
     keys = {key: value for key, value in keys.items() if key not in ("apiVersion", "extends")}
     rest = dict(keys)
@@ -98,7 +106,8 @@ class Agents:
         if name not in self:
             raise UsageError(self.unknown(name))
         if name not in self._loaded:
-            self._loaded[name] = load_agent_file(self.files.get(name) or presets()[name])
+            own = self.files.get(name)
+            self._loaded[name] = load_agent_file(own) if own else build_agent(name, {"extends": name})
         return self._loaded[name]
 
     def of(self, suite: Suite) -> Agent:

@@ -10,7 +10,7 @@ from functools import cached_property, partial
 
 from agenttest.common.files import sha256_of_value
 from agenttest.common.values import json_or_none
-from agenttest.tapes import clock, learning, noise
+from agenttest.tapes import clock, learning, noise, partial_output
 from agenttest.tapes.format import Learnt
 from agenttest.tapes.matching import Fingerprint
 from agenttest.tapes.miss import Difference, Source, differences
@@ -74,6 +74,14 @@ class _Texts:
         return clock.Clocks(self.comparison.tolerance.tape.time, self.comparison.tolerance.started.until_now())
 
     def denoised(self, old: str, new: str) -> str:
+        if self.source.is_result and (cut := partial_output.cut_to_the_shorter(old, new)) != (old, new):
+            if self._in_full(*cut) != cut[0]:
+                return new
+            self.comparison.found.append(Noise("partial_output", old[-60:], new[-60:]))
+            return old
+        return self._in_full(old, new)
+
+    def _in_full(self, old: str, new: str) -> str:
         new = self._with_inner_texts(old, new)
         if old == new:
             return old

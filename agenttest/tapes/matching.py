@@ -11,6 +11,7 @@ from typing import Any
 
 from agenttest.common.values import as_dict, dicts_in, map_text
 from agenttest.suite.model import MatchRules
+from agenttest.tapes import partial_output
 from agenttest.tapes.format import StoredRequest
 from agenttest.tapes.markers import HostMask, Markers
 from agenttest.tapes.miss import Place, Source
@@ -62,17 +63,37 @@ class Matcher:
         for item in dicts_in(as_dict(body).get("input")) if protocol else ():
             if item.keys() - {"type", "id"}:  # a reference has nothing but its id to say what the model sees
                 item.pop("id", None)
-        results = _pair_up(list(protocol.links(body))) if protocol and isinstance(body, dict) else []
+        links: list[Link] = []
+        if protocol and isinstance(body, dict):
+            self._drop_emptied_notes(body)
+            links = list(protocol.links(body))
+        yielded = partial_output.pieces_by_command(links) if self._rules.matching != "exact" else []
+        results = _pair_up(links)
         fingerprint = Fingerprint(request, self._host, self._as_stored)
         known = {id(link.holder): (link.content_key, Source("result", self._names(link.name))) for link in results}
         if protocol and isinstance(body, dict):
             known |= dict(self._other_sources(body))
             fingerprint.sources = {("json", key): Source("system") for key in _SYSTEM_KEYS}
         self._mask(request, (), fingerprint, known)
+        for pieces in yielded:
+            partial_output.accumulate(pieces)
         for link in results:
             if link.content_key and self._varies(link.name):
                 link.holder[link.content_key] = _IGNORED
         return fingerprint
+
+    def _drop_emptied_notes(self, body: dict[str, Any]) -> None:
+        """A system message of which `normalize` rules leave nothing may as well be absent."""
+
+        def emptied(message: dict[str, Any]) -> bool:
+            content = message.get("content") if message.get("role") in ("system", "developer") else None
+            texts = [content] if isinstance(content, str) else [part.get("text") for part in dicts_in(content)]
+            masked = [self._mask_text(text, False) if isinstance(text, str) else ("", []) for text in texts]
+            return bool(masked) and all(matched and not rest for rest, matched in masked)
+
+        for key in ("messages", "input") if self._rewrites else ():
+            if isinstance(body.get(key), list):
+                body[key] = [message for message in body[key] if not emptied(as_dict(message))]
 
     def _names(self, tool: str | None) -> tuple[str, ...]:
         return (tool, *(self._rules.tool_map.canonical_names(tool) or ())) if tool else ()

@@ -17,6 +17,7 @@ HERE = {"workspace": "/tmp/case-1/workspace", "home": "/tmp/case-1/home", "insta
 THERE = {"workspace": "/var/case-2/workspace", "home": "/var/case-2/home", "install": "/srv/two/lib/node_modules"}
 UUIDS = ("39bc6df8-d2a0-4894-bc1c-c79641543289", "de2e00ef-90e8-4ee4-bfe8-ac4bd8379f45")
 AGENT_IDS = ("a1fd3143800b18268", "a90c2e7714d05b3fa")
+SLOW = "One of your commands was slow. From now on, make slow commands finish sooner."
 GEMINI_PATH = "/v1beta/models/gemini-2.5-pro"
 
 
@@ -42,6 +43,7 @@ PRESET_RULES = {
             *(("ok", AGENT_IDS[0]), ("ok", AGENT_IDS[1]), ("failed", AGENT_IDS[0])),
         ),
         ("<usage>subagent_tokens: 0\ntool_uses: {}\nduration_ms: {}</usage>", (0, 138), (0, 2041), (1, 138)),
+        ("{}{}", ("a", f"\n\n{SLOW}"), ("a", ""), ("b", f"\n\n{SLOW}")),
     ],
     "codex": [
         (
@@ -55,7 +57,9 @@ PRESET_RULES = {
             *(("14fde3", "0.000011177", 0), ("9b0c95", "7.1e-6", 0), ("14fde3", "0.000011177", 2)),
         ),
         ("Process running with session ID {}\nOutput:\n{}", (75669, "a"), (4398, "a"), (75669, "b")),
-        ('{{"session_id":{},"original_token_count":{},"output":""}}', (43988, 0), (1207, 0), (43988, 3)),
+        ('{{"session_id":{},"original_token_count":{},"output":"{}"}}', (43988, 0, ""), (1207, 1, ""), (43988, 0, "a")),
+        ("Original token count: {}\nOutput:\n{}", (5, "a"), (6, "a"), (5, "b")),
+        ("<command_sessions>{}</command_sessions>", ["none"], ["running 7"], ["exited 7"]),
         (
             "<command_sessions>{} {}</command_sessions>",
             *(("running", 26562), ("running", 98583), ("exited", 26562)),
