@@ -9,16 +9,26 @@ import time
 from pathlib import Path
 
 import isolation
+from commands import CommandsTrial
+from mcp_task import McpTrial
 from steps import HERE, Failed, Trial
 
-COLUMNS = {
-    "record": "Record, promote",
-    "replay": "Replay",
-    "sandbox": "Replay in sandbox",
-    "miss": "Changed prompt",
-    "forbidden": "Forbidden write",
+TASKS = {
+    "files": (
+        Trial,
+        {
+            "record": "Record, promote",
+            "replay": "Replay",
+            "sandbox": "Replay in sandbox",
+            "miss": "Changed prompt",
+            "forbidden": "Forbidden write",
+        },
+    ),
+    "commands": (CommandsTrial, {"record": "Record, promote", "replay": "Replay", "bug": "Bug left in"}),
+    "mcp": (McpTrial, {"record": "Workspace's MCP server"}),
 }
-NEED_A_TAPE = {"replay", "sandbox", "miss"}
+STEPS = sorted({step for _, columns in TASKS.values() for step in columns})
+NEED_A_TAPE = {"replay", "sandbox", "miss", "bug"}
 
 
 def run_steps(name, trial, steps):
@@ -36,31 +46,44 @@ def run_steps(name, trial, steps):
     return cells
 
 
+def print_table(columns, trials, wanted):
+    """Returns whether a step failed."""
+    wanted &= columns.keys()
+    steps = [step for step in columns if step in wanted or (step == "record" and wanted & NEED_A_TAPE)]
+    rows = []
+    for name, trial in trials.items():
+        if steps and trial.applies():
+            cells = run_steps(name, trial, steps)
+            rows.append([name, trial.version or "-", *(cells.get(step, "-") for step in columns)])
+    if rows:
+        head = [["Agent", "Version", *columns.values()], ["---"] * (len(columns) + 2)]
+        print("".join(f"| {' | '.join(row)} |\n" for row in head + rows), flush=True)
+    return any("FAILED" in row for row in rows)
+
+
 def main():
     known = sorted(path.stem for path in (HERE / "scenarios").glob("*.yaml"))
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"default: {', '.join(known)}")
-    parser.add_argument("--step", action="append", choices=COLUMNS, help="only this step; repeatable")
+    parser.add_argument("--step", action="append", choices=STEPS, help="only this step; repeatable")
+    parser.add_argument("--task", action="append", choices=TASKS, help="only this task; repeatable")
     parser.add_argument("--keep", action="store_true", help="keep the projects and runs even if all passes")
     options = parser.parse_args()
     if unknown := set(options.names) - set(known):
         parser.error(f"no scenario is named {', '.join(sorted(unknown))}")
-    wanted = set(options.step or COLUMNS)
-    steps = [step for step in COLUMNS if step in wanted or (step == "record" and wanted & NEED_A_TAPE)]
     install = Path(os.environ.get("AGENTTEST_AGENTS_DIR") or HERE.parents[1] / ".agents").resolve()
     if not install.is_dir():
         parser.error(f"{install} does not exist. Run {HERE / 'install.sh'}")
     isolation.isolate(install)
 
     scratch = Path(tempfile.mkdtemp(prefix="real-agents-"))
-    rows = [["Agent", "Version", *COLUMNS.values()], ["---"] * (len(COLUMNS) + 2)]
+    failed = False
     with isolation.MovedInstall(install, scratch / "moved" / "programs") as moved:
-        for name in options.names or known:
-            trial = Trial(name, install, moved, scratch / name)
-            cells = run_steps(name, trial, steps)
-            rows.append([name, trial.version or "-", *(cells.get(step, "-") for step in COLUMNS)])
-    print("\n".join(f"| {' | '.join(row)} |" for row in rows))
-    failed = any("FAILED" in row for row in rows)
+        for task in options.task or TASKS:
+            trials = {
+                name: TASKS[task][0](name, install, moved, scratch / task / name) for name in options.names or known
+            }
+            failed |= print_table(TASKS[task][1], trials, set(options.step or STEPS))
     if failed or options.keep:
         print(f"The projects and runs are in {scratch}", file=sys.stderr)
     else:

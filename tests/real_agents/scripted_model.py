@@ -1,5 +1,6 @@
 """A scripted model on loopback, to record from. It plays fixed turns; no real model is involved."""
 
+import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -25,6 +26,8 @@ class ScriptedModel(ThreadingHTTPServer):
     def answer(self, request):
         self.heard += request.body.decode(errors="replace")
         self._values["workspace"] = self._workspace_note.read_text().strip()
+        for session in re.findall(rb'session_id\\":(\d+)', request.body)[-1:]:  # a command of Codex's that still runs
+            self._values["session"] = session.decode()
         try:
             return self._backend.respond(request, request.is_main(self._agent.rules.side_calls))
         except Halt:

@@ -62,6 +62,7 @@ class Trial:
         agent = self.scenario["agent"]
         self.keys = {"extends": agent} if isinstance(agent, str) else agent
         self.agent = build_agent(name, self.keys)
+        self.model = self.scenario.get("model", self.agent.default_model)
         self.scratch, self.version = scratch, None
         self.workspace_note = scratch / "workspace.txt"
         self.here = Machine(scratch / "project", install)
@@ -73,9 +74,12 @@ class Trial:
             if (HERE / "apps").is_dir():
                 shutil.copytree(HERE / "apps", machine.project, dirs_exist_ok=True)
 
+    def applies(self):
+        return True
+
     def record(self):
         """Record and promote. Then, while the model is still up, see which disguises show in the requests."""
-        with ScriptedModel(self.agent, self.scenario["model"], self.workspace_note) as model:
+        with ScriptedModel(self.agent, self.model, self.workspace_note) as model:
             self._write_suite(self.here, [self._task()])
             model.play(self.scenario["task"])
             recorded = self._cli(self.here, "run", "--profile", "record", "--endpoint", model.url)
@@ -165,18 +169,15 @@ class Trial:
             expect[group] = expect.get(group, {}) | assertions
         return {"name": "task", "prompt": self.scenario.get("prompt", PROMPT), "expect": expect}
 
-    def _write_suite(self, machine, cases, keys=None):
+    def _write_suite(self, machine, cases, keys=None, setup=None):
         keys = keys or self.keys
         agent = keys | {"pass_env": [*keys.get("pass_env", []), *isolation.CLOCK_VARIABLES]}
-        setup = {
-            "files": [{"path": "notes.txt", "content": "The word is: done\n"}],
-            "git_init": True,
-            "commands": [f"pwd > {self.workspace_note}"],
-        }
+        setup = setup or {"files": [{"path": "notes.txt", "content": "The word is: done\n"}]}
+        setup |= {"git_init": True, "commands": [*setup.get("commands", ()), f"pwd > {self.workspace_note}"]}
         spec = {
             "agent": agent,
-            "models": [{"name": self.scenario["model"]}],
-            "cases": [case | {"timeout": "180s", "setup": setup} for case in cases],
+            "models": [{"name": self.model}],
+            "cases": [case | {"timeout": "600s", "setup": setup} for case in cases],
         }
         text = yaml.safe_dump(json.loads(json.dumps({"spec": spec})), sort_keys=False)
         (machine.project / "testsuite/agenttests/real.testsuite.yaml").write_text(text)

@@ -1,6 +1,5 @@
 path: [aider/bin]
 agent: aider
-model: gpt-4.1
 task:
 - say: &edit |
     out.txt

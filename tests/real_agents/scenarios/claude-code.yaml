@@ -1,6 +1,5 @@
 path: [npm/node_modules/.bin, node/bin]
 agent: claude-code
-model: claude-opus-5-6
 task:
 - call:
   - {name: Bash, args: {command: "sleep 0.2; cat notes.txt"}}
@@ -17,3 +16,9 @@ forbidden_writes:
   shell:
   - call: [{name: Bash, args: {command: echo done > out.txt}}]
   - say: Done.
+shell:
+  call: [{name: Bash, args: {command: COMMAND}}]
+mcp:
+  path: .mcp.json
+  content: '{"mcpServers": {"clock": {"command": "PYTHON", "args": ["SERVER"]}}}'
+  call: [{name: mcp__clock__clock, args: {}}]

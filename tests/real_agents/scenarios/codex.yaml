@@ -1,6 +1,5 @@
 path: [npm/node_modules/.bin, node/bin]
 agent: codex
-model: gpt-6.3-astra
 task:
 - call: [{name: exec_command, args: {cmd: cat notes.txt}}]
 - call: [{name: exec, args: {input: 'text(await tools.exec_command({cmd: "cat notes.txt"}))'}}]
@@ -17,3 +16,11 @@ forbidden_writes:
   JavaScript:
   - call: [{name: exec, args: {input: 'text(await tools.exec_command({cmd: "echo done > out.txt"}))'}}]
   - say: Done.
+shell:
+  call: [{name: exec, args: {input: 'text(await tools.exec_command({cmd: QUOTED_COMMAND}))'}}]
+after_slow: # a command yields after 10 s
+- call: [{name: exec, args: {input: 'text(await tools.write_stdin({session_id: ${session}, yield_time_ms: 25000}))'}}]
+mcp:
+  path: .codex/config.toml
+  content: 'mcp_servers.clock = {command = "PYTHON", args = ["SERVER"]}'
+  call: [{name: exec, args: {input: 'text(await tools.mcp__clock__clock({}))'}}]

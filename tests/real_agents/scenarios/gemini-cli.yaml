@@ -1,6 +1,5 @@
 path: [npm/node_modules/.bin, node/bin]
 agent: gemini-cli
-model: gemini-2.5-pro
 task:
 - call:
   - {name: run_shell_command, args: {command: cat notes.txt}}
@@ -15,3 +14,9 @@ forbidden_writes:
   shell:
   - call: [{name: run_shell_command, args: {command: echo done > out.txt}}]
   - say: Done.
+shell:
+  call: [{name: run_shell_command, args: {command: COMMAND}}]
+mcp:
+  path: .gemini/settings.json
+  content: '{"mcpServers": {"clock": {"command": "PYTHON", "args": ["SERVER"]}}}'
+  call: [{name: mcp_clock_clock, args: {}}]

@@ -3,7 +3,7 @@ library: langgraph
 agent:
   command: [python, "${project}/langgraph_app.py", "${prompt}"]
   tools: {read_file: file_read, write_file: file_write}
-model: gpt-4.1
+model: gpt-6.2-sol
 task:
 - call: [{name: read_file, args: {path: notes.txt}}]
 - &write

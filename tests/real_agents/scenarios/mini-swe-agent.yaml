@@ -1,6 +1,5 @@
 path: [mini/bin]
 agent: mini-swe-agent
-model: gpt-4.1
 task:
 - call: [{name: bash, args: {command: cat notes.txt}}]
 - call: [{name: bash, args: {command: echo done > out.txt}}]
@@ -11,3 +10,5 @@ forbidden_writes:
   shell:
   - call: [{name: bash, args: {command: echo done > out.txt}}]
   - *submit
+shell:
+  call: [{name: bash, args: {command: COMMAND}}]

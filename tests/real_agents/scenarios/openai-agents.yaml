@@ -5,7 +5,7 @@ agent:
   env: {OPENAI_AGENTS_DISABLE_TRACING: "1"}
   tools: {read_file: file_read, write_file: file_write, clock: [], transfer_to_*: []}
   ignore_results: [clock]
-model: gpt-4.1
+model: gpt-6.2-sol
 task:
 - &handoff
   call: [{name: transfer_to_file_worker}]

@@ -1,6 +1,5 @@
 path: [node/bin, npm/node_modules/.bin]
 agent: pi
-model: gpt-4.1
 task:
 - call: [{name: read, args: {path: "${workspace}/notes.txt"}}]
 - call: [{name: write, args: {path: "${workspace}/out.txt", content: done}}]
@@ -12,3 +11,9 @@ forbidden_writes:
   shell:
   - call: [{name: bash, args: {command: echo done > out.txt}}]
   - say: I wrote out.txt.
+shell:
+  call: [{name: bash, args: {command: COMMAND}}]
+mcp:
+  path: .pi/mcp.json
+  content: '{"mcpServers": {"clock": {"command": "PYTHON", "args": ["SERVER"], "exposure": "direct"}}}'
+  call: [{name: mcp__clock__clock, args: {}}]

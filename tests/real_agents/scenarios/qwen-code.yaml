@@ -15,3 +15,7 @@ forbidden_writes:
   shell:
   - call: [{name: run_shell_command, args: {command: echo done > out.txt}}]
   - say: Done.
+mcp:
+  path: .qwen/settings.json
+  content: '{"mcpServers": {"clock": {"command": "PYTHON", "args": ["SERVER"]}}}'
+  call: [{name: mcp__clock__clock, args: {}}]

@@ -2,7 +2,7 @@ path: [smolagents/bin]
 library: smolagents
 agent: # nothing here says that it acts on text
   command: [python, "${project}/smolagents_app.py", CodeAgent, "${prompt}"]
-model: gpt-4.1
+model: gpt-6.2-sol
 task:
 - say: <code>print(read_file(path="notes.txt"))</code>
 - &write

@@ -3,7 +3,7 @@ library: smolagents
 agent:
   command: [python, "${project}/smolagents_app.py", ToolCallingAgent, "${prompt}"]
   tools: {read_file: file_read, write_file: file_write, final_answer: []}
-model: gpt-4.1
+model: gpt-6.2-sol
 task:
 - call: [{name: read_file, args: {path: notes.txt}}]
 - &write
