@@ -104,6 +104,7 @@ def run(
     strict: bool = False,
     sandbox: bool | None = None,
     max_usd: float | None = None,
+    replay_services: bool = False,
     jobs: int | None = None,
     out: _Path | None = None,
     project: _Path | None = None,
@@ -132,6 +133,7 @@ def run(
         strict=strict,
         sandbox=sandbox,
         max_usd=max_usd,
+        replay_services=replay_services,
         jobs=default_jobs() if jobs is None else jobs,
         out=None if out is None else Path(out),
     )

@@ -35,6 +35,8 @@ _ISOLATION = (
     *("--die-with-parent", "--new-session", "--cap-drop", "ALL"),
     *("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"),
 )
+_MOST_PORTS = 253
+"""What Linux passes in one message."""
 _PRIVATE = ("/tmp", "/var/tmp", "/run", "/home", "/root")
 
 
@@ -72,12 +74,14 @@ class Sandbox:
             raise SetupError(f"bwrap is not on PATH. {INSTALL_ADVICE}")
         self._bwrap = found
 
-    def confine(self, command: Command, handover: "Handover", port: int = 0, also: Sequence[Path] = ()) -> Command:
+    def confine(
+        self, command: Command, handover: "Handover", ports: Sequence[int] = (0,), also: Sequence[Path] = ()
+    ) -> Command:
         """`also` is shown to this command alone."""
         search_path = command.env.get("PATH", "")
         programs = [path for name in (sys.executable, command.argv[0]) for path in installation_of(name, search_path)]
         mounts = self._mounts([*programs, Path(sandbox_main.__file__), *self.readable], also)
-        inner = [sys.executable, "-I", "-S", "-B", sandbox_main.__file__, str(port), *command.argv]
+        inner = [sys.executable, "-I", "-S", "-B", sandbox_main.__file__, ",".join(map(str, ports)), *command.argv]
         argv = [self._bwrap, *_ISOLATION, *mounts, "--chdir", str(command.cwd), "--", *inner]
         return Command(argv, command.env, Path("/"), (handover.inside.fileno(),))
 
@@ -115,20 +119,21 @@ def _overlay_arguments(overlay: Overlay) -> list[str]:
 
 
 class Handover:
-    """The line on which a sandbox, once it is up, hands out its listening socket."""
+    """The line on which a sandbox, once it is up, hands out its listening sockets."""
 
     def __init__(self) -> None:
         self._outside, self.inside = socket.socketpair()
         self._lock = threading.Lock()
-        self._listener: socket.socket | None = None
+        self._listeners: list[socket.socket] = []
 
-    def listener(self) -> socket.socket | None:
+    def listeners(self) -> Sequence[socket.socket]:
         """Waits until the sandbox is up, or until `hang_up`."""
         with self._lock:
-            if self._listener is None and (fds := socket.recv_fds(self._outside, 1, 1)[1]):
-                self._listener = socket.socket(fileno=fds[0])
-                self._listener.set_inheritable(False)
-            return self._listener
+            if not self._listeners:
+                self._listeners = [socket.socket(fileno=fd) for fd in socket.recv_fds(self._outside, 1, _MOST_PORTS)[1]]
+                for listener in self._listeners:
+                    listener.set_inheritable(False)
+            return self._listeners
 
     def hang_up(self) -> None:
         """Call this once the sandbox is dead."""
@@ -137,14 +142,14 @@ class Handover:
 
     def require_started(self, ended: Ended) -> None:
         self.hang_up()
-        if self.listener() is None and ended.exit_code is not None:
+        if not self.listeners() and ended.exit_code is not None:
             said = ended.stderr.text.strip()
             raise SetupError(f"the sandbox could not start: {said[-500:]}\n{advice_on(said)}")
         if failure := self._outside.recv(4096):
             raise SetupError(f"{os.fsdecode(failure)}. If the sandbox hides what it needs, add that to sandbox.read")
 
     def close(self) -> None:
-        for end in filter(None, (self._outside, self.inside, self._listener)):
+        for end in (self._outside, self.inside, *self._listeners):
             end.close()
 
 

@@ -1,7 +1,7 @@
 """The first program inside a sandbox. It says that the sandbox is up, then becomes the command.
 
-The sandbox has a network of its own, so the gateway's port is bound here, and the listening socket is handed out.
-Arguments: the port (0 for none), then the command. Descriptor 3 leads to the runner.
+The sandbox has a network of its own, so the gateway's ports are bound here, and the listening sockets are handed out.
+Arguments: the ports, with commas between (0 for none), then the command. Descriptor 3 leads to the runner.
 """
 
 import os
@@ -10,11 +10,11 @@ import socket
 import sys
 
 
-def main(port: str, *argv: str) -> None:
+def main(ports: str, *argv: str) -> None:
     runner = socket.socket(fileno=3)
     runner.set_inheritable(False)
-    with socket.create_server(("127.0.0.1", int(port)), backlog=256) as listener:
-        socket.send_fds(runner, [b"!"], [listener.fileno()])
+    listeners = [socket.create_server(("127.0.0.1", int(port)), backlog=256) for port in ports.split(",")]
+    socket.send_fds(runner, [b"!"], [listener.fileno() for listener in listeners])
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and the command would inherit that
         signal.signal(number, signal.SIG_DFL)
     os.environ.pop("PWD", None)

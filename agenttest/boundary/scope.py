@@ -72,7 +72,7 @@ class CasePaths:
     """The agent's program, libraries and declared sources."""
     interpreter: str | None
     """What the agent's first line has `env` start."""
-    gateway_port: int
+    gateway_ports: Sequence[int]
 
 
 def _within(path: str, places: Iterable[str]) -> bool:
@@ -98,7 +98,7 @@ def _judged(touch: Touch, paths: CasePaths, scope: Scope, staged: set[str]) -> I
     elif touch.action == "connect":
         host, _, port = target.rpartition(":")
         # Port 0 is the resolver asking the kernel for a route; nothing is sent.
-        to_gateway = port == "0" or (host in _LOOPBACK and port == str(paths.gateway_port))
+        to_gateway = port == "0" or (host in _LOOPBACK and port in map(str, paths.gateway_ports))
         local = _within(target, [*paths.private, scope.workspace]) or _NAME_SERVICES.fullmatch(target)
         if not to_gateway and not local:
             yield Access("network", target)

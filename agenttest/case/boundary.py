@@ -114,7 +114,9 @@ class Boundary:
         return [access for access in accesses if access.kind != "file_write" or not self.ignored(access.resource)]
 
 
-def enclose(layout: Layout, command: Command, port: int, shared: SharedByJobs, cleanup: ExitStack) -> Boundary:
+def enclose(
+    layout: Layout, command: Command, ports: Sequence[int], shared: SharedByJobs, cleanup: ExitStack
+) -> Boundary:
     """Start watching, and wrap the agent's command."""
     planned, folders = layout.planned, layout.launch.folders
     scope: Scope | Missing = Missing("no assertion asked for a scope")
@@ -134,14 +136,14 @@ def enclose(layout: Layout, command: Command, port: int, shared: SharedByJobs, c
     ]
     wants_trace = needing("trace", planned.expect)
     own = _needed_to_start(layout, command) if wants_trace or planned.sandboxed else []
-    tracing = _tracing(layout, command, own, port) if wants_trace else Missing("no assertion asked for a trace")
+    tracing = _tracing(layout, command, own, ports) if wants_trace else Missing("no assertion asked for a trace")
     if isinstance(tracing, _Tracing):
         command = trace.traced(command, tracing.log)
     sandbox = handover = None
     if planned.sandboxed:
         sandbox = _sandbox(layout, list(overlays.values()), command, own, shared)
         handover = cleanup.enter_context(closing(Handover()))
-        command = sandbox.confine(command, handover, port)
+        command = sandbox.confine(command, handover, ports)
     ignored = globs.path_matcher(
         [*planned.case.workspace.ignore_changes, *planned.agent.ignore_changes], str(folders.workspace)
     )
@@ -158,7 +160,7 @@ def _watch_real(root: Path, overlay: Overlay | None, shared: SharedByJobs) -> Wa
     return Watch(root, {}, str(root), skip, overlay, latest[root], rewrites_count=True)
 
 
-def _tracing(layout: Layout, command: Command, own: Sequence[Path], port: int) -> _Tracing | Missing:
+def _tracing(layout: Layout, command: Command, own: Sequence[Path], ports: Sequence[int]) -> _Tracing | Missing:
     if why_not := trace.why_no_tracing():
         return Missing(why_not)
     folders, project = layout.launch.folders, layout.launch.project.root
@@ -170,7 +172,7 @@ def _tracing(layout: Layout, command: Command, own: Sequence[Path], port: int) -
         # An install that holds the project or a root, as /usr/lib might, exempts neither.
         own=[str(path.resolve()) for path in own if not any(w.is_relative_to(path) for w in (*watched, project))],
         interpreter=interpreter_of(command.argv[0], command.env["PATH"]),
-        gateway_port=port,
+        gateway_ports=ports,
     )
     return _Tracing(folders.io / "trace.log", paths)
 

@@ -40,6 +40,16 @@ def tape_to_replay(planned: PlannedCase) -> tuple[Tape | None, TapeUsed | None]:
     )
 
 
+def services_tape(planned: PlannedCase) -> Tape:
+    """For --replay-services. A stale tape will do: that the prompt has changed is the usual reason to ask for this."""
+    state = planned.slot.inspect(None)
+    if state.tape is None:
+        raise TapeError(
+            f"--replay-services needs the tape {planned.slot.relative}, which is {state.status}: {state.reason}"
+        )
+    return state.tape
+
+
 class _NoUpstream(Backend):
     """A case that makes no call needs no upstream, so its absence is an error only once one is made."""
 
@@ -57,6 +67,7 @@ class Channels:
     tape: Tape | None
     secrets: Secrets
     tolerance: Tolerance | None
+    services_tape: Tape | None
 
     def model(self, markers: Markers, values: Mapping[str, str], agent_version: str | None) -> Channel:
         planned, agent, case = self.planned, self.planned.agent, self.planned.case

@@ -19,6 +19,7 @@ from agenttest.wire.exchange import Exchange
 from agenttest.wire.turn import Tokens
 
 _NO_STATE = 'no state was seen. Have the agent append {"type": "state", "key": ..., "value": ...} to $AGENTTEST_EVENTS'
+_NO_SERVICES = Missing("the suite declares no services. Name them under spec.services")
 _NOT_YET = Missing("the case has not been judged")
 
 
@@ -34,6 +35,7 @@ def collect(prepared: Prepared, conversation: Conversation) -> Collected:
     ending, output = _result(conversation)
     disk, diff = prepared.boundary.disk()
     tools = tools_seen(log.exchanges, events.tool_call, tool_map)
+    trace = prepared.boundary.trace(conversation.answer.ended)
     seen = Observation(
         ending=ending,
         output=output,
@@ -41,9 +43,10 @@ def collect(prepared: Prepared, conversation: Conversation) -> Collected:
         routes=routes_seen(log.model_calls, events.route, tools, tool_map, prepared.planned.case.full_prompt),
         usage=usage_of(log.model_calls),
         tools=tools,
+        requests=prepared.services.seen(log.served, tools, trace) if prepared.services else _NO_SERVICES,
         disk=disk,
         scope=prepared.boundary.scope,
-        trace=prepared.boundary.trace(conversation.answer.ended),
+        trace=trace,
         rulings=_NOT_YET,
         violations=_NOT_YET,
         steps=_NOT_YET,
@@ -81,6 +84,7 @@ def _failures(prepared: Prepared, conversation: Conversation, ending: Ending) ->
     failures = [*filter(None, [overspent]), *_process_failures(prepared, conversation, ending)]
     if ending.exit_code is None:
         return failures or [Failure("infra", "the agent was stopped")]
+    failures += prepared.services.leftovers() if prepared.services else ()
     return [*failures, *model.backend.leftovers(), *_model_failures(prepared.planned, log, model.backend.unreachable)]
 
 

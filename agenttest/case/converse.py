@@ -28,7 +28,7 @@ def converse(prepared: Prepared) -> Conversation:
     if planned.agent.launch.stdin:
         stdin.pending += prepared.launch.values["prompt"].encode(errors="replace")
     events, answers = EventLog(prepared.launch.events_file), ScriptedAnswers(script, stdin)
-    gateway = Gateway(prepared.listener, prepared.model)
+    gateway = Gateway(prepared.listeners, prepared.model, prepared.services.proxy if prepared.services else None)
 
     def should_stop() -> bool:
         events.poll()
@@ -42,7 +42,7 @@ def converse(prepared: Prepared) -> Conversation:
         if handover:
             handover.hang_up()
         log = gateway.close(patient=answer is not None and answer.ended.exit_code is not None)
-        if not all(exchange.finished for exchange in log.exchanges):
+        if not all(exchange.finished for exchange in (*log.exchanges, *log.served)):
             job.pools.close()
         events.finish()
     answers.answer_new(events.events)

@@ -18,6 +18,7 @@ from agenttest.workspace.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from agenttest.gateway.upstream import Pool
+    from agenttest.services.authority import Authority
 
 
 class Pools:
@@ -43,6 +44,8 @@ class SharedByJobs:
         self.settings = settings
         self.budget = None if settings.max_usd is None else RunBudget(settings.max_usd)
         self.copies = CopyPool()
+        self._authority: Authority | None = None
+        self._lock = threading.Lock()
         self.root_snapshots: dict[Path, Snapshot] = {}
         """The latest of each real root, so that its unchanged files are not read again."""
 
@@ -53,6 +56,13 @@ class SharedByJobs:
         reports = (report for depth in ("*", "*/*") for report in root.glob(f"{depth}/{REPORT_FILE}"))
         runs = [report.parent for report in reports if (report.parent / INPUTS_FILE).exists()]
         return [*self.settings.suite_files, *suites_below(root), *runs]
+
+    def authority(self) -> "Authority":
+        from agenttest.services.authority import Authority  # slow to import, and only services need it
+
+        with self._lock:
+            self._authority = self._authority or Authority()
+            return self._authority
 
     def close(self) -> None:
         self.copies.clear()

@@ -1,19 +1,19 @@
 """Phase 1: everything that must be there before the agent starts."""
 
 import os
-import socket
 import stat
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 from agenttest.agent.drivers import Driver, driver_for
 from agenttest.agent.launch import Launch
 from agenttest.agent.version import installed_version
 from agenttest.boundary.probe import why_not
 from agenttest.case.boundary import Boundary, enclose, lay_out
-from agenttest.case.channels import Channels, tape_to_replay
+from agenttest.case.channels import Channels, services_tape, tape_to_replay
 from agenttest.case.job import Job
 from agenttest.case.secrets import Secrets, markers_of
 from agenttest.case.steps import Script, Steps
@@ -23,7 +23,7 @@ from agenttest.checks.verify import command_of, verify
 from agenttest.common.placeholders import expand
 from agenttest.common.redaction import Redactor
 from agenttest.gateway.channel import Channel, model_environment
-from agenttest.gateway.server import listen_on_loopback
+from agenttest.gateway.server import Listeners, listen_on_loopback
 from agenttest.plan.planner import PlannedCase
 from agenttest.report.model import TapeUsed
 from agenttest.suite.agents import as_first_released
@@ -34,6 +34,9 @@ from agenttest.workspace import kinds
 from agenttest.workspace.build import CaseFolders
 from agenttest.workspace.pool import CopyPool
 
+if TYPE_CHECKING:
+    from agenttest.case.services import Services
+
 
 @dataclass(frozen=True)
 class Prepared:
@@ -42,7 +45,8 @@ class Prepared:
     launch: Launch
     driver: Driver
     boundary: Boundary
-    listener: Callable[[], socket.socket | None]
+    listeners: Listeners
+    services: "Services | None"
     channels: Channels
     model: Channel
     markers: Markers
@@ -59,18 +63,25 @@ def prepare(planned: PlannedCase, job: Job, secrets: Secrets, cleanup: ExitStack
     """What must be undone afterwards goes on `cleanup`."""
     dates, redactor = today(), secrets.redactor()
     tape, tape_used = tape_to_replay(planned)
+    served = tape or (services_tape(planned) if planned.replay_services and planned.pays else None)
     folders = CaseFolders.create()
     cleanup.callback(folders.remove)
     started = RunTime.starting(folders.home.stat().st_mtime)
     listener = cleanup.enter_context(listen_on_loopback())
-    port = listener.getsockname()[1]
-    address = f"http://127.0.0.1:{port}"
+    address = f"http://127.0.0.1:{listener.getsockname()[1]}"
     pinned = tape is None or "clock" in tape.header
     if not pinned:
         planned = replace(planned, agent=as_first_released(planned.agent))
     launch = Launch(
         planned.slot.project, planned.agent, planned.case, folders, planned.model_name, address, secrets.token, pinned
     )
+    ports = None
+    if planned.case.services is not None:  # a case without them imports none of this
+        from agenttest.case.services import ServicePorts, Services
+
+        ports = ServicePorts.open(planned.case.services, cleanup)
+        launch.values |= ports.placeholders()
+    listeners = [listener, *(ports.listeners.values() if ports else ())]
 
     layout = lay_out(planned, launch, _workspace_for(planned, launch, job.shared.copies), job, cleanup)
     launch.write_inputs(planned.suite)
@@ -79,19 +90,27 @@ def prepare(planned: PlannedCase, job: Job, secrets: Secrets, cleanup: ExitStack
     script = setup.find_script(planned.files.verify_script)
 
     provided = secrets.environment(planned) | model_environment(address, secrets.token, planned.model_name)
+    if ports:
+        provided |= ports.environment(launch, job.shared.authority().certificate)
     driver = driver_for(launch, provided, job.supervisor, job.preloader)
-    version, markers = _agent_version(planned, driver), markers_of(launch, driver.command, secrets)
-    tolerance = Tolerance(tape, started, planned.learns) if tape and planned.agent.rules.matching != "exact" else None
-    channels = Channels(planned, job, tape, secrets, tolerance)
+    version, markers = (
+        _agent_version(planned, driver),
+        markers_of(launch, driver.command, secrets, ports.origins if ports else {}),
+    )
+    tolerance = (
+        Tolerance(served, started, planned.learns) if served and planned.agent.rules.matching != "exact" else None
+    )
+    channels = Channels(planned, job, tape, secrets, tolerance, served)
     model = channels.model(markers, launch.values, version)
-    boundary = enclose(layout, driver.command, port, job.shared, cleanup)
+    boundary = enclose(layout, driver.command, [each.getsockname()[1] for each in listeners], job.shared, cleanup)
     return Prepared(
         planned=planned,
         job=job,
         launch=launch,
         driver=driver,
         boundary=boundary,
-        listener=boundary.handover.listener if boundary.handover else lambda: listener,
+        listeners=boundary.handover.listeners if boundary.handover else lambda: listeners,
+        services=Services(ports, channels, markers, launch.values) if ports else None,
         channels=channels,
         model=model,
         markers=markers,

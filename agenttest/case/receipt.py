@@ -18,10 +18,19 @@ from agenttest.common.files import json_bytes, sha256, sha256_of_value, write_ea
 from agenttest.common.redaction import Redactor
 from agenttest.common.values import as_dict, map_text, shorten, strictly_json
 from agenttest.errors import Failure
-from agenttest.evidence.observation import Missing, Observation
+from agenttest.evidence.observation import Missing, Observation, SentRequest
 from agenttest.plan.inputs import case_parts_in, launch_sha256
 from agenttest.plan.planner import PlannedCase
-from agenttest.report.model import Artifact, Boundary, CaseId, FailureRecord, Listing, Receipt, ViolationRecord
+from agenttest.report.model import (
+    Artifact,
+    Boundary,
+    CaseId,
+    FailureRecord,
+    Listing,
+    Receipt,
+    RequestRecord,
+    ViolationRecord,
+)
 from agenttest.report.tally import FAILURE_KINDS, failure_kind, hides_a_gap
 from agenttest.report.transcript import token_counts, transcript_of
 from agenttest.tapes.format import write_tape
@@ -36,7 +45,7 @@ NOTHING_FROZEN = (
 _ARGUMENT_TEXT = 2000
 _REDACTED_FIELDS = (
     *("error", "failures", "route", "routes", "tool_calls"),
-    *("changed_files", "violations", "output", "assertions", "judge", "warnings", "noise"),
+    *("changed_files", "violations", "output", "assertions", "judge", "warnings", "noise", "requests"),
 )
 
 
@@ -110,7 +119,7 @@ def draft_receipt(prepared: Prepared, conversation: Conversation, collected: Col
         receipt.setdefault("warnings", []).append(NOTHING_FROZEN)
     if prepared.tape_used:
         receipt["tape"] = prepared.tape_used
-    if prepared.channels.tape:
+    if prepared.channels.services_tape:
         _note_noise(receipt, prepared.channels.tolerance)
     if conversation.answer.preloaded is not None:
         receipt["preloaded"] = conversation.answer.preloaded
@@ -142,16 +151,27 @@ def _note_observation(receipt: Receipt, seen: Observation) -> None:
             }
             for call in seen.tools.calls
         ]
+    if not isinstance(seen.requests, Missing):
+        receipt["requests"] = list(map(_request_record, seen.requests.sent))
     if not isinstance(seen.disk, Missing):
         receipt["changed_files"] = [change.path for change in seen.disk.changes]
     if not isinstance(seen.output, Missing):
         receipt["output"] = shorten(seen.output.text, limits.RECEIPT_TEXT)
 
 
+def _request_record(sent: SentRequest) -> RequestRecord:
+    record = RequestRecord(
+        service=sent.service, method=sent.method, path=sent.path, tool=sent.tool, status=sent.status, source=sent.source
+    )
+    if values := sent.args if sent.tool else sent.json:
+        record["json"] = map_text(strictly_json(values), lambda text: shorten(text, _ARGUMENT_TEXT))
+    return record
+
+
 def _note_noise(receipt: Receipt, tolerance: Tolerance | None) -> None:
     found = tolerance.summary() if tolerance else ()
     receipt["noise"] = [{"kind": kind, "count": count, "example": example} for kind, count, example in found]
-    if tolerance and (new := tolerance.learnt[len(tolerance.tape.learnt) :]):
+    if tolerance and tolerance.learns and (new := tolerance.learnt[len(tolerance.tape.learnt) :]):
         receipt["learnt"] = new
 
 
@@ -180,6 +200,7 @@ def _limitations(prepared: Prepared, conversation: Conversation) -> Iterator[str
     if ended.stdout.dropped or ended.stderr.dropped:
         yield f"Some output was cut at {limits.OUTPUT_BYTES // limits.MB} MB."
     yield from prepared.model.backend.limitations()
+    yield from prepared.services.limitations() if prepared.services else ()
     if prepared.tape_used and prepared.tape_used["status"] == AGED:
         yield "Some tapes are over 30 days old; the model may answer differently now."
     if planned.judge and planned.mode == "script":
@@ -215,9 +236,11 @@ def _recording(prepared: Prepared, conversation: Conversation, judged: Judged) -
         "launch_sha256": launch_sha256(planned.agent, planned.case),
     }
     exchanges = [*conversation.log.exchanges, *(rulings.exchanges if rulings else ())]
-    return write_tape(
-        header, [e for e in exchanges if not e.injected], rulings.markers if rulings else prepared.markers
-    )
+    markers = rulings.markers if rulings else prepared.markers
+    if prepared.services:
+        served, markers = prepared.services.to_tape(conversation.log.served, markers)
+        exchanges += served
+    return write_tape(header, [exchange for exchange in exchanges if not exchange.injected], markers)
 
 
 def finish(draft: Draft, redactor: Redactor, run_folder: Path, prefix: str, cancelled: bool) -> Receipt:
@@ -269,8 +292,8 @@ def conclude(receipt: Receipt, failures: Sequence[Failure], results: Sequence[Re
 def _shorten_lists(receipt: Receipt) -> dict[str, bytes]:
     """Cut long lists down to their first entries, and return the artifacts that hold them whole."""
     artifacts = {}
-    for kind in ("changed_files", "violations", "tool_calls"):
-        entries: list[Any] = receipt[kind]  # type: ignore[literal-required,unused-ignore]
+    for kind in ("changed_files", "violations", "tool_calls", "requests"):
+        entries: Any = receipt.get(kind)
         if entries and len(whole := json_bytes(entries)) > limits.LISTING_BYTES:
             name = f"{kind}.json"
             artifacts[name] = whole

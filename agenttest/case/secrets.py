@@ -8,6 +8,7 @@ from pathlib import Path
 
 from agenttest.agent.launch import Launch
 from agenttest.agent.process import Command
+from agenttest.common.placeholders import SERVICE
 from agenttest.common.redaction import SHORTEST_KEY, Redactor
 from agenttest.common.values import texts_in
 from agenttest.errors import SetupError
@@ -76,10 +77,12 @@ def _install_folder(program: str) -> str:
     return str(outermost[0] if outermost else real.parent.parent if real.parent.name == "bin" else real.parent)
 
 
-def markers_of(launch: Launch, command: Command, secrets: Secrets) -> Markers:
+def markers_of(launch: Launch, command: Command, secrets: Secrets, services: Mapping[str, str]) -> Markers:
+    """`services` has the origin of each on the gateway."""
     values, folders, case = launch.values, launch.folders, launch.case
     of_case = {name: values[name] for name in ("workspace", "home", "gateway", "api_key")}
     of_case |= {"tmp": str(folders.tmp), "case": str(folders.root), "case_name": folders.root.name}
+    of_case |= {SERVICE + name: origin for name, origin in services.items()}
     of_machine = {
         "project": values["project"],
         "python": values["python"],

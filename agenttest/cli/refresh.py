@@ -1,3 +1,5 @@
+from typing import Any
+
 import click
 
 from agenttest.cli import flags
@@ -7,10 +9,8 @@ from agenttest.cli import flags
 @flags.suites
 @flags.options("cases")
 @click.option("--stale", is_flag=True, help="Only cases whose tape is missing or not fresh.")
-@flags.options("endpoint", "timeout", "jobs")
-def command(
-    suites: tuple[str, ...], cases: tuple[str, ...], stale: bool, endpoint: str | None, timeout: float | None, jobs: int
-) -> int:
+@flags.options("endpoint", "timeout", "replay_services", "jobs")
+def command(suites: tuple[str, ...], stale: bool, **given: Any) -> int:
     """Record cases again, promote those that pass, and show how their behaviour changed.
 
     \b
@@ -29,7 +29,7 @@ def command(
     from agenttest.report.runs import read_run
 
     project, terminal = Project.find(), Terminal()
-    options = RunOptions(paths=suites, cases=cases, endpoint=endpoint, timeout=timeout, jobs=jobs)
+    options = RunOptions(paths=suites, **given)
     plans, codes = plan_refresh(project, options, stale, terminal.line), set()
     if not plans:
         terminal.line("Nothing to record: every selected case that can run has a fresh tape.")

@@ -4,16 +4,17 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from agenttest.common.values import Ambiguous, map_text
+from agenttest.common.values import Ambiguous, map_text, texts_in
 from agenttest.errors import did_you_mean
 
 NAMES = ("prompt", "model", "gateway", "api_key", "workspace", "home", "project", "python")
+SERVICE = "services."
 _PLACEHOLDER = re.compile(r"\$\$\{|\$\{([^}]*)\}")
 
 
 def check(template: str) -> None:
     for match in _PLACEHOLDER.finditer(template):
-        if match[1] is not None and match[1] not in NAMES:
+        if match[1] is not None and match[1] not in NAMES and not match[1].startswith(SERVICE):
             hint = did_you_mean(match[1], NAMES) or f" Known: {', '.join(NAMES)}."
             raise ValueError(f"unknown placeholder {match[0]}.{hint} Write $${{ for a literal ${{.")
 
@@ -22,14 +23,19 @@ def expand(template: Any, values: Mapping[str, str]) -> Any:
     """Expand every string of a value, once: placeholders inside what is put in stay as they are."""
 
     def expand_text(text: str) -> str:
-        return _PLACEHOLDER.sub(lambda match: "${" if match[1] is None else values[match[1]], text)
+        return _PLACEHOLDER.sub(lambda match: "${" if match[1] is None else values.get(match[1], match[0]), text)
 
     return map_text(template, expand_text)
 
 
+def services_in(template: Any) -> set[str]:
+    names = (match[1] or "" for text in texts_in(template) for match in _PLACEHOLDER.finditer(text))
+    return {name.removeprefix(SERVICE) for name in names if name.startswith(SERVICE)}
+
+
 def expand_project(template: Any, project: object) -> Any:
     """For values that are needed before a case has folders: only `${project}` means something yet."""
-    return expand(template, {name: f"${{{name}}}" for name in NAMES} | {"project": str(project)})
+    return expand(template, {"project": str(project)})
 
 
 class _CaseText(str):

@@ -183,6 +183,32 @@ class Tools:
 
 
 @dataclass(frozen=True)
+class SentRequest:
+    """What the agent sent to a service."""
+
+    service: str
+    method: str
+    path: str
+    base: str = ""
+    """The path of the service's `url`, which a selector may leave out."""
+    query: Mapping[str, Any] = field(default_factory=dict)
+    json: Any = None
+    """The body as JSON or as a form's fields; its text where it is neither; None where there is none."""
+    tool: str | None = None
+    args: Any = None
+    """Both are set for a call of an MCP tool."""
+    status: int | None = None
+    source: str = "upstream"
+
+
+@dataclass(frozen=True)
+class Requests:
+    sent: Sequence[SentRequest]
+    unseen: Mapping[str, str]
+    """For each service that the agent may have reached past the gateway, why, with the remedy."""
+
+
+@dataclass(frozen=True)
 class Disk:
     changes: Sequence[Change]
     read_file: Callable[[str], bytes | None]
@@ -219,6 +245,7 @@ class Observation:
     routes: Routes | Missing
     usage: Usage | Missing
     tools: Tools | Missing
+    requests: Requests | Missing
     disk: Disk | Missing
     scope: Scope | Missing
     trace: Trace | Missing

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from agenttest.errors import Failure, FailureKind, MissRecord
-from agenttest.wire.exchange import Headers, Request
+from agenttest.wire.exchange import Headers, Request, Source
 from agenttest.wire.framing import as_json
 
 
@@ -16,6 +16,7 @@ class Response:
     body: bytes | Iterable[bytes]
     """An iterable is streamed, and may raise ReplyCut."""
     made_up: bool = False
+    source: Source = "upstream"
 
 
 class ReplyCut(Exception):
@@ -36,6 +37,8 @@ class Halt(Exception):
 class Backend(ABC):
     unreachable: str | None = None
     """Why a request could not be forwarded, if one could not."""
+    source: Source = "upstream"
+    """Where it looks for an answer."""
 
     @abstractmethod
     def respond(self, request: Request, main: bool) -> Response:

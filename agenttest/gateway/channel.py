@@ -1,11 +1,14 @@
 """Something that is called through the gateway, such as the agent's model or the judge."""
 
+import socket
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 from agenttest.gateway.backend import Backend
 from agenttest.gateway.budget import Meter
 from agenttest.suite.model import Fault
+from agenttest.wire.exchange import Request
 
 _ADDRESS_VARIABLES = ("AGENTTEST_GATEWAY", "ANTHROPIC_BASE_URL", "OLLAMA_HOST", "GOOGLE_GEMINI_BASE_URL")
 _KEY_VARIABLES = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY")
@@ -17,6 +20,19 @@ class Channel:
     meter: Meter
     side_calls: Sequence[str] = ()
     faults: Sequence[Fault] = ()
+
+
+class Proxy(Protocol):
+    """Makes a gateway stand for the case's services too. Each method raises Halt for a host that none of them names."""
+
+    def claim(self, request: Request, port: int) -> Backend | None:
+        """Name the request's service, and give its back end. None is the model. `port` is the gateway's own."""
+
+    def admit(self, authority: str) -> None:
+        """Before a tunnel to this host and port is opened."""
+
+    def secure(self, peer: socket.socket, authority: str) -> socket.socket | None:
+        """Answer a TLS handshake as that host. None if the client gave up."""
 
 
 def model_environment(address: str, token: str, model: str) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """One HTTP/1.1 connection from an agent, and the bounds on what passes through a case's connections."""
 
+import re
 import socket
 import threading
 from contextlib import suppress
@@ -12,11 +13,22 @@ from agenttest.gateway.compression import ENCODINGS, BadEncoding, decompressed
 from agenttest.wire.exchange import Headers, Request
 
 TOO_LARGE = f"is past the limit of {limits.BODY_BYTES // limits.MB} MB"
+_ABSOLUTE = re.compile(r"(https?://[^/?]*)(.*)", re.IGNORECASE)
 _BODILESS = (HTTPStatus.NO_CONTENT, HTTPStatus.NOT_MODIFIED)
 
 
 class BadRequest(Exception):
     pass
+
+
+def _encoding_of(headers: Headers) -> str:
+    return dict(headers).get("content-encoding", "identity").strip().lower()
+
+
+def require_readable(request: Request) -> None:
+    """A service may get any encoding, but a model call must be read."""
+    if request.body and (encoding := _encoding_of(request.headers)) not in ("identity", *ENCODINGS):
+        raise BadRequest(f"a request has the content encoding {encoding}. Send it plain, or as gzip or zstd")
 
 
 class TooMuch(Exception):
@@ -46,7 +58,9 @@ class Traffic:
 class Connection:
     """Writes never raise: when the agent hangs up, the reply is still read to its end and observed."""
 
-    def __init__(self, peer: socket.socket, traffic: Traffic) -> None:
+    def __init__(self, peer: socket.socket, traffic: Traffic, origin: str | None = None) -> None:
+        """`origin` is that of the tunnel which it runs in."""
+        self._origin = origin
         self._peer, self._traffic = peer, traffic
         self._http = h11.Connection(h11.SERVER, max_incomplete_event_size=limits.MB)
         self._has_body = True
@@ -70,14 +84,17 @@ class Connection:
         if not isinstance(event, h11.EndOfMessage):
             return None
         headers = [(name.decode(), value.decode("latin-1")) for name, value in head.headers]
-        data = self._decompress(bytes(body), dict(headers).get("content-encoding", "identity").strip().lower())
-        return Request(head.method.decode(), head.target.decode("latin-1"), data, headers)
+        target, origin, data = head.target.decode("latin-1"), self._origin, bytes(body)
+        if absolute := _ABSOLUTE.fullmatch(target):
+            origin, target = origin or absolute[1], "/" + absolute[2].removeprefix("/")
+        if not data or (encoding := _encoding_of(headers)) not in ENCODINGS:
+            return Request(head.method.decode(), target, data, headers, origin=origin)
+        return Request(head.method.decode(), target, self._decompress(data, encoding), headers, data, origin)
+
+    def open_tunnel(self) -> None:
+        self._send(h11.Response(status_code=200, headers=[], reason="Connection established"))
 
     def _decompress(self, body: bytes, encoding: str) -> bytes:
-        if encoding == "identity" or not body:
-            return body
-        if encoding not in ENCODINGS:
-            raise BadRequest(f"a request has the content encoding {encoding}. Send it plain, or as gzip or zstd")
         data = bytearray()
         try:
             for piece in decompressed([body], encoding):
@@ -116,7 +133,9 @@ class Connection:
         return h11.Response(status_code=status, headers=encoded, reason=reason)
 
     def send_whole(self, status: int, headers: Headers, body: bytes) -> None:
-        head = self._head(status, [*headers, ("content-length", str(len(body)))])
+        stated = dict(headers).get("content-length", "") if not self._has_body else ""  # in a reply to HEAD
+        length = ("content-length", stated if stated.isascii() and stated.isdigit() else str(len(body)))
+        head = self._head(status, [*(header for header in headers if header[0] != length[0]), length])
         self._send(head, *([h11.Data(body)] if self._has_body else []), h11.EndOfMessage())
 
     def send_head(self, status: int, headers: Headers) -> None:

@@ -1,6 +1,5 @@
 """The back end that answers from a tape."""
 
-import threading
 from collections.abc import Iterator
 
 from agenttest.errors import Failure
@@ -14,7 +13,7 @@ from agenttest.wire.exchange import Exchange, Request
 class ReplayBackend(Backend):
     def __init__(self, player: Player, miss_note: str = "", address: str = "") -> None:
         self.player, self._miss_note, self._address = player, miss_note, address
-        self._lock = threading.Lock()
+        self._lock = player.lock
 
     def respond(self, request: Request, main: bool) -> Response:
         with self._lock:
@@ -27,7 +26,7 @@ class ReplayBackend(Backend):
                 raise Halt("tape", f"{miss}{self._miss_note}", miss=miss.as_record())
         if may_bring_links(request):  # the first release taped them as they came
             played.body[:] = with_links(bytes(played.body), lambda url: self._address + split_origin(url)[1])
-        return _response(played)
+        return played_response(played)
 
     def leftovers(self) -> Iterator[Failure]:
         if count := self.player.unplayed():
@@ -52,15 +51,15 @@ class ReplayBackend(Backend):
         """For a side call of a mutant, whose altered reply may have changed it."""
         with self._lock:
             played = self.player.play(request, False) or self.player.stand_in(request)
-        return _response(played) if played else None
+        return played_response(played) if played else None
 
 
-def _response(played: Exchange) -> Response:
+def played_response(played: Exchange) -> Response:
     if not played.status:
         raise Abandoned
     body = bytes(played.body)
     whole = played.finished and not played.cut
-    return Response(played.status, played.headers, body if whole else _partial(body, played.cut))
+    return Response(played.status, played.headers, body if whole else _partial(body, played.cut), source="tape")
 
 
 def _partial(body: bytes, cut: bool) -> Iterator[bytes]:

@@ -12,15 +12,17 @@ from functools import partial
 
 from agenttest.common import limits
 from agenttest.errors import Failure
-from agenttest.gateway.backend import Abandoned, Halt, ReplyCut, Response, error_response
-from agenttest.gateway.channel import Channel
-from agenttest.gateway.connection import TOO_LARGE, BadRequest, Connection, TooMuch, Traffic
+from agenttest.gateway.backend import Abandoned, Backend, Halt, ReplyCut, Response, error_response
+from agenttest.gateway.channel import Channel, Proxy
+from agenttest.gateway.connection import TOO_LARGE, BadRequest, Connection, TooMuch, Traffic, require_readable
 from agenttest.gateway.faults import delay_of, fault_for, faulty_response
 from agenttest.gateway.threads import in_a_thread
 from agenttest.suite.model import Fault
 from agenttest.wire.exchange import Exchange, Request
 from agenttest.wire.fetched import attach_fetched, is_fetch
 
+Listeners = Callable[[], Sequence[socket.socket]]
+_TLS_HANDSHAKE = b"\x16"
 _LAST_WORDS = 2.0
 """Seconds to wait for a main reply that is still coming when the agent has gone."""
 _TOO_MANY_CONNECTIONS = f"the agent is past the limit of {limits.CONNECTIONS} open connections. Close or reuse them"
@@ -36,6 +38,8 @@ class GatewayLog:
     exchanges: Sequence[Exchange]
     failure: Failure | None
     """Set where a request ended the case."""
+    served: Sequence[Exchange] = ()
+    """Those with services. `exchanges` has only the model's."""
 
     @property
     def model_calls(self) -> list[Exchange]:
@@ -47,9 +51,9 @@ class GatewayLog:
 
 
 class Gateway:
-    def __init__(self, listener: Callable[[], socket.socket | None], channel: Channel) -> None:
-        """`listener` may wait, as for a sandbox to come up, but must return before `close` is called."""
-        self._channel = channel
+    def __init__(self, listeners: Listeners, channel: Channel, proxy: Proxy | None = None) -> None:
+        """`listeners` may wait, as for a sandbox to come up, but must return before `close` is called."""
+        self._channel, self._proxy = channel, proxy
         self._peers: set[socket.socket] = set()
         self._changed = threading.Condition()
         self._closed = threading.Event()
@@ -59,10 +63,11 @@ class Gateway:
         self._accepting = threading.Lock()
         self._began = time.monotonic()
         self._exchanges: list[Exchange] = []
+        self._served: list[Exchange] = []
         self.failure: Failure | None = None
         """Set when a request has ended the case."""
         self._accepting.acquire()
-        in_a_thread(partial(self._accept, listener))
+        in_a_thread(partial(self._accept, listeners))
 
     def close(self, patient: bool) -> GatewayLog:
         """Call this once the agent is dead."""
@@ -76,27 +81,30 @@ class Gateway:
             for peer in self._peers:
                 with suppress(OSError):
                     peer.shutdown(socket.SHUT_RDWR)
-        return GatewayLog(self._exchanges, self.failure)
+        return GatewayLog(self._exchanges, self.failure, self._served)
 
     def _settled(self) -> bool:
-        return not self._reading and all(exchange.ended for exchange in self._exchanges if exchange.main)
+        awaited = [*(e for e in self._exchanges if e.main), *(e for e in self._served if e.request.method != "GET")]
+        return not self._reading and all(exchange.ended for exchange in awaited)
 
-    def _accept(self, wait_for_listener: Callable[[], socket.socket | None]) -> None:
+    def _accept(self, wait_for_listeners: Listeners) -> None:
         try:
-            if listener := wait_for_listener():
-                self._accept_on(listener)
+            if listeners := wait_for_listeners():
+                self._accept_on(listeners)
         finally:
             self._accepting.release()
 
-    def _accept_on(self, listener: socket.socket) -> None:
-        listener.setblocking(False)
+    def _accept_on(self, listeners: Sequence[socket.socket]) -> None:
         poll = select.poll()
-        poll.register(listener, select.POLLIN)
+        for listener in listeners:
+            listener.setblocking(False)
+            poll.register(listener, select.POLLIN)
         poll.register(self._wake_up, select.POLLIN)
+        by_number = {listener.fileno(): listener for listener in listeners}
         # Connections come first, so that what the agent sent just before its end is still seen.
-        while listener.fileno() in dict(poll.poll()):
+        while ready := [by_number[number] for number, _ in poll.poll() if number in by_number]:
             try:
-                peer, _ = listener.accept()
+                peer, _ = ready[0].accept()
             except (ConnectionError, BlockingIOError):
                 continue
             except OSError as error:
@@ -117,15 +125,10 @@ class Gateway:
                 return
 
     def _serve(self, peer: socket.socket) -> None:
-        connection = Connection(peer, self._traffic)
         try:
             with suppress(OSError):
                 peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            while request := connection.read_request():
-                self._answer(request, connection)
-        except (BadRequest, TooMuch) as error:
-            self._halt(Failure("agent", str(error)))
-            _send_refusal(connection, error_response(400, "the request is past a limit, or not in its stated encoding"))
+            self._serve_requests(peer, peer.getsockname()[1], None)
         except Exception as error:  # a thread that died quietly would leave a hole in the evidence
             self._halt(Failure.of_crash("the gateway", error))
         finally:
@@ -135,12 +138,41 @@ class Gateway:
                 self._changed.notify_all()
             peer.close()
 
+    def _serve_requests(self, peer: socket.socket, port: int, origin: str | None) -> None:
+        connection = Connection(peer, self._traffic, origin)
+        try:
+            while request := connection.read_request():
+                if request.method == "CONNECT" and self._proxy and not origin:
+                    self._tunnel(self._proxy, request.target, connection, peer, port)
+                    return
+                self._answer(request, connection, self._proxy.claim(request, port) if self._proxy else None)
+        except Halt as halt:
+            self._halt(halt.failure)
+            _send_refusal(connection, error_response(403, "this case does not allow that host; the report says why"))
+        except (BadRequest, TooMuch) as error:
+            self._halt(Failure("agent", str(error)))
+            _send_refusal(connection, error_response(400, "the request is past a limit, or not in its stated encoding"))
+
+    def _tunnel(self, proxy: Proxy, authority: str, connection: Connection, peer: socket.socket, port: int) -> None:
+        proxy.admit(authority)
+        connection.open_tunnel()
+        first = b""
+        with suppress(OSError):
+            first = peer.recv(1, socket.MSG_PEEK)
+        if first != _TLS_HANDSHAKE:  # Node's fetch tunnels plain HTTP too
+            self._serve_requests(peer, port, f"http://{authority}")
+        elif secured := proxy.secure(peer, authority):
+            with secured:
+                self._serve_requests(secured, port, f"https://{authority}")
+
     def _halt(self, failure: Failure) -> None:
         with self._changed:
             if not self._closed.is_set():
                 self.failure = self.failure or failure
 
-    def _answer(self, request: Request, connection: Connection) -> None:
+    def _answer(self, request: Request, connection: Connection, service: Backend | None) -> None:
+        if not service:
+            require_readable(request)
         if refusal := self._refusal(request):
             _send_refusal(connection, refusal)
             return
@@ -149,12 +181,12 @@ class Gateway:
             if self._closed.is_set():
                 return
             spent = self._channel.meter.refusal(self._exchanges, request) if request.is_model_call else None
-            if len(self._exchanges) >= limits.REQUESTS:
+            if len(self._exchanges) + len(self._served) >= limits.REQUESTS:
                 raise TooMuch(_TOO_MANY_REQUESTS)
             if spent:
                 self._halt(spent)
             else:
-                self._exchanges.append(exchange)
+                (self._served if service else self._exchanges).append(exchange)
                 self._reading -= 1
                 self._main_calls += exchange.main
             fault = fault_for(self._channel.faults, self._main_calls) if exchange.main else {}
@@ -162,7 +194,7 @@ class Gateway:
             _send_refusal(connection, error_response(400, "the budget does not allow this call"))
             return
         try:
-            self._relay(self._respond(exchange, fault), exchange, connection)
+            self._relay(self._respond(service or self._channel.backend, exchange, fault), exchange, connection)
         except Abandoned:
             connection.hung_up = True
             self._end(exchange, finished=False)
@@ -174,13 +206,13 @@ class Gateway:
     def _refusal(self, request: Request) -> Response | None:
         if self.failure:
             return error_response(400, "this case has ended")
-        if not request.target.startswith("/"):
+        if not request.target.startswith("/") or (request.origin and not self._proxy):
             return error_response(400, "the gateway is a base URL, not an HTTP proxy")
         if any(name == "upgrade" and "websocket" in value.lower() for name, value in request.headers):
             return error_response(426, "the gateway speaks HTTP only")
         return None
 
-    def _respond(self, exchange: Exchange, fault: Fault) -> Response:
+    def _respond(self, backend: Backend, exchange: Exchange, fault: Fault) -> Response:
         if fault:
             exchange.injected = True
             if self._closed.wait(delay_of(fault)):
@@ -189,16 +221,17 @@ class Gateway:
                 return response
             exchange.injected = False
         try:
-            return self._channel.backend.respond(exchange.request, exchange.main)
+            return backend.respond(exchange.request, exchange.main)
         except Halt as halt:
             self._halt(halt.failure)
+            exchange.source = backend.source
             return error_response(400, f"this request ended the case ({halt.failure.kind}); the report says why")
 
     def _relay(self, response: Response, exchange: Exchange, connection: Connection) -> None:
         with self._changed:
             if not self._closed.is_set():
                 exchange.status, exchange.headers = response.status, response.headers
-                exchange.made_up = response.made_up
+                exchange.made_up, exchange.source = response.made_up, response.source
         if isinstance(response.body, bytes):
             connection.hung_up |= not (kept := self._keep(exchange, response.body))
             self._end(exchange, cut=not kept)
@@ -242,7 +275,7 @@ class Gateway:
         with self._changed:
             if not self._closed.is_set():
                 exchange.cut, exchange.finished, exchange.ended = cut, finished, time.monotonic() - self._began
-                if is_fetch(exchange):
+                if not exchange.request.service and is_fetch(exchange):
                     attach_fetched(self._exchanges)
                 self.failure = self.failure or self._channel.meter.overspending(self._exchanges, over=False)
                 self._changed.notify_all()

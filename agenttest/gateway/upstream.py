@@ -25,10 +25,10 @@ from agenttest.wire import path_of
 from agenttest.wire.exchange import Headers, Request
 
 _CONNECT_TIMEOUT = 15.0
-_PER_HOP = {"connection", "keep-alive", "transfer-encoding", "te", "trailer", "upgrade", "proxy-connection"}
+PER_HOP = {"connection", "keep-alive", "transfer-encoding", "te", "trailer", "upgrade", "proxy-connection"}
 _REFRAMED = {"content-length", "content-encoding"}
-_NOT_FORWARDED = {*_PER_HOP, *_REFRAMED, "host", "expect", "accept-encoding", "http2-settings"}
-_NOT_RETURNED = {*_PER_HOP, *_REFRAMED, "set-cookie", "alt-svc"}
+_NOT_FORWARDED = {*PER_HOP, *_REFRAMED, "host", "expect", "accept-encoding", "http2-settings"}
+_NOT_RETURNED = {*PER_HOP, *_REFRAMED, "set-cookie", "alt-svc"}
 _KEY_HEADERS = ("authorization", "x-api-key", "x-goog-api-key", "api-key")
 _KEY_PARAMETER = r"(?<=[?&])key={}(&|$)"
 _CREDENTIAL = re.compile("auth|key|token|secret|cookie")
@@ -158,7 +158,7 @@ class UpstreamBackend(Backend):
             for name, value in reply.headers.multi_items()
             if name not in _NOT_RETURNED
         ]
-        body = self._body(reply)
+        body = body_of(reply, self._redactor)
         has_links = may_bring_links(request) and not path_of(request.target).endswith("/results")
         return Response(reply.status_code, kept, self._relinked(body) if has_links else body)
 
@@ -225,19 +225,20 @@ class UpstreamBackend(Backend):
             elif name not in _NOT_FORWARDED:
                 yield name, value
 
-    def _body(self, reply: httpx2.Response) -> Iterator[bytes]:
-        held, chunks = b"", reply.iter_raw()  # httpx2 would expand a whole chunk at once, to gigabytes
-        for encoding in reversed(reply.headers.get_list("content-encoding", split_commas=True)):
-            if encoding.lower() in ENCODINGS:
-                chunks = decompressed(chunks, encoding.lower())
-        try:
-            for chunk in chunks:
-                ready, held = self._redactor.split_stream(held + chunk)
-                if ready:
-                    yield ready
-        except (httpx2.HTTPError, BadEncoding):
-            raise ReplyCut from None
-        finally:
-            reply.close()
-        if held:
-            yield held
+
+def body_of(reply: httpx2.Response, redactor: Redactor) -> Iterator[bytes]:
+    held, chunks = b"", reply.iter_raw()  # httpx2 would expand a whole chunk at once, to gigabytes
+    for encoding in reversed(reply.headers.get_list("content-encoding", split_commas=True)):
+        if encoding.lower() in ENCODINGS:
+            chunks = decompressed(chunks, encoding.lower())
+    try:
+        for chunk in chunks:
+            ready, held = redactor.split_stream(held + chunk)
+            if ready:
+                yield ready
+    except (httpx2.HTTPError, BadEncoding):
+        raise ReplyCut from None
+    finally:
+        reply.close()
+    if held:
+        yield held

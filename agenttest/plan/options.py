@@ -84,6 +84,9 @@ class RunOptions:
     strict: bool = _condition(False, "Fail a case that lacks an executable, unless it has allow_skip.", type=bool)
     sandbox: bool | None = _condition(None, "Confine every agent, or none. Default: as each says.", type=bool)
     max_usd: float | None = _condition(None, "What the whole run may spend at real upstreams.", "USD", float)
+    replay_services: bool = _condition(
+        False, "Answer services from the promoted tape, whatever answers the model.", type=bool
+    )
     jobs: int = _declare(
         default_jobs(), "local", "Cases at a time. Default: the cores, up to 8.", "N", int, least=1, short="j"
     )

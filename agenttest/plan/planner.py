@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from agenttest.checks.judge import judge as rubrics
+from agenttest.checks.verify import verify
 from agenttest.common.files import sha256_of_value
+from agenttest.common.placeholders import services_in
 from agenttest.common.project import Project, shown_path
 from agenttest.common.vocabulary import PROFILES
 from agenttest.errors import FileProblem, InvalidFile, UsageError
@@ -21,6 +23,7 @@ from agenttest.report.model import Mode, Shard
 from agenttest.suite.agents import Agents
 from agenttest.suite.loader import at_an_upstream, choose_model, find_suite_files, load_suites
 from agenttest.suite.model import Agent, Case, Model, Suite
+from agenttest.suite.services import unknown_service
 from agenttest.tapes.store import TapeSlot, tape_stem
 from agenttest.wire.turn import ModelReply
 from agenttest.workspace.manifest import ProjectFiles
@@ -55,6 +58,7 @@ class PlannedCase:
     """Served in place of the main conversation's replies."""
     candidate_tape: bytes | None = None
     """Replayed in place of the promoted tape, to prove it before promotion."""
+    replay_services: bool = False
     learns: bool = False
     """In that proof the agent's code is as it was, so a generated token that differs is noise."""
 
@@ -187,6 +191,11 @@ class Planner:
         agent = self._used_agent or self._agents.of(suite)
         if agent.launch.stdin and case.interaction_script is not None:
             raise UsageError("interaction_script needs an open stdin, but `stdin: prompt` closes it. Drop one.")
+        templates = [agent.definition, case.model_script, case.workspace.commands, case.expect.get(verify.id)]
+        for name in sorted(services_in(templates) - {*(case.services or ())}):
+            raise UsageError(f"${{services.{name}}}: {unknown_service(name, case.services)}")
+        if options.replay_services and case.services is None:
+            raise UsageError("--replay-services would replay nothing: this suite has no spec.services. Declare them.")
         inputs = {"suite": suite.sha256, **self.inputs.of_case(suite, case, agent)}
         strict_profile = any((profile or "").startswith("ci-") for profile in (options.profile, suite.profile))
         judge = _judge_of(case, agent, options)
@@ -210,6 +219,7 @@ class Planner:
                 expect=self.inputs.referenced.expect(case),
                 sandboxed=agent.launch.sandbox is not False if options.sandbox is None else options.sandbox,
                 judge=judge,
+                replay_services=options.replay_services,
             )
 
 

@@ -85,6 +85,7 @@ def case_facts(case: Case, tapes: Sequence[str], digest: Digest, paths: Collecti
         **{f"upstream.{model.name}": _upstream(model) for model in case.models},
         "judge.upstream": _upstream(case.judge) if case.judge and judge.id in case.expect else None,
         **step_facts(case, digest, paths),
+        **_service_facts(case),
         "skip": case.skip is not None or None,
         "allow_skip": case.allow_skip or None,
         "requires.executables": case.executables or None,
@@ -102,6 +103,16 @@ def case_facts(case: Case, tapes: Sequence[str], digest: Digest, paths: Collecti
             find = _with_workspace(case, digest) if declared is verify else digest
             facts |= assertion_facts(declared, expected, partial(_file, digest=find))
     return tidy(facts | _whole(case.guarded))
+
+
+def _service_facts(case: Case) -> Facts:
+    """A further service is a further host that the agent may reach."""
+    if case.services is None:
+        return {}
+    services = case.services.values()
+    switches = [{s.name: key} for s in services for key in ("live", "always_seen") if getattr(s, key)]
+    rules = [{s.name: rule} for s in services for rule in (*s.ignore_fields, *s.normalize)]
+    return {"services": [{s.name: s.url or s.mcp} for s in services], "services.excuses": [*switches, *rules] or None}
 
 
 def _upstream(model: Model) -> str:

@@ -46,6 +46,8 @@ _RULES = {
     "recording": unless(lambda was, now: now not in ("live", "record") and was != "replay"),
     **dict.fromkeys(("repeat", "min_pass_rate"), loosening.AT_LEAST),
     **dict.fromkeys(("budget.*", "timeout"), loosening.AT_MOST),
+    "services": loosening.ALTERNATIVES,
+    "services.excuses": loosening.EXCUSES,
     "sources": Rule(_sources, "set"),
     **dict.fromkeys(("ignore_changes", "sandbox.read"), loosening.EXCUSED_PATHS),
     **dict.fromkeys(("requires.executables", "side_calls", "ignore_*"), loosening.EXCUSES),

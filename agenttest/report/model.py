@@ -44,6 +44,18 @@ class FailureRecord(TypedDict):
     miss: NotRequired[MissRecord]
 
 
+class RequestRecord(TypedDict):
+    service: str
+    method: str
+    path: str
+    tool: str | None
+    status: int | None
+    source: str
+    """upstream, tape or stub."""
+    json: NotRequired[Any]
+    """Its body, or the arguments of its MCP tool."""
+
+
 class NoiseRecord(TypedDict):
     kind: str
     count: int
@@ -140,6 +152,8 @@ class Receipt(CaseId):
     """Why a pass may mean less than it seems to. Unlike limitations, `run` prints them."""
     never_tolerated: NotRequired[bool]
     """Something went unchecked in this trial, so it fails its case at any `min_pass_rate`, whatever its kind."""
+    requests: NotRequired[list[RequestRecord]]
+    """What the agent sent to its services."""
     noise: NotRequired[list[NoiseRecord]]
     """What a replay let pass."""
     learnt: NotRequired[list[Learnt]]

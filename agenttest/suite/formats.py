@@ -8,6 +8,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from agenttest.checks.answer_schema import prepare_schema
+from agenttest.checks.requests import check_selector
 from agenttest.checks.value_tests import check_tests
 from agenttest.checks.verify import check_step
 from agenttest.common import placeholders
@@ -116,6 +117,29 @@ def _fault(fault: dict[str, Any]) -> None:
         raise ValueError("a fault needs one of 'status', 'cut: true' and 'malformed: true', or a 'delay'.")
 
 
+def _service(service: dict[str, Any]) -> None:
+    if ("url" in service) == ("mcp" in service):
+        raise ValueError("a service needs either 'url' or 'mcp', and not both.")
+    if "env" in service and "*" in str(service.get("url")):
+        raise ValueError("with 'env' the gateway must know the host, so 'url' cannot be a glob. Name one host.")
+
+
+def _service_url(url: str) -> None:
+    try:
+        check_endpoint(url)
+    except ValueError:
+        raise ValueError(
+            f"'{url}' is not an http or https URL without credentials and query. Write it like https://api.shop.test."
+        ) from None
+    if "*" in urlsplit(url).path:
+        raise ValueError("only the host of a service's 'url' may be a glob. It covers every path below its own.")
+
+
+def _stub_reply(reply: dict[str, Any]) -> None:
+    if "json" in reply and "text" in reply:
+        raise ValueError("a reply has either 'json' or 'text', and not both.")
+
+
 FORMATS: dict[str, tuple[type, Callable[[Any], object]]] = {
     "duration-text": (str, parse_duration),
     "endpoint": (str, check_endpoint),
@@ -135,6 +159,16 @@ FORMATS: dict[str, tuple[type, Callable[[Any], object]]] = {
     "path-glob": (str, _path_glob),
     "path-template": (str, _path_template),
     "rewrite": (dict, _rewrite),
+    "service": (dict, _service),
+    "service-url": (str, _service_url),
+    "service-name": (str, _shaped(r"[A-Za-z][A-Za-z0-9_-]{0,63}", "a service's name. Use letters, digits, - and _")),
+    "selector": (dict, check_selector),
+    "stub-reply": (dict, _stub_reply),
+    "header-name": (
+        str,
+        _shaped(r"(?i)(?!(content-length|transfer-encoding)$)[a-z0-9_.-]+", "a header that a stub can set"),
+    ),
+    "header-value": (str, _shaped(r"[!-~]([ -~]*[!-~])?|", "a header's value. Write one line of ASCII")),
     "fault": (dict, _fault),
     "verify-step": (dict, check_step),
     "script-turn": (dict, _script_turn),

@@ -13,7 +13,7 @@ from agenttest.errors import FileProblem, InvalidFile, UsageError, did_you_mean
 from agenttest.suite.agents import build_agent
 from agenttest.suite.formats import parse_duration
 from agenttest.suite.misnamed import misnamed_suites
-from agenttest.suite.model import DEFAULT_TIMEOUT, Case, InlineFile, Model, Suite, WorkspaceSpec
+from agenttest.suite.model import DEFAULT_TIMEOUT, Case, InlineFile, Model, Service, Stub, Suite, WorkspaceSpec
 from agenttest.suite.relurpify import adapt
 from agenttest.suite.roles import guarded_keys, input_keys
 from agenttest.suite.rules import check_suite, written_assertions
@@ -165,6 +165,12 @@ def _case(keys: dict[str, Any], line: int, spec: dict[str, Any], models: Sequenc
         judge=_model(spec["judge"]) if "judge" in spec else None,
         repeat=int(keys.get("repeat", 1)),
         min_pass_rate=float(keys.get("min_pass_rate", 1)),
+        services={name: Service(name, **given) for name, given in spec["services"].items()}
+        if "services" in spec
+        else None,
+        stubs=[
+            Stub({k: v for k, v in stub.items() if k != "replies"}, stub["replies"]) for stub in keys.get("stubs", ())
+        ],
         guarded=guarded_keys(spec, _SPEC, "spec.") | guarded_keys(keys, CASE),
         other_inputs=input_keys(spec, _SPEC, "spec.") | input_keys(keys, CASE),
     )

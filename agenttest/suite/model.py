@@ -69,6 +69,36 @@ class Fault(TypedDict, total=False):
 
 
 @dataclass(frozen=True)
+class Service:
+    """Something that the agent's tools talk to."""
+
+    name: str
+    url: str | None = None
+    mcp: Sequence[str] | None = None
+    env: str | None = None
+    live: bool = False
+    always_seen: bool = False
+    ignore_fields: Sequence[str] = ()
+    normalize: Sequence[Mapping[str, str]] = ()
+
+
+class StubReply(TypedDict, total=False):
+    status: int
+    headers: dict[str, str]
+    json: Any
+    text: str
+    error: bool
+    delay: str
+    cut: bool
+
+
+@dataclass(frozen=True)
+class Stub:
+    selector: Mapping[str, Any]
+    replies: Sequence[StubReply]
+
+
+@dataclass(frozen=True)
 class LaunchSpec:
     """How an agent is started."""
 
@@ -164,6 +194,9 @@ class Case:
     repeat: int = 1
     min_pass_rate: float = 1.0
     judge: Model | None = None
+    services: Mapping[str, Service] | None = None
+    """None where the suite has no such key, and the agent gets no proxy."""
+    stubs: Sequence[Stub] = ()
     guarded: Mapping[str, Any] = field(default_factory=dict)
     other_inputs: Mapping[str, Any] = field(default_factory=dict)
     """Both hold keys as they were written, by their dotted paths. See roles.py."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 from typing import Any
 
-from agenttest.checks import ASSERTIONS, TIERS
+from agenttest.checks import ASSERTIONS, TIERS, needing
 from agenttest.checks.benchmark import max_tool_calls
 from agenttest.checks.judge import judge
 from agenttest.checks.scope import write_allowed
@@ -16,6 +16,7 @@ from agenttest.errors import did_you_mean
 from agenttest.suite.agents import check_agent
 from agenttest.suite.model import PROVIDERS
 from agenttest.suite.schema import CASE
+from agenttest.suite.services import check_services
 from agenttest.suite.yaml_reader import Document, Location
 
 _SPELLINGS = {f"{max_tool_calls.id}_hint": max_tool_calls.id}
@@ -52,6 +53,17 @@ def check_suite(document: Document) -> None:
     for index, case in enumerate(as_list(spec.get("cases"))):
         if isinstance(case, dict):
             _check_case(document, case, ("spec", "cases", index))
+    check_services(document, spec, _selectors(spec))
+
+
+def _selectors(spec: dict[str, Any]) -> Iterator[tuple[Any, Location]]:
+    for index, case in enumerate(map(as_dict, as_list(spec.get("cases")))):
+        lists: list[tuple[Any, Location]] = [(case.get("stubs"), ("stubs",))]
+        for assertion_id, expected, place in written_assertions(case.get("expect")):
+            if assertion_id in ASSERTIONS and needing("requests", [assertion_id]):
+                lists.append((expected, ("expect", *place)))
+        for entries, place in lists:
+            yield from ((entry, ("spec", "cases", index, *place, n)) for n, entry in enumerate(as_list(entries)))
 
 
 def _check_names(document: Document, entries: Any, location: Location, noun: str) -> None:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from agenttest.checks import ASSERTIONS, TIERS
+from agenttest.checks.requests import selector_schema
 from agenttest.common import limits
 from agenttest.common.shapes import (
     AMOUNT,
@@ -207,6 +208,37 @@ _SCRIPT_TURN = {
 }
 
 
+_SERVICE = {
+    **_block(
+        url=({**NAME, "format": "service-url"}, "Where it is. The host may be a glob, as in `https://*.shop.test`."),
+        mcp=(some(TEMPLATE), "Instead of `url`: a stdio MCP server's command, as the agent starts it."),
+        env=(_VARIABLE, "A variable in which the agent gets the service's address on the gateway."),
+        live=(FLAG, "Always forward its requests, and never tape them."),
+        always_seen=(FLAG, "You vouch that the agent's client goes through the gateway."),
+        ignore_fields=(AGENT["properties"]["ignore_fields"], "JSON paths of request fields that matching ignores."),
+        normalize=(AGENT["properties"]["normalize"], "Regex rules applied to its requests before they are matched."),
+    ),
+    "format": "service",
+}
+
+_STUB_REPLY = {
+    **_block(
+        status=({"type": "integer", "minimum": 200, "maximum": 599}, "Default: 200."),
+        headers=(
+            map_of({**TEXT, "format": "header-value"}, propertyNames={**NAME, "format": "header-name"}),
+            "Headers.",
+        ),
+        json=(ANYTHING, "The body, as JSON."),
+        text=(TEXT, "The body, as text."),
+        error=(FLAG, "For an MCP tool: the call failed."),
+        delay=(DURATION, "Wait this long first."),
+        cut=(FLAG, "Break the connection halfway through the reply."),
+    ),
+    "format": "stub-reply",
+}
+_STUB = selector_schema("replies", replies=described(some(_STUB_REPLY), "Used in turn. The last one repeats."))
+
+
 def _tier(tier: str) -> dict[str, Schema]:
     keys = {a.key: described(a.schema, a.description) for a in ASSERTIONS.values() if a.tier == tier}
     if tier == "benchmark":
@@ -257,6 +289,7 @@ CASE = _block(
         GUARDED,
     ),
     model_script=(list_of(_SCRIPT_TURN), "The model's side, written by hand: one entry a turn.", RULED),
+    stubs=(list_of(_STUB), "Replies of your own to some requests of a service, in any mode. The first match answers."),
     faults=(list_of(_FAULT), "Faults that the gateway injects, in any mode.", RULED),
     budget=(_BUDGET, "Its keys win over those of `spec.budget`.", RULED),
     repeat=({**POSITIVE, "maximum": limits.TRIALS}, "How many trials to run. A replay runs once.", RULED),
@@ -309,6 +342,11 @@ SUITE = _block(
         judge=(
             either(NAME, _MODEL),
             "The model for `judge` rubrics: a name, or as in `models`. Default upstream: the case's.",
+            RULED,
+        ),
+        services=(
+            map_of(_SERVICE, propertyNames={**NAME, "format": "service-name"}),
+            "What the agent's tools talk to, by name. With this key, any other host is refused.",
             RULED,
         ),
         memory=_PASSED_ON,

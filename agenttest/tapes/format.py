@@ -11,7 +11,7 @@ from typing import Any, Literal, NotRequired, Required, TypedDict
 
 from agenttest.common import limits
 from agenttest.common.files import decode_text, json_bytes, sha256
-from agenttest.common.redaction import Redactor
+from agenttest.common.redaction import MASK, Redactor
 from agenttest.common.values import as_dict, json_or_none, parse_json
 from agenttest.errors import TapeError
 from agenttest.tapes.body import STYLES, join_body, split_body
@@ -22,11 +22,21 @@ from agenttest.wire.exchange import Exchange, Request
 
 VERSION = 2
 """The newest that is read. A tape is written in the oldest version that can hold it."""
+_HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+:[^\0\r\n]*", re.ASCII)
 _LATEST = 2**36
 _VERSION_KEY = "agenttest_tape"
 _VERSION_1_HEADERS = {"content-type", "retry-after", "retry-after-ms", "x-should-retry"}
 _KEPT_HEADERS = {*_VERSION_1_HEADERS, "location", "operation-location", "x-goog-upload-url", "x-goog-upload-status"}
 _KEY_PARAMETERS = re.compile(r"(key|api[-_]?key|access_token)=.*", re.IGNORECASE)
+_KEY_VALUE = re.compile(
+    r"((?:^|&)(?:(?:[\w-]*(?:api|app|access|secret|subscription|auth|private|license)[-_]?)?key|appid|auth\w*|sig|jwt"
+    r"|(?:(?:access|api|auth|id|private|refresh|session|x-amz-security)[-_]?)?token|[\w-]*(?:secret|password|signature|credential))=)[^&]{8,}",
+    re.IGNORECASE,
+)
+"""In a service's query. A shorter value is no key, and `page_token` is none either."""
+_UNTAPED_HEADER = re.compile(
+    r"cookie|^authorization|secret|api[-_]?key|(access|auth|csrf|xsrf|refresh|security|session|subject)[-_]?token|^date$"
+)
 _BLOB_FOLDER = re.compile(r"(?<=FROM )/[^\s\\]*(?=/blobs/sha256-)")
 """Ollama's /api/show names the folder of its models."""
 
@@ -40,6 +50,8 @@ class StoredRequest(TypedDict, total=False):
 
     method: Required[str]
     path: Required[str]
+    service: str
+    host: str
     json: Any
     text: str
     sha256: str
@@ -102,6 +114,8 @@ class Tape:
     header: Mapping[str, Any]
     exchanges: Sequence[TapedExchange]
     judged: Sequence[TapedExchange] = ()
+    served: Sequence[TapedExchange] = ()
+    """Those with services."""
 
     @property
     def learnt(self) -> Sequence[Learnt]:
@@ -114,6 +128,9 @@ class Tape:
             return RunTime([(start, end) for start, end in clock["spans"]], clock["utc_offset"])
         noons = [datetime.fromisoformat(day).replace(hour=12, tzinfo=UTC).timestamp() for day in self.header["dates"]]
         return RunTime([(min(noons, default=0), max(noons, default=0))], 0, exact=False)
+
+    def of_service(self, name: str) -> "Tape":
+        return Tape(self.header, [exchange for exchange in self.served if exchange.request["service"] == name])
 
     def of_rubric(self, rubric: str) -> "Tape":
         return Tape(self.header, [exchange for exchange in self.judged if exchange.rubric == rubric])
@@ -129,8 +146,17 @@ def tape_sha256(data: bytes) -> str:
 
 def stored_request(request: Request, markers: Markers) -> StoredRequest:
     path, _, query = request.target.partition("?")
-    parameters = sorted(part for part in query.split("&") if part and not _KEY_PARAMETERS.fullmatch(part))
+    if request.service:  # the order of a repeated parameter may mean something
+        parameters = sorted(
+            filter(None, _KEY_VALUE.sub(rf"\1{MASK}", query).split("&")), key=lambda part: part.split("=")[0]
+        )
+    else:
+        parameters = sorted(part for part in query.split("&") if part and not _KEY_PARAMETERS.fullmatch(part))
     stored: StoredRequest = {"method": request.method, "path": "?".join(filter(None, [path, "&".join(parameters)]))}
+    if request.service:
+        stored["service"] = request.service.name
+        if request.service.host:
+            stored["host"] = request.service.host
     if isinstance(request.json, dict | list):
         stored["json"] = request.json
     elif request.body:
@@ -145,7 +171,10 @@ def stored_request(request: Request, markers: Markers) -> StoredRequest:
 
 
 def _stored_reply(exchange: Exchange, markers: Markers) -> StoredReply:
-    headers = {name: value for name, value in exchange.headers if name in _KEPT_HEADERS}
+    headers: dict[str, str] = {}
+    for name, value in exchange.headers:
+        if not _UNTAPED_HEADER.search(name) if exchange.request.service else name in _KEPT_HEADERS:
+            headers[name] = f"{headers[name]}, {value}" if name in headers else value
     stored: StoredReply = {"status": exchange.status, "headers": markers.to_markers.value(headers)}
     if exchange.cut or not exchange.finished:
         stored["ended"] = "cut" if exchange.cut else "abandoned"
@@ -182,7 +211,10 @@ def reply_bytes(reply: StoredReply, substitution: Substitution) -> bytes:
 def write_tape(header: Mapping[str, Any], exchanges: Iterable[Exchange], markers: Markers) -> bytes:
     packer = Packer()
     whole = [_line(exchange, markers) for exchange in exchanges]
-    version = 1 if all(line["reply"]["headers"].keys() <= _VERSION_1_HEADERS for line in whole) else 2
+    plain = (
+        line["reply"]["headers"].keys() <= _VERSION_1_HEADERS and "service" not in line["request"] for line in whole
+    )
+    version = 1 if all(plain) else 2
     lines = list(map(packer.pack, whole))
     return b"".join(map(json_bytes, [{_VERSION_KEY: version, **header, "exchanges": len(lines)}, *lines]))
 
@@ -248,7 +280,8 @@ def read_tape(data: bytes) -> Tape:
         raise TapeError(f"line {number} is damaged ({mishap(data) or error})") from None
     if header.get("exchanges") != len(exchanges):
         raise TapeError(f"it has {len(exchanges)} exchanges, but its header says {header.get('exchanges')}")
-    return Tape(header, [e for e in exchanges if e.rubric is None], [e for e in exchanges if e.rubric is not None])
+    served, judged = [e for e in exchanges if "service" in e.request], [e for e in exchanges if e.rubric is not None]
+    return Tape(header, [e for e in exchanges if "service" not in e.request and e.rubric is None], judged, served)
 
 
 def _require(holds: bool) -> None:
@@ -272,7 +305,13 @@ def _exchange(line: int, exchange: Any) -> TapedExchange:
     request, reply = exchange["request"], exchange["reply"]
     _require(all(isinstance(text, str) for text in (request["method"], request["path"], request.get("text", ""))))
     _require(type(reply["status"]) is int and (reply["status"] == 0 or 200 <= reply["status"] <= 999))
-    _require(all(name in _KEPT_HEADERS and isinstance(value, str) for name, value in reply["headers"].items()))
+    _require(
+        isinstance(request.get("service", ""), str)
+        and ("service" in request or reply["headers"].keys() <= _KEPT_HEADERS)
+    )
+    _require(
+        all(_HEADER.fullmatch(f"{name}:{value}") and isinstance(value, str) for name, value in reply["headers"].items())
+    )
     if "base64" in reply:
         base64.b64decode(reply["base64"], validate=True)
     else:

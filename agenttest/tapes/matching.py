@@ -57,7 +57,8 @@ class Matcher:
 
     def fingerprint(self, stored: StoredRequest) -> Fingerprint:
         request = map_text(stored, str)
-        protocol, body = protocol_for(request["method"], request["path"]), request.get("json")
+        protocol = None if "service" in request else protocol_for(request["method"], request["path"])
+        body = request.get("json")
         for path in (*(_CLIENT_IDS if protocol else ()), *self._rules.ignore_fields):
             _drop(body, re.findall(r"[^.\[\]]+|\[\]", path.removeprefix("$.")))
         for item in dicts_in(as_dict(body).get("input")) if protocol else ():

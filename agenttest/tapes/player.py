@@ -1,6 +1,7 @@
 """Finding the recorded reply to each request of one replay."""
 
 import json
+import threading
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import product
@@ -21,11 +22,11 @@ _DISTINCTIVE = 6
 
 
 class Player:
-    """Not thread-safe."""
+    """Hold `lock` while using it."""
 
     def __init__(self, tape: Tape, rules: MatchRules, markers: Markers, tolerance: Tolerance | None = None) -> None:
         """Without a tolerance, no noise is let pass."""
-        self._tolerance = tolerance
+        self._tolerance, self.lock = tolerance, tolerance.lock if tolerance else threading.RLock()
         self.rules, self._markers = rules, markers
         self._header, self._exchanges = tape.header, tape.exchanges
         self._done: set[TapedExchange] = set()
@@ -140,7 +141,8 @@ class Player:
     def miss(self, request: Request) -> Miss:
         sent, name, tolerance = (
             self._fingerprint(request),
-            f"{request.method} {request.target.partition('?')[0]}",
+            f"{request.method} {request.target.partition('?')[0]}"
+            + (f" to {request.service.name}" if request.service else ""),
             self._tolerance,
         )
 
@@ -157,8 +159,12 @@ class Player:
         each = [differing(self._recorded[taped]) for taped in sorted(self._exchanges, key=self._done.__contains__)]
         return Miss(name, already_played=each.count([])) if [] in each else Miss(name, nearest(each))
 
+    @property
+    def waiting(self) -> list[TapedExchange]:
+        """Those that were answered in the recording, and have not been asked for."""
+        return [taped for taped in self._exchanges if taped not in self._done and taped.reply["status"]]
+
     def unplayed(self) -> int:
         """Recorded calls of the main conversation that the agent has not made."""
-        waiting = [taped for taped in self._exchanges if taped not in self._done and taped.reply["status"]]
-        requests = [self._markers.from_markers.value(taped.request) for taped in waiting]
+        requests = [self._markers.from_markers.value(taped.request) for taped in self.waiting]
         return sum(revived(request).is_main(self.rules.side_calls) for request in requests)

@@ -1,6 +1,7 @@
 """What one replay has let pass."""
 
 import re
+import threading
 from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
@@ -33,6 +34,7 @@ class Tolerance:
 
     def __init__(self, tape: Tape, started: RunTime, learns: bool = False) -> None:
         self.learns, self.tape, self.started = learns, tape, started
+        self.lock = threading.RLock()
         self.learnt = list(tape.learnt)
         self.carried: dict[str, str] = {}
         self.passed: dict[tuple[str, str, str], None] = {}
@@ -46,7 +48,9 @@ class Tolerance:
 
     @cached_property
     def on_tape(self) -> str:
-        return "\n".join({text for exchange in self.tape.exchanges for text in texts_in(exchange.request)})
+        return "\n".join(
+            {text for exchange in (*self.tape.exchanges, *self.tape.served) for text in texts_in(exchange.request)}
+        )
 
     def accept(self, comparison: "Comparison") -> None:
         self.settled |= comparison.settled

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from agenttest.common.values import as_dict, as_text, json_or_none, texts_in
 from agenttest.wire import decode_reply, looks_like_generation, path_of, protocol_for
@@ -14,6 +14,7 @@ from agenttest.wire.stored import CONTEXT, HISTORY, decode_stored_request, is_ba
 from agenttest.wire.turn import ModelReply, ModelRequest, Tokens, WireProtocol
 from agenttest.wire.usage import tokens_in
 
+Source = Literal["upstream", "tape", "stub"]
 Headers = list[tuple[str, str]]
 """Names are lower case."""
 _TOOL_CALL = re.compile(
@@ -42,6 +43,13 @@ def _own_words(value: Any, depth: int = 4) -> Any:
     return value
 
 
+@dataclass(frozen=True)
+class ServiceTarget:
+    name: str
+    host: str | None = None
+    """Set where the service has several."""
+
+
 @dataclass
 class Request:
     method: str
@@ -49,6 +57,11 @@ class Request:
     body: bytes
     """Decompressed."""
     headers: Headers = field(default_factory=list)
+    encoded: bytes | None = None
+    """The body as it came, where it had a content encoding."""
+    origin: str | None = None
+    """The scheme and host that it was meant for, where it came to the gateway as to a proxy."""
+    service: ServiceTarget | None = None
 
     @cached_property
     def json(self) -> Any:
@@ -56,10 +69,12 @@ class Request:
 
     @cached_property
     def protocol(self) -> WireProtocol | None:
-        return protocol_for(self.method, self.target)
+        return None if self.service else protocol_for(self.method, self.target)
 
     @cached_property
     def is_model_call(self) -> bool:
+        if self.service:
+            return False
         if self.protocol is None or self.decoded is None:
             return self.is_batch or self.stores_context or looks_like_generation(self.method, self.target, self.json)
         # With nothing to say, an Ollama request only loads or unloads the model.
@@ -125,6 +140,8 @@ class Exchange:
     """A fault stood in for the back end. It is not taped, since it is injected again in replay."""
     rubric: str | None = None
     """Set where the runner asked the judge."""
+    source: Source = "upstream"
+    """For a service, who answered."""
     attached: bool = False
     """It fetched the reply to an earlier call, where that reply counts."""
     started: float = 0.0

@@ -1,0 +1,72 @@
+"""What answers a service: its stubs first, and then, by the mode, the tape, the real service or nothing."""
+
+from collections.abc import Iterator
+
+from agenttest.common.values import listing
+from agenttest.errors import Failure
+from agenttest.gateway.backend import Backend, Halt, Response, error_response
+from agenttest.gateway.replay import played_response
+from agenttest.services.requests import only_reads, sent_request
+from agenttest.services.stubs import Stubs, http_response, stub_to_write
+from agenttest.suite.model import Service
+from agenttest.tapes.format import revived
+from agenttest.tapes.player import Player
+from agenttest.wire.exchange import Request
+
+
+class Stubbed(Backend):
+    def __init__(self, service: Service, stubs: Stubs, otherwise: Backend, lenient: bool) -> None:
+        """Where `lenient`, a request that nothing answers gets an error, and the case goes on."""
+        self._service, self._stubs, self._otherwise, self._lenient = service, stubs, otherwise, lenient
+        self.source = otherwise.source
+
+    def respond(self, request: Request, main: bool) -> Response:
+        if (reply := self._stubs.next_reply(sent_request(request, self._service))) is not None:
+            return http_response(reply)
+        try:
+            return self._otherwise.respond(request, main)
+        except Halt as halt:
+            if not self._lenient or halt.failure.kind != "tape":
+                raise
+            response = error_response(404, "nothing on the tape answers this request")
+            response.source = self.source
+            return response
+
+    def leftovers(self) -> Iterator[Failure]:
+        yield from () if self._lenient else self._otherwise.leftovers()
+
+
+class Unanswered(Backend):
+    source = "stub"
+
+    def __init__(self, service: Service, why: str) -> None:
+        self._service, self._why = service, why
+
+    def respond(self, request: Request, main: bool) -> Response:
+        sent = sent_request(request, self._service)
+        asked = sent.tool or f"{sent.method} {sent.path}"
+        raise Halt(
+            "tape", f"the agent sent {asked} to {sent.service}, and {self._why}. Give the case:\n{stub_to_write(sent)}"
+        )
+
+
+class Taped(Backend):
+    source = "tape"
+
+    def __init__(self, service: Service, player: Player, whole: bool) -> None:
+        """Where `whole`, each recorded write must be made again."""
+        self._service, self._player, self._whole = service, player, whole
+
+    def respond(self, request: Request, main: bool) -> Response:
+        with self._player.lock:
+            played = self._player.play(request, not only_reads(sent_request(request, self._service)))
+            if played is None:
+                miss = self._player.miss(request)
+                raise Halt("tape", str(miss), miss=miss.as_record())
+        return played_response(played)
+
+    def leftovers(self) -> Iterator[Failure]:
+        waiting = [sent_request(revived(taped.request), self._service) for taped in self._player.waiting]
+        if self._whole and (writes := [sent for sent in waiting if not only_reads(sent)]):
+            names = listing([sent.tool or f"{sent.method} {sent.path}" for sent in writes])
+            yield Failure("tape", f"the agent never sent to {self._service.name} what the tape has it send: {names}")

@@ -1,0 +1,89 @@
+"""The back end that sends a request on to the real service."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+import httpx2
+
+from agenttest.common import limits
+from agenttest.common.redaction import Redactor
+from agenttest.gateway.backend import Backend, Halt, ReplyCut, Response
+from agenttest.gateway.compression import ENCODINGS
+from agenttest.gateway.upstream import PER_HOP, Pool, body_of
+from agenttest.services.requests import credentials_in
+from agenttest.suite.model import Service
+from agenttest.suite.services import Address
+from agenttest.wire.exchange import Request
+
+_NOT_FORWARDED = {*PER_HOP, "host", "expect", "content-length", "accept-encoding", "proxy-authorization"}
+_NOT_RETURNED = {*PER_HOP, "alt-svc"}
+
+
+class Forwarder(Backend):
+    def __init__(self, service: Service, pool_to: Callable[[str], Pool], own_origin: str | None) -> None:
+        """`own_origin` is the service's on the gateway."""
+        self._service, self._pool_to, self._own_origin = service, pool_to, own_origin
+        self._origin = Address.of(service.url or "").origin
+
+    def respond(self, request: Request, main: bool) -> Response:
+        origin = request.origin or self._origin
+        # An echo of the agent's key would reach the tape by way of a tool's result.
+        redactor = Redactor(credentials_in(request))
+        headers = [(name, value) for name, value in request.headers if name not in _NOT_FORWARDED]
+        encoded = [
+            (name.encode(), value.encode("latin-1")) for name, value in (*headers, ("accept-encoding", "identity"))
+        ]
+        try:
+            sent = httpx2.Request(
+                request.method,
+                origin,
+                headers=encoded,
+                content=request.encoded or request.body,
+                extensions={"target": request.target.encode("latin-1")},  # unchanged, since it may be signed
+            )
+            reply = self._pool_to(origin).send(sent)
+        except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+            message = f"cannot reach the service {self._service.name} at {origin}: {error}. Start it, or stub it"
+            raise Halt("infra", redactor.text(message)) from None
+        return self._response(request, reply, redactor)
+
+    def _response(self, request: Request, reply: httpx2.Response, redactor: Redactor) -> Response:
+        dropped = {*_NOT_RETURNED, *(() if request.method == "HEAD" else ["content-length"])}
+        if reply.headers.get("content-encoding", "").lower() in ENCODINGS:
+            dropped.add("content-encoding")
+        headers = [
+            (name, value if name == "set-cookie" else redactor.text(self._relinked(value, request)))
+            for name, value in reply.headers.multi_items()
+            if name not in dropped
+        ]
+        chunks, length = body_of(reply, redactor), reply.headers.get("content-length", "")
+        is_json = "json" in (kind := reply.headers.get("content-type", "")) and not re.search(
+            "ndjson|jsonl|stream|seq", kind
+        )
+        if not (length.isdigit() or request.method == "HEAD" or (is_json and not request.origin)):
+            return Response(reply.status_code, headers, chunks)
+        whole = bytearray()
+        with suppress(ReplyCut):
+            for chunk in chunks:
+                whole += chunk
+                if len(whole) > limits.BODY_BYTES:
+                    raise Halt(
+                        "infra",
+                        f"a reply of {self._service.name} is past the limit of {limits.BODY_BYTES // limits.MB} MB",
+                    )
+            body = self._relinked(whole.decode("latin-1"), request).encode("latin-1") if is_json else bytes(whole)
+            return Response(reply.status_code, headers, body)
+        return Response(reply.status_code, headers, _cut(bytes(whole)))
+
+    def _relinked(self, text: str, request: Request) -> str:
+        """A client that was given the gateway's address must not be led past it, as by a redirect or a next page."""
+        if request.origin or not self._own_origin:
+            return text
+        return re.sub(re.escape(self._origin) + r"(?![\w.:-])", self._own_origin, text)
+
+
+def _cut(body: bytes) -> Iterator[bytes]:
+    if body:
+        yield body
+    raise ReplyCut
