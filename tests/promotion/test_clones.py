@@ -1,8 +1,10 @@
 """What promotes, replays in a real clone, or `promote` has named the file that a clone gets wrong."""
 
 import shlex
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from support.project import AGENTTEST, Project
@@ -113,3 +115,24 @@ def test_a_log_written_by_tee_is_no_source_but_another_new_file_is(project, upst
         assert said.code == 1 and "(notes.log)" in said.text and ".gitignore" in said.text
     notes.unlink()
     assert "learnt that" in piped("promote --all", "promote.log")
+
+
+SEES_ITS_SETTING = """
+import subprocess
+loop(look=lambda: subprocess.getoutput("env | grep -e ^GIT_ -e HASHSEED; ls -A ~; ls -l a.txt | cut -c 1-10"))
+"""
+
+
+def lay_out_the_first_releases_case(project, upstream):
+    project.write("fixture/a.txt", "a").chmod(0o660)
+    record_with(project, upstream, SEES_ITS_SETTING, workspace={"from": "fixture"})
+
+
+@pytest.mark.slow
+def test_a_tape_of_the_first_release_replays_with_the_variables_and_modes_that_it_saw(project, upstream):
+    lay_out_the_first_releases_case(project, upstream)
+    shutil.copytree(Path(__file__).with_name("first_release"), project.root / "testsuite/tapes/demo")
+    assert project.ok("run").case["mode"] == "replay"
+    project.ok("run", "--profile", "record")
+    seen = upstream.requests[-1].json["messages"][-1]["content"]
+    assert all(text in seen for text in ("PYTHONHASHSEED=0", ".gitconfig", "-rw-r--r--"))

@@ -41,3 +41,15 @@ def test_modes_do_not_depend_on_the_umask_of_a_clone(project):
         project.write(f"fixture/{name}", "x").chmod(mode)
     project.suite(shell("ls -l a b c d e | cut -c 2-10"), workspace={"from": "fixture"})
     assert project.ok("run").case["output"].split() == [*["rw-r--r--"] * 2, *["rwxr-xr-x"] * 2, "r--r--r--"]
+
+
+@pytest.mark.slow
+def test_a_preloaded_agent_has_the_same_hashes(project):
+    project.write(
+        "mine.py", "import sys\ndef main(prompt):\n    return f'{hash(prompt)} {sys.flags.hash_randomization}'\n"
+    )
+    outputs = set()
+    for keys in ({}, {"preload": ["decimal"]}):
+        project.suite({"python": "mine:main", **keys})
+        outputs.add(project.ok("run").case["output"].strip())
+    assert len(outputs) == 1 and outputs.pop().endswith(" 0")
