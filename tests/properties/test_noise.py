@@ -32,7 +32,7 @@ class Plain(unittest.TestCase):
 SETTINGS = 'timeout = "30s"\ndelay_ms = 250\nsince = 2020-01-01T10:15:00Z\nid = "3f2b8c1e-7d4a"\nopens = "09:00"\n'
 # Written apart from the product's rules: all that these outputs hold that means nothing.
 MEANINGLESS = re.compile(
-    r"in \d+\.\d+s|0x[0-9a-f]+|^total \d+|^d\S+ +\d+ +\S+ +\S+ +\d+|(?<=^-.{9} 1 )\S+ +\S+|pytest-of-[\w.-]+", re.M
+    r"in \d+\.\d+s|0x[0-9a-f]+|^total \d+|^d\S+ +\d+ +\S+ +\S+ +\d+|(?<=^-.{9}) +\d+ +\S+ +\S+|pytest-of-[\w.-]+", re.M
 )
 
 

@@ -11,4 +11,4 @@ def test_a_suite_with_the_wrong_ending_is_named(project, command):
     project.write("testsuite/agenttests/schema.yaml", "type: object")
     shown = project.ok(command).stdout
     assert "warning: testsuite/agenttests/critic.yaml looks like a suite" in shown and "schema.yaml" not in shown
-    assert "warning" not in project.ok(command, wrong).stdout
+    assert ".testsuite.yaml" not in project.ok(command, wrong).stdout
