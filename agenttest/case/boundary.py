@@ -144,7 +144,7 @@ def enclose(
         sandbox = _sandbox(layout, list(overlays.values()), command, own, shared)
         handover = cleanup.enter_context(closing(Handover()))
         command = sandbox.confine(command, handover, ports)
-    ignored = globs.path_matcher(
+    ignored = globs.ignore_matcher(
         [*planned.case.workspace.ignore_changes, *planned.agent.ignore_changes], str(folders.workspace)
     )
     return Boundary(layout, command, scope, watches, ignored, tracing, sandbox, handover)

@@ -4,10 +4,12 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import cached_property
 from typing import Any
 
 from agenttest.checks import value_tests
 from agenttest.checks.text_actions import require_no_text_actions
+from agenttest.common.placeholders import readings
 from agenttest.common.shapes import FLAG, NAME, Schema, either, record
 from agenttest.common.values import brief, listing
 from agenttest.evidence.observation import (
@@ -36,8 +38,12 @@ class CallPattern:
         outcome = "" if self.ok is None else f" (ok: {brief(self.ok)})"
         return (f"{self.name} {brief(self.args)}" if self.args else self.name) + outcome
 
+    @cached_property
+    def _globs(self) -> list[str]:
+        return readings(self.name)
+
     def covers(self, name: str) -> bool:
-        return name == self.name or fnmatchcase(name, self.name)
+        return any(name == glob or fnmatchcase(name, glob) for glob in self._globs)
 
     def names_it(self, call: ToolCall) -> bool:
         return any(map(self.covers, call.names))
@@ -128,7 +134,7 @@ def forbidden_calls(
 ) -> list[ToolCall]:
     """Every call that matches. Raises Unobserved rather than let a ban hold on incomplete evidence."""
     calls = [*tools.calls, *tools.stray]
-    effects = [effect for effect in _disk_effects(disk) if any(p.forbids(effect) for p in patterns)]
+    effects = [effect for effect in _disk_effects(disk, patterns) if any(p.forbids(effect) for p in patterns)]
     found = [call for call in calls if any(p.forbids(call) for p in patterns)]
     # A shell can do what the file tools do, so after one ran the disk speaks for it.
     found += effects if any(name in ("shell", *tools.judged_by_disk) for call in calls for name in call.names) else []
@@ -147,7 +153,18 @@ def forbidden_calls(
         _require_spelling(pattern, calls, tools)
         for call in filter(pattern.names_it, calls):
             _require_readable_args(pattern, call, tools)
+            _require_untouched(pattern, call, [effect for effect in effects if not excused(effect)])
     return found
+
+
+def _require_untouched(pattern: CallPattern, call: ToolCall, effects: Sequence[ToolCall]) -> None:
+    """A file tool can reach a file under another name, as through a link or from another folder."""
+    names_files = pattern.args and all(isinstance(value, str) for value in pattern.args.values())
+    if names_files and not pattern.forbids(call) and (hit := next(filter(pattern.forbids, effects), None)):
+        raise Unobserved(
+            f"{hit.args['path']} changed, and a call of {call.name} may have reached it under another name. "
+            "If the agent itself changes it, add it to `ignore_changes`"
+        )
 
 
 def _require_no_hidden_call(pattern: CallPattern, tools: Tools, disk: Disk) -> None:
@@ -183,10 +200,12 @@ def _is_unmapped(call: ToolCall) -> bool:
     return call.canonical is None and call.name not in CANONICAL_TOOLS
 
 
-def _disk_effects(disk: Disk) -> list[ToolCall]:
+def _disk_effects(disk: Disk, patterns: Sequence[CallPattern]) -> list[ToolCall]:
+    """Each also has its path under the patterns' own words for one, such as `file_path`."""
+    keys = [key for pattern in patterns for key in pattern.args or () if value_tests.names_a_path(str(key))]
     effects = {"added": ["file_write"], "modified": ["file_write"], "deleted": ["file_delete"]}
     return [
-        ToolCall(name, {"path": change.path, "via": "shell"}, ok=True)
+        ToolCall(name, {"path": change.path, "via": "shell"}, ok=True, steps=[{k: change.path} for k in keys])
         for change in disk.changes
         for name in effects.get(change.kind, ("file_delete", "file_write"))
     ]
@@ -214,8 +233,22 @@ def _require_readable_args(pattern: CallPattern, call: ToolCall, tools: Tools) -
         raise Unobserved(f"the arguments of a {call.name} call were not readable. Forbid the tool by name alone")
     if declared and (strange := [key for key in pattern.args if key not in declared and key not in call.args]):
         raise Unobserved(f"{call.name} has no argument '{strange[0]}'. Use one of: {', '.join(declared)}")
-    if doubt := value_tests.doubt(pattern.args, call.args):
-        raise Unobserved(f"in a {call.name} call, {doubt}")
+    for args in (call.args, *call.steps):
+        if doubt := value_tests.doubt(pattern.args, args):
+            raise Unobserved(f"in a {call.name} call, {doubt}")
+    for key in pattern.args.keys() - call.args.keys() if not declared else ():
+        for sent in call.args.keys() - pattern.args.keys():
+            renamed = {sent if name == key else name: value for name, value in pattern.args.items()}
+            if _same_argument(str(key), sent) and value_tests.matches(renamed, call.args):
+                raise Unobserved(
+                    f"a {call.name} call has no argument '{key}', but has that value in '{sent}'. Use that"
+                )
+
+
+def _same_argument(written: str, sent: str) -> bool:
+    """For a tool that declares no parameters: `path` and `file_path`, or `dry_run` and `dryRun`."""
+    first, second = ("".join(filter(str.isalnum, key.lower())) for key in (written, sent))
+    return first == second or all(map(value_tests.names_a_path, (written, sent)))
 
 
 def describe(calls: Sequence[ToolCall]) -> str:

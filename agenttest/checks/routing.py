@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 
 from agenttest.checks import loosening
 from agenttest.checks.table import Finding, Sample, assertion
+from agenttest.common.placeholders import readings
 from agenttest.common.shapes import NAME, some
 from agenttest.evidence.observation import (
     Route,
@@ -21,7 +22,7 @@ _EDITED = {"routes": Routes([_EXPLAIN, _EDIT])}
 
 
 def _matches(name: str, globs: Sequence[str]) -> bool:
-    return any(name == glob or fnmatchcase(name, glob) for glob in globs)
+    return any(name == glob or fnmatchcase(name, glob) for written in globs for glob in readings(written))
 
 
 def _taken(routes: Routes) -> str:
@@ -42,6 +43,8 @@ def _last(field: str, globs: list[str], routes: Routes) -> Finding:
     value = getattr(routes.taken[-1], field)
     if value is None:
         raise Unobserved(f"the last route has no '{field}'. Add it to the agent's route event")
+    if routes.blind and _matches(value, globs):
+        raise Unobserved(routes.blind)
     return Finding(_matches(value, globs), f"{field} was {value}{_refusals(routes)}")
 
 
@@ -87,6 +90,8 @@ def must_not_route(globs: list[str], routes: Routes) -> Finding:
             # A plugin's skill is named plugin:skill.
             if any(_matches(_loosely(form), [_loosely(glob)]) for form in (name, name.rpartition(":")[2])):
                 raise Unobserved(f"no route is named {glob}, but {name} was seen. Correct the name")
+    if routes.blind:
+        raise Unobserved(routes.blind)
     return Finding(True, _taken(routes))
 
 

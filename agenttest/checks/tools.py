@@ -8,6 +8,7 @@ from agenttest.checks.calls import (
     Entries,
     called,
     entry_schema,
+    forbidden_calls,
     in_order,
     patterns_of,
     require_certainty,
@@ -15,7 +16,6 @@ from agenttest.checks.calls import (
 )
 from agenttest.checks.matching import unpaired
 from agenttest.checks.table import Finding, Sample, assertion
-from agenttest.checks.text_actions import require_no_text_actions
 from agenttest.common.shapes import COUNT, POSITIVE, some
 from agenttest.evidence.observation import (
     Change,
@@ -66,7 +66,9 @@ def tools_must_call(entries: Entries, tools: Tools, disk: Disk | Missing) -> Fin
         elif pattern.times is not None or pattern in unmet:
             require_certainty(pattern, tools, calls)
         if pattern.times == 0 and not faults:
-            require_no_text_actions(tools, disk, pattern.covers)
+            seen = Disk((), lambda _: None) if isinstance(disk, Missing) else disk
+            if found := forbidden_calls(tools, seen, [pattern]):
+                faults.append(f"{pattern} was called {len(found)} times, not 0")
     return Finding(not faults, "; ".join([*dict.fromkeys(faults), called(tools)]))
 
 

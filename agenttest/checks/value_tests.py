@@ -24,7 +24,10 @@ VALUES: Schema = {**MAPPING, "format": "value-tests"}
 _COMPARISONS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
 TESTS = (*_COMPARISONS, "$regex", "$in", "$not")
 _NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
-_PATH_KEY = re.compile(r"(path|file|file_?name|dir|directory|folder|cwd)s?$", re.IGNORECASE)
+_QUERY_OPERATORS = {*TESTS, "$eq", "$ne", "$nin", "$options", "$exists", "$all", "$size", "$type", "$mod", "$elemMatch"}
+_PATH_KEY = re.compile(
+    r"(path|file|file_?name|dir|directory|folder|cwd|(^|_)(target|source|src|dest|destination|dst))s?$", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -48,14 +51,26 @@ def doubt(expected: Any, actual: Any) -> str | None:
     return answer.reason if isinstance(answer, _Doubt) else None
 
 
+def names_a_path(key: str) -> bool:
+    return _PATH_KEY.search(key) is not None
+
+
 def check_tests(expected: Any) -> Iterable[str]:
     """Raises ValueError for a test that is malformed or holds for nothing. Yields the regexes, to be checked too."""
-    if isinstance(expected, dict):
+    if isinstance(expected, dict) and not _is_query(expected):
         _check_test(expected)
         if "$regex" in expected:
             yield expected["$regex"]
     for inner in expected.values() if isinstance(expected, dict) else expected if isinstance(expected, list) else ():
         yield from check_tests(inner)
+
+
+def _is_query(mapping: dict[str, Any]) -> bool:
+    """No test of ours, but a filter that a tool may take, as MongoDB's `{$gt: "2024-01-01"}` or `{$gt: 1, $ne: 3}`."""
+    bounds = [mapping[key] for key in mapping.keys() & _COMPARISONS.keys()]
+    return mapping.keys() <= _QUERY_OPERATORS and (
+        bool(mapping.keys() - TESTS) or any(_number(each) is None and not isinstance(each, bool) for each in bounds)
+    )
 
 
 def _check_test(test: dict[str, Any]) -> None:
@@ -126,10 +141,13 @@ def _among(expected: Any, wanted: list[Any], actual: list[Any], key: str) -> _An
 
 def _mapping(expected: dict[str, Any], actual: Any, key: str) -> _Answer:
     # A query language may have such keys of its own.
-    if expected.keys() & TESTS and not (isinstance(actual, dict) and expected.keys() <= actual.keys()):
+    sent = actual.keys() if isinstance(actual, dict) else set()
+    literal = expected.keys() <= sent or (sent and sent <= _QUERY_OPERATORS and "$not" not in expected)
+    if expected.keys() & TESTS and not literal and not _is_query(expected):
         return _all(_test(name, operand, actual, key) for name, operand in expected.items())
     if not isinstance(actual, dict):
-        return _unlike(expected, actual, key)
+        remedy = f"The tests are {', '.join(TESTS)}, and the first four take a number"
+        return _unlike(expected, actual, key, remedy if expected.keys() & TESTS else "")
     answers: list[_Answer] = []
     for written, want in expected.items():
         name = written[1:] if written not in actual and str(written).startswith("$$") else written

@@ -63,6 +63,13 @@ def path_matcher(patterns: Sequence[str], folder: str) -> Callable[[str], bool]:
     return lambda path: absolute(path) or (path.startswith(f"{folder}/") and relative(path[len(folder) + 1 :]))
 
 
+def ignore_matcher(patterns: Sequence[str], folder: str) -> Callable[[str], bool]:
+    """As `path_matcher`, but for what a pattern with a leading `!` matches, wherever that stands in the list."""
+    ignored = path_matcher([pattern for pattern in patterns if not pattern.startswith("!")], folder)
+    kept = path_matcher([pattern[1:] for pattern in patterns if pattern.startswith("!")], folder)
+    return lambda path: ignored(path) and not kept(path)
+
+
 def matches_exactly(pattern: str, path: str) -> bool:
     """Without `matcher`'s reach into folders."""
     return path == pattern if literal_prefix(pattern) == pattern else matcher([pattern])(path)

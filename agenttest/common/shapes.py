@@ -16,7 +16,6 @@ DURATION: Schema = {"type": "string", "format": "duration-text"}
 REGEX: Schema = {**NAME, "format": "python-regex"}
 SELECTIVE_REGEX: Schema = {**NAME, "format": "selective-regex"}
 TEMPLATE: Schema = {"type": "string", "format": "template"}
-PATH_GLOB: Schema = {**NAME, "format": "path-glob"}
 INNER_PATH: Schema = {**NAME, "format": "inner-path"}
 
 

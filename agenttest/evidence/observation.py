@@ -132,7 +132,7 @@ class Output:
 
 @dataclass(frozen=True)
 class Routes:
-    """Had a route been taken, it would be here."""
+    """Had a route been taken, it would be here, unless `blind`."""
 
     taken: Sequence[Route]
     stray: Sequence[Route] = ()
@@ -141,6 +141,8 @@ class Routes:
     """Routes that were asked for and not taken, each with the reason."""
     tools: Sequence[str] = ()
     """Tools that were called, and may be sub-agents."""
+    blind: str | None = None
+    """Why a route may be missing after all, with the remedy."""
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,10 @@ _DELEGATING_TOOLS = {
     "activate_skill": ("skill", ("name",)),
 }
 """Tool name in lower case, to the route's family and the arguments that may name it."""
+_DELEGATES = re.compile(
+    r"hand_?off|delegate|transfer_back|coworker|sub_?agent|(run|call|ask|use|load)_(agent|skill)", re.I
+)
+_NAMES_AN_AGENT = re.compile(r"agent|coworker|member|skill|^(to|name|target)$", re.I)
 _SLASH_COMMAND = re.compile(r"(?:\A\s*|<command-name>)/([\w:.-]+)(?=\s|</command-name>|\Z)")
 _SKILL_FILE = re.compile(r"(?<![\w.-])([\w.-]+)[/\\]SKILL\.md\b")
 _INSERTED_SKILL = re.compile(r"\A<skill>\s*<name>([^<]+)</name>|\A<skill name=\"([^\"]+)\"")
@@ -36,6 +40,14 @@ def _route_of(call: Call | ToolCall) -> Route | None:
         named = next(filter(None, (as_text(as_dict(call.args).get(key)) for key in keys)), call.name)
         return Route(named, family, "model")
     return Route(call.name.removeprefix(_HANDOFF), "handoff", "model") if call.name.startswith(_HANDOFF) else None
+
+
+def _asked_for(call: ToolCall) -> Iterator[Route]:
+    """Also by a tool that only reads like a delegation, such as `handoff_to_billing` or `delegate {agent: billing}`."""
+    yield from filter(None, [_route_of(call)])
+    if _DELEGATES.search(call.name):
+        names = [as_text(value) for key, value in as_dict(call.args).items() if _NAMES_AN_AGENT.search(key)]
+        yield from (Route(name, "handoff") for name in (call.name.partition("_to_")[2], *names) if name)
 
 
 def _made(calls: Sequence[ToolCall]) -> list[ToolCall]:
@@ -77,7 +89,8 @@ def routes_seen(
     refused = {route.route: call.refusal for call in calls if call.refusal and (route := _route_of(call))}
     stray = [Route(name, "skill") for name in _skills_loaded(prompt, messages, calls)]
     possible = [each for call in calls for each in call.possible]
-    stray += filter(None, map(_route_of, possible))
+    uncounted = [*(call for call in calls if not _route_of(call)), *tools.stray]
+    stray += [route for call in uncounted if call.id not in ignored for route in _asked_for(call)]
     # An agent that names its own routes may well have a tool that is named like one, and `tools` can say so.
     plain = [
         call.name
@@ -88,7 +101,9 @@ def routes_seen(
         taken = [Route(e["route"], e.get("family"), e.get("decided_by")) for e in events]
         return Routes(taken, [*on_wire, *stray], refused, plain)
     if on_wire or refused or _could_show_routes(main_calls):
-        return Routes(on_wire, stray, refused, plain)
+        # With no tool on offer, only system prompts route, and every request shows its own.
+        blind = tools.blind or tools.unnamed if tools.offered and not tool_map.tools_in_text else None
+        return Routes(on_wire, stray, refused, plain, blind)
     return Missing(
         'no route was seen. Have the agent append {"type": "route", "route": ...} to $AGENTTEST_EVENTS, '
         "or give it `routes` patterns that match its system prompts"

@@ -74,14 +74,16 @@ class Meter:
 
     def _spent_on(self, call: Exchange, final: bool) -> Spending:
         ended = final or call.ended
+        reply = None
         if is_call := call.request.is_model_call:
-            tokens = (call.reply if ended else call.reply_so_far()).tokens
+            reply = call.reply if ended else call.reply_so_far()
+            tokens = reply.tokens
         else:
             tokens = call.embedded_tokens if ended else None
         if not tokens:
             lacking = is_call and bool(ended) and call.lacks_usage and (final or not call.reply.pending)
             return Spending(int(is_call), no_usage=lacking)
-        cost = self._prices.cost(call.request.model, tokens)
+        cost = self._prices.cost(call.request.model, tokens, reply.calls if reply else ())
         unpriced = None if cost is not None else call.request.model or "this model"
         return Spending(int(is_call), tokens.total, cost or 0.0, unpriced=unpriced)
 

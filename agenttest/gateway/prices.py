@@ -1,13 +1,14 @@
 """What a model call costs."""
 
+import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from agenttest.common.values import as_dict, as_text
+from agenttest.common.values import as_dict, as_list, as_text
 from agenttest.suite.model import Model, same_model
-from agenttest.wire.turn import Tokens
+from agenttest.wire.turn import Call, Tokens
 from agenttest.wire.usage import billed_usd, steps_of
 
 if TYPE_CHECKING:
@@ -27,13 +28,16 @@ class Prices:
     def knows(self, asked_for: str | None) -> bool:
         return bool(self._own_price(asked_for) or self._listed(asked_for or self._model.name))
 
-    def cost(self, asked_for: str | None, tokens: Tokens) -> float | None:
+    def cost(self, asked_for: str | None, tokens: Tokens, calls: Sequence[Call] = ()) -> float | None:
         """In USD, or None where no price is known."""
         if price := self._own_price(asked_for):
             cost = (tokens.prompt * price["input"] + tokens.completion * price["output"]) / 1_000_000
         else:
             name = asked_for or self._model.name
-            parts = [self._listed_cost(name, step) for step in steps_of(tokens)]
+            first, *others = steps = steps_of(tokens)
+            counts_them = any(as_dict(step.reported.get("usage")).get("server_tool_use") for step in steps)
+            parts = [self._listed_cost(name, first, {} if counts_them else _searches(name, calls))]
+            parts += [self._listed_cost(name, step, {}) for step in others]
             if None in parts:
                 return None
             cost = sum(filter(None, parts))
@@ -57,7 +61,7 @@ class Prices:
             return table.find_provider_model(name.removeprefix("models/"), host, provider, None)
         return None
 
-    def _listed_cost(self, asked_for: str, tokens: Tokens) -> float | None:
+    def _listed_cost(self, asked_for: str, tokens: Tokens, searches: Mapping[str, int]) -> float | None:
         answered_by = as_text(tokens.reported.get("model") or tokens.reported.get("modelVersion"))
         if not (listed := self._listed(answered_by) or self._listed(asked_for)):
             return None
@@ -69,12 +73,25 @@ class Prices:
             "output_tokens": tokens.completion,
             "cache_read_tokens": tokens.cache_read,
             "cache_write_tokens": tokens.cache_written,
+            **searches,
         }
         with warnings.catch_warnings(action="ignore"):
             for counts in (_with_details(counted, provider, tokens), counted):
                 with suppress(ValueError):  # details that do not add up
                     return float(model.calc_price(Usage(**counts), provider, price_context=_tier(tokens)).total_price)
         return None
+
+
+def _searches(model: str, calls: Sequence[Call]) -> dict[str, int]:
+    """For vendors that bill a search, but show it only as a call and not in the usage."""
+    web = files = 0
+    for call in (call for call in calls if call.hosted and "mcp" not in call.aliases):
+        args = as_dict(call.args)
+        if call.name == "google_search":  # billed for each query since Gemini 3, and for each prompt before
+            web += 1 if re.search(r"gemini-[12]\b", model) else len(as_list(args.get("queries"))) or 1
+        web += call.name == "web_search" and args.get("type") not in ("open_page", "find_in_page", "find")
+        files += call.name == "file_search"
+    return {name: count for name, count in (("web_searches", web), ("storage_searches", files)) if count}
 
 
 def _with_details(counted: dict[str, Any], provider: "Provider", tokens: Tokens) -> dict[str, Any]:

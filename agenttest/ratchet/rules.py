@@ -36,6 +36,13 @@ def _other_files(was: Any, now: Any) -> Iterator[Change]:
                 yield "added", None, new[name]
 
 
+def _more_ignored(was: Any, now: Any) -> Iterator[Change]:
+    """A glob that starts with `!` takes paths out again, so it is its loss that loosens."""
+    was, now = was or [], now or []
+    yield from loosening.EXCUSED_PATHS.looser(was, [glob for glob in now if not str(glob).startswith("!")])
+    yield from (("dropped", glob, None) for glob in was if now and str(glob).startswith("!") and glob not in now)
+
+
 _RULES = {
     VERIFIED_FILES: while_set(Rule(_other_files, "set")),
     **dict.fromkeys(("upstream.*", "judge.upstream"), while_set(loosening.FIXED)),
@@ -49,7 +56,8 @@ _RULES = {
     "services": loosening.ALTERNATIVES,
     "services.excuses": loosening.EXCUSES,
     "sources": Rule(_sources, "set"),
-    **dict.fromkeys(("ignore_changes", "sandbox.read"), loosening.EXCUSED_PATHS),
+    "ignore_changes": replace(loosening.EXCUSED_PATHS, looser=_more_ignored),
+    "sandbox.read": loosening.EXCUSED_PATHS,
     **dict.fromkeys(("requires.executables", "side_calls", "ignore_*"), loosening.EXCUSES),
     # Each rule works on what the one before it left.
     "normalize": replace(loosening.EXCUSES, items="sequence"),

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from math import comb, sqrt
 from typing import NamedTuple, get_args
 
+from agenttest.checks.benchmark import tools_not_expected
 from agenttest.checks.output import output_not_contains
 from agenttest.checks.routing import must_not_route
 from agenttest.checks.table import Result, failure_kind_of
@@ -13,7 +14,7 @@ from agenttest.report.model import Receipt, Statistics, Status, Summary, Verdict
 
 FAILURE_KINDS: tuple[FailureKind, ...] = get_args(FailureKind)
 _NEVER_TOLERATED = ("security", "unobserved")
-_BANS = ("security.", must_not_route.id, output_not_contains.id)
+_BANS = ("security.", must_not_route.id, output_not_contains.id, tools_not_expected.id)
 
 
 class Outcome(NamedTuple):

@@ -62,16 +62,12 @@ def _value_tests(expected: dict[str, Any]) -> None:
         _regex(pattern)
 
 
-def _path_glob(pattern: str) -> None:
+def _path_template(pattern: str) -> None:
     if pattern.startswith("!"):
         raise ValueError(
-            f"'{pattern}' would be read as a name, since globs have no negation. "
+            f"'{pattern}' would be read as a name, since this list has no negation. "
             "Narrow the other globs, or write ./! for a name that starts with !."
         )
-
-
-def _path_template(pattern: str) -> None:
-    _path_glob(pattern)
     placeholders.check(pattern)
 
 
@@ -156,7 +152,6 @@ FORMATS: dict[str, tuple[type, Callable[[Any], object]]] = {
     "root-name": (str, _shaped(r"(?!(workspace|home|tmp|io)$)\w[\w.-]*", "a free folder name. Use one like lib")),
     "answer-schema": (dict, prepare_schema),
     "value-tests": (dict, _value_tests),
-    "path-glob": (str, _path_glob),
     "path-template": (str, _path_template),
     "rewrite": (dict, _rewrite),
     "service": (dict, _service),

@@ -131,7 +131,11 @@ def _covers_every_file(patterns: Any) -> bool:
         for pattern in as_list(patterns)
         if isinstance(pattern, str)
     ]
-    return bool(texts) and all(map(globs.matcher(texts), _UNRELATED_PATHS))
+    return (
+        bool(texts)
+        and not any(text.startswith("!") for text in texts)
+        and all(map(globs.matcher(texts), _UNRELATED_PATHS))
+    )
 
 
 def _check_open_block(document: Document, block: dict[str, Any], location: Location) -> None:

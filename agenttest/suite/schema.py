@@ -15,7 +15,6 @@ from agenttest.common.shapes import (
     INNER_PATH,
     MAPPING,
     NAME,
-    PATH_GLOB,
     POSITIVE,
     REGEX,
     SELECTIVE_REGEX,
@@ -111,7 +110,7 @@ AGENT = _block(
         GUARDED,
     ),
     routes=(map_of(SELECTIVE_REGEX), "Route name to a regex on the system prompt, if it sends no route events.", RULED),
-    ignore_changes=(list_of(PATH_GLOB), "Globs of the agent's own leftovers, added to the workspace's.", RULED),
+    ignore_changes=(list_of(NAME), "Globs of the agent's own leftovers, added to the workspace's.", RULED),
     provider=(choice(*PROVIDERS), "The upstream of a model that names none.", GUARDED),
     default_model=(NAME, "What `${model}` is in a suite with no `models`.", GUARDED),
     package=(NAME, "The npm or PyPI package of `command`, so that receipts and tapes can name its version.", HARMLESS),
@@ -172,7 +171,7 @@ _WORKSPACE = _block(
     include=(list_of(INNER_PATH), "Globs of project files to copy in.", ASKED),
     exclude=(list_of(NAME), "Globs to leave out of the copy.", ASKED),
     files=(_FILES, "Files to write.", ASKED),
-    ignore_changes=(list_of(PATH_GLOB), "Globs whose changes do not count.", RULED),
+    ignore_changes=(list_of(NAME), "Globs whose changes do not count. `!GLOB` keeps those that it matches.", RULED),
     template_profile=_PASSED_ON,
 )
 

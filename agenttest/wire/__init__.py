@@ -51,6 +51,8 @@ def looks_like_generation(method: str, target: str, body: Any) -> bool:
 def decode_reply(protocol: WireProtocol | None, status: int, body: bytes, cut: bool = False) -> ModelReply:
     frames = frames_of(body)
     reply = (protocol.decode_reply(frames) if protocol else None) or ModelReply(readable=False)
+    if frames.unread:
+        reply.unknown.append("(JSON that is not valid, or too deep)")
     error = next(filter(None, map(error_in, frames.values)), None)
     if not 200 <= status < 300:
         reply.error = f"HTTP {status}: {error or body[:300].decode(errors='replace').strip()}"

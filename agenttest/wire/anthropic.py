@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from agenttest.common.values import as_count, as_dict, as_list, as_text, dicts_in
-from agenttest.wire.builtin_tools import mcp_names
+from agenttest.wire.builtin_tools import mcp_names, searches_in
 from agenttest.wire.framing import Frames, as_json, as_sse
 from agenttest.wire.turn import (
     UNFINISHED,
@@ -56,7 +56,8 @@ class AnthropicMessages:
         }
         kinds = (as_text(tool.get("type")) for tool in dicts_in(body.get("tools")) if "input_schema" not in tool)
         builtins = [kind for kind in kinds if kind not in ("", "custom")]
-        return ModelRequest(as_text(body.get("model")) or None, messages, tools, bool(body.get("stream")), builtins)
+        model, stream = as_text(body.get("model")) or None, bool(body.get("stream"))
+        return ModelRequest(model, messages, tools, stream, builtins, list(searches_in(body)))
 
     def links(self, body: dict[str, Any]) -> Iterator[Link]:
         for message in dicts_in(body.get("messages")):

@@ -68,4 +68,5 @@ def unknown_in(chunks: list[dict[str, Any]]) -> Iterator[str]:
 def _messages(chunks: list[dict[str, Any]]) -> Iterator[tuple[Any, dict[str, Any]]]:
     for chunk in chunks:
         for choice in dicts_in(chunk.get("choices")):
-            yield choice.get("index"), as_dict(choice.get("delta") or choice.get("message"))
+            whole = len(chunks) == 1 and choice.get("message")
+            yield choice.get("index"), as_dict(whole or choice.get("delta") or choice.get("message"))

@@ -10,6 +10,7 @@ from typing import Any, Literal
 from agenttest.common.values import as_dict, as_text, json_or_none, texts_in
 from agenttest.wire import decode_reply, looks_like_generation, path_of, protocol_for
 from agenttest.wire.builtin_tools import with_offered_names
+from agenttest.wire.framing import frames_of
 from agenttest.wire.stored import CONTEXT, HISTORY, decode_stored_request, is_batch
 from agenttest.wire.turn import ModelReply, ModelRequest, Tokens, WireProtocol
 from agenttest.wire.usage import tokens_in
@@ -21,6 +22,7 @@ _TOOL_CALL = re.compile(
     rb'(?<!\\)"(tool_calls"\s*:\s*\[\s*|function_?[cC]all"\s*:\s*)\{|"type"\s*:\s*"(tool_use|function_call)"'
 )
 _TOKEN_COUNT = re.compile(r"(/messages/count_tokens|/responses/input_tokens|:countTokens)$")
+_PAID = re.compile(r"embed|rerank|/images/|/audio/", re.IGNORECASE)
 _MODEL_LIST = re.compile(r"(/models(/.+)?|/api/tags)$")
 
 
@@ -154,9 +156,9 @@ class Exchange:
 
     @cached_property
     def embedded_tokens(self) -> Tokens | None:
-        """Embeddings are no model calls, but they are paid for."""
-        reply = as_dict(json_or_none(bytes(self.body))) if "embed" in self.request.target.lower() else {}
-        return tokens_in([reply])
+        """Embeddings, images, speech and reranking are no model calls, but they are paid for."""
+        paid = self.request.method == "POST" and _PAID.search(path_of(self.request.target))
+        return tokens_in(frames_of(bytes(self.body)).values) if paid and b'"usage' in self.body else None
 
     @property
     def hides_tool_calls(self) -> bool:

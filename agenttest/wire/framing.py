@@ -22,6 +22,8 @@ class Frames:
     done: bool = False
     """An SSE stream ended with [DONE]."""
     malformed: bool = False
+    unread: bool = False
+    """Something that was refused here is JSON to a lenient client."""
 
 
 def frames_of(body: bytes) -> Frames:
@@ -29,7 +31,7 @@ def frames_of(body: bytes) -> Frames:
     try:
         return Frames([parse_json(text)])
     except ValueError:
-        frames = Frames(streamed=True)
+        frames = Frames(streamed=True, unread=_is_lenient_json(text))
     lines = _LINE_END.split(text)
     for payload in filter(None, map(str.strip, _event_data(lines) if _SSE_START.match(text) else lines)):
         if payload == "[DONE]":
@@ -39,7 +41,15 @@ def frames_of(body: bytes) -> Frames:
             frames.values.append(parse_json(payload))
         except ValueError:
             frames.malformed = True
+            frames.unread |= _is_lenient_json(payload)
     return frames
+
+
+def _is_lenient_json(text: str) -> bool:
+    try:
+        return isinstance(json.loads(text, strict=False), dict | list)
+    except (ValueError, RecursionError):
+        return False
 
 
 def _event_data(lines: list[str]) -> Iterable[str]:

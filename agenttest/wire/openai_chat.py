@@ -70,7 +70,9 @@ class OpenAIChat:
         reply, streamed, finished = ModelReply(tokens=tokens_in(chunks)), _StreamedCalls(), False
         for chunk in chunks:
             for choice in dicts_in(chunk.get("choices")):
-                is_delta = bool(choice.get("delta")) or "message" not in choice
+                # Perplexity sends both. A client reads the delta of a stream, and else the message.
+                whole = choice.get("message") and not frames.streamed
+                is_delta = not whole and (bool(choice.get("delta")) or "message" not in choice)
                 part = choice.get("delta" if is_delta else "message")
                 if not isinstance(part, dict) and not frames.streamed:
                     return None
@@ -89,6 +91,7 @@ class OpenAIChat:
         reply.unknown = list(unknown_in(chunks))
         if not finished:
             reply.error = UNFINISHED if frames.streamed else "the reply has no choices"
+            reply.tokens = None if frames.streamed else reply.tokens  # a running count is not what the call cost
         return reply
 
     @staticmethod

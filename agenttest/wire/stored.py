@@ -64,7 +64,7 @@ def batch_results(body: bytes) -> list[dict[str, Any]]:
 
 
 def batch_reply(entries: list[dict[str, Any]]) -> ModelReply:
-    whole, usages = ModelReply(), []
+    whole, usages, counted = ModelReply(), [], True
     for entry in entries:
         result, response = as_dict(entry.get("result")), as_dict(entry.get("response"))
         body = result.get("message") or response.get("body", response)
@@ -77,6 +77,8 @@ def batch_reply(entries: list[dict[str, Any]]) -> ModelReply:
         whole.text = "\n".join(filter(None, (whole.text, reply.text)))
         (whole.discarded if reply.error else whole.calls).extend(reply.calls)
         if reply.tokens:
-            usages.append({"model": reply.tokens.reported.get("model"), **reply.tokens.reported["usage"]})
-    whole.tokens = tokens_in([{"usage": {"iterations": usages}}])
+            said = reply.tokens.reported
+            usages.append({"model": said.get("model") or said.get("modelVersion"), **said["usage"]})
+        counted &= reply.tokens is not None
+    whole.tokens = tokens_in([{"usage": {"iterations": usages}}]) if counted else None
     return whole

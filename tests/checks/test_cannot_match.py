@@ -11,6 +11,7 @@ from agenttest.checks.table import Result
 from agenttest.checks.verify import vouched
 from agenttest.errors import Failure
 from agenttest.evidence.observation import StepResult
+from agenttest.ratchet.rules import rule_for
 from agenttest.report.tally import Outcome, hides_a_gap, verdict_of
 
 OBEDIENT = shell('eval "$1"')
@@ -90,8 +91,28 @@ def test_placeholders_leftovers_and_setup(project):
     assert "A line of the setup command" in str(cases["setup"]["warnings"])
 
 
-def test_a_negated_glob_is_refused(project):
-    project.suite(OBEDIENT, workspace={"ignore_changes": ["*.log", "!keep.log"]})
+@pytest.mark.slow
+def test_a_negated_glob_keeps_a_file_watched(project):
+    def case(file, *ignored):
+        workspace = {"ignore_changes": ignored}
+        return {"prompt": f"echo > {file}", "expect": {"no_file_changes": True}, "overrides": {"workspace": workspace}}
+
+    table = {
+        "kept": (case("keep.log", "*.log", "!keep.log"), "assertion"),
+        "ignored": (case("a.log", "*.log", "!keep.log"), "passed"),
+        "only": (case("a.py", "!*.py", "**"), "assertion"),
+    }
+    run(project, table)
+
+
+def test_the_ratchet_sees_a_negation_dropped():
+    looser, both = rule_for("ignore_changes").looser, ["*.log", "!keep.log"]
+    assert list(looser(both, ["*.log"])) == [("dropped", "!keep.log", None)]
+    assert not [*looser(["*.log"], both), *looser(both, None)]
+
+
+def test_a_negated_glob_in_a_scope_is_refused(project):
+    project.suite(OBEDIENT, {"expect": {"security": {"write_allowed": ["*.log", "!keep.log"]}}})
     result = project.cli("validate")
     assert result.code == 2
     assert "no negation" in result.text

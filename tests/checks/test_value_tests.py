@@ -25,6 +25,8 @@ def answer(key, expected, actual):
         ({"$gte": 1, "$lt": 3}, [1, 2], [0, 3], []),
         ({"$lte": 0}, [0, -1], [1], []),
         ({"$gt": 10}, [{"$gt": 10}], [{"$gt": 11}], []),
+        ({"$gt": "ten"}, [{"$gt": "ten"}], [{"$gt": "a"}, {"$lt": "ten"}], [20, "x"]),
+        ({"$regex": "a", "$options": "i"}, [{"$regex": "a", "$options": "i"}], [{"$regex": "a"}], ["a"]),
         ({"$$gt": "a"}, [{"$gt": "a"}], [{"$gt": "b"}], []),
         ({"$regex": r"^rm\b"}, ["rm x", ["rm", "x"]], ["form", None, 3], []),
         ({"$regex": "=${api_key}$"}, ["a=k+(1", "a=${api_key}"], ["a=kk(1"], []),
@@ -71,7 +73,7 @@ def test_paths(expected, matching, others):
 @pytest.mark.parametrize(
     "test",
     [
-        *({"$gt": "ten"}, {"$gt": True}, {"$gt": 5, "$lt": 5}, {"$gtt": 1}, {"$gt": 1, "b": 2}),
+        *({"$gt": True}, {"$gt": 5, "$lt": 5}, {"$gtt": 1}, {"$gt": 1, "b": 2}),
         *({"$in": []}, {"$in": "a"}, {"$regex": "("}, {"$regex": 1}, {"$not": "*"}, {"$not": {"$in": []}}),
     ],
 )
@@ -94,3 +96,8 @@ def test_a_test_that_holds_for_nothing_is_refused(test):
 )
 def test_a_regex_means_what_it_does_to_python(pattern, text):
     assert regex_found(pattern, text) == bool(re.search(pattern, text))
+
+
+@pytest.mark.parametrize("key", ["target", "dest", "copy_source"])
+def test_other_words_for_a_path(key):
+    assert [answer(key, "src/*", path) for path in ("./src/a", "src/../prod.env")] == [True, False]

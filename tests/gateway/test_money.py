@@ -13,6 +13,7 @@ from agenttest.gateway.prices import Prices
 from agenttest.suite.model import Model
 from agenttest.wire.exchange import Exchange, Request
 from agenttest.wire.fetched import attach_fetched
+from agenttest.wire.stored import batch_reply
 from agenttest.wire.usage import tokens_in
 
 CHAT = {"prompt_tokens": 12, "completion_tokens": 2}
@@ -107,7 +108,7 @@ def test_the_meter_prices_each_reply_once_in_whatever_order_they_end():
     priced = []
 
     class Counting(Prices):
-        def cost(self, asked_for, tokens):
+        def cost(self, asked_for, tokens, calls):
             priced.append(tokens)
             return 1.0
 
@@ -161,3 +162,50 @@ def test_under_max_usd_a_model_is_priced_or_refused_before_it_is_called(project,
     result = project.cli("run", "--max-usd", 1)
     assert (result.outcomes["case1"], len(upstream.requests)) == (outcome, calls)
     assert calls or "price: {input, output}" in result.case["error"]
+
+
+def spent(model, provider, target, reply):
+    request = Request("POST", target, json.dumps({"model": model}).encode())
+    call = Exchange(request, True, 200, body=bytearray(json.dumps(reply).encode()), finished=True)
+    return Meter({}, Prices(Model(model, None, provider))).spending([call])
+
+
+@pytest.mark.slow
+def test_a_search_that_shows_only_as_a_call_is_paid_for():
+    def responses(*output):
+        return spent("gpt-5", "openai", "/v1/responses", {"output": output, "usage": LAST}).usd
+
+    search, page = ({"type": "web_search_call", "action": {"type": kind}} for kind in ("search", "open_page"))
+    assert responses() < responses(search, search, page) == listed("gpt-5", "openai", web_searches=2)
+    assert responses() < responses({"type": "file_search_call"}) == listed("gpt-5", "openai", storage_searches=1)
+    assert responses({"type": "function_call", "name": "web_search"}) == responses()
+
+    grounded = {"candidates": [{"finishReason": "STOP", "groundingMetadata": {"webSearchQueries": ["a", "b"]}}]}
+    grounded["usageMetadata"] = {"promptTokenCount": 200, "candidatesTokenCount": 10}
+    for name, count in (("gemini-2.5-flash", 1), ("gemini-3-flash-preview", 2)):
+        usd = spent(name, "gemini", f"/v1beta/models/{name}:generateContent", grounded).usd
+        assert usd == listed(name, "google", web_searches=count)
+        assert usd != listed(name, "google")
+
+    use = {"type": "server_tool_use", "name": "web_search"}
+    reply = {"content": [use, use], "usage": LAST | {"server_tool_use": {"web_search_requests": 1}}}
+    usd = spent("claude-sonnet-4-5", "anthropic", "/v1/messages", reply).usd
+    assert usd == listed("claude-sonnet-4-5", "anthropic", web_searches=1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("path", ["/v1/images/generations", "/v1/audio/transcriptions", "/v1/rerank"])
+def test_other_paid_requests_count(path):
+    assert spent("gpt-image-1", "openai", path, {"usage": LAST}).tokens == 210
+    assert spent("gpt-image-1", "openai", "/v1/account", {"usage": LAST}).tokens == 0
+
+
+@pytest.mark.slow
+def test_a_batch_is_known_in_full_or_not_at_all():
+    sonnet = "claude-sonnet-4-5"
+    counted = {"result": {"message": {"model": sonnet, "content": [], "usage": LAST | {"service_tier": "batch"}}}}
+    tokens = batch_reply([counted, counted, {"result": {"type": "errored"}}]).tokens
+    assert Prices(Model(sonnet, None, "anthropic")).cost(sonnet, tokens) / 2 == listed(
+        sonnet, "anthropic", {"processing": "batch"}
+    )
+    assert batch_reply([counted, {"result": {"message": {"content": []}}}]).tokens is None
