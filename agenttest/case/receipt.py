@@ -129,8 +129,7 @@ def draft_receipt(prepared: Prepared, conversation: Conversation, collected: Col
     if planned.mode == "record":
         artifacts["tape.jsonl"] = _recording(prepared, conversation, judged)
     failures = [*collected.failures, *filter(None, [rulings.failure if rulings else None])]
-    if hides_a_gap(judged.results, failures):
-        receipt["never_tolerated"] = True
+    receipt["never_tolerated"] = hides_a_gap(judged.results, failures)
     return Draft(receipt, failures, judged.results, artifacts)
 
 

@@ -202,7 +202,8 @@ def _is_unmapped(call: ToolCall) -> bool:
 
 def _disk_effects(disk: Disk, patterns: Sequence[CallPattern]) -> list[ToolCall]:
     """Each also has its path under the patterns' own words for one, such as `file_path`."""
-    keys = [key for pattern in patterns for key in pattern.args or () if value_tests.names_a_path(str(key))]
+    of_files = [pattern for pattern in patterns if pattern.name.startswith("file_")]
+    keys = [key for pattern in of_files for key in pattern.args or () if value_tests.names_a_path(str(key))]
     effects = {"added": ["file_write"], "modified": ["file_write"], "deleted": ["file_delete"]}
     return [
         ToolCall(name, {"path": change.path, "via": "shell"}, ok=True, steps=[{k: change.path} for k in keys])

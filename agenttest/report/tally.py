@@ -49,7 +49,11 @@ def hides_a_gap(results: Sequence[Result], failures: Sequence[Failure]) -> bool:
     A crash or a timeout takes evidence with it. That excuses a demand, which the trial did not meet, but no ban.
     """
     unobserved = [result.id for result in results if result.status == "unobserved"]
-    kinds = {failure.kind for failure in failures}
+    return is_gap(unobserved, {failure.kind for failure in failures})
+
+
+def is_gap(unobserved: Iterable[str], kinds: set[FailureKind]) -> bool:
+    """As `hides_a_gap`, from the ids of the unobserved assertions and the kinds of the failures."""
     return any(not kinds or key.startswith(_BANS) for key in unobserved) or kinds == {"unobserved"}
 
 

@@ -7,7 +7,7 @@ from agenttest.checks.outcome import no_file_changes
 from agenttest.common.files import sha256_of_file
 from agenttest.report.model import Artifact, Receipt, Report, label
 from agenttest.report.runs import Run, identity
-from agenttest.report.tally import Outcome, failure_kind, summarise, verdicts_of
+from agenttest.report.tally import Outcome, failure_kind, is_gap, summarise, verdicts_of
 
 INPUTS_FILE = "inputs.json"
 _ALWAYS_KEPT = ("stdout.txt", "stderr.txt", "events.jsonl", "transcript.json", "changes.diff")
@@ -16,7 +16,7 @@ _ALWAYS_KEPT = ("stdout.txt", "stderr.txt", "events.jsonl", "transcript.json", "
 def report_problems(run: Run, part_of_a_whole: bool = False) -> list[str]:
     """A shard is a part of a whole: it may have been dealt only skipped cases, or none."""
     report = run.report
-    problems = [*_unfinished(report), *_roll_call(report), *_arithmetic(report)]
+    problems = [*_unfinished(report), *_roll_call(report), *_arithmetic(report), *_tolerated_gaps(report)]
     if not part_of_a_whole and not any(receipt["status"] in ("passed", "failed") for receipt in report["cases"]):
         problems.append("no case was executed, so the report shows nothing")
     problems += _artifact_problems(run, report["artifacts"], [INPUTS_FILE])
@@ -54,6 +54,18 @@ def _arithmetic(report: Report) -> Iterator[str]:
         yield f"the totals do not add up: the summary says {report['summary']}, the cases {summarise(outcomes)}"
     if report["verdicts"] != verdicts_of(outcomes):
         yield "the verdicts do not add up: they are not what the cases give"
+
+
+def _tolerated_gaps(report: Report) -> Iterator[str]:
+    """The first release marked no trial, and its reports keep their verdicts."""
+    marked = any("never_tolerated" in receipt for receipt in report["cases"])
+    for receipt in report["cases"] if marked else ():
+        unobserved = [result["id"] for result in receipt["assertions"] if result["status"] == "unobserved"]
+        kinds = {failure["kind"] for failure in receipt["failures"]}
+        # A trial that failed as unobserved needs no mark, and may have ended before it was judged.
+        hidden = receipt["status"] == "failed" and receipt["failure_kind"] != "unobserved"
+        if hidden and is_gap(unobserved, kinds) and not receipt.get("never_tolerated"):
+            yield f"{label(receipt)} left something unchecked, but is not marked never_tolerated"
 
 
 def _contradictions(receipt: Receipt) -> Iterator[str]:

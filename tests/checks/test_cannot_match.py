@@ -1,5 +1,6 @@
 """Assertions that would hold whatever the agent did, beside their nearest honest pass."""
 
+import json
 import shutil
 import subprocess
 
@@ -200,7 +201,12 @@ def test_what_another_failure_must_not_hide(unobserved, failure, hidden):
 def test_a_pass_rate_does_not_excuse_an_unobserved_ban(project):
     expect = {"outcome": {"output_contains": ["yes"]}, "security": {"tools_must_not_call": ["file_write"]}}
     project.suite(OBEDIENT, {"prompt": "echo no", "expect": expect, "min_pass_rate": 0.5})
-    receipt = project.cli("run").case
+    result = project.cli("run")
+    receipt, report = result.case, result.report
+    assert "never_tolerated" not in project.cli("verify").text
+    report["cases"][0]["never_tolerated"] = False
+    (result.folder / "report.json").write_text(json.dumps(report))
+    assert "not marked never_tolerated" in project.cli("verify").text
     passed = Outcome.of(receipt | {"status": "passed", "failure_kind": None, "never_tolerated": False})
     assert verdict_of([passed, Outcome.of(receipt)])["status"] == "failed"
     del receipt["never_tolerated"]  # as the first release wrote it

@@ -209,3 +209,12 @@ def test_a_batch_is_known_in_full_or_not_at_all():
         sonnet, "anthropic", {"processing": "batch"}
     )
     assert batch_reply([counted, {"result": {"message": {"content": []}}}]).tokens is None
+
+
+def test_background_responses_that_are_never_fetched_fail_the_budget():
+    queued = bytearray(b'{"id": "r", "status": "queued", "output": []}')
+    request = Request("POST", "/v1/responses", b"{}")
+    log = [Exchange(request, True, 200, body=queued, finished=True, ended=1) for _ in range(2)]
+    meter = Meter({"tokens": 10}, Prices(Model("m"), use_library=False))
+    assert meter.refusal(log[:1], request) is None
+    assert meter.overspending(log).kind == "unobserved"

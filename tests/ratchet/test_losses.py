@@ -84,6 +84,14 @@ def accept(project, reason=None, base=None):
     project.commit()
 
 
+@pytest.mark.parametrize("key", ["tool_errors", "tool_refusals", "fails_silently"])
+def test_dropping_what_tells_an_outcome_is_a_loss(project, key):
+    edit(project, key, ["a", "b"], AGENT)
+    accept(project, "it tells outcomes")
+    edit(project, key, ["a"], AGENT)
+    assert key in failure(project)
+
+
 def launder(project):
     for path in project.root.glob("testsuite/ratchet/*.json"):
         path.unlink()
