@@ -1,5 +1,6 @@
 """Finding tool calls, and knowing when not finding one proves nothing."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -222,7 +223,9 @@ def _require_spelling(pattern: CallPattern, calls: Sequence[ToolCall], tools: To
     typed = Counter(filter(str.isalnum, pattern.name.lower()))
     for name in sorted(names):
         letters = Counter(filter(str.isalnum, name.lower()))
-        if ((typed - letters) + (letters - typed)).total() <= (len(name) > 6):
+        unprefixed = re.split(r"__|[.:/]", name)[-1]  # as in mcp__db__drop, or db.drop
+        alike = any(fnmatchcase(form.lower(), pattern.name.lower()) for form in (name, unprefixed))
+        if alike or ((typed - letters) + (letters - typed)).total() <= (len(name) > 6):
             raise Unobserved(f"no tool is named {pattern.name}, but {name} was called. Correct the name")
 
 

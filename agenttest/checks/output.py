@@ -9,13 +9,14 @@ from agenttest.checks.table import Finding, Sample, assertion
 from agenttest.common import limits
 from agenttest.common.placeholders import readings
 from agenttest.common.shapes import NAME, SELECTIVE_REGEX, some
-from agenttest.common.values import brief
+from agenttest.common.values import brief, json_or_none, texts_in
 from agenttest.evidence.observation import (
     Output,
     Unobserved,
 )
 
 _LIKE_A_REGEX = re.compile(r"\.[*+]|\\[dws][*+{]|\w-\w\][*+{]|\(\?i\)")
+_COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
 _HELLO = {"output": Output("hello world")}
 _BYE = {"output": Output("bye")}
 
@@ -31,6 +32,13 @@ def whole_output(output: Output) -> str:
 
 def _holds(output: Output, text: str) -> bool:
     return any(reading in output.text for reading in readings(text))
+
+
+def _as_read(output: Output) -> list[Output]:
+    """Also without colours and without JSON's escapes, neither of which hides a text from a reader."""
+    plain = _COLOUR.sub("", output.text)
+    lines = (line for line in {plain, *plain.split("\n")} if "\\" in line and line.lstrip()[0] in '{["')
+    return [output, Output(plain), *(Output(text) for line in lines for text in texts_in(json_or_none(line)))]
 
 
 def _finding(fault: str, culprits: list[str], output: Output) -> Finding:
@@ -49,8 +57,9 @@ def output_contains(texts: list[str], output: Output) -> Finding:
 
 @assertion("outcome.output_not_contains", some(NAME), Sample(["hello"], _BYE, _HELLO), loosening.DEMANDS)
 def output_not_contains(texts: list[str], output: Output) -> Finding:
-    """The output holds none of these texts."""
-    present = [text for text in texts if _holds(output, text)]
+    """The output holds none of these texts, even behind colour codes or JSON's escapes."""
+    forms = _as_read(output)
+    present = [text for text in texts if any(_holds(form, text) for form in forms)]
     if not present:
         whole_output(output)
     warnings = [

@@ -10,9 +10,15 @@ from agenttest.wire.turn import Call, arguments_of
 
 SCRIPT_TOOLS = ("exec", "codemode")
 """Codex's and pi's: they run JavaScript that calls the other tools."""
-_NAMED_IN_SCRIPT = re.compile(r"""(?<![\w./])tools\s*(?:\??\.\s*(\w+)|\[\s*["'`]([\w.-]+)["'`]\s*\])\s*[(;,)\n]""")
+_TOOLS = r"(?<![\w./])(?:globalThis\.)?tools\s*"
+_INDEX = r"(?:\?\.)?\["
+_NAMED_IN_SCRIPT = re.compile(
+    rf"""{_TOOLS}(?:\??\.\s*(\w+)|{_INDEX}\s*["'`]([\w.-]+)["'`]\s*\])"""
+    r"\s*(?:[(;,)\]}\n]|\?\.\(|\.(?:call|apply|bind)\()"
+)
 _COMPUTED_IN_SCRIPT = re.compile(
-    r"""(?<![\w./])tools\s*\[(?!\s*["'`][\w.-]+["'`]\s*\])|\b(const|let|var)\s+(\w+|\{[^{}]*\})\s*=\s*tools\s*(;|$)""",
+    rf"""{_TOOLS}{_INDEX}(?!\s*["'`][\w.-]+["'`]\s*\])|\b(const|let|var)\s+(\w+|\{{[^{{}}]*\}})\s*=\s*{_TOOLS}(;|$)"""
+    rf"|\b(Object\.(values|entries)|Reflect\.get)\(\s*{_TOOLS}[,)]",
     re.MULTILINE,
 )
 _DISPATCHING = {"call", "calls", "dispatch", "dispatcher", "invoke", "batch", "parallel", "tool", "tools", "execute"}

@@ -12,7 +12,7 @@ from agenttest.wire import decode_reply, looks_like_generation, path_of, protoco
 from agenttest.wire.builtin_tools import with_offered_names
 from agenttest.wire.framing import frames_of
 from agenttest.wire.stored import CONTEXT, HISTORY, decode_stored_request, is_batch
-from agenttest.wire.turn import ModelReply, ModelRequest, Tokens, WireProtocol
+from agenttest.wire.turn import UNFINISHED, ModelReply, ModelRequest, Tokens, WireProtocol
 from agenttest.wire.usage import tokens_in
 
 Source = Literal["upstream", "tape", "stub"]
@@ -181,6 +181,8 @@ class Exchange:
             reply = ModelReply(pending=True)
         elif not reply.error and self.request.stores_context:
             reply = ModelReply(tokens=tokens_in([json_or_none(bytes(self.body))]))
+        elif reply.error == UNFINISHED and as_dict(self.request.json).get("background") and not self.made_up:
+            reply.pending = True  # the provider goes on without a listener
         if self.made_up:
             reply.tokens = None
         return self.named(reply)
