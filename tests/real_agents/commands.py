@@ -67,7 +67,7 @@ class CommandsTrial(Trial):
         run = self._cli(self.here, "run", "--profile", "replay")
         run.require(run.receipts and run.receipts[0]["failure_kind"] == "tape")
         message = run.receipts[0]["error"]
-        run.require("tape miss" in message and "2 passed" in message)
+        run.require("tape miss" in message and ".F " in message)  # how `pytest -q` shows the failure
         return "misses at the second pytest"
 
     def _turns(self):
