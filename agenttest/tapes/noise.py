@@ -47,8 +47,15 @@ def _not_both_round(old: str, new: str) -> bool:
     return not all(re.fullmatch(r"(\d*5|\d+0)0 ?(ms|milliseconds)", text) for text in (old, new))
 
 
+_CASED_AS_WORDS = re.compile(r"_?[A-Z]?[a-z]{2,}([_A-Z][a-z]{2,})*\d{0,2}|[A-Z_]+")
+
+
 def _not_both_words(old: str, new: str) -> bool:
-    return not (is_word(old) and is_word(new))
+    """Random letters often have syllables by chance, but rarely a word's case and its share of vowels too."""
+    return not all(
+        _CASED_AS_WORDS.fullmatch(name) and is_word(name) and len(re.findall("(?i)[aeiou]", name)) * 4 >= len(name)
+        for name in (old, new)
+    )
 
 
 RULES = (
@@ -77,6 +84,13 @@ RULES = (
         "elapsed",  # the phases in Vitest's last line
         re.compile(
             rf"(?:^ +Duration |\(transform|, (?:setup|collect|import|tests|environment|prepare)) (?P<noise>{_MEASURED})"
+        ),
+    ),
+    Rule(
+        "elapsed",
+        re.compile(  # the two lines of GNU time
+            r"[\d.]+user [\d.]+system [\d:.]+elapsed [\d?]+%CPU \(\d+avgtext\+\d+avgdata \d+maxresident\)k$"
+            r"|^\d+inputs\+\d+outputs \(\d+major\+\d+minor\)pagefaults \d+swaps$"
         ),
     ),
     Rule("elapsed", re.compile(r"^=+(?= .* in \d+\.\d+s)|(?<=[s)] )=+$")),  # pytest centres its last line

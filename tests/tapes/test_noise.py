@@ -46,6 +46,11 @@ CLOCK = [
 ]
 IN_RESULTS = {
     "elapsed": [
+        (
+            "0.03user 0.00system {}%CPU (0avgtext+0avgdata 9024maxresident)k",
+            *("0:00.14elapsed 26", "0:00.03elapsed 96", "killed 96"),
+        ),
+        ("0inputs+0outputs (0major+{}minor)pagefaults 0swaps", "912", "1040", "no"),
         ("{}", "1 passed in 0.07s", "1 passed in 1.31s", "1 failed in 0.07s", "2 passed in 1.31s"),
         ("{}", "=== 3 passed in 9.99s ===", "== 3 passed in 10.01s ===", "=== 2 passed in 9.99s ==="),
         ("1 passed in {}", "59.20s", "61.03s (0:01:01)", "ages"),
@@ -66,6 +71,8 @@ IN_RESULTS = {
     ],
     "temp_name": [
         ("/tmp/{}", "tmp.W93C1X3qmn", "tmp.a81KdP0zzQ", "out.a81KdP0zzQ"),
+        ("/tmp/{}", "tmp.xAWjiZSOKF", "tmp.KytstAxHog", "tmp.KytstAxHog.bak"),
+        ("/tmp/{}", "tmp.xAWjiZSOKF", "tmp.GA48AovzXD", "var.GA48AovzXD"),
         ("/tmp/{}", "tmpa_b3x9kq/a.txt", "tmpzzk4m1qp/a.txt", "tmpzzk4m1qp/b.txt"),
         ("/tmp/{}", "pytest-of-ann/pytest-0", "pytest-of-runner/pytest-0", "pytest-of-ann/other"),
     ],
@@ -126,6 +133,7 @@ REAL_CHANGES = [
     ("created 2020-01-01 09:26", "created 2020-01-01 17:05"),
     ("opens at 09:00", "opens at 10:00"),
     ("tmp_results", "tmp_outputs"),
+    ("tmp.settings", "tmp.userData"),
     ("1. Ann\n2. Bob", "1. Bob\n2. Ann"),
     ("Ann\nBob", "Bob\nAnn"),
     ("a.md: 0.9\nb.md: 0.5", "b.md: 0.5\na.md: 0.9"),
