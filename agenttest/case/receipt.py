@@ -32,7 +32,7 @@ from agenttest.report.model import (
     ViolationRecord,
 )
 from agenttest.report.tally import FAILURE_KINDS, failure_kind, hides_a_gap
-from agenttest.report.transcript import token_counts, transcript_of
+from agenttest.report.transcript import shown_query, token_counts, transcript_of
 from agenttest.tapes.format import write_tape
 from agenttest.tapes.markers import this_machine, today
 from agenttest.tapes.store import AGED
@@ -162,6 +162,8 @@ def _request_record(sent: SentRequest) -> RequestRecord:
     record = RequestRecord(
         service=sent.service, method=sent.method, path=sent.path, tool=sent.tool, status=sent.status, source=sent.source
     )
+    if sent.query:
+        record["query"] = shown_query(sent)
     if values := sent.args if sent.tool else sent.json:
         record["json"] = map_text(strictly_json(values), lambda text: shorten(text, _ARGUMENT_TEXT))
     return record
@@ -214,6 +216,8 @@ def _artifacts(prepared: Prepared, conversation: Conversation, diff: str) -> dic
             tail = f"\n[agenttest cut {capture.dropped + len(tail)} more bytes]\n".encode()
         artifacts[f"{name}.txt"] = kept + tail
     transcript = transcript_of(prepared.planned.case.full_prompt, conversation.log.exchanges)
+    if prepared.services:
+        transcript["requests"] = prepared.services.transcript(conversation.log.served, conversation.log.exchanges)
     return artifacts | {
         "events.jsonl": redactor.data(bytes(conversation.events.data)),
         "transcript.json": json_bytes(redactor.value(transcript)),

@@ -4,15 +4,18 @@ import socket
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from typing import Any
 
 from agenttest.agent.launch import Launch
 from agenttest.case.channels import Channels
 from agenttest.common.placeholders import SERVICE
+from agenttest.common.redaction import Redactor
 from agenttest.errors import Failure
 from agenttest.evidence.observation import Missing, Requests, Tools, Trace
 from agenttest.gateway.backend import Backend
 from agenttest.gateway.server import listen_on_loopback
 from agenttest.plan.planner import PlannedCase
+from agenttest.report.transcript import request_entry
 from agenttest.services.backends import Stubbed, Taped, Unanswered
 from agenttest.services.proxy import ServiceProxy, proxy_environment
 from agenttest.services.requests import answered_request, issued_credentials
@@ -97,6 +100,11 @@ class Services:
             for name, service in self._services.items()
         }
         return Requests(sent, {name: why for name, why in reasons.items() if why})
+
+    def transcript(self, served: Sequence[Exchange], calls: Sequence[Exchange]) -> list[dict[str, Any]]:
+        entries = [request_entry(answered_request(e, self._of(e)), e, calls) for e in served]
+        shown: list[dict[str, Any]] = Redactor(issued_credentials(served)).value(entries)
+        return shown
 
     def _of(self, exchange: Exchange) -> Service:
         assert exchange.request.service

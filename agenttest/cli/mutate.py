@@ -36,7 +36,8 @@ def command(paths: tuple[str, ...], suites: tuple[str, ...], **given: object) ->
             (f" ({result.detail})" * bool(result.detail), "dim"),
         )
 
-    mutate(make_plan(Project.find(), RunOptions(paths=(*paths, *suites), profile="replay", **given)), report)  # type: ignore[arg-type]
+    plan = make_plan(Project.find(), RunOptions(paths=(*paths, *suites), profile="replay", **given))  # type: ignore[arg-type]
+    mutate(plan, report, lambda text: terminal.line(("note: ", "yellow"), text))
     if not findings.keys() - {"left out"}:
         raise UsageError("no case could be mutated. Record and promote a tape first.")
     untested = f", {findings['untested']} untested" * bool(findings["untested"])

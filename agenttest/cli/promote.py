@@ -73,5 +73,5 @@ def promote_aloud(
         if NOTHING_FROZEN in promotion.receipt.get("warnings", ()):
             terminal.line(("warning: ", "yellow"), f"{label(promotion.receipt)}: {NOTHING_FROZEN}")
 
-    promote(project, run, receipts, report, proofs)
+    promote(project, run, receipts, report, proofs, lambda level, text: terminal.line((f"{level}: ", "yellow"), text))
     return ExitCode.FAILED if refused else ExitCode.OK

@@ -14,6 +14,7 @@ from agenttest.execution.workers import interruptible, schedule
 from agenttest.mutation.mutants import Mutant, mutants_of
 from agenttest.plan.inputs import case_parts_in
 from agenttest.plan.planner import Plan, PlannedCase
+from agenttest.promotion.notices import RealEffects
 from agenttest.report.model import Receipt, label
 from agenttest.tapes.format import reply_bytes, revived
 from agenttest.tapes.substitution import Substitution
@@ -35,8 +36,9 @@ class MutantResult:
     detail: str
 
 
-def mutate(plan: Plan, report: Callable[[MutantResult], None]) -> None:
+def mutate(plan: Plan, report: Callable[[MutantResult], None], note: Callable[[str], None] = lambda text: None) -> None:
     """Raises KeyboardInterrupt if interrupted."""
+    effects = RealEffects("mutate", note)
     with scratch_folder() as scratch, interruptible() as interrupted:
 
         def run_all(cases: Sequence[PlannedCase], on_receipt: Callable[[int, Receipt], None]) -> None:
@@ -46,7 +48,7 @@ def mutate(plan: Plan, report: Callable[[MutantResult], None]) -> None:
 
         for planned in plan.cases:
             if planned.trial == 1 and not interrupted.is_set():
-                _mutate_case(planned, scratch, run_all, report)
+                _mutate_case(planned, scratch, run_all, report, effects)
     if interrupted.is_set():
         raise KeyboardInterrupt
 
@@ -56,15 +58,18 @@ def _mutate_case(
     scratch: Path,
     run_all: Callable[[Sequence[PlannedCase], Callable[[int, Receipt], None]], None],
     report: Callable[[MutantResult], None],
+    effects: RealEffects,
 ) -> None:
     name = label(case_id(planned))
     if planned.case.skip or planned.missing_executables or (planned.mode == "replay" and not planned.slot.occupied()):
         report(MutantResult(name, None, "left out", "it is skipped, or has neither a tape nor a model_script"))
         return
     turns = _turns_of(planned)
+    effects.announce(planned, any(turn.calls for turn in turns))
     receipts: list[Receipt] = []
     run_all([planned, *([_with(planned, turns)] if turns else [])], lambda _, receipt: receipts.append(receipt))
     receipts.sort(key=lambda receipt: receipt["trial"])
+    effects.announce(planned, any(receipt["tool_calls"] for receipt in receipts))  # some only the agent reports
     if failed := [receipt for receipt in receipts if receipt["status"] != "passed"]:
         report(MutantResult(name, None, "untested", f"it does not pass unaltered: {failed[0]['error']}"))
         return

@@ -2,12 +2,14 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from agenttest.common.values import brief, shorten
+from agenttest.common.values import as_list, brief, shorten
 from agenttest.report.model import Receipt
+from agenttest.report.requests import request_in_full
 from agenttest.tapes.substitution import Substitution
 
 _CASE_FOLDER = re.compile(r"(?:/[\w.+@-]+)*/agenttest-[0-9a-f]{12}")
@@ -21,10 +23,12 @@ def behaviour_of(receipt: Receipt, root: Path) -> dict[str, Any]:
     def portable(text: str) -> str:
         return Substitution(places, places).text(_CASE_FOLDER.sub("<case>", text))
 
+    sent = [shorten(portable(request_in_full(request)), 300) for request in receipt.get("requests", [])[:_MOST_ITEMS]]
     return {
         "route": receipt["route"],
         "tools": [call["name"] for call in receipt["tool_calls"]][:_MOST_ITEMS],
         "files": [portable(path) for path in receipt["changed_files"][:_MOST_ITEMS]],
+        **({"requests": sent} if "requests" in receipt else {}),
         "tokens": receipt["tokens"]["total"] if receipt["tokens"] else None,
         "cost_usd": receipt["cost_usd"],
         "answer": shorten(portable(receipt["output"]).strip(), 1000),
@@ -34,7 +38,11 @@ def behaviour_of(receipt: Receipt, root: Path) -> dict[str, Any]:
 def behaviour_changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator[str]:
     for name, new in after.items():
         old = before.get(name)
-        if old != new:
+        if name == "requests":  # their order is the tools' own affair
+            was, now = Counter(map(str, as_list(old))), Counter(new)
+            yield from (f"requests: -{request}" for request in (was - now).elements())
+            yield from (f"requests: +{request}" for request in (now - was).elements())
+        elif old != new:
             # Two long answers may part ways late.
             common = len(os.path.commonprefix([old, new])) if isinstance(old, str) and isinstance(new, str) else 0
             if common > 100:

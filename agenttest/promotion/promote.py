@@ -17,6 +17,7 @@ from agenttest.plan.logs import log_files
 from agenttest.plan.options import RunOptions
 from agenttest.plan.planner import PlannedCase, Planner, RunSettings
 from agenttest.promotion.behaviour import behaviour_changes, behaviour_of
+from agenttest.promotion.notices import RealEffects, silent_services
 from agenttest.promotion.portability import Portability
 from agenttest.promotion.proof import Proof, changed_since, in_words, prove
 from agenttest.render.verdict_text import trials_in_words
@@ -45,9 +46,16 @@ class Promotion:
 
 
 def promote(
-    project: Project, run: Run, receipts: Sequence[Receipt], report: Callable[[Promotion], None], proofs: int = 1
+    project: Project,
+    run: Run,
+    receipts: Sequence[Receipt],
+    report: Callable[[Promotion], None],
+    proofs: int = 1,
+    say: Callable[[str, str], None] = lambda level, text: None,
 ) -> None:
-    """Raises KeyboardInterrupt if interrupted; each tape is then the old one or the new one."""
+    """`say` gets a `note` or a `warning` that is about no one case.
+
+    Raises KeyboardInterrupt if interrupted; each tape is then the old one or the new one."""
     candidates = _Candidates(project, run)
     ready: list[tuple[Receipt, Proof]] = []
     for trials in trials_by_verdict(receipts).values():
@@ -56,6 +64,9 @@ def promote(
             ready.append((receipt, candidates.plan_proof(receipt)))
         except Refused as refusal:
             report(Promotion(receipt, refusal=str(refusal)))
+    effects = RealEffects("promote", lambda text: say("note", text))
+    for receipt, proof in ready:
+        effects.announce(proof.planned, bool(receipt["tool_calls"]))
 
     def on_end(place: int) -> None:
         receipt, proof = ready[place]
@@ -72,6 +83,8 @@ def promote(
         prove([proof for _, proof in ready], proofs, settings, interrupted, on_end)
     if interrupted.is_set():
         raise KeyboardInterrupt
+    for warning in silent_services((proof.planned, receipt) for receipt, proof in ready if not proof.refusal):
+        say("warning", warning)
 
 
 def _freeze(run: Run, receipt: Receipt, verdict: Verdict, proof: Proof) -> Promotion:

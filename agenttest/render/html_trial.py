@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from agenttest.common.files import sha256
 from agenttest.common.values import as_count, as_dict, as_text, dicts_in, json_or_none
+from agenttest.render.requests import requests_by_call
 from agenttest.report.model import Receipt
 from agenttest.report.runs import Run
 
@@ -23,7 +24,8 @@ _SHARES = {
     "conversation": 0.3,
     "timeline": 0.05,
     "diff": 0.15,
-    "lists": 0.04,
+    "lists": 0.03,
+    "noise": 0.01,
     "stderr": 0.03,
     "events": 0.03,
 }
@@ -78,6 +80,7 @@ class TrialView:
         transcript = as_dict(json_or_none(self._read("transcript.json")))
         self.prompt = as_text(transcript.get("prompt"))
         self._calls = dicts_in(transcript.get("calls"))
+        self._requests = requests_by_call(transcript)
         self.assertions = sorted(receipt["assertions"], key=lambda result: _ASSERTION_ORDER.index(result["status"]))
         self.turns = list(self._turns())
         self.spans = list(self._spans())
@@ -96,8 +99,9 @@ class TrialView:
         return ""
 
     def _turns(self) -> Iterator[dict[str, Any]]:
-        """A flat list: a heading for each call, then its new messages and its reply."""
+        """A flat list: a heading for each call, then its new messages, its reply and the requests that followed."""
         tools: dict[str, str] = {}
+        yield from ({"request": request} for request in self._requests.get(0, ()))
         for number, call in enumerate(self._calls, 1):
             reply = as_dict(call.get("reply"))
             tokens = as_count(as_dict(reply.get("tokens")).get("total"))
@@ -123,6 +127,7 @@ class TrialView:
                     "calls": [(name, made.get("args")) for name, made in calls],
                     "error": as_text(message.get("error")) or unreadable,
                 }
+            yield from ({"request": request} for request in self._requests.get(number, ()))
 
     def _spans(self) -> Iterator[Span]:
         """The calls, and the time between them, in which the agent works and runs its tools."""

@@ -9,7 +9,7 @@ from agenttest.checks.outcome import exit_code, status
 from agenttest.common.project import shown_path
 from agenttest.common.values import listing, shorten
 from agenttest.errors import UsageError
-from agenttest.report.differences import Trials, argument_changes, loosenings, with_status, worsenings
+from agenttest.report.differences import Trials, argument_changes, loosenings, request_changes, with_status, worsenings
 from agenttest.report.model import Receipt, Verdict, count_of, label, trials_by_verdict, verdict_key
 from agenttest.report.runs import Run, identity
 from agenttest.report.tally import Outcome, failure_kind, verdicts_of
@@ -151,6 +151,7 @@ def changes_between(before: Trials, after: Trials) -> Iterator[str]:
         if old != new:
             yield f"{name}: {shorten(' | '.join(old), 300)} -> {shorten(' | '.join(new), 300)}"
     yield from argument_changes(*sides)
+    yield from request_changes(*sides)
     yield from (f"loosened {fact}: {how}" for fact, how in loosenings(*sides))
     for name, members in _SETS.items():
         was, now = ({member for trial in side for member in members(trial)} for side in sides)

@@ -1,16 +1,18 @@
-"""How two runs of one case differ in what was expected, in how badly it failed, and in its tools' arguments."""
+"""How two runs of one case differ in what was expected, in how badly it failed, and in what its tools did."""
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from os.path import commonprefix
 
 from agenttest.checks import ASSERTIONS
 from agenttest.checks.facts import Facts, assertion_facts, loosened, spread
 from agenttest.common.values import canonical, shorten
 from agenttest.report.model import Receipt
+from agenttest.report.requests import count_changes, request_name, request_values
 
 Trials = Sequence[Receipt]
+Calls = list[tuple[str, object]]
 _CASE_FOLDER = re.compile(r"(?:/[\w.+@-]+)*/agenttest-[0-9a-f]{12}")
 _MOST_ARGUMENTS = 10
 
@@ -58,21 +60,44 @@ def worsenings(before: Trials, after: Trials) -> Iterator[str]:
         yield f"violations: {old} -> {new}"
 
 
-def _arguments(trials: Trials) -> dict[tuple[str, int], dict[str, set[str]]]:
-    """For the nth call of each tool, the values that each argument had."""
+def _tool_calls(trial: Receipt) -> Calls:
+    return [(call["name"], call["args"]) for call in trial["tool_calls"]]
+
+
+def _requests(trial: Receipt) -> Calls:
+    return [(f"{request_name(request)} ", request_values(request)) for request in trial.get("requests", ())]
+
+
+def _arguments(trials: Trials, calls_of: Callable[[Receipt], Calls]) -> dict[tuple[str, int], dict[str, set[str]]]:
+    """For the nth call of each name, the values that each argument had."""
     found: dict[tuple[str, int], dict[str, set[str]]] = {}
     for trial in trials:
         counts: Counter[str] = Counter()
-        for call in trial["tool_calls"]:
-            counts[call["name"]] += 1
-            values = found.setdefault((call["name"], counts[call["name"]]), defaultdict(set))
-            for path, value in spread("", call["args"]).items():
+        for name, args in calls_of(trial):
+            counts[name] += 1
+            values = found.setdefault((name, counts[name]), defaultdict(set))
+            for path, value in spread("", args).items():
                 values[path].add(_CASE_FOLDER.sub("<case>", canonical(value)))
     return found
 
 
-def argument_changes(before: Trials, after: Trials) -> list[str]:
-    old, new = _arguments(before), _arguments(after)
+def request_changes(before: Trials, after: Trials) -> list[str]:
+    trials = [*before, *after]
+    tapes = {trial["tape"]["sha256"] if "tape" in trial and trial["status"] == "passed" else None for trial in trials}
+    taped = all(request["source"] == "tape" for trial in trials for request in trial.get("requests", ()))
+    only_noise = taped and len(tapes) == 1 and None not in tapes  # every request matched the same tape
+    lines = _first(count_changes(before, after), "counts")
+    lines += [] if only_noise else [line.replace(" .", " ", 1) for line in argument_changes(before, after, _requests)]
+    cut = [
+        {whole["count"] for trial in s if (whole := trial.get("listings", {}).get("requests"))} for s in (before, after)
+    ]
+    if cut[0] != cut[1]:
+        lines.append("requests: the counts differ, and the receipts hold only the start of the list")
+    return lines
+
+
+def argument_changes(before: Trials, after: Trials, calls_of: Callable[[Receipt], Calls] = _tool_calls) -> list[str]:
+    old, new = _arguments(before, calls_of), _arguments(after, calls_of)
     lines = []
     for name, nth in filter(new.__contains__, old):
         was, now = old[name, nth], new[name, nth]
@@ -80,8 +105,12 @@ def argument_changes(before: Trials, after: Trials) -> list[str]:
             if was[path] != now[path]:
                 first, second = _from_the_difference(*(" | ".join(sorted(s[path])) or "unset" for s in (was, now)))
                 lines.append(f"{name}{path}{f' (call {nth})' if nth > 1 else ''}: {first} -> {second}")
+    return _first(lines, "arguments")
+
+
+def _first(lines: list[str], what: str) -> list[str]:
     more = len(lines) - _MOST_ARGUMENTS
-    return lines[:_MOST_ARGUMENTS] + ([f"and {more} more changed arguments"] if more > 0 else [])
+    return lines[:_MOST_ARGUMENTS] + ([f"and {more} more changed {what}"] if more > 0 else [])
 
 
 def _from_the_difference(*texts: str) -> list[str]:

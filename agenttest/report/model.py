@@ -52,6 +52,7 @@ class RequestRecord(TypedDict):
     status: int | None
     source: str
     """upstream, tape or stub."""
+    query: NotRequired[dict[str, Any]]
     json: NotRequired[Any]
     """Its body, or the arguments of its MCP tool."""
 

@@ -2,14 +2,18 @@
 
 from collections.abc import Sequence
 from typing import Any
+from urllib.parse import parse_qs, urlencode
 
-from agenttest.common.values import strictly_json
+from agenttest.common.values import json_or_none, shorten, strictly_json
+from agenttest.evidence.observation import SentRequest
 from agenttest.report.model import TokenCounts
+from agenttest.tapes.format import without_keys
 from agenttest.wire import path_of
 from agenttest.wire.exchange import Exchange
 from agenttest.wire.turn import Call, Message, ModelReply, Tokens
 
 VERSION = 1
+_BODY_TEXT = 20_000
 
 
 def token_counts(tokens: Tokens | None) -> TokenCounts | None:
@@ -45,6 +49,47 @@ def _gist(message: Message) -> object:
     return message.role, message.text.strip(), [call.name for call in message.calls]
 
 
+def shown_query(sent: SentRequest) -> dict[str, Any]:
+    """Without the keys, as on a tape."""
+    fields = parse_qs(without_keys(urlencode(sent.query, doseq=True)), keep_blank_values=True)
+    return {name: values[0] if len(values) == 1 else values for name, values in fields.items()}
+
+
+def _body(data: bytes) -> Any:
+    """JSON, or text, or None where there is no body."""
+    if len(data) <= _BODY_TEXT and (value := json_or_none(data)) is not None:
+        return strictly_json(value)
+    try:
+        return shorten(data.decode(), _BODY_TEXT) or None
+    except UnicodeDecodeError:
+        return f"[{len(data):,} bytes that are not text]"
+
+
+def _timing(exchange: Exchange) -> dict[str, int | None]:
+    return {
+        "started_ms": round(exchange.started * 1000),
+        "duration_ms": round((exchange.ended - exchange.started) * 1000) if exchange.ended else None,
+    }
+
+
+def request_entry(sent: SentRequest, exchange: Exchange, calls: Sequence[Exchange]) -> dict[str, Any]:
+    """A request to a service. `after_call` is how many of the `calls` had begun before it."""
+    return {
+        "service": sent.service,
+        "method": sent.method,
+        "path": sent.path,
+        "query": shown_query(sent),
+        "tool": sent.tool,
+        "sent": strictly_json(sent.args) if sent.tool else _body(exchange.request.body),
+        "status": sent.status,
+        "source": sent.source,
+        "answered": _body(bytes(exchange.body)),
+        "cut": exchange.cut,
+        "after_call": sum(call.started <= exchange.started for call in calls),
+        **_timing(exchange),
+    }
+
+
 def transcript_of(prompt: str, exchanges: Sequence[Exchange]) -> dict[str, Any]:
     """Each call lists only the messages that follow what an earlier call, with its reply, has already shown."""
     entries: list[dict[str, Any]] = []
@@ -56,8 +101,7 @@ def transcript_of(prompt: str, exchanges: Sequence[Exchange]) -> dict[str, Any]:
             "path": path_of(request.target),
             "kind": "main" if exchange.main else "side" if request.is_model_call else "other",
             "status": exchange.status or None,
-            "started_ms": round(exchange.started * 1000),
-            "duration_ms": round((exchange.ended - exchange.started) * 1000) if exchange.ended else None,
+            **_timing(exchange),
         }
         if request.is_model_call:
             reply, messages = exchange.reply, request.decoded.messages if request.decoded else []

@@ -144,12 +144,15 @@ def tape_sha256(data: bytes) -> str:
         return sha256(data)
 
 
+def without_keys(query: str) -> str:
+    """A service's query, with each value that is a key masked."""
+    return _KEY_VALUE.sub(rf"\1{MASK}", query)
+
+
 def stored_request(request: Request, markers: Markers) -> StoredRequest:
     path, _, query = request.target.partition("?")
     if request.service:  # the order of a repeated parameter may mean something
-        parameters = sorted(
-            filter(None, _KEY_VALUE.sub(rf"\1{MASK}", query).split("&")), key=lambda part: part.split("=")[0]
-        )
+        parameters = sorted(filter(None, without_keys(query).split("&")), key=lambda part: part.split("=")[0])
     else:
         parameters = sorted(part for part in query.split("&") if part and not _KEY_PARAMETERS.fullmatch(part))
     stored: StoredRequest = {"method": request.method, "path": "?".join(filter(None, [path, "&".join(parameters)]))}
