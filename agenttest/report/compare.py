@@ -150,7 +150,7 @@ def changes_between(before: Trials, after: Trials) -> Iterator[str]:
         old, new = (sorted(set(map(way, side))) for side in sides)
         if old != new:
             yield f"{name}: {shorten(' | '.join(old), 300)} -> {shorten(' | '.join(new), 300)}"
-    yield from argument_changes(*sides)
+    yield from argument_changes(sides[0], sides[1])
     yield from request_changes(*sides)
     yield from (f"loosened {fact}: {how}" for fact, how in loosenings(*sides))
     for name, members in _SETS.items():
