@@ -224,8 +224,9 @@ class Gateway:
             return backend.respond(exchange.request, exchange.main)
         except Halt as halt:
             self._halt(halt.failure)
-            exchange.source = backend.source
-            return error_response(400, f"this request ended the case ({halt.failure.kind}); the report says why")
+            refusal = error_response(400, f"this request ended the case ({halt.failure.kind}); the report says why")
+            refusal.source = exchange.source = backend.source
+            return refusal
 
     def _relay(self, response: Response, exchange: Exchange, connection: Connection) -> None:
         with self._changed:

@@ -64,6 +64,7 @@ def test_what_was_sent_and_answered_is_shown_and_compared(project, model, shop):
             "    return post(", '    post("/refunds", body)\n    return post('
         )
     )
+    assert {request["source"] for request in project.cli("run").case["requests"]} == {"tape"}  # the miss too
     refreshed = project.ok("refresh")
     assert 'requests: -orders POST /refunds {"amount": 20,' in refreshed.stdout
     assert refreshed.stdout.count('requests: +orders POST /refunds {"amount": 2000,') == 2
