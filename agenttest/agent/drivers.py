@@ -1,8 +1,9 @@
-"""The kinds of agent. A driver knows what to start, and where the answer appears."""
+"""The kinds of agent. A driver knows what to start, how to give it a turn, and where the answer appears."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Protocol
 
 from agenttest.agent import function_main
 from agenttest.agent.launch import Launch
@@ -11,60 +12,119 @@ from agenttest.agent.process import Capture, Command, Ended, Stdin, Supervisor
 from agenttest.common import limits
 from agenttest.common.placeholders import expand
 
+if TYPE_CHECKING:
+    from agenttest.agent.background import Background
+
 _NOT_PRELOADED = "Some cases started as new processes despite `preload`, as in the sandbox, under a trace or on macOS."
 
 
 @dataclass(frozen=True)
 class Answer:
     ended: Ended
+    """A turn that a lasting process has answered counts as exit code 0."""
     output: Capture
+    alive: bool = False
+    """The agent's process is waiting for the next turn."""
     preloaded: bool | None = None
     """None where the agent does not ask for that."""
     limitations: Sequence[str] = ()
 
 
+@dataclass(frozen=True)
+class Host:
+    """What a case gives to its driver."""
+
+    enclose: Callable[[Command], AbstractContextManager[tuple[Command, Ended]]]
+    """Wraps a command in the case's boundary for one run of it, whose end goes into the Ended."""
+    should_stop: Callable[[], bool]
+    stdin: Stdin
+
+
 class Driver(Protocol):
     command: Command
-    """As it is before any boundary wraps it."""
+    """That of the first turn, before any boundary wraps it."""
 
-    def run(self, wrapped: Command, timeout: float, should_stop: Callable[[], bool], stdin: Stdin) -> Answer:
-        """Nothing of the agent is alive afterwards."""
+    def send(self, host: Host, timeout: float) -> Answer:
+        """The turn is the one that the case's Launch has begun."""
+
+    def finish(self, timeout: float) -> Ended | None:
+        """How a lasting process ended, if there was one. Nothing of the agent is alive afterwards."""
 
 
 class CommandDriver:
     def __init__(self, launch: Launch, provided: Mapping[str, str], supervisor: Supervisor) -> None:
-        spec = launch.agent.launch
-        self.command = launch.agent_command(expand([*spec.command, *spec.args], launch.values), provided)
-        self._supervisor = supervisor
+        self._launch, self._provided, self._supervisor = launch, provided, supervisor
+        self.command = self._command()
 
-    def run(self, wrapped: Command, timeout: float, should_stop: Callable[[], bool], stdin: Stdin) -> Answer:
-        ended = self._supervisor.run(wrapped, timeout, should_stop, stdin)
+    def _command(self) -> Command:
+        spec, launch = self._launch.agent.launch, self._launch
+        argv = spec.resume if launch.history and not isinstance(spec.resume, bool) else spec.command
+        return launch.agent_command(expand([*argv, *spec.args], launch.values), self._provided)
+
+    def send(self, host: Host, timeout: float) -> Answer:
+        with host.enclose(self._command() if self._launch.case.turns else self.command) as (wrapped, ended):
+            self._supervisor.run(wrapped, timeout, host.should_stop, host.stdin, ended)
         return Answer(ended, ended.stdout)
+
+    def finish(self, timeout: float) -> None:
+        return None
 
 
 class FunctionDriver:
+    """All turns go to one process. Files in the case's io folder say when one begins and ends."""
+
     def __init__(
         self, launch: Launch, provided: Mapping[str, str], supervisor: Supervisor, preloader: Preloader
     ) -> None:
-        self._launch, self._supervisor, self._preloader = launch, supervisor, preloader
-        prompt_file, self._returned_file = launch.folders.io / "prompt.txt", launch.folders.io / "returned.txt"
-        prompt_file.write_bytes(launch.values["prompt"].encode(errors="replace"))
-        call = [launch.project.root, launch.agent.launch.python, prompt_file, self._returned_file]
+        self._launch, self._supervisor, self._preloader, self._io = launch, supervisor, preloader, launch.folders.io
+        self._prompt_file, self._returned_file = self._io / "prompt.txt", self._io / "returned.txt"
+        call = [launch.project.root, launch.agent.launch.python, self._prompt_file, self._returned_file]
         self.command = launch.agent_command(
             [launch.values["python"], function_main.__file__, *map(str, call)], provided
         )
+        self._process: Background | None = None
+        self._preloaded: bool | None = None
+        self._limitations: list[str] = []
 
-    def run(self, wrapped: Command, timeout: float, should_stop: Callable[[], bool], stdin: Stdin) -> Answer:
-        wanted, warm, limitations = bool(self._launch.agent.launch.preload), None, []
-        if wanted and wrapped is self.command:
-            warm = self._preloader.supervisor_for(self._launch, wrapped, timeout, should_stop)
-            limitations = self._preloader.left_out()
-        ended = (warm or self._supervisor).run(wrapped, timeout, should_stop, stdin)
-        if warm:
-            self._preloader.learn(self._launch)
-        elif wanted:
-            limitations.append(_NOT_PRELOADED)
-        return Answer(ended, self._returned() or ended.stdout, bool(warm) if wanted else None, limitations)
+    def send(self, host: Host, timeout: float) -> Answer:
+        self._prompt_file.write_bytes(self._launch.values["prompt"].encode(errors="replace"))
+        self._returned_file.unlink(missing_ok=True)
+        if self._launch.case.turns:
+            ended, alive = self._take_turn(host, timeout)
+        else:
+            with self._started(host, timeout) as (supervisor, wrapped, ended):
+                supervisor.run(wrapped, timeout, host.should_stop, host.stdin, ended)
+            alive = False
+        return Answer(ended, self._returned() or ended.stdout, alive, self._preloaded, self._limitations)
+
+    def _take_turn(self, host: Host, timeout: float) -> tuple[Ended, bool]:
+        from agenttest.agent.background import Background
+
+        turn = self._launch.values["turn"]
+        (self._io / f"{function_main.BEGUN}{turn}").touch()
+        self._process = self._process or Background(lambda: self._started(host, timeout), host.should_stop, host.stdin)
+        ended = self._process.wait_for((self._io / f"{function_main.ANSWERED}{turn}").exists, timeout)
+        return (ended, False) if ended else (replace(self._process.printed(), exit_code=0), True)
+
+    def finish(self, timeout: float) -> Ended | None:
+        if not self._process:
+            return None
+        (self._io / function_main.OVER).touch()
+        return self._process.wait_for(bool, timeout)
+
+    @contextmanager
+    def _started(self, host: Host, timeout: float) -> Iterator[tuple[Supervisor, Command, Ended]]:
+        with host.enclose(self.command) as (wrapped, ended):
+            warm = None
+            if self._launch.agent.launch.preload:
+                if wrapped is self.command:
+                    warm = self._preloader.supervisor_for(self._launch, wrapped, timeout, host.should_stop)
+                    self._limitations += self._preloader.left_out()
+                self._preloaded = warm is not None
+                self._limitations += [] if warm else [_NOT_PRELOADED]
+            yield warm or self._supervisor, wrapped, ended
+            if warm:
+                self._preloader.learn(self._launch)
 
     def _returned(self) -> Capture | None:
         if not self._returned_file.is_file():

@@ -71,7 +71,7 @@ class ScriptedAnswers:
     def __init__(self, script: Sequence[Mapping[str, str]] | None, stdin: Stdin) -> None:
         self.unused = list(script or ())
         self.unanswered: str | None = None
-        self._stdin, self._heard = stdin, 0
+        self.stdin, self._heard = stdin, 0
 
     def answer_new(self, events: Events) -> None:
         new, self._heard = events.interaction[self._heard :], len(events.interaction)
@@ -90,4 +90,4 @@ class ScriptedAnswers:
         else:
             step = self.unused.pop(0)
             answer = {key: step[key] for key in ("action", "text") if key in step}
-            self._stdin.pending += json.dumps(answer).encode() + b"\n"
+            self.stdin.pending += json.dumps(answer).encode() + b"\n"

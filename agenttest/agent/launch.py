@@ -4,8 +4,10 @@ import os
 import shlex
 import shutil
 import sys
+import uuid
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TypedDict
 
 from agenttest.agent.process import Command
 from agenttest.common.files import json_bytes, write_plainly
@@ -42,6 +44,11 @@ def merged(first: Mapping[str, object], second: Mapping[str, object]) -> dict[st
     return result
 
 
+class Said(TypedDict):
+    role: str
+    content: str
+
+
 class Launch:
     """Builds the commands of one case: the agent's, and those of its setup and verify steps."""
 
@@ -70,13 +77,18 @@ class Launch:
             "home": str(folders.home),
             "project": str(project.root),
             "python": find_interpreter(agent, project),
+            "session": str(uuid.uuid4()),
+            "turn": "1",
         }
+        self.history: Sequence[Said] = ()
+        self._task: dict[str, object] = {}
 
     def write_inputs(self, suite: Suite) -> None:
         case = self.case
         task = {"prompt": case.prompt, "task_type": case.task_type, "context": case.context}
         of_suite = merged(suite.passed_on.get("spec", {}), {k: v for k, v in suite.passed_on.items() if k != "spec"})
-        write_plainly(self._task_file, json_bytes(merged(of_suite, case.passed_on) | task))
+        self._task = merged(of_suite, case.passed_on) | task
+        self._write_task(case.prompt)
         write_plainly(self.events_file, b"")
         if self.pinned and ".config/git/config" not in self.agent.launch.home_files:
             write_plainly(self.folders.home / ".gitconfig", _GIT_IDENTITY)
@@ -84,6 +96,19 @@ class Launch:
             InlineFile(path, expand(text, self.values), 0o600) for path, text in self.agent.launch.home_files.items()
         ]
         write_files(files, self.folders.home)
+
+    def begin_turn(self, prompt: str, history: Sequence[Said]) -> None:
+        """The case's context follows the first prompt only."""
+        self.history = history
+        self.values |= {
+            "prompt": prompt if history else self.case.with_context(prompt),
+            "turn": str(len(history) // 2 + 1),
+        }
+        self._write_task(prompt)
+
+    def _write_task(self, prompt: str) -> None:
+        conversation = {"session": self.values["session"], "history": self.history} if self.pinned else {}
+        write_plainly(self._task_file, json_bytes({**self._task, "prompt": prompt, **conversation}))
 
     def _environment(self, provided: Mapping[str, str]) -> dict[str, str]:
         env = {

@@ -7,9 +7,9 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +40,14 @@ class Capture:
         self.data += block[:room]
         self.dropped += max(len(block) - room, 0)
 
+    @classmethod
+    def joined(cls, captures: Iterable["Capture"]) -> "Capture":
+        whole = cls()
+        for capture in captures:
+            whole.add(bytes(capture.data))
+            whole.dropped += capture.dropped
+        return whole
+
     @property
     def text(self) -> str:
         return self.data.decode(errors="replace")
@@ -58,6 +66,14 @@ class Ended:
     timed_out: bool = False
     stdout: Capture = field(default_factory=Capture)
     stderr: Capture = field(default_factory=Capture)
+
+    def take(self) -> "Ended":
+        """What has been printed since the last call, of a command that is still running or has ended."""
+        taken = replace(self, stdout=Capture.joined([self.stdout]), stderr=Capture.joined([self.stderr]))
+        for capture in (self.stdout, self.stderr):
+            capture.data.clear()
+            capture.dropped = 0
+        return taken
 
 
 class Supervisor:
@@ -119,12 +135,17 @@ class Supervisor:
                 process.wait()
 
     def run(
-        self, command: Command, timeout: float, should_stop: Callable[[], bool], stdin: Stdin | None = None
+        self,
+        command: Command,
+        timeout: float,
+        should_stop: Callable[[], bool],
+        stdin: Stdin | None = None,
+        ended: Ended | None = None,
     ) -> Ended:
-        """`should_stop` is asked many times a second, and may add to `stdin`."""
+        """`should_stop` is asked many times a second, and may add to `stdin`. `ended` is filled as it runs."""
         channel = self.start()
         with ExitStack() as cleanup:
-            run = _Run(channel, stdin or Stdin(), cleanup)
+            run = _Run(channel, stdin or Stdin(), cleanup, ended or Ended())
             try:
                 run.start(command)
                 return run.follow(time.monotonic() + timeout, should_stop)
@@ -163,10 +184,10 @@ def next_supervisor() -> Supervisor:
 
 
 class _Run:
-    def __init__(self, channel: socket.socket, stdin: Stdin, cleanup: ExitStack) -> None:
+    def __init__(self, channel: socket.socket, stdin: Stdin, cleanup: ExitStack, ended: Ended) -> None:
         self.channel, self.stdin, self.cleanup = channel, stdin, cleanup
         self.pid: int | None = None
-        self.ended = Ended()
+        self.ended = ended
         self.selector = cleanup.enter_context(selectors.PollSelector())
 
     def start(self, command: Command) -> None:

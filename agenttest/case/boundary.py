@@ -1,8 +1,8 @@
 """One case's boundary: what is watched, traced and confined, and what that showed."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -23,7 +23,8 @@ from agenttest.common import globs
 from agenttest.common.placeholders import expand, expand_project
 from agenttest.common.project import BASELINE, STATE, SUITES, TAPES
 from agenttest.errors import SetupError
-from agenttest.evidence.observation import Disk, Missing, Scope, Trace, Unobserved, present
+from agenttest.evidence.observation import Change, Disk, Missing, Scope, Trace, Unobserved, present
+from agenttest.gateway.server import Listeners
 from agenttest.plan.planner import PlannedCase
 from agenttest.workspace.build import copy_manifest, settle_times
 from agenttest.workspace.kinds import Workspace
@@ -45,7 +46,8 @@ class Layout:
 
     def run_step(self, job: Job, command: Command, timeout: float) -> Ended:
         self.workspace.note_a_step()
-        return job.supervisor.run(command, timeout, job.cancelled.is_set)
+        supervisor = job.second_supervisor if self.planned.turns else job.supervisor
+        return supervisor.run(command, timeout, job.cancelled.is_set)
 
 
 def lay_out(planned: PlannedCase, launch: Launch, workspace: Workspace, job: Job, cleanup: ExitStack) -> Layout:
@@ -69,14 +71,31 @@ class _Tracing:
 @dataclass(frozen=True)
 class Boundary:
     layout: Layout
-    command: Command
-    """The agent's, wrapped."""
-    scope: Scope | Missing
+    ports: Sequence[int]
+    scopes: Sequence[Scope | Missing]
+    """For each of the case's parts."""
     watches: Sequence[Watch]
     ignored: Callable[[str], bool]
     tracing: _Tracing | Missing
     sandbox: Sandbox | None
-    handover: Handover | None
+    cleanup: ExitStack
+
+    @contextmanager
+    def around(self, listen: Callable[[Listeners], None], command: Command) -> Iterator[tuple[Command, Ended]]:
+        """For one run of the agent's command. Each sandbox has its own network, on which the gateway listens."""
+        ended = Ended()
+        if isinstance(self.tracing, _Tracing):
+            command = trace.traced(command, self.tracing.log)
+        if self.sandbox is None:
+            yield command, ended
+            return
+        handover = self.cleanup.enter_context(closing(Handover()))
+        listen(handover.listeners)
+        try:
+            yield self.sandbox.confine(command, handover, self.ports), ended
+        finally:
+            handover.hang_up()
+        handover.require_started(ended)
 
     def run_step(self, job: Job, command: Command, timeout: float) -> Ended:
         """Verify steps run what the agent wrote, so they are confined as it was."""
@@ -97,9 +116,16 @@ class Boundary:
         changes = sorted((change for changes, _ in found for change in changes), key=lambda change: change.path)
         return Disk(changes, self.layout.workspace.read), "".join(diff for _, diff in found)
 
-    def trace(self, ended: Ended) -> Trace | Missing:
+    def changes_since_last_look(self) -> list[Change]:
+        return sorted(
+            (change for watch in self.watches for change in watch.since_last_look(self.ignored)),
+            key=lambda change: change.path,
+        )
+
+    def trace(self, ended: Ended, part: int = 0) -> Trace | Missing:
+        """Of the latest run of the agent's command, by the scope of one of the case's parts."""
         try:
-            tracing, scope = present(self.tracing), present(self.scope)
+            tracing, scope = present(self.tracing), present(self.scopes[part])
             # bubblewrap reports death by signal N as 128 + N.
             exited = ended.exit_code is not None and 0 <= ended.exit_code <= (128 if scope.sandboxed else 255)
             touches = trace.read_trace(tracing.log, self.layout.launch.folders.workspace, exited, scope.sandboxed)
@@ -117,11 +143,14 @@ class Boundary:
 def enclose(
     layout: Layout, command: Command, ports: Sequence[int], shared: SharedByJobs, cleanup: ExitStack
 ) -> Boundary:
-    """Start watching, and wrap the agent's command."""
+    """Start watching. `command` is that of the agent's first turn."""
     planned, folders = layout.planned, layout.launch.folders
-    scope: Scope | Missing = Missing("no assertion asked for a scope")
-    if needing("scope", planned.expect):  # now, while the links that its globs pass through are still the user's
-        scope = scope_of(planned.expect, layout.launch.values, planned.files.permissions, planned.sandboxed)
+    scopes = [  # now, while the links that their globs pass through are still the user's
+        scope_of(part.expect, layout.launch.values, part.files.permissions, planned.sandboxed)
+        if needing("scope", part.expect)
+        else Missing("no assertion asked for a scope")
+        for part in planned.parts
+    ]
     overlays = {}
     for root in layout.real_roots:
         if not os.path.lexists(root):
@@ -134,20 +163,14 @@ def enclose(
         *(Watch(root, manifest, str(root)) for root, manifest in layout.copied_roots.items()),
         *(_watch_real(root, overlays.get(root), shared) for root in layout.real_roots),
     ]
-    wants_trace = needing("trace", planned.expect)
+    wants_trace = any(needing("trace", part.expect) for part in planned.parts)
     own = _needed_to_start(layout, command) if wants_trace or planned.sandboxed else []
     tracing = _tracing(layout, command, own, ports) if wants_trace else Missing("no assertion asked for a trace")
-    if isinstance(tracing, _Tracing):
-        command = trace.traced(command, tracing.log)
-    sandbox = handover = None
-    if planned.sandboxed:
-        sandbox = _sandbox(layout, list(overlays.values()), command, own, shared)
-        handover = cleanup.enter_context(closing(Handover()))
-        command = sandbox.confine(command, handover, ports)
+    sandbox = _sandbox(layout, list(overlays.values()), command, own, shared) if planned.sandboxed else None
     ignored = globs.ignore_matcher(
         [*planned.case.workspace.ignore_changes, *planned.agent.ignore_changes], str(folders.workspace)
     )
-    return Boundary(layout, command, scope, watches, ignored, tracing, sandbox, handover)
+    return Boundary(layout, ports, scopes, watches, ignored, tracing, sandbox, cleanup)
 
 
 def _outputs(shared: SharedByJobs) -> list[Path]:
@@ -198,7 +221,7 @@ def _needed_to_start(layout: Layout, command: Command) -> list[Path]:
 def _sandbox(
     layout: Layout, overlays: Sequence[Overlay], command: Command, own: Sequence[Path], shared: SharedByJobs
 ) -> Sandbox:
-    launch, spec, expect = layout.launch, layout.planned.agent.launch, layout.planned.case.expect
+    launch, spec = layout.launch, layout.planned.agent.launch
     folders, project = launch.folders, launch.project.root
     extra = expand(spec.sandbox.get("read", []), launch.values) if isinstance(spec.sandbox, Mapping) else []
     granted = [project / os.path.expanduser(path) for path in extra]
@@ -208,7 +231,10 @@ def _sandbox(
     uses_project = str(project) in mentioned.replace(command.env["PATH"], "")
     shown = [*own, *([project] if uses_project else []), *(root for root in layout.real_roots if root.is_file())]
     material = [project / name for name in (SUITES, TAPES, BASELINE)]
-    named = (expect.get(verify.id, {}).get("script"), expect.get(output_schema.id))
+    expects = [part.expect for part in layout.planned.case.parts]
+    named = [
+        name for expect in expects for name in (expect.get(verify.id, {}).get("script"), expect.get(output_schema.id))
+    ]
     answers = [project / expand_project(name, project) for name in named if isinstance(name, str)]
     # Its history holds the suites too. As a root, the agent is meant to work in it.
     history = [folder / ".git" for folder in (project, *project.parents) if folder not in layout.real_roots]

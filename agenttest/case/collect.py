@@ -1,15 +1,18 @@
 """Phase 3: from what the agent left behind to an Observation, and to what fails the case whatever it asserts."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
+from agenttest.agent.drivers import Answer
 from agenttest.case.converse import Conversation
 from agenttest.case.prepare import Prepared
 from agenttest.checks.outcome import exit_code, status
 from agenttest.common.values import listing, shorten
 from agenttest.errors import Failure
-from agenttest.evidence.observation import Ending, Missing, Observation, Output, Usage
+from agenttest.evidence.events import Events
+from agenttest.evidence.observation import Disk, Ending, Missing, Observation, Output, Trace, Usage
 from agenttest.evidence.routes import routes_seen
 from agenttest.evidence.tool_calls import tools_seen
 from agenttest.gateway.server import GatewayLog
@@ -31,27 +34,39 @@ class Collected:
 
 
 def collect(prepared: Prepared, conversation: Conversation) -> Collected:
-    log, events, tool_map = conversation.log, conversation.events.events, prepared.planned.agent.tool_map
-    ending, output = _result(conversation)
+    result = result_of(conversation.answer, conversation.events)
     disk, diff = prepared.boundary.disk()
+    seen = observe(prepared, conversation, result, disk, prepared.boundary.trace(conversation.answer.ended))
+    return Collected(seen, diff, failures_of(prepared, conversation, result[0], prepared.planned.expect))
+
+
+def observe(
+    prepared: Prepared,
+    conversation: Conversation,
+    result: tuple[Ending, Output],
+    disk: Disk,
+    trace: Trace | Missing,
+    part: int = 0,
+) -> Observation:
+    """`part` is 0 for the whole case, or the number of a turn."""
+    log, events, tool_map = conversation.log, conversation.events, prepared.planned.agent.tool_map
+    ending, output = result
     tools = tools_seen(log.exchanges, events.tool_call, tool_map)
-    trace = prepared.boundary.trace(conversation.answer.ended)
-    seen = Observation(
+    return Observation(
         ending=ending,
         output=output,
         state={event["key"]: event.get("value") for event in events.state} or Missing(_NO_STATE),
-        routes=routes_seen(log.model_calls, events.route, tools, tool_map, prepared.planned.case.full_prompt),
+        routes=routes_seen(log.model_calls, events.route, tools, tool_map, prepared.launch.values["prompt"]),
         usage=usage_of(log.model_calls),
         tools=tools,
         requests=prepared.services.seen(log.served, tools, trace) if prepared.services else _NO_SERVICES,
         disk=disk,
-        scope=prepared.boundary.scope,
+        scope=prepared.boundary.scopes[part],
         trace=trace,
         rulings=_NOT_YET,
         violations=_NOT_YET,
         steps=_NOT_YET,
     )
-    return Collected(seen, diff, _failures(prepared, conversation, ending))
 
 
 def usage_of(calls: Sequence[Exchange]) -> Usage:
@@ -60,13 +75,9 @@ def usage_of(calls: Sequence[Exchange]) -> Usage:
     return Usage(len(calls), tokens, sum(call.lacks_usage for call in calls))
 
 
-def _result(conversation: Conversation) -> tuple[Ending, Output]:
+def result_of(answer: Answer, reported: Events) -> tuple[Ending, Output]:
     """What the agent reports wins over what its process shows."""
-    events, code, printed = (
-        conversation.events.events.result,
-        conversation.answer.ended.exit_code,
-        conversation.answer.output,
-    )
+    events, code, printed = reported.result, answer.ended.exit_code, answer.output
     statuses = ["ok" if code == 0 else None, *(event["status"] for event in events if event.get("status"))]
     ending = Ending(code, "failed" if "failed" in statuses else statuses[-1])  # a later event does not take it back
     outputs = [event["output"] for event in events if event.get("output") is not None]
@@ -75,27 +86,32 @@ def _result(conversation: Conversation) -> tuple[Ending, Output]:
     return ending, Output(outputs[-1] if isinstance(outputs[-1], str) else json.dumps(outputs[-1], ensure_ascii=False))
 
 
-def _failures(prepared: Prepared, conversation: Conversation, ending: Ending) -> Sequence[Failure]:
+def failures_of(
+    prepared: Prepared, conversation: Conversation, ending: Ending, expect: Mapping[str, Any]
+) -> Sequence[Failure]:
     """Once the runner has ended a case, what the agent did not get to do is no further fault."""
     model, log = prepared.model, conversation.log
     overspent = model.meter.overspending(log.exchanges)  # also settles the case's share of --max-usd
     if conversation.stopped_by:
         return conversation.stopped_by
-    failures = [*filter(None, [overspent]), *_process_failures(prepared, conversation, ending)]
+    failures = [*filter(None, [overspent]), *process_failures(prepared, conversation, ending, expect)]
     if ending.exit_code is None:
         return failures or [Failure("infra", "the agent was stopped")]
     failures += prepared.services.leftovers() if prepared.services else ()
     return [*failures, *model.backend.leftovers(), *_model_failures(prepared.planned, log, model.backend.unreachable)]
 
 
-def _process_failures(prepared: Prepared, conversation: Conversation, ending: Ending) -> Iterator[Failure]:
+def process_failures(
+    prepared: Prepared, conversation: Conversation, ending: Ending, expect: Mapping[str, Any]
+) -> Iterator[Failure]:
+    """`expect` may say that the agent is to fail."""
     planned, ended, code = prepared.planned, conversation.answer.ended, ending.exit_code
     if ended.timed_out:
         yield Failure("timeout", f"the agent was still running after {planned.timeout:g}s. Raise `timeout`, or see why")
-    if conversation.events.fault:
-        yield Failure("agent", conversation.events.fault)
-    expects_failed = planned.expect.get(status.id) == "failed" == ending.status
-    expects_exit = code == planned.expect.get(exit_code.id)
+    if conversation.event_fault:
+        yield Failure("agent", conversation.event_fault)
+    expects_failed = expect.get(status.id) == "failed" == ending.status
+    expects_exit = code == expect.get(exit_code.id)
     if code and not (expects_exit or (expects_failed and code > 0)):
         how = f"exited with code {code}" if code > 0 else f"was killed by signal {-code}"
         last_words = prepared.redactor.text(ended.stderr.text or ended.stdout.text).strip().split("\n")[-8:]

@@ -1,56 +1,126 @@
 """Phase 2: the agent runs, and the gateway answers it."""
 
+import threading
+import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
-from agenttest.agent.drivers import Answer
+from agenttest.agent.drivers import Answer, Host
 from agenttest.agent.events import EventLog, ScriptedAnswers
-from agenttest.agent.process import Stdin
+from agenttest.agent.process import Capture, Ended, Stdin
 from agenttest.case.prepare import Prepared
 from agenttest.errors import Failure
+from agenttest.evidence.events import Events
 from agenttest.gateway.server import Gateway, GatewayLog
+
+_TIME_TO_EXIT = 10.0
 
 
 @dataclass(frozen=True)
 class Conversation:
+    """What happened in a whole case, or in some of its turns."""
+
     answer: Answer
+    """The last one, with all that was printed."""
     log: GatewayLog
-    events: EventLog
+    events: Events
+    event_fault: str | None
     stopped_by: Sequence[Failure]
     """Why the runner ended the case, if it did."""
-    warnings: Sequence[str]
+    event_bytes: bytes = b""
+    warnings: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Mark:
+    """How far a session had come."""
+
+    answers: int
+    log: GatewayLog
+    events: Events
+
+
+class Session:
+    """The agent and its gateway, from the first turn to the last."""
+
+    def __init__(self, prepared: Prepared) -> None:
+        self._prepared, self._left = prepared, prepared.planned.timeout
+        script = prepared.planned.case.interaction_script
+        self._events = EventLog(prepared.launch.events_file)
+        self._scripted = ScriptedAnswers(script, Stdin(stays_open=script is not None))
+        self._gateway = Gateway(prepared.model, prepared.services.proxy if prepared.services else None)
+        if prepared.boundary.sandbox is None:
+            self._gateway.listen(lambda: prepared.listeners)
+        self._host = Host(
+            partial(prepared.boundary.around, self._gateway.listen), self._should_stop, self._scripted.stdin
+        )
+        self._answers: list[Answer] = []
+        self._hearing = threading.Lock()
+
+    def _should_stop(self) -> bool:
+        with self._hearing:
+            self._events.poll()
+            self._scripted.answer_new(self._events.events)
+        ended = self._gateway.failure or self._scripted.unanswered or self._events.overflowed
+        return bool(ended or self._prepared.job.cancelled.is_set())
+
+    def send(self) -> Answer:
+        """All turns share the case's timeout, which runs only while the agent works."""
+        launch, began = self._prepared.launch, time.monotonic()
+        if launch.agent.launch.stdin:
+            self._host.stdin.pending[:] = launch.values["prompt"].encode(errors="replace")
+        self._answers.append(self._prepared.driver.send(self._host, self._left))
+        self._left -= time.monotonic() - began
+        return self._answers[-1]
+
+    def mark(self) -> Mark:
+        self._should_stop()
+        with self._hearing:
+            return Mark(len(self._answers), self._gateway.so_far(), self._events.events.copy())
+
+    def between(self, start: Mark, end: Mark) -> Conversation:
+        log = end.log.since(start.log)
+        answer = _joined(self._answers[start.answers : end.answers])
+        return Conversation(answer, log, end.events.since(start.events), self._events.fault, self._stopped_by(log))
+
+    def close(self) -> Conversation:
+        """Nothing of the agent is alive afterwards."""
+        rest, answers = None, self._answers
+        try:
+            rest = self._prepared.driver.finish(max(self._left, _TIME_TO_EXIT) if answers and answers[-1].alive else 0)
+        finally:
+            log = self._gateway.close(patient=bool(answers) and answers[-1].ended.exit_code is not None)
+            if not all(exchange.finished for exchange in (*log.exchanges, *log.served)):
+                self._prepared.job.pools.close()
+            self._events.finish()
+        self._scripted.answer_new(self._events.events)
+        if rest and answers and answers[-1].alive:
+            answers = [*answers, replace(answers[-1], ended=rest, alive=False)]
+        unasked = self._scripted.unused and not self._scripted.unanswered
+        warnings = ["Some steps of an interaction_script were never asked for."] if unasked else []
+        events = self._events
+        return Conversation(
+            _joined(answers), log, events.events, events.fault, self._stopped_by(log), bytes(events.data), warnings
+        )
+
+    def _stopped_by(self, log: GatewayLog) -> list[Failure]:
+        unanswered = Failure("interaction", self._scripted.unanswered) if self._scripted.unanswered else None
+        return list(filter(None, [log.failure, unanswered]))
+
+
+def _joined(answers: Sequence[Answer]) -> Answer:
+    if len(answers) < 2:
+        return answers[0] if answers else Answer(Ended(), Capture())
+    stdout, stderr = Capture.joined(a.ended.stdout for a in answers), Capture.joined(a.ended.stderr for a in answers)
+    return replace(answers[-1], ended=replace(answers[-1].ended, stdout=stdout, stderr=stderr))
 
 
 def converse(prepared: Prepared) -> Conversation:
-    planned, job, handover = prepared.planned, prepared.job, prepared.boundary.handover
-    script = planned.case.interaction_script
-    stdin = Stdin(stays_open=script is not None)
-    if planned.agent.launch.stdin:
-        stdin.pending += prepared.launch.values["prompt"].encode(errors="replace")
-    events, answers = EventLog(prepared.launch.events_file), ScriptedAnswers(script, stdin)
-    gateway = Gateway(prepared.listeners, prepared.model, prepared.services.proxy if prepared.services else None)
-
-    def should_stop() -> bool:
-        events.poll()
-        answers.answer_new(events.events)
-        return bool(gateway.failure or answers.unanswered or events.overflowed or job.cancelled.is_set())
-
-    answer = None
+    """For a case with one prompt. turns.py has those with more."""
+    session = Session(prepared)
     try:
-        answer = prepared.driver.run(prepared.boundary.command, planned.timeout, should_stop, stdin)
+        session.send()
     finally:
-        if handover:
-            handover.hang_up()
-        log = gateway.close(patient=answer is not None and answer.ended.exit_code is not None)
-        if not all(exchange.finished for exchange in (*log.exchanges, *log.served)):
-            job.pools.close()
-        events.finish()
-    answers.answer_new(events.events)
-    if handover:
-        handover.require_started(answer.ended)
-    stopped_by, warnings = [log.failure] if log.failure else [], []
-    if answers.unanswered:
-        stopped_by.append(Failure("interaction", answers.unanswered))
-    elif answers.unused:
-        warnings.append("Some steps of an interaction_script were never asked for.")
-    return Conversation(answer, log, events, stopped_by, warnings)
+        conversation = session.close()
+    return conversation

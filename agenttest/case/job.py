@@ -73,10 +73,13 @@ class Job:
     shared: SharedByJobs
     cancelled: threading.Event
     supervisor: Supervisor = field(default_factory=next_supervisor)
+    second_supervisor: Supervisor = field(default_factory=Supervisor)
+    """For the steps of a conversation, while the first may still hold the agent. It starts only if it is used."""
     preloader: Preloader = field(default_factory=Preloader)
     pools: Pools = field(default_factory=Pools)
 
     def close(self) -> None:
         self.supervisor.close()
+        self.second_supervisor.close()
         self.preloader.close()
         self.pools.close()

@@ -1,9 +1,9 @@
 """Phase 4: the assertions, with the evidence that only they call for: the judge's rulings and the verify steps."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from agenttest.case.collect import Collected
 from agenttest.case.prepare import Prepared
@@ -31,33 +31,35 @@ class Judged:
     rulings: "Rulings | None"
     settled: bool
     """No step was cut off, so the workspace can be used again."""
+    reached: bool = True
 
 
-def judge(prepared: Prepared, collected: Collected) -> Judged:
-    expect, asked = prepared.planned.expect, _ask(prepared, collected)
+def judge(prepared: Prepared, collected: Collected, part: int = 0, task: str | None = None) -> Judged:
+    """`part` is 0 for the whole case, or the number of a turn. `task` is what the judge sees in place of the prompt."""
+    expect = prepared.planned.parts[part].expect
+    asked = _ask(prepared, collected, expect, task)
     rulings = None if isinstance(asked, Missing) else asked
     seen = replace(collected.seen, rulings=asked if isinstance(asked, Missing) else asked.rulings)
     # Steps may disturb the workspace, so they run after the assertions that read it.
     late = {*needing("steps", expect), *needing("violations", expect)}
-    results = {key: _evaluate(prepared, key, seen) for key in expect if key not in late}
+    results = {key: _evaluate(prepared, key, expect[key], seen) for key in expect if key not in late}
     violations = sorted({found for result in results.values() for found in result.violations})
-    steps = _verify(prepared, seen)
+    steps = _verify(prepared, seen, expect, part)
     seen = replace(seen, violations=violations, steps=steps)
     settled = isinstance(steps, Missing) or all(step.exit_code is not None for step in steps)
-    return Judged([results.get(key) or _evaluate(prepared, key, seen) for key in expect], rulings, settled)
+    return Judged([results.get(key) or _evaluate(prepared, key, expect[key], seen) for key in expect], rulings, settled)
 
 
-def _evaluate(prepared: Prepared, key: str, seen: Observation) -> Result:
-    expected = prepared.planned.expect[key]
+def _evaluate(prepared: Prepared, key: str, expected: Any, seen: Observation) -> Result:
     result = replace(evaluate(key, in_case(expected, prepared.launch.values), seen), expected=expected)
     if result.status == "failed" and key in _FAIL_ON_LEFTOVERS and not isinstance(seen.disk, Missing):
         return replace(result, message=result.message + advice_on(seen.disk.changes, result.message))
     return result
 
 
-def _ask(prepared: Prepared, collected: Collected) -> "Rulings | Missing":
+def _ask(prepared: Prepared, collected: Collected, expect: Mapping[str, Any], task: str | None) -> "Rulings | Missing":
     planned = prepared.planned
-    if not planned.judge or collected.failures:
+    if not planned.judge or rubrics.id not in expect or collected.failures:
         return Missing("the judge gave no ruling: the case had already failed")
     try:
         answer = prepared.redactor.text(whole_output(present(collected.seen.output)))
@@ -65,14 +67,22 @@ def _ask(prepared: Prepared, collected: Collected) -> "Rulings | Missing":
         return Missing(f"the judge gave no ruling: {cut}")
     from agenttest.case.rubrics import ask_judge
 
-    return ask_judge(prepared, planned.judge, planned.expect[rubrics.id], answer)
+    return ask_judge(
+        prepared,
+        planned.judge,
+        expect[rubrics.id],
+        prepared.redactor.text(task) if task else planned.case.full_prompt,
+        answer,
+    )
 
 
-def _verify(prepared: Prepared, seen: Observation) -> Sequence[StepResult] | Missing:
+def _verify(
+    prepared: Prepared, seen: Observation, expect: Mapping[str, Any], part: int
+) -> Sequence[StepResult] | Missing:
     planned = prepared.planned
-    if verify.id not in planned.expect or isinstance(seen.ending, Missing) or seen.ending.exit_code is None:
+    if verify.id not in expect or isinstance(seen.ending, Missing) or seen.ending.exit_code is None:
         return Missing("the steps were not run, because the agent was stopped")
     steps = Steps(
         prepared.launch, partial(prepared.boundary.run_step, prepared.job), planned.timeout, prepared.redactor
     )
-    return list(steps.verify(planned.expect[verify.id], prepared.verify_script))
+    return list(steps.verify(expect[verify.id], prepared.verify_scripts[part]))

@@ -66,18 +66,23 @@ def _phases(planned: PlannedCase, job: Job, secrets: Secrets, bill: _Bill) -> Dr
     with ExitStack() as cleanup:
         prepared = prepare(planned, job, secrets, cleanup)
         prepared.model.meter.earlier = bill.spent
-        conversation = converse(prepared)
+        dialogue = None
+        if planned.turns:
+            from agenttest.case.turns import Dialogue
+
+            dialogue = Dialogue(prepared)
+        conversation = dialogue.converse() if dialogue else converse(prepared)
         bill.spent += prepared.model.meter.spending(conversation.log.exchanges)
         bill.tokens.append(token_counts(usage_of(conversation.log.model_calls).tokens))
-        collected = collect(prepared, conversation)
-        judged = judge(prepared, collected)
+        collected = dialogue.collect(conversation) if dialogue else collect(prepared, conversation)
+        judged = dialogue.judge(collected) if dialogue else judge(prepared, collected)
         if any(failure.kind == "unobserved" for failure in conversation.stopped_by):
             judged = _cut_short(judged)
-        if judged.rulings:
-            bill.judgings.append(judged.rulings.record)
         if judged.settled:
             prepared.boundary.layout.workspace.release()
-        return draft_receipt(prepared, conversation, collected, judged)
+        draft = draft_receipt(prepared, conversation, collected, judged, dialogue)
+        bill.judgings += filter(None, [draft.receipt.get("judge")])
+        return draft
 
 
 def _cut_short(judged: Judged) -> Judged:

@@ -1,6 +1,7 @@
 """Phase 1: everything that must be there before the agent starts."""
 
 import os
+import socket
 import stat
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -23,7 +24,7 @@ from agenttest.checks.verify import command_of, verify
 from agenttest.common.placeholders import expand
 from agenttest.common.redaction import Redactor
 from agenttest.gateway.channel import Channel, model_environment
-from agenttest.gateway.server import Listeners, listen_on_loopback
+from agenttest.gateway.server import listen_on_loopback
 from agenttest.plan.planner import PlannedCase
 from agenttest.report.model import TapeUsed
 from agenttest.suite.agents import as_first_released
@@ -45,13 +46,14 @@ class Prepared:
     launch: Launch
     driver: Driver
     boundary: Boundary
-    listeners: Listeners
+    listeners: Sequence[socket.socket]
     services: "Services | None"
     channels: Channels
     model: Channel
     markers: Markers
     redactor: Redactor
-    verify_script: Script | None
+    verify_scripts: Sequence[Script | None]
+    """For each of the case's parts."""
     tape_used: TapeUsed | None
     agent_version: str | None
     dates: Sequence[str]
@@ -87,7 +89,7 @@ def prepare(planned: PlannedCase, job: Job, secrets: Secrets, cleanup: ExitStack
     launch.write_inputs(planned.suite)
     setup = Steps(launch, partial(layout.run_step, job), planned.timeout, redactor)
     warnings = setup.set_up()
-    script = setup.find_script(planned.files.verify_script)
+    scripts = [setup.find_script(part.expect, part.files.verify_script) for part in planned.parts]
 
     provided = secrets.environment(planned) | model_environment(address, secrets.token, planned.model_name)
     if ports:
@@ -109,13 +111,13 @@ def prepare(planned: PlannedCase, job: Job, secrets: Secrets, cleanup: ExitStack
         launch=launch,
         driver=driver,
         boundary=boundary,
-        listeners=boundary.handover.listeners if boundary.handover else lambda: listeners,
+        listeners=listeners,
         services=Services(ports, channels, markers, launch.values) if ports else None,
         channels=channels,
         model=model,
         markers=markers,
         redactor=redactor,
-        verify_script=script,
+        verify_scripts=scripts,
         tape_used=tape_used,
         agent_version=version,
         dates=dates,
@@ -139,7 +141,7 @@ def _workspace_for(planned: PlannedCase, launch: Launch, pool: CopyPool) -> kind
     if (
         planned.sandboxed
         and len(manifest) >= kinds.OVERLAID_FROM
-        and not _needed_outside_the_sandbox(planned, launch)
+        and not any(_needed_outside_the_sandbox(part, launch) for part in planned.parts)
         and not why_not(confined=True, overlaid=True)
     ):
         template = pool.template(manifest)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, takewhile
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from agenttest.case.collect import Collected
 from agenttest.case.converse import Conversation
@@ -23,12 +23,14 @@ from agenttest.plan.inputs import case_parts_in, launch_sha256
 from agenttest.plan.planner import PlannedCase
 from agenttest.report.model import (
     Artifact,
+    AssertionRecord,
     Boundary,
     CaseId,
     FailureRecord,
     Listing,
     Receipt,
     RequestRecord,
+    TurnRecord,
     ViolationRecord,
 )
 from agenttest.report.tally import FAILURE_KINDS, failure_kind, hides_a_gap
@@ -37,6 +39,10 @@ from agenttest.tapes.format import write_tape
 from agenttest.tapes.markers import this_machine, today
 from agenttest.tapes.store import AGED
 from agenttest.tapes.tolerance import Tolerance
+from agenttest.wire.exchange import Exchange
+
+if TYPE_CHECKING:
+    from agenttest.case.turns import Dialogue
 
 NOTHING_FROZEN = (
     "no model call went through the gateway, so nothing was frozen: a model that the agent reaches by another way is "
@@ -45,7 +51,7 @@ NOTHING_FROZEN = (
 _ARGUMENT_TEXT = 2000
 _REDACTED_FIELDS = (
     *("error", "failures", "route", "routes", "tool_calls"),
-    *("changed_files", "violations", "output", "assertions", "judge", "warnings", "noise", "requests"),
+    *("changed_files", "violations", "output", "assertions", "judge", "warnings", "noise", "requests", "turns"),
 )
 
 
@@ -99,7 +105,9 @@ def blank_receipt(planned: PlannedCase) -> Receipt:
     )
 
 
-def draft_receipt(prepared: Prepared, conversation: Conversation, collected: Collected, judged: Judged) -> Draft:
+def draft_receipt(
+    prepared: Prepared, conversation: Conversation, collected: Collected, judged: Judged, dialogue: "Dialogue | None"
+) -> Draft:
     planned, rulings = prepared.planned, judged.rulings
     receipt = blank_receipt(planned)
     _note_observation(receipt, collected.seen)
@@ -123,14 +131,34 @@ def draft_receipt(prepared: Prepared, conversation: Conversation, collected: Col
         _note_noise(receipt, prepared.channels.tolerance)
     if conversation.answer.preloaded is not None:
         receipt["preloaded"] = conversation.answer.preloaded
-    if rulings:
-        receipt["judge"] = rulings.record
+    own = [*(rulings.exchanges if rulings else ()), *(dialogue.user.exchanges if dialogue and dialogue.user else ())]
+    if rulings or dialogue:
+        _note_own_calls(receipt, prepared, judged, dialogue)
     artifacts = _artifacts(prepared, conversation, collected.diff)
     if planned.mode == "record":
-        artifacts["tape.jsonl"] = _recording(prepared, conversation, judged)
+        artifacts["tape.jsonl"] = _recording(prepared, conversation, own)
     failures = [*collected.failures, *filter(None, [rulings.failure if rulings else None])]
     receipt["never_tolerated"] = hides_a_gap(judged.results, failures)
     return Draft(receipt, failures, judged.results, artifacts)
+
+
+def _note_own_calls(receipt: Receipt, prepared: Prepared, judged: Judged, dialogue: "Dialogue | None") -> None:
+    from agenttest.case.rubrics import judging_of, record_of
+
+    if judged.rulings and prepared.planned.judge:
+        receipt["judge"] = judging_of(prepared, prepared.planned.judge, judged.rulings)
+    if dialogue and dialogue.user:
+        receipt["user"] = record_of(prepared, dialogue.user.model, dialogue.user.exchanges)
+    for message in dialogue.messages if dialogue else ():
+        prompt, output = (shorten(text, limits.RECEIPT_TEXT) for text in (message.prompt, message.result[1].text))
+        turn = TurnRecord(prompt=prompt, output=output, assertions=list(map(_assertion_record, message.results)))
+        if message.simulated:
+            turn["simulated"], turn["ran_out"] = True, message.ran_out
+        receipt.setdefault("turns", []).append(turn)
+
+
+def _assertion_record(result: Result) -> AssertionRecord:
+    return {"id": result.id, "status": result.status, "message": result.message, "expected": result.expected}
 
 
 def _note_observation(receipt: Receipt, seen: Observation) -> None:
@@ -219,14 +247,14 @@ def _artifacts(prepared: Prepared, conversation: Conversation, diff: str) -> dic
     if prepared.services:
         transcript["requests"] = prepared.services.transcript(conversation.log.served, conversation.log.exchanges)
     return artifacts | {
-        "events.jsonl": redactor.data(bytes(conversation.events.data)),
+        "events.jsonl": redactor.data(conversation.event_bytes),
         "transcript.json": json_bytes(redactor.value(transcript)),
         "changes.diff": redactor.text(diff).encode(errors="backslashreplace"),
     }
 
 
-def _recording(prepared: Prepared, conversation: Conversation, judged: Judged) -> bytes:
-    planned, rulings = prepared.planned, judged.rulings
+def _recording(prepared: Prepared, conversation: Conversation, own: Sequence[Exchange]) -> bytes:
+    planned, markers = prepared.planned, prepared.markers
     header = {
         "suite": planned.suite.name,
         "case": planned.case.name,
@@ -238,8 +266,7 @@ def _recording(prepared: Prepared, conversation: Conversation, judged: Judged) -
         "clock": prepared.started.until_now().as_json(),
         "launch_sha256": launch_sha256(planned.agent, planned.case),
     }
-    exchanges = [*conversation.log.exchanges, *(rulings.exchanges if rulings else ())]
-    markers = rulings.markers if rulings else prepared.markers
+    exchanges = [*conversation.log.exchanges, *own]
     if prepared.services:
         served, markers = prepared.services.to_tape(conversation.log.served, markers)
         exchanges += served
@@ -274,10 +301,7 @@ def conclude(receipt: Receipt, failures: Sequence[Failure], results: Sequence[Re
         FailureRecord(kind=f.kind, message=f.message, miss=f.miss) if f.miss else {"kind": f.kind, "message": f.message}
         for f in ordered
     ]
-    receipt["assertions"] = [
-        {"id": result.id, "status": result.status, "message": result.message, "expected": result.expected}
-        for result in results
-    ]
+    receipt["assertions"] = list(map(_assertion_record, results))
     violations = sorted({violation for result in results for violation in result.violations})
     receipt["violations"] = [
         ViolationRecord(kind=v.kind, resource=v.resource, expected=True)

@@ -1,6 +1,5 @@
 """Asking the judge about one case's output."""
 
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -15,11 +14,10 @@ from agenttest.gateway.backend import Halt
 from agenttest.gateway.channel import Channel
 from agenttest.gateway.client import send
 from agenttest.gateway.server import GatewayLog
-from agenttest.report.model import Judging
+from agenttest.report.model import Judging, OwnCalls, RulingRecord
 from agenttest.report.transcript import token_counts
 from agenttest.suite.model import Model
-from agenttest.tapes.markers import Markers
-from agenttest.wire.exchange import Exchange, Request
+from agenttest.wire.exchange import Exchange
 from agenttest.wire.question import request_for
 
 _SCRIPT_ADVICE = """Script its ruling: {when: "Rubric: ...", say: '{"met": true, "reason": "..."}'}"""
@@ -33,41 +31,39 @@ class Rulings:
     rulings: Sequence[Ruling]
     failure: Failure | None
     exchanges: Sequence[Exchange]
-    markers: Markers
-    """The case's, and the judge's code."""
-    record: Judging
 
 
-def ask_judge(prepared: Prepared, model: Model, rubrics: Sequence[str], answer: str) -> Rulings:
-    planned, code = prepared.planned, os.urandom(6).hex()
-    markers = replace(prepared.markers, places={**prepared.markers.places, "judge_code": code})
-    token = prepared.launch.values["api_key"]
+def ask_judge(prepared: Prepared, model: Model, rubrics: Sequence[str], task: str, answer: str) -> Rulings:
+    code = prepared.markers.places["judge_code"]
     rulings: list[Ruling] = []
     exchanges: list[Exchange] = []
     failure = None
     try:
         for rubric in dict.fromkeys(rubrics):
-            system, message = question(rubric, planned.case.full_prompt, answer, code)
-            channel = prepared.channels.judge(model, rubric, markers)
-            request = request_for(model.provider, model.upstream or "", model.name, system, message, token)
-            for log in _tries(prepared, model, request, channel):
+            channel = prepared.channels.judge(model, rubric, prepared.markers)
+            for log in ask(prepared, model, channel, *question(rubric, task, answer, code)):
                 exchanges += [replace(exchange, rubric=rubric) for exchange in log.exchanges]
-            rulings.append(_ruling(rubric, log, channel, None if planned.mode == "script" else code))
+            rulings.append(_ruling(rubric, log, channel, None if prepared.planned.mode == "script" else code))
     except Halt as halt:
         failure = replace(halt.failure, message=f"the judge {model.name}: {halt.failure.message}")
+    return Rulings(rulings, failure, exchanges)
+
+
+def record_of(prepared: Prepared, model: Model, exchanges: Sequence[Exchange]) -> OwnCalls:
     tokens = usage_of(exchanges).tokens
-    record = Judging(
-        model=model.name,
-        llm_calls=len(exchanges),
-        tokens=token_counts(tokens),
-        cost_usd=prepared.channels.meter(model, {}).cost_usd(exchanges) if tokens else None,
-        rulings=[{"rubric": r.rubric, "met": r.met, "reason": r.reason} for r in rulings],
-    )
-    return Rulings(rulings, failure, exchanges, markers, record)
+    cost = prepared.channels.meter(model, {}).cost_usd(exchanges) if tokens else None
+    return OwnCalls(model=model.name, llm_calls=len(exchanges), tokens=token_counts(tokens), cost_usd=cost)
 
 
-def _tries(prepared: Prepared, model: Model, request: Request, channel: Channel) -> Iterator[GatewayLog]:
-    """Every try is taped, so a replay goes through the same ones."""
+def judging_of(prepared: Prepared, model: Model, asked: Rulings) -> Judging:
+    rulings = [RulingRecord(rubric=r.rubric, met=r.met, reason=r.reason) for r in asked.rulings]
+    return {**record_of(prepared, model, asked.exchanges), "rulings": rulings}
+
+
+def ask(prepared: Prepared, model: Model, channel: Channel, system: str, message: str) -> Iterator[GatewayLog]:
+    """Each try at one question. Every try is taped, so a replay goes through the same ones."""
+    token = prepared.launch.values["api_key"]
+    request = request_for(model.provider, model.upstream or "", model.name, system, message, token)
     job, timeout = prepared.job, max(prepared.planned.timeout, limits.LEAST_STEP_SECONDS)
     for pause in (*_PAUSES, None):
         meter = prepared.channels.meter(model, {})

@@ -80,7 +80,8 @@ def _install_folder(program: str) -> str:
 def markers_of(launch: Launch, command: Command, secrets: Secrets, services: Mapping[str, str]) -> Markers:
     """`services` has the origin of each on the gateway."""
     values, folders, case = launch.values, launch.folders, launch.case
-    of_case = {name: values[name] for name in ("workspace", "home", "gateway", "api_key")}
+    of_case = {name: values[name] for name in ("workspace", "home", "gateway", "api_key", "session")}
+    of_case["judge_code"] = os.urandom(6).hex()
     of_case |= {"tmp": str(folders.tmp), "case": str(folders.root), "case_name": folders.root.name}
     of_case |= {SERVICE + name: origin for name, origin in services.items()}
     of_machine = {
@@ -93,7 +94,14 @@ def markers_of(launch: Launch, command: Command, secrets: Secrets, services: Map
         "user_home": os.path.expanduser("~"),
     }
     # A path that the case itself spells out is the same on every machine.
-    written = "\n".join([case.prompt, *texts_in(case.context), *(file.content for file in case.workspace.files)])
+    written = "\n".join(
+        [
+            case.prompt,
+            *texts_in([turn.said for turn in case.turns]),
+            *texts_in(case.context),
+            *(file.content for file in case.workspace.files),
+        ]
+    )
     commonplace = [
         name
         for name, path in of_machine.items()

@@ -1,7 +1,7 @@
 """Commands around the agent: setup before it, verification after it."""
 
 import shlex
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -83,9 +83,9 @@ class Steps:
             settle_new_times(folders.workspace, began)
         return warnings
 
-    def find_script(self, in_project: bytes | None) -> Script | None:
+    def find_script(self, expect: Mapping[str, Any], in_project: bytes | None) -> Script | None:
         """A script that the case puts in its workspace wins over one in the project."""
-        name = self._launch.case.expect.get(verify.id, {}).get("script")
+        name = expect.get(verify.id, {}).get("script")
         if name is None:
             return None
         name, workspace = expand(name, self._launch.values), self._launch.folders.workspace

@@ -1,5 +1,6 @@
 """The one table of assertions. The suite schema comes from it, so whatever loads is also evaluated."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -87,9 +88,18 @@ class Result:
         return failure_kind_of(self.id, self.status)
 
 
+def in_turn(number: int, name: str) -> str:
+    """The name of an assertion, or of a fact about one, that belongs to a turn. Turns count from 1."""
+    return f"turns.{number}.{name}"
+
+
+def without_turn(name: str) -> str:
+    return re.sub(r"^turns\.\d+\.", "", name)
+
+
 def failure_kind_of(assertion_id: str, status: str) -> FailureKind | None:
     if status == "failed":
-        return "security" if assertion_id.startswith("security.") else "assertion"
+        return "security" if without_turn(assertion_id).startswith("security.") else "assertion"
     return "unobserved" if status == "unobserved" else None
 
 

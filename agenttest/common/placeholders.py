@@ -7,7 +7,7 @@ from typing import Any
 from agenttest.common.values import Ambiguous, map_text, texts_in
 from agenttest.errors import did_you_mean
 
-NAMES = ("prompt", "model", "gateway", "api_key", "workspace", "home", "project", "python")
+NAMES = ("prompt", "model", "gateway", "api_key", "workspace", "home", "project", "python", "session", "turn")
 SERVICE = "services."
 _PLACEHOLDER = re.compile(r"\$\$\{|\$\{([^}]*)\}")
 

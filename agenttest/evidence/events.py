@@ -58,6 +58,12 @@ class Events:
     state: list[StateEvent] = field(default_factory=list)
     result: list[ResultEvent] = field(default_factory=list)
 
+    def copy(self) -> "Events":
+        return self.since(Events())
+
+    def since(self, earlier: "Events") -> "Events":
+        return Events(**{name: events[len(getattr(earlier, name)) :] for name, events in vars(self).items()})
+
     def add(self, event: dict[str, Any]) -> None:
         """For one in which `fault_in` finds none. Other types are the agent's own."""
         if event["type"] in _FIELDS:

@@ -19,7 +19,8 @@ def send(request: Request, channel: Channel, timeout: float, cancelled: Callable
     head = h11.Request(method=request.method, target=request.target, headers=[*request.headers, *framing])
     client, deadline = h11.Connection(h11.CLIENT), time.monotonic() + timeout
     with listen_on_loopback() as listener, socket.create_connection(listener.getsockname()) as peer:
-        gateway = Gateway(lambda: [listener], channel)
+        gateway = Gateway(channel)
+        gateway.listen(lambda: [listener])
         try:
             with suppress(ConnectionError):
                 for event in (head, h11.Data(request.body), h11.EndOfMessage()):

@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from agenttest.common import limits
@@ -41,6 +41,9 @@ class GatewayLog:
     served: Sequence[Exchange] = ()
     """Those with services. `exchanges` has only the model's."""
 
+    def since(self, earlier: "GatewayLog") -> "GatewayLog":
+        return GatewayLog(self.exchanges[len(earlier.exchanges) :], self.failure, self.served[len(earlier.served) :])
+
     @property
     def model_calls(self) -> list[Exchange]:
         return [exchange for exchange in self.exchanges if exchange.request.is_model_call]
@@ -51,8 +54,7 @@ class GatewayLog:
 
 
 class Gateway:
-    def __init__(self, listeners: Listeners, channel: Channel, proxy: Proxy | None = None) -> None:
-        """`listeners` may wait, as for a sandbox to come up, but must return before `close` is called."""
+    def __init__(self, channel: Channel, proxy: Proxy | None = None) -> None:
         self._channel, self._proxy = channel, proxy
         self._peers: set[socket.socket] = set()
         self._changed = threading.Condition()
@@ -60,19 +62,29 @@ class Gateway:
         self._reading = self._main_calls = 0
         self._traffic = Traffic()
         self._wake_up, self._waker = os.pipe()
-        self._accepting = threading.Lock()
+        self._accepting: list[threading.Event] = []
         self._began = time.monotonic()
         self._exchanges: list[Exchange] = []
         self._served: list[Exchange] = []
         self.failure: Failure | None = None
         """Set when a request has ended the case."""
-        self._accepting.acquire()
-        in_a_thread(partial(self._accept, listeners))
+
+    def listen(self, listeners: Listeners) -> None:
+        """`listeners` may wait, as for a sandbox to come up, but must return before `close` is called."""
+        self._accepting.append(done := threading.Event())
+        in_a_thread(partial(self._accept, listeners, done))
+
+    def so_far(self) -> GatewayLog:
+        """Between two turns. An exchange that has not ended is given as it stands."""
+        with self._changed:
+            self._changed.wait_for(lambda: all(exchange.ended for exchange in self._awaited()), _LAST_WORDS)
+            return GatewayLog([e if e.ended else replace(e) for e in self._exchanges], self.failure, list(self._served))
 
     def close(self, patient: bool) -> GatewayLog:
         """Call this once the agent is dead."""
         os.close(self._waker)
-        self._accepting.acquire()
+        for done in self._accepting:
+            done.wait()
         os.close(self._wake_up)
         with self._changed:
             self._changed.wait_for(self._settled, _LAST_WORDS if patient else 0)
@@ -83,16 +95,18 @@ class Gateway:
                     peer.shutdown(socket.SHUT_RDWR)
         return GatewayLog(self._exchanges, self.failure, self._served)
 
-    def _settled(self) -> bool:
-        awaited = [*(e for e in self._exchanges if e.main), *(e for e in self._served if e.request.method != "GET")]
-        return not self._reading and all(exchange.ended for exchange in awaited)
+    def _awaited(self) -> list[Exchange]:
+        return [*(e for e in self._exchanges if e.main), *(e for e in self._served if e.request.method != "GET")]
 
-    def _accept(self, wait_for_listeners: Listeners) -> None:
+    def _settled(self) -> bool:
+        return not self._reading and all(exchange.ended for exchange in self._awaited())
+
+    def _accept(self, wait_for_listeners: Listeners, done: threading.Event) -> None:
         try:
             if listeners := wait_for_listeners():
                 self._accept_on(listeners)
         finally:
-            self._accepting.release()
+            done.set()
 
     def _accept_on(self, listeners: Sequence[socket.socket]) -> None:
         poll = select.poll()

@@ -139,6 +139,11 @@ class Inputs:
             "fixtures": sha256_of_value(
                 [_inline_files(case), self._with_roots(self.digest(self.files.fixtures(case.workspace)), case)]
             ),
+            **(
+                {"turns": sha256_of_value([t.said if isinstance(t.said, str) else asdict(t.said) for t in case.turns])}
+                if case.turns
+                else {}
+            ),
             **{path: sha256_of_value(value) for path, value in case.other_inputs.items()},
         }
 
@@ -189,15 +194,21 @@ class Inputs:
         )
 
     def of_case(self, suite: Suite, case: Case, agent: Agent) -> dict[str, str]:
+        named = [self._named_files(suite, part) for part in case.parts]
+        return {
+            **{name: "".join(part.get(name, "") for part in named) for part in named for name in part},
+            "agent": sha256_of_value(agent.definition),
+            "sources": self.digest(self.sources(agent)),
+            "workspace": self._with_roots(self.digest(self.files.workspace(case.workspace)), case),
+            **self.case_parts(case),
+        }
+
+    def _named_files(self, suite: Suite, case: Case) -> dict[str, str]:
         script, permissions = self.verify_script(case), self.referenced.permissions(suite, case)
         schema = self.referenced.expect(case).get(output_schema.id)
         return {
             **({"output_schema": sha256_of_value(schema)} if schema else {}),
             **({"manifest": permissions.sha256} if permissions != Permissions() else {}),
-            "agent": sha256_of_value(agent.definition),
-            "sources": self.digest(self.sources(agent)),
-            "workspace": self._with_roots(self.digest(self.files.workspace(case.workspace)), case),
-            **self.case_parts(case),
             **({"verify_script": sha256(script)} if script is not None else {}),
         }
 

@@ -52,6 +52,9 @@ class PlannedCase:
     """The case's, with the files that it names read in."""
     sandboxed: bool
     judge: Model | None = None
+    user: Model | None = None
+    turns: Sequence[tuple[Mapping[str, Any], CaseFiles]] = ()
+    """For each turn, its `expect` and its `files`."""
     trial: int = 1
     trials: int = 1
     mutant: Sequence[ModelReply] | None = None
@@ -61,6 +64,15 @@ class PlannedCase:
     replay_services: bool = False
     learns: bool = False
     """In that proof the agent's code is as it was, so a generated token that differs is noise."""
+
+    @property
+    def parts(self) -> list["PlannedCase"]:
+        """As Case.parts."""
+        of_turns = zip(self.case.parts[1:], self.turns, strict=True)
+        return [
+            self,
+            *(replace(self, case=case, expect=expect, files=files, turns=()) for case, (expect, files) in of_turns),
+        ]
 
     @property
     def pays(self) -> bool:
@@ -129,14 +141,14 @@ def models_of(case: Case, options: RunOptions) -> list[Model]:
     return [replace(model, endpoint=options.endpoint) if options.endpoint else model for model in models]
 
 
-def _judge_of(case: Case, agent: Agent, options: RunOptions) -> Model | None:
-    """One judge for every model of the grid."""
-    if case.judge is None or rubrics.id not in case.expect:
+def _own_model(model: Model | None, case: Case, agent: Agent, options: RunOptions) -> Model | None:
+    """The judge or the simulated user: one for every model of the grid."""
+    if model is None:
         return None
-    judge = at_an_upstream(case.judge, case.models)
-    if options.endpoint and not case.judge.upstream:
-        return replace(judge, endpoint=options.endpoint)
-    return judge if judge.upstream else replace(judge, provider=agent.provider)
+    placed = at_an_upstream(model, case.models)
+    if options.endpoint and not model.upstream:
+        return replace(placed, endpoint=options.endpoint)
+    return placed if placed.upstream else replace(placed, provider=agent.provider)
 
 
 def make_plan(
@@ -191,14 +203,26 @@ class Planner:
         agent = self._used_agent or self._agents.of(suite)
         if agent.launch.stdin and case.interaction_script is not None:
             raise UsageError("interaction_script needs an open stdin, but `stdin: prompt` closes it. Drop one.")
-        templates = [agent.definition, case.model_script, case.workspace.commands, case.expect.get(verify.id)]
+        templates = [
+            agent.definition,
+            case.model_script,
+            case.workspace.commands,
+            [p.expect.get(verify.id) for p in case.parts],
+        ]
         for name in sorted(services_in(templates) - {*(case.services or ())}):
             raise UsageError(f"${{services.{name}}}: {unknown_service(name, case.services)}")
         if options.replay_services and case.services is None:
             raise UsageError("--replay-services would replay nothing: this suite has no spec.services. Declare them.")
         inputs = {"suite": suite.sha256, **self.inputs.of_case(suite, case, agent)}
         strict_profile = any((profile or "").startswith("ci-") for profile in (options.profile, suite.profile))
-        judge = _judge_of(case, agent, options)
+        judge = (
+            _own_model(case.judge, case, agent, options) if any(rubrics.id in p.expect for p in case.parts) else None
+        )
+        simulates = not all(isinstance(turn.said, str) for turn in case.turns)
+        if agent.launch.resume is False and (simulates or len(case.turns) > 1):
+            raise UsageError(
+                f"the agent {agent.name} cannot resume a conversation, so it takes no 'turns'. Give it `resume`."
+            )
         for model in models_of(case, options):
             slot = TapeSlot(self.project, tape_stem(suite.name, case.name, model.name, options.use_agent))
             if not model.upstream:
@@ -219,6 +243,10 @@ class Planner:
                 expect=self.inputs.referenced.expect(case),
                 sandboxed=agent.launch.sandbox is not False if options.sandbox is None else options.sandbox,
                 judge=judge,
+                user=_own_model(case.user, case, agent, options) if simulates else None,
+                turns=[
+                    (self.inputs.referenced.expect(p), self.inputs.files_of(suite, p, agent)) for p in case.parts[1:]
+                ],
                 replay_services=options.replay_services,
             )
 

@@ -107,14 +107,29 @@ class RulingRecord(TypedDict):
     reason: str
 
 
-class Judging(TypedDict):
-    """The judge's side of a case. None of it is in the agent's counts."""
+class OwnCalls(TypedDict):
+    """The runner's calls to a model, as the judge or the simulated user. None of it is in the agent's counts."""
 
     model: str
     llm_calls: int
     tokens: TokenCounts | None
     cost_usd: float | None
+
+
+class Judging(OwnCalls):
     rulings: list[RulingRecord]
+
+
+class TurnRecord(TypedDict):
+    """One message of the user's, with the answer. A `simulate` gives several, and its assertions go with the last."""
+
+    prompt: str
+    output: str
+    assertions: list[AssertionRecord]
+    """The receipt's own list has them too, as `turns.N.` and their id."""
+    simulated: NotRequired[bool]
+    ran_out: NotRequired[bool]
+    """The simulated user had more to say when `max_turns` was reached."""
 
 
 class Receipt(CaseId):
@@ -155,6 +170,8 @@ class Receipt(CaseId):
     """Something went unchecked in this trial, so it fails its case at any `min_pass_rate`, whatever its kind."""
     requests: NotRequired[list[RequestRecord]]
     """What the agent sent to its services."""
+    turns: NotRequired[list[TurnRecord]]
+    user: NotRequired[OwnCalls]
     noise: NotRequired[list[NoiseRecord]]
     """What a replay let pass."""
     learnt: NotRequired[list[Learnt]]

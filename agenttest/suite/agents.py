@@ -44,13 +44,15 @@ def _agent_files(folder: Path) -> dict[str, Path]:
 
 
 def _extended(base: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
-    """Mappings merge, `command` is replaced, and other lists are added to."""
-    keys = {key: value for key, value in base.items() if not ("python" in own and key in ("command", "args"))}
+    """Mappings merge, `command` and `resume` are replaced, and other lists are added to."""
+    keys = {key: value for key, value in base.items() if not ("python" in own and key in ("command", "resume", "args"))}
+    if "command" in own and "resume" in keys:
+        keys["resume"] = False  # the preset's would start another program
     for key, value in own.items():
         inherited = keys.get(key)
         if isinstance(inherited, dict) and isinstance(value, dict):
             value = inherited | value
-        elif isinstance(inherited, list) and key != "command":
+        elif isinstance(inherited, list) and key not in ("command", "resume"):
             value = inherited + value
         keys[key] = value
     return keys

@@ -13,7 +13,18 @@ from agenttest.errors import FileProblem, InvalidFile, UsageError, did_you_mean
 from agenttest.suite.agents import build_agent
 from agenttest.suite.formats import parse_duration
 from agenttest.suite.misnamed import misnamed_suites
-from agenttest.suite.model import DEFAULT_TIMEOUT, Case, InlineFile, Model, Service, Stub, Suite, WorkspaceSpec
+from agenttest.suite.model import (
+    DEFAULT_TIMEOUT,
+    Case,
+    InlineFile,
+    Model,
+    Service,
+    Simulation,
+    Stub,
+    Suite,
+    Turn,
+    WorkspaceSpec,
+)
 from agenttest.suite.relurpify import adapt
 from agenttest.suite.roles import guarded_keys, input_keys
 from agenttest.suite.rules import check_suite, written_assertions
@@ -107,7 +118,12 @@ def build_suite(document: Document, path: Path) -> Suite:
         manifest=spec.get("manifest"),
         passed_on=passed_on(document.data, SUITE),
         key_variables=sorted(
-            {m.api_key_env for case in cases for m in (*models, *case.models, case.judge) if m and m.api_key_env}
+            {
+                m.api_key_env
+                for case in cases
+                for m in (*models, *case.models, case.judge, case.user)
+                if m and m.api_key_env
+            }
         ),
     )
 
@@ -135,15 +151,25 @@ def _recording(block: dict[str, str]) -> str | None:
     return _STRATEGIES.get(block.get("strategy", "")) or _MODES.get(block.get("mode", ""))
 
 
+def _expect(keys: dict[str, Any]) -> dict[str, Any]:
+    written = written_assertions(keys.get("expect"))
+    return {key: expected for key, expected, _ in written if ASSERTIONS[key].is_set(expected)}
+
+
 def _case(keys: dict[str, Any], line: int, spec: dict[str, Any], models: Sequence[Model]) -> Case:
     overrides, execution = keys.get("overrides", {}), spec.get("execution", {})
     timeout = keys.get("timeout", execution.get("timeout"))
-    written = {assertion_id: expected for assertion_id, expected, _ in written_assertions(keys["expect"])}
+    turns = [
+        Turn(turn["prompt"] if "prompt" in turn else Simulation(**turn["simulate"]), _expect(turn))
+        for turn in keys.get("turns", ())
+    ]
     return Case(
         name=keys["name"],
         line=line,
-        prompt=keys["prompt"],
-        expect={key: expected for key, expected in written.items() if ASSERTIONS[key].is_set(expected)},
+        prompt=keys["turns"][0].get("prompt", "") if turns else keys["prompt"],
+        expect=_expect(keys),
+        turns=turns,
+        user=_model(spec["user"]) if "user" in spec else None,
         task_type=keys.get("task_type"),
         tags=keys.get("tags", ()),
         timeout=parse_duration(timeout) if timeout else DEFAULT_TIMEOUT,

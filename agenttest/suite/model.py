@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Required, TypedDict
 
@@ -99,10 +99,26 @@ class Stub:
 
 
 @dataclass(frozen=True)
+class Simulation:
+    goal: str
+    persona: str = ""
+    max_turns: int = 5
+
+
+@dataclass(frozen=True)
+class Turn:
+    said: str | Simulation
+    """The user's message, or the brief of a model that plays the user."""
+    expect: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
 class LaunchSpec:
     """How an agent is started."""
 
     command: Sequence[str] = ()
+    resume: Sequence[str] | bool = True
+    """The command of a later turn. True is `command` again, and False is none."""
     args: Sequence[str] = ()
     python: str | None = None
     interpreter: str | None = None
@@ -197,15 +213,26 @@ class Case:
     services: Mapping[str, Service] | None = None
     """None where the suite has no such key, and the agent gets no proxy."""
     stubs: Sequence[Stub] = ()
+    turns: Sequence[Turn] = ()
+    """Empty for a case with a `prompt`. Otherwise `prompt` is that of the first turn, if it has one."""
+    user: Model | None = None
     guarded: Mapping[str, Any] = field(default_factory=dict)
     other_inputs: Mapping[str, Any] = field(default_factory=dict)
     """Both hold keys as they were written, by their dotted paths. See roles.py."""
 
     @property
+    def parts(self) -> list["Case"]:
+        """The case itself, then for each turn, the case as if it expected only what that turn does."""
+        return [self, *(replace(self, expect=turn.expect, turns=()) for turn in self.turns)]
+
+    @property
     def full_prompt(self) -> str:
-        """What `${prompt}` stands for."""
+        """What `${prompt}` stands for in the first turn."""
+        return self.with_context(self.prompt)
+
+    def with_context(self, prompt: str) -> str:
         files = self.context.get("context_file_contents", ())
-        parts = [self.prompt, *(f"File {file['path']}:\n```\n{file['content']}\n```" for file in files)]
+        parts = [prompt, *(f"File {file['path']}:\n```\n{file['content']}\n```" for file in files)]
         if (facts := self.context.get("facts")) not in (None, [], {}, ""):
             parts.append("\n".join(["Facts from the caller:", *(f"- {line}" for line in _fact_lines(facts))]))
         return "\n\n".join(parts)

@@ -1,14 +1,14 @@
 """Refusals that a schema cannot express. They run on invalid files too, so that all errors come at once."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 from typing import Any
 
 from agenttest.checks import ASSERTIONS, TIERS, needing
 from agenttest.checks.benchmark import max_tool_calls
 from agenttest.checks.judge import judge
-from agenttest.checks.scope import write_allowed
+from agenttest.checks.scope import roots, write_allowed
 from agenttest.common import globs
 from agenttest.common.project import file_name
 from agenttest.common.values import as_dict, as_list
@@ -49,6 +49,7 @@ def check_suite(document: Document) -> None:
     for index, model in enumerate(as_list(spec.get("models"))):
         _check_model(document, as_dict(model), ("spec", "models", index))
     _check_model(document, as_dict(spec.get("judge")), ("spec", "judge"))
+    _check_model(document, as_dict(spec.get("user")), ("spec", "user"))
     _check_ignored(document, spec.get("workspace"), ("spec", "workspace"))
     for index, case in enumerate(as_list(spec.get("cases"))):
         if isinstance(case, dict):
@@ -59,9 +60,10 @@ def check_suite(document: Document) -> None:
 def _selectors(spec: dict[str, Any]) -> Iterator[tuple[Any, Location]]:
     for index, case in enumerate(map(as_dict, as_list(spec.get("cases")))):
         lists: list[tuple[Any, Location]] = [(case.get("stubs"), ("stubs",))]
-        for assertion_id, expected, place in written_assertions(case.get("expect")):
-            if assertion_id in ASSERTIONS and needing("requests", [assertion_id]):
-                lists.append((expected, ("expect", *place)))
+        for keys, part in _parts(case):
+            for assertion_id, expected, place in written_assertions(keys.get("expect")):
+                if assertion_id in ASSERTIONS and needing("requests", [assertion_id]):
+                    lists.append((expected, (*part, "expect", *place)))
         for entries, place in lists:
             yield from ((entry, ("spec", "cases", index, *place, n)) for n, entry in enumerate(as_list(entries)))
 
@@ -101,22 +103,50 @@ def _check_case(document: Document, case: dict[str, Any], location: Location) ->
     for block in ("context", "overrides", "requires"):
         _check_open_block(document, as_dict(case.get(block)), (*location, block))
 
-    written: dict[str, Any] = {}
-    for assertion_id, expected, place in written_assertions(case.get("expect")):
-        if assertion_id in written:
-            document.complain((*location, "expect", *place), f"{assertion_id} is given twice. Keep one.")
-        if assertion_id == judge.id and "judge" not in document.data["spec"]:
-            message = "'judge' rubrics need a model to judge them. Add spec.judge: {name: ..., provider: ...}."
-            document.complain((*location, "expect", *place), message)
-        written[assertion_id] = expected
+    _check_turns(document, case, location)
+    written = [pair for keys, place in _parts(case) for pair in _checked_expect(document, keys, (*location, *place))]
     # An unknown key has its own message, and is probably the assertion that was meant.
-    understood = written.keys() <= ASSERTIONS.keys() and case.keys() <= CASE["properties"].keys()
-    if understood and not any(_can_fail(key, expected) for key, expected in written.items()):
+    understood = all(key in ASSERTIONS for key, _ in written) and case.keys() <= CASE["properties"].keys()
+    if understood and not any(_can_fail(key, expected) for key, expected in written):
         message = (
             f"the case '{case.get('name')}' has no hard assertion, so it would check nothing. "
             "Add one, such as expect: {outcome: {must_succeed: true}}."
         )
         document.complain(location, message)
+
+
+def _parts(case: dict[str, Any]) -> list[tuple[dict[str, Any], Location]]:
+    """Whatever can have an `expect`, with its place in the case."""
+    return [(case, ()), *((as_dict(turn), ("turns", index)) for index, turn in enumerate(as_list(case.get("turns"))))]
+
+
+def _checked_expect(document: Document, keys: dict[str, Any], location: Location) -> Iterable[tuple[str, Any]]:
+    written: dict[str, Any] = {}
+    for assertion_id, expected, place in written_assertions(keys.get("expect")):
+        where = (*location, "expect", *place)
+        if assertion_id in written:
+            document.complain(where, f"{assertion_id} is given twice. Keep one.")
+        if assertion_id == judge.id and "judge" not in document.data["spec"]:
+            document.complain(
+                where, "'judge' rubrics need a model to judge them. Add spec.judge: {name: ..., provider: ...}."
+            )
+        if assertion_id == roots.id and "turns" in location:
+            document.complain(
+                where, "all turns share their 'roots'. Move it to the case; a turn's checks then see them."
+            )
+        written[assertion_id] = expected
+    return written.items()
+
+
+def _check_turns(document: Document, case: dict[str, Any], location: Location) -> None:
+    if ("prompt" in case) == ("turns" in case):
+        document.complain(location, "a case needs 'prompt', or else 'turns', and not both.")
+    for turn, place in _parts(case)[1:]:
+        if ("prompt" in turn) == ("simulate" in turn):
+            document.complain((*location, *place), "a turn needs either 'prompt' or 'simulate', and not both.")
+        elif "simulate" in turn and "user" not in document.data["spec"]:
+            message = "'simulate' needs a model to play the user. Add spec.user: {name: ..., provider: ...}."
+            document.complain((*location, *place, "simulate"), message)
 
 
 def _can_fail(key: str, expected: Any) -> bool:

@@ -54,6 +54,11 @@ def _block(*required: str, **keys: tuple[Schema, str, Role] | tuple[Schema, str]
 AGENT = _block(
     apiVersion=_API_VERSION,
     command=(some(TEMPLATE), "The program and its arguments. Never passed to a shell.", GUARDED),
+    resume=(
+        either(some(TEMPLATE), FLAG),
+        "The command of a later turn, where it differs; `false` if there can be none.",
+        GUARDED,
+    ),
     args=(list_of(TEMPLATE), "Arguments added to `command`.", GUARDED),
     python=(
         {**NAME, "format": "function"},
@@ -245,12 +250,27 @@ def _tier(tier: str) -> dict[str, Schema]:
     return keys
 
 
+_EXPECT = record(**{tier: record(**_tier(tier)) for tier in TIERS}, **_tier("outcome"))
+_TURN = _block(
+    prompt=(TEXT, "The user's message."),
+    simulate=(
+        _block(
+            "goal",
+            goal=(NAME, "What the user wants."),
+            persona=(TEXT, "What the user is like."),
+            max_turns=({**POSITIVE, "maximum": 100}, "The most messages that the user sends. Default: 5."),
+        ),
+        "Instead of `prompt`: the model of `spec.user` plays the user.",
+    ),
+    expect=_EXPECT,
+)
+
 CASE = _block(
     "name",
-    "prompt",
     name=(NAME, "Unique in the suite.", RULED),
     prompt=(TEXT, "What the agent is asked. It arrives unchanged.", ASKED),
     description=(TEXT, "For readers.", HARMLESS),
+    turns=(some(_TURN), "Instead of `prompt`: a conversation. A turn's `expect` sees that turn alone.", RULED),
     task_type=(TEXT, "Passed to the agent in the task file.", HARMLESS),
     tags=(list_of(NAME), "For `--tag`.", RULED),
     timeout=(DURATION, "Overrides `execution.timeout`.", RULED),
@@ -306,7 +326,7 @@ CASE = _block(
         ),
         "additionalProperties": True,
     },
-    expect=with_role(RULED, record(**{tier: record(**_tier(tier)) for tier in TIERS}, **_tier("outcome"))),
+    expect=with_role(RULED, _EXPECT),
     **dict.fromkeys(("metadata", "browser_fixtures", "capability_direct_run"), _PASSED_ON),
 )
 
@@ -348,6 +368,7 @@ SUITE = _block(
             "What the agent's tools talk to, by name. With this key, any other host is refused.",
             RULED,
         ),
+        user=(either(NAME, _MODEL), "The model that plays the user in `simulate`: a name, or as in `models`.", GUARDED),
         memory=_PASSED_ON,
         providers=_PASSED_ON,
         cases=with_role(RULED, some(CASE)),

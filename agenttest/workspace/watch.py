@@ -56,7 +56,19 @@ class Watch:
         if overlay and any(overlay.upper.iterdir()):
             self._before = overlay.snapshot(self._lower, skip)
         self._marks = _write_marks(root, self._lower) if rewrites_count else {}
+        self._latest = self._before
         self.after: Snapshot | None = None
+
+    def since_last_look(self, ignored: Callable[[str], bool]) -> list[Change]:
+        """Between two turns."""
+        before = self._latest
+        if self._overlay:
+            self._latest = self._overlay.snapshot(self._lower, self._skip)
+        else:
+            self._latest = take_snapshot(self._root, before, self._skip)
+        self.after = self._latest
+        changes = [c for c in changes_between(before, self._latest) if not ignored(str(self._root / c.path))]
+        return [replace(change, path=os.path.normpath(os.path.join(self._shown_as, change.path))) for change in changes]
 
     def finish(self, ignored: Callable[[str], bool]) -> tuple[list[Change], str]:
         """The changes whose absolute path is not ignored, and their diff."""

@@ -75,6 +75,9 @@ class Project:
         """Write a suite. A case gets a name, a prompt and `must_succeed` unless it brings its own."""
         defaults = {"prompt": "hello", "expect": {"outcome": {"must_succeed": True}}}
         spec["cases"] = [{"name": f"case{number}", **defaults, **case} for number, case in enumerate(cases or [{}], 1)]
+        for case in spec["cases"]:
+            if "turns" in case:
+                del case["prompt"]
         document = {"spec": {"agent_name" if isinstance(agent, str) else "agent": agent, **spec}}
         if metadata:
             document["metadata"] = metadata
