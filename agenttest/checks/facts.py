@@ -7,7 +7,7 @@ from typing import Any
 from agenttest.checks import ASSERTIONS, loosening
 from agenttest.checks.loosening import Change, Rule
 from agenttest.checks.scope import SCOPE_USERS
-from agenttest.checks.table import Assertion
+from agenttest.checks.table import Assertion, without_turn
 from agenttest.checks.verify import verify
 
 Facts = dict[str, Any]
@@ -45,6 +45,7 @@ def spread(key: str, value: Any) -> Facts:
 
 def rule_of(fact: str, others: Mapping[str, Rule]) -> Rule:
     """An assertion's rule, or one of the `others`. A fact with no rule may only be added."""
+    fact = without_turn(fact)
     rules = {STEPS_BEFORE_SCRIPT: loosening.while_set(loosening.AT_MOST), **others}
     rules |= {name: rule for declared in ASSERTIONS.values() for name, rule in declared.rules.items()}
     return rules.get(fact) or next((rule for glob, rule in rules.items() if fnmatchcase(fact, glob)), loosening.KEPT)
@@ -52,7 +53,8 @@ def rule_of(fact: str, others: Mapping[str, Rule]) -> Rule:
 
 def value_before(fact: str, before: Facts) -> Any:
     """Where a scope was already enforced, a first list can widen it."""
-    enforced = any(user in before for user in SCOPE_USERS.get(fact, ()))
+    users = SCOPE_USERS.get(without_turn(fact), ())
+    enforced = bool(users) and any(without_turn(known) in users for known in before)
     return before.get(fact, [] if enforced else None)
 
 

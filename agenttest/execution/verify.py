@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from agenttest.case.receipt import case_id
 from agenttest.checks import ASSERTIONS
 from agenttest.checks.outcome import exit_code
+from agenttest.checks.table import in_turn
 from agenttest.common.project import Project
 from agenttest.errors import UsageError
 from agenttest.execution.drift import changed_inputs, changed_suites, listings_of
@@ -73,10 +74,16 @@ def _receipt_problems(receipt: Receipt, planned: PlannedCase, profile: str | Non
         yield "it is reported as skipped, but its suite declares no skip"
     if receipt["status"] == "passed":
         results = {result["id"]: result["status"] for result in receipt["assertions"]}
-        hard = [key for key in case.expect if key in ASSERTIONS and ASSERTIONS[key].hard]
+        hard = [
+            in_turn(number, key) if number else key
+            for number, part in enumerate(case.parts)
+            for key in part.expect
+            if key in ASSERTIONS and ASSERTIONS[key].hard
+        ]
+        expected_codes = (0, case.expect.get(exit_code.id), case.parts[-1].expect.get(exit_code.id))
         if unmet := [key for key in hard if results.get(key) != "passed"]:
             yield f"the status passed is contradicted by its suite: {', '.join(unmet)} did not pass"
-        if receipt["exit_code"] not in (0, case.expect.get(exit_code.id)) and receipt["agent_status"] != "failed":
+        if receipt["exit_code"] not in expected_codes and receipt["agent_status"] != "failed":
             yield f"the status passed is contradicted by the exit code {receipt['exit_code']}"
         if (receipt["mode"] == "script") != (planned.mode == "script") or (
             plan_fixes_mode and receipt["mode"] != planned.mode

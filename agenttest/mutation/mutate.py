@@ -95,15 +95,22 @@ def _result(name: str, mutant: Mutant, receipt: Receipt, planned: PlannedCase) -
     causes += [f"a failure of kind {failure['kind']}" for failure in receipt["failures"]]
     if causes:
         return MutantResult(name, mutant.name, "noticed", f"by {', '.join(causes)}")
-    aside = [key for key in _NEEDS_THE_REAL_REPLY if key in planned.expect]
+    aside = [key for key in _NEEDS_THE_REAL_REPLY if any(key in part.expect for part in planned.parts)]
     return MutantResult(name, mutant.name, "survived", f"{', '.join(aside)} could not be asked" if aside else "")
 
 
 def _with(planned: PlannedCase, turns: Sequence[ModelReply]) -> PlannedCase:
-    expect = {key: value for key, value in planned.expect.items() if key not in _NEEDS_THE_REAL_REPLY}
+    expect, *of_turns = (
+        {key: value for key, value in part.expect.items() if key not in _NEEDS_THE_REAL_REPLY} for part in planned.parts
+    )
     budget = {key: most for key, most in planned.case.budget.items() if key == "llm_calls"}
     return replace(
-        planned, mutant=turns, expect=expect, judge=None, case=replace(planned.case, budget=budget, faults=())
+        planned,
+        mutant=turns,
+        expect=expect,
+        turns=[(kept, files) for kept, (_, files) in zip(of_turns, planned.turns, strict=True)],
+        judge=None,
+        case=replace(planned.case, budget=budget, faults=()),
     )
 
 

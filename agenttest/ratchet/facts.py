@@ -9,6 +9,7 @@ from typing import Any
 from agenttest.checks import ASSERTIONS
 from agenttest.checks.facts import Facts, assertion_facts, spread
 from agenttest.checks.judge import judge
+from agenttest.checks.table import in_turn
 from agenttest.checks.verify import verify
 from agenttest.common.files import sha256_of_value
 from agenttest.common.values import canonical
@@ -16,7 +17,7 @@ from agenttest.ratchet.model import Entry
 from agenttest.ratchet.rules import ANY_CHANGE, rule_for
 from agenttest.ratchet.step_files import ABSENT, Digest, step_facts
 from agenttest.suite.agents import build_agent
-from agenttest.suite.model import Agent, Case, Model, Suite
+from agenttest.suite.model import Agent, Case, Model, Simulation, Suite
 from agenttest.suite.roles import guarded_keys
 from agenttest.suite.schema import AGENT
 
@@ -74,6 +75,7 @@ def agent_facts(definition: Mapping[str, Any]) -> Facts:
 
 
 def case_facts(case: Case, tapes: Sequence[str], digest: Digest, paths: Collection[str]) -> Facts:
+    judged_by = case.judge if any(judge.id in part.expect for part in case.parts) else None
     facts = {
         "models": [model.name for model in case.models],
         "tapes": tapes or None,
@@ -83,26 +85,42 @@ def case_facts(case: Case, tapes: Sequence[str], digest: Digest, paths: Collecti
         "tags": case.tags or None,
         "timeout": case.timeout,
         **{f"upstream.{model.name}": _upstream(model) for model in case.models},
-        "judge.upstream": _upstream(case.judge) if case.judge and judge.id in case.expect else None,
-        **step_facts(case, digest, paths),
+        "judge.upstream": judged_by and _upstream(judged_by),
+        **_expected(case, digest, paths),
+        **_turn_facts(case, digest, paths),
         **_service_facts(case),
         "skip": case.skip is not None or None,
         "allow_skip": case.allow_skip or None,
         "requires.executables": case.executables or None,
         "ignore_changes": case.workspace.ignore_changes or None,
         "faults": case.faults or None,
-        "judge": case.judge.name if case.judge and judge.id in case.expect else None,
+        "judge": judged_by and judged_by.name,
         "repeat": case.repeat,
         "min_pass_rate": float(case.min_pass_rate),
         **spread("budget", case.budget),
         # A lower price stretches a budget, and so does a first one in place of the library's.
         **{f"price.{model.name}": model.price or "library" for model in case.models if "usd" in case.budget},
     }
+    return tidy(facts | _whole(case.guarded))
+
+
+def _expected(case: Case, digest: Digest, paths: Collection[str]) -> Facts:
+    facts = step_facts(case, digest, paths)
     for key, expected in case.expect.items():
         if (declared := ASSERTIONS[key]).hard:
             find = _with_workspace(case, digest) if declared is verify else digest
             facts |= assertion_facts(declared, expected, partial(_file, digest=find))
-    return tidy(facts | _whole(case.guarded))
+    return facts
+
+
+def _turn_facts(case: Case, digest: Digest, paths: Collection[str]) -> Facts:
+    """More messages from a simulated user are more attempts for the agent."""
+    facts: Facts = {"turns": len(case.turns) or None}
+    for number, (turn, part) in enumerate(zip(case.turns, case.parts[1:], strict=True), 1):
+        facts |= {in_turn(number, fact): value for fact, value in _expected(part, digest, paths).items()}
+        if isinstance(turn.said, Simulation):
+            facts[in_turn(number, "max_turns")] = turn.said.max_turns
+    return facts
 
 
 def _service_facts(case: Case) -> Facts:

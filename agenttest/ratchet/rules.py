@@ -51,8 +51,8 @@ _RULES = {
         ("quarantined", "skip", "allow_skip", "model_script", "reports_tools"), unless(lambda was, now: now is None)
     ),
     "recording": unless(lambda was, now: now not in ("live", "record") and was != "replay"),
-    **dict.fromkeys(("repeat", "min_pass_rate"), loosening.AT_LEAST),
-    **dict.fromkeys(("budget.*", "timeout"), loosening.AT_MOST),
+    **dict.fromkeys(("repeat", "min_pass_rate", "turns"), loosening.AT_LEAST),
+    **dict.fromkeys(("budget.*", "timeout", "max_turns"), loosening.AT_MOST),
     "services": loosening.ALTERNATIVES,
     "services.excuses": loosening.EXCUSES,
     "sources": Rule(_sources, "set"),

@@ -6,6 +6,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from agenttest.checks.outcome import exit_code, status
+from agenttest.checks.table import without_turn
 from agenttest.common.project import shown_path
 from agenttest.common.values import listing, shorten
 from agenttest.errors import UsageError
@@ -87,10 +88,12 @@ def _excused(before: Trials, after: Trials) -> bool:
     kept = {result["id"] for trial in after for result in trial["assertions"]}
     rate = sum(trial["status"] == "passed" for trial in after) / len(after)
     # One assertion can excuse another: an allowed path a scope, or an expected exit code a crash.
-    bearing = {"security" if name.startswith("security.") else name for name in failed}
+    bearing = {"security" if name.startswith("security.") else name for name in map(without_turn, failed)}
     if any(trial["failures"] for trial in before):
         bearing |= {exit_code.id, status.id}
-    looser = any(f"{fact}.".startswith(f"{name}.") for fact, _ in loosenings(before, after) for name in bearing)
+    looser = any(
+        f"{without_turn(fact)}.".startswith(f"{name}.") for fact, _ in loosenings(before, after) for name in bearing
+    )
     return looser or not failed <= kept or rate < before[0]["min_pass_rate"]
 
 

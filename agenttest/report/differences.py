@@ -7,6 +7,7 @@ from os.path import commonprefix
 
 from agenttest.checks import ASSERTIONS
 from agenttest.checks.facts import Facts, assertion_facts, loosened, spread
+from agenttest.checks.table import without_turn
 from agenttest.common.values import canonical, shorten
 from agenttest.report.model import Receipt
 from agenttest.report.requests import count_changes, request_name, request_values
@@ -29,8 +30,9 @@ def _facts(trials: Trials) -> Facts:
             return [path, trial["inputs"].get("verify_script", "")[:12]]
 
         for result in trial["assertions"]:
-            if (declared := ASSERTIONS.get(result["id"])) and declared.hard:
-                facts |= assertion_facts(declared, result["expected"], pin)
+            if (declared := ASSERTIONS.get(without_turn(result["id"]))) and declared.hard:
+                turn = result["id"].removesuffix(declared.id)
+                facts |= {turn + k: value for k, value in assertion_facts(declared, result["expected"], pin).items()}
     return facts
 
 
@@ -52,7 +54,7 @@ def worsenings(before: Trials, after: Trials) -> Iterator[str]:
             yield f"now fails as {kind}"
     failed, failing = with_status(before, "failed"), with_status(after, "failed")
     held = with_status(before, "passed") - with_status(before, "failed", "unobserved")
-    breached = {name for name in failing - failed if name.startswith("security.")}
+    breached = {name for name in failing - failed if without_turn(name).startswith("security.")}
     for name in sorted(breached | (held & failing)):
         yield f"now fails {name}"
     old, new = (max(sum(not v.get("expected") for v in trial["violations"]) for trial in s) for s in (before, after))

@@ -8,7 +8,7 @@ from typing import NamedTuple, get_args
 from agenttest.checks.benchmark import tools_not_expected
 from agenttest.checks.output import output_not_contains
 from agenttest.checks.routing import must_not_route
-from agenttest.checks.table import Result, failure_kind_of
+from agenttest.checks.table import Result, failure_kind_of, without_turn
 from agenttest.errors import ExitCode, Failure, FailureKind
 from agenttest.report.model import Receipt, Statistics, Status, Summary, Verdict
 
@@ -54,7 +54,7 @@ def hides_a_gap(results: Sequence[Result], failures: Sequence[Failure]) -> bool:
 
 def is_gap(unobserved: Iterable[str], kinds: set[FailureKind]) -> bool:
     """As `hides_a_gap`, from the ids of the unobserved assertions and the kinds of the failures."""
-    return any(not kinds or key.startswith(_BANS) for key in unobserved) or kinds == {"unobserved"}
+    return any(not kinds or without_turn(key).startswith(_BANS) for key in unobserved) or kinds == {"unobserved"}
 
 
 def summarise(outcomes: Sequence[Outcome]) -> Summary:
