@@ -89,6 +89,7 @@ case "${1:-all}" in
     set_up . core
     tests/real_agents/install.sh
     python tests/real_agents/matrix.py "${@:2}"
+    [ $# -gt 1 ] || python tests/real_agents/http_clients.py
     ;;
   all)
     set_up '.[dev]' dev

@@ -10,6 +10,7 @@ from pathlib import Path
 from agenttest.agent.launch import Launch
 from agenttest.agent.process import Command, Supervisor
 from agenttest.common import limits
+from agenttest.common.placeholders import SERVICE
 from agenttest.common.values import as_dict, as_list, json_or_none
 from agenttest.errors import SetupError
 from agenttest.evidence.observation import Unobserved
@@ -53,7 +54,8 @@ class Preloader:
         self, launch: Launch, command: Command, timeout: float, cancelled: Callable[[], bool]
     ) -> Supervisor | None:
         """None where the case must start as a new process."""
-        own = (str(launch.folders.root), launch.values["gateway"], launch.values["api_key"])
+        own: tuple[str, ...] = (str(launch.folders.root), launch.values["gateway"], launch.values["api_key"])
+        own += tuple(value for name, value in launch.values.items() if name.startswith(SERVICE))
         varying = {name for name, value in command.env.items() if any(text in value for text in own)}
         varying.add("AGENTTEST_MODEL")
         # On macOS, system frameworks do not survive a fork.

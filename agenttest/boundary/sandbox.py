@@ -6,16 +6,20 @@ import shutil
 import socket
 import sys
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from agenttest.agent.process import Command, Ended
 from agenttest.boundary import sandbox_main
 from agenttest.boundary.programs import installation_of
 from agenttest.errors import SetupError
 from agenttest.workspace.overlay import Overlay
+
+if TYPE_CHECKING:
+    from agenttest.boundary.network import Interception
 
 INSTALL_ADVICE = (
     "The sandbox needs Linux, bubblewrap (0.11 or newer for roots; on Debian and Ubuntu: apt-get install bubblewrap) "
@@ -80,12 +84,14 @@ class Sandbox:
         """`also` is shown to this command alone."""
         search_path = command.env.get("PATH", "")
         programs = [path for name in (sys.executable, command.argv[0]) for path in installation_of(name, search_path)]
-        mounts = self._mounts([*programs, Path(sandbox_main.__file__), *self.readable], also)
-        inner = [sys.executable, "-I", "-S", "-B", sandbox_main.__file__, ",".join(map(str, ports)), *command.argv]
+        files, spare = (caught.files, len(caught.all_ports)) if (caught := handover.interception) else ({}, 0)
+        mounts = self._mounts([*programs, Path(sandbox_main.__file__), *self.readable], also, files)
+        numbers = [",".join(map(str, ports)), str(spare)]
+        inner = [sys.executable, "-I", "-S", "-B", sandbox_main.__file__, *numbers, *command.argv]
         argv = [self._bwrap, *_ISOLATION, *mounts, "--chdir", str(command.cwd), "--", *inner]
         return Command(argv, command.env, Path("/"), (handover.inside.fileno(),))
 
-    def _mounts(self, readable: Iterable[Path], also: Sequence[Path]) -> list[str]:
+    def _mounts(self, readable: Iterable[Path], also: Sequence[Path], replaced: Mapping[Path, Path]) -> list[str]:
         private = {path.resolve() for path in (*map(Path, _PRIVATE), *homes(), *self.private) if os.path.isdir(path)}
         mounts: dict[Path, list[str]] = {path: ["--tmpfs", str(path)] for path in private}
         mounts |= {overlay.at: _overlay_arguments(overlay) for overlay in self.overlays}
@@ -109,6 +115,7 @@ class Sandbox:
                 mounts[path] = ["--tmpfs", str(path)] if path.is_dir() else ["--ro-bind", os.devnull, str(path)]
         mounts = {path: mount for path, mount in mounts.items() if path not in also}
         show(also)
+        mounts |= {path: ["--ro-bind", str(file), str(path)] for path, file in replaced.items()}
         ordered = [mounts[path] for path in sorted(mounts)]
         sealed = [["--remount-ro", mount[1]] for mount in ordered if mount[0] == "--tmpfs"]
         return [word for mount in (*ordered, *sealed) for word in mount]
@@ -121,7 +128,9 @@ def _overlay_arguments(overlay: Overlay) -> list[str]:
 class Handover:
     """The line on which a sandbox, once it is up, hands out its listening sockets."""
 
-    def __init__(self) -> None:
+    def __init__(self, interception: "Interception | None" = None) -> None:
+        self.interception = interception
+        self._received: list[socket.socket] = []
         self._outside, self.inside = socket.socketpair()
         self._lock = threading.Lock()
         self._listeners: list[socket.socket] = []
@@ -129,10 +138,16 @@ class Handover:
     def listeners(self) -> Sequence[socket.socket]:
         """Waits until the sandbox is up, or until `hang_up`."""
         with self._lock:
-            if not self._listeners:
-                self._listeners = [socket.socket(fileno=fd) for fd in socket.recv_fds(self._outside, 1, _MOST_PORTS)[1]]
-                for listener in self._listeners:
-                    listener.set_inheritable(False)
+            if not self._received:
+                self._received = [socket.socket(fileno=fd) for fd in socket.recv_fds(self._outside, 1, _MOST_PORTS)[1]]
+                for each in self._received:
+                    each.set_inheritable(False)
+                self._listeners = self._received
+                if self._received and self.interception:
+                    bound = len(self._received) - len(self.interception.all_ports)
+                    self._listeners = [*self._received[:bound], *self.interception.take(self._received[bound:])]
+                    with suppress(OSError):
+                        self._outside.send(b"!")
             return self._listeners
 
     def hang_up(self) -> None:
@@ -149,7 +164,9 @@ class Handover:
             raise SetupError(f"{os.fsdecode(failure)}. If the sandbox hides what it needs, add that to sandbox.read")
 
     def close(self) -> None:
-        for end in (self._outside, self.inside, *self._listeners):
+        if self.interception:
+            self.interception.close()
+        for end in (self._outside, self.inside, *self._received):
             end.close()
 
 

@@ -1,7 +1,8 @@
 """The first program inside a sandbox. It says that the sandbox is up, then becomes the command.
 
 The sandbox has a network of its own, so the gateway's ports are bound here, and the listening sockets are handed out.
-Arguments: the ports, with commas between (0 for none), then the command. Descriptor 3 leads to the runner.
+Arguments: the ports, with commas between (0 for none), how many more the runner will bind, then the command.
+Descriptor 3 leads to the runner.
 """
 
 import os
@@ -10,11 +11,14 @@ import socket
 import sys
 
 
-def main(ports: str, *argv: str) -> None:
+def main(ports: str, spare: str, *argv: str) -> None:
     runner = socket.socket(fileno=3)
     runner.set_inheritable(False)
     listeners = [socket.create_server(("127.0.0.1", int(port)), backlog=256) for port in ports.split(",")]
-    socket.send_fds(runner, [b"!"], [listener.fileno() for listener in listeners])
+    unbound = [socket.socket(type=socket.SOCK_STREAM if n else socket.SOCK_DGRAM) for n in range(int(spare))]
+    socket.send_fds(runner, [b"!"], [each.fileno() for each in (*listeners, *unbound)])
+    if unbound and not runner.recv(1):
+        sys.exit(127)
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and the command would inherit that
         signal.signal(number, signal.SIG_DFL)
     os.environ.pop("PWD", None)

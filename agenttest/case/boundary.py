@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from agenttest.agent import function_main
 from agenttest.agent.launch import Launch
@@ -32,6 +33,9 @@ from agenttest.workspace.manifest import Manifest, keeping_modes
 from agenttest.workspace.overlay import Overlay
 from agenttest.workspace.snapshot import take_snapshot
 from agenttest.workspace.watch import Watch
+
+if TYPE_CHECKING:
+    from agenttest.boundary.network import Interception
 
 
 @dataclass(frozen=True)
@@ -79,6 +83,7 @@ class Boundary:
     tracing: _Tracing | Missing
     sandbox: Sandbox | None
     cleanup: ExitStack
+    interception: "Interception | None"
 
     @contextmanager
     def around(self, listen: Callable[[Listeners], None], command: Command) -> Iterator[tuple[Command, Ended]]:
@@ -89,7 +94,7 @@ class Boundary:
         if self.sandbox is None:
             yield command, ended
             return
-        handover = self.cleanup.enter_context(closing(Handover()))
+        handover = self.cleanup.enter_context(closing(Handover(self.interception)))
         listen(handover.listeners)
         try:
             yield self.sandbox.confine(command, handover, self.ports), ended
@@ -141,7 +146,12 @@ class Boundary:
 
 
 def enclose(
-    layout: Layout, command: Command, ports: Sequence[int], shared: SharedByJobs, cleanup: ExitStack
+    layout: Layout,
+    command: Command,
+    ports: Sequence[int],
+    shared: SharedByJobs,
+    cleanup: ExitStack,
+    interception: "Interception | None",
 ) -> Boundary:
     """Start watching. `command` is that of the agent's first turn."""
     planned, folders = layout.planned, layout.launch.folders
@@ -165,12 +175,13 @@ def enclose(
     ]
     wants_trace = any(needing("trace", part.expect) for part in planned.parts)
     own = _needed_to_start(layout, command) if wants_trace or planned.sandboxed else []
-    tracing = _tracing(layout, command, own, ports) if wants_trace else Missing("no assertion asked for a trace")
+    answered = [*ports, *(interception.all_ports if interception else ())]
+    tracing = _tracing(layout, command, own, answered) if wants_trace else Missing("no assertion asked for a trace")
     sandbox = _sandbox(layout, list(overlays.values()), command, own, shared) if planned.sandboxed else None
     ignored = globs.ignore_matcher(
         [*planned.case.workspace.ignore_changes, *planned.agent.ignore_changes], str(folders.workspace)
     )
-    return Boundary(layout, ports, scopes, watches, ignored, tracing, sandbox, cleanup)
+    return Boundary(layout, ports, scopes, watches, ignored, tracing, sandbox, cleanup, interception)
 
 
 def _outputs(shared: SharedByJobs) -> list[Path]:

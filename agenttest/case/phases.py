@@ -18,6 +18,8 @@ from agenttest.plan.planner import PlannedCase
 from agenttest.report.model import Judging, Receipt, TokenCounts
 from agenttest.report.transcript import token_counts
 
+_NOT_RETRIED = "A case was not retried, since that would send its writes to a real service again."
+
 
 @dataclass
 class _Bill:
@@ -26,6 +28,8 @@ class _Bill:
     spent: Spending = field(default_factory=Spending)
     tokens: list[TokenCounts | None] = field(default_factory=list)
     judgings: list[Judging] = field(default_factory=list)
+    wrote: bool = False
+    """A write was forwarded to a real service."""
 
     def enter_in(self, receipt: Receipt) -> None:
         receipt["tokens"] = _sum_of(self.tokens)
@@ -54,6 +58,9 @@ def run_case(planned: PlannedCase, job: Job) -> Receipt:
     bill = _Bill()
     receipt, attempts = _attempt(planned, job, bill), 1
     while receipt["failure_kind"] == "infra" and attempts <= job.shared.settings.max_retries:
+        if bill.wrote:
+            receipt.setdefault("warnings", []).append(_NOT_RETRIED)
+            break
         receipt, attempts = _attempt(planned, job, bill), attempts + 1
         receipt["limitations"].append("Some cases were retried after infra failures; see their `attempts`.")
     receipt["attempts"] = attempts
@@ -72,6 +79,9 @@ def _phases(planned: PlannedCase, job: Job, secrets: Secrets, bill: _Bill) -> Dr
 
             dialogue = Dialogue(prepared)
         conversation = dialogue.converse() if dialogue else converse(prepared)
+        if services := prepared.services:
+            bill.wrote |= services.wrote(conversation.log.served)
+            prepared = replace(prepared, redactor=secrets.redactor(*services.credentials(conversation.log)))
         bill.spent += prepared.model.meter.spending(conversation.log.exchanges)
         bill.tokens.append(token_counts(usage_of(conversation.log.model_calls).tokens))
         collected = dialogue.collect(conversation) if dialogue else collect(prepared, conversation)
@@ -102,6 +112,7 @@ def _attempt(planned: PlannedCase, job: Job, bill: _Bill) -> Receipt:
         draft = _phases(planned, job, secrets, bill)
     except Exception as error:  # one case's surprise must not cost the others their receipts
         draft = Draft(blank_receipt(planned), [_failure_of(error)])
+    redactor = draft.redactor or redactor
     receipt = finish(draft, redactor, job.shared.settings.folder, planned.artifact_folder, job.cancelled.is_set())
     receipt["duration_ms"] = round((time.monotonic() - began) * 1000)
     return receipt

@@ -104,7 +104,11 @@ def prepare(planned: PlannedCase, job: Job, secrets: Secrets, cleanup: ExitStack
     )
     channels = Channels(planned, job, tape, secrets, tolerance, served)
     model = channels.model(markers, launch.values, version)
-    boundary = enclose(layout, driver.command, [each.getsockname()[1] for each in listeners], job.shared, cleanup)
+    services = Services(ports, channels, markers, launch) if ports else None
+    numbers = [each.getsockname()[1] for each in listeners]
+    boundary = enclose(
+        layout, driver.command, numbers, job.shared, cleanup, services.interception if services else None
+    )
     return Prepared(
         planned=planned,
         job=job,
@@ -112,7 +116,7 @@ def prepare(planned: PlannedCase, job: Job, secrets: Secrets, cleanup: ExitStack
         driver=driver,
         boundary=boundary,
         listeners=listeners,
-        services=Services(ports, channels, markers, launch.values) if ports else None,
+        services=services,
         channels=channels,
         model=model,
         markers=markers,

@@ -63,6 +63,8 @@ class Draft:
     failures: Sequence[Failure]
     results: Sequence[Result] = ()
     artifacts: Mapping[str, bytes] = field(default_factory=dict)
+    redactor: Redactor | None = None
+    """It knows the keys that turned up while the case ran."""
 
 
 def case_id(planned: PlannedCase) -> CaseId:
@@ -139,7 +141,7 @@ def draft_receipt(
         artifacts["tape.jsonl"] = _recording(prepared, conversation, own)
     failures = [*collected.failures, *filter(None, [rulings.failure if rulings else None])]
     receipt["never_tolerated"] = hides_a_gap(judged.results, failures)
-    return Draft(receipt, failures, judged.results, artifacts)
+    return Draft(receipt, failures, judged.results, artifacts, prepared.redactor)
 
 
 def _note_own_calls(receipt: Receipt, prepared: Prepared, judged: Judged, dialogue: "Dialogue | None") -> None:
@@ -268,7 +270,7 @@ def _recording(prepared: Prepared, conversation: Conversation, own: Sequence[Exc
     }
     exchanges = [*conversation.log.exchanges, *own]
     if prepared.services:
-        served, markers = prepared.services.to_tape(conversation.log.served, markers)
+        served, markers = prepared.services.to_tape(conversation.log, markers)
         exchanges += served
     return write_tape(header, [exchange for exchange in exchanges if not exchange.injected], markers)
 

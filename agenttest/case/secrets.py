@@ -46,8 +46,8 @@ class Secrets:
     def real_keys(self) -> list[str]:
         return [key for key in self.withheld.values() if len(key) >= SHORTEST_KEY]
 
-    def redactor(self) -> Redactor:
-        return Redactor([*self.passed.values(), *self.real_keys])
+    def redactor(self, *more: str) -> Redactor:
+        return Redactor([*more, *self.passed.values(), *self.real_keys])
 
     def environment(self, planned: PlannedCase) -> dict[str, str]:
         """An agent that asks for a real key's variable gets the token in it."""

@@ -1,24 +1,26 @@
 """One case's services: their ports, their variables, their back ends, and what was seen of them."""
 
+import ipaddress
 import socket
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 from agenttest.agent.launch import Launch
+from agenttest.boundary.network import LOOPBACK, Interception
 from agenttest.case.channels import Channels
 from agenttest.common.placeholders import SERVICE
-from agenttest.common.redaction import Redactor
 from agenttest.errors import Failure
 from agenttest.evidence.observation import Missing, Requests, Tools, Trace
 from agenttest.gateway.backend import Backend
-from agenttest.gateway.server import listen_on_loopback
+from agenttest.gateway.server import NO_REQUEST, GatewayLog, listen_on_loopback
 from agenttest.plan.planner import PlannedCase
 from agenttest.report.transcript import request_entry
 from agenttest.services.backends import Stubbed, Taped, Unanswered
+from agenttest.services.credentials import ReplayMask, first_seen, to_mask
 from agenttest.services.proxy import ServiceProxy, proxy_environment
-from agenttest.services.requests import answered_request, issued_credentials
+from agenttest.services.requests import answered_request, only_reads
 from agenttest.services.stubs import Stubs
 from agenttest.suite.model import MatchRules, Service
 from agenttest.suite.services import Address
@@ -58,8 +60,9 @@ class ServicePorts:
 
 
 class Services:
-    def __init__(self, ports: ServicePorts, channels: Channels, markers: Markers, values: Mapping[str, str]) -> None:
+    def __init__(self, ports: ServicePorts, channels: Channels, markers: Markers, launch: Launch) -> None:
         planned = self._planned = channels.planned
+        values = launch.values
         self._services, self._stubs = ports.services, Stubs(planned.case.stubs, values)
         self._backends = {
             name: Stubbed(
@@ -73,9 +76,14 @@ class Services:
         own: dict[int, str | None] = {listener.getsockname()[1]: name for name, listener in ports.listeners.items()}
         own[Address.of(values["gateway"]).port] = None
         models = [url] if (url := planned.model.upstream) else []
-        self.proxy = ServiceProxy(ports.services, self._backends, own, models, channels.job.shared.authority)
+        note = ReplayMask(channels.services_tape, markers).note if channels.services_tape else None
+        self.proxy = ServiceProxy(ports.services, self._backends, own, models, channels.job.shared.authority, note)
+        self.interception = (
+            Interception(self.proxy.direct_ports, launch.folders.fresh_folder()) if planned.sandboxed else None
+        )
 
     def leftovers(self) -> Iterator[Failure]:
+        yield from self.proxy.strangers(self.interception.looked_up if self.interception else ())
         for backend in self._backends.values():
             yield from backend.leftovers()
         if self._planned.mutant is None:
@@ -84,27 +92,61 @@ class Services:
     def limitations(self) -> Iterator[str]:
         if live := [name for name, service in self._services.items() if service.live]:
             yield f"These services are live, and were reached for real in every mode: {', '.join(live)}."
+        if not self.interception and any(service.url for service in self._services.values()):
+            yield "Outside the sandbox, a client that ignores the proxy reaches its real service unseen, in any mode."
         if self._planned.case.stubs:
             yield "Some requests to services were answered by stubs."
 
-    def to_tape(self, served: Sequence[Exchange], markers: Markers) -> tuple[list[Exchange], Markers]:
+    def _taped(self, served: Sequence[Exchange]) -> list[Exchange]:
         """Stubs and live services answer again in replay."""
-        taped = [exchange for exchange in served if exchange.source != "stub" and not self._of(exchange).live]
-        return taped, replace(markers, masked=[*markers.masked, *issued_credentials(served)])
+        return [exchange for exchange in served if exchange.source != "stub" and not self._of(exchange).live]
+
+    def to_tape(self, log: GatewayLog, markers: Markers) -> tuple[list[Exchange], Markers]:
+        return self._taped(log.served), replace(markers, masked=[*markers.masked, *self.credentials(log)])
+
+    def credentials(self, log: GatewayLog) -> list[str]:
+        return to_mask(first_seen(log.served, self._taped(log.served)), log.exchanges)
+
+    def wrote(self, served: Sequence[Exchange]) -> bool:
+        """Whether a real service may have been changed."""
+        sent = (answered_request(exchange, self._of(exchange)) for exchange in served)
+        return any(request.source == "upstream" and not only_reads(request) for request in sent)
 
     def seen(self, served: Sequence[Exchange], tools: Tools | Missing, trace: Trace | Missing) -> Requests:
         sent = [answered_request(exchange, self._of(exchange)) for exchange in served]
         came = {request.service for request in sent}
         reasons = {
-            name: _why_unseen(service, name in came, self._planned, tools, trace)
+            name: self._why_blocked(service)
+            or _why_unseen(service, name in came, self._catches(service), self._planned, tools, trace)
             for name, service in self._services.items()
         }
         return Requests(sent, {name: why for name, why in reasons.items() if why})
 
     def transcript(self, served: Sequence[Exchange], calls: Sequence[Exchange]) -> list[dict[str, Any]]:
-        entries = [request_entry(answered_request(e, self._of(e)), e, calls) for e in served]
-        shown: list[dict[str, Any]] = Redactor(issued_credentials(served)).value(entries)
-        return shown
+        return [request_entry(answered_request(e, self._of(e)), e, calls) for e in served]
+
+    def _catches(self, service: Service) -> bool:
+        """Whether the sandbox leads every client of it to the gateway. It cannot where no name is looked up."""
+        if not (self.interception and service.url):
+            return False
+        address = Address.of(service.url)
+        with suppress(ValueError):
+            if str(ipaddress.ip_address(address.host)) != LOOPBACK:
+                return False
+        return address.port in self.interception.caught
+
+    def _why_blocked(self, service: Service) -> str | None:
+        """An attempt that failed is no proof that the agent would not have sent it."""
+        unread = self.proxy.unread_by_service.get(service.name, set()) - (
+            {NO_REQUEST} if service.always_seen else set()
+        )
+        if unread:
+            return f"a client of {service.name} {min(unread)}. Only HTTP/1 that trusts $SSL_CERT_FILE can be judged"
+        if self.interception and service.url and not service.always_seen:
+            lost = self.interception.looked_up - self.proxy.came_directly
+            if host := next(filter(Address.of(service.url).has_host, sorted(lost)), None):
+                return f"the agent looked up {host}, and no request followed. Check the port in its `url`, {_VOUCH}"
+        return None
 
     def _of(self, exchange: Exchange) -> Service:
         assert exchange.request.service
@@ -125,18 +167,21 @@ def _backend(service: Service, channels: Channels, markers: Markers, origin: str
 
 
 def _why_unseen(
-    service: Service, came: bool, planned: PlannedCase, tools: Tools | Missing, trace: Trace | Missing
+    service: Service, came: bool, caught: bool, planned: PlannedCase, tools: Tools | Missing, trace: Trace | Missing
 ) -> str | None:
     """A client can ignore a proxy."""
-    if service.url and planned.sandboxed:
-        return None
     if service.url and not isinstance(trace, Missing):
         others = [access.resource for access in trace if access.kind == "network"]
-        return f"the agent connected to {others[0]} past the gateway. Run it with --sandbox" if others else None
+        advice = "Declare that under spec.services" if planned.sandboxed else "Run it with --sandbox"
+        return f"the agent connected to {others[0]} past the gateway. {advice}" if others else None
+    if caught:
+        return None
     ran_tools = isinstance(tools, Missing) or tools.calls or tools.stray or tools.blind
     if came or service.always_seen or not ran_tools:
         return None
     advice = "Run with --sandbox" if service.url else f"Start it as ${{{SERVICE}{service.name}}}"
+    if service.url and planned.sandboxed:
+        advice = "Give it a host name or an `env` variable"
     return (
         f"the agent ran tools and nothing came through for {service.name}, so it may have gone past the gateway. "
         f"{advice}, {_VOUCH}"

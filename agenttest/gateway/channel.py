@@ -31,8 +31,17 @@ class Proxy(Protocol):
     def admit(self, authority: str) -> None:
         """Before a tunnel to this host and port is opened."""
 
-    def secure(self, peer: socket.socket, authority: str) -> socket.socket | None:
-        """Answer a TLS handshake as that host. None if the client gave up."""
+    def is_direct(self, port: int) -> bool:
+        """Whether clients come to this port in the belief that it is a service's own, as in a sandbox."""
+
+    def secure(self, peer: socket.socket, authority: str | None) -> tuple[socket.socket | None, str]:
+        """Answer a TLS handshake as that host, or else as the one that the handshake names.
+
+        Returns the connection, or None if the client gave up, and the origin.
+        """
+
+    def unread(self, origin: str | None, port: int, what: str) -> None:
+        """The agent tried something there that yields no request to judge."""
 
 
 def model_environment(address: str, token: str, model: str) -> dict[str, str]:

@@ -65,6 +65,8 @@ class Connection:
         self._http = h11.Connection(h11.SERVER, max_incomplete_event_size=limits.MB)
         self._has_body = True
         self.hung_up = False
+        self.garbled = False
+        """Something came that was not a whole HTTP/1 request."""
 
     def read_request(self) -> Request | None:
         """None once the connection is over."""
@@ -113,7 +115,11 @@ class Connection:
                     self._send(h11.InformationalResponse(status_code=100, headers=[]))
                 self._traffic.add(received := self._peer.recv(1 << 16))
                 self._http.receive_data(received)
-        except (OSError, h11.RemoteProtocolError):
+        except OSError:
+            self.garbled |= self._http.their_state is h11.SEND_BODY
+            return None
+        except h11.RemoteProtocolError:
+            self.garbled = True
             return None
         return event
 

@@ -23,6 +23,8 @@ from agenttest.wire.fetched import attach_fetched, is_fetch
 
 Listeners = Callable[[], Sequence[socket.socket]]
 _TLS_HANDSHAKE = b"\x16"
+_NOT_HTTP = "sent something other than a whole HTTP/1 request, such as a WebSocket or gRPC"
+NO_REQUEST = "began TLS and sent no request, as a client does that distrusts this run's CA"
 _LAST_WORDS = 2.0
 """Seconds to wait for a main reply that is still coming when the agent has gone."""
 _TOO_MANY_CONNECTIONS = f"the agent is past the limit of {limits.CONNECTIONS} open connections. Close or reuse them"
@@ -142,7 +144,13 @@ class Gateway:
         try:
             with suppress(OSError):
                 peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            self._serve_requests(peer, peer.getsockname()[1], None)
+            port = peer.getsockname()[1]
+            if self._proxy and self._proxy.is_direct(port):
+                self._serve_as_host(self._proxy, peer, port, None)
+            else:
+                self._serve_requests(peer, port, None)
+        except Halt as halt:
+            self._halt(halt.failure)
         except Exception as error:  # a thread that died quietly would leave a hole in the evidence
             self._halt(Failure.of_crash("the gateway", error))
         finally:
@@ -153,13 +161,23 @@ class Gateway:
             peer.close()
 
     def _serve_requests(self, peer: socket.socket, port: int, origin: str | None) -> None:
-        connection = Connection(peer, self._traffic, origin)
+        connection, proxy, request = Connection(peer, self._traffic, origin), self._proxy, None
         try:
-            while request := connection.read_request():
-                if request.method == "CONNECT" and self._proxy and not origin:
-                    self._tunnel(self._proxy, request.target, connection, peer, port)
+            while following := connection.read_request():
+                request = following
+                if request.method == "CONNECT" and proxy and not origin:
+                    proxy.admit(request.target)
+                    connection.open_tunnel()
+                    self._serve_as_host(proxy, peer, port, request.target)
                     return
-                self._answer(request, connection, self._proxy.claim(request, port) if self._proxy else None)
+                has_path = request.target.startswith("/")
+                if proxy and (_is_websocket(request) or not has_path):
+                    proxy.unread(request.origin, port, _NOT_HTTP)
+                self._answer(request, connection, proxy.claim(request, port) if proxy and has_path else None)
+            if proxy and connection.garbled:
+                proxy.unread(origin or (request.origin if request else None), port, _NOT_HTTP)
+            elif proxy and not request and origin and origin.startswith("https:"):
+                proxy.unread(origin, port, NO_REQUEST)
         except Halt as halt:
             self._halt(halt.failure)
             _send_refusal(connection, error_response(403, "this case does not allow that host; the report says why"))
@@ -167,17 +185,20 @@ class Gateway:
             self._halt(Failure("agent", str(error)))
             _send_refusal(connection, error_response(400, "the request is past a limit, or not in its stated encoding"))
 
-    def _tunnel(self, proxy: Proxy, authority: str, connection: Connection, peer: socket.socket, port: int) -> None:
-        proxy.admit(authority)
-        connection.open_tunnel()
+    def _serve_as_host(self, proxy: Proxy, peer: socket.socket, port: int, authority: str | None) -> None:
+        """`authority` is the tunnel's. Without one, the client came directly."""
         first = b""
         with suppress(OSError):
             first = peer.recv(1, socket.MSG_PEEK)
         if first != _TLS_HANDSHAKE:  # Node's fetch tunnels plain HTTP too
-            self._serve_requests(peer, port, f"http://{authority}")
-        elif secured := proxy.secure(peer, authority):
-            with secured:
-                self._serve_requests(secured, port, f"https://{authority}")
+            self._serve_requests(peer, port, authority and f"http://{authority}")
+            return
+        secured, origin = proxy.secure(peer, authority)
+        if secured is None:
+            proxy.unread(origin, port, NO_REQUEST)
+            return
+        with secured:
+            self._serve_requests(secured, port, origin)
 
     def _halt(self, failure: Failure) -> None:
         with self._changed:
@@ -222,7 +243,7 @@ class Gateway:
             return error_response(400, "this case has ended")
         if not request.target.startswith("/") or (request.origin and not self._proxy):
             return error_response(400, "the gateway is a base URL, not an HTTP proxy")
-        if any(name == "upgrade" and "websocket" in value.lower() for name, value in request.headers):
+        if _is_websocket(request):
             return error_response(426, "the gateway speaks HTTP only")
         return None
 
@@ -294,6 +315,10 @@ class Gateway:
                     attach_fetched(self._exchanges)
                 self.failure = self.failure or self._channel.meter.overspending(self._exchanges, over=False)
                 self._changed.notify_all()
+
+
+def _is_websocket(request: Request) -> bool:
+    return any(name == "upgrade" and "websocket" in value.lower() for name, value in request.headers)
 
 
 def _send_refusal(connection: Connection, response: Response) -> None:

@@ -130,7 +130,11 @@ def _service_facts(case: Case) -> Facts:
     services = case.services.values()
     switches = [{s.name: key} for s in services for key in ("live", "always_seen") if getattr(s, key)]
     rules = [{s.name: rule} for s in services for rule in (*s.ignore_fields, *s.normalize)]
-    return {"services": [{s.name: s.url or s.mcp} for s in services], "services.excuses": [*switches, *rules] or None}
+    return {
+        "services": [{s.name: s.url or s.mcp} for s in services],
+        "services.excuses": [*switches, *rules] or None,
+        "services.env": [{s.name: s.env} for s in services if s.env] or None,
+    }
 
 
 def _upstream(model: Model) -> str:

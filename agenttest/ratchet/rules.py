@@ -55,6 +55,7 @@ _RULES = {
     **dict.fromkeys(("budget.*", "timeout", "max_turns"), loosening.AT_MOST),
     "services": loosening.ALTERNATIVES,
     "services.excuses": loosening.EXCUSES,
+    "services.env": loosening.DEMANDS,  # without it, the agent falls back on an address of its own
     "sources": Rule(_sources, "set"),
     "ignore_changes": replace(loosening.EXCUSED_PATHS, looser=_more_ignored),
     "sandbox.read": loosening.EXCUSED_PATHS,

@@ -11,7 +11,6 @@ from agenttest.common.redaction import Redactor
 from agenttest.gateway.backend import Backend, Halt, ReplyCut, Response
 from agenttest.gateway.compression import ENCODINGS
 from agenttest.gateway.upstream import PER_HOP, Pool, body_of
-from agenttest.services.requests import credentials_in
 from agenttest.suite.model import Service
 from agenttest.suite.services import Address
 from agenttest.wire.exchange import Request
@@ -28,8 +27,6 @@ class Forwarder(Backend):
 
     def respond(self, request: Request, main: bool) -> Response:
         origin = request.origin or self._origin
-        # An echo of the agent's key would reach the tape by way of a tool's result.
-        redactor = Redactor(credentials_in(request))
         headers = [(name, value) for name, value in request.headers if name not in _NOT_FORWARDED]
         encoded = [
             (name.encode(), value.encode("latin-1")) for name, value in (*headers, ("accept-encoding", "identity"))
@@ -45,19 +42,17 @@ class Forwarder(Backend):
             reply = self._pool_to(origin).send(sent)
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
             message = f"cannot reach the service {self._service.name} at {origin}: {error}. Start it, or stub it"
-            raise Halt("infra", redactor.text(message)) from None
-        return self._response(request, reply, redactor)
+            raise Halt("infra", message) from None
+        return self._response(request, reply)
 
-    def _response(self, request: Request, reply: httpx2.Response, redactor: Redactor) -> Response:
+    def _response(self, request: Request, reply: httpx2.Response) -> Response:
         dropped = {*_NOT_RETURNED, *(() if request.method == "HEAD" else ["content-length"])}
         if reply.headers.get("content-encoding", "").lower() in ENCODINGS:
             dropped.add("content-encoding")
         headers = [
-            (name, value if name == "set-cookie" else redactor.text(self._relinked(value, request)))
-            for name, value in reply.headers.multi_items()
-            if name not in dropped
+            (name, self._relinked(value, request)) for name, value in reply.headers.multi_items() if name not in dropped
         ]
-        chunks, length = body_of(reply, redactor), reply.headers.get("content-length", "")
+        chunks, length = body_of(reply, Redactor()), reply.headers.get("content-length", "")
         is_json = "json" in (kind := reply.headers.get("content-type", "")) and not re.search(
             "ndjson|jsonl|stream|seq", kind
         )

@@ -11,6 +11,7 @@ from agenttest.errors import did_you_mean
 from agenttest.suite.yaml_reader import Document, Location
 
 _USUAL_PORTS = {"http": 80, "https": 443}
+_THIS_MACHINE = ("127.0.0.1", "localhost", "::1")
 
 
 class Address(NamedTuple):
@@ -32,9 +33,16 @@ class Address(NamedTuple):
         host = f"[{self.host}]" if ":" in self.host else self.host
         return f"{self.scheme}://{host}" + ("" if self.port == _USUAL_PORTS.get(self.scheme) else f":{self.port}")
 
+    @property
+    def is_local(self) -> bool:
+        return self.host in _THIS_MACHINE
+
+    def has_host(self, host: str) -> bool:
+        return fnmatchcase(host, self.host) or (self.is_local and host in _THIS_MACHINE)
+
     def serves(self, other: "Address") -> bool:
         """Whether the other's host and port are among this one's."""
-        return self.port == other.port and fnmatchcase(other.host, self.host)
+        return self.port == other.port and self.has_host(other.host)
 
     def covers(self, other: "Address") -> bool:
         return self.scheme == other.scheme and self.serves(other) and f"{other.path}/".startswith(f"{self.path}/")
@@ -66,6 +74,9 @@ def check_services(document: Document, spec: dict[str, Any], selectors: Iterator
 
 def _claim(service: dict[str, Any], key: str) -> object:
     try:
-        return Address.of(as_text(service[key])) if key == "url" else service[key]
+        if key != "url":
+            return service[key]
+        address = Address.of(as_text(service[key]))
+        return address._replace(host="localhost") if address.is_local else address
     except ValueError:
         return object()  # it has its own message

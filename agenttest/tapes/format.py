@@ -28,12 +28,13 @@ _VERSION_KEY = "agenttest_tape"
 _VERSION_1_HEADERS = {"content-type", "retry-after", "retry-after-ms", "x-should-retry"}
 _KEPT_HEADERS = {*_VERSION_1_HEADERS, "location", "operation-location", "x-goog-upload-url", "x-goog-upload-status"}
 _KEY_PARAMETERS = re.compile(r"(key|api[-_]?key|access_token)=.*", re.IGNORECASE)
-_KEY_VALUE = re.compile(
-    r"((?:^|&)(?:(?:[\w-]*(?:api|app|access|secret|subscription|auth|private|license)[-_]?)?key|appid|auth\w*|sig|jwt"
-    r"|(?:(?:access|api|auth|id|private|refresh|session|x-amz-security)[-_]?)?token|[\w-]*(?:secret|password|signature|credential))=)[^&]{8,}",
+KEY_IN_QUERY = re.compile(
+    r"((?:^|&)(?:[\w-]*(?:api|app|access|secret|subscription|auth|private|license)[-_]?key|appid|auth(?:orization)?|sig"
+    r"|jwt|(?:access|api|auth|id|private|refresh|session|x-amz-security)[-_]?token"
+    r"|[\w-]*(?:secret|password|signature|credential)|(?:key|token)(?==[\w-]{16}))=)(?P<key>[^&]{8,})",
     re.IGNORECASE,
 )
-"""In a service's query. A shorter value is no key, and `page_token` is none either."""
+"""In a service's query. A shorter value is no key, and neither is `page_token`, `author` or `key=users/7`."""
 _UNTAPED_HEADER = re.compile(
     r"cookie|^authorization|secret|api[-_]?key|(access|auth|csrf|xsrf|refresh|security|session|subject)[-_]?token|^date$"
 )
@@ -146,7 +147,7 @@ def tape_sha256(data: bytes) -> str:
 
 def without_keys(query: str) -> str:
     """A service's query, with each value that is a key masked."""
-    return _KEY_VALUE.sub(rf"\1{MASK}", query)
+    return KEY_IN_QUERY.sub(rf"\1{MASK}", query)
 
 
 def stored_request(request: Request, markers: Markers) -> StoredRequest:

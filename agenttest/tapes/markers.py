@@ -5,7 +5,7 @@ import os
 import platform
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime
 from functools import cache, cached_property, lru_cache
 from urllib.parse import quote
@@ -119,6 +119,10 @@ class Markers:
             if name != "literal" and not name.startswith("secret."):
                 words |= forms
         return Substitution(replacements, words)
+
+    def mask_too(self, values: Collection[str]) -> None:
+        self.masked = [*self.masked, *values]
+        self.to_markers = replace(self).to_markers
 
     @cached_property
     def marker_values(self) -> dict[str, str]:

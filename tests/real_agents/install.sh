@@ -53,6 +53,7 @@ venv() {
   done
 }
 venv aider aider-chat==0.86.2
+venv http aiohttp==3.14.5 boto3==1.45.8
 venv tools pytest==9.2.0 # for the agents to run
 venv mini mini-swe-agent==2.4.6
 venv sdks openai-agents==0.28.0 'pydantic-ai-slim[openai]==2.82.0' langgraph==1.3.6 langchain-openai==1.8.11 mcp==2.4.1
