@@ -126,7 +126,7 @@ def prepare(planned: PlannedCase, job: Job, secrets: Secrets, cleanup: ExitStack
         agent_version=version,
         dates=dates,
         started=started,
-        warnings=warnings,
+        warnings=[*warnings, *(services.warnings() if services else ())],
     )
 
 

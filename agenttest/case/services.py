@@ -89,6 +89,11 @@ class Services:
         if self._planned.mutant is None:
             yield from self._stubs.unserved_errors()
 
+    def warnings(self) -> Iterator[str]:
+        live = [name for name, service in self._services.items() if service.live]
+        if live and self._planned.mode == "replay":
+            yield f"This replay reaches these live services for real: {', '.join(live)}."
+
     def limitations(self) -> Iterator[str]:
         if live := [name for name, service in self._services.items() if service.live]:
             yield f"These services are live, and were reached for real in every mode: {', '.join(live)}."
