@@ -216,6 +216,8 @@ class Case:
     turns: Sequence[Turn] = ()
     """Empty for a case with a `prompt`. Otherwise `prompt` is that of the first turn, if it has one."""
     user: Model | None = None
+    row: Mapping[str, Any] | None = None
+    """The row of `each` that the case was made from."""
     guarded: Mapping[str, Any] = field(default_factory=dict)
     other_inputs: Mapping[str, Any] = field(default_factory=dict)
     """Both hold keys as they were written, by their dotted paths. See roles.py."""
