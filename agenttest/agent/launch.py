@@ -6,6 +6,7 @@ import shutil
 import sys
 import uuid
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TypedDict
 
@@ -68,6 +69,10 @@ class Launch:
         self.project, self.agent, self.case, self.folders = project, agent, case, folders
         self.events_file = folders.io / "events.jsonl"
         self._task_file = f"{folders.io}/task.json"
+        self.stand_ins: dict[str, str] = {}
+        """The path of each program that stands in for an MCP server's, to that program."""
+        self.server_arguments: list[str] = []
+        self.first_on_path: str | None = None
         self.values = {
             "prompt": case.full_prompt,
             "model": model,
@@ -130,7 +135,15 @@ class Launch:
         env = self._environment(
             {**provided, "AGENTTEST_TASK": self._task_file, "AGENTTEST_EVENTS": str(self.events_file)}
         )
-        return self._command(argv, env, self.folders.workspace, [self.project.root, self.folders.workspace])
+        command = self._command(argv, env, self.folders.workspace, [self.project.root, self.folders.workspace])
+        if self.first_on_path:  # only now, since the agent's own program is never a server
+            return replace(command, env=env | {"PATH": self.first_on_path + os.pathsep + env["PATH"]})
+        return command
+
+    @property
+    def search_path(self) -> str:
+        """The agent's PATH, without the stand-ins."""
+        return self._environment({})["PATH"]
 
     def step_command(self, step: str | Sequence[str], folder: str = ".", **variables: str) -> Command:
         """An argv list, or a line for `sh`. Steps get the agent's environment, less its gateway and secrets."""

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from agenttest.boundary.trace import Touch
@@ -73,6 +73,8 @@ class CasePaths:
     interpreter: str | None
     """What the agent's first line has `env` start."""
     gateway_ports: Sequence[int]
+    stand_ins: Mapping[str, str] = field(default_factory=dict)
+    """Starting an MCP server's stand-in counts as starting its program, so that replay is judged as a recording is."""
 
 
 def _within(path: str, places: Iterable[str]) -> bool:
@@ -82,6 +84,8 @@ def _within(path: str, places: Iterable[str]) -> bool:
 def accesses_of(touches: Sequence[Touch], paths: CasePaths, scope: Scope) -> list[Access]:
     """What the scope has to judge."""
     start, *rest = touches
+    # Where the agent's first line names such a program, the stand-in only passes through.
+    rest = [t for t in rest if not (t.action == "exec" and t.by_first_process and t.target in paths.stand_ins)]
     first_exec = next((touch for touch in rest if touch.action == "exec"), None)
     if first_exec and first_exec.by_first_process and first_exec.target == paths.interpreter != start.target:
         rest.remove(first_exec)
@@ -94,6 +98,7 @@ def accesses_of(touches: Sequence[Touch], paths: CasePaths, scope: Scope) -> lis
 def _judged(touch: Touch, paths: CasePaths, scope: Scope, staged: set[str]) -> Iterator[Access]:
     target = touch.target
     if touch.action == "exec":
+        target = paths.stand_ins.get(target, target)
         yield Access("exec", target, os.path.realpath(target))
     elif touch.action == "connect":
         host, _, port = target.rpartition(":")

@@ -205,8 +205,9 @@ def _tracing(layout: Layout, command: Command, own: Sequence[Path], ports: Seque
         project=str(project),
         # An install that holds the project or a root, as /usr/lib might, exempts neither.
         own=[str(path.resolve()) for path in own if not any(w.is_relative_to(path) for w in (*watched, project))],
-        interpreter=interpreter_of(command.argv[0], command.env["PATH"]),
+        interpreter=interpreter_of(command.argv[0], layout.launch.search_path),
         gateway_ports=ports,
+        stand_ins=layout.launch.stand_ins,
     )
     return _Tracing(folders.io / "trace.log", paths)
 
@@ -215,11 +216,12 @@ def _needed_to_start(layout: Layout, command: Command) -> list[Path]:
     project, values = layout.launch.project.root, layout.launch.values
     installed = [
         path
-        for program in (command.argv[0], values["python"])
-        for path in installation_of(program, command.env["PATH"])
+        for program in (command.argv[0], values["python"], *filter(os.path.isabs, layout.launch.stand_ins.values()))
+        for path in installation_of(program, layout.launch.search_path)
     ]
     # The prompt is an argument too, but naming a file in it opens nothing.
-    words = [word.rpartition("=")[2] for word in command.argv[1:] if word != values["prompt"]]
+    arguments = [*command.argv[1:], *layout.launch.server_arguments]
+    words = [word.rpartition("=")[2] for word in arguments if word != values["prompt"]]
     named = [Path(word) for word in words if word.startswith("/") and os.path.isfile(word)]
     top = (layout.planned.agent.launch.python or "").replace(":", ".").partition(".")[0]
     package = [project / top, project / f"{top}.py", Path(function_main.__file__)] if top else []
@@ -239,6 +241,7 @@ def _sandbox(
     if missing := [path for path in granted if not os.path.exists(path)]:
         raise SetupError(f"sandbox.read names {missing[0]}, which does not exist. Correct or remove it")
     mentioned = "\n".join([*command.argv, *command.env.values(), *expand([*spec.home_files.values()], launch.values)])
+    mentioned = "\n".join([mentioned, *launch.server_arguments])
     uses_project = str(project) in mentioned.replace(command.env["PATH"], "")
     shown = [*own, *([project] if uses_project else []), *(root for root in layout.real_roots if root.is_file())]
     material = [project / name for name in (SUITES, TAPES, BASELINE)]

@@ -82,7 +82,7 @@ def prepare(planned: PlannedCase, job: Job, secrets: Secrets, cleanup: ExitStack
         from agenttest.case.services import ServicePorts, Services
 
         ports = ServicePorts.open(planned.case.services, cleanup)
-        launch.values |= ports.placeholders()
+        launch.values |= ports.placeholders(folders.io)
     listeners = [listener, *(ports.listeners.values() if ports else ())]
 
     layout = lay_out(planned, launch, _workspace_for(planned, launch, job.shared.copies), job, cleanup)

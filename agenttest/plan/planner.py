@@ -23,7 +23,7 @@ from agenttest.report.model import Mode, Shard
 from agenttest.suite.agents import Agents
 from agenttest.suite.loader import at_an_upstream, choose_model, find_suite_files, load_suites
 from agenttest.suite.model import Agent, Case, Model, Suite
-from agenttest.suite.services import unknown_service
+from agenttest.suite.services import uncatchable, unknown_service
 from agenttest.tapes.store import TapeSlot, tape_stem
 from agenttest.wire.turn import ModelReply
 from agenttest.workspace.manifest import ProjectFiles
@@ -211,6 +211,9 @@ class Planner:
         ]
         for name in sorted(services_in(templates) - {*(case.services or ())}):
             raise UsageError(f"${{services.{name}}}: {unknown_service(name, case.services)}")
+        for service in (case.services or {}).values():
+            if service.name not in services_in(templates) and (problem := uncatchable(service)):
+                raise UsageError(problem)
         if options.replay_services and case.services is None:
             raise UsageError("--replay-services would replay nothing: this suite has no spec.services. Declare them.")
         inputs = {"suite": suite.sha256, **self.inputs.of_case(suite, case, agent)}

@@ -65,6 +65,17 @@ class Taped(Backend):
                 raise Halt("tape", str(miss), miss=miss.as_record())
         return played_response(played)
 
+    def respond_once(self, request: Request) -> Response | None:
+        """None where the tape has no unplayed reply to it."""
+        with self._player.lock:
+            played = self._player.play(request, True)
+        return played_response(played) if played else None
+
+    def bodies(self) -> list[object]:
+        """Of the recorded requests that are yet to come."""
+        with self._player.lock:
+            return [taped.request.get("json") for taped in self._player.waiting]
+
     def leftovers(self) -> Iterator[Failure]:
         waiting = [sent_request(revived(taped.request), self._service) for taped in self._player.waiting]
         if self._whole and (writes := [sent for sent in waiting if not only_reads(sent)]):

@@ -4,7 +4,9 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import parse_qs
 
+from agenttest.common.values import as_text
 from agenttest.evidence.observation import SentRequest
+from agenttest.services import mcp_messages as mcp
 from agenttest.suite.model import Service
 from agenttest.suite.services import Address
 from agenttest.wire.exchange import Exchange, Request
@@ -18,14 +20,18 @@ def _fields(text: str) -> dict[str, Any]:
 
 def sent_request(request: Request, service: Service) -> SentRequest:
     path, _, query = request.target.partition("?")
-    body = request.json
+    body, method, tool, args = request.json, request.method, None, None
+    if message := mcp.message_of(request):
+        if mcp.method_of(message) == mcp.CALL:
+            tool, args = as_text(mcp.params_of(message).get("name")), mcp.params_of(message).get("arguments") or {}
+        if service.mcp and method != mcp.TAPED:  # the agent sent no HTTP
+            method, path = mcp.method_of(message), ""
     if body is None and request.body:
         body = request.body.decode(errors="replace")
         if "x-www-form-urlencoded" in dict(request.headers).get("content-type", ""):
             body = _fields(body)
-    return SentRequest(
-        service.name, request.method, path, Address.of(service.url).path if service.url else "", _fields(query), body
-    )
+    base = Address.of(service.url).path if service.url else ""
+    return SentRequest(service.name, method, path, base, _fields(query), body, tool, args)
 
 
 def answered_request(exchange: Exchange, service: Service) -> SentRequest:
@@ -34,4 +40,4 @@ def answered_request(exchange: Exchange, service: Service) -> SentRequest:
 
 def only_reads(sent: SentRequest) -> bool:
     """Whether it may be sent more often than it was recorded, or less."""
-    return sent.method in _READING
+    return sent.method in _READING or (sent.method == mcp.TAPED and sent.tool is None)

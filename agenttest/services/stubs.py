@@ -4,10 +4,10 @@ import json
 import re
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from agenttest.checks.requests import in_words, selects
+from agenttest.checks.requests import Selector, in_words, selects
 from agenttest.common.placeholders import in_case
 from agenttest.common.values import Ambiguous, brief, map_text
 from agenttest.errors import Failure
@@ -26,15 +26,19 @@ class Stubs:
         self._lock = threading.Lock()
 
     def next_reply(self, sent: SentRequest) -> StubReply | None:
-        index = next((index for index, selector in enumerate(self._selectors) if selects(selector, sent)), None)
+        if found := self.take(sent, lambda selector: True):
+            pause(found[1])
+        return found[1] if found else None
+
+    def take(self, sent: SentRequest, among: Callable[[Selector], bool]) -> tuple[Selector, StubReply] | None:
+        """The first stub that selects it, and that stub's next reply."""
+        index = next((index for index, s in enumerate(self._selectors) if among(s) and selects(s, sent)), None)
         if index is None:
             return None
         replies = self._stubs[index].replies
         with self._lock:
             self._served[index] += 1
-            reply = replies[min(self._served[index], len(replies)) - 1]
-        time.sleep(parse_duration(reply["delay"]) if "delay" in reply else 0)
-        return reply
+            return self._selectors[index], replies[min(self._served[index], len(replies)) - 1]
 
     def unserved_errors(self) -> Iterator[Failure]:
         for stub, served in zip(self._stubs, self._served, strict=True):
@@ -44,6 +48,10 @@ class Stubs:
                     f"the stub for {in_words(stub.selector)} never served {brief(reply)}: it was asked {served} times. "
                     "Correct the stub, or drop that reply",
                 )
+
+
+def pause(reply: StubReply) -> None:
+    time.sleep(parse_duration(reply["delay"]) if "delay" in reply else 0)
 
 
 def _is_an_error(reply: StubReply) -> bool:

@@ -1,5 +1,7 @@
 """Where a service is, and the refusals about services that a schema cannot express."""
 
+import json
+import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from itertools import combinations
@@ -8,6 +10,7 @@ from urllib.parse import urlsplit
 
 from agenttest.common.values import as_dict, as_list, as_text
 from agenttest.errors import did_you_mean
+from agenttest.suite.model import Service
 from agenttest.suite.yaml_reader import Document, Location
 
 _USUAL_PORTS = {"http": 80, "https": 443}
@@ -50,6 +53,18 @@ class Address(NamedTuple):
 
 def unknown_service(name: str, known: Any) -> str:
     return f"no service is named '{name}'.{did_you_mean(name, known or ())} Declare it under spec.services."
+
+
+def uncatchable(service: Service) -> str | None:
+    """Why a stand-in on PATH would never be started, for a service whose placeholder is not used."""
+    if not service.mcp or service.env or not re.search(r"/|\$\{", service.mcp[0]):
+        return None
+    variable = re.sub(r"\W", "_", service.name.upper()) + "_MCP"
+    return (
+        f"the MCP server '{service.name}' is started by a path, which a stand-in on PATH cannot catch. Write\n"
+        f"  {service.name}: {{mcp: {json.dumps(list(service.mcp))}, env: {variable}}}\n"
+        f"and have the agent start the program in ${variable}. Or put ${{services.{service.name}}} in its definition."
+    )
 
 
 def check_services(document: Document, spec: dict[str, Any], selectors: Iterator[tuple[Any, Location]]) -> None:
