@@ -118,7 +118,9 @@ class Services:
 
     def _taped(self, served: Sequence[Exchange]) -> list[Exchange]:
         """Stubs and live services answer again in replay."""
-        return [e for e in served if e.source != "stub" and not (self._of(e).live or stand_ins.is_a_note(e, self._of(e)))]
+        return [
+            e for e in served if e.source != "stub" and not (self._of(e).live or stand_ins.is_a_note(e, self._of(e)))
+        ]
 
     def to_tape(self, log: GatewayLog, markers: Markers) -> tuple[list[Exchange], Markers]:
         taped = list(mcp_messages.for_tape(self._taped(log.served)))

@@ -1,11 +1,13 @@
 """What answers a service: its stubs first, and then, by the mode, the tape, the real service or nothing."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from agenttest.common.values import listing
 from agenttest.errors import Failure
 from agenttest.gateway.backend import Backend, Halt, Response, error_response
 from agenttest.gateway.replay import played_response
+from agenttest.services.mcp_messages import message_of, method_of
 from agenttest.services.requests import only_reads, sent_request
 from agenttest.services.stubs import Stubs, http_response, stub_to_write
 from agenttest.suite.model import Service
@@ -61,7 +63,9 @@ class Taped(Backend):
         with self._player.lock:
             played = self._player.play(request, not only_reads(sent_request(request, self._service)))
             if played is None:
-                miss = self._player.miss(request)
+                miss, sent = self._player.miss(request), sent_request(request, self._service)
+                if message := message_of(request):
+                    miss = replace(miss, request=f"{sent.tool or method_of(message) or 'an answer'} to {sent.service}")
                 raise Halt("tape", str(miss), miss=miss.as_record())
         return played_response(played)
 

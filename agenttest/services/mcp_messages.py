@@ -73,7 +73,7 @@ def is_upkeep(message: Message) -> bool:
 
 def reduced(request: Request, message: Message) -> Request:
     """An answer keeps its id, which the server chose."""
-    kept = {key: message[key] for key in ("id", "result", "error") if key in message}
+    kept: Message = {key: message[key] for key in ("id", "result", "error") if key in message}
     if method := method_of(message):
         params = {key: value for key, value in params_of(message).items() if key not in ("_meta", "clientInfo")}
         kept = {"method": method, **({"params": params} if params else {})}

@@ -97,7 +97,7 @@ class Relay(Backend):
         if waiting and not session.spoke:
             said = [shorten(line, 300) for line in as_text(report.get("stderr")).strip().splitlines()[-8:]]
             what = f"cannot start the MCP server {self._service.name} ({shlex.join(self._service.mcp or ())})"
-            advice = "Install it, or correct its `mcp` command. In the sandbox, it may need `sandbox.read`"
+            advice = "Install it, or correct `mcp`. In the sandbox it has no network, and may need `sandbox.read`"
             halt = Halt("infra", "\n".join([f"{what}: {report.get('how')}. {advice}", *said]))
             # An older server may die of this question, and its client then starts it again.
             if "stderr" not in report or any(method_of(asked) != "server/discover" for asked, _ in waiting):

@@ -91,7 +91,8 @@ def offered_tools(case: Case, service: str) -> list[str]:
 
 def scripted_reply(asked: Message, service: str, tools: Sequence[str]) -> Response | None:
     """None for what only a real server could say."""
-    method, able = method_of(asked), {"capabilities": {"tools": {}}}
+    method = method_of(asked)
+    able: dict[str, Any] = {"capabilities": {"tools": {}}}
     if method == "initialize":
         version, info = params_of(asked).get("protocolVersion"), {"name": service, "version": "0"}
         return _whole(_answer(asked, {**able, "protocolVersion": version, "serverInfo": info}))

@@ -67,12 +67,15 @@ def is_a_note(exchange: Exchange, service: Service) -> bool:
 
 def why_unseen(service: Service, served: Sequence[Exchange]) -> str | None:
     """`served` are this service's. Neither the sandbox nor the model's calls show who talks to a program."""
+    if service.always_seen:
+        return None
     if passed := [exchange.request.json for exchange in served if exchange.request.target == stand_in_main.PASSED]:
         return (
             f"the agent ran a command much like that of the MCP server {service.name}, past its stand-in. "
-            f"If that is the server, write: {service.name}: {{mcp: {json.dumps(passed[0])}}}"
+            f"If that is the server, write: {service.name}: {{mcp: {json.dumps(passed[0])}}}. "
+            "If not, set `always_seen: true`"
         )
-    if served or service.always_seen:
+    if served:
         return None
     return (
         f"the agent never started the stand-in for the MCP server {service.name}, so it may have started the server "

@@ -31,6 +31,13 @@ for pin in "${NPM[@]}"; do
   fi
 done
 
+MCP_SDK=1.32.3
+if ! grep -qs "\"version\": \"$MCP_SDK\"" mcp-sdk/node_modules/@modelcontextprotocol/sdk/package.json; then
+  echo "Installing MCP's TypeScript SDK $MCP_SDK"
+  mkdir -p mcp-sdk
+  PATH="$PWD/node/bin:$PATH" npm install --prefix mcp-sdk --ignore-scripts --save-exact --no-audit --no-fund --loglevel error "@modelcontextprotocol/sdk@$MCP_SDK"
+fi
+
 # These two ship a stub, which their install scripts would replace with the native program.
 link_native() {
   [ "npm/node_modules/$1" -ef "npm/node_modules/$2" ] || ln -f "npm/node_modules/$1" "npm/node_modules/$2"

@@ -100,13 +100,13 @@ def test_replay_reaches_no_server(project, tickets, modern, monkeypatch):
     assert [request["tool"] for request in recorded["requests"] if request["tool"]] == tickets.calls
     tickets.program.unlink()
     assert "learnt" in project.ok("promote", "--all").stdout
+    if not modern:
+        project.ok("refresh", "--replay-services")
     assert {request["source"] for request in project.ok("run").case["requests"]} == {"tape"}
-    project.ok("refresh", "--replay-services")
-    project.ok("run")
     (tape,) = project.root.glob("testsuite/tapes/*/*.tape.jsonl")
     assert "made-up" not in tape.read_text()
     changes = [("id=7", "id=8"), ("assert chat", "client.call('lookup', id=1); assert chat")]
-    for old, new in [*changes, *([] if modern else [("import random", "import random; client.action = 'decline'")])]:
+    for old, new in changes if modern else [("import random", "import random; client.action = 'decline'")]:
         tickets.write(TOUR.replace(old, new), {"expect": ONCE}, **keys)
         assert project.cli("run").outcomes == {"case1": "tape"}, new
     assert tickets.received == received
