@@ -9,6 +9,7 @@ from agenttest.checks.requests import requests_must_not_send, requests_must_send
 from agenttest.common.values import as_dict, as_text, dicts_in
 from agenttest.gateway.backend import ReplyCut, Response
 from agenttest.services.mcp_messages import (
+    SESSION,
     STREAM,
     Message,
     event,
@@ -95,7 +96,9 @@ def scripted_reply(asked: Message, service: str, tools: Sequence[str]) -> Respon
     able: dict[str, Any] = {"capabilities": {"tools": {}}}
     if method == "initialize":
         version, info = params_of(asked).get("protocolVersion"), {"name": service, "version": "0"}
-        return _whole(_answer(asked, {**able, "protocolVersion": version, "serverInfo": info}))
+        response = _whole(_answer(asked, {**able, "protocolVersion": version, "serverInfo": info}))
+        response.headers.append((SESSION, "scripted"))  # by which the client's GET is known for MCP
+        return response
     results: dict[str, dict[str, Any]] = {
         **{name: {key: []} for name, key in _EMPTY_LISTS.items()},
         "server/discover": {**able, "supportedVersions": [_MODERN]},
