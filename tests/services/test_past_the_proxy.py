@@ -35,6 +35,14 @@ def test_the_sandbox_catches_them(project):
     assert 'other: {url: "https://other.test"}' in result.cases["stranger"]["error"]
 
 
+def test_they_are_caught_in_every_turn(project):
+    need("bwrap", "curl")
+    turns = [{"say": f"{DIRECT} {URLS[0]}", "expect": {"output_contains": ["stubbed"], "security": BAN}}] * 2
+    path = project.suite(shell('eval "$1"'), {"turns": turns, **STUBS}, services=SERVICES)
+    path.write_text(path.read_text().replace("    prompt: hello\n", ""))
+    project.ok("run", "--sandbox")
+
+
 def test_a_trace_takes_a_caught_client_for_one_of_the_gateway(project):
     need("bwrap", "curl", "strace")
     traced = BAN | {"no_network_outside_manifest": True}
