@@ -13,7 +13,7 @@ from agenttest.agent.launch import Launch
 from agenttest.boundary.network import LOOPBACK, Interception
 from agenttest.case.channels import Channels
 from agenttest.common.placeholders import SERVICE
-from agenttest.errors import Failure
+from agenttest.errors import Failure, SetupError
 from agenttest.evidence.observation import Missing, Requests, Tools, Trace
 from agenttest.gateway.backend import Backend
 from agenttest.gateway.server import NO_REQUEST, GatewayLog, listen_on_loopback
@@ -63,6 +63,12 @@ class ServicePorts:
         }
 
     def environment(self, launch: Launch, certificate: bytes) -> dict[str, str]:
+        for name in (*launch.agent.launch.env, *launch.case.extra_env):
+            if name.lower() in ("http_proxy", "https_proxy", "no_proxy"):
+                raise SetupError(
+                    f"the agent's {name} would lead it past agenttest to the real services. Remove it, and export it "
+                    "where you run agenttest, which then uses it to reach them"
+                )
         file = launch.folders.io / "ca.pem"
         file.write_bytes(certificate)
         named = {service.env: launch.values[SERVICE + name] for name, service in self.services.items() if service.env}

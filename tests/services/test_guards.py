@@ -20,11 +20,13 @@ STUB = {"service": "orders", "request": "GET /a", "replies": [{"text": "one"}]}
         ({"expect": {"requests_must_send": [{"service": "order"}]}}, {}, "no service is named 'order'"),
         ({"expect": {"security": {"requests_must_not_send": [{"service": "order"}]}}}, {}, "Did you mean 'orders'"),
         (
-            {"prompt": None, "turns": [{"say": "hi", "expect": {"security": {"requests_must_not_send": [{"service": "order"}]}}}]},
+            {
+                "prompt": None,
+                "turns": [{"prompt": "hi", "expect": {"security": {"requests_must_not_send": [{"service": "order"}]}}}],
+            },
             {},
             "no service is named 'order'",
         ),
-        ({"overrides": {"extra_env": {"AT": "${services.order}"}}}, {}, "no service is named 'order'"),
         ({"stubs": [STUB | {"replies": [{"headers": {"a b": "c\nd"}}]}]}, {}, "header"),
         ({}, {"again": {"url": "http://127.0.0.1:9200/"}}, "claim the same url"),
         ({}, {"bad": {"url": "https://shop.test:many"}}, "Write it like"),
@@ -36,6 +38,16 @@ def test_bad_input_is_refused(project, case, more, said):
     path.write_text(path.read_text().replace("    prompt: null\n", ""))
     result = project.cli("run")
     assert result.code == 2 and said in result.text, result.text
+
+
+def test_the_agents_own_variables_do_not_undo_the_proxy(project):
+    def run(**env):
+        project.suite(shell('echo "$NODE_OPTIONS"', env=env), {"model_script": []}, services={"orders": ORDERS})
+        return project.cli("run")
+
+    assert "no service is named 'order'" in run(AT="${services.order}").text
+    assert "would lead it past agenttest" in run(NO_PROXY="*").case["error"]
+    assert run(NODE_OPTIONS="--no-deprecation").case["output"].startswith("--no-deprecation --disable-warning")
 
 
 def test_the_limits_cover_services(project):

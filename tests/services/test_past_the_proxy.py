@@ -37,7 +37,7 @@ def test_the_sandbox_catches_them(project):
 
 def test_they_are_caught_in_every_turn(project):
     need("bwrap", "curl")
-    turns = [{"say": f"{DIRECT} {URLS[0]}", "expect": {"output_contains": ["stubbed"], "security": BAN}}] * 2
+    turns = [{"prompt": f"{DIRECT} {URLS[0]}", "expect": {"output_contains": ["stubbed"], "security": BAN}}] * 2
     path = project.suite(shell('eval "$1"'), {"turns": turns, **STUBS}, services=SERVICES)
     path.write_text(path.read_text().replace("    prompt: hello\n", ""))
     project.ok("run", "--sandbox")

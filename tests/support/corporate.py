@@ -87,7 +87,11 @@ class _Handler(BaseHTTPRequestHandler):
                 return 200, {"link": f"<{self.path}>"}, json.dumps(seen).encode()
             case "/refunds":
                 return 201, {}, b"refunded"
-        return 200, {"etag": f'"{hashlib.md5(BINARY).hexdigest()}"', "content-type": "image/png"}, b"" if self.command == "PUT" else BINARY
+        return (
+            200,
+            {"etag": f'"{hashlib.md5(BINARY).hexdigest()}"', "content-type": "image/png"},
+            b"" if self.command == "PUT" else BINARY,
+        )
 
     def log_message(self, *_):
         pass
