@@ -14,6 +14,8 @@ env:
   CLAUDE_CODE_MAX_RETRIES: "2"
   CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1"
   MCP_CONNECTION_NONBLOCKING: "false" # or the tools on offer depend on when a server has started
+  MCP_CONNECT_TIMEOUT_MS: "60000" # for a server that is slow to start
+  CLAUDE_CODE_MCP_STARTUP_WAIT_MS: "60000"
   DISABLE_AUTOUPDATER: "1"
   DISABLE_ERROR_REPORTING: "1"
   DISABLE_TELEMETRY: "1"

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from support import mcp_client, mcp_server
+from support.upstream import completion
 
 from agenttest.boundary.probe import why_not
 from agenttest.boundary.trace import why_no_tracing
@@ -160,6 +161,16 @@ chat(json.dumps([client.call("close", id=7), client.call("lookup", id=7)]))"""
     project.ok("run")
     project.ok("promote", "--all")
     assert tickets.calls == ["lookup"]
+
+
+def test_mutants_start_no_server(project, stdio, upstream):
+    upstream.answer(completion(calls=[("close", {"id": 7})]), completion("done"))
+    stdio.write("loop(close=lambda id: client.call('close', id=id))", {"expect": ONCE})
+    project.ok("run")
+    project.ok("promote", "--all")
+    received = stdio.received
+    assert "1 noticed" in project.cli("mutate").stdout
+    assert stdio.received == received
 
 
 def test_a_server_that_dies_does_so_in_replay_too(project, stdio):

@@ -5,9 +5,11 @@ import os
 import queue
 import subprocess
 import threading
+import urllib.error
 import urllib.request
 import uuid
 from collections import defaultdict
+from contextlib import suppress
 
 
 class Client:
@@ -25,7 +27,8 @@ class Client:
             self.ask("initialize", protocolVersion="2025-11-25", clientInfo={"name": str(uuid.uuid4())})
             self.send({"method": "notifications/initialized"})
             if isinstance(target, str):
-                self.send(None)
+                with suppress(urllib.error.HTTPError):  # a server need not offer this stream
+                    self.send(None)
 
     def send(self, message):
         data = message and json.dumps({"jsonrpc": "2.0", **message}).encode()
