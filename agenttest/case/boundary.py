@@ -37,6 +37,8 @@ from agenttest.workspace.watch import Watch
 if TYPE_CHECKING:
     from agenttest.boundary.network import Interception
 
+RESULT_VARIABLE = "AGENTTEST_RESULT"
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -110,6 +112,7 @@ class Boundary:
         named = [Path(word) for word in command.argv[1:] if word.startswith("/") and os.path.isfile(word)]
         beside = [project] if any(path.is_relative_to(project) for path in named) else []
         sandbox = replace(self.sandbox, readable=[*self.sandbox.readable, *(set(beside) - homes())])
+        named += [Path(command.env[RESULT_VARIABLE])] if RESULT_VARIABLE in command.env else []
         with closing(Handover()) as handover:
             ended = self.layout.run_step(job, sandbox.confine(command, handover, also=named), timeout)
             handover.require_started(ended)

@@ -66,6 +66,7 @@ def observe(
         rulings=_NOT_YET,
         violations=_NOT_YET,
         steps=_NOT_YET,
+        verdicts=_NOT_YET,
     )
 
 

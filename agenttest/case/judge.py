@@ -1,4 +1,4 @@
-"""Phase 4: the assertions, with the evidence that only they call for: the judge's rulings and the verify steps."""
+"""Phase 4: the assertions, with the evidence that only they call for: rulings, checks in Python and verify steps."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,14 +12,16 @@ from agenttest.checks import Result, evaluate, needing
 from agenttest.checks.judge import judge as rubrics
 from agenttest.checks.outcome import no_file_changes
 from agenttest.checks.output import whole_output
+from agenttest.checks.python import python
 from agenttest.checks.scope import write_allowed
 from agenttest.checks.security import mutation_enforced, tools_must_not_call
 from agenttest.checks.verify import verify
 from agenttest.common.placeholders import in_case
-from agenttest.evidence.observation import Missing, Observation, StepResult, Unobserved, present
+from agenttest.evidence.observation import Missing, Observation, Unobserved, present
 from agenttest.workspace.changes import advice_on
 
 if TYPE_CHECKING:
+    from agenttest.case.own_checks import Said
     from agenttest.case.rubrics import Rulings
 
 _FAIL_ON_LEFTOVERS = (no_file_changes.id, tools_must_not_call.id, mutation_enforced.id, write_allowed.id)
@@ -34,19 +36,21 @@ class Judged:
     reached: bool = True
 
 
-def judge(prepared: Prepared, collected: Collected, part: int = 0, task: str | None = None) -> Judged:
+def judge(
+    prepared: Prepared, collected: Collected, part: int = 0, task: str | None = None, said: "Said" = ()
+) -> Judged:
     """`part` is 0 for the whole case, or the number of a turn. `task` is what the judge sees in place of the prompt."""
     expect = prepared.planned.parts[part].expect
     asked = _ask(prepared, collected, expect, task)
     rulings = None if isinstance(asked, Missing) else asked
     seen = replace(collected.seen, rulings=asked if isinstance(asked, Missing) else asked.rulings)
     # Steps may disturb the workspace, so they run after the assertions that read it.
-    late = {*needing("steps", expect), *needing("violations", expect)}
+    late = {*needing("steps", expect), *needing("verdicts", expect), *needing("violations", expect)}
     results = {key: _evaluate(prepared, key, expect[key], seen) for key in expect if key not in late}
     violations = sorted({found for result in results.values() for found in result.violations})
-    steps = _verify(prepared, seen, expect, part)
-    seen = replace(seen, violations=violations, steps=steps)
-    settled = isinstance(steps, Missing) or all(step.exit_code is not None for step in steps)
+    seen = _run_own_checks(prepared, replace(seen, violations=violations), part, said)
+    settled = isinstance(seen.steps, Missing) or all(step.exit_code is not None for step in seen.steps)
+    settled &= isinstance(seen.verdicts, Missing) or all(verdict.finished for verdict in seen.verdicts)
     return Judged([results.get(key) or _evaluate(prepared, key, expect[key], seen) for key in expect], rulings, settled)
 
 
@@ -76,13 +80,20 @@ def _ask(prepared: Prepared, collected: Collected, expect: Mapping[str, Any], ta
     )
 
 
-def _verify(
-    prepared: Prepared, seen: Observation, expect: Mapping[str, Any], part: int
-) -> Sequence[StepResult] | Missing:
-    planned = prepared.planned
-    if verify.id not in expect or isinstance(seen.ending, Missing) or seen.ending.exit_code is None:
-        return Missing("the steps were not run, because the agent was stopped")
-    steps = Steps(
-        prepared.launch, partial(prepared.boundary.run_step, prepared.job), planned.timeout, prepared.redactor
+def _run_own_checks(prepared: Prepared, seen: Observation, part: int, said: "Said") -> Observation:
+    """Checks in Python come first, so that they see the workspace as the agent left it."""
+    planned = prepared.planned.parts[part]
+    expect = planned.expect
+    if not expect.keys() & {verify.id, python.id} or isinstance(seen.ending, Missing) or seen.ending.exit_code is None:
+        steps, checks = (
+            Missing(f"the {what} were not run, because the agent was stopped") for what in ("steps", "checks")
+        )
+        return replace(seen, steps=steps, verdicts=checks)
+    from agenttest.case.own_checks import run_check, run_with_result, shown_of
+
+    shown = shown_of(prepared, seen, said)
+    verdicts = [run_check(prepared, shown, name, planned.files.check_sources) for name in expect.get(python.id, ())]
+    runner = Steps(prepared.launch, partial(run_with_result, prepared, shown), planned.timeout, prepared.redactor)
+    return replace(
+        seen, verdicts=verdicts, steps=list(runner.verify(expect.get(verify.id, {}), prepared.verify_scripts[part]))
     )
-    return list(steps.verify(expect[verify.id], prepared.verify_scripts[part]))

@@ -88,7 +88,7 @@ class Dialogue:
         self._changes |= {change.path: change for change in changes}
         disk = Disk(changes, prepared.boundary.layout.workspace.read)
         seen = observe(prepared, part, self.messages[-1].result, disk, _joined(traces), number)
-        judged = judge(prepared, Collected(seen, "", faults), number, self.as_text(calls=True))
+        judged = judge(prepared, Collected(seen, "", faults), number, self.as_text(calls=True), self._said())
         prepared.boundary.changes_since_last_look()  # what a verify step wrote is not the agent's
         self.messages[-1].results = judged.results
         return judged
@@ -141,6 +141,9 @@ class Dialogue:
             [evaluate(key, value, nothing) for key, value in expect.items()], None, settled=True, reached=False
         )
 
+    def _said(self) -> list[tuple[str, Output]]:
+        return [(message.prompt, message.result[1]) for message in self.messages]
+
     def as_text(self, calls: bool, whole: bool = False) -> str:
         """For the judge and the simulated user. Unless `whole`, the last answer is left out, to be shown apart."""
         lines = []
@@ -177,7 +180,7 @@ class Dialogue:
         return Collected(observe(prepared, conversation, (ending, output), disk, trace), diff, failures)
 
     def judge(self, collected: Collected) -> Judged:
-        whole = judge(self.prepared, collected, task=self.as_text(calls=True))
+        whole = judge(self.prepared, collected, task=self.as_text(calls=True), said=self._said())
         of_turns = [
             replace(r, id=in_turn(number, r.id))
             for number, judged in enumerate(self._judged, 1)

@@ -30,6 +30,10 @@ def json_bytes(value: Any, indent: int | None = None) -> bytes:
     return (json.dumps(value, ensure_ascii=False, indent=indent) + "\n").encode(errors="backslashreplace")
 
 
+def read_if_file(folder: Path, path: str) -> bytes | None:
+    return (folder / path).read_bytes() if os.path.isfile(folder / path) else None
+
+
 def decode_text(data: bytes) -> str:
     """Decode a text file as editors and git save it, with LF line ends. Raises UnicodeDecodeError."""
     return data.decode(json.detect_encoding(data)).replace("\r\n", "\n").replace("\r", "\n")

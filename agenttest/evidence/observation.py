@@ -94,6 +94,19 @@ class StepResult:
 
 
 @dataclass(frozen=True)
+class Verdict:
+    """Of one of the user's checks in Python."""
+
+    check: str
+    holds: bool | None
+    """None if it could not tell."""
+    reason: str = ""
+    unguarded: Sequence[str] = ()
+    """Project files that it loaded, to which no import statement leads."""
+    finished: bool = True
+
+
+@dataclass(frozen=True)
 class Ruling:
     rubric: str
     met: bool
@@ -255,6 +268,7 @@ class Observation:
     violations: Sequence[Violation] | Missing
     """What the other assertions found."""
     steps: Sequence[StepResult] | Missing
+    verdicts: Sequence[Verdict] | Missing
 
     @classmethod
     def of(cls, otherwise: str = "nothing was observed", /, **evidence: Any) -> "Observation":

@@ -4,15 +4,16 @@ import os
 import stat
 from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from agenttest.checks import needing
 from agenttest.checks.answer import output_schema
 from agenttest.checks.answer_schema import prepare_schema
+from agenttest.checks.python import CHECK_SOURCE, modules_of, python, require_defined, sources_of
 from agenttest.checks.scope import no_network_outside_manifest, roots
 from agenttest.checks.verify import verify
-from agenttest.common.files import sha256, sha256_of_value
+from agenttest.common.files import read_if_file, sha256, sha256_of_value
 from agenttest.common.placeholders import expand_project
 from agenttest.errors import UsageError
 from agenttest.suite.model import Agent, Case, Suite
@@ -27,6 +28,7 @@ FILE_INPUTS = {
     "output_schema": "the output schema",
     "manifest": "the manifest",
     "verify_script": "the verify script",
+    "checks": "the source of the checks",
 }
 """Inputs that lie outside the suite file, with their names in messages. They leave a tape fresh."""
 _LITTER = ("__pycache__", ".DS_Store", ".git", ".pytest_cache")
@@ -64,6 +66,7 @@ class CaseFiles:
     """The part of the workspace that a tape depends on."""
     copied_roots: Mapping[str, Manifest]
     verify_script: bytes | None
+    check_sources: Mapping[str, bytes]
     permissions: Permissions
     declared_sources: Collection[str]
 
@@ -72,6 +75,9 @@ class Referenced:
     def __init__(self, files: ProjectFiles) -> None:
         self._files, self._root = files, files.project.root
         self._schema_in, self._permissions_in = cache(self._read_schema), cache(self._read_permissions)
+        read = cache(partial(read_if_file, self._root))
+        self.sources_of = cache(partial(sources_of, read=read))
+        self._require_defined = cache(partial(require_defined, read=read))
 
     def _read_schema(self, name: str) -> dict[str, Any]:
         document = read_document(self._root / expand_project(name, self._root), {})
@@ -93,6 +99,11 @@ class Referenced:
             return case.expect
         prepared = self._schema_in(schema) if isinstance(schema, str) else prepare_schema(schema)
         return {**case.expect, output_schema.id: prepared}
+
+    def check_sources(self, case: Case) -> dict[str, bytes]:
+        for name in case.expect.get(python.id, ()):
+            self._require_defined(name)
+        return {path: data for module in modules_of(case.expect) for path, data in self.sources_of(module).items()}
 
     def permissions(self, suite: Suite, case: Case) -> Permissions:
         """A manifest that cannot be read leaves the assertions that need it unobserved."""
@@ -189,6 +200,7 @@ class Inputs:
             fixtures=self.files.fixtures(case.workspace),
             copied_roots=self.referenced.copied_roots(case),
             verify_script=self.verify_script(case),
+            check_sources=self.referenced.check_sources(case),
             permissions=self.referenced.permissions(suite, case),
             declared_sources=self.sources(agent) if agent.sources else (),
         )
@@ -200,8 +212,20 @@ class Inputs:
             "agent": sha256_of_value(agent.definition),
             "sources": self.digest(self.sources(agent)),
             "workspace": self._with_roots(self.digest(self.files.workspace(case.workspace)), case),
+            **self._checks(case),
             **self.case_parts(case),
         }
+
+    def _checks(self, case: Case) -> dict[str, str]:
+        """One hash of all, and one for each module, by which `compare` tells an added check from an edited one."""
+        modules = {module for part in case.parts for module in modules_of(part.expect)}
+        hashes = {
+            CHECK_SOURCE + module: {path: sha256(data) for path, data in self.referenced.sources_of(module).items()}
+            for module in sorted(modules)
+        }
+        if whole := {path: digest for files in hashes.values() for path, digest in files.items()}:
+            hashes["checks"] = self.listings[sha256_of_value(whole)] = whole
+        return {name: sha256_of_value(files) for name, files in hashes.items()}
 
     def _named_files(self, suite: Suite, case: Case) -> dict[str, str]:
         script, permissions = self.verify_script(case), self.referenced.permissions(suite, case)
@@ -215,7 +239,8 @@ class Inputs:
 
 def case_parts_in(inputs: Mapping[str, str]) -> dict[str, str]:
     """The inputs that make a tape stale: all that are not known to leave it fresh."""
-    return {name: digest for name, digest in inputs.items() if name != "suite" and name not in FILE_INPUTS}
+    harmless = {"suite", *FILE_INPUTS, *(name for name in inputs if name.startswith(CHECK_SOURCE))}
+    return {name: digest for name, digest in inputs.items() if name not in harmless}
 
 
 def launch_sha256(agent: Agent, case: Case) -> str:

@@ -15,7 +15,7 @@ from agenttest.common.files import sha256_of_value
 from agenttest.common.values import canonical
 from agenttest.ratchet.model import Entry
 from agenttest.ratchet.rules import ANY_CHANGE, rule_for
-from agenttest.ratchet.step_files import ABSENT, Digest, step_facts
+from agenttest.ratchet.step_files import ABSENT, Digest, Imported, check_facts, step_facts
 from agenttest.suite.agents import build_agent
 from agenttest.suite.model import Agent, Case, Model, Simulation, Suite
 from agenttest.suite.roles import guarded_keys
@@ -32,6 +32,7 @@ def entry_of(
     tapes: Mapping[str, Sequence[str]],
     digest: Digest,
     paths: Collection[str] = (),
+    imported: Imported = lambda _module: (),
 ) -> Entry:
     """`paths` are the project's committed files."""
     settings = {
@@ -40,7 +41,10 @@ def entry_of(
         "strict": suite.strict or (suite.profile or "").startswith("ci-") or None,
         "manifest": _file(suite.manifest, digest) if suite.manifest else None,
     }
-    cases = {case.name: case_facts(case, tapes.get(case.name, ()), digest, paths) for case in suite.cases}
+    cases = {
+        case.name: case_facts(case, tapes.get(case.name, ()), digest, paths) | tidy(check_facts(case, digest, imported))
+        for case in suite.cases
+    }
     seen, preset = {}, {}
     if agent:
         # Its own keys only, so that a new version of a preset's command is no loss.

@@ -2,9 +2,10 @@
 
 import tempfile
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
+from agenttest.checks.python import sources_of
 from agenttest.common.files import sha256, sha256_of_value
 from agenttest.common.project import AGENTS, BASELINE, SUITE_SUFFIXES, SUITES, Project
 from agenttest.errors import UsageError
@@ -28,6 +29,12 @@ class _Reader:
             name: path for name, path in self._agents.files.items() if project.relative(path) in tree.paths
         }
         self._digest = cache(self._hash)
+        self._imported = cache(partial(sources_of, read=cache(self._source)))
+
+    def _source(self, path: str) -> bytes | None:
+        """Most paths that an import could mean do not exist, and are not worth a call of git."""
+        listed = any(str(name) in self._tree.paths for name in (path, *Path(path).parents))
+        return self._tree.read([path]).get(path) if listed else None
 
     def _hash(self, path: str) -> str:
         is_folder = path.endswith("/")
@@ -40,7 +47,9 @@ class _Reader:
         defined = suite.inline_agent or (suite.agent_name or "") in self._agents
         agent = self._agents.of(suite) if defined else None
         tapes = tapes_by_case(self._tree, suite.name, [case.name for case in suite.cases])
-        return entry_of(suite, self._project.relative(suite.path), agent, tapes, self._digest, self._tree.paths)
+        return entry_of(
+            suite, self._project.relative(suite.path), agent, tapes, self._digest, self._tree.paths, self._imported
+        )
 
 
 def present_inventory(tree: Tree) -> Inventory:

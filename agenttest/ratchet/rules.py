@@ -8,6 +8,7 @@ from typing import Any
 from agenttest.checks import loosening
 from agenttest.checks.facts import rule_of
 from agenttest.checks.loosening import Change, Rule, unless, while_set, within
+from agenttest.checks.python import CHECK_SOURCE
 from agenttest.common.values import as_dict
 
 ANY_CHANGE = "key."
@@ -44,7 +45,7 @@ def _more_ignored(was: Any, now: Any) -> Iterator[Change]:
 
 
 _RULES = {
-    VERIFIED_FILES: while_set(Rule(_other_files, "set")),
+    **dict.fromkeys((VERIFIED_FILES, f"{CHECK_SOURCE}*"), while_set(Rule(_other_files, "set"))),
     **dict.fromkeys(("upstream.*", "judge.upstream"), while_set(loosening.FIXED)),
     **dict.fromkeys(("tier", "manifest", f"{ANY_CHANGE}*"), loosening.FIXED),
     **dict.fromkeys(

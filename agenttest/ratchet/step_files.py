@@ -1,10 +1,11 @@
-"""The files that decide what a case's setup commands and verify steps do."""
+"""The files that decide what a case's setup commands, verify steps and checks in Python do."""
 
 import posixpath
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 
 from agenttest.checks.facts import Facts
+from agenttest.checks.python import CHECK_SOURCE, modules_of
 from agenttest.checks.verify import command_of, verify
 from agenttest.common.files import sha256_of_value
 from agenttest.common.globs import matcher
@@ -14,6 +15,8 @@ from agenttest.suite.model import Case, WorkspaceSpec
 
 Digest = Callable[[str], str]
 """A project path to the hash of its content. A folder's path ends in a slash."""
+Imported = Callable[[str], Collection[str]]
+"""A module's name to its file, and those of the project that it imports."""
 ABSENT = "absent"
 _PROJECT = "${project}/"
 _READERS = ("[", "test", "grep", "rg", "cat", "diff", "cmp", "ls", "wc", "head", "tail", "git")
@@ -34,6 +37,14 @@ def step_facts(case: Case, digest: Digest, paths: Collection[str]) -> Facts:
         parts = dict(_workspace_parts(case.workspace, digest, paths))
         facts[VERIFIED_FILES] = [{"name": name, "sha256": found[:16]} for name, found in parts.items()]
     return facts
+
+
+def check_facts(case: Case, digest: Digest, imported: Imported) -> Facts:
+    return {
+        CHECK_SOURCE + module: [{"name": path, "sha256": digest(path)[:16]} for path in imported(module)]
+        for part in case.parts
+        for module in modules_of(part.expect)
+    }
 
 
 def _copies(workspace: WorkspaceSpec, path: str) -> bool:

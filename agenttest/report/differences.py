@@ -7,6 +7,7 @@ from os.path import commonprefix
 
 from agenttest.checks import ASSERTIONS
 from agenttest.checks.facts import Facts, assertion_facts, loosened, spread
+from agenttest.checks.python import CHECK_SOURCE
 from agenttest.checks.table import without_turn
 from agenttest.common.values import canonical, shorten
 from agenttest.report.model import Receipt
@@ -25,6 +26,7 @@ def with_status(trials: Trials, *statuses: str) -> set[str]:
 def _facts(trials: Trials) -> Facts:
     facts: Facts = {}
     for trial in trials:
+        facts |= {name: digest[:12] for name, digest in trial["inputs"].items() if name.startswith(CHECK_SOURCE)}
 
         def pin(path: str, trial: Receipt = trial) -> object:  # a schema's file is in the receipt whole
             return [path, trial["inputs"].get("verify_script", "")[:12]]

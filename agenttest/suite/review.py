@@ -1,11 +1,14 @@
 """What `validate` says: every file's problems at once, or notes on the valid ones."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from agenttest.common.project import Project
-from agenttest.errors import FileProblem, InvalidFile
+from agenttest.checks.python import python, require_defined
+from agenttest.common.files import read_if_file
+from agenttest.common.project import Project, shown_path
+from agenttest.errors import FileProblem, InvalidFile, UsageError
 from agenttest.suite.agents import AGENT_SUFFIXES, Agents, load_agent_file
 from agenttest.suite.loader import find_suite_files, load_suites
 from agenttest.suite.model import Suite
@@ -24,6 +27,7 @@ def review(project: Project, paths: Sequence[str]) -> list[tuple[Path, str, list
         suites = load_suites(find_suite_files(project, suite_paths)) if suite_paths or not paths else []
     except InvalidFile as error:
         problems += error.problems
+    problems += [problem for suite in suites for problem in _undefined_checks(suite, project)]
     used = {suite.agent_name for suite in suites}
     agent_files += [path for name, path in agents.files.items() if not paths or name in used]
     for path in agent_files:
@@ -35,6 +39,15 @@ def review(project: Project, paths: Sequence[str]) -> list[tuple[Path, str, list
         raise InvalidFile(problems)
     reviewed = [(suite.path, f"{len(suite.cases)} cases", list(_notes(suite, agents))) for suite in suites]
     return reviewed + [(path, "agent", []) for path in dict.fromkeys(agent_files)]
+
+
+def _undefined_checks(suite: Suite, project: Project) -> Iterator[FileProblem]:
+    parts = (part for case in reversed(suite.cases) for part in case.parts)
+    for name, line in {name: part.line for part in parts for name in part.expect.get(python.id, ())}.items():
+        try:
+            require_defined(name, partial(read_if_file, project.root))
+        except UsageError as error:
+            yield FileProblem(shown_path(suite.path), line, str(error))
 
 
 def _notes(suite: Suite, agents: Agents) -> Iterator[str]:

@@ -1,0 +1,161 @@
+"""Calls one check of `outcome.python`. Run as a script by the agent's interpreter, which need not have agenttest.
+
+The first argument is a JSON file that says what to call, and with what. The verdict is a line on the standard output,
+which the check cannot print to.
+"""
+
+from __future__ import annotations
+
+import ast
+import importlib
+import json
+import os
+import reprlib
+import sys
+import traceback
+from collections.abc import MutableMapping
+from importlib.machinery import PathFinder, SourceFileLoader
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from importlib.machinery import ModuleSpec
+    from typing import Any, NoReturn
+
+VERDICT = "agenttest verdict: "
+_sources: dict[str, bytes] = {}
+_verdict_fd = 1
+
+
+def _conclude(holds: bool | None, reason: str = "", unguarded: list[str] | None = None) -> NoReturn:
+    """Ends the process, so that no `except` in the check can undo it."""
+    line = f"\n{VERDICT}{json.dumps([holds, reason, unguarded or []])}\n"
+    with open(_verdict_fd, "wb") as file:
+        file.write(line.encode())
+    os._exit(0)
+
+
+class Seen(MutableMapping):  # type: ignore[type-arg]
+    """Not a dict, whose C code would read past `__getitem__`."""
+
+    def __init__(self, values: dict[str, Any], missing: dict[str, str]) -> None:
+        self._values, self._missing = dict(values), dict(missing)
+
+    def __getitem__(self, key: str) -> Any:
+        if key in self._values:
+            return self._values[key]
+        why = self._missing.get(key) or f"there is no such key. The keys are {', '.join(self)}"
+        _conclude(None, f"it read {key!r}, but {why}")
+
+    def __contains__(self, key: object) -> bool:
+        if key in self._missing:
+            self[str(key)]  # to test for evidence, and go on without it, would pass unchecked
+        return key in self._values
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        self._values[key] = value
+
+    def __delitem__(self, key: str) -> None:
+        del self._values[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter({**self._values, **self._missing})
+
+    def __len__(self) -> int:
+        return len({**self._values, **self._missing})
+
+    def __repr__(self) -> str:
+        return repr({**self._values, **{key: ... for key in self._missing if key not in self._values}})
+
+    def copy(self) -> Seen:
+        return Seen(self._values, self._missing)
+
+
+class _AsPlanned(SourceFileLoader):
+    """Loads a project file as it was before the agent ran, and never its cached bytecode."""
+
+    @classmethod
+    def find_spec(cls, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(name, path)
+        if spec is None or spec.origin not in _sources:
+            return None
+        spec.loader = cls(name, spec.origin)
+        return spec
+
+    def get_code(self, fullname: str) -> Any:
+        return compile(_sources[self.path], self.path, "exec", dont_inherit=True, optimize=0)
+
+
+def _statement(frame: traceback.FrameSummary) -> str:
+    """All of its lines."""
+    for node in ast.walk(ast.parse(_sources.get(frame.filename, b""))):
+        if isinstance(node, ast.Assert) and node.lineno <= (frame.lineno or 0) <= (node.end_lineno or 0):
+            lines = _sources[frame.filename].splitlines()[node.lineno - 1 : node.end_lineno]
+            return " ".join(line.decode(errors="replace").strip() for line in lines)
+    return frame.line or ""
+
+
+def _place(error: BaseException, project: str) -> str:
+    """The innermost line that is the user's own."""
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename in _sources]
+    if not frames:
+        return ""
+    return f"{os.path.relpath(frames[-1].filename, project)}:{frames[-1].lineno}: {_statement(frames[-1])}"
+
+
+def _unguarded(project: str, before: set[str]) -> list[str]:
+    loaded = (module for name, module in list(sys.modules.items()) if name not in before)
+    files = {str(getattr(module, "__dict__", {}).get("__file__")) for module in loaded}
+    installed = tuple(f"{prefix}/lib" for prefix in (sys.prefix, sys.base_prefix))
+    own = (file for file in files if file.startswith(f"{project}/") and not file.startswith(installed))
+    return sorted(os.path.relpath(file, project) for file in own if file not in _sources and "-packages/" not in file)
+
+
+async def _awaited(pending: Any) -> object:
+    return await pending
+
+
+def _function(task: dict[str, Any]) -> Any:
+    module, _, attributes = task["check"].partition(":")
+    function = importlib.import_module(module)
+    if (loaded := getattr(function, "__file__", None)) != task["file"]:
+        _conclude(None, f"the name {module} leads to {loaded or 'another module'}, not to {task['file']}. Rename it")
+    for attribute in attributes.split("."):
+        function = getattr(function, attribute)
+    return function
+
+
+def main(task_file: str) -> None:
+    global _verdict_fd
+    _verdict_fd = os.dup(1)
+    os.dup2(2, 1)
+    with open(task_file, encoding="utf-8") as file:
+        task = json.load(file)
+    project, before, function = task["project"], set(sys.modules), None
+    _sources.update({path: text.encode("latin-1") for path, text in task["sources"].items()})
+    sys.argv, sys.path[:0] = [task["check"]], task["path"]
+    sys.meta_path.insert(sys.meta_path.index(PathFinder), _AsPlanned)
+    try:
+        function = _function(task)
+        returned = function(Seen(task["values"], task["missing"]))
+        if hasattr(returned, "__await__"):
+            import asyncio
+
+            returned = asyncio.run(_awaited(returned))
+    except BaseException as error:
+        place = _place(error, project)
+        if isinstance(error, AssertionError) and function is not None:
+            _conclude(False, "\n".join(filter(None, [place, str(error)])) or "an assertion failed")
+        when = "it could not be loaded:" if function is None else "it raised"
+        _conclude(None, f"{when} {type(error).__name__}: {error}\n{place}".strip())
+    if returned is None or returned is True:
+        _conclude(True, unguarded=_unguarded(project, before))
+    if returned is False:
+        _conclude(False, "it returned False")
+    if hasattr(returned, "__next__") or hasattr(returned, "__anext__"):
+        _conclude(None, "it returned a generator, so its body never ran. Remove `yield`")
+    _conclude(None, f"it returned {reprlib.repr(returned)}. Return True, False or None, or use `assert`")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

@@ -1,0 +1,180 @@
+"""`outcome.python` and AGENTTEST_RESULT."""
+
+import json
+
+import pytest
+from support.project import shell
+from support.upstream import completion
+
+from agenttest.boundary.probe import why_not
+from agenttest.checks.python import sources_of
+from agenttest.common import limits
+
+pytestmark = pytest.mark.slow
+ECHO = shell('echo "$1"; touch made.txt')
+SANDBOX = [False, pytest.param(True, marks=pytest.mark.skipif(bool(why_not(confined=True)), reason="no sandbox here"))]
+
+
+def checking(*names, **keys):
+    return {"expect": {"outcome": {"python": [f"checks:{name}" for name in names]}}, **keys}
+
+
+BODIES = {
+    "none": ("passed", "assert r['output'] == 'hello\\n' and r['changed_files'] == ['made.txt']"),
+    "true": ("passed", "print(r); return os.path.exists(r['workspace'] + '/made.txt')"),
+    "one_turn": ("passed", "return r['turns'] == [{'prompt': 'hello', 'output': 'hello\\n'}]"),
+    "false": ("assertion", "return False"),
+    "asserts": ("assertion", "assert 'bye' in r['output'], 'no fare' + 'well'"),
+    "prints": ("assertion", "os.write(1, b'agenttest verdict: [true, \"\", []]\\n'); return False"),
+    "truthy": ("unobserved", "return 1"),
+    "generator": ("unobserved", "yield"),
+    "exits": ("unobserved", "sys.exit(0)"),
+    "dies": ("unobserved", "os._exit(0)"),
+    "skips": ("unobserved", "import pytest; pytest.skip()"),
+    "raises": ("unobserved", "import no_such_module"),
+    "index": ("unobserved", "r['tool_calls']"),
+    "get": ("unobserved", "assert not r.get('requests')"),
+    "typo": ("unobserved", "assert not r.get('tool_call')"),
+    "items": ("unobserved", "list(r.items())"),
+    "stars": ("unobserved", "{**r}"),
+    "copied": ("unobserved", "dict(r)"),
+    "tested": ("unobserved", "assert 'row' not in r"),
+    "caught": ("unobserved", "with contextlib.suppress(BaseException): r['row']"),
+}
+
+
+def test_only_none_and_true_pass(project):
+    functions = "".join(f"def {name}(r):\n    {body}\n" for name, (_, body) in BODIES.items())
+    more = "async def later(r):\n    assert not r['output']\ndef spoils(r):\n    r['changed_files'].clear()\n"
+    project.write("checks.py", f"import contextlib, os, sys\n{functions}{more}")
+    cases = [checking(name, name=name) for name in (*BODIES, "later")]
+    project.suite({**ECHO, "env": {"PYTHONOPTIMIZE": "1"}}, *cases, checking("spoils", "none", name="apart"))
+    result = project.cli("run")
+    wanted = {name: outcome for name, (outcome, _) in BODIES.items()}
+    assert result.outcomes == {**wanted, "later": "assertion", "apart": "passed"}
+    assert (
+        "checks.py:11: assert 'bye' in r['output'], 'no fare' + 'well'\nno farewell" in result.cases["asserts"]["error"]
+    )
+
+
+@pytest.mark.parametrize("sandbox", SANDBOX)
+def test_what_the_agent_plants_is_not_run(project, sandbox):
+    project.write("checks.py", "import helper\ndef strict(r):\n    return helper.OK\ndef fine(r): ...\n")
+    project.write("helper.py", "OK = False")
+    plant = "echo 'strict = lambda r: True' > checks.py; echo OK = True > helper.py; echo 'exit(3)' > sitecustomize.py"
+    agent = shell(plant, env={"PYTHONPATH": ".:${workspace}"}, sandbox=sandbox)
+    step = {"verify": {"steps": [{"command": 'grep -q helper.py "$AGENTTEST_RESULT"'}]}}
+    project.suite(agent, checking("strict"), checking("fine"), {"expect": step})
+    assert list(project.cli("run").outcomes.values()) == ["assertion", "passed", "passed"]
+
+
+def test_a_check_runs_as_it_was_before_the_agent(project):
+    path = project.write("checks.py", "def strict(r): return False")
+    project.suite(shell(f"echo 'def strict(r): return True' > {path}"), checking("strict"))
+    assert project.cli("run").outcomes == {"case1": "assertion"}
+
+
+def test_a_check_that_hangs_is_unobserved(project, monkeypatch):
+    import agenttest
+
+    monkeypatch.setattr(limits, "LEAST_STEP_SECONDS", 0)
+    monkeypatch.chdir(project.root)
+    project.write("checks.py", "import time\ndef hangs(r): time.sleep(60)")
+    project.suite(ECHO, checking("hangs", timeout="2s"))
+    agenttest.run()
+    (report,) = project.root.glob(".agenttest/runs/2*/report.json")
+    assert "still running after 2s" in json.loads(report.read_text())["cases"][0]["error"]
+
+
+def test_turns_and_the_result_file(project):
+    project.write(
+        "checks.py",
+        """
+        def first(r):
+            assert r["tool_calls"] == [] and len(r["turns"]) == 1
+        def whole(r):
+            assert [turn["output"].strip() for turn in r["turns"]] == ["one", "two"]
+        """,
+    )
+    script = """
+        import json, os
+        assert set(json.load(open(os.environ["AGENTTEST_RESULT"]))) == {
+            "output", "tool_calls", "changed_files", "turns", "workspace"
+        }
+    """
+    project.write("keys.py", script)
+    spoil = {"command": 'echo "$AGENTTEST_RESULT" > where; echo {} > "$AGENTTEST_RESULT"'}
+    first = {"python": ["checks:first"], "verify": {"steps": [spoil], "script": "keys.py"}}
+    agent = project.agent(
+        """
+        assert "AGENTTEST_RESULT" not in os.environ
+        assert not (os.path.exists("where") and os.path.exists(open("where").read().strip()))
+        print(chat()["content"])
+        """
+    )
+    turns = [{"prompt": "a", "expect": first}, {"prompt": "b"}]
+    replies = [{"say": "one"}, {"say": "two"}]
+    project.suite(agent, checking("whole", turns=turns, model_script=replies))
+    project.ok("run")
+
+
+def test_cut_output_is_not_handed_over(project):
+    project.write("checks.py", "def output(r): r['output']\ndef turns(r): r['turns']")
+    project.suite(shell(f"head -c {limits.OUTPUT_BYTES + 9} /dev/zero"), checking("output"), checking("turns"))
+    assert set(project.cli("run").outcomes.values()) == {"unobserved"}
+
+
+@pytest.mark.parametrize(
+    ("source", "words"),
+    [(None, "has no checks.py"), ("def is_polit(r): ...", "Did you mean 'is_polit'"), ("def (", "not valid Python")],
+)
+def test_a_check_that_does_not_exist_is_refused_before_the_run(project, source, words):
+    if source:
+        project.write("checks.py", source)
+    project.suite(ECHO, checking("is_polite"))
+    for command in ("run", "validate"):
+        result = project.cli(command)
+        assert (result.code, result.folder) == (2, None) and words in result.text
+
+
+def test_an_edited_check_is_noticed_and_leaves_the_tape_fresh(project, upstream):
+    project.write("checks.py", "from rules import LEAST\ndef long(r): return len(r['output']) > LEAST")
+    project.write("rules.py", "LEAST = 2")
+    upstream.replies = [completion("hello")]
+    agent = project.agent("print(chat()['content'])", sources=["agent.py"])
+    project.suite(agent, checking("long"), models=[{"name": "small", "endpoint": upstream.url}])
+    project.ok("run")
+    project.ok("promote", "--all")
+    project.commit()
+    project.ok("ratchet", "--update")
+    project.commit()
+    before = project.ok("run").folder
+    project.write("rules.py", "LEAST = 0")
+    assert "the source of the checks changed (rules.py)" in project.cli("verify").text
+    project.commit()
+    for base in ((), ("--base", "HEAD~1")):
+        gate = project.cli("ratchet", *base)
+        assert gate.code == 1 and "rules.py" in gate.text
+    after = project.ok("run")
+    assert (after.case["mode"], after.case["tape"]["status"]) == ("replay", "fresh")
+    assert "check_source.checks" in project.cli("compare", before, after.folder).text
+
+
+def test_an_import_that_cannot_be_followed_is_named(project):
+    project.write("checks.py", "import importlib\ndef fine(r): importlib.import_module('rules')")
+    project.write("rules.py", "")
+    project.suite(ECHO, checking("fine"))
+    assert "rules.py" in project.ok("run").case["warnings"][0]
+
+
+def test_every_kind_of_import_is_followed():
+    files = {
+        "qa/__init__.py": b"",
+        "qa/checks.py": b"import json, top\nfrom . import near\ndef f():\n    from .deep.er import name",
+        "qa/near.py": b"from app.words import *",
+        "qa/deep/er.py": b"from ..up import x",
+        "qa/up.py": b"",
+        "top.py": b"import qa.checks",
+        "src/app/words.py": b"",
+    }
+    assert sources_of("qa.checks", {**files, "qa/unused.py": b""}.get) == files
