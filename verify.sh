@@ -11,8 +11,9 @@ cd "$(dirname "$0")"
 
 # Nothing here may reach a real provider.
 for name in $(compgen -e); do
-  case "$name" in OPENAI_* | ANTHROPIC_* | GEMINI_* | GOOGLE_* | OLLAMA_*) unset "$name" ;; esac
+  case "$name" in OPENAI_* | ANTHROPIC_* | GEMINI_* | GOOGLE_* | OLLAMA_* | AWS_* | AZURE_*) unset "$name" ;; esac
 done
+export AWS_EC2_METADATA_DISABLED=true
 
 find_python() {
   for candidate in ${PYTHON:-python3 python3.14 python3.13 python3.12 python3.11}; do

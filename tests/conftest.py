@@ -9,7 +9,9 @@ from support.project import Project
 from support.upstream import Upstream
 
 collect_ignore_glob = ["*.testsuite.yaml", "*.testsuite.yml"]  # here they are fixtures, not tests for our own plugin
-CALLER_VARIABLES = re.compile(r"(OPENAI|ANTHROPIC|GEMINI|GOOGLE|OLLAMA|AGENTTEST|GITHUB|GIT)_.*|CI|.*_PROXY", re.I)
+CALLER_VARIABLES = re.compile(
+    r"(OPENAI|ANTHROPIC|GEMINI|GOOGLE|OLLAMA|AWS|AZURE|AGENTTEST|GITHUB|GIT)_.*|CI|.*_PROXY", re.I
+)
 
 
 def pytest_configure(config):
@@ -23,6 +25,7 @@ def _clean_environment():
     with pytest.MonkeyPatch.context() as patch:
         for name in filter(CALLER_VARIABLES.fullmatch, list(os.environ)):
             patch.delenv(name)
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         yield
 
 

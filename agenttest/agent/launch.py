@@ -63,9 +63,10 @@ class Launch:
         gateway: str,
         token: str,
         pinned: bool = True,
+        variables: Mapping[str, str] = os.environ,
     ) -> None:
         """`pinned` is False to replay a tape of the first release, which saw no fixed seed, dates or identity."""
-        self.pinned = pinned
+        self.pinned, self._variables = pinned, variables
         self.project, self.agent, self.case, self.folders = project, agent, case, folders
         self.events_file = folders.io / "events.jsonl"
         self._task_file = f"{folders.io}/task.json"
@@ -123,7 +124,7 @@ class Launch:
             "TMPDIR": str(self.folders.tmp),
             **(_PINNED if self.pinned else {}),
         }
-        env |= {name: os.environ[name] for name in self.agent.launch.pass_env if name in os.environ}
+        env |= {name: self._variables[name] for name in self.agent.launch.pass_env if name in self._variables}
         env |= {**provided, **expand(dict(self.agent.launch.env), self.values), **self.case.extra_env}
         if (needed := provided.get("NODE_OPTIONS")) and needed != env["NODE_OPTIONS"]:
             env["NODE_OPTIONS"] += f" {needed}"

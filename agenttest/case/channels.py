@@ -1,6 +1,6 @@
 """A case's channels: for each mode, which back end answers the agent's model and the judge."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from agenttest.case.job import Job
@@ -14,6 +14,7 @@ from agenttest.gateway.channel import Channel
 from agenttest.gateway.mutant import MutantBackend
 from agenttest.gateway.prices import Prices
 from agenttest.gateway.replay import ReplayBackend
+from agenttest.gateway.routing import Router
 from agenttest.gateway.script import ScriptBackend
 from agenttest.plan.inputs import case_parts_in
 from agenttest.plan.planner import PlannedCase
@@ -78,7 +79,7 @@ class Channels:
         elif case.model_script is not None:
             backend = ScriptBackend([*case.model_script, *agent.side_replies], values)
         else:
-            backend = self._upstream(planned.model, values["gateway"])
+            backend = Router(planned.models, lambda model, links: self._upstream(model, values["gateway"], links))
         if planned.mutant is not None:
             backend = MutantBackend(
                 planned.mutant,
@@ -86,7 +87,8 @@ class Channels:
                 backend,
                 values["model"],
             )
-        return Channel(backend, self.meter(planned.model, case.budget), agent.rules.side_calls, case.faults)
+        meter = self.meter(planned.model, case.budget, planned.other_models)
+        return Channel(backend, meter, agent.rules.side_calls, case.faults)
 
     def judge(self, model: Model, rubric: str, markers: Markers) -> Channel:
         """Raises Halt for a rubric that is not on the tape."""
@@ -107,24 +109,43 @@ class Channels:
             backend = self._upstream(model)
         return Channel(backend, self.meter(model, {}))
 
-    def meter(self, model: Model, budget: Mapping[str, float]) -> Meter:
+    def meter(self, model: Model, budget: Mapping[str, float], others: Sequence[Model] = ()) -> Meter:
         pays = self.planned.pays
-        prices = Prices(model, use_library=pays or "usd" in budget)
+        prices = Prices(model, use_library=pays or "usd" in budget, others=others)
         return Meter(budget, prices, self.job.shared.budget if pays else None, pays)
 
-    def _upstream(self, model: Model, address: str = "") -> Backend:
+    def _upstream(self, model: Model, address: str = "", first_link: int = 0) -> Backend:
+        try:
+            return self._connect(model, address, first_link)
+        except Halt as halt:
+            return _NoUpstream(halt.failure.message)
+
+    def _connect(self, model: Model, address: str, first_link: int) -> Backend:
         if not model.upstream:
-            return _NoUpstream(
+            raise Halt(
+                "infra",
                 "a model was called, but the suite names no upstream. Give a model an `endpoint` or a "
-                "`provider`, pass --endpoint, or write a model_script"
+                "`provider`, pass --endpoint, or write a model_script",
             )
-        if model.key_variable and not self.secrets.key_of(model):
-            return _NoUpstream(f"{model.key_variable} is not set. Export the key for {model.upstream} in it")
+        from agenttest.gateway.clouds import AzureBackend, BedrockBackend, region_in
         from agenttest.gateway.upstream import UpstreamBackend
 
-        return UpstreamBackend(
-            self.job.pools.to(model.upstream), self.secrets.token, self.secrets.key_of(model), address
-        )
+        endpoint, key, variables = model.upstream, self.secrets.key_of(model), self.planned.variables
+        if model.provider == "azure" and not model.endpoint:
+            raise Halt("infra", f"give {model.name} its resource's `endpoint`, such as https://NAME.openai.azure.com")
+        if model.provider == "bedrock" and not model.endpoint:
+            if not (region := region_in(variables)):
+                raise Halt("infra", f"Bedrock needs a region. Set AWS_REGION, or give {model.name} an `endpoint`")
+            endpoint = endpoint.replace("*", region)
+        may_sign = model.provider == "bedrock" and not model.api_key_env
+        if model.key_variable and not key and not may_sign:
+            raise Halt(
+                "infra", f"{model.key_variable} is not set. Export the key for {endpoint} in it, or use --env-file"
+            )
+        given = self.job.pools.to(endpoint), self.secrets.token, key, address, first_link
+        if model.provider == "bedrock":
+            return BedrockBackend(*given, variables)
+        return AzureBackend(*given) if model.provider == "azure" else UpstreamBackend(*given)
 
 
 def _version_note(tape: Tape, now: str | None) -> str:

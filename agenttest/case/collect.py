@@ -17,7 +17,7 @@ from agenttest.evidence.routes import routes_seen
 from agenttest.evidence.tool_calls import tools_seen
 from agenttest.gateway.server import GatewayLog
 from agenttest.plan.planner import PlannedCase
-from agenttest.suite.model import same_model
+from agenttest.suite.model import entry_for, same_model
 from agenttest.wire.exchange import Exchange
 from agenttest.wire.turn import Tokens
 
@@ -133,10 +133,14 @@ def _model_failures(planned: PlannedCase, log: GatewayLog, unreachable: str | No
     if unmet := [fault["call"] for fault in planned.case.faults if fault["call"] > len(log.main_calls)]:
         made = len(log.main_calls)
         yield Failure("unobserved", f"the fault for call {unmet[0]} never struck: the agent made {made}. Lower `call`")
-    asked = {call.request.model for call in log.main_calls if not call.reply.error} - {None}
+    asked = {name for call in log.main_calls if not call.reply.error for name in call.request.model_names}
     named = planned.model.name
     if not planned.pays or named == "default":
         return
-    if asked and not any(same_model(named, str(name)) for name in asked):
-        others = listing(sorted(map(str, asked)))
+    # An agent may leave a case to its other models, unless the case is there to compare this one.
+    compared = [model.name for model in planned.case.models] != [named]
+    if not compared and all(entry_for([name], planned.case.other_models) for name in asked):
+        return
+    if asked and not any(same_model(named, name) for name in asked):
+        others = listing(sorted(asked))
         yield Failure("agent", f"the suite names {named}, but the agent asked for {others}. Use $AGENTTEST_MODEL")

@@ -23,7 +23,7 @@ from agenttest.checks.scope import write_allowed
 from agenttest.checks.verify import command_of, verify
 from agenttest.common.placeholders import expand
 from agenttest.common.redaction import Redactor
-from agenttest.gateway.channel import Channel, model_environment
+from agenttest.gateway.channel import Channel, cloud_environment, model_environment
 from agenttest.gateway.server import listen_on_loopback
 from agenttest.plan.planner import PlannedCase
 from agenttest.report.model import TapeUsed
@@ -75,7 +75,15 @@ def prepare(planned: PlannedCase, job: Job, secrets: Secrets, cleanup: ExitStack
     if not pinned:
         planned = replace(planned, agent=as_first_released(planned.agent))
     launch = Launch(
-        planned.slot.project, planned.agent, planned.case, folders, planned.model_name, address, secrets.token, pinned
+        planned.slot.project,
+        planned.agent,
+        planned.case,
+        folders,
+        planned.model_name,
+        address,
+        secrets.token,
+        pinned,
+        planned.variables,
     )
     ports = None
     if planned.case.services is not None:  # a case without them imports none of this
@@ -92,6 +100,10 @@ def prepare(planned: PlannedCase, job: Job, secrets: Secrets, cleanup: ExitStack
     scripts = [setup.find_script(part.expect, part.files.verify_script) for part in planned.parts]
 
     provided = secrets.environment(planned) | model_environment(address, secrets.token, planned.model_name)
+    if pinned:  # to the first release, `azure` and `bedrock` were only labels
+        provided |= cloud_environment(
+            address, secrets.token, planned.models, planned.agent.launch.pass_env, planned.variables
+        )
     if ports:
         provided |= ports.environment(launch, job.shared.authority().certificate)
     driver = driver_for(launch, provided, job.supervisor, job.preloader)

@@ -1,13 +1,14 @@
 """A case's keys and secrets, and the paths that tapes must not hold."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
 from agenttest.agent.launch import Launch
 from agenttest.agent.process import Command
+from agenttest.common.env_file import keys_in
 from agenttest.common.placeholders import SERVICE
 from agenttest.common.redaction import SHORTEST_KEY, Redactor
 from agenttest.common.values import texts_in
@@ -17,6 +18,11 @@ from agenttest.suite.model import PROVIDERS, Model
 from agenttest.tapes.markers import Markers
 
 _SHORTEST_SECRET = 4
+_CLOUD_KEYS = {
+    "azure": ("AZURE_OPENAI_API_KEY",),
+    "bedrock": ("AWS_BEARER_TOKEN_BEDROCK", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"),
+}
+"""Withheld only where the case names that provider. Elsewhere an agent may need them for its tools."""
 _RUNNER = str(Path(__file__).parents[1])
 _SYSTEM_FOLDERS = {"/", "/usr", "/usr/local", "/usr/bin", "/bin", "/opt", "/tmp", "/root", "/home"}
 
@@ -29,22 +35,26 @@ class Secrets:
     """The agent's `secret_env`."""
     withheld: Mapping[str, str]
     """Variables that hold real keys."""
+    in_env_file: Sequence[str] = ()
+    """What else looks like a key there."""
 
     @classmethod
     def of(cls, planned: PlannedCase) -> "Secrets":
-        names = filter(
-            None, [*planned.suite.key_variables, *(provider.key_variable for provider in PROVIDERS.values())]
-        )
-        withheld = {name: os.environ.get(name, "").strip() for name in names}
+        names = [*planned.suite.key_variables, *(usual.key_variable for usual in PROVIDERS.values() if not usual.hosts)]
+        for model in filter(None, [*planned.models, planned.judge, planned.user]):
+            names += _CLOUD_KEYS.get(model.provider or "", ())
+        variables = planned.variables
+        withheld = {name: variables.get(name, "").strip() for name in filter(None, names)}
         passed = {name: _secret(name, planned) for name in planned.agent.launch.secret_env if name not in withheld}
-        return cls(f"agenttest-{os.urandom(16).hex()}", passed, withheld)
+        in_file = [key for name, value in planned.from_env_file.items() for key in keys_in(name, value)]
+        return cls(f"agenttest-{os.urandom(16).hex()}", passed, withheld, in_file)
 
     def key_of(self, model: Model) -> str | None:
         return self.withheld.get(model.key_variable or "") or None
 
     @property
     def real_keys(self) -> list[str]:
-        return [key for key in self.withheld.values() if len(key) >= SHORTEST_KEY]
+        return [key for key in (*self.withheld.values(), *self.in_env_file) if len(key) >= SHORTEST_KEY]
 
     def redactor(self, *more: str) -> Redactor:
         return Redactor([*more, *self.passed.values(), *self.real_keys])
@@ -53,16 +63,17 @@ class Secrets:
         """An agent that asks for a real key's variable gets the token in it."""
         asked = {*planned.agent.launch.pass_env, *planned.agent.launch.secret_env}
         names = asked & self.withheld.keys()
-        if planned.model.api_key_env:  # without this variable, Ollama's client sends no key to be swapped
+        # Without this variable, Ollama's client sends no key to be swapped.
+        if any(model.api_key_env for model in (planned.model, *planned.case.other_models)):
             names |= {"OLLAMA_API_KEY"} - asked
         return {**self.passed, **dict.fromkeys(names, self.token)}
 
 
 def _secret(name: str, planned: PlannedCase) -> str:
-    value = os.environ.get(name)
+    value = planned.variables.get(name)
     if not value:
         if planned.pays:
-            raise SetupError(f"the agent's secret_env names {name}, which is not set. Export it")
+            raise SetupError(f"the agent's secret_env names {name}, which is not set. Export it, or use --env-file")
         return f"agenttest-dummy-{name}-value"
     if len(value.strip()) < _SHORTEST_SECRET:
         raise SetupError(f"{name} is too short to be told from ordinary text and redacted. Move it to pass_env")

@@ -92,7 +92,7 @@ class Services:
             self._backends[name] = Mcp(service, planned.case, self._stubs, server, plain, lenient, ports.ended)
         own: dict[int, str | None] = {listener.getsockname()[1]: name for name, listener in ports.listeners.items()}
         own[Address.of(values["gateway"]).port] = None
-        models = [url] if (url := planned.model.upstream) else []
+        models = [model.upstream for model in planned.models if model.upstream]
         note = ReplayMask(channels.services_tape, markers).note if channels.services_tape else None
         self.proxy = ServiceProxy(ports.services, self._backends, own, models, channels.job.shared.authority, note)
         self.interception = (

@@ -9,7 +9,7 @@ from agenttest.cli import flags
 @flags.suites
 @flags.options("cases")
 @click.option("--stale", is_flag=True, help="Only cases whose tape is missing or not fresh.")
-@flags.options("endpoint", "timeout", "replay_services", "jobs")
+@flags.options("endpoint", "env_file", "timeout", "replay_services", "jobs")
 def command(suites: tuple[str, ...], stale: bool, **given: Any) -> int:
     """Record cases again, promote those that pass, and show how their behaviour changed.
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from agenttest.common.redaction import SHORTEST_KEY
+from agenttest.errors import UsageError
 
 _SECRET_NAME = re.compile(
     r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL)S?(_|\d|$)|(^|_)(PASS|PWD|PAT|AUTH)$"
@@ -21,10 +22,33 @@ _STAND_INS = ("password", "postgres", "changeme", "disabled", "required", "optio
 
 
 def read_env_file(path: Path) -> dict[str, str]:
+    return _values(path.read_text("utf-8-sig", "surrogateescape"))
+
+
+def _values(text: str) -> dict[str, str]:
     from dotenv import dotenv_values
 
-    values = dotenv_values(stream=StringIO(path.read_text("utf-8-sig", "surrogateescape")))
-    return {name: value for name, value in values.items() if value is not None}
+    return {name: value for name, value in dotenv_values(stream=StringIO(text)).items() if value is not None}
+
+
+def load_env_file(path: Path) -> dict[str, str]:
+    """For --env-file, where a line that is skipped would be a key that is missing. No error quotes the file."""
+    from dotenv.parser import parse_stream
+
+    try:
+        text = path.read_text("utf-8-sig")
+    except OSError as error:
+        raise UsageError(
+            f"--env-file {path} cannot be read: {error.strerror}. Name a file of NAME=value lines."
+        ) from None
+    except UnicodeDecodeError:
+        raise UsageError(f"--env-file {path} is not UTF-8. Save it in that encoding.") from None
+    for entry in parse_stream(StringIO(text)):
+        written, line = entry.original
+        if entry.error or "\0" in written or (entry.key and not re.fullmatch(r"[\w.-]+", entry.key)):
+            line += written[: -len(written.lstrip())].count("\n")
+            raise UsageError(f"--env-file {path}: line {line} is not NAME=value. Mend it, or start it with #.")
+    return _values(text)
 
 
 def keys_in(name: str, value: str) -> list[str]:

@@ -12,7 +12,7 @@ from agenttest.wire.exchange import Exchange, Request
 from agenttest.wire.turn import Message
 
 NOT_ON_OFFER = "it was not on offer"
-_STORED_TOOLS = ("prompt", "cachedContent")
+_STORED_TOOLS = ("prompt", "cachedContent", "promptVariables")
 """A request with one of these keys may offer tools that only the provider holds."""
 
 

@@ -72,6 +72,9 @@ class Meter:
         self.earlier = Spending()
         """What the case's earlier attempts took from its budget."""
 
+    def _name_in(self, request: Request) -> str | None:
+        return next(filter(self._prices.has_entry, request.model_names), request.model)
+
     def _spent_on(self, call: Exchange, final: bool) -> Spending:
         ended = final or call.ended
         reply = None
@@ -83,7 +86,7 @@ class Meter:
         if not tokens:
             lacking = is_call and bool(ended) and call.lacks_usage and (final or not call.reply.pending)
             return Spending(int(is_call), no_usage=lacking)
-        cost = self._prices.cost(call.request.model, tokens, reply.calls if reply else ())
+        cost = self._prices.cost(self._name_in(call.request), tokens, reply.calls if reply else ())
         unpriced = None if cost is not None else call.request.model or "this model"
         return Spending(int(is_call), tokens.total, cost or 0.0, unpriced=unpriced)
 
@@ -120,7 +123,7 @@ class Meter:
             if used >= most:
                 number = self.earlier.llm_calls + spent.llm_calls + 1
                 return Failure("budget", f"{name} is spent ({used:g} of {most:g}), so model call {number} was refused")
-        if self._pays and self._counts_usd and not self._prices.knows(request.model):
+        if self._pays and self._counts_usd and not self._prices.knows(self._name_in(request)):
             spent += Spending(unpriced=request.model or "this model")
         return self._blindness(spent)
 

@@ -1,17 +1,18 @@
 """Something that is called through the gateway, such as the agent's model or the judge."""
 
 import socket
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 from agenttest.gateway.backend import Backend
 from agenttest.gateway.budget import Meter
-from agenttest.suite.model import Fault
+from agenttest.suite.model import Fault, Model
 from agenttest.wire.exchange import Request
 
 _ADDRESS_VARIABLES = ("AGENTTEST_GATEWAY", "ANTHROPIC_BASE_URL", "OLLAMA_HOST", "GOOGLE_GEMINI_BASE_URL")
 _KEY_VARIABLES = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY")
+_REGION_VARIABLES = ("AWS_REGION", "AWS_DEFAULT_REGION")
 
 
 @dataclass(frozen=True)
@@ -52,3 +53,24 @@ def model_environment(address: str, token: str, model: str) -> dict[str, str]:
         **dict.fromkeys(_KEY_VARIABLES, token),
         "AGENTTEST_MODEL": model,
     }
+
+
+def cloud_environment(
+    address: str, token: str, models: Sequence[Model], passed: Sequence[str], variables: Mapping[str, str]
+) -> dict[str, str]:
+    """Only for a case that names such a provider: many agents choose their client by which of these is set."""
+    fixed: dict[str, str] = {}
+    defaults: dict[str, str] = {}
+    for model in reversed(models):
+        if model.provider == "azure":
+            fixed |= {"AZURE_OPENAI_ENDPOINT": address, "AZURE_OPENAI_API_KEY": token}
+            defaults["OPENAI_API_VERSION"] = "2024-10-21"
+        elif model.provider == "bedrock":
+            fixed |= dict.fromkeys(("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "ANTHROPIC_BEDROCK_BASE_URL"), address)
+            fixed |= dict.fromkeys(("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"), token)
+            fixed["AWS_EC2_METADATA_DISABLED"] = "true"
+            if model.api_key_env:  # not always: Anthropic's client refuses it beside access keys that it is handed
+                fixed["AWS_BEARER_TOKEN_BEDROCK"] = token
+            given = [variables[name] for name in _REGION_VARIABLES if name in passed and name in variables]
+            defaults |= dict.fromkeys(_REGION_VARIABLES, given[0] if given else model.region or "us-east-1")
+    return fixed | {name: value for name, value in defaults.items() if not (name in passed and name in variables)}

@@ -9,6 +9,10 @@ from agenttest.common.values import as_text, json_or_none
 from agenttest.wire.exchange import Request
 
 LINK_HEADERS = ("location", "operation-location", "x-goog-upload-url")
+LINKED = re.compile(r"/agenttest-link/(\d{1,9})(/.*)")
+"""A target on the gateway that stands for an address outside the endpoint."""
+LINKS_EACH = 100_000
+"""Each upstream of a case numbers its links in a range of its own."""
 _LINK_FIELD = re.compile(rb'("results_url"\s*:\s*)("https?:(?:[^"\\]|\\.)*")')
 
 

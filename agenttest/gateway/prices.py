@@ -7,14 +7,14 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from agenttest.common.values import as_dict, as_list, as_text
-from agenttest.suite.model import Model, same_model
+from agenttest.suite.model import Model, entry_for
 from agenttest.wire.turn import Call, Tokens
 from agenttest.wire.usage import billed_usd, steps_of
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, Provider
 
-_LIBRARY_NAMES = {"openai": "openai", "anthropic": "anthropic", "gemini": "google"}
+_LIBRARY_NAMES = {"openai": "openai", "anthropic": "anthropic", "gemini": "google", "azure": "azure", "bedrock": "aws"}
 _FLAVORS = ("default", "chat", "responses", "anthropic")
 """The library's names for the shapes of usage that a model call can have."""
 
@@ -22,14 +22,27 @@ _FLAVORS = ("default", "chat", "responses", "anthropic")
 class Prices:
     """A side call may ask for another model than the suite's, so each question names the one asked for."""
 
-    def __init__(self, model: Model, use_library: bool = True) -> None:
+    def __init__(self, model: Model, use_library: bool = True, others: Sequence[Model] = ()) -> None:
         self._model, self._use_library = model, use_library and model.provider != "ollama"
+        self._models, self._of_others = [model, *others], [Prices(other, use_library) for other in others]
+
+    def has_entry(self, name: str) -> bool:
+        return entry_for([name], self._models) is not None
+
+    def _of(self, asked_for: str | None) -> "Prices":
+        """Those of the entry that names this model."""
+        entry = entry_for([asked_for] if asked_for else [], self._models)
+        return [self, *self._of_others][self._models.index(entry)] if entry else self
 
     def knows(self, asked_for: str | None) -> bool:
+        if (other := self._of(asked_for)) is not self:
+            return other.knows(asked_for)
         return bool(self._own_price(asked_for) or self._listed(asked_for or self._model.name))
 
     def cost(self, asked_for: str | None, tokens: Tokens, calls: Sequence[Call] = ()) -> float | None:
         """In USD, or None where no price is known."""
+        if (other := self._of(asked_for)) is not self:
+            return other.cost(asked_for, tokens, calls)
         if price := self._own_price(asked_for):
             cost = (tokens.prompt * price["input"] + tokens.completion * price["output"]) / 1_000_000
         else:
@@ -45,7 +58,7 @@ class Prices:
 
     def _own_price(self, asked_for: str | None) -> Mapping[str, float] | None:
         model = self._model
-        return model.price if model.name == "default" or same_model(asked_for or model.name, model.name) else None
+        return model.price if model.name == "default" or model.answers_to(asked_for or model.name) else None
 
     def _listed(self, name: str) -> "tuple[Provider, ModelInfo] | None":
         """The host says who bills. Behind one that the library does not know, the provider or the name does."""
@@ -63,7 +76,10 @@ class Prices:
 
     def _listed_cost(self, asked_for: str, tokens: Tokens, searches: Mapping[str, int]) -> float | None:
         answered_by = as_text(tokens.reported.get("model") or tokens.reported.get("modelVersion"))
-        if not (listed := self._listed(answered_by) or self._listed(asked_for)):
+        names = [answered_by, asked_for]
+        if self._model.provider == "bedrock":  # only the request says whether it is served globally, which costs less
+            names.reverse()
+        if not (listed := self._listed(names[0]) or self._listed(names[1])):
             return None
         from genai_prices import Usage
 

@@ -44,6 +44,8 @@ def stock_response(request: Request, model: str) -> Response:
         # A constant: one that followed the request's length would vary with the workspace's path.
         value = {"totalTokens": 1} if last.endswith(":countTokens") else {"input_tokens": 1}
         value |= {"object": "response.input_tokens"} if last == "input_tokens" else {}
+    elif last == "count-tokens":
+        value = {"inputTokens": 1}
     elif path.endswith("/api/tags"):
         value = {"models": [{"name": model, "model": model}]}
     else:

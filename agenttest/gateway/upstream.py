@@ -20,7 +20,7 @@ from agenttest.common import limits
 from agenttest.common.redaction import SHORTEST_KEY, Redactor
 from agenttest.gateway.backend import Backend, Halt, ReplyCut, Response, error_response
 from agenttest.gateway.compression import ENCODINGS, BadEncoding, decompressed
-from agenttest.gateway.links import LINK_HEADERS, may_bring_links, split_origin, with_links
+from agenttest.gateway.links import LINK_HEADERS, LINKED, may_bring_links, split_origin, with_links
 from agenttest.wire import path_of
 from agenttest.wire.exchange import Headers, Request
 
@@ -34,8 +34,6 @@ _KEY_PARAMETER = r"(?<=[?&])key={}(&|$)"
 _CREDENTIAL = re.compile("auth|key|token|secret|cookie")
 _VERSION = r"/v\d\w*"
 _MOST_REDIRECTS = 10
-_LINKED = re.compile(r"/agenttest-link/(\d{1,9})(/.*)")
-"""A target on the gateway that stands for an address outside the endpoint."""
 _BAD_PROXY = (
     "the proxy in ALL_PROXY, HTTPS_PROXY or HTTP_PROXY cannot be used. It must be http://, https:// or socks5://, and "
     "the last needs `pip install socksio`. To do without it, add the upstream's host to NO_PROXY"
@@ -140,12 +138,16 @@ class Pool:
 
 
 class UpstreamBackend(Backend):
-    def __init__(self, pool: Pool, token: str, key: str | None, address: str = "") -> None:
+    def __init__(self, pool: Pool, token: str, key: str | None, address: str = "", first_link: int = 0) -> None:
         """`address` is the gateway's."""
         self._pool, self._token, self._key, self._address = pool, token, key, address
-        self._redactor = Redactor([key] if key and len(key) >= SHORTEST_KEY else [])
+        self._first_link = first_link
+        self._mask(key)
         self._origins: list[str] = []
         """Those that the upstream has linked to."""
+
+    def _mask(self, *keys: str | None) -> None:
+        self._redactor = Redactor(key for key in keys if key and len(key) >= SHORTEST_KEY)
 
     def respond(self, request: Request, main: bool) -> Response:
         try:
@@ -177,16 +179,22 @@ class UpstreamBackend(Backend):
 
     def _send(self, method: str, url: str, headers: Headers, body: bytes) -> httpx2.Response:
         if _same_server(self._pool.endpoint, url):
-            url, headers = self._keyed_target(url), list(self._keyed_headers(headers))
+            url = self._keyed_target(url)
+            headers = self._authorized(method, url, headers, body)
         else:
             headers = list(self._keyed_headers([header for header in headers if not _CREDENTIAL.search(header[0])]))
         encoded = [(name.encode(), value.encode("latin-1")) for name, value in headers]
         return self._pool.send(httpx2.Request(method, url, headers=encoded, content=body))
 
+    def _authorized(self, method: str, url: str, headers: Headers, body: bytes) -> Headers:
+        return list(self._keyed_headers(headers))
+
     def _url_of(self, request: Request) -> str:
-        linked = _LINKED.fullmatch(request.target)
-        if linked and int(linked[1]) < len(self._origins):
-            return self._origins[int(linked[1])] + linked[2]
+        linked = LINKED.fullmatch(request.target)
+        if linked and 0 <= (place := int(linked[1]) - self._first_link) < len(self._origins):
+            return self._origins[place] + linked[2]
+        if request.origin and _same_server(self._pool.endpoint, request.origin):
+            return request.origin + request.target  # it came by the proxy, with its whole path
         return join_url(self._pool.endpoint, request)
 
     def _on_gateway(self, url: str) -> str:
@@ -195,7 +203,7 @@ class UpstreamBackend(Backend):
             return self._address + target
         if origin not in self._origins:
             self._origins.append(origin)
-        return f"{self._address}/agenttest-link/{self._origins.index(origin)}{target}"
+        return f"{self._address}/agenttest-link/{self._first_link + self._origins.index(origin)}{target}"
 
     def _relinked(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
         whole = bytearray()

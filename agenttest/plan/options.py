@@ -79,6 +79,7 @@ class RunOptions:
     profile: str | None = _condition(None, "The mode, whatever the suites say.", choices=PROFILES)
     model: str | None = _declare(None, "selection", "Use this model alone.", "NAME", in_pytest=True)
     endpoint: str | None = _condition(None, "Use this upstream.", "URL", format="endpoint")
+    env_file: Path | None = _condition(None, "Read keys, secret_env and pass_env from this file too.", "FILE", Path)
     timeout: float | None = _condition(None, "For each case, as in 90s.", "TIME", format="duration-text")
     max_retries: int = _condition(0, "Retry infra failures N times.", "N", int)
     strict: bool = _condition(False, "Fail a case that lacks an executable, unless it has allow_skip.", type=bool)
@@ -120,13 +121,15 @@ class RunOptions:
         local = [name for name, option in OPTIONS.items() if option.effect == "local"]
         given = {f.name: getattr(self, f.name) for f in fields(self) if f.name not in local}
         given["paths"] = [os.path.relpath(path, root) for path in self.paths]
+        given["env_file"] = self.env_file and os.path.relpath(self.env_file, root)
         kept = {name: value for name, value in given.items() if value != getattr(RunOptions, name) and value != []}
         return {name: list(value) if isinstance(value, tuple) else value for name, value in kept.items()}
 
     @classmethod
     def from_json(cls, given: Mapping[str, Any], root: Path) -> "RunOptions":
+        """Without the env file, which need not be there where a report is checked."""
         try:
-            return cls(**{**given, "paths": [root / path for path in given.get("paths", ())]})
+            return cls(**{**given, "env_file": None, "paths": [root / path for path in given.get("paths", ())]})
         except TypeError as error:
             raise UsageError(f"the report's options cannot be read: {error}. Upgrade agenttest.") from None
 

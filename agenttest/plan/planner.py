@@ -4,12 +4,13 @@ import os
 import re
 import shutil
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from agenttest.checks.judge import judge as rubrics
 from agenttest.checks.verify import verify
+from agenttest.common.env_file import load_env_file
 from agenttest.common.files import sha256_of_value
 from agenttest.common.placeholders import services_in
 from agenttest.common.project import Project, shown_path
@@ -22,7 +23,7 @@ from agenttest.plan.selection import select
 from agenttest.report.model import Mode, Shard
 from agenttest.suite.agents import Agents
 from agenttest.suite.loader import at_an_upstream, choose_model, find_suite_files, load_suites
-from agenttest.suite.model import Agent, Case, Model, Suite
+from agenttest.suite.model import Agent, Case, Model, Suite, entry_for
 from agenttest.suite.services import uncatchable, unknown_service
 from agenttest.tapes.store import TapeSlot, tape_stem
 from agenttest.wire.turn import ModelReply
@@ -55,6 +56,9 @@ class PlannedCase:
     user: Model | None = None
     turns: Sequence[tuple[Mapping[str, Any], CaseFiles]] = ()
     """For each turn, its `expect` and its `files`."""
+    other_models: Sequence[Model] = ()
+    """The further entries that a call may name."""
+    from_env_file: Mapping[str, str] = field(default_factory=dict, repr=False)
     trial: int = 1
     trials: int = 1
     mutant: Sequence[ModelReply] | None = None
@@ -77,6 +81,15 @@ class PlannedCase:
     @property
     def pays(self) -> bool:
         return self.mode in ("live", "record")
+
+    @property
+    def models(self) -> list[Model]:
+        return [self.model, *self.other_models]
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """The caller's. One that is set wins over --env-file."""
+        return {**self.from_env_file, **os.environ}
 
     def fixture_identities(self) -> dict[str, str]:
         return fixture_identities(self.case, self.files.fixtures, self.files.copied_roots)
@@ -137,18 +150,30 @@ def mode_of(case: Case, slot: TapeSlot, profile: str | None = None) -> Mode:
 
 
 def models_of(case: Case, options: RunOptions) -> list[Model]:
-    models = [choose_model(options.model, case.models)] if options.model else case.models
+    models = [choose_model(options.model, case.models, case.other_models)] if options.model else case.models
     return [replace(model, endpoint=options.endpoint) if options.endpoint else model for model in models]
+
+
+def _others_of(case: Case, model: Model, options: RunOptions) -> list[Model]:
+    """--endpoint stands for the upstream of `models`. An entry that names no upstream has that of the case's model."""
+    listed = [other for other in case.suite_models if other.name not in (model.name, "default")]
+    listed = [replace(other, endpoint=options.endpoint or other.endpoint) for other in listed]
+    return [at_an_upstream(other, [model]) for other in (*listed, *case.other_models)]
 
 
 def _own_model(model: Model | None, case: Case, agent: Agent, options: RunOptions) -> Model | None:
     """The judge or the simulated user: one for every model of the grid."""
     if model is None:
         return None
-    placed = at_an_upstream(model, case.models)
-    if options.endpoint and not model.upstream:
+    placed = at_an_upstream(model, case.models, case.other_models)
+    if options.endpoint and not model.upstream and not _has_own_upstream(model.name, case):
         return replace(placed, endpoint=options.endpoint)
     return placed if placed.upstream else replace(placed, provider=agent.provider)
+
+
+def _has_own_upstream(name: str, case: Case) -> bool:
+    other = entry_for([name], [*case.models, *case.other_models])
+    return bool(other and other.upstream and other not in case.models)
 
 
 def make_plan(
@@ -196,6 +221,7 @@ class Planner:
         self.project, self.options = project, options
         self.inputs = Inputs(ProjectFiles(project, outputs))
         self._agents = Agents(project)
+        self._from_env_file = load_env_file(options.env_file) if options.env_file else {}
         self._used_agent = self._agents.named(options.use_agent) if options.use_agent else None
 
     def plan(self, suite: Suite, case: Case) -> Iterator[PlannedCase]:
@@ -246,6 +272,8 @@ class Planner:
                 expect=self.inputs.referenced.expect(case),
                 sandboxed=agent.launch.sandbox is not False if options.sandbox is None else options.sandbox,
                 judge=judge,
+                other_models=_others_of(case, model, options),
+                from_env_file=self._from_env_file,
                 user=_own_model(case.user, case, agent, options) if simulates else None,
                 turns=[
                     (self.inputs.referenced.expect(p), self.inputs.files_of(suite, p, agent)) for p in case.parts[1:]

@@ -105,7 +105,9 @@ class _Candidates:
         self._project, self._run = project, run
         self.verdicts = {verdict_key(verdict): verdict for verdict in run.report["verdicts"]}
         recorded = run.report["options"]
+        env_file = project.root / recorded.get("env_file", "")
         options = RunOptions(
+            env_file=env_file if env_file.is_file() else None,  # a replay needs no key, but may need pass_env
             profile="replay",
             use_agent=recorded.get("use_agent"),
             timeout=recorded.get("timeout"),

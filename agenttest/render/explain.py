@@ -85,6 +85,8 @@ def rerun_command(receipt: Receipt, root: Path, options: Mapping[str, Any]) -> s
     words = ["agenttest", "run", *_selection(receipt, root)]
     if receipt["model"] != "default":
         words += ["--model", receipt["model"]]
+    if "env_file" in options:
+        options = {**options, "env_file": shown_path(root / options["env_file"])}
     return shlex.join([*words, *as_flags(options, [*CONDITIONS, "include_quarantined"])])
 
 

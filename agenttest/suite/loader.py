@@ -24,6 +24,7 @@ from agenttest.suite.model import (
     Suite,
     Turn,
     WorkspaceSpec,
+    entry_for,
 )
 from agenttest.suite.relurpify import adapt
 from agenttest.suite.roles import guarded_keys, input_keys
@@ -121,7 +122,7 @@ def build_suite(document: Document, path: Path) -> Suite:
             {
                 m.api_key_env
                 for case in cases
-                for m in (*models, *case.models, case.judge, case.user)
+                for m in (*models, *case.models, *case.other_models, case.judge, case.user)
                 if m and m.api_key_env
             }
         ),
@@ -134,17 +135,21 @@ def _model(keys: str | dict[str, Any]) -> Model:
     return Model(**{key: value for key, value in keys.items() if key in Model.__dataclass_fields__})
 
 
-def choose_model(name: str, models: Sequence[Model]) -> Model:
-    """The model of that name, or else that name at the first model's upstream."""
-    return next((model for model in models if model.name == name), None) or replace(models[0], name=name, price=None)
+def choose_model(name: str, models: Sequence[Model], others: Sequence[Model] = ()) -> Model:
+    """The model of that name, or else that name at the upstream of the other model that fits, or of the first model."""
+    if listed := next((model for model in models if model.name == name), None):
+        return listed
+    if other := entry_for([name], others):
+        return at_an_upstream(replace(other, name=name), models)
+    return replace(models[0], name=name, price=None)
 
 
-def at_an_upstream(own: Model, models: Sequence[Model]) -> Model:
+def at_an_upstream(own: Model, models: Sequence[Model], others: Sequence[Model] = ()) -> Model:
     """A model that names no upstream borrows one of these."""
     if own.upstream:
         return own
     given = {key: value for key, value in vars(own).items() if value is not None}
-    return replace(choose_model(own.name, models), **given)
+    return replace(choose_model(own.name, models, others), **given)
 
 
 def _recording(block: dict[str, str]) -> str | None:
@@ -163,6 +168,7 @@ def _case(keys: dict[str, Any], line: int, spec: dict[str, Any], models: Sequenc
         Turn(turn["prompt"] if "prompt" in turn else Simulation(**turn["simulate"]), _expect(turn))
         for turn in keys.get("turns", ())
     ]
+    others = [_model(other) for other in spec.get("other_models", ())]
     return Case(
         name=keys["name"],
         line=line,
@@ -175,7 +181,9 @@ def _case(keys: dict[str, Any], line: int, spec: dict[str, Any], models: Sequenc
         timeout=parse_duration(timeout) if timeout else DEFAULT_TIMEOUT,
         context=keys.get("context", {}),
         workspace=_workspace(spec.get("workspace", {}), overrides.get("workspace", {}), keys.get("setup", {})),
-        models=[at_an_upstream(_model(overrides["model"]), models)] if "model" in overrides else models,
+        models=[at_an_upstream(_model(overrides["model"]), models, others)] if "model" in overrides else models,
+        suite_models=models,
+        other_models=others,
         recording=_recording(overrides.get("recording", {}))
         or _recording(spec.get("recording", {}))
         or PROFILES.get(execution.get("profile", "")),

@@ -1,8 +1,10 @@
 """Suites and agent definitions, as the rest of the program sees them."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, Required, TypedDict
 
@@ -14,7 +16,10 @@ DEFAULT_TIMEOUT = 120.0
 @dataclass(frozen=True)
 class Provider:
     endpoint: str
+    """With a `*` where each customer or region has its own."""
     key_variable: str | None
+    hosts: str = ""
+    """For such a provider, a regex for all of its own."""
 
 
 PROVIDERS = {
@@ -22,6 +27,16 @@ PROVIDERS = {
     "anthropic": Provider("https://api.anthropic.com", "ANTHROPIC_API_KEY"),
     "gemini": Provider("https://generativelanguage.googleapis.com", "GEMINI_API_KEY"),
     "ollama": Provider("http://localhost:11434", None),
+    "azure": Provider(
+        "https://*.openai.azure.com",
+        "AZURE_OPENAI_API_KEY",
+        r"[\w*-]+\.(openai|cognitiveservices|services\.ai)\.azure\.(com|us)",
+    ),
+    "bedrock": Provider(
+        "https://bedrock-runtime.*.amazonaws.com",
+        "AWS_BEARER_TOKEN_BEDROCK",
+        r"([\w-]+\.)?bedrock-runtime(-fips)?\.(?P<region>[\w*-]+)(\.vpce)?\.amazonaws\.com",
+    ),
 }
 
 
@@ -39,14 +54,43 @@ class Model:
         return self.endpoint or (usual.endpoint if usual else None)
 
     @property
+    def _origin(self) -> str:
+        return "/".join((self.upstream or "").lower().split("/")[:3])
+
+    @property
+    def vendor(self) -> str | None:
+        """The provider whose own endpoint the upstream is."""
+        for name, usual in PROVIDERS.items():
+            if usual.key_variable and re.fullmatch(
+                f"https://{usual.hosts}" if usual.hosts else re.escape(usual.endpoint), self._origin
+            ):
+                return name
+        return None
+
+    @property
+    def region(self) -> str | None:
+        found = re.fullmatch(f"https://{PROVIDERS['bedrock'].hosts}", self._origin)
+        return found["region"] if found and found["region"] != "*" else None
+
+    @property
     def key_variable(self) -> str | None:
         """A provider's usual variable goes only to that provider's own endpoint."""
-        origin = "/".join((self.upstream or "").lower().split("/")[:3])
-        return self.api_key_env or next((p.key_variable for p in PROVIDERS.values() if p.endpoint == origin), None)
+        usual = PROVIDERS.get(self.vendor or "")
+        applies = usual and (not usual.hosts or self.provider == self.vendor)
+        return self.api_key_env or (usual.key_variable if usual and applies else None)
+
+    def answers_to(self, name: str) -> bool:
+        return same_model(name, self.name) or fnmatchcase(name.removeprefix("models/"), self.name)
 
 
 def same_model(first: str, second: str) -> bool:
     return len({name.removeprefix("models/").removesuffix(":latest") for name in (first, second)}) == 1
+
+
+def entry_for(names: Sequence[str], models: Sequence[Model]) -> Model | None:
+    """The first that has one of these names, or else the first whose glob fits."""
+    exact = (model for name in names for model in models if same_model(name, model.name))
+    return next(exact, None) or next((model for name in names for model in models if model.answers_to(name)), None)
 
 
 class ScriptedCall(TypedDict, total=False):
@@ -210,6 +254,9 @@ class Case:
     repeat: int = 1
     min_pass_rate: float = 1.0
     judge: Model | None = None
+    suite_models: Sequence[Model] = ()
+    """`spec.models`, also where the case runs with another."""
+    other_models: Sequence[Model] = ()
     services: Mapping[str, Service] | None = None
     """None where the suite has no such key, and the agent gets no proxy."""
     stubs: Sequence[Stub] = ()

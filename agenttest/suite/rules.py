@@ -46,8 +46,10 @@ def check_suite(document: Document) -> None:
     _check_ignored(document, spec.get("agent"), ("spec", "agent"))
     for block, noun in (("models", "model"), ("cases", "case")):
         _check_names(document, spec.get(block), ("spec", block), noun)
-    for index, model in enumerate(as_list(spec.get("models"))):
-        _check_model(document, as_dict(model), ("spec", "models", index))
+    for block in ("models", "other_models"):
+        for index, model in enumerate(as_list(spec.get(block))):
+            _check_model(document, as_dict(model), ("spec", block, index))
+    _check_other_models(document, spec)
     _check_model(document, as_dict(spec.get("judge")), ("spec", "judge"))
     _check_model(document, as_dict(spec.get("user")), ("spec", "user"))
     _check_ignored(document, spec.get("workspace"), ("spec", "workspace"))
@@ -81,6 +83,15 @@ def _check_names(document: Document, entries: Any, location: Location, noun: str
             document.complain(
                 (*location, index, "name"), f"the {noun} name '{name}' {clash} (line {line}). Rename one."
             )
+
+
+def _check_other_models(document: Document, spec: dict[str, Any]) -> None:
+    names = [as_dict(model).get("name") for model in as_list(spec.get("models"))]
+    for index, model in enumerate(as_list(spec.get("other_models"))):
+        if (name := as_dict(model).get("name")) and name in names:
+            message = f"the model '{name}' has an entry already, so this one would never be used. Keep one."
+            document.complain(("spec", "other_models", index, "name"), message)
+        names.append(name)
 
 
 def _check_model(document: Document, model: dict[str, Any], location: Location) -> None:

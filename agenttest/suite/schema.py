@@ -154,7 +154,7 @@ _MODEL = _block(
     "name",
     name=(NAME, "The name that the agent must ask for."),
     endpoint=({**NAME, "format": "endpoint"}, "The upstream's URL, with or without `/v1`."),
-    provider=(NAME, "openai, anthropic, gemini or ollama. With an `endpoint`, any label."),
+    provider=(NAME, "openai, anthropic, gemini, ollama, azure or bedrock. With an `endpoint`, any label."),
     api_key_env=(_VARIABLE, "The variable that holds the real key. The agent never sees it."),
     price=(record("input", "output", input=AMOUNT, output=AMOUNT), "`{input, output}` in USD per million tokens."),
     reset_strategy=_PASSED_ON,
@@ -349,6 +349,11 @@ SUITE = _block(
         agent_name=(NAME, "The agent of `testsuite/agents/NAME.agent.yaml`, else a preset.", RULED),
         manifest=(NAME, "A Relurpify manifest whose permissions add to the scope. Read only when needed.", RULED),
         models=(some(_MODEL), "Every model runs every case.", RULED),
+        other_models=(
+            list_of(_MODEL),
+            "Further models that the agent calls, with the keys of `models`. Here `name` is a glob.",
+            GUARDED,
+        ),
         execution=_block(
             profile=(choice(*PROFILES), "The mode, where `recording` gives none.", RULED),
             strict=(FLAG, "Fail a case that is skipped for a missing executable.", RULED),

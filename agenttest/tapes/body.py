@@ -31,7 +31,10 @@ _STREAMED_KEYS = {
     *("arguments", "input", "partial_json", "stringValue"),
     *("thinking", "reasoning", "reasoning_content"),
 }
-_STREAM_IDENTITY = ("type", "index", "output_index", "content_index", "summary_index", "item_id", "jsonPath")
+_STREAM_IDENTITY = (
+    *("type", "index", "output_index", "content_index", "summary_index"),
+    *("item_id", "jsonPath", "contentBlockIndex"),
+)
 _ARRAY_GAP = re.compile(r"\s*[\[,]\s*(?=\{)")
 _JSON_STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"')
 _LONG_STRING = 1000

@@ -18,6 +18,7 @@ from agenttest.tapes.body import STYLES, join_body, split_body
 from agenttest.tapes.markers import Markers
 from agenttest.tapes.sharing import DEEPEST, Packer, Unpacker
 from agenttest.tapes.substitution import Substitution
+from agenttest.wire import event_stream
 from agenttest.wire.exchange import Exchange, Request
 
 VERSION = 2
@@ -27,6 +28,7 @@ _LATEST = 2**36
 _VERSION_KEY = "agenttest_tape"
 _VERSION_1_HEADERS = {"content-type", "retry-after", "retry-after-ms", "x-should-retry"}
 _KEPT_HEADERS = {*_VERSION_1_HEADERS, "location", "operation-location", "x-goog-upload-url", "x-goog-upload-status"}
+_KEPT_HEADERS |= {"x-amzn-errortype", "x-amzn-bedrock-input-token-count", "x-amzn-bedrock-output-token-count"}
 _KEY_PARAMETERS = re.compile(r"(key|api[-_]?key|access_token)=.*", re.IGNORECASE)
 KEY_IN_QUERY = re.compile(
     r"((?:^|&)(?:[\w-]*(?:api|app|access|secret|subscription|auth|private|license)[-_]?key|appid|auth(?:orization)?|sig"
@@ -63,6 +65,8 @@ class StoredReply(TypedDict):
     """0 where none had come when the case ended."""
     headers: dict[str, str]
     ended: NotRequired[Literal["cut", "abandoned"]]
+    framing: NotRequired[Literal["aws-event-stream"]]
+    """The body holds its events, one a line."""
     style: NotRequired[str]
     body: NotRequired[list[Any]]
     base64: NotRequired[str]
@@ -182,6 +186,12 @@ def _stored_reply(exchange: Exchange, markers: Markers) -> StoredReply:
     stored: StoredReply = {"status": exchange.status, "headers": markers.to_markers.value(headers)}
     if exchange.cut or not exchange.finished:
         stored["ended"] = "cut" if exchange.cut else "abandoned"
+    if not exchange.request.service and event_stream.is_event_stream(data := bytes(exchange.body)):
+        events, damaged = event_stream.read_events(data)
+        if not damaged:
+            stored["framing"] = "aws-event-stream"
+            stored["body"], stored["style"] = split_body(event_stream.as_lines(events), markers.to_markers)
+            return stored
     try:
         # A stream may break inside a character.
         text = exchange.body.decode(errors="ignore" if "ended" in stored else "strict")
@@ -209,7 +219,8 @@ def _line(exchange: Exchange, markers: Markers) -> dict[str, Any]:
 def reply_bytes(reply: StoredReply, substitution: Substitution) -> bytes:
     if "base64" in reply:
         return base64.b64decode(reply["base64"])
-    return join_body(reply["body"], reply["style"], substitution)
+    body = join_body(reply["body"], reply["style"], substitution)
+    return event_stream.from_lines(body) if "framing" in reply else body
 
 
 def write_tape(header: Mapping[str, Any], exchanges: Iterable[Exchange], markers: Markers) -> bytes:
@@ -218,7 +229,7 @@ def write_tape(header: Mapping[str, Any], exchanges: Iterable[Exchange], markers
     plain = (
         line["reply"]["headers"].keys() <= _VERSION_1_HEADERS and "service" not in line["request"] for line in whole
     )
-    version = 1 if all(plain) else 2
+    version = 1 if all(plain) and not any("framing" in line["reply"] for line in whole) else 2
     lines = list(map(packer.pack, whole))
     return b"".join(map(json_bytes, [{_VERSION_KEY: version, **header, "exchanges": len(lines)}, *lines]))
 

@@ -6,6 +6,7 @@ from urllib.parse import unquote
 
 from agenttest.common.values import as_dict
 from agenttest.wire.anthropic import AnthropicMessages
+from agenttest.wire.bedrock import BedrockConverse, BedrockInvoke
 from agenttest.wire.framing import frames_of
 from agenttest.wire.gemini import Gemini
 from agenttest.wire.gemini_interactions import GeminiInteractions
@@ -22,9 +23,11 @@ PROTOCOLS: tuple[WireProtocol, ...] = (
     GeminiInteractions(),
     OllamaChat(),
     OllamaGenerate(),
+    BedrockConverse(),
+    BedrockInvoke(),
 )
 _NOT_GENERATION = re.compile(
-    r"embed|count_?tokens|input_tokens|tokenize|moderations|rerank|/audio/|/images/|/api/(show|pull|create)$", re.I
+    r"embed|count[_-]?tokens|input_tokens|tokenize|moderations|rerank|/audio/|/images/|/api/(show|pull|create)$", re.I
 )
 _GENERATION = re.compile(r"model|generat|complet|predict|invoke|infer|chat|converse|/ai/run/|/responses", re.I)
 _MODEL_OPTIONS = re.compile(r"model|temperature|max_?(\w+_)?tokens|parameters$|n_predict", re.I)

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from agenttest.common.values import as_dict, as_text, json_or_none, texts_in
 from agenttest.wire import decode_reply, looks_like_generation, path_of, protocol_for
+from agenttest.wire.bedrock import BedrockInvoke, model_and_action
 from agenttest.wire.builtin_tools import with_offered_names
 from agenttest.wire.framing import frames_of
 from agenttest.wire.stored import CONTEXT, HISTORY, decode_stored_request, is_batch
@@ -21,7 +22,8 @@ Headers = list[tuple[str, str]]
 _TOOL_CALL = re.compile(
     rb'(?<!\\)"(tool_calls"\s*:\s*\[\s*|function_?[cC]all"\s*:\s*)\{|"type"\s*:\s*"(tool_use|function_call)"'
 )
-_TOKEN_COUNT = re.compile(r"(/messages/count_tokens|/responses/input_tokens|:countTokens)$")
+_TOKEN_COUNT = re.compile(r"(/messages/count_tokens|/responses/input_tokens|:countTokens|/count-tokens)$")
+_MODEL_IN_PATH = re.compile(r"/(?:deployments|models)/([^/:]+)")
 _PAID = re.compile(r"embed|rerank|/images/|/audio/", re.IGNORECASE)
 _MODEL_LIST = re.compile(r"(/models(/.+)?|/api/tags)$")
 
@@ -32,7 +34,7 @@ def _is_heard(item: Any) -> bool:
     return (
         fields.get("role") in ("assistant", "model", "tool", "function")
         or as_text(fields.get("type")).endswith(("tool_result", "_call", "_output", "reasoning"))
-        or not fields.keys().isdisjoint(("functionResponse", "function_response"))
+        or not fields.keys().isdisjoint(("functionResponse", "function_response", "toolResult"))
     )
 
 
@@ -71,7 +73,10 @@ class Request:
 
     @cached_property
     def protocol(self) -> WireProtocol | None:
-        return None if self.service else protocol_for(self.method, self.target)
+        protocol = None if self.service else protocol_for(self.method, self.target)
+        if isinstance(protocol, BedrockInvoke) and not {"anthropic_version", "messages"} <= as_dict(self.json).keys():
+            return None  # every other vendor's model has a body of its own there
+        return protocol
 
     @cached_property
     def is_model_call(self) -> bool:
@@ -98,7 +103,15 @@ class Request:
 
     @property
     def model(self) -> str | None:
-        return self.decoded.model if self.decoded else as_text(as_dict(self.json).get("model")) or None
+        named = self.decoded.model if self.decoded else as_text(as_dict(self.json).get("model"))
+        return named or model_and_action(self.target)[0]
+
+    @property
+    def model_names(self) -> list[str]:
+        """At Azure the deployment in the path decides, and the body may say something else."""
+        in_path = _MODEL_IN_PATH.search(path_of(self.target))
+        names = [in_path[1] if in_path else None, self.model]
+        return list(filter(None, names if "/deployments/" in self.target else reversed(names)))
 
     def mentions(self, pattern: str) -> bool:
         """Whether a regex matches the path, the body as sent, or any text inside it."""

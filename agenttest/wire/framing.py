@@ -1,4 +1,4 @@
-"""JSON, server-sent events and NDJSON. The bytes decide which, since servers mislabel them."""
+"""JSON, server-sent events, NDJSON and AWS's event stream. The bytes decide which, since servers mislabel them."""
 
 import json
 import re
@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from agenttest.common.values import parse_json
+from agenttest.wire.event_stream import is_event_stream, read_events
 
 JSON = "application/json"
 SSE = "text/event-stream"
@@ -27,6 +28,9 @@ class Frames:
 
 
 def frames_of(body: bytes) -> Frames:
+    if is_event_stream(body):
+        events, damaged = read_events(body)
+        return Frames(list(events), streamed=True, malformed=damaged)
     text = body.decode(errors="replace").removeprefix("\ufeff")
     try:
         return Frames([parse_json(text)])

@@ -21,6 +21,9 @@ def request_for(provider: str | None, endpoint: str, model: str, system: str, me
         headers = [("x-goog-api-key", key)]
         contents = [{"role": "user", "parts": [{"text": message}]}]
         body = {"systemInstruction": {"parts": [{"text": system}]}, "contents": contents}
+    elif provider == "bedrock" and not endpoint.rstrip("/").endswith("/v1"):
+        target, headers = f"/model/{quote(model, safe='')}/converse", [("authorization", f"Bearer {key}")]
+        body = {"system": [{"text": system}], "messages": [{"role": "user", "content": [{"text": message}]}]}
     else:
         target, headers = "/v1/chat/completions", [("authorization", f"Bearer {key}")]
         turns = [{"role": "system", "content": system}, {"role": "user", "content": message}]

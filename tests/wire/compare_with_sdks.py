@@ -12,8 +12,11 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 import anthropic
+import botocore.session
 import openai
 from anthropic.lib.streaming._beta_messages import accumulate_event
+from botocore.eventstream import EventStreamBuffer
+from botocore.parsers import EventStreamJSONParser, ResponseParserError, RestJSONParser
 from google.genai import interactions, types
 from openai.lib.streaming.chat import ChatCompletionStreamState
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
@@ -21,6 +24,7 @@ from openai.types.responses import Response
 
 from agenttest.common.values import json_or_none
 from agenttest.wire import decode_reply, protocol_for
+from agenttest.wire.event_stream import as_event_stream
 from agenttest.wire.framing import as_sse
 
 
@@ -71,7 +75,35 @@ def interaction(values, streamed):
     return calls, whole.output_text or "", whole.usage.total_tokens
 
 
+def converse(values, streamed):
+    """botocore parses each event, and leaves it to its caller to join them."""
+    shape = botocore.session.get_session().get_service_model("bedrock-runtime").shape_for
+    if not streamed:
+        reply = {"status_code": 200, "headers": {}, "body": json.dumps(values[0]).encode()}
+        whole = RestJSONParser().parse(reply, shape("ConverseResponse"))
+        blocks = whole["output"]["message"]["content"]
+        calls = [(block["toolUse"]["name"], block["toolUse"]["input"]) for block in blocks if "toolUse" in block]
+        return calls, "".join(block.get("text", "") for block in blocks), whole["usage"]["totalTokens"]
+    buffer, calls, text, tokens = EventStreamBuffer(), {}, "", 0
+    buffer.add_data(as_event_stream(values)[1])
+    for message in buffer:
+        event = EventStreamJSONParser().parse(message.to_response_dict(), shape("ConverseStreamOutput"))
+        if use := (start := event.get("contentBlockStart", {})).get("start", {}).get("toolUse"):
+            calls[start["contentBlockIndex"]] = [use["name"], ""]
+        if more := event.get("contentBlockDelta"):
+            text += more["delta"].get("text", "")
+            if "toolUse" in more["delta"]:
+                calls[more["contentBlockIndex"]][1] += more["delta"]["toolUse"]["input"]
+        tokens = event.get("metadata", {}).get("usage", {}).get("totalTokens", tokens)
+    return [(name, json.loads(arguments or "{}")) for name, arguments in calls.values()], text, tokens
+
+
 SHAPES = [
+    (
+        lambda v: v.keys() & {"stopReason", "messageStart", "contentBlockStart", "contentBlockDelta"},
+        "/model/m/converse",
+        converse,
+    ),
     (lambda v: v.get("object") == "interaction" or "interaction" in v, "/v1beta/interactions", interaction),
     (lambda v: "choices" in v and v.get("object") != "text_completion", "/chat/completions", chat),
     (lambda v: v.get("object") == "response" or v.get("type") == "response.created", "/responses", responses),
@@ -99,11 +131,15 @@ def compare(values, streamed):
     if shape is None:
         return "other", ""
     body = as_sse(values, done=True)[1] if streamed else json.dumps(first).encode()
+    if streamed and shape[2] is converse:
+        body = as_event_stream(values)[1]
     reply = decode_reply(protocol_for("POST", shape[1]), 200, body)
     if reply.unknown or not reply.readable:
         return "differ", f"not decoded: {reply.unknown}"
     try:
         calls, text, tokens = shape[2](values, streamed)
+    except ResponseParserError as error:
+        return "decoded only", repr(error)[:100]
     except (NotImplementedError, AssertionError, AttributeError, LookupError, TypeError, ValueError, RuntimeError) as e:
         return "decoded only", repr(e)[:100]
     # A custom tool's call has no JSON arguments. The SDK joins a reply's messages with nothing between them.

@@ -1,0 +1,233 @@
+"""Azure and Bedrock, through the official clients and against loopback servers."""
+
+import base64
+import json
+import re
+import struct
+from zlib import crc32
+
+import pytest
+from botocore.auth import SigV4Auth
+from botocore.awsrequest import AWSRequest
+from botocore.credentials import Credentials
+from support.project import shell
+from support.upstream import Reply, completion
+
+from agenttest.gateway.prices import Prices
+from agenttest.suite.model import Model
+from agenttest.wire import decode_reply, protocol_for
+from agenttest.wire.event_stream import as_lines, from_lines, read_events
+from agenttest.wire.exchange import Request
+
+MODEL = "us.anthropic.claude-sonnet-4-5-20250929-v1:0"
+KEYS = {
+    "AWS_ACCESS_KEY_ID": "AKIAMADEUP",
+    "AWS_SECRET_ACCESS_KEY": "made-up-secret",
+    "AWS_SESSION_TOKEN": "made-up-session",
+}
+USAGE = {
+    "inputTokens": 10,
+    "outputTokens": 5,
+    "cacheReadInputTokens": 100,
+    "cacheWriteInputTokens": 20,
+    "totalTokens": 135,
+}
+STOP = [("messageStop", {"stopReason": "end_turn"}), ("metadata", {"usage": USAGE})]
+AGENT = """
+import json, os, sys, uuid
+import anthropic, boto3
+model, client = os.environ["AGENTTEST_MODEL"], boto3.client("bedrock-runtime")
+asked = f"{os.getcwd()} {uuid.uuid4()}"
+tools = {"tools": [{"toolSpec": {"name": "read", "inputSchema": {"json": {}}}}]}
+messages = [{"role": "user", "content": [{"text": asked}]}]
+use = {"input": ""}
+for event in client.converse_stream(modelId=model, messages=messages, toolConfig=tools)["stream"]:
+    use |= event.get("contentBlockStart", {}).get("start", {}).get("toolUse", {})
+    use["input"] += event.get("contentBlockDelta", {}).get("delta", {}).get("toolUse", {}).get("input", "")
+use["input"] = json.loads(use["input"])
+print(use["input"]["path"] in (asked, "scripted"))
+result = {"toolUseId": use["toolUseId"], "content": [{"json": {"n": 1}}], "status": "error"}
+messages += [{"role": "assistant", "content": [{"toolUse": use}]}]
+messages += [{"role": "user", "content": [{"toolResult": result}]}]
+print(client.converse(modelId=model, messages=messages, toolConfig=tools)["output"]["message"]["content"][0]["text"])
+claude = anthropic.AnthropicBedrock()
+keys = {"model": model, "max_tokens": 9, "messages": [{"role": "user", "content": asked}]}
+print(claude.messages.create(**keys).content[0].text)
+with claude.messages.stream(**keys) as stream:
+    print(stream.get_final_text() in (asked, "scripted"))
+print("made-up" in str(os.environ))
+"""
+
+
+def frame(kind, payload, message_type="event"):
+    headers = {f":{message_type}-type": kind, ":message-type": message_type}
+    head = b"".join(
+        bytes([len(k)]) + k.encode() + struct.pack(">BH", 7, len(v)) + v.encode() for k, v in headers.items()
+    )
+    body = json.dumps({**payload, "p": "abc"}).encode()
+    start = struct.pack(">II", len(head) + len(body) + 16, len(head))
+    whole = start + struct.pack(">I", crc32(start)) + head + body
+    return whole + struct.pack(">I", crc32(whole))
+
+
+def stream(events):
+    return b"".join(frame(*event) for event in events)
+
+
+def pieces(text):
+    return [text[start : start + 7] for start in range(0, len(text), 7)]
+
+
+def bedrock(request):
+    action, content = request.path.rpartition("/")[2], request.json["messages"][0]["content"]
+    message = {"type": "message", "role": "assistant", "content": [], "usage": {"input_tokens": 3, "output_tokens": 4}}
+    if action == "invoke":
+        return Reply({**message, "content": [{"type": "text", "text": "invoked"}]})
+    if action == "converse":
+        code = re.search(r"\b[0-9a-f]{12}\b", json.dumps(request.json.get("system", "")))
+        text = json.dumps({"met": True, "reason": "so", "code": code[0]}) if code else "conversed"
+        return Reply({"output": {"message": {"role": "assistant", "content": [{"text": text}]}}, "usage": USAGE})
+    if action == "converse-stream":
+        start = {"contentBlockIndex": 0, "start": {"toolUse": {"toolUseId": "t1", "name": "read"}}}
+        deltas = [{"toolUse": {"input": piece}} for piece in pieces(json.dumps({"path": content[0]["text"]}))]
+        more = [("contentBlockDelta", {"contentBlockIndex": 0, "delta": delta}) for delta in deltas]
+        events = [("contentBlockStart", start), *more, *STOP]
+    else:
+        inner = [
+            {"type": "message_start", "message": message},
+            {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}},
+            *(
+                {"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": piece}}
+                for piece in pieces(content)
+            ),
+            {"type": "message_stop"},
+        ]
+        events = [("chunk", {"bytes": base64.b64encode(json.dumps(event).encode()).decode()}) for event in inner]
+    return Reply(iter(pieces(stream(events))), content_type="application/vnd.amazon.eventstream")
+
+
+def with_sdks(project, code, **keys):
+    project.write("agent.py", code)
+    return {"command": ["${python}", "${project}/agent.py"], **keys}
+
+
+def is_signed(request, url):
+    names = re.search("SignedHeaders=([^,]+)", request.headers["authorization"])[1].split(";")
+    again = AWSRequest(
+        request.method, url + request.path, {name: request.headers[name] for name in names}, request.body
+    )
+    again.context["timestamp"] = request.headers["x-amz-date"]
+    auth = SigV4Auth(Credentials(*KEYS.values()), "bedrock", "eu-west-1")
+    signature = auth.signature(auth.string_to_sign(again, auth.canonical_request(again)), again)
+    return request.headers["authorization"].endswith(signature) and "x-amz-security-token" in names
+
+
+@pytest.mark.slow
+def test_bedrock_is_signed_recorded_and_replayed(project, upstream):
+    upstream.answer(bedrock)
+    case = {"expect": {"outcome": {"must_succeed": True, "judge": ["It answers"]}}}
+    models = [{"name": MODEL, "provider": "bedrock", "endpoint": upstream.url}]
+    project.suite(with_sdks(project, AGENT, pass_env=list(KEYS)), case, models=models, judge=MODEL)
+    recorded = project.ok("run", env={**KEYS, "AWS_REGION": "eu-west-1"}).case
+    assert [is_signed(request, upstream.url) for request in upstream.requests] == [True] * 5
+    assert recorded["cost_usd"] > 0
+    project.ok("promote", "--all")
+    (tape,) = project.root.glob("testsuite/**/*.tape.jsonl")
+    assert re.findall("base64|made-up|MADEUP", tape.read_text()) == []
+    for receipt in (recorded, project.ok("run").case):
+        assert receipt["output"].split() == ["True", "conversed", "invoked", "True", "False"]
+        assert (receipt["llm_calls"], receipt["tokens"]["total"]) == (4, 284)
+        assert [call["name"] for call in receipt["tool_calls"]] == ["read"]
+    assert len(upstream.requests) == 5
+
+
+@pytest.mark.slow
+def test_bedrock_is_scripted(project):
+    script = [
+        {"call": [{"name": "read", "args": {"path": "scripted"}}]},
+        {"say": "a"},
+        {"say": "b"},
+        {"say": "scripted"},
+    ]
+    project.suite(with_sdks(project, AGENT), {"model_script": script}, models=[{"name": MODEL, "provider": "bedrock"}])
+    assert project.ok("run").case["output"].split() == ["True", "a", "b", "True", "False"]
+
+
+@pytest.mark.slow
+def test_a_bearer_key_replaces_a_signature_and_no_token_gets_no_key(project, upstream):
+    upstream.answer(bedrock)
+    code = """
+        body = {"messages": [{"role": "user", "content": [{"text": "hi"}]}]}
+        signature = f"AWS4-HMAC-SHA256 Credential={os.environ['AWS_ACCESS_KEY_ID']}/x"
+        for key in (signature, "Bearer " + os.environ["AWS_BEARER_TOKEN_BEDROCK"], "own"):
+            send("/model/m/converse", body, {"authorization": key})
+    """
+    model = {"name": "m", "provider": "bedrock", "endpoint": upstream.url, "api_key_env": "KEY"}
+    project.suite(project.agent(code), models=[model])
+    project.ok("run", env={**KEYS, "KEY": "made-up-bearer"})
+    assert [r.headers["authorization"] for r in upstream.requests] == [*["Bearer made-up-bearer"] * 2, "own"]
+
+
+@pytest.mark.slow
+def test_azure_deployments_and_v1(project, upstream):
+    upstream.answer(lambda request: completion("hi") if request.path.startswith("/openai/") else Reply({}, 404))
+    code = """
+        import os, openai
+        v1 = openai.OpenAI(base_url=os.environ["AZURE_OPENAI_ENDPOINT"] + "/openai/v1")
+        azure = openai.AzureOpenAI(azure_deployment="prod")
+        for client, model in (azure, "gpt-4o"), (v1, "prod"), (openai.OpenAI(), "prod"):
+            client.chat.completions.create(model=model, messages=[{"role": "user", "content": "hi"}])
+    """
+    model = {"name": "prod", "provider": "azure", "endpoint": upstream.url, "api_key_env": "KEY"}
+    project.suite(with_sdks(project, code), models=[{**model, "price": {"input": 1e6, "output": 0}}])
+    assert project.ok("run", env={"KEY": "made-up-key"}).case["cost_usd"] == 30
+    assert [(r.path, r.headers.get("api-key") or r.headers["authorization"]) for r in upstream.requests] == [
+        ("/openai/deployments/prod/chat/completions?api-version=2024-10-21", "made-up-key"),
+        *((f"{root}/v1/chat/completions", "Bearer made-up-key") for root in ("/openai", "", "/openai")),
+    ]
+
+
+def test_other_agents_get_no_new_variable_and_keep_their_aws_keys(project):
+    project.suite(shell("env | grep -E '^(AWS|AZURE|OPENAI_API_V|ANTHROPIC_BED)'", pass_env=["AWS_ACCESS_KEY_ID"]))
+    assert project.ok("run", env=KEYS).case["output"].split() == ["AWS_ACCESS_KEY_ID=AKIAMADEUP"]
+
+
+@pytest.mark.parametrize(
+    ("provider", "endpoint", "variable"),
+    [
+        ("azure", "https://mine.openai.azure.com/openai/v1", "AZURE_OPENAI_API_KEY"),
+        ("azure", "https://mine.openai.azure.com.example.test", None),
+        (None, "https://mine.openai.azure.com", None),
+        ("bedrock", "https://bedrock-runtime.eu-west-1.amazonaws.com", "AWS_BEARER_TOKEN_BEDROCK"),
+        ("bedrock", "https://example.test", None),
+    ],
+)
+def test_the_usual_key_is_for_the_vendors_own_hosts(provider, endpoint, variable):
+    assert Model("m", endpoint, provider).key_variable == variable
+
+
+def decoded(body):
+    return decode_reply(protocol_for("POST", "/model/m/converse-stream"), 200, body)
+
+
+def test_what_a_stream_can_lack():
+    text = ("contentBlockDelta", {"contentBlockIndex": 0, "delta": {"text": "hi"}})
+    whole, failed = stream([text, *STOP]), stream([text, ("throttlingException", {"message": "slow"}, "exception")])
+    assert (decoded(whole).text, decoded(whole).error, decoded(whole).unknown) == ("hi", None, [])
+    assert decoded(stream([("contentBlockStart", {"start": {"act": {}}}), ("later", {}), *STOP])).unknown == [
+        "act",
+        "later",
+    ]
+    assert decoded(b'{"output": {"message": {"content": [{"act": {}}]}}}').unknown == ["act"]
+    assert decoded(stream([text])).error and decoded(whole.replace(b"end_turn", b"end_tarn")).error
+    assert decoded(failed).error == decoded(from_lines(as_lines(read_events(failed)[0]).encode())).error == "slow"
+    # Regional Sonnet 4.5, in USD per million: 3.30 in, 16.50 out, 0.33 from the cache and 4.125 into it.
+    cost = Prices(Model(MODEL, provider="bedrock")).cost(MODEL, decoded(whole).tokens)
+    assert cost == pytest.approx((10 * 3.3 + 5 * 16.5 + 100 * 0.33 + 20 * 4.125) / 1e6)
+
+
+def test_invoke_is_decoded_only_in_anthropics_form():
+    embedding = Request("POST", "/model/amazon.titan-embed-text-v2%3A0/invoke", b'{"inputText": "hi"}')
+    assert (embedding.is_model_call, embedding.model) == (False, "amazon.titan-embed-text-v2:0")
+    other = Request("POST", "/model/amazon.nova/invoke", b'{"messages": []}')
+    assert (other.is_model_call, other.protocol) == (True, None)
