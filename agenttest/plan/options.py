@@ -129,7 +129,7 @@ class RunOptions:
     def from_json(cls, given: Mapping[str, Any], root: Path) -> "RunOptions":
         """Without the env file, which need not be there where a report is checked."""
         try:
-            return cls(**{**given, "env_file": None, "paths": [root / path for path in given.get("paths", ())]})
+            return replace(cls(**{**given, "paths": [root / path for path in given.get("paths", ())]}), env_file=None)
         except TypeError as error:
             raise UsageError(f"the report's options cannot be read: {error}. Upgrade agenttest.") from None
 
