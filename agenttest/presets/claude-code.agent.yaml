@@ -21,6 +21,11 @@ env:
   DISABLE_TELEMETRY: "1"
   DO_NOT_TRACK: "1"
 home_files:
+  # On a busy machine it falls back to a login shell, in which /etc/profile resets PATH.
+  .bash_profile: |
+    if [ -r /proc/self/environ ]; then
+      while IFS= read -r -d '' entry; do [[ $entry == PATH=* ]] && export "$entry"; done </proc/self/environ
+    fi
   # --allowedTools has no pattern for every MCP tool. The workspace's own `deny` rules still hold.
   .claude/settings.json: |
     {"hooks": {"PermissionRequest": [{"matcher": "^mcp__", "hooks": [{"type": "command", "command":
@@ -62,6 +67,8 @@ normalize:
 - {pattern: '(?<=agentId: )a[0-9a-f]{16}\b', replace: <id>}
 - {pattern: "(?<=to: ')a[0-9a-f]{16}\\b", replace: <id>}
 - {pattern: '(?m)(?<=^duration_ms: )\d+(?=</usage>)', replace: <ms>}
+# It finds these files by comparing their times with its own clock. The note takes the place of the second text.
+- {pattern: '(\A|\n)\[This command modified \d+ files? you.ve previously read: [^\n]*\]\Z|\A\(Bash completed with no output\)\Z'}
 - {pattern: '(\n\n|\A)One of your commands was slow\. From now on, [^\n]*\Z|(?m:^)One of your commands was slow\. From now on, [^\n]*\n\n'}
 tool_refusals: # its errors carry the protocol's flag
 - '\A(<tool_use_error>)?(Error: No such tool available|Unknown skill|InputValidationError|Cancelled: )'

@@ -133,6 +133,9 @@ class Player:
     def _learn(self, recorded: Fingerprint, sent: Fingerprint) -> None:
         for place, old_texts in recorded.normalized.items():
             for old, new in zip(old_texts, sent.normalized.get(place, ()), strict=False):
+                if len(old.split()) != len(new.split()) and old.split()[:1] != new.split()[:1] and " " in old + new:
+                    self._renamed |= {old: new}  # two different sentences, whose words do not pair up
+                    continue
                 words = [pair for pair in zip(old.split(), new.split(), strict=False) if len(pair[0]) >= _DISTINCTIVE]
                 # A word that both texts hold has moved, not been renamed.
                 words = [(was, now) for was, now in words if was not in new and now not in old]

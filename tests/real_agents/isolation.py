@@ -18,7 +18,7 @@ _INSIDE = "AGENTTEST_MATRIX_ISOLATED"
 def isolate(install: Path) -> None:
     """Start this program again with an empty environment, private mounts, and no network but loopback."""
     if _INSIDE not in os.environ:
-        needed = ("unshare", "ip", "mount", "setarch", "faketime", "bwrap", "git")
+        needed = ("unshare", "ip", "mount", "setarch", "faketime", "bwrap", "git", "rg", "gcc", "time")
         if missing := [name for name in needed if not shutil.which(name, path=SYSTEM_PATH)]:
             sys.exit(f"The matrix needs Linux, and these programs in {SYSTEM_PATH}: {', '.join(missing)}")
         env = {_INSIDE: "1", "PATH": SYSTEM_PATH, "LANG": "C.UTF-8", "AGENTTEST_AGENTS_DIR": str(install)}

@@ -1,4 +1,4 @@
-"""Record and replay real agents against a scripted model, and print a Markdown table. Run install.sh first."""
+"""Record and replay real agents against a scripted model, and print Markdown tables. Run install.sh first."""
 
 import argparse
 import os

@@ -43,6 +43,11 @@ PRESET_RULES = {
             *(("ok", AGENT_IDS[0]), ("ok", AGENT_IDS[1]), ("failed", AGENT_IDS[0])),
         ),
         ("<usage>subagent_tokens: 0\ntool_uses: {}\nduration_ms: {}</usage>", (0, 138), (0, 2041), (1, 138)),
+        (
+            "{}",
+            ["[This command modified 1 file you've previously read: a.py. Call Read before editing.]"],
+            *(["(Bash completed with no output)"], ["sed: no such file"]),
+        ),
         ("{}{}", ("a", f"\n\n{SLOW}"), ("a", ""), ("b", f"\n\n{SLOW}")),
     ],
     "codex": [
@@ -169,6 +174,15 @@ def test_only_gemini_clis_streamed_calls_are_its_conversation():
     side_calls = AGENTS["gemini-cli"].rules.side_calls
     assert request_to(f"{GEMINI_PATH}:streamGenerateContent?alt=sse", body).is_main(side_calls)
     assert not request_to(f"{GEMINI_PATH}:generateContent", body).is_main(side_calls)
+
+
+def test_the_words_of_two_different_notes_are_not_rewritten_in_replies():
+    note = "[This command modified 1 file you've previously read: a.py. Call Read before editing.]"
+    reply = b'{"command":"ls"}'
+    exchange = Exchange(request_to("/v1/messages", saying(note)), True, 200, body=bytearray(reply), finished=True)
+    tape = read_tape(write_tape({"dates": [], "machine": []}, [exchange], Markers(HERE)))
+    sent = request_to("/v1/messages", saying("(Bash completed with no output)"))
+    assert Player(tape, AGENTS["claude-code"].rules, Markers(THERE)).play(sent, True).body == reply
 
 
 def test_text_that_only_moved_is_not_rewritten_in_replies():
