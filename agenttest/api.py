@@ -1,10 +1,10 @@
 """The Python API. What `agenttest` exports of it keeps working in later releases."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from agenttest.common.project import Project
 from agenttest.common.vocabulary import default_jobs
@@ -35,6 +35,8 @@ class CaseInfo:
     models: tuple[str, ...]
     skip: str | None
     """The reason, where the suite skips the case."""
+    row: Mapping[str, Any] | None = field(default=None, hash=False)
+    """The row of `each` that the case was made from."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,6 +85,7 @@ def load_suite(path: _Path) -> SuiteInfo:
             tags=tuple(case.tags),
             models=tuple(model.name for model in case.models),
             skip=case.skip,
+            row=case.row,
         )
         for case in suite.cases
     )

@@ -253,6 +253,7 @@ def _sandbox(
         name for expect in expects for name in (expect.get(verify.id, {}).get("script"), expect.get(output_schema.id))
     ]
     answers = [project / expand_project(name, project) for name in named if isinstance(name, str)]
+    answers += [row.file] if (row := layout.planned.case.row_source) else []
     # Its history holds the suites too. As a root, the agent is meant to work in it.
     history = [folder / ".git" for folder in (project, *project.parents) if folder not in layout.real_roots]
     overlaid = layout.workspace.overlay

@@ -1,5 +1,6 @@
 """Phase 5: a case's receipt, and the artifacts that go with it."""
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, takewhile
@@ -73,7 +74,7 @@ def case_id(planned: PlannedCase) -> CaseId:
 
 def blank_receipt(planned: PlannedCase) -> Receipt:
     """The receipt of a case that never got to its end."""
-    return Receipt(
+    receipt = Receipt(
         **case_id(planned),  # type: ignore[typeddict-item]
         suite_path=planned.suite_path,
         line=planned.case.line,
@@ -105,6 +106,11 @@ def blank_receipt(planned: PlannedCase) -> Receipt:
         limitations=[],
         inputs=planned.inputs,
     )
+    if source := planned.case.row_source:
+        receipt["row"] = map_text(planned.case.row, lambda text: shorten(text, _ARGUMENT_TEXT))
+        table = os.path.join(planned.suite_path, os.path.relpath(source.file, planned.suite.path))
+        receipt["row_source"] = f"{os.path.normpath(table)}:{source.line}"
+    return receipt
 
 
 def draft_receipt(

@@ -28,6 +28,9 @@ def command(paths: tuple[str, ...], suites: tuple[str, ...], **given: Any) -> No
         [suite.name, case.name, suite.tier, suite.agent_name or "inline", ",".join(case.tags), case.skip or ""]
         for suite, case in selection.cases
     ]
-    terminal.table([["suite", "case", "tier", "agent", "tags", "skip"], *rows])
+    table = [["suite", "case", "tier", "agent", "tags", "skip"], *rows]
+    if any(sources := [str(case.row_source or "") for _, case in selection.cases]):
+        table = [[*cells, source] for cells, source in zip(table, ["row", *sources], strict=True)]
+    terminal.table(table)
     for suite in selection.quarantined:
         terminal.line((f"The suite {suite.name} is quarantined; --include-quarantined lists it.", "dim"))

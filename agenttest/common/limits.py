@@ -7,6 +7,8 @@ SUITE_VALUES = 1_000_000
 """Values of one YAML file once its aliases are expanded."""
 SUITE_TEXT = 64 * MB
 """Characters of one YAML file once its aliases are expanded."""
+TABLE_ROWS = 50_000
+"""Of all the tables of one suite."""
 NESTING = 100
 TRIALS = 10_000
 """Of one case."""

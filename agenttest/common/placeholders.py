@@ -1,7 +1,7 @@
 """`${name}` in agent definitions, commands and model scripts."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from agenttest.common.values import Ambiguous, map_text, texts_in
@@ -10,10 +10,39 @@ from agenttest.errors import did_you_mean
 NAMES = ("prompt", "model", "gateway", "api_key", "workspace", "home", "project", "python", "session", "turn")
 SERVICE = "services."
 _PLACEHOLDER = re.compile(r"\$\$\{|\$\{([^}]*)\}")
+_IN_A_REGEX = re.compile(r"\\.|\$\{(\w+)\}")
+
+
+class _WithCells(str):
+    """Text that holds cells of a table. What looks like a placeholder in a cell is not one."""
+
+    pieces: Sequence[str] = ()
+
+
+def joined(pieces: Sequence[str]) -> str:
+    """From the suite's own text and cells in turn."""
+    text = "".join(pieces)
+    if "${" not in text:
+        return text
+    marked = _WithCells(text)
+    marked.pieces = pieces
+    return marked
+
+
+def _pieces(text: str) -> Sequence[str]:
+    return text.pieces if isinstance(text, _WithCells) and text.pieces else [text]
+
+
+def _matches(text: str) -> Iterator[re.Match[str]]:
+    return (match for piece in _pieces(text)[::2] for match in _PLACEHOLDER.finditer(piece))
+
+
+def _replace(text: str, fill: Callable[[re.Match[str]], str], pattern: re.Pattern[str] = _PLACEHOLDER) -> str:
+    return "".join(piece if place % 2 else pattern.sub(fill, piece) for place, piece in enumerate(_pieces(text)))
 
 
 def check(template: str) -> None:
-    for match in _PLACEHOLDER.finditer(template):
+    for match in _matches(template):
         if match[1] is not None and match[1] not in NAMES and not match[1].startswith(SERVICE):
             hint = did_you_mean(match[1], NAMES) or f" Known: {', '.join(NAMES)}."
             raise ValueError(f"unknown placeholder {match[0]}.{hint} Write $${{ for a literal ${{.")
@@ -23,13 +52,13 @@ def expand(template: Any, values: Mapping[str, str]) -> Any:
     """Expand every string of a value, once: placeholders inside what is put in stay as they are."""
 
     def expand_text(text: str) -> str:
-        return _PLACEHOLDER.sub(lambda match: "${" if match[1] is None else values.get(match[1], match[0]), text)
+        return _replace(text, lambda match: "${" if match[1] is None else values.get(match[1], match[0]))
 
     return map_text(template, expand_text)
 
 
 def services_in(template: Any) -> set[str]:
-    names = (match[1] or "" for text in texts_in(template) for match in _PLACEHOLDER.finditer(text))
+    names = (match[1] or "" for text in texts_in(template) for match in _matches(text))
     return {name.removeprefix(SERVICE) for name in names if name.startswith(SERVICE)}
 
 
@@ -38,7 +67,7 @@ def expand_project(template: Any, project: object) -> Any:
     return expand(template, {"project": str(project)})
 
 
-class _CaseText(str):
+class _CaseText(_WithCells):
     """Text of an assertion as it was typed, which knows what the placeholders stand for in its case."""
 
     values: Mapping[str, str]
@@ -51,7 +80,7 @@ def in_case(expected: Any, values: Mapping[str, str]) -> Any:
         if isinstance(text, Ambiguous):
             return text
         bound = _CaseText(text)
-        bound.values = values
+        bound.values, bound.pieces = values, _pieces(text)
         return bound
 
     return map_text(expected, bind)
@@ -68,7 +97,7 @@ def readings(text: str, quote: Callable[[str], str] = str) -> list[str]:
     def fill(match: re.Match[str]) -> str:
         return "${" if match[1] is None else quote(values[match[1]]) if match[1] in values else match[0]
 
-    return list(dict.fromkeys([text, _PLACEHOLDER.sub(fill, text)]))
+    return list(dict.fromkeys([text, _replace(text, fill)]))
 
 
 def regex_readings(pattern: str) -> list[str]:
@@ -76,6 +105,6 @@ def regex_readings(pattern: str) -> list[str]:
     values = values_of(pattern)
 
     def reading(text_of: Callable[[re.Match[str]], str]) -> str:
-        return re.sub(r"\\.|\$\{(\w+)\}", lambda m: f"(?:{re.escape(text_of(m))})" if m[1] in values else m[0], pattern)
+        return _replace(pattern, lambda m: f"(?:{re.escape(text_of(m))})" if m[1] in values else m[0], _IN_A_REGEX)
 
     return list(dict.fromkeys([reading(lambda match: match[0]), reading(lambda match: values[match[1]])]))

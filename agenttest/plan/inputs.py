@@ -5,6 +5,7 @@ import stat
 from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass
 from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 from agenttest.checks import needing
@@ -18,6 +19,7 @@ from agenttest.common.placeholders import expand_project
 from agenttest.errors import UsageError
 from agenttest.suite.model import Agent, Case, Suite
 from agenttest.suite.permissions import Permissions, load_permissions
+from agenttest.suite.tables import from_disk
 from agenttest.suite.yaml_reader import read_document
 from agenttest.workspace.manifest import FOLDER, Manifest, ProjectFiles, refuse_escaping_links
 
@@ -29,6 +31,7 @@ FILE_INPUTS = {
     "manifest": "the manifest",
     "verify_script": "the verify script",
     "checks": "the source of the checks",
+    "table": "the table of rows",
 }
 """Inputs that lie outside the suite file, with their names in messages. They leave a tape fresh."""
 _LITTER = ("__pycache__", ".DS_Store", ".git", ".pytest_cache")
@@ -129,6 +132,7 @@ class Inputs:
         self.listings: dict[str, Mapping[str, str]] = {}
         """Hash to the files behind it."""
         self._digests: dict[int, tuple[str, Manifest]] = {}
+        self._table = cache(self._hash_table)
         self._sources: dict[int, tuple[Manifest, Agent]] = {}
 
     def digest(self, manifest: Manifest) -> str:
@@ -137,6 +141,11 @@ class Inputs:
             self._digests[id(manifest)] = sha256_of_value(listing), manifest
             self.listings[self._digests[id(manifest)][0]] = listing
         return self._digests[id(manifest)][0]
+
+    def _hash_table(self, path: Path) -> str:
+        digest = sha256((from_disk(path) or b"").replace(b"\r\n", b"\n"))  # a checkout may change line ends
+        self.listings[digest] = {self.files.project.relative(path): digest}
+        return digest
 
     def _with_roots(self, digest: str, case: Case) -> str:
         copies = {name: self.digest(manifest) for name, manifest in self.referenced.copied_roots(case).items()}
@@ -209,6 +218,7 @@ class Inputs:
         named = [self._named_files(suite, part) for part in case.parts]
         return {
             **{name: "".join(part.get(name, "") for part in named) for part in named for name in part},
+            **({"table": self._table(row.file)} if (row := case.row_source) and row.file != suite.path else {}),
             "agent": sha256_of_value(agent.definition),
             "sources": self.digest(self.sources(agent)),
             "workspace": self._with_roots(self.digest(self.files.workspace(case.workspace)), case),

@@ -1,8 +1,10 @@
 """What a user should hear, once, before a run."""
 
+import re
 from collections.abc import Iterator
 from itertools import chain
 
+from agenttest.common.values import texts_in
 from agenttest.plan.planner import Plan, PlannedCase
 from agenttest.suite.misnamed import misnamed_suites
 
@@ -20,6 +22,11 @@ def _has(planned: PlannedCase, name: str) -> bool:
 
 def warnings_for(plan: Plan) -> Iterator[str]:
     yield from misnamed_suites(plan.project, {planned.suite.path for planned in plan.cases})
+    for planned in plan.cases:
+        case = planned.case
+        written = [case.prompt, *(turn.said for turn in case.turns), *(p.expect for p in (case, *case.turns))]
+        if case.row is None and any(re.search(r"(?<!\$)\$\{row\.", text) for text in texts_in(written)):
+            yield f"The case {case.name} has no `each`, so ${{row...}} in it is plain text. For a table, add `each`."
     cases = [planned for planned in plan.cases if planned.agent.approves_commands and not planned.case.skip]
     if loose := sorted({p.agent.name for p in cases if p.pays and not p.sandboxed}):
         yield (

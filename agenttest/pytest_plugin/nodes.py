@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 import pytest
 
 from agenttest.common.project import shown_path
+from agenttest.common.values import shorten
 from agenttest.errors import AgentTestError, InvalidFile, UsageError
 from agenttest.plan.planner import models_of
 from agenttest.pytest_plugin import discard_old_reports, runs_tests
@@ -74,6 +75,8 @@ class CaseItem(pytest.Item):
         self.receipts: list[Receipt] = []
         self._outcome: tuple[str, str] | None = None
         self.extra_keyword_matches.update(case.tags)
+        self._row_source = case.row_source
+        self.user_properties += [(f"row.{key}", shorten(str(cell))) for key, cell in (case.row or {}).items()]
         self.add_marker("agenttest")
         if stem is None:
             self.add_marker(pytest.mark.skip("the suite is quarantined. Add --agenttest-include-quarantined to run it"))
@@ -102,7 +105,8 @@ class CaseItem(pytest.Item):
         return str(excinfo.value) if isinstance(excinfo.value, _Failed) else super().repr_failure(excinfo, style)
 
     def reportinfo(self) -> tuple[Path, int, str]:
-        return self.path, self.line - 1, f"{self.path.name}::{self.name}"
+        file, line = (row.file, row.line) if (row := self._row_source) else (self.path, self.line)
+        return file, line - 1, f"{self.path.name}::{self.name}"
 
 
 class _Failed(Exception):

@@ -43,6 +43,10 @@ class _Reader:
         hashes = {name: sha256(data.replace(b"\r\n", b"\n")) for name, data in sorted(files.items())}
         return sha256_of_value(hashes) if is_folder and hashes else hashes.get(path, ABSENT)
 
+    def table(self, path: Path) -> bytes | None:
+        name = self._project.relative(path)
+        return self._tree.read([name]).get(name)
+
     def entry(self, suite: Suite) -> Entry:
         defined = suite.inline_agent or (suite.agent_name or "") in self._agents
         agent = self._agents.of(suite) if defined else None
@@ -55,7 +59,7 @@ class _Reader:
 def present_inventory(tree: Tree) -> Inventory:
     """Raises if a committed suite does not load."""
     reader = _Reader(tree, Project(tree.root))
-    suites = load_suites(tree.root / path for path in tree.below(SUITES, SUITE_SUFFIXES))
+    suites = load_suites((tree.root / path for path in tree.below(SUITES, SUITE_SUFFIXES)), reader.table)
     return {suite.name: reader.entry(suite) for suite in suites}
 
 
@@ -72,7 +76,7 @@ def past_inventory(tree: Tree) -> tuple[Inventory, Sequence[str]]:
         reader = _Reader(tree, project)
         for path in paths:
             try:
-                entry = reader.entry(load_suite(project.root / path))
+                entry = reader.entry(load_suite(project.root / path, reader.table))
             except UsageError:
                 unreadable.append(path)
             else:

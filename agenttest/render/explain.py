@@ -47,6 +47,8 @@ def headline(receipt: Receipt, repeated: bool = False) -> Line:
 
 def reasons(receipt: Receipt, everything: bool = False) -> Iterator[Line]:
     """Why a case failed: expected against actual. What follows from its having been cut short is left out."""
+    if "row" in receipt and (everything or receipt["status"] == "failed"):
+        yield ((f"  row {receipt.get('row_source')}: {brief(receipt['row'], 2000 if everything else 300)}", "dim"),)
     for failure in receipt["failures"]:
         yield from _message((f"  {failure['kind']}: ", "red"), failure["message"])
     cut_short = any(failure["kind"] != "agent" for failure in receipt["failures"])

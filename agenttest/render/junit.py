@@ -1,10 +1,11 @@
 """JUnit XML, a testcase for each verdict. It keeps to what the schema of Jenkins' xUnit plugin allows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from agenttest.common.files import write_atomically
+from agenttest.common.values import brief, shorten
 from agenttest.render.terminal import printable, without_directives
 from agenttest.render.verdict_text import VerdictTrials, verdicts_with_trials
 from agenttest.report.runs import Run
@@ -34,12 +35,23 @@ def write_junit(run: Run, path: Path) -> None:
         for key, value in [("run_id", report["run_id"]), *(("limitation", text) for text in report["limitations"])]:
             SubElement(properties, "property", name=key, value=_inert(value))
         for entry in members:
+            for key, value in _row_properties(entry, room):
+                SubElement(properties, "property", name=_inert(key), value=_inert(value))
             length = failure_room if entry.verdict["status"] == "failed" else room
             suite.append(_testcase(entry, length, already_red=failed > 0, nothing_ran=nothing_ran))
         _count(suite, ("failures", "errors", "skipped"))
     _count(root, ("failures", "errors"))
     indent(root)
     write_atomically(path, tostring(root, encoding="utf-8", xml_declaration=True) + b"\n")
+
+
+def _row_properties(entry: VerdictTrials, room: int) -> Iterator[tuple[str, str]]:
+    """They stand in the suite, since the schema allows a testcase none."""
+    row = entry.trials[0].get("row", {}) if entry.trials else {}
+    for column, cell in row.items():
+        key, value = f"{entry.verdict['name']}.row.{column}", shorten(cell) if isinstance(cell, str) else brief(cell)
+        if (room := room - len(key + value)) >= 0:
+            yield key, value
 
 
 def _testcase(entry: VerdictTrials, length: int, already_red: bool, nothing_ran: bool) -> Element:

@@ -170,6 +170,10 @@ class Receipt(CaseId):
     """Something went unchecked in this trial, so it fails its case at any `min_pass_rate`, whatever its kind."""
     requests: NotRequired[list[RequestRecord]]
     """What the agent sent to its services."""
+    row: NotRequired[dict[str, Any]]
+    """The row of `each` that the case was made from, with long cells shortened."""
+    row_source: NotRequired[str]
+    """Its file and line."""
     turns: NotRequired[list[TurnRecord]]
     user: NotRequired[OwnCalls]
     noise: NotRequired[list[NoiseRecord]]

@@ -83,6 +83,7 @@ def build_agent(name: str, keys: dict[str, Any], preset_changes: Mapping[str, An
 
 def load_agent_file(path: Path) -> Agent:
     document = read_document(path, AGENT)
+    document.drop_extensions()
     refuse_nul(document)
     validate(document, AGENT, document.data)
     check_agent(document, document.data, ())

@@ -30,10 +30,13 @@ from agenttest.suite.relurpify import adapt
 from agenttest.suite.roles import guarded_keys, input_keys
 from agenttest.suite.rules import check_suite, written_assertions
 from agenttest.suite.schema import CASE, SUITE, passed_on
+from agenttest.suite.table_files import column_name
+from agenttest.suite.tables import ReadTable, Row, expand_cases, from_disk
 from agenttest.suite.validation import refuse_nul, validate
 from agenttest.suite.yaml_reader import Document, read_document
 
 _SPEC = SUITE["properties"]["spec"]
+_GET_THE_ROW = ("outcome.python", "outcome.verify")
 _STRATEGIES = {"live": "live", "replay-if-golden": "auto", "replay-only": "replay"}
 _MODES = {"off": "live", "record": "record", "replay": "replay"}
 
@@ -66,13 +69,13 @@ def default_name(path: Path) -> str:
     return path.stem.removesuffix(".testsuite")
 
 
-def load_suites(files: Iterable[Path]) -> list[Suite]:
+def load_suites(files: Iterable[Path], read: ReadTable = from_disk) -> list[Suite]:
     """Load all of them, or raise with the problems of every file."""
     suites: dict[str, Suite] = {}
     problems: list[FileProblem] = []
     for path in files:
         try:
-            suite = load_suite(path)
+            suite = load_suite(path, read)
         except InvalidFile as error:
             problems += error.problems
             continue
@@ -88,11 +91,13 @@ def load_suites(files: Iterable[Path]) -> list[Suite]:
     return list(suites.values())
 
 
-def load_suite(path: Path) -> Suite:
-    return build_suite(read_document(path, SUITE), path)
+def load_suite(path: Path, read: ReadTable = from_disk) -> Suite:
+    return build_suite(read_document(path, SUITE), path, read)
 
 
-def build_suite(document: Document, path: Path) -> Suite:
+def build_suite(written: Document, path: Path, read: ReadTable = from_disk) -> Suite:
+    document = expand_cases(written, path, read)
+    document.drop_extensions()
     adapt(document.data)
     refuse_nul(document)
     validate(document, SUITE, document.data)
@@ -104,6 +109,8 @@ def build_suite(document: Document, path: Path) -> Suite:
     cases = [
         _case(keys, document.line(("spec", "cases", index)), spec, models) for index, keys in enumerate(spec["cases"])
     ]
+    for index, row in document.rows.items():
+        cases[index] = _with_row(cases[index], row)
     return Suite(
         name=metadata.get("name", default_name(path)),
         path=path,
@@ -127,6 +134,13 @@ def build_suite(document: Document, path: Path) -> Suite:
             }
         ),
     )
+
+
+def _with_row(case: Case, row: Row) -> Case:
+    """Python checks and verify steps are handed the row, so a cell that the suite never names can decide them."""
+    is_handed_on = any(key in part.expect for part in (case, *case.turns) for key in _GET_THE_ROW)
+    read = {f"row.{key}": cell for key, cell in row.cells.items() if is_handed_on and column_name(key) not in row.asked}
+    return replace(case, row=row.cells, row_source=row.source, guarded={**case.guarded, **read})
 
 
 def _model(keys: str | dict[str, Any]) -> Model:

@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, Required, TypedDict
 
+from agenttest.common.project import shown_path
 from agenttest.evidence.tool_map import ToolMap
 
 DEFAULT_TIMEOUT = 120.0
@@ -228,6 +229,16 @@ class WorkspaceSpec:
 
 
 @dataclass(frozen=True, slots=True)
+class RowSource:
+    file: Path
+    """The table, or the suite for an inline list."""
+    line: int
+
+    def __str__(self) -> str:
+        return f"{shown_path(self.file)}:{self.line}"
+
+
+@dataclass(frozen=True, slots=True)
 class Case:
     name: str
     line: int
@@ -265,6 +276,7 @@ class Case:
     user: Model | None = None
     row: Mapping[str, Any] | None = None
     """The row of `each` that the case was made from."""
+    row_source: RowSource | None = None
     guarded: Mapping[str, Any] = field(default_factory=dict)
     other_inputs: Mapping[str, Any] = field(default_factory=dict)
     """Both hold keys as they were written, by their dotted paths. See roles.py."""

@@ -79,7 +79,7 @@ def _check_names(document: Document, entries: Any, location: Location, noun: str
         other, other_index = first.setdefault(file_name(name).casefold(), (name, index))
         if other_index != index:
             clash = "is repeated" if other == name else f"would share its files with '{other}'"
-            line = document.line((*location, other_index, "name"))
+            _, line = document.place((*location, other_index, "name"))
             document.complain(
                 (*location, index, "name"), f"the {noun} name '{name}' {clash} (line {line}). Rename one."
             )

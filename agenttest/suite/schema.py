@@ -269,6 +269,11 @@ CASE = _block(
     "name",
     name=(NAME, "Unique in the suite.", RULED),
     prompt=(TEXT, "What the agent is asked. It arrives unchanged.", ASKED),
+    each=(
+        either(NAME, some(MAPPING)),
+        "A [table](tables.md), or a list of rows. Each row makes a case, with its cells in place of `${row.NAME}`.",
+        RULED,
+    ),
     description=(TEXT, "For readers.", HARMLESS),
     turns=(some(_TURN), "Instead of `prompt`: a conversation. A turn's `expect` sees that turn alone.", RULED),
     task_type=(TEXT, "Passed to the agent in the task file.", HARMLESS),
@@ -376,6 +381,7 @@ SUITE = _block(
         user=(either(NAME, _MODEL), "The model that plays the user in `simulate`: a name, or as in `models`.", GUARDED),
         memory=_PASSED_ON,
         providers=_PASSED_ON,
+        defaults=(MAPPING, "Case keys for every case. Mappings merge, and lists under `expect` add up.", RULED),
         cases=with_role(RULED, some(CASE)),
     ),
 )

@@ -24,9 +24,9 @@ _NUMBER = re.compile(r"[-+]?(\d[\d_]{0,30}(\.\d*)?|\.\d+)([eE][-+]?\d{1,3})?")
 
 
 @dataclass(slots=True)
-class _Node:
+class Node:
     line: int
-    content: "str | list[_Node] | dict[str, _Node]"
+    content: "str | list[Node] | dict[str, Node]"
     plain: bool = False
     """An unquoted scalar, which may stand for a number, a boolean or null."""
     values: int = 1
@@ -41,19 +41,34 @@ class Document:
     data: Any = None
     sha256: str = ""
     problems: list[FileProblem] = field(default_factory=list)
-    root: _Node = field(default_factory=lambda: _Node(1, "", plain=True))
+    root: Node = field(default_factory=lambda: Node(1, "", plain=True))
 
-    def line(self, location: Location) -> int:
+    def node(self, location: Location) -> Node:
         node = self.root
         for step in location:
             with suppress(LookupError, TypeError):  # a bare item stands where its list would
                 node = node if isinstance(node.content, str) else node.content[step]  # type: ignore[index]
-        return node.line
+        return node
+
+    def line(self, location: Location) -> int:
+        return self.node(location).line
+
+    def place(self, location: Location) -> tuple[str, int]:
+        """The file and line to mend."""
+        return self.file, self.line(location)
+
+    def drop_extensions(self) -> None:
+        """Top-level keys that start with `x-` are the user's own."""
+        if isinstance(self.data, dict):
+            self.data = {key: value for key, value in self.data.items() if not key.startswith("x-")}
 
     def complain(self, location: Location, message: str) -> None:
         if "\xa0" in message:
             message += " This holds a non-breaking space; type a plain one."
-        self.problems.append(FileProblem(self.file, self.line(location), message))
+        file, line = self.place(location)
+        if (file, line) != (self.file, self.line(location)):
+            message += f" (used at {self.file}:{self.line(location)})"
+        self.problems.append(FileProblem(file, line, message))
 
     def raise_problems(self) -> None:
         if self.problems:
@@ -82,7 +97,7 @@ def parse_document(data: bytes, file: str, schema: Schema) -> Document:
         raise InvalidFile([FileProblem(file, line, "this is not UTF-8 or UTF-16. Save the file as UTF-8.")]) from None
     except _Unreadable as error:
         raise InvalidFile([*document.problems, FileProblem(file, *error.args)]) from None
-    document.data = _construct(document.root, schema)
+    document.data = construct(document.root, schema)
     return document
 
 
@@ -90,17 +105,17 @@ class _Unreadable(Exception):
     """Arguments: the line and the message."""
 
 
-def _compose(text: str, document: Document) -> _Node:
+def _compose(text: str, document: Document) -> Node:
     """Build nodes from parser events. PyYAML's composer would recurse, and expand aliases, without bound."""
-    anchors: dict[str, _Node] = {}
-    open_collections: list[tuple[Any, list[_Node]]] = [(None, [])]
+    anchors: dict[str, Node] = {}
+    open_collections: list[tuple[Any, list[Node]]] = [(None, [])]
     try:
         for count, event in enumerate(yaml.parse(text, _Loader)):
             line = _line(event)
             if count > 2 * limits.SUITE_VALUES or len(open_collections) > limits.NESTING:
                 raise _Unreadable(line, _TOO_LARGE)
             if isinstance(event, yaml.ScalarEvent):
-                node = _Node(line, event.value, _tag(event) != "str" and not event.style, characters=len(event.value))
+                node = Node(line, event.value, _tag(event) != "str" and not event.style, characters=len(event.value))
             elif isinstance(event, yaml.CollectionStartEvent):
                 open_collections.append((event, []))
                 continue
@@ -141,9 +156,9 @@ def _tag(event: Any) -> str | None:
     return tag or None
 
 
-def _collection(start: Any, children: list[_Node], document: Document) -> _Node:
+def _collection(start: Any, children: list[Node], document: Document) -> Node:
     _tag(start)
-    node = _Node(
+    node = Node(
         _line(start),
         children,
         values=1 + sum(child.values for child in children),
@@ -157,9 +172,9 @@ def _collection(start: Any, children: list[_Node], document: Document) -> _Node:
     return node
 
 
-def _mapping(children: list[_Node], document: Document) -> dict[str, _Node]:
-    merged: dict[str, _Node] = {}
-    own: dict[str, _Node] = {}
+def _mapping(children: list[Node], document: Document) -> dict[str, Node]:
+    merged: dict[str, Node] = {}
+    own: dict[str, Node] = {}
     for key, value in zip(children[::2], children[1::2], strict=True):
         if not isinstance(key.content, str):
             raise _Unreadable(key.line, "a key must be text. Quote a value that starts with { or [.")
@@ -172,7 +187,7 @@ def _mapping(children: list[_Node], document: Document) -> dict[str, _Node]:
             message = f"the key '{key.content}' is repeated (first on line {own[key.content].line}). Merge the two."
             document.problems.append(FileProblem(document.file, key.line, message))
         else:
-            own[key.content] = _Node(key.line, value.content, value.plain)
+            own[key.content] = Node(key.line, value.content, value.plain)
     return merged | own
 
 
@@ -197,20 +212,27 @@ def _syntax_error(error: yaml.YAMLError, text: str) -> _Unreadable:
     return _Unreadable(mark.line + 1, f"not valid YAML: {getattr(error, 'problem', '')}. {hint}")
 
 
-def _construct(node: _Node, schema: Schema) -> Any:
+def types_of(schema: Schema) -> tuple[str, ...]:
     declared = schema.get("type", ())
-    types = (declared,) if isinstance(declared, str) else declared
-    content = node.content
+    return (declared,) if isinstance(declared, str) else tuple(declared)
+
+
+def inner_schema(schema: Schema, key: str) -> Schema:
+    inner: Schema = schema.get("properties", {}).get(key, as_dict(schema.get("additionalProperties")))
+    return inner
+
+
+def construct(node: Node, schema: Schema) -> Any:
+    types, content = types_of(schema), node.content
     if node.plain and content in _NULLS:
         return content if content and "string" in types else None
     is_text = isinstance(content, str) and "string" in types
     if "array" in types and not isinstance(content, list) and not is_text:
-        return [_construct(node, schema.get("items", {}))]
+        return [construct(node, schema.get("items", {}))]
     if isinstance(content, list):
-        return [_construct(item, schema.get("items", {})) for item in content]
+        return [construct(item, schema.get("items", {})) for item in content]
     if isinstance(content, dict):
-        known, other = schema.get("properties", {}), as_dict(schema.get("additionalProperties"))
-        return {key: _construct(value, known.get(key, other)) for key, value in content.items()}
+        return {key: construct(value, inner_schema(schema, key)) for key, value in content.items()}
     return _scalar(content, types) if node.plain else content
 
 

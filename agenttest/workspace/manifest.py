@@ -4,15 +4,18 @@ import os
 import stat
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from agenttest.common import globs
 from agenttest.common.files import sha256_of_file
-from agenttest.common.project import STATE, Project, is_test_material
+from agenttest.common.project import STATE, SUITE_SUFFIXES, Project, is_test_material, suites_below
 from agenttest.common.vcs import Repository
 from agenttest.errors import UsageError
 from agenttest.suite.model import WorkspaceSpec
+from agenttest.suite.table_files import SUFFIXES
+from agenttest.suite.tables import tables_of
 from agenttest.workspace.snapshot import is_settled, stamp_of
 
 FOLDER = "folder"
@@ -108,14 +111,31 @@ class ProjectFiles:
     def manifest_of(self, root: Path, paths: Iterable[str]) -> Manifest:
         return {path: source for path in sorted(paths) if (source := describe(os.path.join(root, path), self.hashes))}
 
+    @cached_property
+    def tables(self) -> frozenset[str]:
+        """Those of every suite, selected or not: they hold the answers, wherever they are kept."""
+        root = self.project.root
+        if self.repository:
+            others = [root / path for path in self._unignored if path.endswith(SUITE_SUFFIXES)]
+        else:
+            others = suites_below(root)
+        tables = tables_of({*self.project.suite_files(), *others})
+        return frozenset(self.project.relative(path) for table in tables for path in (table, table.resolve()))
+
+    @cached_property
+    def _unignored(self) -> list[str]:
+        return [path.rstrip("/") for path in self.repository.unignored_files()] if self.repository else [""]
+
+    def _is_table(self, path: str) -> bool:
+        return path.lower().endswith(SUFFIXES) and path in self.tables
+
     def _hidden(self, path: str) -> bool:
-        return is_test_material(path) or f"{path}/".startswith(self._outputs)
+        return is_test_material(path) or self._is_table(path) or f"{path}/".startswith(self._outputs)
 
     def whole(self) -> Manifest:
         """The project less its test material; in a git repository, less what git ignores too."""
         if self._whole is None:
-            starts = [path.rstrip("/") for path in self.repository.unignored_files()] if self.repository else [""]
-            root = self.project.root
+            root, starts = self.project.root, self._unignored
             self._whole = self.manifest_of(root, {path for start in starts for path in walk(root, start, self._hidden)})
         return self._whole
 
@@ -137,7 +157,10 @@ class ProjectFiles:
             holds_project = self.project.root.is_relative_to(root)
 
             def skip(path: str) -> bool:
-                hidden = holds_project and self._hidden(self.project.relative(root / path))
+                may_hide = holds_project or path.lower().endswith(SUFFIXES)
+                hidden = may_hide and (self._hidden if holds_project else self._is_table)(
+                    self.project.relative(root / path)
+                )
                 return hidden or path == STATE or excluded(path)
 
             self._parts[key] = self.manifest_of(root, walk(root, skip=skip))
