@@ -6,22 +6,23 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from agenttest.common import globs
-from agenttest.common.placeholders import joined
+from agenttest.common.placeholders import NAMES, joined
 from agenttest.common.shapes import Schema
 from agenttest.common.values import Ambiguous, brief
 from agenttest.suite import shell_cells
+from agenttest.suite.defaults import LEFT_OUT_IF_BLANK
 from agenttest.suite.table_files import CsvCell, column_name, json_in
 from agenttest.suite.yaml_reader import Node, construct, inner_schema, types_of
 
 Keys = tuple[str, ...]
 CELL = re.compile(r"(\$*)\$\{\s*row\.([^{}]*)\}")
 """With one more $ it is text. With two more, it is a $ and then the cell."""
+_NEAR_MISS = re.compile(r"""(?i)(?:(?<!\$)\$\{|\{\{|\{(?=row))\s*(rows?[.:_\[]['"]?)?(\w[\w -]*)['"]?\]?\s*\}+""")
 _JSON_SCALAR = re.compile(r"-?(0|[1-9]\d{0,30})(\.\d+)?|true|false")
 _NAME_LISTS = re.compile(r"tags|tools_\w+|tool_sequence_expected|route|family|must_not_route|sequence|executables")
 _TEXT_LISTS = re.compile(r"\w*contains|output_regex|judge|commands?")
 _PATH_GLOBS = re.compile(r"files_changed|\w+_allowed|ignore_changes|include|exclude|resource")
 _SENT_VALUES = {"args", "query", "json"}
-_LEFT_OUT_IF_BLANK = ("skip", "tags", "timeout", "repeat", "min_pass_rate")
 
 
 @dataclass(slots=True)
@@ -75,6 +76,10 @@ def _is_sent_value(path: Keys) -> bool:
     return "expect" in path and "verify" not in path and not _SENT_VALUES.isdisjoint(path)
 
 
+def _is_ban(path: Keys) -> bool:
+    return "expect" in path and any("not_" in key for key in path)
+
+
 def _is_command(path: Keys) -> bool:
     return path == ("setup", "commands") or ("verify" in path and path[-1] == "command")
 
@@ -86,12 +91,16 @@ class Filler:
 
     def fill(self, node: Node, schema: Schema, path: Keys = ()) -> Node:
         """Raises BadCell."""
-        if isinstance(node.content, str) and not CELL.search(node.content):
-            return node
+        if isinstance(node.content, str):
+            if "expect" in path:
+                self._refuse_near_misses(node.line, CELL.sub("", node.content))
+            if not CELL.search(node.content):
+                return node
         if types_of(schema) == ("array",) and not isinstance(node.content, list):
             node = Node(node.line, [node])
         if isinstance(node.content, list):
-            return Node(node.line, list(self._items(node.content, schema, path)))
+            kind = FromRow if any(map(self._alone, node.content)) else Node  # the cell may be an empty list
+            return kind(node.line, list(self._items(node.content, schema, path)))
         if isinstance(node.content, dict):
             keys = {
                 self._text(Node(value.line, key), {}, ()): self.fill(value, inner_schema(schema, key), (*path, key))
@@ -102,11 +111,20 @@ class Filler:
             return self._whole(cell, node, schema, path)
         return self._among_text(node, schema, path)
 
+    def _refuse_near_misses(self, line: int, text: str) -> None:
+        """Left as plain text, one of these would make a ban hold for every row."""
+        for match in _NEAR_MISS.finditer(text):
+            name = column_name(match[2])
+            if name in self._cells and (match[1] or name not in NAMES):
+                raise BadCell(line, f"{match[0]} is plain text. For the cell, write ${{row.{name}}}.")
+
     def without_blanks(self, case: Node) -> Node:
         """An empty cell says that its row has no such setting."""
         assert isinstance(case.content, dict)
-        cells = {key: self._alone(case.content[key]) for key in _LEFT_OUT_IF_BLANK if key in case.content}
+        cells = {key: self._alone(case.content[key]) for key in LEFT_OUT_IF_BLANK if key in case.content}
+        off = _as_text(cells.get("skip") or Node(0, "")).strip().lower() in ("false", "no", "0")
         blank = {key for key, cell in cells.items() if cell and (_is_blank(cell) or construct(cell, {}) is None)}
+        blank |= {"skip"} if off else set()
         return Node(case.line, {key: value for key, value in case.content.items() if key not in blank})
 
     def _alone(self, node: Node) -> Node | None:
@@ -128,7 +146,7 @@ class Filler:
     def _as_list(self, cell: Node, key: str) -> list[Node] | None:
         if isinstance(cell.content, CsvCell) and not _TEXT_LISTS.fullmatch(key):
             cell = json_in(cell.content, cell.line) or cell
-        if isinstance(cell.content, str) and _NAME_LISTS.fullmatch(key):
+        if isinstance(cell.content, str) and _NAME_LISTS.fullmatch(key) and construct(cell, {}) is not None:
             # No tool has such a name, so a ban on "a, b" would never fail.
             names = [name.strip(" '\"") for name in re.split(r"[,;|\n]", re.sub(r"^\[(.*)\]$", r"\1", cell.content))]
             names = [word for name in names for word in (name.split() if key.startswith("tool") else [name])]
@@ -141,6 +159,8 @@ class Filler:
         if not isinstance(text, str):
             return _literal(Node(0, _as_json(cell)) if types == ("string",) else cell, node.line)
         if _is_blank(cell) and "expect" in path and (not _is_sent_value(path) or path[-1] == "$regex"):
+            raise self._blank(node, path)
+        if cell.plain and construct(cell, {}) is None and _is_ban(path) and not _is_sent_value(path):
             raise self._blank(node, path)
         if "*" in text and _is_sent_value(path) and not types:
             return self._among_text(node, schema, path)
@@ -171,11 +191,11 @@ class Filler:
         pieces, names = [text], []
         for dollars, written, after in zip(rest[::3], rest[1::3], rest[2::3], strict=True):
             name = column_name(written)
-            if dollars != "$":
-                pieces[-1] += dollars[1:]
+            if dollars != "$" or (name in self._cells and pieces[-1].endswith("\\")):  # a regex's \$ is no escape
+                pieces[-1] += dollars[1:] or dollars
                 pieces += [_as_text(self._cells[name]), after]
                 names.append(name)
-            elif name in self._cells and "expect" in path and any("not_" in key for key in path):
+            elif name in self._cells and (_is_ban(path) or "(?!" in node.content):
                 message = f"$${{row.{written}}} is plain text, so this ban would not see the cell."
                 raise BadCell(node.line, f"{message} For a $ before the cell, write $$${{row.{written}}}.")
             else:

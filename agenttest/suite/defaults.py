@@ -5,6 +5,7 @@ from agenttest.common.shapes import Schema
 from agenttest.suite.schema import CASE
 from agenttest.suite.yaml_reader import Node, construct, inner_schema, types_of
 
+LEFT_OUT_IF_BLANK = ("skip", "tags", "timeout", "repeat", "min_pass_rate")
 _ALTERNATIVES = {"prompt": "turns", "turns": "prompt"}
 _SEQUENCES = ("tools_in_order", "sequence", "tool_sequence_expected")
 """Where an entry that stands twice means something."""
@@ -21,7 +22,12 @@ def applying_to(case: Node, defaults: Node) -> Node:
         key: value
         for key, value in keys_of(defaults).items()
         if _ALTERNATIVES.get(key) not in own
-        and (key not in own or "object" in types_of(inner_schema(CASE, key)) or keys_of(value))
+        and (
+            key not in own
+            or key in LEFT_OUT_IF_BLANK
+            or "object" in types_of(inner_schema(CASE, key))
+            or keys_of(value)
+        )
     }
     return Node(defaults.line, kept)
 

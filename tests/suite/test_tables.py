@@ -65,7 +65,8 @@ SAVED = {
     "padded.csv": 'id, question, answer\n007, "Why, ""é"";\nor not?", 3.10\n2, no, null\n',
     "lines.jsonl": "\n\n".join(JSON_ROWS),
     "list.json": f"[\n{', '.join(JSON_ROWS)}\n]\n",
-    "rows.yaml": '- {id: 007, question: "Why, \\"é\\";\\nor not?", answer: 3.10}\n- {id: 2, question: no, answer: null}',
+    "rows.yaml": '- {id: 007, question: "Why, \\"é\\";\\nor not?", answer: 3.10}\n'
+    "- {id: 2, question: no, answer: null}",
 }
 
 
@@ -132,6 +133,9 @@ def test_a_bad_table_is_refused_at_its_line(project, file, content, line, words)
         ("no", {"must_succeed": "${row.answer}"}, "no hard assertion"),
         ("few", {"benchmark": {"max_tool_calls": "${row.answer}"}}, "whole number"),
         ("5", {"output_not_contains": "$${row.answer}"}, "write $$${row.answer}"),
+        ("a", {"output_not_contains": "${answer}"}, "write ${row.answer}"),
+        ("a", {"output_not_contains": "{{ answer }}"}, "write ${row.answer}"),
+        ("a", {"output_not_contains": "${Row.answer}"}, "write ${row.answer}"),
         ("--version", {"verify": {"steps": {"command": "grep -q ${row.answer} f"}}}, "option"),
         ("a'b", {"verify": {"steps": {"command": ["python3", "-c", "assert '${row.answer}'"]}}}, "as code"),
         ("a'b", {"verify": {"steps": {"command": "sh -c 'grep ${row.answer} f'"}}}, "as code"),
@@ -158,10 +162,23 @@ def test_a_cell_takes_the_form_that_its_place_needs(project):
     assert case.context == {"n": "3"}
     case = with_cell(project, "[a].b", expect={"output_regex": ["^${row.answer}", "${row.answer}"]})
     assert case.expect["outcome.output_regex"] == [r"^\[a\]\.b", "[a].b"]
-    assert with_cell(project, "", skip="${row.answer}", expect={"status": "ok"}).skip is None
+    assert with_cell(project, "5", expect={"output_regex": r"\$${row.answer}"}).expect["outcome.output_regex"] == [
+        r"\$5"
+    ]
 
 
-@pytest.mark.parametrize(("cell", "right", "wrong"), [("2*3", "2*3", "2+3"), ("20", 20.0, 21), ("007", "007", 7)])
+def test_an_empty_cell_leaves_a_setting_to_its_default(project):
+    keys = {"expect": {"status": "ok"}, "skip": "${row.answer}"}
+    assert [with_cell(project, cell, **keys).skip for cell in ("", "FALSE", "flaky")] == [None, None, "flaky"]
+    assert with_cell(project, "", timeout="${row.answer}", defaults={"timeout": 9}, **keys).timeout == 9
+
+
+def test_null_bans_nothing_and_is_refused(project):
+    expect = {"security": {"tools_must_not_call": "${row.answer}"}}
+    assert "t.jsonl:1: the cell 'answer' is empty" in refusal(tabled(project, JSON_ROWS[1], "t.jsonl", expect=expect))
+
+
+@pytest.mark.parametrize(("cell", "right", "wrong"), [("2*3", "2*3", "2+3"), ("20", 20.0, 21), ("007", "007", "7")])
 def test_a_cell_in_arguments(project, cell, right, wrong):
     case = with_cell(project, cell, expect={"tools_must_call": {"name": "t", "args": {"a": "${row.answer}"}}})
     args = case.expect["outcome.tools_must_call"][0]["args"]
@@ -188,7 +205,7 @@ def test_defaults_merge_and_add_up(project):
         "budget": {"tokens": 5},
         "expect": {"output_contains": "x", "security": {"tools_must_not_call": "rm"}},
     }
-    own = {"outcome": {"output_contains": ["y", "x"]}, "security": {"tools_must_not_call": []}}
+    own = {"outcome": {"output_contains": ["y", "x"]}, "security": {"tools_must_not_call": ["rm"]}}
     turns = [{"prompt": "${row.q}", "expect": {"output_contains": "${row.q}"}}]
     path = project.suite(
         AGENT,
@@ -277,7 +294,7 @@ def test_a_run_expands_no_cell_and_reports_its_rows(project):
     assert result.cases["c_wrong"]["row"] == row == agenttest.load_suite(path).cases[-1].row
     for text in (result.text, project.ok("list").text, (project.root / "p.html").read_text()):
         assert "data/t.csv:6" in text
-    assert json.dumps(row) in project.cli("show", "c_wrong").text
+    assert json.dumps(row) in project.cli("show", "--case", "c_wrong").text
     properties = ElementTree.parse(project.root / "j.xml").iter("property")
     assert {"name": "c_wrong.row.question", "value": "here"} in [each.attrib for each in properties]
     project.ok("verify")
