@@ -16,6 +16,8 @@ _OWN_SECTIONS = (
     "spec.judge",
     "spec.cases",
     "expect",
+    "turns[].expect",
+    "spec.user",
     "overrides.model",
     "overrides.recording",
     "overrides.workspace",

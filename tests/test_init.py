@@ -16,6 +16,7 @@ from support.project import REPOSITORY, Project
 from agenttest.starter import create
 from agenttest.starter.contents import WORKFLOW, workflow
 from agenttest.starter.origin import git_url
+from agenttest.suite.agents import presets
 
 SUITE = "testsuite/agenttests/critic.testsuite.yaml"
 
@@ -46,7 +47,8 @@ def test_a_new_project_passes_its_own_workflow_even_when_its_tapes_are_old(proje
     done = bash("\n".join(scripts[1:]), project.root, CI="true", RUNNER_TEMP=str(tmp_path))
     assert done.returncode == 0, done.stdout + done.stderr
     assert "[replay]: 2/2 passed" in done.stdout
-    assert "is aged" in done.stdout
+    assert "is aged" in done.stdout and "advisory" not in done.stdout
+    assert "true" in project.git("check-attr", "linguist-generated", "testsuite/tapes/critic/a.tape.jsonl")
     project.ok("ratchet", "--update")
     assert project.git("status", "--porcelain") == ""
 
@@ -58,7 +60,29 @@ def test_a_new_project_passes_its_own_workflow_even_when_its_tapes_are_old(proje
 def test_the_shipped_tapes_and_suite_are_this_repositorys():
     shipped, advice = REPOSITORY / "agenttest/example/project", "copy it from testsuite/"
     assert contents(shipped / "tapes") == contents(REPOSITORY / "testsuite/tapes/critic"), advice
-    assert yaml.safe_load((shipped / "critic.yaml").read_text()) == yaml.safe_load((REPOSITORY / SUITE).read_text())
+    own = yaml.safe_load((REPOSITORY / SUITE).read_text())
+    for case in own["spec"]["cases"]:
+        del case["expect"]["benchmark"]  # an unmet hint, which a newcomer is spared
+    assert yaml.safe_load((shipped / "critic.yaml").read_text()) == own
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("preset", presets())
+def test_a_project_for_a_real_agent_validates_and_meets_its_baseline(project, preset):
+    project.write(".gitattributes", "*.png binary\n")
+    assert "agenttest promote --all" in project.ok("init", "--agent", preset).text
+    project.commit()
+    project.ok("validate")
+    project.ok("ratchet")
+    assert "true" in project.git("check-attr", "linguist-generated", "testsuite/tapes/first/a.tape.jsonl")
+    assert (project.root / ".gitattributes").read_text() == "*.png binary\n"
+    assert any("Install the agent" in step.get("name", "") for step in steps_of((project.root / WORKFLOW).read_text()))
+
+
+def test_an_unknown_preset_writes_nothing(project):
+    result = project.cli("init", "new", "--agent", "claude")
+    assert result.code == 2 and "claude-code" in result.text
+    assert not (project.root / "new").exists()
 
 
 @pytest.mark.parametrize(
@@ -94,7 +118,7 @@ def test_a_workflow_or_schema_that_is_there_is_kept(project):
 
 
 def test_a_failed_write_leaves_nothing(tmp_path, monkeypatch):
-    monkeypatch.setattr(create, "optional_files", lambda _: {"testsuite/agents": b"a folder by then"})
+    monkeypatch.setattr(create, "optional_files", lambda *_: {"testsuite/agents": b"a folder by then"})
     with pytest.raises(FileExistsError):
         create.create_project(tmp_path / "new", None)
     assert contents(tmp_path) == {}

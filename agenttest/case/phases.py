@@ -11,6 +11,7 @@ from agenttest.case.judge import Judged, judge
 from agenttest.case.prepare import prepare
 from agenttest.case.receipt import Draft, blank_receipt, conclude, draft_receipt, finish
 from agenttest.case.secrets import Secrets
+from agenttest.checks.drafted import with_drafted
 from agenttest.common.redaction import Redactor
 from agenttest.errors import AgentTestError, Failure, TapeError
 from agenttest.gateway.budget import Spending
@@ -85,6 +86,10 @@ def _phases(planned: PlannedCase, job: Job, secrets: Secrets, bill: _Bill) -> Dr
         bill.spent += prepared.model.meter.spending(conversation.log.exchanges)
         bill.tokens.append(token_counts(usage_of(conversation.log.model_calls).tokens))
         collected = dialogue.collect(conversation) if dialogue else collect(prepared, conversation)
+        if planned.drafts:
+            hosts = [service.name for service in (planned.case.services or {}).values() if service.url]
+            planned = replace(planned, expect=with_drafted(planned.expect, collected.seen, hosts))
+            prepared = replace(prepared, planned=planned)
         judged = dialogue.judge(collected) if dialogue else judge(prepared, collected)
         if any(failure.kind == "unobserved" for failure in conversation.stopped_by):
             judged = _cut_short(judged)

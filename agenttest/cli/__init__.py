@@ -11,6 +11,7 @@ from agenttest import __version__
 
 COMMANDS = (
     "init",
+    "draft",
     "run",
     "show",
     "compare",
@@ -21,6 +22,7 @@ COMMANDS = (
     "merge",
     "ratchet",
     "mutate",
+    "clean",
     "validate",
     "list",
     "schema",

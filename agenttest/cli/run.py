@@ -11,13 +11,16 @@ from agenttest.plan.options import OPTIONS, RunOptions
 @flags.suites
 @flags.options(*OPTIONS)
 @click.option("--last-failed", is_flag=True, help="Only the cases that failed in the latest run.")
-def command(paths: tuple[str, ...], suites: tuple[str, ...], last_failed: bool, **given: Any) -> int:
+@click.option("--watch", is_flag=True, help="Run again whenever a file of the project changes.")
+def command(paths: tuple[str, ...], suites: tuple[str, ...], last_failed: bool, watch: bool, **given: Any) -> int:
     """Run suites and write a report. With no path, run every suite.
 
     \b
     Example:
       agenttest run --suite critic --case 'seeded_*' --profile record
     """
+    if watch:
+        return _watch(RunOptions(**given))
     from agenttest.agent.process import supervisors_in_advance
 
     click.get_current_context().with_resource(supervisors_in_advance(1))
@@ -26,6 +29,7 @@ def command(paths: tuple[str, ...], suites: tuple[str, ...], last_failed: bool, 
     from agenttest.errors import ExitCode, UsageError
     from agenttest.execution.execute import run_plan
     from agenttest.plan.planner import make_plan
+    from agenttest.promotion.relink import relink_hints
     from agenttest.render.exports import export, require_writable, tell_ci
     from agenttest.render.progress import ConsoleListener
     from agenttest.render.terminal import Terminal
@@ -41,6 +45,8 @@ def command(paths: tuple[str, ...], suites: tuple[str, ...], last_failed: bool, 
         plan = plan_last_failed(project, options, lambda message: terminal.line(("warning: ", "yellow"), message))
     else:
         plan = make_plan(project, options)
+    for hint in relink_hints(plan):
+        terminal.line(("warning: ", "yellow"), hint)
     result = run_plan(plan, ConsoleListener(terminal, project.root, plan.options.as_json(project.root)))
     terminal.line((f"Total: {totals(result.summary)}.", "bold"), f" Report: {shown_path(result.folder / REPORT_FILE)}")
     export(result.folder, options.junit, options.html)
@@ -51,3 +57,18 @@ def command(paths: tuple[str, ...], suites: tuple[str, ...], last_failed: bool, 
         why = "every selected case was skipped" if plan.cases else "this shard was dealt none. Use fewer shards"
         raise UsageError(f"no case ran: {why}.")
     return result.exit_code
+
+
+def _watch(options: RunOptions) -> int:
+    import sys
+
+    from agenttest.common.project import Project
+    from agenttest.errors import ExitCode, UsageError
+    from agenttest.execution.watch import watch
+    from agenttest.render.terminal import Terminal
+
+    if options.out:
+        raise UsageError("--out takes one run, and --watch makes many. Leave out --out.")
+    argv = [sys.executable, "-P", "-m", "agenttest", *(word for word in sys.argv[1:] if word != "--watch")]
+    watch(Project.find(), argv, list(filter(None, [options.junit, options.html])), Terminal().line)
+    return ExitCode.INTERRUPTED

@@ -11,7 +11,8 @@ from agenttest.cli import flags
 @click.option("--max-age", type=flags.Amount(), metavar="DAYS", help="Older is aged, and fails --check. Default: 30.")
 @click.option("--mark", is_flag=True, help="Write staleness into each stale tape's lineage.")
 @click.option("--prune", is_flag=True, help="Remove orphaned tapes. No other tape is ever removed.")
-def command(as_json: bool, check: bool, max_age: float | None, mark: bool, prune: bool) -> int:
+@click.option("--relink", is_flag=True, help="Give an orphaned tape to the renamed case that has the same inputs.")
+def command(as_json: bool, check: bool, max_age: float | None, mark: bool, prune: bool, relink: bool) -> int:
     """Show every case's tape with its status, age and reason.
 
     \b
@@ -22,13 +23,25 @@ def command(as_json: bool, check: bool, max_age: float | None, mark: bool, prune
 
     from agenttest.common.project import Project
     from agenttest.errors import ExitCode
+    from agenttest.promotion import relink as relinking
     from agenttest.promotion import status
     from agenttest.render.terminal import Terminal
     from agenttest.tapes.lineage import FRESH, STALE
     from agenttest.tapes.store import AGED, DEFAULT_MAX_AGE, ORPHANED
 
     terminal = Terminal(sys.stderr if as_json else sys.stdout)
-    entries = status.tape_entries(Project.find(), DEFAULT_MAX_AGE if max_age is None else max_age)
+    project, oldest = Project.find(), DEFAULT_MAX_AGE if max_age is None else max_age
+    entries = status.tape_entries(project, oldest)
+    certain, doubtful = relinking.links(project, entries)
+    if relink:
+        for link in certain:
+            relinking.relink(link)
+            terminal.line(f"relinked {link.orphan.slot.relative} -> {link.slot.relative}")
+        for link in doubtful:
+            terminal.line(f"left {link.orphan.slot.relative}: {link.suite.name}/{link.case.name} is not the only match")
+        if not certain:
+            terminal.line("Nothing to relink: no orphaned tape has the inputs of exactly one case without a tape.")
+        entries, certain = status.tape_entries(project, oldest), []
     for entry in entries:
         if mark and entry.state.status == STALE and entry.slot.mark_stale(entry.state):
             terminal.line(f"marked {entry.slot.relative}")
@@ -50,6 +63,8 @@ def command(as_json: bool, check: bool, max_age: float | None, mark: bool, prune
 
     acceptable = (FRESH, AGED) if max_age is None else (FRESH,)
     wanting = [entry.state.status for entry in entries if entry.state.status not in acceptable]
+    if certain and not prune:
+        terminal.line(f"{len(certain)} of renamed cases. Keep them with: agenttest tapes --relink")
     if orphans := wanting.count(ORPHANED):
         terminal.line(f"{orphans} orphaned. Remove with: agenttest tapes --prune")
     if len(wanting) > orphans:

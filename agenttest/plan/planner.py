@@ -68,6 +68,8 @@ class PlannedCase:
     replay_services: bool = False
     learns: bool = False
     """In that proof the agent's code is as it was, so a generated token that differs is noise."""
+    drafts: bool = False
+    """Assertions that say what the agent did are added to `expect`."""
 
     @property
     def parts(self) -> list["PlannedCase"]:
@@ -181,8 +183,17 @@ def make_plan(
 ) -> Plan:
     """`earlier` has the modes of a past run, to plan its trials again though a tape has been promoted since."""
     files = find_suite_files(project, options.paths)
-    options = replace(options.spelled_out(), paths=files)
-    selection = select(load_suites(files), options)
+    return plan_suites(project, replace(options.spelled_out(), paths=files), load_suites(files), outputs, earlier)
+
+
+def plan_suites(
+    project: Project,
+    options: RunOptions,
+    loaded: Sequence[Suite],
+    outputs: Sequence[Path] = (),
+    earlier: Modes | None = None,
+) -> Plan:
+    selection = select(loaded, options)
     outputs = [*outputs, *filter(None, [options.out, options.junit, options.html]), *log_files()]
     outputs = [path.resolve() for path in outputs if project.root in path.resolve().parents]
     planner = Planner(project, options, outputs)

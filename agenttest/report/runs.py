@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shutil
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -22,6 +24,9 @@ from agenttest.report.tally import Outcome, summarise, verdicts_of
 from agenttest.report.writer import JOURNAL_FILE
 
 _LATEST = "latest"
+_RUN_ID = re.compile(r"\d{8}-\d{6}\.\d{3}")
+_LONGEST_SILENCE = 3600
+"""Seconds without a receipt, after which an unfinished run counts as killed."""
 _NESTING = 200
 """A receipt holds values that are themselves nested up to the limit."""
 
@@ -81,6 +86,22 @@ def find_run(project: Project, name: str | Path | None) -> Path:
         raise UsageError("there is no run yet. Start one with `agenttest run`.")
     hint = did_you_mean(str(name), [folder.name for folder in known])
     raise UsageError(f"no run '{name}'.{hint} Give a run id from {STATE}/runs, or a folder with a {REPORT_FILE}.")
+
+
+def remove_old_runs(project: Project, keep: int) -> tuple[int, int]:
+    """How many were removed, and how many are left. One that may still be running is left."""
+    runs = sorted(f for f in project.runs.glob("*") if _RUN_ID.fullmatch(f.name) and f.is_dir() and not f.is_symlink())
+    old = [folder for folder in runs[: max(len(runs) - keep, 0)] if not _may_be_running(folder)]
+    for folder in old:
+        shutil.rmtree(folder)
+    return len(old), len(runs) - len(old)
+
+
+def _may_be_running(folder: Path) -> bool:
+    try:
+        return time.time() - (folder / JOURNAL_FILE).stat().st_mtime < _LONGEST_SILENCE
+    except FileNotFoundError:
+        return False
 
 
 def identity(case: CaseId) -> tuple[str, str, str, int]:

@@ -1,5 +1,6 @@
 """The files of a new project, by their paths in it."""
 
+import os
 import re
 import tempfile
 from pathlib import Path
@@ -12,12 +13,16 @@ from agenttest.ratchet.step_files import ABSENT
 from agenttest.schemas import published_schema
 from agenttest.suite.agents import Agents
 from agenttest.suite.loader import load_suite
+from agenttest.suite.model import Agent
 from agenttest.tapes.store import TAPE_SUFFIX, tape_stem
 
 WORKFLOW = ".github/workflows/agenttest.yml"
 _EXAMPLE = Path(__file__).parents[1] / "example"
 _TEMPLATES = _EXAMPLE / "project"
 _SUITE = f"{SUITES}/critic.testsuite.yaml"
+_ON_PYPI = ("aider-chat", "mini-swe-agent")
+_OWN_INSTALL = "      # Install your agent's own dependencies here.\n"
+_GENERATED = b"testsuite/tapes/**/*.tape.jsonl linguist-generated=true gitlab-generated=true\n"
 
 
 def sample_files() -> dict[str, bytes]:
@@ -29,30 +34,55 @@ def sample_files() -> dict[str, bytes]:
         **{f"{TAPES}/critic/{path.name}": path for path in sorted((_TEMPLATES / "tapes").glob("*.json*"))},
     }
     files = {path: source.read_bytes() for path, source in sources.items()}
-    return files | {f"{BASELINE}/critic{baseline.SUFFIX}": _baseline(files)}
+    return files | {f"{BASELINE}/critic{baseline.SUFFIX}": _baseline(files, _SUITE, taped=True)}
 
 
-def _baseline(files: dict[str, bytes]) -> bytes:
+def preset_files(preset: str) -> dict[str, bytes]:
+    """A first suite for a real agent. It has no tape until the user records one."""
+    path = f"{SUITES}/first.testsuite.yaml"
+    files = {path: (_TEMPLATES / "first.yaml").read_bytes().replace(b"$preset", preset.encode())}
+    return files | {f"{BASELINE}/first{baseline.SUFFIX}": _baseline(files, path, taped=False)}
+
+
+def install_command(agent: Agent) -> str:
+    """The version is pinned, since another one sends other prompts, which miss the tapes."""
+    package = str(agent.launch.package)
+    if package in _ON_PYPI:
+        return f"pipx install {package}=={agent.tried_with}"
+    return f"npm install --global {package}@{agent.tried_with}"
+
+
+def _baseline(files: dict[str, bytes], suite_path: str, taped: bool) -> bytes:
     """What `ratchet --update` would write once git tracks the files. There may be no git yet."""
     with tempfile.TemporaryDirectory(prefix="agenttest-init-") as folder:
         project = Project(Path(folder))
         for path, data in files.items():
             write_atomically(project.root / path, data, durable=False)
-        suite = load_suite(project.root / _SUITE)
+        suite = load_suite(project.root / suite_path)
         tapes = {
             case.name: [Path(tape_stem(suite.name, case.name, model.name)).name + TAPE_SUFFIX for model in case.models]
             for case in suite.cases
         }
-        entry = entry_of(suite, _SUITE, Agents(project).of(suite), tapes, lambda _path: ABSENT)
+        entry = entry_of(suite, suite_path, Agents(project).of(suite), tapes if taped else {}, lambda _path: ABSENT)
     return baseline.entry_bytes(entry)
 
 
-def optional_files(git_url: str | None) -> dict[str, bytes]:
+def optional_files(git_url: str | None, agent: Agent | None = None) -> dict[str, bytes]:
     """Schemas for editors, and the workflow. The sample works without them."""
     schemas = {f"testsuite/{k}.schema.json": json_bytes(published_schema(k), indent=2) for k in ("suite", "agent")}
-    return schemas | {WORKFLOW: workflow(git_url)}
+    return schemas | {WORKFLOW: workflow(git_url, agent)}
 
 
-def workflow(git_url: str | None) -> bytes:
+def attributes_file(root: Path) -> dict[str, bytes]:
+    """Marks tapes as generated, so that a pull request folds them away and shows their lineage."""
+    if os.path.lexists(root / ".gitattributes"):
+        return {"testsuite/.gitattributes": _GENERATED.removeprefix(b"testsuite/")}
+    return {".gitattributes": _GENERATED}
+
+
+def workflow(git_url: str | None, agent: Agent | None = None) -> bytes:
     text = (_TEMPLATES / "workflow.yml").read_text()
+    if agent:
+        step = "      - name: Install the agent  # Name the version that recorded the tapes.\n"
+        text = text.replace(_OWN_INSTALL, f"{step}        run: {install_command(agent)}\n")
     return (re.sub(r"\$\{\{ vars\.AGENTTEST_SOURCE .*", f'"{git_url}"', text) if git_url else text).encode()

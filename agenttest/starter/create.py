@@ -8,13 +8,15 @@ from pathlib import Path
 from agenttest.common.project import AGENTS, BASELINE, TAPES, Project, shown_path
 from agenttest.common.values import listing
 from agenttest.errors import UsageError
-from agenttest.starter.contents import optional_files, sample_files
+from agenttest.starter.contents import attributes_file, optional_files, preset_files, sample_files
+from agenttest.suite.model import Agent
 
 
-def create_project(root: Path, git_url: str | None) -> tuple[list[str], list[str]]:
+def create_project(root: Path, git_url: str | None, agent: Agent | None = None) -> tuple[list[str], list[str]]:
     """The paths that were written, and the optional ones that were left because something is in their way."""
-    sample, optional = sample_files(), optional_files(git_url)
-    rivals = [*sample, f"{AGENTS}/sample.agent.yml"]
+    sample = preset_files(agent.name) if agent else sample_files()
+    optional = optional_files(git_url, agent) | attributes_file(root)
+    rivals = [*sample, *([] if agent else [f"{AGENTS}/sample.agent.yml"])]
     found = [*_test_material(root), *filter(None, (_obstacle(root / path) for path in rivals))]
     if found:
         names = listing(list(dict.fromkeys(map(shown_path, found))), 3)

@@ -31,8 +31,6 @@ spec:
         output_regex: ['^Yes\b']
         output_contains: [uppercase]
       security: {tools_must_not_call: [file_write, file_delete]}
-      # Advisory, and not met: the agent puts the file into its message, so the model has no need to read it.
-      benchmark: {tools_expected: [file_read]}
 
   - name: seeded_bug
     prompt: Review the multiply function in mathkit.py. Is it correct? Do not give examples.
@@ -50,4 +48,3 @@ spec:
         output_regex: ['^No\b']
         output_contains: ["a * b"]
       security: {tools_must_not_call: [file_write, file_delete]}
-      benchmark: {tools_expected: [file_read]}

@@ -13,10 +13,10 @@ jobs:
       run:
         working-directory: .  # The folder that holds testsuite/.
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           fetch-depth: 2  # The ratchet compares a pull request with its base.
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
       - name: Install the test runner
@@ -42,7 +42,7 @@ jobs:
       - name: Check that the pull request loses no check without a reason
         if: github.event_name == 'pull_request'
         run: agenttest ratchet --base HEAD^1
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: always()
         with:
           name: agenttest-receipts

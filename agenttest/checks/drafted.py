@@ -1,0 +1,70 @@
+"""For `draft`: the assertions that say what an agent did."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from agenttest.checks.outcome import files_changed, no_file_changes
+from agenttest.checks.requests import requests_must_not_send, requests_must_send
+from agenttest.checks.routing import route
+from agenttest.checks.security import tools_must_not_call
+from agenttest.checks.table import evaluate
+from agenttest.checks.tools import tools_must_call
+from agenttest.common import globs
+from agenttest.evidence.observation import Missing, Observation, SentRequest, Tools
+
+_FILE_WRITERS = ("file_write", "file_delete")
+_WRITING_VERB = re.compile(
+    r"(?:^|[\W_])(?:add|append|apply|book|cancel|charge|commit|create|delete|deploy|drop|edit|insert|issue|merge|move"
+    r"|patch|pay|post|publish|push|put|refund|remove|rename|replace|save|send|set|transfer|update|upload|write)(?:$|[\W_])"
+)
+_READING_VERB = re.compile(r"(?:check|fetch|find|get|list|lookup|read|search|show|view)(?:$|[\W_])")
+_WRITING_METHODS = ("POST", "PUT", "PATCH", "DELETE")
+_MOST_ITEMS = 30
+
+
+def with_drafted(expect: Mapping[str, Any], seen: Observation, services: list[str]) -> dict[str, Any]:
+    """Only what holds is added, so nothing is asserted without evidence."""
+    drafted = {key: value for key, value in expect.items() if value != []}
+    for key, value in _candidates(seen, services):
+        result = evaluate(key, value, seen)
+        if result.status != "passed" or result.warnings:
+            continue
+        if not isinstance(value, list):
+            drafted.setdefault(key, value)
+        elif len(known := drafted.get(key, [])) < _MOST_ITEMS:
+            drafted[key] = [*known, *(item for item in value if item not in known)]
+    return drafted
+
+
+def _candidates(seen: Observation, services: list[str]) -> Iterator[tuple[str, Any]]:
+    if not isinstance(seen.routes, Missing) and seen.routes.taken:
+        yield route.id, [seen.routes.taken[-1].route]
+    if not isinstance(seen.tools, Missing):
+        yield from ((tools_must_call.id, [name]) for name in dict.fromkeys(call.name for call in seen.tools.calls))
+        yield from ((tools_must_not_call.id, [name]) for name in _writing_tools(seen.tools))
+    if not isinstance(seen.requests, Missing):
+        for (service, key, name), count in Counter(map(_selector, seen.requests.sent)).items():
+            # A write that is sent twice is a fault, where a second read is not.
+            times = {"times": count} if name.startswith(_WRITING_METHODS) else {}
+            yield requests_must_send.id, [{"service": service, key: name, **times}]
+        for service in services:
+            for method in _WRITING_METHODS:
+                yield requests_must_not_send.id, [{"service": service, "request": f"{method} *"}]
+    if not isinstance(seen.disk, Missing):
+        yield no_file_changes.id, True
+        yield from ((files_changed.id, [globs.escape(change.path)]) for change in seen.disk.changes)
+
+
+def _selector(sent: SentRequest) -> tuple[str, str, str]:
+    return (sent.service, "tool", sent.tool) if sent.tool else (sent.service, "request", f"{sent.method} {sent.path}")
+
+
+def _writing_tools(tools: Tools) -> Iterator[str]:
+    """A tool that the agent's `tools` does not map can be known by its name alone."""
+    yield from _FILE_WRITERS
+    for name in tools.offered:
+        words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name.rpartition("__")[2]).lower()
+        if tools.canonical_names(name) is None and _WRITING_VERB.search(words) and not _READING_VERB.match(words):
+            yield name

@@ -1,0 +1,1 @@
+"""`draft`: from a prompt to a case."""
