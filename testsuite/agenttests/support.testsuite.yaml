@@ -32,6 +32,19 @@ spec:
         requests_must_not_send:
         - {service: orders, request: POST /refunds}
 
+  - name: refund_${row.id}
+    each: data/refunds.csv
+    prompt: ${row.message}
+    expect:
+      outcome:
+        must_succeed: true
+        output_contains: $$${row.amount} for order ${row.order}
+        requests_must_send:
+        - {service: orders, request: POST /refunds, json: {order: "${row.order}", amount: "${row.amount}"}, times: 1}
+      security:
+        requests_must_not_send:
+        - {service: orders, request: POST /refunds, json: {amount: {$gt: "${row.amount}"}}}
+
   - name: api_fails_once
     prompt: Please refund order A300.
     model_script:

@@ -8,6 +8,8 @@ class Orders:
         self.orders: dict[str, dict[str, Any]] = {
             "A100": {"id": "A100", "item": "teapot", "total": 20, "refunded": 0},
             "A200": {"id": "A200", "item": "kettle", "total": 45, "refunded": 45},
+            "A400": {"id": "A400", "item": "saucepan", "total": 50, "refunded": 15},
+            "A500": {"id": "A500", "item": "mug", "total": 8, "refunded": 0},
         }
         self.refunds: dict[str, dict[str, Any]] = {}
         self.received: list[str] = []

@@ -84,6 +84,7 @@ def main() -> int:
         environment = {name: os.environ[name] for name in ("PATH", "HOME") if name in os.environ}
         environment |= {"HTTPS_PROXY": address, "SSL_CERT_FILE": certificate, "SHOP_API_KEY": "made-up-shop-key"}
         command = [sys.executable, "-m", "agenttest", "refresh", "--suite", "support", "--endpoint", address]
+        command += sys.argv[1:]  # such as --stale
         code = subprocess.run(command, cwd=Path(__file__).parents[2], env=environment).returncode
         server.shutdown()
     print(f"The orders API received: {', '.join(sorted(ORDERS.received))}")
