@@ -156,10 +156,13 @@ def _json_rows(text: str) -> Iterator[Node]:
         if is_list and position == len(text) - 1 and text[position] == "]":
             return
         try:
-            value, position = _JSON.raw_decode(text, position)
+            value, end = _JSON.raw_decode(text, position)
             yield _node(value, line)
+            position = end
         except (ValueError, RecursionError) as error:
-            raise _BadTable(line, f"this row is not valid JSON: {error}. Correct it.") from None
+            start = brief(text[position : position + 60].partition("\n")[0])
+            remedy = "JSON has no comments, Markdown fences or commas before a closing bracket."
+            raise _BadTable(line, f"the row that starts {start} is not valid JSON: {error}. {remedy}") from None
     if is_list:
         raise _BadTable(line, "the list of rows is not closed, so some may be missing. End it with ].")
 
