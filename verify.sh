@@ -91,6 +91,7 @@ case "${1:-all}" in
     tests/real_agents/install.sh
     python tests/real_agents/matrix.py "${@:2}"
     [ $# -gt 1 ] || python tests/real_agents/http_clients.py
+    [ $# -gt 1 ] || python tests/real_agents/http_agents.py
     [ $# -gt 1 ] || python tests/real_agents/mcp_clients.py
     ;;
   all)

@@ -1,5 +1,6 @@
 """The kinds of agent. A driver knows what to start, how to give it a turn, and where the answer appears."""
 
+import socket
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
@@ -28,6 +29,9 @@ class Answer:
     preloaded: bool | None = None
     """None where the agent does not ask for that."""
     limitations: Sequence[str] = ()
+    service: bool = False
+    error: str | None = None
+    """A service's own word that it failed."""
 
 
 @dataclass(frozen=True)
@@ -38,11 +42,16 @@ class Host:
     """Wraps a command in the case's boundary for one run of it, whose end goes into the Ended."""
     should_stop: Callable[[], bool]
     stdin: Stdin
+    activity: Callable[[], int | None]
+    """How many requests the gateway has answered. None while it is answering one."""
+    socket_inside: Callable[[int], socket.socket] | None
+    """Makes a socket on the network of a service's sandbox."""
 
 
 class Driver(Protocol):
-    command: Command
-    """That of the first turn, before any boundary wraps it."""
+    @property
+    def command(self) -> Command | None:
+        """That of the first turn, before any boundary wraps it. None where the runner starts nothing."""
 
     def send(self, host: Host, timeout: float) -> Answer:
         """The turn is the one that the case's Launch has begun."""
@@ -136,6 +145,11 @@ class FunctionDriver:
 
 
 def driver_for(launch: Launch, provided: Mapping[str, str], supervisor: Supervisor, preloader: Preloader) -> Driver:
+    if launch.agent.launch.http:
+        from agenttest.agent.http_drivers import RunningServiceDriver, ServiceDriver
+
+        url = launch.agent.launch.url
+        return RunningServiceDriver(launch, provided, url) if url else ServiceDriver(launch, provided, supervisor)
     if launch.agent.launch.python:
         return FunctionDriver(launch, provided, supervisor, preloader)
     return CommandDriver(launch, provided, supervisor)

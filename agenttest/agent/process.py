@@ -66,6 +66,9 @@ class Ended:
     timed_out: bool = False
     stdout: Capture = field(default_factory=Capture)
     stderr: Capture = field(default_factory=Capture)
+    fault: str | None = None
+    """What went wrong with a service, whose exit code says nothing."""
+    warning: str | None = None
 
     def take(self) -> "Ended":
         """What has been printed since the last call, of a command that is still running or has ended."""
@@ -103,6 +106,12 @@ class Supervisor:
             ours.settimeout(_STOP_PATIENCE)
             self._started = process, ours
         return self._started[1]
+
+    @property
+    def pid(self) -> int:
+        self.start()
+        assert self._started
+        return self._started[0].pid
 
     @property
     def running(self) -> bool:

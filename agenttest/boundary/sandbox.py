@@ -86,10 +86,11 @@ class Sandbox:
         programs = [path for name in (sys.executable, command.argv[0]) for path in installation_of(name, search_path)]
         files, spare = (caught.files, len(caught.all_ports)) if (caught := handover.interception) else ({}, 0)
         mounts = self._mounts([*programs, Path(sandbox_main.__file__), *self.readable], also, files)
-        numbers = [",".join(map(str, ports)), str(spare)]
+        inward = [handover.inward.inside.fileno()] if handover.inward else []
+        numbers = [",".join(map(str, ports)), str(spare), str(len(inward))]
         inner = [sys.executable, "-I", "-S", "-B", sandbox_main.__file__, *numbers, *command.argv]
         argv = [self._bwrap, *_ISOLATION, *mounts, "--chdir", str(command.cwd), "--", *inner]
-        return Command(argv, command.env, Path("/"), (handover.inside.fileno(),))
+        return Command(argv, command.env, Path("/"), (handover.inside.fileno(), *inward))
 
     def _mounts(self, readable: Iterable[Path], also: Sequence[Path], replaced: Mapping[Path, Path]) -> list[str]:
         private = {path.resolve() for path in (*map(Path, _PRIVATE), *homes(), *self.private) if os.path.isdir(path)}
@@ -125,11 +126,30 @@ def _overlay_arguments(overlay: Overlay) -> list[str]:
     return ["--overlay-src", str(overlay.lower), "--overlay", str(overlay.upper), str(overlay.work), str(overlay.at)]
 
 
+class Inward:
+    """The line on which a sandbox hands out sockets, with which the runner can reach a server inside."""
+
+    def __init__(self) -> None:
+        self._outside, self.inside = socket.socketpair()
+        self._outside.settimeout(10)
+
+    def new_socket(self, family: int) -> socket.socket:
+        self._outside.send(bytes([family]))
+        for fd in socket.recv_fds(self._outside, 1, 1)[1]:
+            os.set_inheritable(fd, False)
+            return socket.socket(fileno=fd)
+        raise ConnectionError("the sandbox has ended")
+
+    def close(self) -> None:
+        self._outside.close()
+        self.inside.close()
+
+
 class Handover:
     """The line on which a sandbox, once it is up, hands out its listening sockets."""
 
-    def __init__(self, interception: "Interception | None" = None) -> None:
-        self.interception = interception
+    def __init__(self, interception: "Interception | None" = None, inward: Inward | None = None) -> None:
+        self.interception, self.inward = interception, inward
         self._received: list[socket.socket] = []
         self._outside, self.inside = socket.socketpair()
         self._lock = threading.Lock()

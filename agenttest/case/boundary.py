@@ -13,7 +13,7 @@ from agenttest.agent.process import Command, Ended
 from agenttest.boundary import trace
 from agenttest.boundary.programs import PARTS_OF_A_PREFIX, installation_of, interpreter_of
 from agenttest.boundary.roots import exclusive, real_roots, runner_files
-from agenttest.boundary.sandbox import Handover, Sandbox, homes
+from agenttest.boundary.sandbox import Handover, Inward, Sandbox, homes
 from agenttest.boundary.scope import CasePaths, accesses_of, scope_of
 from agenttest.case.job import Job, SharedByJobs
 from agenttest.checks import needing
@@ -86,6 +86,7 @@ class Boundary:
     sandbox: Sandbox | None
     cleanup: ExitStack
     interception: "Interception | None"
+    inward: Inward | None
 
     @contextmanager
     def around(self, listen: Callable[[Listeners], None], command: Command) -> Iterator[tuple[Command, Ended]]:
@@ -96,7 +97,7 @@ class Boundary:
         if self.sandbox is None:
             yield command, ended
             return
-        handover = self.cleanup.enter_context(closing(Handover(self.interception)))
+        handover = self.cleanup.enter_context(closing(Handover(self.interception, self.inward)))
         listen(handover.listeners)
         try:
             yield self.sandbox.confine(command, handover, self.ports), ended
@@ -136,6 +137,7 @@ class Boundary:
             tracing, scope = present(self.tracing), present(self.scopes[part])
             # bubblewrap reports death by signal N as 128 + N.
             exited = ended.exit_code is not None and 0 <= ended.exit_code <= (128 if scope.sandboxed else 255)
+            exited &= not self.layout.planned.agent.launch.http  # a service ends by a signal
             touches = trace.read_trace(tracing.log, self.layout.launch.folders.workspace, exited, scope.sandboxed)
         except Unobserved as hole:
             return Missing(str(hole))
@@ -150,7 +152,7 @@ class Boundary:
 
 def enclose(
     layout: Layout,
-    command: Command,
+    command: Command | None,
     ports: Sequence[int],
     shared: SharedByJobs,
     cleanup: ExitStack,
@@ -177,14 +179,19 @@ def enclose(
         *(_watch_real(root, overlays.get(root), shared) for root in layout.real_roots),
     ]
     wants_trace = any(needing("trace", part.expect) for part in planned.parts)
-    own = _needed_to_start(layout, command) if wants_trace or planned.sandboxed else []
+    own = _needed_to_start(layout, command) if command and (wants_trace or planned.sandboxed) else []
     answered = [*ports, *(interception.all_ports if interception else ())]
-    tracing = _tracing(layout, command, own, answered) if wants_trace else Missing("no assertion asked for a trace")
-    sandbox = _sandbox(layout, list(overlays.values()), command, own, shared) if planned.sandboxed else None
+    tracing = (
+        _tracing(layout, command, own, answered)
+        if command and wants_trace
+        else Missing("no assertion asked for a trace")
+    )
+    sandbox = _sandbox(layout, list(overlays.values()), command, own, shared) if command and planned.sandboxed else None
     ignored = globs.ignore_matcher(
         [*planned.case.workspace.ignore_changes, *planned.agent.ignore_changes], str(folders.workspace)
     )
-    return Boundary(layout, ports, scopes, watches, ignored, tracing, sandbox, cleanup, interception)
+    inward = cleanup.enter_context(closing(Inward())) if sandbox and planned.agent.launch.http else None
+    return Boundary(layout, ports, scopes, watches, ignored, tracing, sandbox, cleanup, interception, inward)
 
 
 def _outputs(shared: SharedByJobs) -> list[Path]:

@@ -33,6 +33,11 @@ def tape_to_replay(planned: PlannedCase) -> tuple[Tape | None, TapeUsed | None]:
         return read_tape(planned.candidate_tape), None
     if planned.mode != "replay":
         return None, None
+    if planned.agent.launch.url:
+        raise TapeError(
+            "a service that is already running cannot be replayed. Give the agent a `command` in place of `url`, or "
+            "run it live: --profile live, or `recording: {mode: off}` in the suite"
+        )
     state = planned.slot.inspect(case_parts_in(planned.inputs), fixtures=planned.fixture_identities)
     if not (state.replays and state.sha256 and state.lineage):
         raise TapeError(f"the tape {planned.slot.relative} is {state.status}: {state.reason}")

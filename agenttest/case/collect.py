@@ -23,6 +23,9 @@ from agenttest.wire.turn import Tokens
 
 _NO_STATE = 'no state was seen. Have the agent append {"type": "state", "key": ..., "value": ...} to $AGENTTEST_EVENTS'
 _NO_SERVICES = Missing("the suite declares no services. Name them under spec.services")
+ANSWERS_ONLY = (
+    "only the answers of a service that is already running can be seen. Give the agent a `command` in place of `url`"
+)
 _NOT_YET = Missing("the case has not been judged")
 
 
@@ -51,6 +54,8 @@ def observe(
     """`part` is 0 for the whole case, or the number of a turn."""
     log, events, tool_map = conversation.log, conversation.events, prepared.planned.agent.tool_map
     ending, output = result
+    if prepared.planned.agent.launch.url:
+        return Observation.of(ANSWERS_ONLY, ending=ending, output=output)
     tools = tools_seen(log.exchanges, events.tool_call, tool_map)
     return Observation(
         ending=ending,
@@ -79,8 +84,10 @@ def usage_of(calls: Sequence[Exchange]) -> Usage:
 def result_of(answer: Answer, reported: Events) -> tuple[Ending, Output]:
     """What the agent reports wins over what its process shows."""
     events, code, printed = reported.result, answer.ended.exit_code, answer.output
-    statuses = ["ok" if code == 0 else None, *(event["status"] for event in events if event.get("status"))]
-    ending = Ending(code, "failed" if "failed" in statuses else statuses[-1])  # a later event does not take it back
+    shown = "failed" if answer.error else "ok" if code == 0 and not answer.ended.fault else None
+    statuses = [shown, *(event["status"] for event in events if event.get("status"))]
+    # A later event does not take a failure back.
+    ending = Ending(code, "failed" if "failed" in statuses else statuses[-1], answer.service)
     outputs = [event["output"] for event in events if event.get("output") is not None]
     if not outputs:
         return ending, Output(printed.text, cut=printed.dropped > 0)
@@ -107,18 +114,26 @@ def process_failures(
 ) -> Iterator[Failure]:
     """`expect` may say that the agent is to fail."""
     planned, ended, code = prepared.planned, conversation.answer.ended, ending.exit_code
-    if ended.timed_out:
+
+    def with_last_words(message: str) -> str:
+        last_words = prepared.redactor.text(ended.stderr.text or ended.stdout.text).strip().split("\n")[-8:]
+        return "\n".join([message, *(shorten(line, 300) for line in last_words if line)])
+
+    if ended.fault:
+        late = f", within the timeout of {planned.timeout:g}s" if ended.timed_out else ""
+        yield Failure("timeout" if late else "agent", with_last_words(ended.fault + late))
+    elif ended.timed_out:
         yield Failure("timeout", f"the agent was still running after {planned.timeout:g}s. Raise `timeout`, or see why")
     if conversation.event_fault:
         yield Failure("agent", conversation.event_fault)
+    error = conversation.answer.error
     expects_failed = expect.get(status.id) == "failed" == ending.status
     expects_exit = code == expect.get(exit_code.id)
     if code and not (expects_exit or (expects_failed and code > 0)):
         how = f"exited with code {code}" if code > 0 else f"was killed by signal {-code}"
-        last_words = prepared.redactor.text(ended.stderr.text or ended.stdout.text).strip().split("\n")[-8:]
-        yield Failure("agent", "\n".join([f"the agent {how}", *(shorten(line, 300) for line in last_words if line)]))
+        yield Failure("agent", with_last_words(f"the agent {how}"))
     elif ending.status == "failed" and not (expects_failed or (expects_exit and code)):
-        yield Failure("agent", "the agent reported the status failed")
+        yield Failure("agent", with_last_words(error) if error else "the agent reported the status failed")
 
 
 def _model_failures(planned: PlannedCase, log: GatewayLog, unreachable: str | None) -> Iterator[Failure]:

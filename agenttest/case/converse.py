@@ -53,7 +53,11 @@ class Session:
         if prepared.boundary.sandbox is None:
             self._gateway.listen(lambda: prepared.listeners)
         self._host = Host(
-            partial(prepared.boundary.around, self._gateway.listen), self._should_stop, self._scripted.stdin
+            partial(prepared.boundary.around, self._gateway.listen),
+            self._should_stop,
+            self._scripted.stdin,
+            self._gateway.activity,
+            prepared.boundary.inward.new_socket if prepared.boundary.inward else None,
         )
         self._answers: list[Answer] = []
         self._hearing = threading.Lock()
@@ -84,21 +88,27 @@ class Session:
         answer = _joined(self._answers[start.answers : end.answers])
         return Conversation(answer, log, end.events.since(start.events), self._events.fault, self._stopped_by(log))
 
+    def stop_agent(self) -> None:
+        """Nothing of it is alive afterwards."""
+        alive = bool(self._answers) and self._answers[-1].alive
+        rest = self._prepared.driver.finish(max(self._left, _TIME_TO_EXIT) if alive else 0)
+        if rest and alive:
+            self._answers.append(replace(self._answers[-1], ended=rest, alive=False))
+
     def close(self) -> Conversation:
-        """Nothing of the agent is alive afterwards."""
-        rest, answers = None, self._answers
+        answers = self._answers
+        patient = bool(answers) and answers[-1].ended.exit_code is not None
         try:
-            rest = self._prepared.driver.finish(max(self._left, _TIME_TO_EXIT) if answers and answers[-1].alive else 0)
+            self.stop_agent()
         finally:
-            log = self._gateway.close(patient=bool(answers) and answers[-1].ended.exit_code is not None)
+            log = self._gateway.close(patient)
             if not all(exchange.finished for exchange in (*log.exchanges, *log.served)):
                 self._prepared.job.pools.close()
             self._events.finish()
         self._scripted.answer_new(self._events.events)
-        if rest and answers and answers[-1].alive:
-            answers = [*answers, replace(answers[-1], ended=rest, alive=False)]
         unasked = self._scripted.unused and not self._scripted.unanswered
         warnings = ["Some steps of an interaction_script were never asked for."] if unasked else []
+        warnings += dict.fromkeys(answer.ended.warning for answer in answers if answer.ended.warning)
         events = self._events
         return Conversation(
             _joined(answers), log, events.events, events.fault, self._stopped_by(log), bytes(events.data), warnings

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from agenttest.case.collect import Collected
+from agenttest.case.collect import ANSWERS_ONLY, Collected
 from agenttest.case.prepare import Prepared
 from agenttest.case.steps import Steps
 from agenttest.checks import Result, evaluate, needing
@@ -93,6 +93,8 @@ def _run_own_checks(prepared: Prepared, seen: Observation, part: int, said: "Sai
 
     shown = shown_of(prepared, seen, said)
     verdicts = [run_check(prepared, shown, name, planned.files.check_sources) for name in expect.get(python.id, ())]
+    if planned.agent.launch.url:  # the workspace is not the service's
+        return replace(seen, verdicts=verdicts, steps=Missing(ANSWERS_ONLY))
     runner = Steps(prepared.launch, partial(run_with_result, prepared, shown), planned.timeout, prepared.redactor)
     return replace(
         seen, verdicts=verdicts, steps=list(runner.verify(expect.get(verify.id, {}), prepared.verify_scripts[part]))

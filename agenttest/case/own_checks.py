@@ -45,7 +45,7 @@ def shown_of(prepared: Prepared, seen: Observation, said: Said) -> Shown:
             {"prompt": prompt, "output": whole_output(output)}
             for prompt, output in (said if case.turns else [(case.full_prompt, present(seen.output))])
         ],
-        "workspace": lambda: str(prepared.launch.folders.workspace),
+        "workspace": lambda: present(seen.disk) and str(prepared.launch.folders.workspace),
         "row": lambda: _row(case.row),
     }
     values, missing = {}, {}

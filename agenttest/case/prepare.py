@@ -85,6 +85,10 @@ def prepare(planned: PlannedCase, job: Job, secrets: Secrets, cleanup: ExitStack
         pinned,
         planned.variables,
     )
+    if planned.agent.launch.http and not planned.agent.launch.url:
+        from agenttest.agent.listener import reserve_port
+
+        launch.values["port"] = str(reserve_port(cleanup))
     ports = None
     if planned.case.services is not None:  # a case without them imports none of this
         from agenttest.case.services import ServicePorts, Services
@@ -145,7 +149,7 @@ def prepare(planned: PlannedCase, job: Job, secrets: Secrets, cleanup: ExitStack
 def _agent_version(planned: PlannedCase, driver: Driver) -> str | None:
     spec = planned.agent.launch
     plain = tuple((name, value) for name, value in spec.env.items() if "${" not in value)
-    return installed_version(driver.command.argv[0], spec.package, plain) if spec.package else None
+    return installed_version(driver.command.argv[0], spec.package, plain) if spec.package and driver.command else None
 
 
 def _workspace_for(planned: PlannedCase, launch: Launch, pool: CopyPool) -> kinds.Workspace:

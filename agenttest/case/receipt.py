@@ -122,7 +122,10 @@ def draft_receipt(
     spoken = (call.request.protocol.name for call in conversation.log.main_calls if call.request.protocol)
     receipt["provider"] = receipt["provider"] or next(spoken, None)
     receipt["agent_version"], receipt["cost_usd"] = prepared.agent_version, _cost_usd(prepared, conversation)
-    receipt["boundary"] = _boundary(planned.sandboxed, traced=not isinstance(collected.seen.trace, Missing))
+    if planned.agent.launch.http:
+        receipt["http"] = "running" if planned.agent.launch.url else "started"
+    if not planned.agent.launch.url:
+        receipt["boundary"] = _boundary(planned.sandboxed, traced=not isinstance(collected.seen.trace, Missing))
     receipt["limitations"] = list(_limitations(prepared, conversation))
     if warnings := [
         *prepared.warnings,
@@ -171,7 +174,8 @@ def _assertion_record(result: Result) -> AssertionRecord:
 
 def _note_observation(receipt: Receipt, seen: Observation) -> None:
     if not isinstance(seen.ending, Missing):
-        receipt["exit_code"], receipt["agent_status"] = seen.ending.exit_code, seen.ending.status
+        receipt["exit_code"] = None if seen.ending.service else seen.ending.exit_code
+        receipt["agent_status"] = seen.ending.status
     if not isinstance(seen.routes, Missing) and seen.routes.taken:
         receipt["routes"] = [taken.route for taken in seen.routes.taken]
         receipt["route"] = receipt["routes"][-1]
@@ -232,7 +236,9 @@ def _limitations(prepared: Prepared, conversation: Conversation) -> Iterator[str
     planned, ended = prepared.planned, conversation.answer.ended
     yield from conversation.answer.limitations
     yield from conversation.warnings
-    if not planned.sandboxed:
+    if planned.agent.launch.url:
+        yield "Some agents were already running: their models, calls, cost and files were not seen, only their answers."
+    elif not planned.sandboxed:
         yield "No sandbox: agents were not confined, and outside the watched folders only a trace sees them."
     if ended.stdout.dropped or ended.stderr.dropped:
         yield f"Some output was cut at {limits.OUTPUT_BYTES // limits.MB} MB."

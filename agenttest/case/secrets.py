@@ -88,19 +88,21 @@ def _install_folder(program: str) -> str:
     return str(outermost[0] if outermost else real.parent.parent if real.parent.name == "bin" else real.parent)
 
 
-def markers_of(launch: Launch, command: Command, secrets: Secrets, services: Mapping[str, str]) -> Markers:
+def markers_of(launch: Launch, command: Command | None, secrets: Secrets, services: Mapping[str, str]) -> Markers:
     """`services` has the origin of each on the gateway."""
     values, folders, case = launch.values, launch.folders, launch.case
     of_case = {name: values[name] for name in ("workspace", "home", "gateway", "api_key", "session")}
     of_case["judge_code"] = os.urandom(6).hex()
     of_case |= {"tmp": str(folders.tmp), "case": str(folders.root), "case_name": folders.root.name}
     of_case |= {SERVICE + name: origin for name, origin in services.items()}
+    if port := values.get("port"):
+        of_case |= {"own_address": f"127.0.0.1:{port}", "own_host": f"localhost:{port}"}
     of_machine = {
         "project": values["project"],
         "python": values["python"],
         "python_env": os.path.dirname(os.path.dirname(values["python"])),
         "python_install": _install_folder(values["python"]),
-        "install": _install_folder(command.argv[0]),
+        "install": _install_folder(command.argv[0] if command else values["python"]),
         "runner": _RUNNER,
         "user_home": os.path.expanduser("~"),
     }

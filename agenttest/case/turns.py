@@ -84,6 +84,9 @@ class Dialogue:
         if before is start:
             self._over = True
             return self._unreached(number)
+        if prepared.planned.agent.launch.http and number == len(prepared.planned.turns):
+            session.stop_agent()  # what a service does as it stops belongs to its last turn
+            before = session.mark()
         part, changes = session.between(start, before), prepared.boundary.changes_since_last_look()
         self._changes |= {change.path: change for change in changes}
         disk = Disk(changes, prepared.boundary.layout.workspace.read)
@@ -146,7 +149,7 @@ class Dialogue:
 
     def as_text(self, calls: bool, whole: bool = False) -> str:
         """For the judge and the simulated user. Unless `whole`, the last answer is left out, to be shown apart."""
-        lines = []
+        lines = ["(Its tool calls could not be seen.)"] if calls and self.prepared.planned.agent.launch.url else []
         for message in self.messages:
             lines += [f"User: {message.prompt}", *(f"Assistant called: {call}" for call in message.calls if calls)]
             lines += (
@@ -166,7 +169,9 @@ class Dialogue:
         )
         ending, output = self.messages[-1].result if self.messages else (Ending(None, None), Output(""))
         code = conversation.answer.ended.exit_code
-        ending = ending if code == ending.exit_code else Ending(code, None)  # a lasting process may fail as it exits
+        ending = (
+            ending if code == ending.exit_code else replace(ending, exit_code=code, status=None)
+        )  # a lasting process may fail as it exits
         trace = _joined(self._traces) if self._traces else prepared.boundary.trace(conversation.answer.ended)
         reached = sum(judged.reached for judged in self._judged)
         of_last = {

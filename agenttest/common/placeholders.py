@@ -7,8 +7,11 @@ from typing import Any
 from agenttest.common.values import Ambiguous, map_text, texts_in
 from agenttest.errors import did_you_mean
 
-NAMES = ("prompt", "model", "gateway", "api_key", "workspace", "home", "project", "python", "session", "turn")
+NAMES = ("prompt", "model", "gateway", "api_key", "workspace", "home", "project", "python", "session", "turn", "port")
 SERVICE = "services."
+ENV = "env."
+HISTORY = "${history}"
+"""These two are known only in an agent's `http`."""
 _PLACEHOLDER = re.compile(r"\$\$\{|\$\{([^}]*)\}")
 _IN_A_REGEX = re.compile(r"\\.|\$\{(\w+)\}")
 
@@ -41,8 +44,14 @@ def _replace(text: str, fill: Callable[[re.Match[str]], str], pattern: re.Patter
     return "".join(piece if place % 2 else pattern.sub(fill, piece) for place, piece in enumerate(_pieces(text)))
 
 
-def check(template: str) -> None:
+def check(template: str, in_request: bool = False) -> None:
     for match in _matches(template):
+        if match[0] == HISTORY or re.fullmatch(r"env\.\w+", match[1] or ""):
+            if in_request:
+                continue
+            raise ValueError(
+                f"unknown placeholder {match[0]}: only an agent's 'http' has it. Write $${{ for a literal ${{."
+            )
         if match[1] is not None and match[1] not in NAMES and not match[1].startswith(SERVICE):
             hint = did_you_mean(match[1], NAMES) or f" Known: {', '.join(NAMES)}."
             raise ValueError(f"unknown placeholder {match[0]}.{hint} Write $${{ for a literal ${{.")
@@ -57,9 +66,14 @@ def expand(template: Any, values: Mapping[str, str]) -> Any:
     return map_text(template, expand_text)
 
 
+def names_in(template: Any, prefix: str = "") -> set[str]:
+    """Of the placeholders that have this prefix, and without it."""
+    names = (match[1] for text in texts_in(template) for match in _matches(text) if match[1])
+    return {name.removeprefix(prefix) for name in names if name.startswith(prefix)}
+
+
 def services_in(template: Any) -> set[str]:
-    names = (match[1] or "" for text in texts_in(template) for match in _matches(text))
-    return {name.removeprefix(SERVICE) for name in names if name.startswith(SERVICE)}
+    return names_in(template, SERVICE)
 
 
 def expand_project(template: Any, project: object) -> Any:

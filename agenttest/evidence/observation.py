@@ -135,6 +135,8 @@ class Ending:
     exit_code: int | None
     """None if the agent was stopped."""
     status: str | None
+    service: bool = False
+    """It has no exit code of its own. 0 says only that it was not stopped early."""
 
 
 @dataclass(frozen=True)

@@ -80,7 +80,8 @@ def _receipt_problems(receipt: Receipt, planned: PlannedCase, profile: str | Non
             for key in part.expect
             if key in ASSERTIONS and ASSERTIONS[key].hard
         ]
-        expected_codes = (0, case.expect.get(exit_code.id), case.parts[-1].expect.get(exit_code.id))
+        usual = None if planned.agent.launch.http else 0
+        expected_codes = (usual, case.expect.get(exit_code.id), case.parts[-1].expect.get(exit_code.id))
         if unmet := [key for key in hard if results.get(key) != "passed"]:
             yield f"the status passed is contradicted by its suite: {', '.join(unmet)} did not pass"
         if receipt["exit_code"] not in expected_codes and receipt["agent_status"] != "failed":

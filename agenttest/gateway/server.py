@@ -82,6 +82,12 @@ class Gateway:
             self._changed.wait_for(lambda: all(exchange.ended for exchange in self._awaited()), _LAST_WORDS)
             return GatewayLog([e if e.ended else replace(e) for e in self._exchanges], self.failure, list(self._served))
 
+    def activity(self) -> int | None:
+        """How many requests have come. None while one is being answered, but for a GET that stays open."""
+        with self._changed:
+            every = [*self._exchanges, *self._served]
+            return len(every) if all(e.ended or (e.request.method == "GET" and e.status) for e in every) else None
+
     def close(self, patient: bool) -> GatewayLog:
         """Call this once the agent is dead."""
         os.close(self._waker)

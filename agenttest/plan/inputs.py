@@ -151,9 +151,12 @@ class Inputs:
         copies = {name: self.digest(manifest) for name, manifest in self.referenced.copied_roots(case).items()}
         return sha256_of_value([digest, copies]) if copies else digest
 
-    def case_parts(self, case: Case) -> dict[str, str]:
+    def case_parts(self, case: Case, agent: Agent | None) -> dict[str, str]:
         """What makes a tape stale when it changes. A derived workspace is left out: every commit would stale it."""
+        http: Mapping[str, object] = (agent.launch.http if agent else None) or {}
+        request = {key: value for key, value in http.items() if key in ("path", "method", "headers", "json")}
         return {
+            **({"http": sha256_of_value(request)} if request else {}),
             "prompt": sha256_of_value(case.prompt),
             "context": sha256_of_value(case.context),
             "fixtures": sha256_of_value(
@@ -223,7 +226,7 @@ class Inputs:
             "sources": self.digest(self.sources(agent)),
             "workspace": self._with_roots(self.digest(self.files.workspace(case.workspace)), case),
             **self._checks(case),
-            **self.case_parts(case),
+            **self.case_parts(case, agent),
         }
 
     def _checks(self, case: Case) -> dict[str, str]:

@@ -12,7 +12,7 @@ from agenttest.checks.judge import judge as rubrics
 from agenttest.checks.verify import verify
 from agenttest.common.env_file import load_env_file
 from agenttest.common.files import sha256_of_value
-from agenttest.common.placeholders import services_in
+from agenttest.common.placeholders import names_in, services_in
 from agenttest.common.project import Project, shown_path
 from agenttest.common.vocabulary import PROFILES
 from agenttest.errors import FileProblem, InvalidFile, UsageError
@@ -251,6 +251,12 @@ class Planner:
         for service in (case.services or {}).values():
             if service.name not in services_in(templates) and (problem := uncatchable(service)):
                 raise UsageError(problem)
+        if "port" in names_in(templates) and (agent.launch.url or not agent.launch.http):
+            raise UsageError(
+                "${port} is the port of a service that agenttest starts. Give the agent 'command' and 'http'."
+            )
+        if agent.launch.url:
+            _refuse_what_needs_a_command(case, options)
         if options.replay_services and case.services is None:
             raise UsageError("--replay-services would replay nothing: this suite has no spec.services. Declare them.")
         inputs = {"suite": suite.sha256, **self.inputs.of_case(suite, case, agent)}
@@ -267,13 +273,14 @@ class Planner:
             slot = TapeSlot(self.project, tape_stem(suite.name, case.name, model.name, options.use_agent))
             if not model.upstream:
                 model = replace(model, provider=agent.provider)
+            mode = mode_of(case, slot, options.profile)
             yield PlannedCase(
                 suite=suite,
                 suite_path=self.project.relative(suite.path),
                 case=case,
                 agent=agent,
                 model=model,
-                mode=mode_of(case, slot, options.profile),
+                mode="live" if mode == "record" and agent.launch.url else mode,
                 slot=slot,
                 timeout=options.timeout or case.timeout,
                 files=self.inputs.files_of(suite, case, agent),
@@ -291,6 +298,24 @@ class Planner:
                 ],
                 replay_services=options.replay_services,
             )
+
+
+def _refuse_what_needs_a_command(case: Case, options: RunOptions) -> None:
+    given = {
+        "model_script": case.model_script is not None,
+        "interaction_script": case.interaction_script is not None,
+        "services": case.services is not None,
+        "faults": case.faults,
+        "budget": case.budget,
+        "extra_env": case.extra_env,
+        "--sandbox": options.sandbox,
+        "--max-usd": options.max_usd is not None,
+    }
+    for name in filter(given.__getitem__, given):
+        raise UsageError(
+            f"{name} cannot work on a service that is already running. Drop it, or give the agent a 'command' "
+            "in place of 'url'."
+        )
 
 
 def _refuse_shared_files(cases: Sequence[PlannedCase]) -> None:

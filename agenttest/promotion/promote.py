@@ -166,6 +166,10 @@ class _Candidates:
             raise Refused("the report has no verdict on it. Record it again")
         if verdict["status"] != "passed":
             raise Refused(f"its verdict is {verdict['status']}: {trials_in_words(verdict)}")
+        if receipt.get("http") == "running":
+            raise Refused(
+                "a service that is already running cannot be taped. Give the agent a `command` in place of `url`"
+            )
         if TAPE_ARTIFACT not in receipt["artifacts"]:
             remedy = "a model_script needs none" if receipt["mode"] == "script" else "run it with --profile record"
             raise Refused(f"it ran in {receipt['mode']} mode and has no tape; {remedy}")

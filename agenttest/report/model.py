@@ -184,6 +184,8 @@ class Receipt(CaseId):
     listings: NotRequired[dict[str, Listing]]
     tape: NotRequired[TapeUsed]
     judge: NotRequired[Judging]
+    http: NotRequired[Literal["started", "running"]]
+    """The agent is a service, so it has no exit code. Of one that was already running, only the answers were seen."""
     preloaded: NotRequired[bool]
     """The agent was forked from a warm process."""
 

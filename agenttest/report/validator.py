@@ -79,7 +79,9 @@ def _contradictions(receipt: Receipt) -> Iterator[str]:
     elif status == "passed" and not passed:
         yield f"{said}: no assertion passed"
     elif status == "passed" and (
-        any(not v.get("expected") for v in receipt["violations"]) or receipt["error"] or receipt["exit_code"] is None
+        any(not v.get("expected") for v in receipt["violations"])
+        or receipt["error"]
+        or (receipt["agent_status"] if "http" in receipt else receipt["exit_code"]) is None
     ):
         yield f"{said} by its violations, its error or its lack of an exit code"
     elif receipt["mode"] == "replay" and receipt["trial"] != 1:

@@ -6,9 +6,11 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from agenttest.common.placeholders import ENV, names_in
 from agenttest.common.project import AGENTS, Project, shown_path
 from agenttest.errors import FileProblem, InvalidFile, UsageError, did_you_mean
 from agenttest.evidence.tool_map import ToolMap
+from agenttest.suite.http import http_problems
 from agenttest.suite.model import Agent, LaunchSpec, MatchRules, Suite
 from agenttest.suite.schema import AGENT
 from agenttest.suite.validation import refuse_nul, validate
@@ -26,6 +28,9 @@ def check_agent(document: Document, keys: Any, location: Location) -> None:
     if isinstance(base, str) and base not in presets():
         hint = did_you_mean(base, presets()) or f" There are: {', '.join(presets())}."
         document.complain((*location, "extends"), f"no preset is named '{base}'.{hint}")
+    elif keys.keys() & {"http", "url"}:
+        for key, message in http_problems(keys):
+            document.complain((*location, key), message)
     elif len(keys.keys() & {"command", "python"}) not in ((0, 1) if base else (1,)):
         document.complain(location, "an agent needs either 'command' or 'python', and not both.")
     elif keys.get("preload") and "python" not in keys:
@@ -72,6 +77,8 @@ def build_agent(name: str, keys: dict[str, Any], preset_changes: Mapping[str, An
         name = keys["extends"] if name == "inline" else name
     keys = {key: value for key, value in keys.items() if key not in ("apiVersion", "extends")}
     rest = dict(keys)
+    if sent := names_in(keys.get("http"), ENV):
+        rest["secret_env"] = sorted({*keys.get("secret_env", ()), *sent})
 
     def take(part: type[Any]) -> dict[str, Any]:
         return {each.name: rest.pop(each.name) for each in fields(part) if each.name in rest}

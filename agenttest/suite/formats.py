@@ -94,6 +94,17 @@ def _templates(value: Any) -> None:
         placeholders.check(text)
 
 
+def _request_templates(value: Any) -> None:
+    for text in texts_in(value):
+        placeholders.check(text, in_request=True)
+
+
+def _agent_url(url: str) -> None:
+    if re.search(r"[@?#$]", url) or not url.isascii():
+        raise ValueError("'url' is a plain address. Put a query in http.path, and credentials in http.headers.")
+    check_endpoint(url)
+
+
 def _shaped(pattern: str, advice: str) -> Callable[[str], None]:
     def check(text: str) -> None:
         if not re.fullmatch(pattern, text):
@@ -143,6 +154,13 @@ FORMATS: dict[str, tuple[type, Callable[[Any], object]]] = {
     "selective-regex": (str, _selective_regex),
     "template": (str, placeholders.check),
     "templates": (dict, _templates),
+    "request-templates": (dict, _request_templates),
+    "agent-url": (str, _agent_url),
+    "request-path": (str, _shaped(r"/.*", "a path. Start it with /, like /chat")),
+    "output-path": (
+        str,
+        _shaped(r"([^.\[\]*]+|\[-?\d+\])(\.[^.\[\]*]+|\[-?\d+\])*", "a dotted path like choices.0.message.content"),
+    ),
     "inner-path": (str, _inner_path),
     "file-mode": (str, _shaped(r"(0o?)?[0-7]{3}", "a file mode. Write it in octal, like 755 or 0644")),
     "variable": (str, _shaped(r"[^=\0\s$]+", "the name of an environment variable. Write it like MY_KEY")),
@@ -161,7 +179,7 @@ FORMATS: dict[str, tuple[type, Callable[[Any], object]]] = {
     "stub-reply": (dict, _stub_reply),
     "header-name": (
         str,
-        _shaped(r"(?i)(?!(content-length|transfer-encoding)$)[a-z0-9_.-]+", "a header that a stub can set"),
+        _shaped(r"(?i)(?!(content-length|transfer-encoding)$)[a-z0-9_.-]+", "a header that can be set"),
     ),
     "header-value": (str, _shaped(r"[!-~]([ -~]*[!-~])?|", "a header's value. Write one line of ASCII")),
     "fault": (dict, _fault),

@@ -157,6 +157,16 @@ class Turn:
     expect: Mapping[str, Any]
 
 
+class HttpSpec(TypedDict, total=False):
+    ready: str
+    path: str
+    method: str
+    headers: dict[str, str]
+    json: Any
+    output: str
+    settle: str
+
+
 @dataclass(frozen=True)
 class LaunchSpec:
     """How an agent is started."""
@@ -166,6 +176,8 @@ class LaunchSpec:
     """The command of a later turn. True is `command` again, and False is none."""
     args: Sequence[str] = ()
     python: str | None = None
+    http: HttpSpec | None = None
+    url: str | None = None
     interpreter: str | None = None
     preload: Sequence[str] = ()
     stdin: str | None = None

@@ -51,6 +51,26 @@ def _block(*required: str, **keys: tuple[Schema, str, Role] | tuple[Schema, str]
     return record(*required, **{key: _key(*v) if isinstance(v, tuple) else v for key, v in keys.items()})
 
 
+_REQUEST_PATH = {**NAME, "format": "request-path"}
+_HTTP = {
+    **_block(
+        ready=(_REQUEST_PATH, "A path that answers GET with 2xx once the service is up. Default: its port is open."),
+        path=(_REQUEST_PATH, "Where each turn is sent. Default: `/`, or `url` as it is."),
+        method=(choice("POST", "PUT", "PATCH", "GET"), "Default: POST."),
+        headers=(
+            map_of(TEXT, propertyNames={**NAME, "format": "header-name"}),
+            "Headers. `${env.NAME}` is a secret from the caller's environment.",
+        ),
+        json=(ANYTHING, "The body. A value that is exactly `${history}` becomes the earlier messages."),
+        output=(
+            {**NAME, "format": "output-path"},
+            "A dotted path to the answer in the JSON reply, or in each event of a stream. Default: the body.",
+        ),
+        settle=(DURATION, "How long the service must be quiet after a reply before the turn is over. Default: 500ms."),
+    ),
+    "format": "request-templates",
+}
+
 AGENT = _block(
     apiVersion=_API_VERSION,
     command=(some(TEMPLATE), "The program and its arguments. Never passed to a shell.", GUARDED),
@@ -63,6 +83,12 @@ AGENT = _block(
     python=(
         {**NAME, "format": "function"},
         "Instead of `command`: `package.module:function`, called with the prompt.",
+        GUARDED,
+    ),
+    http=(_HTTP, "The agent is a service, and each turn is a request.", GUARDED),
+    url=(
+        {**NAME, "format": "agent-url"},
+        "Instead of `command`: a service that is already running. Only its answers can be checked.",
         GUARDED,
     ),
     interpreter=(

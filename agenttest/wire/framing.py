@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -64,6 +64,23 @@ def _event_data(lines: list[str]) -> Iterable[str]:
         elif not line:
             yield "\n".join(data)
             data = []
+
+
+def sse_events(text: str) -> Iterator[tuple[str, str, bool]]:
+    """Each event's name and data, to the letter of the standard, and whether a blank line ended it."""
+    name, data = "", []
+    for line in _LINE_END.split(text)[: -1 if text.endswith(("\r", "\n")) else None]:
+        key, _, value = line.partition(":")
+        if key == "event":
+            name = value.strip()
+        elif key == "data":
+            data.append(value.removeprefix(" "))
+        elif not line:
+            if name or data:
+                yield name, "\n".join(data), True
+            name, data = "", []
+    if name or data:
+        yield name, "\n".join(data), False
 
 
 def _compact(value: Any) -> str:

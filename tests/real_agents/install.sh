@@ -38,6 +38,13 @@ if ! grep -qs "\"version\": \"$MCP_SDK\"" mcp-sdk/node_modules/@modelcontextprot
   PATH="$PWD/node/bin:$PATH" npm install --prefix mcp-sdk --ignore-scripts --save-exact --no-audit --no-fund --loglevel error "@modelcontextprotocol/sdk@$MCP_SDK"
 fi
 
+AI_SDK=7.1.5
+if ! grep -qs "\"version\": \"$AI_SDK\"" ai-sdk/node_modules/ai/package.json; then
+  echo "Installing Vercel's AI SDK $AI_SDK"
+  mkdir -p ai-sdk
+  PATH="$PWD/node/bin:$PATH" npm install --prefix ai-sdk --ignore-scripts --save-exact --no-audit --no-fund --loglevel error "ai@$AI_SDK" @ai-sdk/openai@4.0.133 zod@4.6.7
+fi
+
 # These two ship a stub, which their install scripts would replace with the native program.
 link_native() {
   [ "npm/node_modules/$1" -ef "npm/node_modules/$2" ] || ln -f "npm/node_modules/$1" "npm/node_modules/$2"
@@ -60,6 +67,7 @@ venv() {
   done
 }
 venv aider aider-chat==0.86.2
+venv fastapi fastapi==0.168.4 uvicorn==0.58.0 openai==3.76.1
 venv http aiohttp==3.14.5 boto3==1.45.8
 venv tools pytest==9.2.0 # for the agents to run
 venv mini mini-swe-agent==2.4.6
