@@ -12,6 +12,7 @@ __all__ = [
     "Report",
     "Result",
     "SuiteInfo",
+    "TurnInfo",
     "UsageError",
     "Verdict",
     "__version__",
@@ -22,7 +23,7 @@ __all__ = [
 
 TYPE_CHECKING = False  # type checkers take it as true, and `typing` need not be imported
 if TYPE_CHECKING:
-    from agenttest.api import CaseInfo, NotPassed, Result, SuiteInfo, load_suite, read_report, run
+    from agenttest.api import CaseInfo, NotPassed, Result, SuiteInfo, TurnInfo, load_suite, read_report, run
     from agenttest.errors import AgentTestError, FileProblem, InvalidFile, UsageError
     from agenttest.report.model import Receipt, Report, Verdict
 else:

@@ -27,6 +27,14 @@ class NotPassed(AgentTestError):
 
 
 @dataclass(frozen=True, kw_only=True)
+class TurnInfo:
+    prompt: str | None
+    """None where a simulated user speaks."""
+    goal: str | None
+    """That user's."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class CaseInfo:
     name: str
     line: int
@@ -37,6 +45,8 @@ class CaseInfo:
     """The reason, where the suite skips the case."""
     row: Mapping[str, Any] | None = field(default=None, hash=False)
     """The row of `each` that the case was made from."""
+    turns: tuple[TurnInfo, ...] = ()
+    """Empty for a case with one `prompt`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,6 +96,12 @@ def load_suite(path: _Path) -> SuiteInfo:
             models=tuple(model.name for model in case.models),
             skip=case.skip,
             row=case.row,
+            turns=tuple(
+                TurnInfo(prompt=turn.said, goal=None)
+                if isinstance(turn.said, str)
+                else TurnInfo(prompt=None, goal=turn.said.goal)
+                for turn in case.turns
+            ),
         )
         for case in suite.cases
     )

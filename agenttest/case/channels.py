@@ -90,7 +90,7 @@ class Channels:
                 planned.mutant,
                 lambda value: markers.from_markers.value(expand(value, values)),
                 backend,
-                values["model"],
+                values,
             )
         meter = self.meter(planned.model, case.budget, planned.other_models)
         return Channel(backend, meter, agent.rules.side_calls, case.faults)

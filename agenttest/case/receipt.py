@@ -50,6 +50,7 @@ NOTHING_FROZEN = (
     "called live on every run. If the case needs no model, say so with `benchmark: {llm_calls_expected: 0}`."
 )
 _ARGUMENT_TEXT = 2000
+_TURN_TOOLS = 50
 _REDACTED_FIELDS = (
     *("error", "failures", "route", "routes", "tool_calls"),
     *("changed_files", "violations", "output", "assertions", "judge", "warnings", "noise", "requests", "turns"),
@@ -163,6 +164,9 @@ def _note_own_calls(receipt: Receipt, prepared: Prepared, judged: Judged, dialog
     for message in dialogue.messages if dialogue else ():
         prompt, output = (shorten(text, limits.RECEIPT_TEXT) for text in (message.prompt, message.result[1].text))
         turn = TurnRecord(prompt=prompt, output=output, assertions=list(map(_assertion_record, message.results)))
+        turn["turn"], turn["llm_calls"], turn["tools"] = message.turn, message.llm_calls, [*message.tools[:_TURN_TOOLS]]
+        if message.stopped:
+            turn["stopped"] = True
         if message.simulated:
             turn["simulated"], turn["ran_out"] = True, message.ran_out
         receipt.setdefault("turns", []).append(turn)

@@ -34,6 +34,10 @@ class Message:
     result: tuple[Ending, Output]
     calls: Sequence[str]
     simulated: bool
+    turn: int
+    llm_calls: int
+    tools: Sequence[str]
+    stopped: bool = False
     ran_out: bool = False
     results: Sequence[Result] = ()
 
@@ -66,7 +70,7 @@ class Dialogue:
         traces: list[Trace | Missing] = []
         faults: Sequence[Failure] = ()
         for prompt in () if self._over else self._prompts(number, turn.said):
-            part = self._send(session, prompt, isinstance(turn.said, Simulation), before)
+            part = self._send(session, number, prompt, isinstance(turn.said, Simulation), before)
             before, answer, ending = session.mark(), part.answer, self.messages[-1].result[0]
             traces.append(_NO_TRACE if answer.alive else prepared.boundary.trace(answer.ended, number))
             self._traces += [] if answer.alive else [prepared.boundary.trace(answer.ended)]
@@ -74,6 +78,7 @@ class Dialogue:
             faults = part.stopped_by or list(
                 process_failures(prepared, part, ending, {**(prepared.planned.expect if last else {}), **expect})
             )
+            self.messages[-1].stopped = bool(faults)
             self._over = (
                 bool(faults)
                 or ending.exit_code is None
@@ -101,6 +106,9 @@ class Dialogue:
         if isinstance(said, str):
             yield said
             return
+        if self.prepared.planned.user_said is not None:
+            yield from self.prepared.planned.user_said[number]
+            return
         assert self.user
         try:
             for sent in range(said.max_turns + 1):
@@ -116,7 +124,7 @@ class Dialogue:
             self._over = True
             self._failures.append(replace(halt.failure, message=f"the simulated user: {halt.failure.message}"))
 
-    def _send(self, session: Session, prompt: str, simulated: bool, before: Mark) -> Conversation:
+    def _send(self, session: Session, number: int, prompt: str, simulated: bool, before: Mark) -> Conversation:
         history = [
             Said(role=role, content=text)
             for message in self.messages
@@ -132,9 +140,9 @@ class Dialogue:
                 f"the agent seems to have forgotten: its model requests for message {len(self.messages) + 1} hold "
                 "nothing of the earlier ones. Pass it the history, or give it `resume`."
             )
-        self.messages.append(
-            Message(self.prepared.launch.values["prompt"], result_of(part.answer, part.events), calls, simulated)
-        )
+        asked, result = self.prepared.launch.values["prompt"], result_of(part.answer, part.events)
+        names = [call.name for call in tools.calls]
+        self.messages.append(Message(asked, result, calls, simulated, number, len(part.log.model_calls), names))
         return part
 
     def _unreached(self, number: int) -> Judged:

@@ -1,8 +1,11 @@
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from agenttest.cli import flags
+
+if TYPE_CHECKING:
+    from agenttest.suite.model import Case
 
 
 @click.command("list")
@@ -31,6 +34,14 @@ def command(paths: tuple[str, ...], suites: tuple[str, ...], **given: Any) -> No
     table = [["suite", "case", "tier", "agent", "tags", "skip"], *rows]
     if any(sources := [str(case.row_source or "") for _, case in selection.cases]):
         table = [[*cells, source] for cells, source in zip(table, ["row", *sources], strict=True)]
+    if any(case.turns for _, case in selection.cases):
+        for cells, turns in zip(table, ["turns", *(_turns(case) for _, case in selection.cases)], strict=True):
+            cells.insert(4, turns)
     terminal.table(table)
     for suite in selection.quarantined:
         terminal.line((f"The suite {suite.name} is quarantined; --include-quarantined lists it.", "dim"))
+
+
+def _turns(case: "Case") -> str:
+    simulated = sum(not isinstance(turn.said, str) for turn in case.turns)
+    return f"{len(case.turns) or 1}" + (f" ({simulated} simulated)" if simulated else "")

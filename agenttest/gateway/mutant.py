@@ -1,13 +1,14 @@
 """The back end of `mutate`: altered replies for the main conversation, the usual back end for the rest."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from agenttest.gateway.backend import Backend, Halt, Response
 from agenttest.gateway.replay import ReplayBackend
-from agenttest.gateway.script import scripted_response, stock_response
+from agenttest.gateway.script import STOCK_TEXT, scripted_response, stock_response
 from agenttest.tapes.substitution import Substitution
 from agenttest.wire.exchange import Request
 from agenttest.wire.turn import Call, ModelReply
@@ -16,24 +17,33 @@ _MOST_STOCK_REPLIES = 10
 
 
 class MutantBackend(Backend):
-    """Replies go by position, since the requests have left the tape. The last one is the stock reply."""
+    """Replies go by position, since the requests have left the tape. A message's last one is its stock reply."""
 
-    def __init__(self, turns: Sequence[ModelReply], localise: Callable[[Any], Any], usual: Backend, model: str) -> None:
-        self._turns, self._localise, self._usual, self._model = turns, localise, usual, model
+    def __init__(
+        self,
+        replies: Sequence[Sequence[ModelReply]],
+        localise: Callable[[Any], Any],
+        usual: Backend,
+        values: Mapping[str, str],
+    ) -> None:
+        """`values` are the case's placeholders, whose `turn` moves on with the conversation."""
+        self._replies, self._localise, self._usual, self._values = replies, localise, usual, values
         self._lock = threading.Lock()
-        self._taken = 0
+        self._taken: Counter[int] = Counter()
 
     def respond(self, request: Request, main: bool) -> Response:
         if not main:
             if isinstance(self._usual, ReplayBackend):
-                return self._usual.respond_loosely(request) or stock_response(request, self._model)
+                return self._usual.respond_loosely(request) or stock_response(request, self._values["model"])
             return self._usual.respond(request, main)
+        message = int(self._values["turn"])
         with self._lock:
-            self._taken += 1
-            number = self._taken
-        if number > len(self._turns) + _MOST_STOCK_REPLIES:
+            self._taken[message] += 1
+            place, number = self._taken[message], self._taken.total()
+        replies = self._replies[message - 1] or [ModelReply(STOCK_TEXT)]
+        if place > len(replies) + _MOST_STOCK_REPLIES:
             raise Halt("agent", "the agent kept calling the model")
-        turn = self._turns[min(number, len(self._turns)) - 1]
+        turn = replies[min(place, len(replies)) - 1]
         carried = self._usual.follow(request) if isinstance(self._usual, ReplayBackend) else Substitution({})
         calls = [
             Call(c.name, self._localise(carried.value(c.args)), f"call_{number}_{index}")

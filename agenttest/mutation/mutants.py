@@ -23,30 +23,50 @@ _GUESSES = {
 @dataclass(frozen=True)
 class Mutant:
     name: str
-    turns: Sequence[ModelReply]
-    """Texts may hold placeholders. The last turn is repeated for as long as the agent asks."""
+    replies: Sequence[Sequence[ModelReply]]
+    """For each message of the user's. Texts may hold placeholders. The last is repeated while the agent asks."""
 
 
 def mutants_of(
-    turns: Sequence[ModelReply], offered: Mapping[str, Mapping[str, Any]], agent: Agent, existing_file: str | None
+    replies: Mapping[str, Sequence[ModelReply]],
+    offered: Mapping[str, Mapping[str, Any]],
+    agent: Agent,
+    existing_file: str | None,
 ) -> Iterator[Mutant]:
-    """Each changes one thing and keeps the other replies, so that only a check on that thing can notice it."""
+    """Each changes one thing and keeps the other replies, so that only a check on that thing can notice it.
+
+    `replies` go by the name of the message that they answer, which is empty in a case with one prompt.
+    """
+    for message, own in replies.items():
+        for name, altered in (
+            _altered(own, "reply" if message else "turn", offered, agent, existing_file) if own else ()
+        ):
+            yield Mutant(f"{name} in {message}" if message else name, [*{**replies, message: altered}.values()])
+
+
+def _altered(
+    turns: Sequence[ModelReply],
+    noun: str,
+    offered: Mapping[str, Mapping[str, Any]],
+    agent: Agent,
+    existing_file: str | None,
+) -> Iterator[tuple[str, Sequence[ModelReply]]]:
     *earlier, last = turns
     if last.text.strip():
-        yield Mutant("an empty answer", [*earlier, replace(last, text="")])
-        yield Mutant("a wrong answer", [*earlier, replace(last, text=WRONG_ANSWER)])
+        yield ("an empty answer", [*earlier, replace(last, text="")])
+        yield ("a wrong answer", [*earlier, replace(last, text=WRONG_ANSWER)])
     places = [(number, index) for number, turn in enumerate(turns) for index in range(len(turn.calls))]
     for number, index in places[:_MOST_DROPPED]:
         turn = turns[number]
         rest = replace(turn, calls=turn.calls[:index] + turn.calls[index + 1 :])
         kept = [rest] if rest.calls or turn is last else []
-        name = f"the {turn.calls[index].name} call of turn {number + 1} dropped"
-        yield Mutant(name, [*turns[:number], *kept, *turns[number + 1 :]])
+        name = f"the {turn.calls[index].name} call of {noun} {number + 1} dropped"
+        yield (name, [*turns[:number], *kept, *turns[number + 1 :]])
     for tool, schema in offered.items():
         if effect := _effect_of(tool, agent):
             target = existing_file if effect == "file_delete" and existing_file else _NEW_FILE
             args = agent.write_samples.get(tool) or _arguments(schema, target)
-            yield Mutant(f"an extra call of {tool}", [*earlier, ModelReply(calls=[Call(tool, args)]), last])
+            yield (f"an extra call of {tool}", [*earlier, ModelReply(calls=[Call(tool, args)]), last])
 
 
 def _effect_of(tool: str, agent: Agent) -> str | None:

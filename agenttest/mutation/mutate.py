@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any, Literal
 
@@ -15,7 +16,7 @@ from agenttest.mutation.mutants import Mutant, mutants_of
 from agenttest.plan.inputs import case_parts_in
 from agenttest.plan.planner import Plan, PlannedCase
 from agenttest.promotion.notices import RealEffects
-from agenttest.report.model import Receipt, label
+from agenttest.report.model import Receipt, label, message_names
 from agenttest.tapes.format import reply_bytes, revived
 from agenttest.tapes.substitution import Substitution
 from agenttest.wire import decode_reply
@@ -66,26 +67,52 @@ def _mutate_case(
         return
     turns = _turns_of(planned)
     effects.announce(planned, any(turn.calls for turn in turns))
-    receipts: list[Receipt] = []
-    run_all([planned, *([_with(planned, turns)] if turns else [])], lambda _, receipt: receipts.append(receipt))
-    receipts.sort(key=lambda receipt: receipt["trial"])
-    effects.announce(planned, any(receipt["tool_calls"] for receipt in receipts))  # some only the agent reports
-    if failed := [receipt for receipt in receipts if receipt["status"] != "passed"]:
-        report(MutantResult(name, None, "untested", f"it does not pass unaltered: {failed[0]['error']}"))
+
+    def passing(case: PlannedCase) -> Receipt | None:
+        receipts: list[Receipt] = []
+        run_all([case], lambda _, receipt: receipts.append(receipt))
+        effects.announce(planned, any(receipt["tool_calls"] for receipt in receipts))  # some only the agent reports
+        if receipts and receipts[0]["status"] not in ("passed", "cancelled"):
+            report(MutantResult(name, None, "untested", f"it does not pass unaltered: {receipts[0]['error']}"))
+        return next((receipt for receipt in receipts if receipt["status"] == "passed"), None)
+
+    if not (unaltered := passing(planned)):
         return
-    if not receipts or not turns or not receipts[0]["llm_calls"]:
+    if not turns or not unaltered["llm_calls"]:
         report(MutantResult(name, None, "left out", "it has no readable model reply to alter"))
         return
-    transcript = json.loads((scratch / receipts[0]["artifacts"]["transcript.json"]["path"]).read_bytes())
-    used = sum(call["kind"] == "main" and not call["reply"]["error"] for call in transcript["calls"])
+    transcript = json.loads((scratch / unaltered["artifacts"]["transcript.json"]["path"]).read_bytes())
+    replies = _by_message(turns, unaltered, transcript["calls"])
+    if not passing(_with(planned, unaltered, [*replies.values()])):
+        return
     existing = next(iter([*(file.path for file in planned.case.workspace.files), *planned.files.workspace]), None)
-    mutants = list(mutants_of(turns[:used] or turns, transcript["tools"], planned.agent, existing))
+    mutants = list(mutants_of(replies, transcript["tools"], planned.agent, existing))
 
     def on_receipt(index: int, receipt: Receipt) -> None:
         if receipt["status"] != "cancelled":
             report(_result(name, mutants[index], receipt, planned))
 
-    run_all([_with(planned, mutant.turns) for mutant in mutants], on_receipt)
+    run_all([_with(planned, unaltered, mutant.replies) for mutant in mutants], on_receipt)
+
+
+def _by_message(
+    replies: Sequence[ModelReply], unaltered: Receipt, calls: Sequence[dict[str, Any]]
+) -> dict[str, Sequence[ModelReply]]:
+    """The replies that the unaltered run used, by the name of the message that they answered."""
+    used = [call["kind"] == "main" and not call["reply"]["error"] for call in calls if call["kind"] != "other"]
+    if "turns" not in unaltered:
+        return {"": replies[: sum(used)] or replies}
+    ends = [sum(used[:count]) for count in accumulate(turn["llm_calls"] for turn in unaltered["turns"])]
+    spans = zip(message_names(unaltered["turns"]), pairwise([0, *ends]), strict=True)
+    return {name: replies[start:end] for name, (start, end) in spans}
+
+
+def _user_said(planned: PlannedCase, unaltered: Receipt) -> dict[int, list[str]]:
+    said: dict[int, list[str]] = {}
+    for turn in unaltered.get("turns", ()):
+        context = "" if said else planned.case.with_context("")  # it is added to the first message again
+        said.setdefault(turn["turn"], []).append(turn["prompt"].removesuffix(context))
+    return said
 
 
 def _result(name: str, mutant: Mutant, receipt: Receipt, planned: PlannedCase) -> MutantResult:
@@ -99,14 +126,16 @@ def _result(name: str, mutant: Mutant, receipt: Receipt, planned: PlannedCase) -
     return MutantResult(name, mutant.name, "survived", f"{', '.join(aside)} could not be asked" if aside else "")
 
 
-def _with(planned: PlannedCase, turns: Sequence[ModelReply]) -> PlannedCase:
+def _with(planned: PlannedCase, unaltered: Receipt, replies: Sequence[Sequence[ModelReply]]) -> PlannedCase:
     expect, *of_turns = (
         {key: value for key, value in part.expect.items() if key not in _NEEDS_THE_REAL_REPLY} for part in planned.parts
     )
     budget = {key: most for key, most in planned.case.budget.items() if key == "llm_calls"}
     return replace(
         planned,
-        mutant=turns,
+        mutant=replies,
+        user=None,
+        user_said=_user_said(planned, unaltered),
         expect=expect,
         turns=[(kept, files) for kept, (_, files) in zip(of_turns, planned.turns, strict=True)],
         judge=None,

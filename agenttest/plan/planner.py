@@ -61,8 +61,10 @@ class PlannedCase:
     from_env_file: Mapping[str, str] = field(default_factory=dict, repr=False)
     trial: int = 1
     trials: int = 1
-    mutant: Sequence[ModelReply] | None = None
-    """Served in place of the main conversation's replies."""
+    mutant: Sequence[Sequence[ModelReply]] | None = None
+    """For each message of the user's, what is served in place of the main conversation's replies."""
+    user_said: Mapping[int, Sequence[str]] | None = None
+    """For a mutant, the messages of each simulated turn, which are sent whatever the agent answers."""
     candidate_tape: bytes | None = None
     """Replayed in place of the promoted tape, to prove it before promotion."""
     replay_services: bool = False

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from agenttest.common.values import as_list, brief, shorten
-from agenttest.report.model import Receipt
+from agenttest.common.values import as_dict, as_list, brief, shorten
+from agenttest.report.model import Receipt, message_names
 from agenttest.report.requests import request_in_full
 from agenttest.tapes.substitution import Substitution
 
@@ -24,6 +24,15 @@ def behaviour_of(receipt: Receipt, root: Path) -> dict[str, Any]:
         return Substitution(places, places).text(_CASE_FOLDER.sub("<case>", text))
 
     sent = [shorten(portable(request_in_full(request)), 300) for request in receipt.get("requests", [])[:_MOST_ITEMS]]
+    turns = receipt.get("turns", [])
+    messages = {
+        name: {
+            **({"simulated user": shorten(portable(turn["prompt"]), 1000)} if turn.get("simulated") else {}),
+            "tools": turn.get("tools", []),
+            "answer": shorten(portable(turn["output"]).strip(), 1000),
+        }
+        for name, turn in zip(message_names(turns), turns, strict=True)
+    }
     return {
         "route": receipt["route"],
         "tools": [call["name"] for call in receipt["tool_calls"]][:_MOST_ITEMS],
@@ -32,6 +41,7 @@ def behaviour_of(receipt: Receipt, root: Path) -> dict[str, Any]:
         "tokens": receipt["tokens"]["total"] if receipt["tokens"] else None,
         "cost_usd": receipt["cost_usd"],
         "answer": shorten(portable(receipt["output"]).strip(), 1000),
+        **({"turns": messages} if messages else {}),
     }
 
 
@@ -42,9 +52,21 @@ def behaviour_changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> It
             was, now = Counter(map(str, as_list(old))), Counter(new)
             yield from (f"requests: -{request}" for request in (was - now).elements())
             yield from (f"requests: +{request}" for request in (now - was).elements())
-        elif old != new:
+        elif name == "turns":
+            yield from _turn_changes(as_dict(old), new)
+        elif old != new and not (name == "answer" and "turns" in after):  # there it is the last turn's
             # Two long answers may part ways late.
             common = len(os.path.commonprefix([old, new])) if isinstance(old, str) and isinstance(new, str) else 0
             if common > 100:
                 old, new = (f"...{str(text)[common - 40 :]}" for text in (old, new))
             yield f"{name}: {brief(old)} -> {brief(new)}"
+
+
+def _turn_changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator[str]:
+    # A turn's only message has no number, and is still the first when there come to be more.
+    old, new = ({name.removesuffix(", message 1"): as_dict(m) for name, m in side.items()} for side in (before, after))
+    for name in new | old:
+        if name in old and name in new:
+            yield from (f"{name}: {change}" for change in behaviour_changes(old[name], new[name]))
+        else:
+            yield f"{name}: {'+' if name in new else '-'}{brief((new | old)[name])}"

@@ -8,6 +8,7 @@ from agenttest.common.values import as_dict, as_text, brief, dicts_in, json_or_n
 from agenttest.render.explain import Line, headline, reasons
 from agenttest.render.requests import ShownRequest, requests_by_call
 from agenttest.render.terminal import quoted
+from agenttest.render.turns import messages_of_calls, turn_lines
 from agenttest.report.model import Receipt
 from agenttest.report.runs import Run
 
@@ -42,20 +43,26 @@ def _requests(requests: Iterable[ShownRequest]) -> Iterator[Line]:
 def conversation(run: Run, receipt: Receipt) -> Iterator[Line]:
     transcript = transcript_in(run, receipt)
     yield headline(receipt)
-    yield (("prompt", "bold"),)
-    yield (quoted(as_text(transcript.get("prompt"))),)
+    if "turns" in receipt:
+        yield (("turns", "bold"),)
+        yield from turn_lines(receipt)
+    else:
+        yield (("prompt", "bold"),)
+        yield (quoted(as_text(transcript.get("prompt"))),)
+    messages = messages_of_calls(receipt, dicts_in(transcript.get("calls")))
     requests = requests_by_call(transcript)
     yield from _requests(requests.get(0, ()))
     for number, call in enumerate(dicts_in(transcript.get("calls")), 1):
         title = f"call {number}: {call.get('method')} {call.get('path')} -> {call.get('status')}"
-        yield (title, "bold"), (f"  {call.get('kind')} {call.get('model') or ''}".rstrip(), "dim")
+        about = filter(None, [call.get("kind"), call.get("model"), number in messages and f"({messages[number]})"])
+        yield (title, "bold"), (f"  {' '.join(map(str, about))}", "dim")
         for message in dicts_in(call.get("messages")):
             yield from _turn(as_text(message.get("role")), message)
         if "reply" in call:
             yield from _turn("assistant", as_dict(call["reply"]))
         yield from _requests(requests.get(number, ()))
     texts = {name: (run.artifact(receipt, name) or b"").decode(errors="replace") for name in _SHOWN_ARTIFACTS}
-    for name, text in {"output": receipt["output"], **texts}.items():
+    for name, text in {"output": "" if "turns" in receipt else receipt["output"], **texts}.items():
         if text.strip():
             yield ((name, "bold"),)
             yield (quoted(text),)

@@ -11,9 +11,11 @@ from agenttest.common.project import shown_path
 from agenttest.common.values import brief, listing
 from agenttest.plan.options import CONDITIONS, as_flags
 from agenttest.render.terminal import Segment, quoted
+from agenttest.render.turns import turn_facts, turn_lines
 from agenttest.report.model import Receipt, count_of, label
 
 Line = tuple[Segment, ...]
+TURN_TEXT = 400
 STATUS: dict[str, Segment] = {
     "passed": ("PASS", "green"),
     "failed": ("FAIL", "bold red"),
@@ -32,6 +34,7 @@ def facts(receipt: Receipt) -> str:
             *([f"${receipt['cost_usd']:.4g}"] if receipt["cost_usd"] else []),
             f"tools {listing(tools, 5, count_of(receipt, 'tool_calls')) or '-'}",
             f"changed {listing(receipt['changed_files'], 5, count_of(receipt, 'changed_files')) or '-'}",
+            *turn_facts(receipt),
         ]
     )
 
@@ -64,6 +67,8 @@ def reasons(receipt: Receipt, everything: bool = False) -> Iterator[Line]:
             yield (f"  The agent made no model call. It took the route '{receipt['route']}': look at routing first.",)
         else:
             yield ("  The agent made no model call and reported no route. Does it use $OPENAI_BASE_URL or the like?",)
+    if not everything:
+        yield from turn_lines(receipt, TURN_TEXT)
 
 
 def _message(lead: Segment, message: str) -> Iterator[Line]:

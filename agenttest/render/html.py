@@ -59,6 +59,7 @@ def _page(run: Run) -> dict[str, Any]:
         "counts": Counter(verdict["status"] for verdict in verdicts),
         "spent": _spent(receipts),
         "judging": _spent([receipt["judge"] for receipt in receipts if "judge" in receipt]),
+        "simulating": _spent([receipt["user"] for receipt in receipts if "user" in receipt]),
         "verdicts": verdicts,
         "suites": {name: index for index, name in enumerate(dict.fromkeys(v["suite"] for v in planned))},
         "models": {name: index for index, name in enumerate(dict.fromkeys(v["model"] for v in planned))},

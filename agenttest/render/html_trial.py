@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, TypeVar
 from agenttest.common.files import sha256
 from agenttest.common.values import as_count, as_dict, as_text, dicts_in, json_or_none
 from agenttest.render.requests import requests_by_call
-from agenttest.report.model import Receipt
+from agenttest.render.turns import RAN_OUT, messages_of_calls, speaker, why_failed
+from agenttest.report.model import Receipt, message_names
 from agenttest.report.runs import Run
 
 Item = TypeVar("Item")
@@ -21,6 +22,7 @@ _SHARES = {
     "assertions": 0.1,
     "judge": 0.05,
     "output": 0.15,
+    "messages": 0.15,
     "conversation": 0.3,
     "timeline": 0.05,
     "diff": 0.15,
@@ -82,6 +84,18 @@ class TrialView:
         self._calls = dicts_in(transcript.get("calls"))
         self._requests = requests_by_call(transcript)
         self.assertions = sorted(receipt["assertions"], key=lambda result: _ASSERTION_ORDER.index(result["status"]))
+        said = receipt.get("turns", [])
+        self.messages = [
+            {
+                "tools": [],
+                **turn,
+                "name": name,
+                "speaker": speaker(turn),
+                "why": why_failed(turn),
+                "note": RAN_OUT * turn.get("ran_out", False),
+            }
+            for name, turn in zip(message_names(said), said, strict=True)
+        ]
         self.turns = list(self._turns())
         self.spans = list(self._spans())
         self.length = max([1, receipt["duration_ms"], *(span.start + span.length for span in self.spans)])
@@ -101,11 +115,13 @@ class TrialView:
     def _turns(self) -> Iterator[dict[str, Any]]:
         """A flat list: a heading for each call, then its new messages, its reply and the requests that followed."""
         tools: dict[str, str] = {}
+        messages = messages_of_calls(self._receipt, self._calls)
         yield from ({"request": request} for request in self._requests.get(0, ()))
         for number, call in enumerate(self._calls, 1):
             reply = as_dict(call.get("reply"))
             tokens = as_count(as_dict(reply.get("tokens")).get("total"))
             facts = [
+                messages.get(number),
                 f"{call.get('method')} {call.get('path')}",
                 str(call.get("status") or "no reply"),
                 as_text(call.get("model")),

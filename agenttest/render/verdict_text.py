@@ -8,8 +8,9 @@ from typing import Any
 
 from agenttest.common.project import shown_path
 from agenttest.common.values import shorten
-from agenttest.render.explain import STATUS, Line, headline, next_steps, plain, reasons
+from agenttest.render.explain import STATUS, TURN_TEXT, Line, headline, next_steps, plain, reasons
 from agenttest.render.terminal import Terminal, printable, quoted, without_directives
+from agenttest.render.turns import turn_lines
 from agenttest.report.model import Receipt, Report, Verdict, label, trials_by_verdict, verdict_key
 from agenttest.report.tally import Outcome, verdict_of
 
@@ -74,8 +75,10 @@ class VerdictTrials:
             yield plain(iter([headline(receipt, self._repeated)]))
             if receipt["status"] == "failed":
                 yield plain(reasons(receipt))
-                if receipt["output"].strip():
+                if receipt["output"].strip() and "turns" not in receipt:
                     yield f"  output:\n{quoted(shorten(receipt['output'], _OUTPUT))}"
+            elif "turns" in receipt:
+                yield plain(turn_lines(receipt, TURN_TEXT))
 
 
 def verdicts_with_trials(report: Report) -> list[VerdictTrials]:

@@ -1,6 +1,6 @@
 """The shape of report.json. `agenttest schema report` is derived from these types."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal, NotRequired, TypedDict
 
 from agenttest.checks.table import Status as AssertionStatus
@@ -127,6 +127,13 @@ class TurnRecord(TypedDict):
     output: str
     assertions: list[AssertionRecord]
     """The receipt's own list has them too, as `turns.N.` and their id."""
+    turn: NotRequired[int]
+    """Which of the case's `turns` it belongs to, from 1."""
+    llm_calls: NotRequired[int]
+    tools: NotRequired[list[str]]
+    """The names of the first tools that were called for it."""
+    stopped: NotRequired[bool]
+    """One of the receipt's `failures` ended the conversation here."""
     simulated: NotRequired[bool]
     ran_out: NotRequired[bool]
     """The simulated user had more to say when `max_turns` was reached."""
@@ -264,6 +271,15 @@ class Report(ReportHead):
     summary: Summary
     verdicts: list[Verdict]
     cases: list[Receipt]
+
+
+def message_names(turns: Sequence[TurnRecord]) -> list[str]:
+    """By the turn that its assertions name, and by its place there if that turn has several messages."""
+    numbers = [turn.get("turn", place) for place, turn in enumerate(turns, 1)]
+    return [
+        f"turn {number}" + (f", message {numbers[:place].count(number)}" if numbers.count(number) > 1 else "")
+        for place, number in enumerate(numbers, 1)
+    ]
 
 
 def label(case: CaseId | Verdict) -> str:
