@@ -7,6 +7,7 @@ which the check cannot print to.
 from __future__ import annotations
 
 import ast
+import builtins
 import importlib
 import json
 import os
@@ -65,10 +66,22 @@ class Seen(MutableMapping):  # type: ignore[type-arg]
         return len({**self._values, **self._missing})
 
     def __repr__(self) -> str:
-        return repr({**self._values, **{key: ... for key in self._missing if key not in self._values}})
+        return repr(dict(self))  # a check can search this text
+
+    def known(self) -> dict[str, Any]:
+        return self._values
 
     def copy(self) -> Seen:
         return Seen(self._values, self._missing)
+
+
+def _for_show(value: object) -> object:
+    return value.known() if isinstance(value, Seen) else value
+
+
+def _print(*values: object, _real: Any = print, **options: Any) -> None:
+    """To print the mapping is how one learns what it holds, and decides nothing."""
+    _real(*(values if options.get("file") not in (None, sys.stderr) else map(_for_show, values)), **options)
 
 
 class _AsPlanned(SourceFileLoader):
@@ -135,6 +148,7 @@ def main(task_file: str) -> None:
     _sources.update({path: text.encode("latin-1") for path, text in task["sources"].items()})
     sys.argv, sys.path[:0] = [task["check"]], task["path"]
     sys.meta_path.insert(sys.meta_path.index(PathFinder), _AsPlanned)
+    builtins.print = _print
     try:
         function = _function(task)
         returned = function(Seen(task["values"], task["missing"]))
@@ -143,7 +157,7 @@ def main(task_file: str) -> None:
 
             returned = asyncio.run(_awaited(returned))
     except BaseException as error:
-        place = _place(error, project)
+        place, error.args = _place(error, project), tuple(map(_for_show, error.args))
         if isinstance(error, AssertionError) and function is not None:
             _conclude(False, "\n".join(filter(None, [place, str(error)])) or "an assertion failed")
         when = "it could not be loaded:" if function is None else "it raised"
@@ -154,7 +168,7 @@ def main(task_file: str) -> None:
         _conclude(False, "it returned False")
     if hasattr(returned, "__next__") or hasattr(returned, "__anext__"):
         _conclude(None, "it returned a generator, so its body never ran. Remove `yield`")
-    _conclude(None, f"it returned {reprlib.repr(returned)}. Return True, False or None, or use `assert`")
+    _conclude(None, f"it returned {reprlib.repr(_for_show(returned))}. Return True, False or None, or use `assert`")
 
 
 if __name__ == "__main__":

@@ -38,6 +38,8 @@ BODIES = {
     "items": ("unobserved", "list(r.items())"),
     "stars": ("unobserved", "{**r}"),
     "copied": ("unobserved", "dict(r)"),
+    "searched": ("unobserved", "assert 'delete' not in str(r)"),
+    "as_message": ("assertion", "assert not r['output'], r"),
     "tested": ("unobserved", "assert 'row' not in r"),
     "caught": ("unobserved", "with contextlib.suppress(BaseException): r['row']"),
 }

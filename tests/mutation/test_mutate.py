@@ -79,7 +79,7 @@ def test_mutants_that_run_together_write_to_their_own_folders(project, monkeypat
 
     monkeypatch.setattr(mutate, "schedule", watched)
     mutate.mutate(make_plan(Project(project.root), RunOptions()), lambda result: crashes.check_text(result.detail))
-    assert [len(set(folders)) for folders in batches] == [2, 2]
+    assert [len(set(folders)) for folders in batches] == [1, 1, 2]
 
 
 def test_nothing_to_mutate_is_an_error(project):
