@@ -180,3 +180,12 @@ def test_every_kind_of_import_is_followed():
         "src/app/words.py": b"",
     }
     assert sources_of("qa.checks", {**files, "qa/unused.py": b""}.get) == files
+
+
+def test_a_check_and_a_step_get_their_row(project):
+    project.write("checks.py", "def echoes(r): return r['output'].strip() == r['row']['answer']")
+    project.write("rows.csv", "id,question,answer\na,007,007\nb,007,7\n")
+    step = {"command": """grep -q '"answer"' "$AGENTTEST_RESULT" """}
+    expect = {"python": ["checks:echoes"], "verify": {"steps": [step]}}
+    project.suite(ECHO, {"name": "${row.id}", "each": "rows.csv", "prompt": "${row.question}", "expect": expect})
+    assert project.cli("run").outcomes == {"a": "passed", "b": "assertion"}
