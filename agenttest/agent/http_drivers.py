@@ -133,7 +133,7 @@ class ServiceDriver(_HttpDriver):
             self._get_ready(listener.connect, give_up)
             with listener.connect() or self._not_listening() as peer:
                 reading = self._ask(peer, give_up)
-            self._waiting_for = "the service went on calling its model or services after its reply"
+            self._waiting_for = "the service replied, but did not then stay quiet for http.settle"
             self._settle(host, listener, give_up)
             if not listener.holders():
                 self._not_listening()

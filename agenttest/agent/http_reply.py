@@ -21,6 +21,7 @@ _LAST_EVENTS = {
     "response.created": ("response.completed", "response.incomplete"),
 }
 """An event by which a protocol is known, to those that may end its stream."""
+_MAYBE_ASTRAY = "a 404 may mean that http.path is wrong, and that the agent never got the prompt."
 _RAW_STREAM = "the output is the raw stream, in which words may be split over events. Set http.output, such as `delta`."
 
 
@@ -68,7 +69,10 @@ def read_reply(reply: Reply, path: str | None) -> Reading:
         raise BadReply(f"the reply cannot be read: {error}") from None
     if not reply.ok:
         moved = f", leading to {reply.headers['location']}" if "location" in reply.headers else ""
-        return Reading(text, f"the service answered {reply.status}{moved}: {shorten(text, 500)}")
+        answered = f"the service answered {reply.status}{moved}: {shorten(text, 500)}"
+        if reply.status < 400 or reply.status == 405:  # no `status: failed` may pass by a request that went astray
+            raise BadReply(f"{answered}. Correct http.path or http.method")
+        return Reading(text, answered, _MAYBE_ASTRAY if reply.status == 404 else None)
     if (encoding := reply.headers.get("content-encoding", "identity")) != "identity":
         raise BadReply(f"the reply is compressed with {encoding}. Have the service respect Accept-Encoding")
     if kind == SSE or _LINES.search(kind):

@@ -51,7 +51,6 @@ def test_the_answer_is_read(kind, body, path):
     ("kind", "body", "status"),
     [
         (JSON, '{"t": "a"}', 500),
-        (JSON, '{"t": "a"}', 307),
         (SSE, sse({"t": "a"}, {"type": "error", "errorText": "no"}, "[DONE]"), 200),
         (SSE, sse({"t": "a"}, {"type": "abort"}, "[DONE]"), 200),
         (SSE, sse({"t": "a"}, {"type": "RUN_ERROR"}), 200),
@@ -84,6 +83,12 @@ def test_an_error_is_heard(kind, body, status):
 def test_nothing_is_concluded_from_a_bad_reply(kind, body, path, message):
     with pytest.raises(BadReply, match=message):
         read(kind, body, path)
+
+
+@pytest.mark.parametrize("status", [307, 405])
+def test_a_request_that_went_astray_is_no_failure_of_the_agent(status):
+    with pytest.raises(BadReply, match="Correct http"):
+        read(JSON, '{"t": "a"}', "t", status)
 
 
 def test_the_prompt_arrives_unchanged_after_the_history():
