@@ -9,8 +9,9 @@ from agenttest.cli import flags
 @flags.suites
 @flags.options("cases")
 @click.option("--stale", is_flag=True, help="Only cases whose tape is missing or not fresh.")
+@click.option("--last-failed", is_flag=True, help="Only the cases that failed in the latest run.")
 @flags.options("endpoint", "env_file", "timeout", "replay_services", "jobs")
-def command(suites: tuple[str, ...], stale: bool, **given: Any) -> int:
+def command(suites: tuple[str, ...], stale: bool, last_failed: bool, **given: Any) -> int:
     """Record cases again, promote those that pass, and show how their behaviour changed.
 
     \b
@@ -22,7 +23,7 @@ def command(suites: tuple[str, ...], stale: bool, **given: Any) -> int:
     from agenttest.errors import ExitCode
     from agenttest.execution.execute import run_plan
     from agenttest.plan.options import RunOptions
-    from agenttest.promotion.refresh import plan_refresh
+    from agenttest.promotion.refresh import plan_failed, plan_refresh
     from agenttest.render.progress import ConsoleListener
     from agenttest.render.terminal import Terminal
     from agenttest.report.model import verdict_key
@@ -30,7 +31,12 @@ def command(suites: tuple[str, ...], stale: bool, **given: Any) -> int:
 
     project, terminal = Project.find(), Terminal()
     options = RunOptions(paths=suites, **given)
-    plans, codes = plan_refresh(project, options, stale, terminal.line), set()
+    plans = (
+        plan_failed(project, options, terminal.line)
+        if last_failed
+        else plan_refresh(project, options, stale, terminal.line)
+    )
+    codes = set()
     if not plans:
         terminal.line("Nothing to record: every selected case that can run has a fresh tape.")
     for plan in plans:
