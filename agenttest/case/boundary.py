@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,11 +23,12 @@ from agenttest.checks.scope import roots
 from agenttest.checks.verify import verify
 from agenttest.common import globs
 from agenttest.common.placeholders import expand, expand_project
-from agenttest.common.project import BASELINE, STATE, SUITES, TAPES
+from agenttest.common.project import BASELINE, STATE, SUITES, TAPES, Project
 from agenttest.errors import SetupError
 from agenttest.evidence.observation import Change, Disk, Missing, Scope, Trace, Unobserved, present
 from agenttest.gateway.server import Listeners
 from agenttest.plan.planner import PlannedCase
+from agenttest.suite.tables import tables_of
 from agenttest.workspace.build import copy_manifest, settle_times
 from agenttest.workspace.kinds import Workspace
 from agenttest.workspace.manifest import Manifest, keeping_modes
@@ -241,6 +243,11 @@ def _needed_to_start(layout: Layout, command: Command) -> list[Path]:
     return [*installed, *named, *package, *declared]
 
 
+@lru_cache(maxsize=16)
+def _tables(project: Project, suite: Path, _version: str) -> list[Path]:
+    return list(tables_of({suite, *project.suite_files()}))
+
+
 def _sandbox(
     layout: Layout, overlays: Sequence[Overlay], command: Command, own: Sequence[Path], shared: SharedByJobs
 ) -> Sandbox:
@@ -260,7 +267,7 @@ def _sandbox(
         name for expect in expects for name in (expect.get(verify.id, {}).get("script"), expect.get(output_schema.id))
     ]
     answers = [project / expand_project(name, project) for name in named if isinstance(name, str)]
-    answers += [row.file] if (row := layout.planned.case.row_source) else []
+    answers += _tables(launch.project, layout.planned.suite.path, layout.planned.suite.sha256)
     # Its history holds the suites too. As a root, the agent is meant to work in it.
     history = [folder / ".git" for folder in (project, *project.parents) if folder not in layout.real_roots]
     overlaid = layout.workspace.overlay

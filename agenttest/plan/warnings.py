@@ -24,7 +24,7 @@ def warnings_for(plan: Plan) -> Iterator[str]:
     yield from misnamed_suites(plan.project, {planned.suite.path for planned in plan.cases})
     for planned in plan.cases:
         case = planned.case
-        written = [case.prompt, *(turn.said for turn in case.turns), *(p.expect for p in (case, *case.turns))]
+        written = [case.prompt, *(turn.said for turn in case.turns), case.expect, *(turn.expect for turn in case.turns)]
         if case.row is None and any(re.search(r"(?<!\$)\$\{row\.", text) for text in texts_in(written)):
             yield f"The case {case.name} has no `each`, so ${{row...}} in it is plain text. For a table, add `each`."
     cases = [planned for planned in plan.cases if planned.agent.approves_commands and not planned.case.skip]

@@ -22,6 +22,7 @@ _JSON_SCALAR = re.compile(r"-?(0|[1-9]\d{0,30})(\.\d+)?|true|false")
 _NAME_LISTS = re.compile(r"tags|tools_\w+|tool_sequence_expected|route|family|must_not_route|sequence|executables")
 _TEXT_LISTS = re.compile(r"\w*contains|output_regex|judge|commands?")
 _PATH_GLOBS = re.compile(r"files_changed|\w+_allowed|ignore_changes|include|exclude|resource")
+_IDENTIFIERS = ("name", "service", "tool", "request", "path", "status")
 _SENT_VALUES = {"args", "query", "json"}
 
 
@@ -78,6 +79,11 @@ def _is_sent_value(path: Keys) -> bool:
 
 def _is_ban(path: Keys) -> bool:
     return "expect" in path and any("not_" in key for key in path)
+
+
+def _is_regex(path: Keys) -> bool:
+    """Where the schema has no format to say so."""
+    return path[-1:] == ("$regex",) or ("output_schema" in path and path[-1] == "pattern")
 
 
 def _is_command(path: Keys) -> bool:
@@ -146,6 +152,8 @@ class Filler:
     def _as_list(self, cell: Node, key: str) -> list[Node] | None:
         if isinstance(cell.content, CsvCell) and not _TEXT_LISTS.fullmatch(key):
             cell = json_in(cell.content, cell.line) or cell
+        elif isinstance(cell.content, CsvCell) and key.endswith("not_contains") and cell.content.startswith('["'):
+            cell = json_in(cell.content, cell.line) or cell  # as one text, it would ban none of its entries
         if isinstance(cell.content, str) and _NAME_LISTS.fullmatch(key) and construct(cell, {}) is not None:
             # No tool has such a name, so a ban on "a, b" would never fail.
             names = [name.strip(" '\"") for name in re.split(r"[,;|\n]", re.sub(r"^\[(.*)\]$", r"\1", cell.content))]
@@ -158,12 +166,15 @@ class Filler:
         types, text = types_of(schema), cell.content
         if not isinstance(text, str):
             return _literal(Node(0, _as_json(cell)) if types == ("string",) else cell, node.line)
-        if _is_blank(cell) and "expect" in path and (not _is_sent_value(path) or path[-1] == "$regex"):
+        may_be_blank = _is_sent_value(path) and not _is_ban(path) and not path[-1].startswith("$")
+        if _is_blank(cell) and "expect" in path and not may_be_blank:
             raise self._blank(node, path)
         if cell.plain and construct(cell, {}) is None and _is_ban(path) and not _is_sent_value(path):
             raise self._blank(node, path)
-        if "*" in text and _is_sent_value(path) and not types:
+        if "*" in text and _is_sent_value(path) and not types and not _is_regex(path):
             return self._among_text(node, schema, path)
+        if types and "expect" in path and (path[-1] in _IDENTIFIERS or _PATH_GLOBS.fullmatch(path[-1])):
+            return _literal(Node(0, text.strip()), node.line)  # with a stray space, a ban would match nothing
         if types == ("object",) and isinstance(text, CsvCell):
             return _literal(json_in(text, cell.line) or cell, node.line)
         if not {"integer", "number", "boolean"}.isdisjoint(types):
@@ -208,8 +219,8 @@ class Filler:
         if "row." not in node.content:
             return node.content
         pieces, names = self._pieces(node, path)
-        is_regex = "regex" in schema.get("format", "") or path[-1:] in (("$regex",), ("pattern",))
-        is_glob = bool(path and _PATH_GLOBS.fullmatch(path[-1]))
+        is_regex = "regex" in schema.get("format", "") or _is_regex(path)
+        is_glob = bool(types_of(schema) and _PATH_GLOBS.fullmatch(path[-1]))
         blanks = [_is_blank(self._cells[name]) for name in names if name]
         if "expect" in path and any(blanks) and (all(blanks) or is_regex or is_glob or "verify" in path):
             raise self._blank(node, path)

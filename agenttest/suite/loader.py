@@ -138,7 +138,9 @@ def build_suite(written: Document, path: Path, read: ReadTable = from_disk) -> S
 
 def _with_row(case: Case, row: Row) -> Case:
     """Python checks and verify steps are handed the row, so a cell that the suite never names can decide them."""
-    is_handed_on = any(key in part.expect for part in (case, *case.turns) for key in _GET_THE_ROW)
+    is_handed_on = any(
+        key in expect for expect in (case.expect, *(t.expect for t in case.turns)) for key in _GET_THE_ROW
+    )
     read = {f"row.{key}": cell for key, cell in row.cells.items() if is_handed_on and column_name(key) not in row.asked}
     return replace(case, row=row.cells, row_source=row.source, guarded={**case.guarded, **read})
 

@@ -23,6 +23,8 @@ def starts_a_shell(words_before: str) -> bool:
 def as_argument(cell: str, words_before: str, starts_word: bool) -> str:
     if _CODE_NEXT.search(words_before) and not _PLAIN.fullmatch(cell):
         raise ValueError(f"would be run as code here. {_AS_ARGUMENT}")
+    if "grep" in words_before and cell and "" in cell.split("\n"):
+        raise ValueError("has an empty line or ends in a line break, so grep would match anything. Remove it.")
     if starts_word and re.match(r"--?[A-Za-z]", cell) and words_before.split()[-1:] not in (["--"], ["-e"], ["="]):
         raise ValueError("would be read as an option of the command. Put -- before it.")
     return cell

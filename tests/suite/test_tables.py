@@ -136,6 +136,8 @@ def test_a_bad_table_is_refused_at_its_line(project, file, content, line, words)
         ("a", {"output_not_contains": "${answer}"}, "write ${row.answer}"),
         ("a", {"output_not_contains": "{{ answer }}"}, "write ${row.answer}"),
         ("a", {"output_not_contains": "${Row.answer}"}, "write ${row.answer}"),
+        ("", {"security": {"tools_must_not_call": {"name": "t", "args": {"a": "${row.answer}"}}}}, "is empty"),
+        ("a\n", {"verify": {"steps": {"command": "grep -qF ${row.answer} f"}}}, "match anything"),
         ("--version", {"verify": {"steps": {"command": "grep -q ${row.answer} f"}}}, "option"),
         ("a'b", {"verify": {"steps": {"command": ["python3", "-c", "assert '${row.answer}'"]}}}, "as code"),
         ("a'b", {"verify": {"steps": {"command": "sh -c 'grep ${row.answer} f'"}}}, "as code"),
@@ -171,6 +173,19 @@ def test_an_empty_cell_leaves_a_setting_to_its_default(project):
     keys = {"expect": {"status": "ok"}, "skip": "${row.answer}"}
     assert [with_cell(project, cell, **keys).skip for cell in ("", "FALSE", "flaky")] == [None, None, "flaky"]
     assert with_cell(project, "", timeout="${row.answer}", defaults={"timeout": 9}, **keys).timeout == 9
+
+
+def test_a_ban_from_a_cell_bans_what_it_means(project):
+    def banned(cell, **entry):
+        (found,) = with_cell(project, cell, expect={"security": {"tools_must_not_call": entry}}).expect.values()
+        return found[0]
+
+    assert banned("rm ", name="${row.answer}") == {"name": "rm"}
+    for cell, value in [("^r.*f", {"$regex": "${row.answer}"}), ("rm *", "${row.answer}"), ("m -", "r${row.answer}rf")]:
+        args = banned(cell, name="t", args={"pattern": value})["args"]
+        assert (matches(args, {"pattern": "rm -rf"}), matches(args, {"pattern": "ls"})) == (True, False)
+    case = with_cell(project, '["a", "b"]', expect={"output_not_contains": "${row.answer}"})
+    assert case.expect == {"outcome.output_not_contains": ["a", "b"]}
 
 
 def test_null_bans_nothing_and_is_refused(project):
