@@ -12,7 +12,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
 from enum import IntEnum
-from typing import Literal, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 
 class ExitCode(IntEnum):
@@ -79,6 +79,8 @@ class MissRecord(TypedDict):
     """Where it differs from the nearest recorded one."""
     rule: str | None
     """A line for the agent's definition that would let the first of them pass."""
+    cause: NotRequired[str]
+    """Equal for misses that the same change brought about."""
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,8 @@ class ReplayBackend(Backend):
 
     def leftovers(self) -> Iterator[Failure]:
         if count := self.player.unplayed():
-            yield Failure("tape", f"the agent never made {count} of the model calls on the tape")
+            calls = "one model call" if count == 1 else f"{count} model calls"
+            yield Failure("tape", f"{calls} fewer than on the tape: the agent never made {count} of them")
 
     def limitations(self) -> Iterator[str]:
         yield "Replayed cases show the agent's code against a recorded model, not today's model."

@@ -3,13 +3,16 @@
 import json
 import os
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from enum import Enum
-from itertools import zip_longest
+from functools import cached_property
+from itertools import takewhile, zip_longest
 from typing import Any, Literal, NamedTuple
 
+from agenttest.common.files import sha256_of_value
 from agenttest.common.values import as_text, brief
 from agenttest.errors import MissRecord
 
@@ -66,12 +69,48 @@ class Difference(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Change:
+    """One thing that differs between two requests. `request_changes.changes_between` finds them."""
+
+    words: str
+    """Such as "the system prompt changed"."""
+    place: str = ""
+    """The heading of its diff. Without one, the words say it all."""
+    old: Any = Absent.VALUE
+    new: Any = Absent.VALUE
+    detail: str = ""
+    """What the words had to leave out."""
+
+    @property
+    def diff(self) -> list[str]:
+        """A few lines that begin with `-` or `+`, and a count of those left out."""
+        return _changed_lines(self.old, self.new) if self.place else []
+
+    @cached_property
+    def key(self) -> str:
+        """Equal for the same edit, whatever text stands around it. It covers more than `diff` shows."""
+        both_text = isinstance(self.old, str) and isinstance(self.new, str)
+        values = [None if value is Absent.VALUE else [value] for value in (self.old, self.new)]
+        return sha256_of_value([self.words, self.detail, _edits(self.old, self.new) if both_text else values])[:16]
+
+
+def in_words(changes: Iterable[Change]) -> str:
+    words = list(dict.fromkeys(change.words for change in changes))
+    rest = len(words[_SHOWN_FIELDS:])
+    return "; ".join(words[:_SHOWN_FIELDS]) + (f"; and {rest} more" if rest else "")
+
+
+@dataclass(frozen=True)
 class Miss:
     request: str
     """Its method and path."""
     differences: Sequence[Difference] = ()
     already_played: int = 0
     """How often the tape holds this very request. With no differences either, the tape is empty."""
+    changes: Sequence[Change] = ()
+    """The differences in words."""
+    beyond_tape: bool = False
+    """It is a model call, and the recorded ones have all been played."""
 
     def as_record(self) -> MissRecord:
         rules = dict.fromkeys(
@@ -83,19 +122,28 @@ class Miss:
             request=self.request,
             places=list(dict.fromkeys(d.about for d in self.differences))[:_SHOWN_FIELDS],
             rule=next(iter(rules), None),
+            cause=sha256_of_value([self._words, [change.key for change in self.changes]])[:16],
         )
 
-    def __str__(self) -> str:
-        head = f"tape miss: {self.request}"
+    @property
+    def _words(self) -> str:
         if self.already_played:
-            return f"{head} was requested again, after its {self.already_played} recorded replies had been played."
+            played = "reply" if self.already_played == 1 else f"{self.already_played} replies"
+            return f"one call more than on the tape: it was requested again, after its recorded {played}"
         if not self.differences:
-            return f"{head} was requested, but the tape holds no requests."
-        lines = [f"{head} differs from the nearest recorded request.", "--- recorded", "+++ sent"]
-        for difference in self.differences[:_SHOWN_FIELDS]:
-            lines += [f"@@ {difference.name}", *_changed_lines(difference.recorded, difference.sent)]
-        if rest := [difference.name for difference in self.differences[_SHOWN_FIELDS:]]:
+            return "one call more than on the tape, which holds no requests"
+        return "one model call more than on the tape" if self.beyond_tape else in_words(self.changes)
+
+    def __str__(self) -> str:
+        lines = [f"tape miss: {self._words} ({self.request})"]
+        if with_diff := [change for change in self.changes if change.place]:
+            lines += ["--- recorded", "+++ sent"]
+        for change in with_diff[:_SHOWN_FIELDS]:
+            lines += [f"@@ {change.place}", *change.diff]
+        if rest := [change.place for change in with_diff[_SHOWN_FIELDS:]]:
             lines.append(f"and {len(rest)} more: {', '.join(rest)}"[:_WIDTH])
+        if self.beyond_tape and (others := in_words(change for change in self.changes if not change.place)):
+            lines.append(f"Against the nearest recorded call, {others}")
         return "\n".join(lines)
 
 
@@ -138,6 +186,20 @@ def _pattern_for(old: str, new: str) -> str | None:
     return pattern if has_context and re.sub(pattern, "", old) == re.sub(pattern, "", new) else None
 
 
+def _edits(old: str, new: str) -> list[list[str]]:
+    """The words that went and came, at each place where two texts differ."""
+    edits = []
+    olds, news = old.split("\n"), new.split("\n")
+    for how, start, end, new_start, new_end in SequenceMatcher(None, olds, news).get_opcodes():
+        if how != "equal":
+            was, now = (re.findall(r"\w+|\W", "\n".join(part)) for part in (olds[start:end], news[new_start:new_end]))
+            for _ in range(2):  # from the front, then from the back
+                same = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(was, now, strict=False)))
+                was, now = was[same:][::-1], now[same:][::-1]
+            edits.append(["".join(was), "".join(now)])
+    return edits
+
+
 def _changed_lines(old: Any, new: Any) -> list[str]:
     if not (isinstance(old, str) and isinstance(new, str)):
         return [
@@ -151,11 +213,14 @@ def _changed_lines(old: Any, new: Any) -> list[str]:
         old_start, old_end, new_start, new_end = 0, 1, 0, 1
     removed, added = old_lines[old_start:old_end][:_SHOWN_LINES], new_lines[new_start:new_end][:_SHOWN_LINES]
     start = max(len(os.path.commonprefix([*removed[:1], *added[:1]])) - _WIDTH // 3, 0) if removed and added else 0
-    return [
+    shown = [
         f"{sign} {_window(line, start if index == 0 else 0)}"
         for sign, lines in (("-", removed), ("+", added))
         for index, line in enumerate(lines)
     ]
+    went, came = Counter(old.split("\n")), Counter(new.split("\n"))
+    rest = (went - came).total() + (came - went).total() - len(shown)
+    return [*shown, f"  ({rest} more changed line{'s' * (rest > 1)})"] if rest > 0 else shown
 
 
 def _window(line: str, start: int) -> str:

@@ -12,6 +12,7 @@ from agenttest.tapes.format import Tape, TapedExchange, reply_bytes, revived, st
 from agenttest.tapes.markers import HostMask, Markers, holds_markers, this_machine, today
 from agenttest.tapes.matching import Fingerprint, Matcher
 from agenttest.tapes.miss import Difference, Miss, differences, nearest
+from agenttest.tapes.request_changes import changes_between, patched
 from agenttest.tapes.substitution import Substitution
 from agenttest.tapes.tolerance import Tolerance
 from agenttest.wire import path_of
@@ -159,8 +160,16 @@ class Player:
                 for found in differences(recorded.value, sent.value)
             ]
 
-        each = [differing(self._recorded[taped]) for taped in sorted(self._exchanges, key=self._done.__contains__)]
-        return Miss(name, already_played=each.count([])) if [] in each else Miss(name, nearest(each))
+        each = {t: differing(self._recorded[t]) for t in sorted(self._exchanges, key=self._done.__contains__)}
+        if (equal := list(each.values()).count([])) or not each:
+            return Miss(name, already_played=equal)
+        # While the conversation has calls to come, a changed call is one of those, however like an earlier one it is.
+        goes_on = request.is_model_call and self.unplayed() > 0
+        found = nearest(each[taped] for taped in (self.waiting if goes_on else each))
+        taped = next(taped for taped in each if each[taped] is found)
+        recorded = self._recorded[taped].value
+        changes = changes_between(recorded, patched(recorded, found))
+        return Miss(name, found, changes=changes, beyond_tape=request.is_model_call and taped in self._done)
 
     @property
     def waiting(self) -> list[TapedExchange]:

@@ -104,7 +104,12 @@ def test_a_real_difference_is_a_miss_that_names_it_with_a_diff_and_the_command_t
     freeze(project, upstream, behaviours)
     result = replay(project)
     assert (result.outcomes, result.code) == (dict.fromkeys(behaviours, "tape"), 1)
-    for name, field in {"a": "system|messages", "b": "tools", "c": "model", "d": "temperature"}.items():
+    for name, field in {
+        "a": "system prompt changed",
+        "b": "file_peek was added",
+        "c": "model",
+        "d": "temperature",
+    }.items():
         assert re.search(field, explanation(result.cases[name])), name
     for word in ("terse", "florid", "file_read", "file_peek", "another", "teal", "mauve"):
         assert word in result.text
