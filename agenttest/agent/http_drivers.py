@@ -42,7 +42,7 @@ class _HttpDriver:
 
     def _get_ready(self, connect: Callable[[], socket.socket | None], give_up: Callable[[], bool]) -> None:
         """Raises Interrupted."""
-        path = self._spec.get("ready")
+        path, last = self._spec.get("ready"), "got no reply"
         while not self._is_ready:
             if give_up():
                 raise Interrupted
@@ -50,12 +50,13 @@ class _HttpDriver:
                 if path is None:
                     peer.close()
                     break
-                self._waiting_for = f"the service never got ready: GET {path} got no reply"
+                self._waiting_for = f"the service never got ready: GET {path} {last}"
                 with suppress(BadReply):
                     reply = exchange(peer, self._probe(path), give_up)
                     if reply.ok:
                         break
-                    self._waiting_for = f"the service never got ready: GET {path} answered {reply.status}"
+                    last = f"answered {reply.status}"
+                    self._waiting_for = f"the service never got ready: GET {path} {last}"
             time.sleep(_POLL)
         self._is_ready, self._waiting_for = True, "the service did not finish its reply"
 

@@ -25,6 +25,8 @@ STATUS: dict[str, Segment] = {
 
 
 def facts(receipt: Receipt) -> str:
+    if receipt.get("http") == "running":
+        return ", ".join(["only its answers were seen", *turn_facts(receipt)])
     tokens, tools = receipt["tokens"], [call["name"] for call in receipt["tool_calls"]]
     return ", ".join(
         [

@@ -2,19 +2,24 @@
 
 import os
 import socket
+import ssl
 import subprocess
 import sys
+import threading
 import time
 from contextlib import ExitStack
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import psutil
 import pytest
+import trustme
 from support.project import PRELUDE
 from support.upstream import completion
 
 from agenttest.agent.listener import Listener, have_ended, reserve_port
 from agenttest.boundary.probe import why_not
+from agenttest.boundary.trace import why_no_tracing
 
 pytestmark = pytest.mark.slow
 SERVICE = PRELUDE + (Path(__file__).parents[1] / "support/http_agent.py").read_text()
@@ -93,7 +98,7 @@ def test_nothing_that_went_wrong_passes(project, agent, confinement):
 def test_a_service_that_never_gets_ready_fails_with_its_stderr(project, agent):
     for name, script in (("exits", "echo broken >&2"), ("sleeps", "echo broken >&2; sleep 100")):
         project.suite(agent | {"command": ["sh", "-c", script, "${port}"]}, {"name": name, "timeout": "1s"}, name=name)
-    project.suite(agent | {"http": HTTP | {"ready": "/sick"}}, {"name": "sick", "timeout": "3s"})
+    project.suite(agent | {"http": HTTP | {"ready": "/sick"}}, {"name": "sick", "timeout": "5s"})
     result = project.cli("run", "--jobs", 3, "--profile", "live")
     assert result.outcomes == {"exits": "agent", "sleeps": "timeout", "sick": "timeout"}
     assert all("broken" in result.cases[name]["error"] for name in ("exits", "sleeps"))
@@ -152,6 +157,7 @@ def test_of_a_running_service_only_answers_are_checked(project, agent):
             result = project.cli("run", env=env)
             assert result.outcomes == {"answer": "passed"} | dict.fromkeys(unseen, "unobserved")
             assert not [p for p in result.folder.rglob("*") if p.is_file() and b"token-123" in p.read_bytes()]
+            assert "0 model calls" not in result.text
             project.ok("verify")
             assert "in place of `url`" in project.cli("promote", "--all").text
             replay = project.cli("run", "--profile", "replay", env=env)
@@ -159,6 +165,34 @@ def test_of_a_running_service_only_answers_are_checked(project, agent):
             assert "in place of `url`" in replay.text
         finally:
             service.kill()
+
+
+def test_a_running_service_may_use_tls_and_its_certificate_is_verified(project, tmp_path):
+    class Echo(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = self.rfile.read(int(self.headers["content-length"]))
+            self.wfile.write(b"HTTP/1.0 200 OK\r\ncontent-type: application/json\r\n\r\n" + body)
+
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    with HTTPServer(("127.0.0.1", 0), Echo) as server:
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        agent = {"url": f"https://127.0.0.1:{server.server_port}", "http": {"json": {"m": "${prompt}"}, "output": "m"}}
+        project.suite(agent, {"prompt": "x" * 300_000 + "end", "expect": {"output_regex": "^x{300000}end$"}})
+        assert "CERTIFICATE_VERIFY_FAILED" in project.cli("run").case["error"]
+        project.ok("run", env={"SSL_CERT_FILE": tmp_path / "ca.pem"})
+        server.shutdown()
+
+
+def test_a_service_is_traced_to_its_end(project, agent, confinement):
+    if reason := why_no_tracing():
+        pytest.skip(reason)
+    bans = dict.fromkeys(("no_network_outside_manifest", "no_exec_outside_manifest", "no_reads_outside_scope"), True)
+    expect = {"security": {**bans, "no_writes_outside_scope": True, "write_allowed": "ok.txt"}}
+    project.suite(agent, {"expect": expect}, {"prompt": "write at the end", "expect": expect})
+    assert project.cli("run", confinement, "--profile", "live").outcomes == {"case1": "passed", "case2": "security"}
 
 
 def test_bad_combinations_are_refused(project):
