@@ -11,6 +11,7 @@ from agenttest.errors import UsageError
 from agenttest.plan.inputs import Inputs, case_parts_in
 from agenttest.plan.planner import Plan
 from agenttest.promotion.status import TapeEntry, prune, tape_entries
+from agenttest.suite.agents import Agents
 from agenttest.suite.loader import load_suites
 from agenttest.suite.model import Case, Suite
 from agenttest.tapes.store import ORPHANED, TapeSlot, occupied_slots, tape_stem
@@ -47,10 +48,12 @@ def _alone(found: Sequence[Link]) -> list[Link]:
 
 
 def _possible(project: Project, orphans: dict[object, list[TapeEntry]]) -> Iterator[Link]:
-    inputs = Inputs(ProjectFiles(project))
+    inputs, agents = Inputs(ProjectFiles(project)), Agents(project)
+    used = {orphan.agent for found in orphans.values() for orphan in found}
     for suite in load_suites(project.suite_files()):
         for case in (case for case in suite.cases if case.model_script is None):
-            for orphan in orphans.get(sha256_of_value(inputs.case_parts(case)), ()):
+            hashes = {name: sha256_of_value(inputs.case_parts(case, agents.find(suite, name))) for name in used}
+            for orphan in (o for name, sha in hashes.items() for o in orphans.get(sha, ()) if o.agent == name):
                 slot = TapeSlot(project, tape_stem(suite.name, case.name, orphan.model, orphan.agent))
                 by_flag = orphan.slot.lineage().get("model_from_flag")
                 named = by_flag or any(model.name == orphan.model for model in case.models)

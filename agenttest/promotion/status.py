@@ -9,7 +9,7 @@ from agenttest.common.project import Project
 from agenttest.plan.inputs import Inputs
 from agenttest.suite.agents import Agents
 from agenttest.suite.loader import find_suite_files, load_suites
-from agenttest.suite.model import Agent, Case, Suite
+from agenttest.suite.model import Case, Suite
 from agenttest.tapes.store import CORRUPT, DEFAULT_MAX_AGE, ORPHANED, TapeSlot, TapeState, occupied_slots, tape_stem
 from agenttest.workspace.manifest import ProjectFiles
 
@@ -61,14 +61,10 @@ class _Listing:
             find_suite_files(project, ())  # says that there is nothing here
         self._cases = {(s.name, case.name): (s, case) for s in load_suites(files.values()) for case in s.cases}
 
-    def _agent(self, suite: Suite, used: str | None = None) -> Agent | None:
-        name = used or suite.agent_name
-        return suite.inline_agent if name is None else self._agents.named(name) if name in self._agents else None
-
     def _entry(self, suite: Suite, case: Case, model: str, agent: str | None = None) -> TapeEntry:
         slot = TapeSlot(self._project, tape_stem(suite.name, case.name, model, agent))
         state = slot.inspect(
-            self._inputs.case_parts(case, self._agent(suite, agent)),
+            self._inputs.case_parts(case, self._agents.find(suite, agent)),
             self._max_age,
             lambda: self._inputs.fixture_identities(case),
         )
@@ -77,7 +73,7 @@ class _Listing:
     def entries(self) -> Iterator[TapeEntry]:
         unclaimed = dict(self._lineages)
         for suite, case in self._cases.values():
-            running = (defined := self._agent(suite)) and defined.launch.url
+            running = (defined := self._agents.find(suite)) and defined.launch.url
             for model in case.models if case.model_script is None else ():
                 taped = unclaimed.pop(tape_stem(suite.name, case.name, model.name), None) is not None
                 if taped or (would_replay(suite, case) and not running):

@@ -128,6 +128,11 @@ class Agents:
             raise InvalidFile([FileProblem(shown_path(suite.path), suite.agent_line, self.unknown(name))])
         return self.named(name)
 
+    def find(self, suite: Suite, used: str | None = None) -> Agent | None:
+        """None if it is not defined. `used` is as --use-agent."""
+        name = used or suite.agent_name
+        return suite.inline_agent if name is None else self.named(name) if name in self else None
+
     def unknown(self, name: str) -> str:
         hint = did_you_mean(name, [*self.files, *presets()])
         return f"no agent is named '{name}'.{hint} Define it in {AGENTS}/{name}.agent.yaml, or pass --use-agent."
