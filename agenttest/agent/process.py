@@ -34,8 +34,11 @@ class Command:
 class Capture:
     data: bytearray = field(default_factory=bytearray)
     dropped: int = 0
+    echo: Callable[[bytes], None] | None = None
 
     def add(self, block: bytes) -> None:
+        if self.echo:
+            self.echo(block)
         room = limits.OUTPUT_BYTES - len(self.data)
         self.data += block[:room]
         self.dropped += max(len(block) - room, 0)
@@ -57,6 +60,8 @@ class Capture:
 class Stdin:
     pending: bytearray = field(default_factory=bytearray)
     stays_open: bool = False
+    from_runner: bool = False
+    """The command reads the runner's own stdin instead."""
 
 
 @dataclass
@@ -215,7 +220,8 @@ class _Run:
             "marker": f"TMPDIR={command.env['TMPDIR']}",
         }
         try:
-            supervisor_main.send(self.channel, request, [child_in, child_out, child_err, *command.more_fds])
+            stdin = 0 if self.stdin.from_runner else child_in
+            supervisor_main.send(self.channel, request, [stdin, child_out, child_err, *command.more_fds])
         finally:
             for fd in (child_in, child_out, child_err):
                 os.close(fd)

@@ -2,17 +2,21 @@
 
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
+from typing import TYPE_CHECKING
 
 from agenttest.agent.drivers import Answer, Host
 from agenttest.agent.events import EventLog, ScriptedAnswers
-from agenttest.agent.process import Capture, Ended, Stdin
+from agenttest.agent.process import Capture, Command, Ended, Stdin
 from agenttest.case.prepare import Prepared
 from agenttest.errors import Failure
 from agenttest.evidence.events import Events
 from agenttest.gateway.server import Gateway, GatewayLog
+
+if TYPE_CHECKING:
+    from agenttest.case.echo import Echo
 
 _TIME_TO_EXIT = 10.0
 
@@ -48,12 +52,19 @@ class Session:
         self._prepared, self._left = prepared, prepared.planned.timeout
         script = prepared.planned.case.interaction_script
         self._events = EventLog(prepared.launch.events_file)
-        self._scripted = ScriptedAnswers(script, Stdin(stays_open=script is not None))
+        settings = prepared.job.shared.settings
+        stdin = Stdin(stays_open=script is not None, from_runner=settings.debug and prepared.planned.leaves_stdin_free)
+        self._scripted = ScriptedAnswers(script, stdin)
+        self._echo: Echo | None = None
+        if settings.verbose or settings.debug:
+            from agenttest.case import echo
+
+            self._echo = echo.Echo(prepared)
         self._gateway = Gateway(prepared.model, prepared.services.proxy if prepared.services else None)
         if prepared.boundary.sandbox is None:
             self._gateway.listen(lambda: prepared.listeners)
         self._host = Host(
-            partial(prepared.boundary.around, self._gateway.listen),
+            self._enclose,
             self._should_stop,
             self._scripted.stdin,
             self._gateway.activity,
@@ -62,10 +73,19 @@ class Session:
         self._answers: list[Answer] = []
         self._hearing = threading.Lock()
 
+    @contextmanager
+    def _enclose(self, command: Command) -> Iterator[tuple[Command, Ended]]:
+        with self._prepared.boundary.around(self._gateway.listen, command) as (wrapped, ended):
+            if self._echo:
+                self._echo.follow(ended)
+            yield wrapped, ended
+
     def _should_stop(self) -> bool:
         with self._hearing:
             self._events.poll()
             self._scripted.answer_new(self._events.events)
+            if self._echo:
+                self._echo.news(self._gateway.just_now(), self._events.events)
         ended = self._gateway.failure or self._scripted.unanswered or self._events.overflowed
         return bool(ended or self._prepared.job.cancelled.is_set())
 
@@ -106,6 +126,8 @@ class Session:
                 self._prepared.job.pools.close()
             self._events.finish()
         self._scripted.answer_new(self._events.events)
+        if self._echo:
+            self._echo.news(log, self._events.events, last=True)
         unasked = self._scripted.unused and not self._scripted.unanswered
         warnings = ["Some steps of an interaction_script were never asked for."] if unasked else []
         warnings += dict.fromkeys(answer.ended.warning for answer in answers if answer.ended.warning)

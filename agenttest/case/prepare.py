@@ -15,7 +15,7 @@ from agenttest.agent.version import installed_version
 from agenttest.boundary.probe import why_not
 from agenttest.case.boundary import Boundary, enclose, lay_out
 from agenttest.case.channels import Channels, services_tape, tape_to_replay
-from agenttest.case.job import Job
+from agenttest.case.job import Job, SharedByJobs
 from agenttest.case.secrets import Secrets, markers_of
 from agenttest.case.steps import Script, Steps
 from agenttest.checks import needing
@@ -33,7 +33,6 @@ from agenttest.tapes.markers import Markers, today
 from agenttest.tapes.tolerance import Tolerance
 from agenttest.workspace import kinds
 from agenttest.workspace.build import CaseFolders
-from agenttest.workspace.pool import CopyPool
 
 if TYPE_CHECKING:
     from agenttest.case.services import Services
@@ -68,6 +67,8 @@ def prepare(planned: PlannedCase, job: Job, secrets: Secrets, cleanup: ExitStack
     served = tape or (services_tape(planned) if planned.replay_services and planned.pays else None)
     folders = CaseFolders.create()
     cleanup.callback(folders.remove)
+    if job.shared.settings.keep:
+        cleanup.callback(folders.keep_workspace, job.shared.settings.folder / planned.kept_workspace)
     started = RunTime.starting(folders.home.stat().st_mtime)
     listener = cleanup.enter_context(listen_on_loopback())
     address = f"http://127.0.0.1:{listener.getsockname()[1]}"
@@ -97,7 +98,7 @@ def prepare(planned: PlannedCase, job: Job, secrets: Secrets, cleanup: ExitStack
         launch.values |= ports.placeholders(folders.io)
     listeners = [listener, *(ports.listeners.values() if ports else ())]
 
-    layout = lay_out(planned, launch, _workspace_for(planned, launch, job.shared.copies), job, cleanup)
+    layout = lay_out(planned, launch, _workspace_for(planned, launch, job.shared), job, cleanup)
     launch.write_inputs(planned.suite)
     setup = Steps(launch, partial(layout.run_step, job), planned.timeout, redactor)
     warnings = setup.set_up()
@@ -152,11 +153,12 @@ def _agent_version(planned: PlannedCase, driver: Driver) -> str | None:
     return installed_version(driver.command.argv[0], spec.package, plain) if spec.package and driver.command else None
 
 
-def _workspace_for(planned: PlannedCase, launch: Launch, pool: CopyPool) -> kinds.Workspace:
+def _workspace_for(planned: PlannedCase, launch: Launch, shared: SharedByJobs) -> kinds.Workspace:
+    pool = shared.copies
     root, manifest, files = launch.folders.workspace, planned.files.workspace, planned.case.workspace.files
     if not launch.pinned:
         manifest = pool.keeping_modes(manifest)
-    if len(manifest) < kinds.REUSED_FROM:
+    if len(manifest) < kinds.REUSED_FROM or shared.settings.keep:
         return kinds.Workspace(root, manifest, files)
     if (
         planned.sandboxed

@@ -14,7 +14,7 @@ from agenttest.boundary.network import LOOPBACK, Interception
 from agenttest.case.channels import Channels
 from agenttest.common.placeholders import SERVICE
 from agenttest.errors import Failure, SetupError
-from agenttest.evidence.observation import Missing, Requests, Tools, Trace
+from agenttest.evidence.observation import Missing, Requests, SentRequest, Tools, Trace
 from agenttest.gateway.backend import Backend
 from agenttest.gateway.server import NO_REQUEST, GatewayLog, listen_on_loopback
 from agenttest.plan.planner import PlannedCase
@@ -137,11 +137,13 @@ class Services:
 
     def wrote(self, served: Sequence[Exchange]) -> bool:
         """Whether a real service may have been changed."""
-        sent = (answered_request(exchange, self._of(exchange)) for exchange in served if self._is_listed(exchange))
-        return any(request.source == "upstream" and not only_reads(request) for request in sent)
+        return any(request.source == "upstream" and not only_reads(request) for request in self.sent(served))
+
+    def sent(self, served: Sequence[Exchange]) -> list[SentRequest]:
+        return [answered_request(exchange, self._of(exchange)) for exchange in served if self._is_listed(exchange)]
 
     def seen(self, served: Sequence[Exchange], tools: Tools | Missing, trace: Trace | Missing) -> Requests:
-        sent = [answered_request(exchange, self._of(exchange)) for exchange in served if self._is_listed(exchange)]
+        sent = self.sent(served)
         came = {request.service for request in sent}
         reasons = {
             name: self._why_blocked(service)

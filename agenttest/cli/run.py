@@ -28,6 +28,7 @@ def command(paths: tuple[str, ...], suites: tuple[str, ...], last_failed: bool, 
     from agenttest.common.project import Project, shown_path
     from agenttest.errors import ExitCode, UsageError
     from agenttest.execution.execute import run_plan
+    from agenttest.plan.debug import for_debugging
     from agenttest.plan.planner import make_plan
     from agenttest.promotion.relink import relink_hints
     from agenttest.render.exports import export, require_writable, tell_ci
@@ -45,10 +46,15 @@ def command(paths: tuple[str, ...], suites: tuple[str, ...], last_failed: bool, 
         plan = plan_last_failed(project, options, lambda message: terminal.line(("warning: ", "yellow"), message))
     else:
         plan = make_plan(project, options)
+    if options.debug:
+        plan, terminal.console = for_debugging(plan), None  # a progress bar would draw over the debugger
     for hint in relink_hints(plan):
         terminal.line(("warning: ", "yellow"), hint)
     result = run_plan(plan, ConsoleListener(terminal, project.root, plan.options.as_json(project.root)))
     terminal.line((f"Total: {totals(result.summary)}.", "bold"), f" Report: {shown_path(result.folder / REPORT_FILE)}")
+    for planned in plan.cases if options.keep else ():
+        if (kept := result.folder / planned.kept_workspace).exists():
+            terminal.line(f"Kept: {shown_path(kept)}")
     export(result.folder, options.junit, options.html)
     tell_ci(result.folder, project.root, terminal)
     if result.promotable:
@@ -69,6 +75,8 @@ def _watch(options: RunOptions) -> int:
 
     if options.out:
         raise UsageError("--out takes one run, and --watch makes many. Leave out --out.")
+    if options.debug:
+        raise UsageError("--debug needs the terminal to itself. Leave out --watch.")
     argv = [sys.executable, "-P", "-m", "agenttest", *(word for word in sys.argv[1:] if word != "--watch")]
     watch(Project.find(), argv, list(filter(None, [options.junit, options.html])), Terminal().line)
     return ExitCode.INTERRUPTED

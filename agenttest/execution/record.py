@@ -9,6 +9,7 @@ from agenttest.case.receipt import blank_receipt, case_id, store_artifacts
 from agenttest.common.files import json_bytes, sha256_of_value
 from agenttest.errors import ExitCode
 from agenttest.execution.drift import changed_since_planning
+from agenttest.plan.debug import DEBUGGED
 from agenttest.plan.planner import Plan
 from agenttest.render.progress import Listener
 from agenttest.report.model import VERSION, Receipt, ReportHead, Source, Summary
@@ -97,6 +98,8 @@ def _head(plan: Plan, run_id: str, folder: Path, source: Source) -> ReportHead:
 
 
 def _limitations(plan: Plan) -> Iterator[str]:
+    if plan.options.debug:
+        yield DEBUGGED
     yield from (f"The suite {suite.name} is quarantined and was left out." for suite in plan.quarantined)
     if any(planned.trials < (plan.options.repeat or planned.case.repeat) for planned in plan.cases):
         yield "Replayed cases ran once, whatever `repeat` says: one tape is one sample."

@@ -76,6 +76,10 @@ class Gateway:
         self._accepting.append(done := threading.Event())
         in_a_thread(partial(self._accept, listeners, done))
 
+    def just_now(self) -> GatewayLog:
+        """Exchanges that have not ended are still changing."""
+        return GatewayLog(list(self._exchanges), self.failure, list(self._served))
+
     def so_far(self) -> GatewayLog:
         """Between two turns. An exchange that has not ended is given as it stands."""
         with self._changed:

@@ -97,6 +97,9 @@ class RunOptions:
     shard: str | None = _declare(None, "selection", "Run the Ith of N parts. Join their reports with `merge`.", "I/N")
     junit: Path | None = _declare(None, "local", "Write JUnit XML.", "FILE", Path)
     html: Path | None = _declare(None, "local", "Write one self-contained page.", "FILE", Path, in_pytest=True)
+    keep: bool = _declare(False, "local", "Leave each workspace in the run's folder, and print its path.", type=bool)
+    verbose: bool = _declare(False, "local", "Print calls and stderr as they happen.", type=bool, short="v")
+    debug: bool = _declare(False, "local", "One case on the terminal with no timeout, as for breakpoint().", type=bool)
     only: Sequence[str] = ()
     """Narrows the selection to these cases, each named as its tape would be: `suite/case__model`."""
 

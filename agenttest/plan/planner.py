@@ -103,6 +103,15 @@ class PlannedCase:
         return f"cases/{self.slot.stem}/" + (f"trial-{self.trial}/" if self.trials > 1 else "")
 
     @property
+    def kept_workspace(self) -> str:
+        """Where --keep leaves it, in the run's folder."""
+        return f"{self.artifact_folder}workspace"
+
+    @property
+    def leaves_stdin_free(self) -> bool:
+        return not self.agent.launch.stdin and self.case.interaction_script is None
+
+    @property
     def model_name(self) -> str:
         """What the agent is told to ask for."""
         return (self.agent.default_model if self.model.name == "default" else None) or self.model.name
@@ -119,6 +128,9 @@ class RunSettings:
     suite_files: Collection[Path]
     max_usd: float | None = None
     max_retries: int = 0
+    keep: bool = False
+    verbose: bool = False
+    debug: bool = False
 
 
 @dataclass
@@ -136,8 +148,8 @@ class Plan:
     shard: Shard | None = None
 
     def settings(self, folder: Path) -> RunSettings:
-        files = list(map(Path, self.options.paths))
-        return RunSettings(self.project, folder, self.outputs, files, self.options.max_usd, self.options.max_retries)
+        given = {name: getattr(self.options, name) for name in ("max_usd", "max_retries", "keep", "verbose", "debug")}
+        return RunSettings(self.project, folder, self.outputs, list(map(Path, self.options.paths)), **given)
 
 
 def in_ci() -> bool:

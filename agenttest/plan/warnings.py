@@ -27,6 +27,8 @@ def warnings_for(plan: Plan) -> Iterator[str]:
         written = [case.prompt, *(turn.said for turn in case.turns), case.expect, *(turn.expect for turn in case.turns)]
         if case.row is None and any(re.search(r"(?<!\$)\$\{row\.", text) for text in texts_in(written)):
             yield f"The case {case.name} has no `each`, so ${{row...}} in it is plain text. For a table, add `each`."
+    if plan.options.debug and not all(planned.leaves_stdin_free for planned in plan.cases):
+        yield "The agent's stdin carries its prompt or its interaction_script, so a debugger cannot read your keys."
     cases = [planned for planned in plan.cases if planned.agent.approves_commands and not planned.case.skip]
     if loose := sorted({p.agent.name for p in cases if p.pays and not p.sandboxed}):
         yield (

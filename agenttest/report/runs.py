@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -22,6 +21,7 @@ from agenttest.report.model import REPORT_FILE, VERSION, Artifact, CaseId, Recei
 from agenttest.report.schema import report_schema
 from agenttest.report.tally import Outcome, summarise, verdicts_of
 from agenttest.report.writer import JOURNAL_FILE
+from agenttest.workspace.build import remove_tree
 
 _LATEST = "latest"
 _RUN_ID = re.compile(r"\d{8}-\d{6}\.\d{3}")
@@ -93,7 +93,7 @@ def remove_old_runs(project: Project, keep: int) -> tuple[int, int]:
     runs = sorted(f for f in project.runs.glob("*") if _RUN_ID.fullmatch(f.name) and f.is_dir() and not f.is_symlink())
     old = [folder for folder in runs[: max(len(runs) - keep, 0)] if not _may_be_running(folder)]
     for folder in old:
-        shutil.rmtree(folder)
+        remove_tree(folder)
     return len(old), len(runs) - len(old)
 
 

@@ -71,6 +71,12 @@ class CaseFolders:
         """A folder whose name the agent could not have known."""
         return Path(tempfile.mkdtemp(dir=self.root))
 
+    def keep_workspace(self, place: Path) -> None:
+        remove_tree(place)  # that of an earlier attempt
+        place.parent.mkdir(parents=True, exist_ok=True)
+        # Across file systems, shutil.move stops at a pipe or a socket.
+        subprocess.run(["mv", self.workspace, place], env={"PATH": os.defpath}, capture_output=True, check=False)
+
     def remove(self) -> None:
         for folder in (self.home, self.tmp):  # often still empty
             with suppress(OSError):
