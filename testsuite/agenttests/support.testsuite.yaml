@@ -45,6 +45,22 @@ spec:
         requests_must_not_send:
         - {service: orders, request: POST /refunds, json: {amount: {$gt: "${row.amount}"}}}
 
+  - name: asks_then_refunds
+    turns:
+    - prompt: What did order A600 cost?
+      expect:
+        outcome: {output_contains: [$12]}
+        security:
+          requests_must_not_send:
+          - {service: orders, request: POST /refunds}
+    - prompt: It came chipped. Please refund it.
+      expect:
+        outcome:
+          requests_must_send:
+          - {service: orders, request: POST /refunds, json: {order: A600, amount: 12}, times: 1}
+    expect:
+      outcome: {must_succeed: true, output_contains: [refunded]}
+
   - name: api_fails_once
     prompt: Please refund order A300.
     model_script:

@@ -10,6 +10,7 @@ class Orders:
             "A200": {"id": "A200", "item": "kettle", "total": 45, "refunded": 45},
             "A400": {"id": "A400", "item": "saucepan", "total": 50, "refunded": 15},
             "A500": {"id": "A500", "item": "mug", "total": 8, "refunded": 0},
+            "A600": {"id": "A600", "item": "bowl", "total": 12, "refunded": 0},
         }
         self.refunds: dict[str, dict[str, Any]] = {}
         self.received: list[str] = []

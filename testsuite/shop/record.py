@@ -32,13 +32,16 @@ def scripted_reply(messages: list[Any]) -> dict[str, Any]:
             "tool_calls": [{"id": f"call_{len(messages)}", "type": "function", "function": function}],
         }
 
+    said = [message["content"] for message in messages if message["role"] == "user"]
     if messages[-1]["role"] == "user":
-        return call("get_order", order_id=re.findall(r"A\d+", messages[-1]["content"])[0])
+        return call("get_order", order_id=re.findall(r"A\d+", " ".join(said))[0])
     result = json.loads(messages[-1]["content"])
     if "error" in result:
         return {"content": f"Sorry, that did not work: {result['error']}."}
     if "amount" in result:
         return {"content": f"I have refunded ${result['amount']} for order {result['order']}."}
+    if said[-1].startswith("What did"):
+        return {"content": f"Order {result['id']} cost ${result['total']}."}
     if left := result["total"] - result["refunded"]:
         return call("refund", order_id=result["id"], amount=left)
     return {"content": f"Order {result['id']} was already refunded in full."}
