@@ -49,7 +49,7 @@ def _keys(schema: Schema, prefix: str = "") -> Iterator[str]:
 
 
 def _command(name: str) -> Iterator[str]:
-    context = click.Context(agenttest, info_name="agenttest", terminal_width=110)
+    context = click.Context(agenttest, info_name="agenttest", terminal_width=110, **agenttest.context_settings)
     command = agenttest.get_command(context, name)
     assert command
     yield from ("", f"### agenttest {name}", "", "```text")

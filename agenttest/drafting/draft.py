@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from agenttest.checks import TIERS
+from agenttest.checks.outcome import must_succeed
 from agenttest.checks.security import tools_must_not_call
 from agenttest.common.files import write_atomically
 from agenttest.common.project import Project, file_name, shown_path
@@ -71,7 +72,7 @@ class Draft:
 
     def _case(self, assertions: Mapping[str, Any]) -> dict[str, Any]:
         expect: dict[str, dict[str, Any]] = {tier: {} for tier in TIERS}
-        for key, value in {"outcome.must_succeed": True, **assertions}.items():
+        for key, value in {must_succeed.id: True, **assertions}.items():
             tier, _, name = key.partition(".")
             expect[tier][name] = value
         return {"name": self.name, "prompt": self._prompt, "expect": {t: keys for t, keys in expect.items() if keys}}

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from agenttest.checks import ASSERTIONS
+from agenttest.checks.python import python
+from agenttest.checks.verify import verify
 from agenttest.common.project import SUITES, Project, file_name, shown_path, suites_below
 from agenttest.common.vocabulary import PROFILES
 from agenttest.errors import FileProblem, InvalidFile, UsageError, did_you_mean
@@ -36,7 +38,7 @@ from agenttest.suite.validation import refuse_nul, validate
 from agenttest.suite.yaml_reader import Document, read_document
 
 _SPEC = SUITE["properties"]["spec"]
-_GET_THE_ROW = ("outcome.python", "outcome.verify")
+_GET_THE_ROW = (python.id, verify.id)
 _STRATEGIES = {"live": "live", "replay-if-golden": "auto", "replay-only": "replay"}
 _MODES = {"off": "live", "record": "record", "replay": "replay"}
 
