@@ -44,8 +44,11 @@ def test_a_new_project_passes_its_own_workflow_even_when_its_tapes_are_old(proje
         path.write_text(json.dumps(json.loads(path.read_text()) | {"created_at": "2020-01-01T00:00:00Z"}))
     project.commit()
     scripts = [step["run"] for step in steps_of((project.root / WORKFLOW).read_text()) if "run" in step]
-    done = bash("\n".join(scripts[1:]), project.root, CI="true", RUNNER_TEMP=str(tmp_path))
+    summary = tmp_path / "summary.md"
+    variables = {"CI": "true", "RUNNER_TEMP": str(tmp_path), "GITHUB_STEP_SUMMARY": str(summary)}
+    done = bash("\n".join(scripts[1:]), project.root, **variables)
     assert done.returncode == 0, done.stdout + done.stderr
+    assert "2 tapes changed" in summary.read_text() and "the tape is new" in summary.read_text()
     assert "[replay]: 2/2 passed" in done.stdout
     assert "is aged" in done.stdout and "advisory" not in done.stdout
     assert "true" in project.git("check-attr", "linguist-generated", "testsuite/tapes/critic/a.tape.jsonl")

@@ -11,6 +11,7 @@ from agenttest.errors import TapeError
 from agenttest.gateway.backend import Backend, Halt, Response
 from agenttest.gateway.budget import Meter
 from agenttest.gateway.channel import Channel
+from agenttest.gateway.from_miss import FromMissBackend, OldTape
 from agenttest.gateway.mutant import MutantBackend
 from agenttest.gateway.prices import Prices
 from agenttest.gateway.replay import ReplayBackend
@@ -20,7 +21,7 @@ from agenttest.plan.inputs import case_parts_in
 from agenttest.plan.planner import PlannedCase
 from agenttest.report.model import TapeUsed
 from agenttest.suite.model import MatchRules, Model
-from agenttest.tapes.format import Tape, read_tape
+from agenttest.tapes.format import RunTime, Tape, read_tape
 from agenttest.tapes.markers import Markers
 from agenttest.tapes.player import Player
 from agenttest.tapes.tolerance import Tolerance
@@ -56,6 +57,15 @@ def services_tape(planned: PlannedCase) -> Tape:
     return state.tape
 
 
+def old_tape(planned: PlannedCase, started: RunTime) -> OldTape | None:
+    """For --from-miss. Services are not answered from it: a write that a tape answers is not really made."""
+    state = planned.slot.inspect(case_parts_in(planned.inputs)) if planned.from_miss else None
+    if not (state and state.tape and state.lineage):
+        return None
+    tolerance = Tolerance(state.tape, started) if planned.agent.rules.matching != "exact" else None
+    return OldTape(state.tape, state.lineage["created_at"], state.replays and "clock" in state.tape.header, tolerance)
+
+
 class _NoUpstream(Backend):
     """A case that makes no call needs no upstream, so its absence is an error only once one is made."""
 
@@ -74,6 +84,7 @@ class Channels:
     secrets: Secrets
     tolerance: Tolerance | None
     services_tape: Tape | None
+    old: OldTape | None = None
 
     def model(self, markers: Markers, values: Mapping[str, str], agent_version: str | None) -> Channel:
         planned, agent, case = self.planned, self.planned.agent, self.planned.case
@@ -93,6 +104,9 @@ class Channels:
                 values,
             )
         meter = self.meter(planned.model, case.budget, planned.other_models)
+        if old := self.old:
+            player = Player(old.answered(old.tape.exchanges), agent.rules, markers, old.tolerance)
+            backend = FromMissBackend(old, player, backend, meter.run_refusal)
         return Channel(backend, meter, agent.rules.side_calls, case.faults)
 
     def judge(self, model: Model, rubric: str, markers: Markers) -> Channel:
@@ -112,12 +126,19 @@ class Channels:
             backend = ScriptBackend([turn for turn in case.model_script if "when" in turn], values)
         else:
             backend = self._upstream(model)
-        return Channel(backend, self.meter(model, {}))
+        meter = self.meter(model, {})
+        if old := self.old:
+            tape = old.answered(old.tape.of_rubric(markers.to_markers.text(rubric)).exchanges)
+            player = Player(tape, MatchRules(self.planned.agent.rules.normalize), markers, old.tolerance)
+            backend = FromMissBackend(old, player, backend, meter.run_refusal)
+        return Channel(backend, meter)
 
     def meter(self, model: Model, budget: Mapping[str, float], others: Sequence[Model] = ()) -> Meter:
         pays = self.planned.pays
         prices = Prices(model, use_library=pays or "usd" in budget, others=others)
-        return Meter(budget, prices, self.job.shared.budget if pays else None, pays)
+        meter = Meter(budget, prices, self.job.shared.budget if pays else None, pays)
+        meter.may_be_free = self.old is not None
+        return meter
 
     def _upstream(self, model: Model, address: str = "", first_link: int = 0) -> Backend:
         try:

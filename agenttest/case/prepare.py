@@ -14,7 +14,7 @@ from agenttest.agent.launch import Launch
 from agenttest.agent.version import installed_version
 from agenttest.boundary.probe import why_not
 from agenttest.case.boundary import Boundary, enclose, lay_out
-from agenttest.case.channels import Channels, services_tape, tape_to_replay
+from agenttest.case.channels import Channels, old_tape, services_tape, tape_to_replay
 from agenttest.case.job import Job, SharedByJobs
 from agenttest.case.secrets import Secrets, markers_of
 from agenttest.case.steps import Script, Steps
@@ -119,7 +119,9 @@ def prepare(planned: PlannedCase, job: Job, secrets: Secrets, cleanup: ExitStack
     tolerance = (
         Tolerance(served, started, planned.learns) if served and planned.agent.rules.matching != "exact" else None
     )
-    channels = Channels(planned, job, tape, secrets, tolerance, served)
+    if (old := old_tape(planned, started)) and tolerance:
+        old.tolerance = tolerance  # an id travels between the model and the services
+    channels = Channels(planned, job, tape, secrets, tolerance, served, old)
     model = channels.model(markers, launch.values, version)
     services = Services(ports, channels, markers, launch) if ports else None
     numbers = [each.getsockname()[1] for each in listeners]

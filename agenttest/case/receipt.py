@@ -146,6 +146,10 @@ def draft_receipt(
     own = [*(rulings.exchanges if rulings else ()), *(dialogue.user.exchanges if dialogue and dialogue.user else ())]
     if rulings or dialogue:
         _note_own_calls(receipt, prepared, judged, dialogue)
+    if prepared.channels.old:
+        from agenttest.case.kept import note_kept
+
+        note_kept(receipt, prepared, prepared.channels.old, conversation.log.exchanges, own)
     artifacts = _artifacts(prepared, conversation, collected.diff)
     if planned.mode == "record":
         artifacts["tape.jsonl"] = _recording(prepared, conversation, own)

@@ -18,6 +18,7 @@ COMMANDS = (
     "promote",
     "tapes",
     "refresh",
+    "diff",
     "verify",
     "merge",
     "ratchet",

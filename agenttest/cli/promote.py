@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from agenttest.report.model import Receipt
     from agenttest.report.runs import Run
 
+_FEW = 5
+
 
 @click.command("promote")
 @flags.suites
@@ -51,27 +53,43 @@ def command(suites: tuple[str, ...], run: str | None, cases: tuple[str, ...], ev
 
 
 def promote_aloud(
-    project: "Project", run: "Run", receipts: "list[Receipt]", terminal: "Terminal", proofs: int = 1
+    project: "Project",
+    run: "Run",
+    receipts: "list[Receipt]",
+    terminal: "Terminal",
+    proofs: int = 1,
+    briefly: bool = False,
 ) -> "ExitCode":
+    """Where `briefly`, many tapes that replace others get one line together."""
     from agenttest.case.receipt import NOTHING_FROZEN
     from agenttest.errors import ExitCode
     from agenttest.promotion.promote import Promotion, promote
+    from agenttest.promotion.review import Replacement, sections
+    from agenttest.promotion.spending import counted
+    from agenttest.render.sections import print_sections
     from agenttest.report.model import label
 
     refused = []
+    replaced: list[Replacement] = []
+    briefly &= len(receipts) > _FEW
 
     def report(promotion: Promotion) -> None:
         if promotion.refusal:
             refused.append(promotion)
             terminal.line(("refused ", "red"), f"{label(promotion.receipt)}: {promotion.refusal}")
             return
-        terminal.line(("promoted ", "green"), f"{label(promotion.receipt)} -> {promotion.destination}")
-        for change in promotion.changes:
-            terminal.line(f"  {change}")
+        replaced.extend(filter(None, [promotion.replaced]))
+        if not (briefly and promotion.replaced):
+            terminal.line(("promoted ", "green"), f"{label(promotion.receipt)} -> {promotion.destination}")
+            for learnt in promotion.learnt:
+                terminal.line(f"  {learnt}")
         for warning in promotion.warnings:
             terminal.line(("warning: ", "yellow"), f"{label(promotion.receipt)}: {warning}.")
         if NOTHING_FROZEN in promotion.receipt.get("warnings", ()):
             terminal.line(("warning: ", "yellow"), f"{label(promotion.receipt)}: {NOTHING_FROZEN}")
 
     promote(project, run, receipts, report, proofs, lambda level, text: terminal.line((f"{level}: ", "yellow"), text))
+    if briefly and replaced:
+        terminal.line(("promoted ", "green"), f"{counted(len(replaced), 'tape')} in place of the old")
+    print_sections(sections(sorted(replaced, key=lambda each: each.stem)), terminal)
     return ExitCode.FAILED if refused else ExitCode.OK

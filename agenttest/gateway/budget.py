@@ -9,6 +9,7 @@ from agenttest.gateway.prices import Prices
 from agenttest.wire.exchange import Exchange, Request
 
 _NO_USAGE = "a model call reported no usage. Have a streaming OpenAI client send stream_options.include_usage"
+_RUN = "--max-usd"
 _NO_PRICE = "no price is known for {}. Give the model `price: {{input, output}}`, in USD per million tokens"
 
 
@@ -18,14 +19,14 @@ class RunBudget:
     def __init__(self, usd: float) -> None:
         self.usd = usd
         self._spent: dict[object, float] = {}
-        self._total = 0.0
+        self.total = 0.0
         self._lock = threading.Lock()
 
     def total_with(self, spender: object, usd: float) -> float:
         with self._lock:
-            self._total = round(self._total + usd - self._spent.get(spender, 0), 12)
+            self.total = round(self.total + usd - self._spent.get(spender, 0), 12)
             self._spent[spender] = usd
-            return self._total
+            return self.total
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ class Spending:
     usd: float = 0.0
     no_usage: bool = False
     unpriced: str | None = None
+    paid_usd: float = 0.0
+    """`usd` less what a tape answered."""
 
     def __add__(self, other: "Spending") -> "Spending":
         return Spending(
@@ -43,6 +46,7 @@ class Spending:
             round(self.usd + other.usd, 12),
             self.no_usage or other.no_usage,
             self.unpriced or other.unpriced,
+            round(self.paid_usd + other.paid_usd, 12),
         )
 
     @property
@@ -71,6 +75,8 @@ class Meter:
         self._open: list[Exchange] = []
         self.earlier = Spending()
         """What the case's earlier attempts took from its budget."""
+        self.may_be_free = False
+        """A tape may answer the next call, so the back end asks `run_refusal` once it knows that none does."""
 
     def _name_in(self, request: Request) -> str | None:
         return next(filter(self._prices.has_entry, request.model_names), request.model)
@@ -88,7 +94,8 @@ class Meter:
             return Spending(int(is_call), no_usage=lacking)
         cost = self._prices.cost(self._name_in(call.request), tokens, reply.calls if reply else ())
         unpriced = None if cost is not None else call.request.model or "this model"
-        return Spending(int(is_call), tokens.total, cost or 0.0, unpriced=unpriced)
+        paid = 0.0 if call.source == "tape" else cost or 0.0
+        return Spending(int(is_call), tokens.total, cost or 0.0, unpriced=unpriced, paid_usd=paid)
 
     def spending(self, exchanges: Sequence[Exchange], over: bool = True) -> Spending:
         """A client may ask again before the end of a reply has been read, so replies in flight count too."""
@@ -104,7 +111,7 @@ class Meter:
         for name, most in self._budget.items():
             yield f"budget.{name}", getattr(self.earlier + spent, name), most
         if self._run_budget:
-            yield "--max-usd", self._run_budget.total_with(self._identity, spent.usd), self._run_budget.usd
+            yield _RUN, self._run_budget.total_with(self._identity, spent.paid_usd), self._run_budget.usd
 
     def _blindness(self, spent: Spending) -> Failure | None:
         spent += self.earlier
@@ -120,12 +127,17 @@ class Meter:
             return None
         spent = self.spending(exchanges, over=False)
         for name, used, most in self._limits(spent):
-            if used >= most:
+            if used >= most and not (self.may_be_free and name == _RUN):
                 number = self.earlier.llm_calls + spent.llm_calls + 1
                 return Failure("budget", f"{name} is spent ({used:g} of {most:g}), so model call {number} was refused")
         if self._pays and self._counts_usd and not self._prices.knows(self._name_in(request)):
             spent += Spending(unpriced=request.model or "this model")
         return self._blindness(spent)
+
+    def run_refusal(self, _request: Request) -> Failure | None:
+        if (run := self._run_budget) and run.total >= run.usd:
+            return Failure("budget", f"{_RUN} is spent ({run.total:g} of {run.usd:g}), so a model call was refused")
+        return None
 
     def cost_usd(self, exchanges: Sequence[Exchange]) -> float | None:
         return self.spending(exchanges).cost_usd
@@ -135,6 +147,7 @@ class Meter:
             return None
         spent = self.spending(exchanges, over)
         for name, used, most in self._limits(spent):
-            if used > most and (spent.llm_calls or spent.tokens):
+            has_part = spent.paid_usd if self.may_be_free and name == _RUN else spent.llm_calls or spent.tokens
+            if used > most and has_part:
                 return Failure("budget", f"{name} is overspent: {used:g} of {most:g}")
         return self._blindness(spent) if over else None

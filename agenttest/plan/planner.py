@@ -68,6 +68,8 @@ class PlannedCase:
     candidate_tape: bytes | None = None
     """Replayed in place of the promoted tape, to prove it before promotion."""
     replay_services: bool = False
+    from_miss: bool = False
+    """It records, but its promoted tape answers the model's calls until one misses."""
     learns: bool = False
     """In that proof the agent's code is as it was, so a generated token that differs is noise."""
     drafts: bool = False

@@ -7,13 +7,21 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from agenttest.common.values import as_dict, as_list, brief, shorten
+from agenttest.common.values import as_dict, as_list, brief, map_text, shorten
 from agenttest.report.model import Receipt, message_names
 from agenttest.report.requests import request_in_full
 from agenttest.tapes.substitution import Substitution
 
 _CASE_FOLDER = re.compile(r"(?:/[\w.+@-]+)*/agenttest-[0-9a-f]{12}")
-_MOST_ITEMS = 50
+MOST_ITEMS, REQUEST_LENGTH = 50, 300
+_ARGUMENT_LENGTH = 200
+
+
+def call_in_words(name: str, args: Any) -> str:
+    """As in Python, whose single quotes need no escapes in a lineage. Each argument is cut by itself."""
+    if not isinstance(args, dict):
+        return f"{name}({shorten(repr(args), _ARGUMENT_LENGTH)})"
+    return f"{name}({', '.join(f'{key}={shorten(repr(args[key]), _ARGUMENT_LENGTH)}' for key in sorted(args))})"
 
 
 def behaviour_of(receipt: Receipt, root: Path) -> dict[str, Any]:
@@ -23,7 +31,10 @@ def behaviour_of(receipt: Receipt, root: Path) -> dict[str, Any]:
     def portable(text: str) -> str:
         return Substitution(places, places).text(_CASE_FOLDER.sub("<case>", text))
 
-    sent = [shorten(portable(request_in_full(request)), 300) for request in receipt.get("requests", [])[:_MOST_ITEMS]]
+    sent = [
+        shorten(portable(request_in_full(request)), REQUEST_LENGTH)
+        for request in receipt.get("requests", [])[:MOST_ITEMS]
+    ]
     turns = receipt.get("turns", [])
     messages = {
         name: {
@@ -33,13 +44,17 @@ def behaviour_of(receipt: Receipt, root: Path) -> dict[str, Any]:
         }
         for name, turn in zip(message_names(turns), turns, strict=True)
     }
+    calls = [call_in_words(c["name"], map_text(c["args"], portable)) for c in receipt["tool_calls"][:MOST_ITEMS]]
+    others = [own["cost_usd"] for own in (receipt.get("judge"), receipt.get("user")) if own]
     return {
         "route": receipt["route"],
-        "tools": [call["name"] for call in receipt["tool_calls"]][:_MOST_ITEMS],
-        "files": [portable(path) for path in receipt["changed_files"][:_MOST_ITEMS]],
+        "tools": [call["name"] for call in receipt["tool_calls"]][:MOST_ITEMS],
+        "calls": calls,
+        "files": [portable(path) for path in receipt["changed_files"][:MOST_ITEMS]],
         **({"requests": sent} if "requests" in receipt else {}),
         "tokens": receipt["tokens"]["total"] if receipt["tokens"] else None,
         "cost_usd": receipt["cost_usd"],
+        **({"other_cost_usd": None if None in others else sum(filter(None, others))} if others else {}),
         "answer": shorten(portable(receipt["output"]).strip(), 1000),
         **({"turns": messages} if messages else {}),
     }

@@ -8,7 +8,6 @@ from agenttest.common.env_file import keys_in, read_env_file
 from agenttest.common.files import json_bytes, sha256, sha256_of_value
 from agenttest.common.project import Project, file_name
 from agenttest.common.redaction import Redactor
-from agenttest.common.values import as_dict
 from agenttest.errors import InvalidFile, Refused
 from agenttest.execution.drift import listings_of
 from agenttest.execution.workers import interruptible
@@ -16,10 +15,12 @@ from agenttest.plan.inputs import case_parts_in
 from agenttest.plan.logs import log_files
 from agenttest.plan.options import RunOptions
 from agenttest.plan.planner import PlannedCase, Planner, RunSettings
-from agenttest.promotion.behaviour import behaviour_changes, behaviour_of
+from agenttest.promotion.behaviour import behaviour_of
 from agenttest.promotion.notices import RealEffects, silent_services
 from agenttest.promotion.portability import Portability
 from agenttest.promotion.proof import Proof, changed_since, in_words, prove
+from agenttest.promotion.review import Replacement
+from agenttest.promotion.tape_changes import Frozen
 from agenttest.render.verdict_text import trials_in_words
 from agenttest.report.model import Receipt, Verdict, trials_by_verdict, verdict_key
 from agenttest.report.runs import Run
@@ -39,8 +40,8 @@ class Promotion:
     receipt: Receipt
     destination: str | None = None
     refusal: str | None = None
-    changes: Sequence[str] = ()
-    """What was learnt, and how behaviour differs from that of the tape which was replaced."""
+    learnt: Sequence[str] = ()
+    replaced: Replacement | None = None
     warnings: Sequence[str] = ()
     """Why it may not replay in a fresh clone."""
 
@@ -89,15 +90,13 @@ def promote(
 
 def _freeze(run: Run, receipt: Receipt, verdict: Verdict, proof: Proof) -> Promotion:
     slot = proof.planned.slot
-    old, new = slot.lineage(), _lineage(run, receipt, verdict, proof.planned, proof.tape)
+    old, new = Frozen.in_slot(slot), _lineage(run, receipt, verdict, proof.planned, proof.tape)
     try:
         slot.freeze(proof.tape, new)
     except NewerTape as error:
         return Promotion(receipt, refusal=f"the tape that it would replace is not readable here: {error}")
-    changes = list(in_words(proof.learnt))
-    if before := as_dict(old.get("behaviour")):
-        changes += list(behaviour_changes(before, new["behaviour"])) or ["behaviour unchanged"]
-    return Promotion(receipt, destination=slot.relative, changes=changes)
+    replaced = Replacement(slot.stem, old, Frozen.in_slot(slot)) if old else None
+    return Promotion(receipt, destination=slot.relative, learnt=list(in_words(proof.learnt)), replaced=replaced)
 
 
 class _Candidates:
@@ -206,7 +205,7 @@ def _lineage(run: Run, receipt: Receipt, verdict: Verdict, planned: PlannedCase,
         "promoted_artifacts": [TAPE_ARTIFACT],
         "destination_tape": planned.slot.relative,
         "source_run": report["run_id"],
-        "created_at": report["started_at"],
+        "created_at": receipt["kept"]["recorded_at"] if "kept" in receipt else report["started_at"],
         "status": lineage.FRESH,
         "tape_sha256": tape_sha256(tape),
         "case_sha256": sha256_of_value(parts),

@@ -1,7 +1,7 @@
 """Which cases `refresh` records again."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from agenttest.common.project import Project
@@ -82,7 +82,7 @@ def plan_failed(project: Project, options: RunOptions, note: Callable[[str], Non
     return [plan]
 
 
-def latest_misses(project: Project) -> Sequence[str]:
+def latest_misses(project: Project) -> list[str]:
     """The cases that missed, in the latest run, a tape that has not been replaced since."""
     try:
         report = read_run(find_run(project, None)).report

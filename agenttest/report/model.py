@@ -116,6 +116,15 @@ class OwnCalls(TypedDict):
     cost_usd: float | None
 
 
+class Kept(TypedDict):
+    """What a recording took over from the tape that it is to replace."""
+
+    llm_calls: int
+    recorded_at: str
+    whole: bool
+    """Nothing missed, and that tape still replays."""
+
+
 class Judging(OwnCalls):
     rulings: list[RulingRecord]
 
@@ -193,6 +202,9 @@ class Receipt(CaseId):
     judge: NotRequired[Judging]
     http: NotRequired[Literal["started", "running"]]
     """The agent is a service, so it has no exit code. Of one that was already running, only the answers were seen."""
+    kept: NotRequired[Kept]
+    paid: NotRequired[OwnCalls]
+    """With `kept`: the calls that went to an upstream, the judge's and the simulated user's included."""
     preloaded: NotRequired[bool]
     """The agent was forked from a warm process."""
 

@@ -38,12 +38,12 @@ def _is_heard(item: Any) -> bool:
     )
 
 
-def _own_words(value: Any, depth: int = 4) -> Any:
-    """The depth reaches the parts of a message."""
+def own_words(value: Any, depth: int = 4) -> Any:
+    """A request's body less what came from the model or a tool. The depth reaches the parts of a message."""
     if depth and isinstance(value, list):
-        return [_own_words(item, depth - 1) for item in value if not _is_heard(item)]
+        return [own_words(item, depth - 1) for item in value if not _is_heard(item)]
     if depth and isinstance(value, dict):
-        return {key: _own_words(item, depth - 1) for key, item in value.items()}
+        return {key: own_words(item, depth - 1) for key, item in value.items()}
     return value
 
 
@@ -122,7 +122,7 @@ class Request:
         """Like `mentions`, but not by quoting the model or a tool: a file that the agent read may hold any text."""
         if not self.mentions(pattern):
             return False
-        if (own := _own_words(self.json)) == self.json:
+        if (own := own_words(self.json)) == self.json:
             return True
         styles = ((",", ":"), (", ", ": "))
         bodies = (json.dumps(own, separators=style, ensure_ascii=False) for style in styles)
@@ -130,6 +130,11 @@ class Request:
 
     def is_main(self, side_calls: Sequence[str]) -> bool:
         return self.is_model_call and not any(map(self.says, side_calls))
+
+    @property
+    def is_paid(self) -> bool:
+        """Embeddings, images, speech and reranking are no model calls, but they are paid for."""
+        return self.method == "POST" and _PAID.search(path_of(self.target)) is not None
 
     @property
     def is_lookup(self) -> bool:
@@ -156,7 +161,7 @@ class Exchange:
     rubric: str | None = None
     """Set where the runner asked the judge."""
     source: Source = "upstream"
-    """For a service, who answered."""
+    """Who answered."""
     attached: bool = False
     """It fetched the reply to an earlier call, where that reply counts."""
     started: float = 0.0
@@ -169,8 +174,7 @@ class Exchange:
 
     @cached_property
     def embedded_tokens(self) -> Tokens | None:
-        """Embeddings, images, speech and reranking are no model calls, but they are paid for."""
-        paid = self.request.method == "POST" and _PAID.search(path_of(self.request.target))
+        paid = self.request.is_paid
         return tokens_in(frames_of(bytes(self.body)).values) if paid and b'"usage' in self.body else None
 
     @property

@@ -15,7 +15,7 @@ jobs:
     steps:
       - uses: actions/checkout@v6
         with:
-          fetch-depth: 2  # The ratchet compares a pull request with its base.
+          fetch-depth: 2  # The diff and the ratchet compare a pull request with its base.
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
@@ -32,6 +32,9 @@ jobs:
               exit 1
               ;;
           esac
+      - name: Show what the pull request changes in the tapes
+        if: github.event_name == 'pull_request'
+        run: agenttest diff --markdown HEAD^1 >> "$GITHUB_STEP_SUMMARY"
       # Install your agent's own dependencies here.
       - name: Run the suites
         run: agenttest run --out "$RUNNER_TEMP/receipts/run" --junit "$RUNNER_TEMP/receipts/junit.xml" --html "$RUNNER_TEMP/receipts/report.html"

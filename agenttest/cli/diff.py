@@ -1,0 +1,26 @@
+import click
+
+
+@click.command("diff")
+@click.argument("ref", default="HEAD")
+@click.option("--markdown", is_flag=True, help="For a pull request or a step summary.")
+def command(ref: str, markdown: bool) -> None:
+    """Say how the promoted tapes differ from those of a commit. REF defaults to HEAD.
+
+    \b
+    Example:
+      agenttest diff main --markdown
+    """
+    from agenttest.common.project import Project
+    from agenttest.promotion.review import sections, since
+    from agenttest.promotion.spending import counted
+    from agenttest.render.sections import as_markdown, print_sections
+    from agenttest.render.terminal import Terminal
+
+    changed, terminal = since(Project.find(), ref), Terminal()
+    summary = f"{counted(len(changed), 'tape') if changed else 'No tape'} changed against {ref}."
+    if markdown:
+        terminal.raw(as_markdown("agenttest: tapes", summary, sections(changed)))
+    else:
+        terminal.line(summary)
+        print_sections(sections(changed), terminal)

@@ -1,0 +1,48 @@
+"""Titled groups of lines, on a terminal and in Markdown. Whatever an agent wrote in them stays text."""
+
+from collections.abc import Sequence
+from html import escape
+from typing import NamedTuple
+
+from agenttest.render.terminal import Terminal, printable
+
+_MOST_BYTES = 900_000
+"""GitHub drops a step's whole summary when it passes 1 MiB."""
+_STYLES = {"  - ": "red", "  + ": "green"}
+
+
+class Section(NamedTuple):
+    title: str
+    lines: Sequence[str]
+
+
+def print_sections(sections: Sequence[Section], terminal: Terminal) -> None:
+    for title, lines in sections:
+        if len(lines) == 1:
+            terminal.line((f"{_one_line(title)}: ", "bold"), _one_line(lines[0]))
+            continue
+        terminal.line((f"{_one_line(title)}:", "bold"))
+        for line in lines:
+            terminal.line((f"  {_one_line(line)}", _STYLES.get(line[:4], "")))
+
+
+def as_markdown(heading: str, summary: str, sections: Sequence[Section]) -> str:
+    """Each block is one line of HTML, inside which Markdown is not read."""
+    blocks, room = [f"<h2>{_text(heading)}</h2><p><code>{_text(summary)}</code></p>"], _MOST_BYTES
+    for index, (title, lines) in enumerate(sections):
+        block = f"<p><b><code>{_text(title)}</code></b></p><pre>{'&#10;'.join(map(_text, lines))}</pre>"
+        if (room := room - len(block)) < 0:
+            blocks.append(f"<p>{len(sections) - index} more do not fit. See <code>agenttest diff</code>.</p>")
+            break
+        blocks.append(block)
+    return "\n" + "\n\n".join(blocks) + "\n"
+
+
+def _one_line(text: str) -> str:
+    return text.replace("\n", "\\n")
+
+
+def _text(text: str) -> str:
+    """ASCII for any locale, and with no `[`, since a CI server obeys `##[` anywhere in a line of its log."""
+    escaped = escape(printable(_one_line(text)), quote=False).replace("[", "&#91;")
+    return escaped.encode("ascii", "xmlcharrefreplace").decode()
