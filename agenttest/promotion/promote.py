@@ -16,11 +16,11 @@ from agenttest.plan.logs import log_files
 from agenttest.plan.options import RunOptions
 from agenttest.plan.planner import PlannedCase, Planner, RunSettings
 from agenttest.promotion.behaviour import behaviour_of
+from agenttest.promotion.frozen import Frozen
 from agenttest.promotion.notices import RealEffects, silent_services
 from agenttest.promotion.portability import Portability
 from agenttest.promotion.proof import Proof, changed_since, in_words, prove
 from agenttest.promotion.review import Replacement
-from agenttest.promotion.tape_changes import Frozen
 from agenttest.render.verdict_text import trials_in_words
 from agenttest.report.model import Receipt, Verdict, trials_by_verdict, verdict_key
 from agenttest.report.runs import Run

@@ -8,8 +8,9 @@ from agenttest.common.project import TAPES, Project
 from agenttest.common.values import listing
 from agenttest.common.vcs import Repository
 from agenttest.errors import UsageError
+from agenttest.promotion.frozen import Frozen
 from agenttest.promotion.spending import dollars
-from agenttest.promotion.tape_changes import Frozen, Item, tape_changes
+from agenttest.promotion.tape_changes import Item, tape_changes
 from agenttest.render.sections import Section
 from agenttest.tapes.store import LINEAGE_SUFFIX, TAPE_SUFFIX, occupied_slots
 

@@ -2,27 +2,24 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from difflib import SequenceMatcher
-from functools import cached_property
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from agenttest.common.values import CUT_MARK, as_dict, as_list, as_text, brief, canonical, listing, shorten
-from agenttest.errors import TapeError
 from agenttest.promotion.behaviour import MOST_ITEMS, REQUEST_LENGTH, behaviour_changes, call_in_words
+from agenttest.promotion.frozen import Frozen
 from agenttest.suite.model import MatchRules
-from agenttest.tapes.format import Tape, TapedExchange, read_tape, reply_bytes, revived, tape_sha256
-from agenttest.tapes.lineage import Lineage, parse_lineage
+from agenttest.tapes.format import Tape, TapedExchange
+from agenttest.tapes.lineage import Lineage
 from agenttest.tapes.markers import HostMask, Markers
 from agenttest.tapes.matching import Fingerprint, Matcher
 from agenttest.tapes.miss import Absent, Change, Difference, differences
 from agenttest.tapes.request_changes import changes_between, patched
-from agenttest.tapes.store import TapeSlot, changed_parts
-from agenttest.tapes.substitution import Substitution
+from agenttest.tapes.store import changed_parts
 from agenttest.tapes.tolerance import Tolerance
-from agenttest.wire.exchange import Exchange, own_words
-from agenttest.wire.turn import Call, ModelReply
+from agenttest.wire.exchange import own_words
+from agenttest.wire.turn import Call
 
 _PROVIDER_IDS = ("previous_response_id", "previous_interaction_id", "conversation", "cachedContent")
 _OVERTAKING = 4
@@ -41,80 +38,6 @@ class Item(NamedTuple):
     @classmethod
     def of(cls, change: Change) -> "Item":
         return cls(change.words, change.diff, change.key)
-
-
-@dataclass(frozen=True)
-class Frozen:
-    """The two files of a slot, either of which may be absent or damaged."""
-
-    tape_bytes: bytes | None = None
-    lineage_bytes: bytes | None = None
-
-    @classmethod
-    def in_slot(cls, slot: TapeSlot) -> "Frozen":
-        return cls(*(file.read_bytes() if file.is_file() else None for file in (slot.tape_file, slot.lineage_file)))
-
-    def __bool__(self) -> bool:
-        return self != Frozen()
-
-    @cached_property
-    def _read(self) -> tuple[Tape | None, Lineage, list[str]]:
-        tape, lineage, problems = None, {}, []
-        try:
-            tape = None if self.tape_bytes is None else read_tape(self.tape_bytes)
-        except TapeError as error:
-            problems.append(f"the tape cannot be read: {error}")
-        try:
-            lineage = {} if self.lineage_bytes is None else parse_lineage(self.lineage_bytes)
-        except TapeError as error:
-            problems.append(str(error))
-        if self.tape_bytes is None or self.lineage_bytes is None:
-            problems.append(f"the {'tape' if self.tape_bytes is None else 'lineage'} is missing")
-        elif tape and lineage.get("tape_sha256") not in (None, tape_sha256(self.tape_bytes)):
-            problems.append("the tape does not match the hash in its lineage")
-        return tape, lineage, problems if self else []
-
-    @property
-    def tape(self) -> Tape | None:
-        return self._read[0]
-
-    @property
-    def lineage(self) -> Lineage:
-        return self._read[1]
-
-    @property
-    def problems(self) -> list[str]:
-        return self._read[2]
-
-    @cached_property
-    def steady(self) -> Substitution:
-        """Hides the tokens that are known to be new in every run."""
-        tokens = [item["recorded"] for item in (self.tape.learnt if self.tape else ()) if item["shape"] != "order"]
-        return Substitution(dict.fromkeys(tokens, "<varies>"), tokens)
-
-    @cached_property
-    def behaviour(self) -> dict[str, Any]:
-        return as_dict(self.steady.value(self.lineage.get("behaviour")))
-
-    @cached_property
-    def replies(self) -> dict[TapedExchange, ModelReply]:
-        """Of the agent's model calls."""
-        taped = self.tape.exchanges if self.tape else ()
-        exchanges = {each: self._revived(each) for each in taped}
-        return {each: exchange.reply for each, exchange in exchanges.items() if exchange.request.is_model_call}
-
-    @property
-    def calls(self) -> list[Call]:
-        return [call for reply in self.replies.values() for call in reply.calls]
-
-    def _revived(self, taped: TapedExchange) -> Exchange:
-        body = bytearray(reply_bytes(taped.reply, self.steady))
-        return Exchange(revived(taped.request), True, taped.reply["status"], body=body, finished=True)
-
-    def answer_to(self, taped: TapedExchange) -> str:
-        reply = self._revived(taped)
-        said = reply.reply.text if reply.request.is_model_call else reply.body.decode(errors="replace")
-        return f"{reply.status} {said}"
 
 
 def tape_changes(old: Frozen, new: Frozen) -> list[Item]:
@@ -268,10 +191,11 @@ def _name(taped: TapedExchange) -> str:
 
 def _other_changes(old: Frozen, new: Frozen, was: Tape, now: Tape) -> Iterator[Item]:
     yield from _service_changes(old, new, was, now)
-    for what, before, after in (
-        ("rubrics", *({taped.rubric for taped in tape.judged} for tape in (was, now))),
-        ("failed model calls", *({reply.error for reply in side.replies.values()} for side in (old, new))),
-    ):
+    texts = {
+        "rubrics": [{taped.rubric for taped in tape.judged} for tape in (was, now)],
+        "failed model calls": [{reply.error for reply in side.replies.values()} for side in (old, new)],
+    }
+    for what, (before, after) in texts.items():
         for sign, only in (("-", before - after), ("+", after - before)):
             yield from (Item(f"{what}: {sign}{brief(text)}") for text in sorted(filter(None, only)))
     if len(old.replies) != len(new.replies) and _keys(old.calls) == _keys(new.calls):

@@ -8,7 +8,8 @@ from support.project import REPOSITORY, Project
 from support.recorded import SUITE, replace_in
 from support.shop import clerk, open_shop
 
-from agenttest.promotion.tape_changes import Frozen, tape_changes
+from agenttest.promotion.frozen import Frozen
+from agenttest.promotion.tape_changes import tape_changes
 
 RELEASED = REPOSITORY / "tests/released/stored/project/testsuite/tapes/notes"
 TAPE, LINEAGE = ((RELEASED / f"writes__scripted-mock{end}").read_bytes() for end in (".tape.jsonl", ".lineage.json"))
