@@ -44,7 +44,7 @@ def test_every_command_does_what_the_tutorial_says(tmp_path, upstream):
     assert sum(len(setting.findall(text)) for _, text in BLOCKS) == 1
     blocks = [(kind, setting.sub(f"MODEL=mock ENDPOINT={upstream.url}", text)) for kind, text in BLOCKS]
     assert follow(blocks, tmp_path) == []
-    assert len(upstream.requests) == 1
+    assert len(upstream.requests) == 2
 
 
 def test_a_wrong_tutorial_is_noticed(tmp_path):

@@ -1,9 +1,10 @@
 import json
+import re
 
 import pytest
 from support.recorded import SUITE, replace_in
-from support.shop import AGENT, clerk, open_shop
-from support.upstream import Reply, Upstream
+from support.shop import AGENT, PRICE, clerk, open_shop
+from support.upstream import Reply, Upstream, completion
 
 pytestmark = pytest.mark.slow
 TAPE = "testsuite/tapes/demo/order0__mock.tape.jsonl"
@@ -99,4 +100,23 @@ def test_earlier_turns_are_kept(project, upstream):
     upstream.answer(clerk(answer="Also done."))
     text = project.ok("refresh", "--stale", "--from-miss").text
     assert len(upstream.requests) == 3 and 'turn 2: answer: "Done." -> "Also done."' in text and "turn 1" not in text
+    project.ok("run")
+
+
+def test_the_judge_is_kept_until_a_miss_and_counts_in_the_cost(project, upstream):
+    def answer(request):
+        code = re.search(r"the code (\w+)", request.body.decode())
+        return completion(json.dumps({"reason": "Yes.", "met": True, "code": code[1]}) if code else "Done.")
+
+    upstream.answer(answer)
+    spec = {"models": [upstream.models[0] | {"price": PRICE}], "judge": {"name": "critic", "price": PRICE}}
+    case = {"expect": {"outcome": {"judge": ["It is polite.", "It is short."]}}}
+    project.suite(project.agent("print(chat(seed=1)['content'])"), case, **spec)
+    project.ok("refresh", "--case", "case1")
+    replace_in(project, SUITE, "short", "brief")
+    text = project.ok("refresh", "--from-miss").text
+    assert "Last time that cost $0.03" in text and "Spent $0.01 on 1 model call" in text
+    assert 'rubrics: +"It is brief."' in text and len(upstream.requests) == 4
+    replace_in(project, "agent.py", "seed=1", "seed=2")
+    assert "Spent $0.03 on 3 model calls" in project.ok("refresh", "--from-miss").text
     project.ok("run")
