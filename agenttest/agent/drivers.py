@@ -67,8 +67,7 @@ class CommandDriver:
 
     def _command(self) -> Command:
         spec, launch = self._launch.agent.launch, self._launch
-        argv = spec.resume if launch.history and not isinstance(spec.resume, bool) else spec.command
-        return launch.agent_command(expand([*argv, *spec.args], launch.values), self._provided)
+        return launch.agent_command(expand(spec.argv(later=bool(launch.history)), launch.values), self._provided)
 
     def send(self, host: Host, timeout: float) -> Answer:
         with host.enclose(self._command() if self._launch.case.turns else self.command) as (wrapped, ended):

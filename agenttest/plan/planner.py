@@ -21,7 +21,7 @@ from agenttest.plan.logs import log_files
 from agenttest.plan.options import RunOptions
 from agenttest.plan.selection import select
 from agenttest.report.model import Mode, Shard
-from agenttest.suite.agents import Agents
+from agenttest.suite.agents import Agents, cannot_converse
 from agenttest.suite.loader import at_an_upstream, choose_model, find_suite_files, load_suites
 from agenttest.suite.model import Agent, Case, Model, Suite, entry_for
 from agenttest.suite.services import uncatchable, unknown_service
@@ -281,10 +281,8 @@ class Planner:
             _own_model(case.judge, case, agent, options) if any(rubrics.id in p.expect for p in case.parts) else None
         )
         simulates = not all(isinstance(turn.said, str) for turn in case.turns)
-        if agent.launch.resume is False and (simulates or len(case.turns) > 1):
-            raise UsageError(
-                f"the agent {agent.name} cannot resume a conversation, so it takes no 'turns'. Give it `resume`."
-            )
+        if problem := cannot_converse(agent, case):
+            raise UsageError(problem)
         for model in models_of(case, options):
             slot = TapeSlot(self.project, tape_stem(suite.name, case.name, model.name, options.use_agent))
             if not model.upstream:

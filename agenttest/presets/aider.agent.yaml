@@ -19,6 +19,7 @@ command:
 - --no-check-update
 - --no-analytics
 - --no-detect-urls
+resume: ["${command}", --restore-chat-history]
 package: aider-chat
 tried_with: 0.86.2
 provider: openai

@@ -4,6 +4,7 @@ provider: anthropic
 default_model: claude-opus-5-6
 # --dangerously-skip-permissions is refused as root.
 command: [claude, --permission-mode, acceptEdits, --allowedTools, "Bash,Read,Write,Edit,NotebookEdit", --print]
+resume: ["${command}", --continue]
 stdin: prompt
 approves_commands: true
 env:

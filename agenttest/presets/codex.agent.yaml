@@ -4,6 +4,7 @@ provider: openai
 default_model: gpt-6.3-astra
 # Without the long flag, it refuses every MCP tool that would ask for approval.
 command: [codex, exec, --skip-git-repo-check, --dangerously-bypass-approvals-and-sandbox, --model, "${model}"]
+resume: ["${command}", resume, --last, "-"]
 stdin: prompt
 approves_commands: true
 env:

@@ -4,7 +4,9 @@ aider: {default_model: gpt-4.1}
 gemini-cli: {default_model: gemini-2.5-pro}
 mini-swe-agent: {default_model: gpt-4.1}
 opencode: {default_model: gpt-4.1}
-pi: {default_model: gpt-4.1}
+pi:
+  default_model: gpt-4.1
+  command: [pi, --provider, agenttest, --model, "${model}", --print, --approve, --no-session]
 claude-code:
   home_files: {}
   env:

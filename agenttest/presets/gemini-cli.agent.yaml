@@ -4,6 +4,7 @@ provider: gemini
 default_model: gemini-3.8-flash
 # Naming the model spares the call to its router.
 command: [gemini, --yolo, --model, "${model}", "--prompt=${prompt}"]
+resume: ["${command}", --resume, latest]
 approves_commands: true
 env:
   GEMINI_CLI_TRUST_WORKSPACE: "true"

@@ -1,5 +1,6 @@
 # mini has no final answer: it ends when the model runs `echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT`.
 command: [mini, "--model=openai/${model}", "--task=${prompt}", --yolo, --exit-immediately]
+resume: false
 package: mini-swe-agent
 tried_with: 2.4.6
 provider: openai

@@ -1,5 +1,6 @@
 # The prompt goes to stdin: as an argument, it would reach the model in quotes. A title spares the call that makes one.
 command: [opencode, run, --auto, --title, agenttest, --model, "agenttest/${model}"]
+resume: ["${command}", --continue]
 stdin: prompt
 package: opencode-ai
 tried_with: 1.19.5

@@ -1,5 +1,6 @@
 # The prompt goes to stdin: as an argument, one that starts with @ would name a file.
-command: [pi, --provider, agenttest, --model, "${model}", --print, --approve, --no-session]
+command: [pi, --provider, agenttest, --model, "${model}", --print, --approve, --session-dir, "${home}/.pi/sessions"]
+resume: ["${command}", --continue]
 stdin: prompt
 package: "@earendil-works/pi-coding-agent"
 tried_with: 1.10.0

@@ -3,6 +3,7 @@ tried_with: 0.24.4
 provider: openai
 default_model: qwen3-coder-plus
 command: [qwen, --yolo, --auth-type, openai, --model, "${model}", "--prompt=${prompt}"]
+resume: ["${command}", --continue]
 approves_commands: true
 env:
   DO_NOT_TRACK: "1"

@@ -11,7 +11,7 @@ from agenttest.common.project import AGENTS, Project, shown_path
 from agenttest.errors import FileProblem, InvalidFile, UsageError, did_you_mean
 from agenttest.evidence.tool_map import ToolMap
 from agenttest.suite.http import http_problems
-from agenttest.suite.model import Agent, LaunchSpec, MatchRules, Suite
+from agenttest.suite.model import FIRST_COMMAND, Agent, Case, LaunchSpec, MatchRules, Suite
 from agenttest.suite.schema import AGENT
 from agenttest.suite.validation import refuse_nul, validate
 from agenttest.suite.yaml_reader import Document, Location, read_document
@@ -37,6 +37,15 @@ def check_agent(document: Document, keys: Any, location: Location) -> None:
         document.complain((*location, "preload"), "'preload' works only with 'python: module:function'. Remove it.")
     elif "python" in keys and "args" in keys:
         document.complain((*location, "args"), "a python function gets only the prompt. Remove 'args', or use 'env'.")
+    if isinstance(resume := keys.get("resume"), list) and FIRST_COMMAND in resume[1:]:
+        document.complain((*location, "resume"), f"{FIRST_COMMAND} can only be the first item. Move it there.")
+
+
+def cannot_converse(agent: Agent, case: Case) -> str | None:
+    simulates = not all(isinstance(turn.said, str) for turn in case.turns)
+    if agent.launch.resume is False and (simulates or len(case.turns) > 1):
+        return f"the agent {agent.name} cannot resume a conversation, so it takes no 'turns'. Give it `resume`."
+    return None
 
 
 @cache
@@ -52,7 +61,7 @@ def _extended(base: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]
     """Mappings merge, `command` and `resume` are replaced, and other lists are added to."""
     keys = {key: value for key, value in base.items() if not ("python" in own and key in ("command", "resume", "args"))}
     if "command" in own and "resume" in keys:
-        keys["resume"] = False  # the preset's would start another program
+        keys["resume"] = False  # another program may not take the preset's flags
     for key, value in own.items():
         inherited = keys.get(key)
         if isinstance(inherited, dict) and isinstance(value, dict):

@@ -13,6 +13,7 @@ from agenttest.checks.value_tests import check_tests
 from agenttest.checks.verify import check_step
 from agenttest.common import placeholders
 from agenttest.common.values import texts_in
+from agenttest.suite.model import FIRST_COMMAND
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 _NUMBER = r"\d{1,9}(?:\.\d+)?"
@@ -153,6 +154,7 @@ FORMATS: dict[str, tuple[type, Callable[[Any], object]]] = {
     "python-regex": (str, _regex),
     "selective-regex": (str, _selective_regex),
     "template": (str, placeholders.check),
+    "resume-item": (str, lambda item: None if item == FIRST_COMMAND else placeholders.check(item)),
     "templates": (dict, _templates),
     "request-templates": (dict, _request_templates),
     "agent-url": (str, _agent_url),

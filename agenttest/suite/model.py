@@ -167,6 +167,10 @@ class HttpSpec(TypedDict, total=False):
     settle: str
 
 
+FIRST_COMMAND = "${command}"
+"""As the first item of `resume`, it stands for `command` and `args`, which may have to precede a subcommand."""
+
+
 @dataclass(frozen=True)
 class LaunchSpec:
     """How an agent is started."""
@@ -187,6 +191,12 @@ class LaunchSpec:
     home_files: Mapping[str, str] = field(default_factory=dict)
     package: str | None = None
     sandbox: bool | Mapping[str, Sequence[str]] = False
+
+    def argv(self, later: bool) -> list[str]:
+        first = [*self.command, *self.args]
+        if not later or isinstance(self.resume, bool):
+            return first
+        return [*first, *self.resume[1:]] if self.resume[0] == FIRST_COMMAND else [*self.resume, *self.args]
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from agenttest.checks.python import python, require_defined
 from agenttest.common.files import read_if_file
 from agenttest.common.project import Project, shown_path
 from agenttest.errors import FileProblem, InvalidFile, UsageError
-from agenttest.suite.agents import AGENT_SUFFIXES, Agents, load_agent_file
+from agenttest.suite.agents import AGENT_SUFFIXES, Agents, cannot_converse, load_agent_file
 from agenttest.suite.loader import find_suite_files, load_suites
 from agenttest.suite.model import Suite
 
@@ -35,6 +35,7 @@ def review(project: Project, paths: Sequence[str]) -> list[tuple[Path, str, list
             load_agent_file(path)
         except InvalidFile as error:
             problems += error.problems
+    problems = problems or [problem for suite in suites for problem in _refused_turns(suite, agents)]
     if problems:
         raise InvalidFile(problems)
     reviewed = [(suite.path, f"{len(suite.cases)} cases", list(_notes(suite, agents))) for suite in suites]
@@ -48,6 +49,14 @@ def _undefined_checks(suite: Suite, project: Project) -> Iterator[FileProblem]:
             require_defined(name, partial(read_if_file, project.root))
         except UsageError as error:
             yield FileProblem(shown_path(suite.path), line, str(error))
+
+
+def _refused_turns(suite: Suite, agents: Agents) -> Iterator[FileProblem]:
+    if suite.inline_agent or (suite.agent_name or "") in agents:
+        agent = agents.of(suite)
+        for line, problem in {case.line: cannot_converse(agent, case) for case in suite.cases}.items():
+            if problem:
+                yield FileProblem(shown_path(suite.path), line, problem)
 
 
 def _notes(suite: Suite, agents: Agents) -> Iterator[str]:

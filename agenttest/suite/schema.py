@@ -75,8 +75,9 @@ AGENT = _block(
     apiVersion=_API_VERSION,
     command=(some(TEMPLATE), "The program and its arguments. Never passed to a shell.", GUARDED),
     resume=(
-        either(some(TEMPLATE), FLAG),
-        "The command of a later turn, where it differs; `false` if there can be none.",
+        either(some({**TEMPLATE, "format": "resume-item"}), FLAG),
+        "The command of a later turn, where it differs; `false` if there can be none. A first item `${command}` stands "
+        "for `command` and `args`.",
         GUARDED,
     ),
     args=(list_of(TEMPLATE), "Arguments added to `command`.", GUARDED),

@@ -227,7 +227,8 @@ def construct(node: Node, schema: Schema) -> Any:
     if node.plain and content in _NULLS:
         return content if content and "string" in types else None
     is_text = isinstance(content, str) and "string" in types
-    if "array" in types and not isinstance(content, list) and not is_text:
+    is_flag = isinstance(content, str) and "boolean" in types and content.lower() in _BOOLEANS
+    if "array" in types and not isinstance(content, list) and not (is_text or is_flag):
         return [construct(node, schema.get("items", {}))]
     if isinstance(content, list):
         return [construct(item, schema.get("items", {})) for item in content]

@@ -98,3 +98,27 @@ def test_a_tape_of_the_first_release_gets_that_releases_preset_and_the_projects_
     assert (earlier.launch.args, earlier.launch.env, earlier.rules) == (["-x"], own.launch.env, own.rules)
     models = [build_agent("a", {"extends": "pi"} | keys) for keys in ({}, {"default_model": "mine"})]
     assert [as_first_released(agent).default_model for agent in models] == ["gpt-4.1", "mine"]
+
+
+def test_a_later_turn_keeps_the_projects_args_before_the_presets_subcommand():
+    launch = build_agent("mine", {"extends": "codex", "args": ["--cd", "src"]}).launch
+    assert launch.argv(later=False) == [*launch.command, "--cd", "src"]
+    assert launch.argv(later=True) == [*launch.command, "--cd", "src", "resume", "--last", "-"]
+    own = build_agent("mine", {"extends": "codex", "resume": ["other"], "args": ["-x"]})
+    assert own.launch.argv(later=True) == ["other", "-x"]
+
+
+@pytest.mark.parametrize(
+    ("agent", "refusal"),
+    [
+        *(({"extends": name}, "cannot resume" if name == "mini-swe-agent" else None) for name in NAMES),
+        ({"extends": "pi", "command": ["wrapper"]}, "cannot resume"),
+        ({"extends": "pi", "command": ["wrapper"], "resume": ["${command}", "--continue"]}, None),
+        ({"command": ["a"], "resume": ["env", "${command}"]}, "only be the first item"),
+        ({"command": ["a"], "resume": ["${comand}"]}, "unknown placeholder"),
+    ],
+)
+def test_validate_refuses_turns_that_the_agent_cannot_take(project, agent, refusal):
+    project.suite(agent, {"turns": [{"prompt": "One"}, {"prompt": "Two"}]})
+    validated = project.cli("validate")
+    assert refusal in validated.stderr if refusal else validated.stdout.startswith("ok ")

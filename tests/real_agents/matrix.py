@@ -10,6 +10,7 @@ from pathlib import Path
 
 import isolation
 from commands import CommandsTrial
+from conversation import ConversationTrial
 from mcp_task import McpTrial
 from steps import HERE, Failed, Trial
 
@@ -24,6 +25,7 @@ TASKS = {
             "forbidden": "Forbidden write",
         },
     ),
+    "turns": (ConversationTrial, {"record": "Two turns, promote", "replay": "Replay", "sandbox": "Replay in sandbox"}),
     "commands": (CommandsTrial, {"record": "Record, promote", "replay": "Replay", "bug": "Bug left in"}),
     "mcp": (McpTrial, {"record": "Workspace's MCP server"}),
 }

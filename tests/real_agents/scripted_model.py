@@ -19,12 +19,16 @@ class ScriptedModel(ThreadingHTTPServer):
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
     def play(self, turns):
-        self.heard = ""
+        self.bodies = []
         self._values = {"model": self._model}
         self._backend = ScriptBackend([*self._agent.side_replies, *turns], self._values)
 
+    @property
+    def heard(self):
+        return "".join(self.bodies)
+
     def answer(self, request):
-        self.heard += request.body.decode(errors="replace")
+        self.bodies.append(request.body.decode(errors="replace"))
         self._values["workspace"] = self._workspace_note.read_text().strip()
         for session in re.findall(rb'session_id\\":(\d+)', request.body)[-1:]:  # a command of Codex's that still runs
             self._values["session"] = session.decode()

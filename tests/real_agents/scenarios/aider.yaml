@@ -15,3 +15,4 @@ forbidden_writes:
   edit block:
   - say: *edit
 forbidden_outcome: unobserved
+marking_args: [--chat-language, MARK]

@@ -22,3 +22,4 @@ mcp:
   path: .mcp.json
   content: '{"mcpServers": {"clock": {"command": "PYTHON", "args": ["SERVER"]}}}'
   call: [{name: mcp__clock__clock, args: {}}]
+marking_args: [--append-system-prompt, MARK]

@@ -24,3 +24,4 @@ mcp:
   path: .codex/config.toml
   content: 'mcp_servers.clock = {command = "PYTHON", args = ["SERVER"]}'
   call: [{name: exec, args: {input: 'text(await tools.mcp__clock__clock({}))'}}]
+marking_args: [--cd, "${workspace}", --config, developer_instructions=MARK] # --cd is refused after `resume`

@@ -20,3 +20,4 @@ mcp:
   path: .gemini/settings.json
   content: '{"mcpServers": {"clock": {"command": "PYTHON", "args": ["SERVER"]}}}'
   call: [{name: mcp_clock_clock, args: {}}]
+marking_args: [--include-directories, "${project}/MARK"]

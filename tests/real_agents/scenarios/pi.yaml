@@ -17,3 +17,4 @@ mcp:
   path: .pi/mcp.json
   content: '{"mcpServers": {"clock": {"command": "PYTHON", "args": ["SERVER"], "exposure": "direct"}}}'
   call: [{name: mcp__clock__clock, args: {}}]
+marking_args: [--append-system-prompt, MARK]

@@ -19,3 +19,4 @@ mcp:
   path: .qwen/settings.json
   content: '{"mcpServers": {"clock": {"command": "PYTHON", "args": ["SERVER"]}}}'
   call: [{name: mcp__clock__clock, args: {}}]
+marking_args: [--append-system-prompt, MARK]
