@@ -7,17 +7,16 @@ from agenttest.case.prepare import Prepared
 from agenttest.case.user import ON_TAPE
 from agenttest.gateway.budget import Spending
 from agenttest.gateway.from_miss import OldTape
+from agenttest.gateway.server import GatewayLog
 from agenttest.report.model import Kept, OwnCalls, Receipt
 from agenttest.report.transcript import token_counts
 from agenttest.wire.exchange import Exchange
 
 
-def note_kept(
-    receipt: Receipt, prepared: Prepared, old: OldTape, agents: Sequence[Exchange], own: Sequence[Exchange]
-) -> None:
-    planned = prepared.planned
+def note_kept(receipt: Receipt, prepared: Prepared, old: OldTape, log: GatewayLog, own: Sequence[Exchange]) -> None:
+    planned, agents = prepared.planned, log.exchanges
     kept = [exchange for exchange in (*agents, *own) if exchange.source == "tape"]
-    if not kept:
+    if not kept and not any(exchange.source == "tape" for exchange in log.served):
         return
     paid: list[Exchange] = []
     spent = Spending()

@@ -149,7 +149,7 @@ def draft_receipt(
     if prepared.channels.old:
         from agenttest.case.kept import note_kept
 
-        note_kept(receipt, prepared, prepared.channels.old, conversation.log.exchanges, own)
+        note_kept(receipt, prepared, prepared.channels.old, conversation.log, own)
     artifacts = _artifacts(prepared, conversation, collected.diff)
     if planned.mode == "record":
         artifacts["tape.jsonl"] = _recording(prepared, conversation, own)

@@ -90,6 +90,10 @@ def test_a_write_before_the_miss_is_really_made_and_learnt_noise_is_no_miss(proj
         project.ok("refresh", "--from-miss", "--replay-services")
         project.ok("run")
         assert (len(orders.requests), len(upstream.requests)) == (2, 2)
+        lineage(project, created_at=LONG_AGO)
+        replace_in(project, "agent.py", "polite", "curt")
+        project.ok("refresh", "--from-miss", "--replay-services")
+        assert (len(upstream.requests), lineage(project)["created_at"]) == (5, LONG_AGO)
     finally:
         orders.stop()
 
