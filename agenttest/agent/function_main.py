@@ -65,6 +65,8 @@ def _call(
 
 def main(project: str, target: str, prompt_file: str, returned_file: str) -> None:
     sys.path[0] = project
+    if os.path.isdir(source := os.path.join(project, "src")):
+        sys.path.append(source)  # last, so that nothing in it hides a library
     sys.dont_write_bytecode = True  # the project is not the agent's to change
     sys.argv = [target]
     folder, task_file = os.path.dirname(prompt_file), os.environ["AGENTTEST_TASK"]

@@ -7,6 +7,7 @@ from typing import Any
 
 from agenttest.agent.drivers import Answer
 from agenttest.case.converse import Conversation
+from agenttest.case.crash_advice import advice_on
 from agenttest.case.prepare import Prepared
 from agenttest.checks.outcome import exit_code, status
 from agenttest.common.values import listing, shorten
@@ -17,6 +18,7 @@ from agenttest.evidence.routes import routes_seen
 from agenttest.evidence.tool_calls import tools_seen
 from agenttest.gateway.server import GatewayLog
 from agenttest.plan.planner import PlannedCase
+from agenttest.render.explain import telling_line
 from agenttest.suite.model import entry_for, same_model
 from agenttest.wire.exchange import Exchange
 from agenttest.wire.turn import Tokens
@@ -105,8 +107,10 @@ def failures_of(
     failures = [*filter(None, [overspent]), *process_failures(prepared, conversation, ending, expect)]
     if ending.exit_code is None:
         return failures or [Failure("infra", "the agent was stopped")]
-    failures += prepared.services.leftovers() if prepared.services else ()
-    return [*failures, *model.backend.leftovers(), *_model_failures(prepared.planned, log, model.backend.unreachable)]
+    left = [*(prepared.services.leftovers() if prepared.services else ()), *model.backend.leftovers()]
+    if any(failure.kind == "agent" for failure in failures):  # it never got to the rest of its tape
+        left = [failure for failure in left if failure.kind != "tape"]
+    return [*failures, *left, *_model_failures(prepared.planned, log, model.backend.unreachable)]
 
 
 def process_failures(
@@ -116,7 +120,12 @@ def process_failures(
     planned, ended, code = prepared.planned, conversation.answer.ended, ending.exit_code
 
     def with_last_words(message: str) -> str:
-        last_words = prepared.redactor.text(ended.stderr.text or ended.stdout.text).strip().split("\n")[-8:]
+        printed = prepared.redactor.text(ended.stderr.text or ended.stdout.text).strip().split("\n")[-30:]
+        launch, end = prepared.launch, "\n".join(printed)
+        if advice := advice_on(end, launch.project.root, launch.folders.workspace):
+            message += f". {advice}"
+        telling = telling_line(end)
+        last_words = printed[-8:] if telling in map(str.strip, printed[-8:]) else [telling, *printed[-7:]]
         return "\n".join([message, *(shorten(line, 300) for line in last_words if line)])
 
     if ended.fault:

@@ -25,20 +25,21 @@ def command(runs: tuple[str, ...], out: Path, junit: Path | None, html: Path | N
     from agenttest.render.exports import export, require_writable, tell_ci
     from agenttest.render.progress import ConsoleListener
     from agenttest.render.terminal import Terminal
+    from agenttest.render.total import total_of
     from agenttest.report.merge import merge
     from agenttest.report.model import REPORT_FILE
     from agenttest.report.runs import find_run
-    from agenttest.report.tally import exit_code_of, totals
+    from agenttest.report.tally import exit_code_of
 
     project, terminal = Project.find(), Terminal()
     require_writable(junit, html, out=out)
     merged = merge(project, [find_run(project, run) for run in runs], out, filter(None, [junit, html]))
-    listener = ConsoleListener(terminal, project.root, merged.report["options"])
+    listener = ConsoleListener(terminal, project.root, merged.report["options"], is_latest=False)
     listener.begin(merged.report["planned"])
     for receipt in merged.report["cases"]:
         listener.case_ended(receipt)
     listener.end()
-    total = f"Total: {totals(merged.report['summary'])}."
+    total = f"Total: {total_of(merged.report)}."
     terminal.line((total, "bold"), f" Report: {shown_path(merged.folder / REPORT_FILE)}")
     export(merged.folder, junit, html)
     tell_ci(merged.folder, project.root, terminal)

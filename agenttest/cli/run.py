@@ -35,7 +35,6 @@ def command(paths: tuple[str, ...], suites: tuple[str, ...], last_failed: bool, 
     from agenttest.render.progress import ConsoleListener
     from agenttest.render.terminal import Terminal
     from agenttest.report.model import REPORT_FILE
-    from agenttest.report.tally import totals
 
     project, terminal = Project.find(), Terminal()
     options = RunOptions(paths=(*paths, *suites), **given)
@@ -51,7 +50,7 @@ def command(paths: tuple[str, ...], suites: tuple[str, ...], last_failed: bool, 
     for hint in relink_hints(plan):
         terminal.line(("warning: ", "yellow"), hint)
     result = run_plan(plan, ConsoleListener(terminal, project.root, plan.options.as_json(project.root)))
-    terminal.line((f"Total: {totals(result.summary)}.", "bold"), f" Report: {shown_path(result.folder / REPORT_FILE)}")
+    terminal.line((f"Total: {result.total}.", "bold"), f" Report: {shown_path(result.folder / REPORT_FILE)}")
     for planned in plan.cases if options.keep else ():
         if (kept := result.folder / planned.kept_workspace).exists():
             terminal.line(f"Kept: {shown_path(kept)}")

@@ -23,6 +23,7 @@ def command(run: str | None, cases: tuple[str, ...], html: Path | None) -> None:
     from agenttest.render.conversation import conversation
     from agenttest.render.explain import headline
     from agenttest.render.terminal import Terminal
+    from agenttest.render.total import total_of
     from agenttest.render.verdict_text import model_grid, repeated_lines
     from agenttest.report.model import trials_by_verdict, verdict_key
     from agenttest.report.runs import find_run, read_run
@@ -51,5 +52,7 @@ def command(run: str | None, cases: tuple[str, ...], html: Path | None) -> None:
     for line in repeated_lines(verdicts):
         terminal.line(*line)
     terminal.table(model_grid(verdicts))
+    if not cases:
+        terminal.line((f"Total: {total_of(report)}.", "bold"))
     for limitation in report["limitations"]:
         terminal.line((f"limitation: {limitation}", "dim"))

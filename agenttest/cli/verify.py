@@ -19,8 +19,8 @@ def command(run: str | None) -> int:
     from agenttest.execution.drift import IF_ONLY_OUTPUT, names_a_source
     from agenttest.execution.verify import limitations_of, verify
     from agenttest.render.terminal import Terminal
+    from agenttest.render.total import cases_in_words
     from agenttest.report.runs import find_run, read_run
-    from agenttest.report.tally import totals
 
     project, terminal = Project.find(), Terminal()
     found = read_run(find_run(project, run))
@@ -31,7 +31,7 @@ def command(run: str | None) -> int:
         if any(map(names_a_source, problems)):
             terminal.line(IF_ONLY_OUTPUT)
         return ExitCode.FAILED
-    terminal.line(("verified ", "green"), f"run {found.report['run_id']}: {totals(found.report['summary'])}")
+    terminal.line(("verified ", "green"), f"run {found.report['run_id']}: {cases_in_words(found.report['verdicts'])}")
     for limitation in limitations_of(project, found):
         terminal.line(f"limitation: {limitation}")
     return ExitCode.OK

@@ -1,5 +1,6 @@
 """A run's folder and report, from its plan to its last receipt."""
 
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,7 @@ from agenttest.execution.drift import changed_since_planning
 from agenttest.plan.debug import DEBUGGED
 from agenttest.plan.planner import Plan
 from agenttest.render.progress import Listener
+from agenttest.render.total import Spent, total_in_words
 from agenttest.report.model import VERSION, Receipt, ReportHead, Source, Summary
 from agenttest.report.runs import create_run_folder, remember_latest
 from agenttest.report.tally import exit_code_of, summarise, verdicts_of
@@ -27,6 +29,8 @@ class RunResult:
     summary: Summary
     promotable: int
     """Cases that passed while recording."""
+    total: str
+    """Its cases, time, tokens and cost in words."""
 
 
 class RunRecord:
@@ -38,12 +42,14 @@ class RunRecord:
         self.head = _head(plan, run_id, self.folder, self._source)
         self._writer = ReportWriter(self.folder, self.head, len(plan.cases), lambda i: blank_receipt(plan.cases[i]))
         self._unheard = dict.fromkeys(range(len(plan.cases)))
+        self._spent, self._began = Spent(), time.monotonic()
         remember_latest(plan.project, self.folder)
 
     def add(self, index: int, receipt: Receipt) -> None:
         """`index` is the case's place in the plan."""
         self._writer.add(index, receipt)
         del self._unheard[index]
+        self._spent.add(receipt)
         self._listener.case_ended(receipt)
 
     def unheard(self) -> Iterator[Receipt]:
@@ -64,7 +70,8 @@ class RunRecord:
         writer.finish(complete=not summary["cancelled"])
         recorded = {outcome[:3] for outcome in writer.outcomes if outcome.mode == "record"}
         promotable = sum(v["status"] == "passed" and (v["suite"], v["name"], v["model"]) in recorded for v in verdicts)
-        return RunResult(self.folder, exit_code_of(verdicts), summary, promotable)
+        total = total_in_words(verdicts, self._spent, round((time.monotonic() - self._began) * 1000))
+        return RunResult(self.folder, exit_code_of(verdicts), summary, promotable, total)
 
 
 def _source(plan: Plan) -> Source:

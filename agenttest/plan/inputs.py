@@ -191,8 +191,12 @@ class Inputs:
         module = (agent.launch.python or "").partition(":")[0].replace(".", "/")
         words = [
             *expand_project([*agent.launch.command, *agent.launch.args], root),
-            f"{module}.py",
-            f"{module}/__init__.py",
+            *(
+                f"{folder}{module}{ending}"
+                for folder in ("", "src/")
+                for ending in (".py", "/__init__.py")
+                if module or not folder
+            ),
         ]
         paths = [os.path.normpath(root / word.rpartition("=")[2]) for word in words]
         named = [os.path.relpath(path, root) for path in paths if path.startswith(f"{root}/") and os.path.isfile(path)]

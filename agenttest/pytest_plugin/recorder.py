@@ -17,7 +17,6 @@ from agenttest.render.progress import Listener
 from agenttest.render.verdict_text import inert_text
 from agenttest.report.model import REPORT_FILE
 from agenttest.report.runs import identity
-from agenttest.report.tally import totals
 
 RECEIPTS = "agenttest_receipts"
 """The attribute of a test's report that carries its receipts, as JSON. xdist passes it on."""
@@ -85,7 +84,7 @@ class Recorder(Listener):
             return _NOTHING_RAN
         try:
             result = self._record.close()
-            self._summary = [f"{totals(result.summary)}. Report: {shown_path(result.folder / REPORT_FILE)}"]
+            self._summary = [f"{result.total}. Report: {shown_path(result.folder / REPORT_FILE)}"]
             if self.plan.options.html:
                 export(result.folder, None, self.plan.options.html)
         except (AgentTestError, OSError) as error:

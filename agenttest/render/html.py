@@ -4,14 +4,15 @@ import base64
 import hashlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from agenttest.common.files import replacing
 from agenttest.common.values import shorten
 from agenttest.errors import ExitCode
-from agenttest.render.explain import STATUS, rerun_command
+from agenttest.render.commands import Selected, rerun_command
+from agenttest.render.explain import STATUS
 from agenttest.render.html_trial import TrialView
 from agenttest.render.terminal import printable
 from agenttest.report.model import Receipt, Report, Verdict, count_of, trials_by_verdict, verdict_key
@@ -66,7 +67,7 @@ def _page(run: Run) -> dict[str, Any]:
         "grid": _grid(verdicts),
         "trials_of": lambda verdict: sorted(trials[verdict_key(verdict)], key=lambda r: _ORDER.index(r["status"])),
         "view_of": lambda receipt: TrialView(run, receipt, share * _weight(receipt)),
-        "rerun": partial(rerun_command, root=Path.cwd(), options=report["options"]),
+        "rerun": lambda receipt: rerun_command(Selected.of(receipt), Path.cwd(), report["options"]),
     }
 
 

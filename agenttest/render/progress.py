@@ -5,15 +5,18 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from agenttest.render.explain import headline, next_steps, reasons
+from agenttest.render.causes import Causes, Remarks
+from agenttest.render.explain import headline
 from agenttest.render.terminal import Terminal
 from agenttest.render.verdict_text import model_grid, repeated_lines
-from agenttest.report.model import CaseId, Receipt, label, verdict_key
+from agenttest.report.model import CaseId, Receipt, verdict_key
 from agenttest.report.tally import Outcome, suite_line, verdicts_of
-from agenttest.tapes.store import AGED
 
 if TYPE_CHECKING:
     from rich.progress import Progress
+
+_ANNOUNCED = 3
+"""How many failures of one cause get a line as they happen."""
 
 
 class Listener:
@@ -33,8 +36,8 @@ class Listener:
 
 
 class ConsoleListener(Listener):
-    def __init__(self, terminal: Terminal, root: Path, options: Mapping[str, Any]) -> None:
-        self._terminal, self._root, self._options = terminal, root, options
+    def __init__(self, terminal: Terminal, root: Path, options: Mapping[str, Any], is_latest: bool = True) -> None:
+        self._terminal, self._remarks, self._causes = terminal, Remarks(), Causes(root, options, is_latest)
         self._planned: Counter[str] = Counter()
         self._outcomes: dict[str, list[Outcome]] = defaultdict(list)
         self._repeated: set[tuple[str, str, str]] = set()
@@ -57,20 +60,13 @@ class ConsoleListener(Listener):
         self._terminal.line(("warning: ", "yellow"), message)
 
     def case_ended(self, receipt: Receipt) -> None:
-        if receipt["status"] != "cancelled":
+        alike = self._causes.add(receipt) if receipt["status"] == "failed" else 0
+        self._failed += alike > 0
+        if receipt["status"] != "cancelled" and alike <= _ANNOUNCED:
             self._terminal.line(*headline(receipt, verdict_key(receipt) in self._repeated))
-        if receipt["status"] == "failed":
-            self._failed += 1
-            for line in (*reasons(receipt), *next_steps(receipt, self._root, self._options)):
-                self._terminal.line(*line)
-        for warning in receipt.get("warnings", ()):
-            self.warn(f"{label(receipt)}: {warning}")
-        if "tape" in receipt and receipt["tape"]["status"] == AGED:
-            tape = receipt["tape"]
-            self.warn(f"{tape['path']} is aged ({tape['lineage']['created_at']}). Renew it: agenttest refresh --stale")
-        for result in receipt["assertions"]:
-            if result["status"] == "advisory":
-                self._terminal.line((f"  advisory {result['id']}: {result['message']}", "dim"))
+        elif alike == _ANNOUNCED + 1:
+            self._terminal.line(("More fail in the same way, and are listed at the end.", "dim"))
+        self._remarks.add(receipt)
         if self._bar:
             self._bar.update(
                 self._bar.task_ids[0], advance=1, description=f"{self._failed} failed" * (self._failed > 0)
@@ -87,3 +83,6 @@ class ConsoleListener(Listener):
     def end(self) -> None:
         if self._bar:
             self._bar.stop()
+        verdicts = verdicts_of(outcome for outcomes in self._outcomes.values() for outcome in outcomes)
+        for line in (*self._remarks.lines(), *self._causes.lines(verdicts)):
+            self._terminal.line(*line)

@@ -3,13 +3,13 @@
 Each block is one line of HTML. Markdown is not read inside such a block, so escaping HTML keeps text as text.
 """
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from html import escape
 
 from agenttest.common.values import shorten
 from agenttest.errors import ExitCode
 from agenttest.render.terminal import printable
+from agenttest.render.total import total_of
 from agenttest.render.verdict_text import VerdictTrials, model_grid, trials_in_words, verdicts_with_trials
 from agenttest.report.model import Report, label
 from agenttest.report.tally import Outcome, exit_code_of, suite_line
@@ -41,8 +41,7 @@ def step_summary(report: Report, most_bytes: int) -> str:
 
 def _blocks(report: Report) -> Iterator[str]:
     verdicts = report["verdicts"]
-    count = Counter(verdict["status"] for verdict in verdicts)
-    totals = ", ".join(f"{count[status]} {status}" for status in ("passed", "failed", "skipped", "cancelled"))
+    totals = total_of(report)
     part = f" shard {report['shard']['index']}/{report['shard']['count']}" if "shard" in report else ""
     yield f"<h2>agenttest{part}: {_TITLES[exit_code_of(verdicts)]}</h2><p>{totals}. Run {_code(report['run_id'])}.</p>"
     suites: dict[str, list[Outcome]] = {}

@@ -68,10 +68,6 @@ def summarise(outcomes: Sequence[Outcome]) -> Summary:
     )
 
 
-def totals(summary: Summary) -> str:
-    return ", ".join(f"{count} {name}" for name, count in summary.items() if count and name != "selected") or "no cases"
-
-
 def beyond_saving(failed: Sequence[Outcome], trials: int) -> bool:
     """Whether these failed trials fail their case, however its others end."""
     return bool(failed) and (

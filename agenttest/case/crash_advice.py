@@ -1,0 +1,27 @@
+"""The two crashes that come of an agent's starting in its workspace, and not in the project."""
+
+import os
+import re
+from pathlib import Path
+
+_NO_MODULE = re.compile(r"No module named '?(\w+)")
+_NO_FILE = re.compile(
+    r"no such file or directory(?::|, \w+) '([^'\n]+)'|([^\s:']+): no such file or directory$", re.I | re.M
+)
+
+
+def advice_on(last_words: str, root: Path, workspace: Path) -> str:
+    """Empty unless what the agent could not find is in the project."""
+    for module in _NO_MODULE.findall(last_words):
+        for folder in ("", "/src", "/lib"):
+            if os.path.isdir(f"{root}{folder}/{module}") or os.path.isfile(f"{root}{folder}/{module}.py"):
+                return f'The project has {module}. Give the agent `env: {{PYTHONPATH: "${{project}}{folder}"}}`'
+    for quoted, bare in _NO_FILE.findall(last_words):
+        path = os.path.normpath((quoted or bare).removeprefix(f"{workspace}/"))
+        if not os.path.isabs(path) and os.path.exists(root / path) and not os.path.exists(workspace / path):
+            return (
+                f"It starts in the case's workspace, and {path} is in the project. Open that relative to the agent's "
+                "own file, pass `${project}` in the agent's `env`, or start from a copy of the project with "
+                "`workspace: {strategy: derived}`"
+            )
+    return ""
