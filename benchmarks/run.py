@@ -14,7 +14,7 @@ from harness.bench import Bench
 from harness.contest import Failed
 from harness.isolation import isolate
 from harness.mock import Mock
-from parts import gateway, peers, preload, profile, scale, startup, workspace
+from parts import conversation, gateway, metering, peers, preload, profile, scale, startup, workspace
 
 import agenttest
 
@@ -26,6 +26,8 @@ PARTS = {
     "preload": preload,
     "workspace": workspace,
     "gateway": gateway,
+    "conversation": conversation,
+    "metering": metering,
 }
 
 
@@ -43,10 +45,12 @@ def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__,
         formatter_class=argparse.RawDescriptionHelpFormatter,
-        epilog="contenders:\n" + "\n".join(f"  {name:11}{', '.join(part.CONTENDERS)}" for name, part in PARTS.items()),
+        epilog="contenders:\n" + "\n".join(f"  {name:14}{', '.join(part.CONTENDERS)}" for name, part in PARTS.items()),
     )
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; default: all")
-    parser.add_argument("--sizes", type=counts, metavar="N,N", help="cases in a run; default: each part's own")
+    parser.add_argument(
+        "--sizes", type=counts, metavar="N,N", help="cases in a run, or calls in a case; default: each part's own"
+    )
     parser.add_argument("--repeats", type=count, metavar="N", help="timed runs of each; default: fewer for slow ones")
     parser.add_argument("--only", type=lambda text: text.split(","), metavar="NAME,NAME", help="these contenders")
     parser.add_argument("--files", type=count, default=50_000, metavar="N", help="in the workspace; default: 50000")

@@ -1,4 +1,7 @@
-"""An OpenAI-style server that answers at once with "re: " and the last message, and counts what it serves."""
+"""An OpenAI-style server that answers at once with "re: " and the last message, and counts what it serves.
+
+Where a request offers a tool, it calls that instead.
+"""
 
 import json
 import threading
@@ -41,7 +44,11 @@ class _Handler(BaseHTTPRequestHandler):
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
         with self.server.lock:
             self.server.calls += 1
-        message = {"role": "assistant", "content": f"re: {request['messages'][-1]['content']}"}
+            number = self.server.calls
+        message: dict[str, Any] = {"role": "assistant", "content": f"re: {request['messages'][-1]['content']}"}
+        if tools := request.get("tools"):
+            function = {"name": tools[0]["function"]["name"], "arguments": json.dumps({"page": number})}
+            message |= {"content": None, "tool_calls": [{"id": f"c{number}", "type": "function", "function": function}]}
         self.send_response(200)
         if request.get("stream"):
             self._stream(message)
@@ -52,7 +59,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(body)
 
-    def _stream(self, message: dict[str, str]) -> None:
+    def _stream(self, message: dict[str, Any]) -> None:
         self.send_header("content-type", "text/event-stream")
         self.send_header("transfer-encoding", "chunked")
         self.end_headers()

@@ -67,6 +67,9 @@ class Project:
     def record(self) -> None:
         print(f"Recording and promoting {self.root.name}", file=sys.stderr)
         self.run("record")
+        self.promote()
+
+    def promote(self) -> None:
         self._bench.run("agenttest", [AGENTTEST, "promote", "--all"], self.root, mock_calls=0)
 
 

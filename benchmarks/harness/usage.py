@@ -15,6 +15,8 @@ _COUNT_EVERY = 10
 class Peaks:
     def __init__(self) -> None:
         self.megabytes, self.descriptors, self.processes = 0.0, 0, 0
+        self.cpu_seconds = 0.0
+        """Of the process itself, without its children."""
 
     def watch(self, process: subprocess.Popen[bytes]) -> None:
         proc, turn = Path(f"/proc/{process.pid}"), 0
@@ -23,6 +25,8 @@ class Peaks:
                 # Not wait4's ru_maxrss: that starts from the size of the process which forked it.
                 if peak := re.search(r"VmHWM:\s*(\d+)", (proc / "status").read_text()):
                     self.megabytes = max(self.megabytes, int(peak[1]) * 1024 / 1e6)
+                user, system = (proc / "stat").read_text().rpartition(")")[2].split()[11:13]
+                self.cpu_seconds = (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
                 if turn % _COUNT_EVERY == 0:
                     self.descriptors = max(self.descriptors, len(os.listdir(proc / "fd")))
                     self.processes = max(self.processes, _descendants(str(process.pid)))

@@ -1,0 +1,43 @@
+"""One case whose requests grow with every model call, beside its agent alone."""
+
+import sys
+from functools import partial
+
+from harness.bench import Bench
+from harness.contest import Entry, Figures, contest
+from harness.project import Project, case
+from harness.table import cell, ratio, table
+from harness.usage import Peaks
+
+CONTENDERS = ["bare", "record", "replay"]
+PACKAGES: list[str] = []
+
+
+def _measure(bench: Bench, project: Project, mode: str, turns: int) -> Figures:
+    peaks = Peaks()
+    if mode == "bare":
+        argv = [sys.executable, "long_agent.py", str(turns)]
+        seconds = bench.run("bare", argv, project.root, mock_calls=turns, watch=peaks.watch).seconds
+    else:
+        seconds = project.run(mode, calls=turns, jobs=1, watch=peaks.watch).seconds
+    return {"seconds": seconds, "cpu": peaks.cpu_seconds, "MB": peaks.megabytes}
+
+
+def run(bench: Bench) -> str:
+    rows, repeats = [], bench.repeats or 3
+    for turns in bench.sizes or [500]:
+        project = Project(bench, f"conversation-{turns}", "long_agent.py")
+        command = ["${python}", "${project}/long_agent.py", str(turns)]
+        project.write([case("long", f"read {turns} pages") | {"timeout": "10m"}], agent={"command": command})
+        project.run("record", calls=turns, jobs=1)
+        project.promote()
+        entries = [
+            Entry(mode, partial(_measure, bench, project, mode, turns), repeats) for mode in bench.chosen(CONTENDERS)
+        ]
+        contest(entries, bench.note)
+        bare = next((entry.median("seconds") for entry in entries if entry.label == "bare"), None)
+        for entry in entries:
+            seconds, own = entry.median("seconds"), [cell(entry.median("cpu")), cell(entry.median("MB"), 0)]
+            rows.append([f"{turns:,}", entry.label, cell(seconds), ratio(seconds, bare), *own])
+    head = ["Turns", "Run", "Wall s", "Times bare", "Own CPU s", "Peak MB"]
+    return table(f"Medians of {repeats} runs. CPU and memory are the runner's; for `bare`, the agent's.", head, rows)
