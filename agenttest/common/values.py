@@ -2,17 +2,44 @@
 
 import json
 from collections.abc import Callable, Iterator
-from typing import Any
+from functools import wraps
+from typing import Any, TypeVar
 
 from agenttest.common import limits
 
 CUT_MARK = "... ("
+T = TypeVar("T")
 
 
 class Ambiguous(str):
     """Unquoted YAML such as `no` or `3.10`: the text that was typed, and its other reading."""
 
     other: bool | int | float
+
+
+class Shared(dict[str, Any]):
+    """An object that many requests hold, such as a message. It must not be changed, nor what is read from it."""
+
+    __slots__ = ("readings",)
+
+    def __init__(self, fields: dict[str, Any]) -> None:
+        super().__init__(fields)
+        self.readings: dict[object, Any] = {}
+
+
+def once_if_shared(read: Callable[[dict[str, Any]], T]) -> Callable[[dict[str, Any]], T]:
+    """For a pure function of one message."""
+
+    @wraps(read)
+    def reading(item: dict[str, Any]) -> T:
+        if not isinstance(item, Shared):
+            return read(item)
+        if read not in item.readings:
+            item.readings[read] = read(item)
+        known: T = item.readings[read]
+        return known
+
+    return reading
 
 
 def as_dict(value: Any) -> dict[str, Any]:

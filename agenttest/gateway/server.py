@@ -20,6 +20,7 @@ from agenttest.gateway.threads import in_a_thread
 from agenttest.suite.model import Fault
 from agenttest.wire.exchange import Exchange, Request
 from agenttest.wire.fetched import attach_fetched, is_fetch
+from agenttest.wire.history import History
 
 Listeners = Callable[[], Sequence[socket.socket]]
 _TLS_HANDSHAKE = b"\x16"
@@ -62,7 +63,7 @@ class Gateway:
         self._changed = threading.Condition()
         self._closed = threading.Event()
         self._reading = self._main_calls = 0
-        self._traffic = Traffic()
+        self._traffic, self._history = Traffic(), History()
         self._wake_up, self._waker = os.pipe()
         self._accepting: list[threading.Event] = []
         self._began = time.monotonic()
@@ -218,6 +219,7 @@ class Gateway:
     def _answer(self, request: Request, connection: Connection, service: Backend | None) -> None:
         if not service:
             require_readable(request)
+            request.share(self._history)
         if refusal := self._refusal(request):
             _send_refusal(connection, refusal)
             return

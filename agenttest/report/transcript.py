@@ -1,6 +1,9 @@
 """transcript.json: a case's conversation in no protocol's terms."""
 
+from collections import deque
 from collections.abc import Sequence
+from itertools import compress, count
+from operator import ne
 from typing import Any
 from urllib.parse import parse_qs, urlencode
 
@@ -93,7 +96,8 @@ def request_entry(sent: SentRequest, exchange: Exchange, calls: Sequence[Exchang
 def transcript_of(prompt: str, exchanges: Sequence[Exchange]) -> dict[str, Any]:
     """Each call lists only the messages that follow what an earlier call, with its reply, has already shown."""
     entries: list[dict[str, Any]] = []
-    shown: list[list[object]] = []
+    shown: deque[list[object]] = deque(maxlen=8)
+    known: dict[int, object] = {}  # requests share their messages
     for exchange in exchanges:
         request = exchange.request
         entry: dict[str, Any] = {
@@ -105,8 +109,8 @@ def transcript_of(prompt: str, exchanges: Sequence[Exchange]) -> dict[str, Any]:
         }
         if request.is_model_call:
             reply, messages = exchange.reply, request.decoded.messages if request.decoded else []
-            gists = list(map(_gist, messages))
-            repeated = max((_shared_start(gists, earlier) for earlier in shown[-8:]), default=0)
+            gists = [known.get(id(message)) or known.setdefault(id(message), _gist(message)) for message in messages]
+            repeated = max((_shared_start(gists, earlier) for earlier in shown), default=0)
             shown.append([*gists, _gist(Message("assistant", reply.text, reply.calls))])
             entry |= {
                 "protocol": request.protocol.name if request.protocol else None,
@@ -127,5 +131,4 @@ def transcript_of(prompt: str, exchanges: Sequence[Exchange]) -> dict[str, Any]:
 
 
 def _shared_start(first: list[object], second: list[object]) -> int:
-    pairs = enumerate(zip(first, second, strict=False))
-    return next((index for index, (ours, theirs) in pairs if ours != theirs), min(len(first), len(second)))
+    return next(compress(count(), map(ne, first, second)), min(len(first), len(second)))

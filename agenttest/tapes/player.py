@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import product
 from typing import Any
 
+from agenttest.common.values import Shared
 from agenttest.suite.model import MatchRules
 from agenttest.tapes.format import Tape, TapedExchange, reply_bytes, revived, stored_request
 from agenttest.tapes.markers import HostMask, Markers, holds_markers, this_machine, today
@@ -33,6 +34,8 @@ class Player:
         self._done: set[TapedExchange] = set()
         self._renamed: dict[str, str] = {}
         """Text that a `normalize` rule matched: as recorded, to as this run has it."""
+        self._twins: dict[int, tuple[Shared, Any]] = {}
+        """By a message's id: the message, and the recorded one that it was found identical to."""
 
     @cached_property
     def _matcher(self) -> Matcher:
@@ -49,7 +52,7 @@ class Player:
     def play(self, request: Request, main: bool) -> Exchange | None:
         stored = stored_request(request, self._markers)
         waiting = [taped for taped in self._exchanges if taped not in self._done]
-        if waiting and json.dumps(stored) == json.dumps(waiting[0].request):  # the usual case needs no rule
+        if waiting and self._identical(stored, waiting[0].request):  # the usual case needs no rule
             return self._played(waiting[0], request, main)
         # How often a client lists models, or polls, is its own affair.
         candidates = waiting if main else [*waiting, *(t for t in reversed(self._exchanges) if t in self._done)]
@@ -58,6 +61,20 @@ class Player:
             self._learn(self._recorded[taped], sent)
             return self._played(taped, request, main)
         return None
+
+    def _identical(self, sent: Any, recorded: Any) -> bool:
+        """As JSON text, so that key order counts and 1 is not true. Two messages are compared only once."""
+        if isinstance(sent, Shared):
+            if (twins := self._twins.get(id(sent))) and twins[1] is recorded:
+                return True
+            if same := json.dumps(sent) == json.dumps(recorded):
+                self._twins[id(sent)] = sent, recorded
+            return same
+        if isinstance(sent, dict) and isinstance(recorded, dict):
+            return list(sent) == list(recorded) and all(map(self._identical, sent.values(), recorded.values()))
+        if isinstance(sent, list) and isinstance(recorded, list):
+            return len(sent) == len(recorded) and all(map(self._identical, sent, recorded))
+        return json.dumps(sent) == json.dumps(recorded)
 
     def _find(self, candidates: Sequence[TapedExchange], readings: Sequence[Fingerprint]) -> TapedExchange | None:
         """An equal request first, then one that differs by known noise, and only then one that has noise to learn."""

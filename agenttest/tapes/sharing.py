@@ -7,6 +7,8 @@ A value that stood earlier in the tape is written {"$same": POINTER}. A list or 
 import hashlib
 import json
 import os
+from itertools import compress, count
+from operator import ne
 from typing import Any
 
 from agenttest.common import limits
@@ -23,6 +25,8 @@ class Packer:
         self._lines: list[Any] = []
         self._first_seen: dict[bytes, Pointer] = {}
         self._measured: dict[int, tuple[bytes, int]] = {}
+        self._parts: dict[int, list[tuple[bytes, int]]] = {}
+        """The measures of a list's items."""
 
     def pack(self, line: Any) -> Any:
         self._lines.append(line)
@@ -34,6 +38,8 @@ class Packer:
         if id(value) not in self._measured:  # ids stay unique because every line is kept
             if isinstance(value, dict | list):
                 parts = [self._measure(item) for item in (value.values() if isinstance(value, dict) else value)]
+                if isinstance(value, list):
+                    self._parts[id(value)] = parts
                 shape = json.dumps(list(value) if isinstance(value, dict) else None).encode()
                 data = shape + b"".join(digest for digest, _ in parts)
                 size = len(shape) + sum(size + 2 for _, size in parts)
@@ -68,10 +74,9 @@ class Packer:
             if isinstance(value, str) and isinstance(peer, str):
                 keep = size = len(os.path.commonprefix([value, peer]))
             elif isinstance(value, list) and isinstance(peer, list):
-                for ours, theirs in zip(map(self._measure, value), map(self._measure, peer), strict=False):
-                    if ours != theirs:
-                        break
-                    keep, size = keep + 1, size + ours[1] + 2
+                ours, theirs = self._parts[id(value)], self._parts[id(peer)]
+                keep = next(compress(count(), map(ne, ours, theirs)), min(len(ours), len(theirs)))
+                size = sum(size + 2 for _, size in ours[: min(keep, _WORTH_SHARING)])  # enough to tell
             if size >= _WORTH_SHARING:
                 best = max(best, (keep, number))
         return best

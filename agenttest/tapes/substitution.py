@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from itertools import accumulate, pairwise
 from typing import Any
 
-from agenttest.common.values import map_text
+from agenttest.common.values import Shared, map_text
 
 # Inside JSON text, a word may follow an escape such as \n.
 _STARTS_WORD = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt]))"
@@ -24,6 +24,8 @@ class Substitution:
         self._replacements = {old: new for old, new in replacements.items() if old}
         self._whole_words = whole_words
         self._shortest = min(map(len, self._replacements), default=sys.maxsize)
+        self._done: dict[int, tuple[Shared, Shared]] = {}
+        """By id, which stays unique because the original is kept."""
 
     def __bool__(self) -> bool:
         return bool(self._replacements)
@@ -44,7 +46,16 @@ class Substitution:
         return pattern.sub(lambda match: self._replacements[match[0]], text) if pattern else text
 
     def value(self, value: Any) -> Any:
-        return map_text(value, self.text)
+        """A copy, but for what is `Shared`: that is done once, and its result is shared too."""
+        if isinstance(value, Shared):
+            if id(value) not in self._done:
+                self._done[id(value)] = value, Shared(map_text(value, self.text))
+            return self._done[id(value)][1]
+        if isinstance(value, dict):
+            return {self.text(key): self.value(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return list(map(self.value, value))
+        return self.text(value) if isinstance(value, str) else value
 
     def gather(self, pieces: list[str]) -> list[str]:
         """The same text in as many pieces, cut so that nothing to replace lies across a cut."""

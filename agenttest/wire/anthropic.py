@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from agenttest.common.values import as_count, as_dict, as_list, as_text, dicts_in
+from agenttest.common.values import as_count, as_dict, as_list, as_text, dicts_in, once_if_shared
 from agenttest.wire.builtin_tools import mcp_names, searches_in
 from agenttest.wire.framing import Frames, as_json, as_sse
 from agenttest.wire.turn import (
@@ -32,6 +32,18 @@ _BLOCKS |= {f"{tool}_tool_result" for tool in (*_SERVER_TOOLS.split(), "mcp")}
 _DISCARD = "schema_enforcement_failed"
 
 
+@once_if_shared
+def _messages_of(message: dict[str, Any]) -> list[Message]:
+    role, content = as_text(message.get("role")), message.get("content")
+    blocks = dicts_in(content)
+    results = [_result_of(block) for block in blocks if _is_result(block)]
+    text = _joined(blocks, "text") if role == "assistant" and blocks else text_of(content)
+    said = Message("system" if role == "developer" else role, text, _calls_in(blocks))
+    if role == "assistant":  # its results are those of calls that the provider ran
+        return [said, *results]
+    return [*results, said] if text or not results else results
+
+
 class AnthropicMessages:
     name = "anthropic-messages"
 
@@ -40,16 +52,7 @@ class AnthropicMessages:
 
     def decode_request(self, target: str, body: dict[str, Any]) -> ModelRequest:
         messages = [Message("system", system)] if (system := text_of(body.get("system"))) else []
-        for message in dicts_in(body.get("messages")):
-            role, content = as_text(message.get("role")), message.get("content")
-            blocks = dicts_in(content)
-            results = [_result_of(block) for block in blocks if _is_result(block)]
-            text = _joined(blocks, "text") if role == "assistant" and blocks else text_of(content)
-            said = Message("system" if role == "developer" else role, text, _calls_in(blocks))
-            if role == "assistant":  # its results are those of calls that the provider ran
-                messages += [said, *results]
-            else:
-                messages += [*results, said] if text or not results else results
+        messages += [each for message in dicts_in(body.get("messages")) for each in _messages_of(message)]
         tools = {
             as_text(tool.get("name") or tool.get("type")): as_dict(tool.get("input_schema"))
             for tool in dicts_in(body.get("tools"))

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import unquote
 
-from agenttest.common.values import as_count, as_dict, as_list, as_text, dicts_in
+from agenttest.common.values import as_count, as_dict, as_list, as_text, dicts_in, once_if_shared
 from agenttest.wire.anthropic import AnthropicMessages
 from agenttest.wire.event_stream import as_event_stream
 from agenttest.wire.framing import Frames, as_json, frames_of
@@ -75,6 +75,16 @@ class BedrockInvoke(AnthropicMessages):
         return as_event_stream({"chunk": {"json": event}} for event in events)
 
 
+@once_if_shared
+def _messages_of(message: dict[str, Any]) -> list[Message]:
+    role, blocks = as_text(message.get("role")), dicts_in(message.get("content"))
+    results = list(map(_result_of, _of_kind(blocks, "toolResult")))
+    said = Message(role, _text_in(blocks, "" if role == "assistant" else "\n"), _calls_in(blocks))
+    if role == "assistant":  # its results are those of calls that the provider ran
+        return [said, *results]
+    return [*results, said] if said.text or not results else results
+
+
 class BedrockConverse:
     name = "bedrock-converse"
 
@@ -83,14 +93,7 @@ class BedrockConverse:
 
     def decode_request(self, target: str, body: dict[str, Any]) -> ModelRequest:
         messages = [Message("system", system)] if (system := text_of(body.get("system"))) else []
-        for message in dicts_in(body.get("messages")):
-            role, blocks = as_text(message.get("role")), dicts_in(message.get("content"))
-            results = list(map(_result_of, _of_kind(blocks, "toolResult")))
-            said = Message(role, _text_in(blocks, "" if role == "assistant" else "\n"), _calls_in(blocks))
-            if role == "assistant":  # its results are those of calls that the provider ran
-                messages += [said, *results]
-            else:
-                messages += [*results, said] if said.text or not results else results
+        messages += [each for message in dicts_in(body.get("messages")) for each in _messages_of(message)]
         offered = dicts_in(as_dict(body.get("toolConfig")).get("tools"))
         tools = {
             as_text(spec.get("name")): as_dict(as_dict(spec.get("inputSchema")).get("json"))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from agenttest.common.values import as_dict, as_list, as_text, dicts_in
+from agenttest.common.values import as_dict, as_list, as_text, dicts_in, once_if_shared
 from agenttest.wire.builtin_tools import searches_in
 from agenttest.wire.turn import Call, Link, Message, ModelRequest, arguments_of, text_of
 
@@ -31,16 +31,14 @@ def _role(message: dict[str, Any]) -> str:
     return _ROLES.get(role, role)
 
 
+@once_if_shared
+def _message_of(message: dict[str, Any]) -> Message:
+    calls = list(map(call_of, call_entries(message)))
+    return Message(_role(message), text_of(message.get("content")), calls, as_text(message.get("tool_call_id")) or None)
+
+
 def decode_chat_request(body: dict[str, Any], streams_by_default: bool) -> ModelRequest:
-    messages = [
-        Message(
-            _role(message),
-            text_of(message.get("content")),
-            list(map(call_of, call_entries(message))),
-            as_text(message.get("tool_call_id")) or None,
-        )
-        for message in dicts_in(body.get("messages"))
-    ]
+    messages = list(map(_message_of, dicts_in(body.get("messages"))))
     functions = map(function_of, dicts_in(body.get("tools")) + dicts_in(body.get("functions")))
     tools = {as_text(each.get("name") or each.get("type")): as_dict(each.get("parameters")) for each in functions}
     kinds = [as_text(tool.get("type")) for tool in dicts_in(body.get("tools"))]

@@ -5,13 +5,14 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from agenttest.common.values import as_dict, as_text, json_or_none, texts_in
 from agenttest.wire import decode_reply, looks_like_generation, path_of, protocol_for
 from agenttest.wire.bedrock import BedrockInvoke, model_and_action
 from agenttest.wire.builtin_tools import with_offered_names
 from agenttest.wire.framing import frames_of
+from agenttest.wire.history import History
 from agenttest.wire.stored import CONTEXT, HISTORY, decode_stored_request, is_batch
 from agenttest.wire.turn import UNFINISHED, ModelReply, ModelRequest, Tokens, WireProtocol
 from agenttest.wire.usage import tokens_in
@@ -70,6 +71,19 @@ class Request:
     @cached_property
     def json(self) -> Any:
         return json_or_none(self.body)
+
+    def share(self, history: History) -> None:
+        """Keep only what is new in the body. From now on `body` is put together each time it is read."""
+        if not self.service and protocol_for(self.method, self.target) and (split := history.split(self.body)):
+            self.json, self._texts = split
+            del self.body
+
+    if not TYPE_CHECKING:  # or any misspelt attribute would pass
+
+        def __getattr__(self, name: str) -> bytes:
+            if name != "body":
+                return object.__getattribute__(self, name)
+            return "".join(self._texts).encode()
 
     @cached_property
     def protocol(self) -> WireProtocol | None:

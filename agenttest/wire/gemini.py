@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import parse_qs, unquote
 
-from agenttest.common.values import as_dict, as_list, as_text, dicts_in
+from agenttest.common.values import as_dict, as_list, as_text, dicts_in, once_if_shared
 from agenttest.wire.framing import Frames, as_json, as_sse
 from agenttest.wire.turn import (
     UNFINISHED,
@@ -53,6 +53,16 @@ def _parts(content: Any) -> list[dict[str, Any]]:
     return [{"text": content}] if isinstance(content, str) else _each(_get(content, "parts"))
 
 
+@once_if_shared
+def _messages_of(content: dict[str, Any]) -> list[Message]:
+    role, parts = as_text(content.get("role")), _parts(content)
+    if role == "model":
+        return [Message("assistant", _text_in(parts, thought=False), list(_calls_in(parts)))]
+    results = [_result_of(result) for part in parts for result in _each(_get(part, "functionResponse"))]
+    said = Message(_ROLES.get(role, role), text_of(parts))
+    return [*results, said] if said.text or not results else results
+
+
 class Gemini:
     name = "gemini"
 
@@ -63,17 +73,12 @@ class Gemini:
         system = text_of(_parts(_get(body, "systemInstruction")))
         messages = [Message("system", system)] if system else []
         for content in _each(body.get("contents")):
-            role, parts = as_text(content.get("role")), _parts(content)
-            if role == "model":
+            said = _messages_of(content)
+            if content.get("role") == "model" and messages and (last := messages[-1]).role == "assistant":
                 # Clients keep each chunk of a stream as a content of its own.
-                if not messages or messages[-1].role != "assistant":
-                    messages.append(Message("assistant"))
-                messages[-1].text += _text_in(parts, thought=False)
-                messages[-1].calls += _calls_in(parts)
-                continue
-            results = [_result_of(result) for part in parts for result in _each(_get(part, "functionResponse"))]
-            said = Message(_ROLES.get(role, role), text_of(parts))
-            messages += [*results, said] if said.text or not results else results
+                messages[-1] = Message("assistant", last.text + said[0].text, last.calls + said[0].calls)
+            else:
+                messages += said
         match = _PATH.search(unquote(target.partition("?")[0]))
         model, method = match.groups() if match else (None, None)
         kinds = [_snake(key) for tool in _each(body.get("tools")) for key, value in tool.items() if value is not None]

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from agenttest.common.values import as_dict, as_text, dicts_in
+from agenttest.common.values import as_dict, as_text, dicts_in, once_if_shared
 from agenttest.wire.builtin_tools import mcp_names
 from agenttest.wire.turn import Call, Message, ModelReply, arguments_of, fresh_id, text_of, unknown_types
 
@@ -34,6 +34,7 @@ def is_result(item: dict[str, Any]) -> bool:
     return kind_of(item).endswith("_output")
 
 
+@once_if_shared
 def call_of(item: dict[str, Any]) -> Call:
     kind, action = kind_of(item), item.get("action", item.get("operation"))
     if kind == "custom_tool_call":
@@ -68,11 +69,13 @@ def builtin_types(body: dict[str, Any]) -> list[str]:
     return [kind for kind in map(kind_of, tools) if kind not in ("", "function", "custom")]
 
 
+@once_if_shared
 def text_in(item: dict[str, Any]) -> str:
     content = item.get("content")
     return text_of(content) + "".join(as_text(part.get("refusal")) for part in dicts_in(content))
 
 
+@once_if_shared
 def result_of(item: dict[str, Any]) -> Message:
     output = item.get("output", item.get("result"))
     commands = [part for part in dicts_in(output) if "outcome" in part]
