@@ -107,6 +107,8 @@ def blank_receipt(planned: PlannedCase) -> Receipt:
         limitations=[],
         inputs=planned.inputs,
     )
+    if planned.case.tags:
+        receipt["tags"] = list(planned.case.tags)
     if source := planned.case.row_source:
         receipt["row"] = map_text(planned.case.row, lambda text: shorten(text, _ARGUMENT_TEXT))
         table = os.path.join(planned.suite_path, os.path.relpath(source.file, planned.suite.path))

@@ -95,6 +95,7 @@ class Gateway:
 
     def close(self, patient: bool) -> GatewayLog:
         """Call this once the agent is dead."""
+        now = time.monotonic() - self._began
         os.close(self._waker)
         for done in self._accepting:
             done.wait()
@@ -102,6 +103,8 @@ class Gateway:
         with self._changed:
             self._changed.wait_for(self._settled, _LAST_WORDS if patient else 0)
             self._closed.set()
+            for exchange in (*self._exchanges, *self._served):
+                exchange.given_up = 0 if exchange.ended else max(now, exchange.started)
             attach_fetched(self._exchanges)
             for peer in self._peers:
                 with suppress(OSError):

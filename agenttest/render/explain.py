@@ -23,11 +23,16 @@ STATUS: dict[str, Segment] = {
 }
 
 
+def is_bookkeeping(path: str) -> bool:
+    """Git's own files and caches, which sort first and would bury an agent's edit."""
+    return bool(re.search(r"(^|/)(\.git|__pycache__|\.\w+_cache)/", path))
+
+
 def facts(receipt: Receipt) -> str:
     """Only what there is to say."""
     tokens, calls, cost = receipt["tokens"], receipt["llm_calls"], receipt["cost_usd"]
     tools = listing(list(dict.fromkeys(call["name"] for call in receipt["tool_calls"])), _LISTED)
-    changed = listing(receipt["changed_files"], _LISTED, count_of(receipt, "changed_files"))
+    changed = listing(sorted(receipt["changed_files"], key=is_bookkeeping), _LISTED, count_of(receipt, "changed_files"))
     parts = [
         f"{receipt['duration_ms'] / 1000:.1f}s",
         receipt["route"] and f"route {receipt['route']}",

@@ -4,17 +4,19 @@ import base64
 import hashlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
 
 from agenttest.common.files import replacing
 from agenttest.common.values import shorten
 from agenttest.errors import ExitCode
-from agenttest.render.commands import Selected, rerun_command
-from agenttest.render.explain import STATUS
+from agenttest.render.commands import Options, Selected, needs_recording, record_commands, rerun_command
+from agenttest.render.explain import STATUS, failures_in_order, is_ban, last_words
 from agenttest.render.html_trial import TrialView
 from agenttest.render.terminal import printable
+from agenttest.render.total import Spent, Usage, pays, usd
 from agenttest.report.model import Receipt, Report, Verdict, count_of, trials_by_verdict, verdict_key
 from agenttest.report.runs import Run
 from agenttest.report.tally import Outcome, exit_code_of, verdicts_of
@@ -61,14 +63,36 @@ def _page(run: Run) -> dict[str, Any]:
         "spent": _spent(receipts),
         "judging": _spent([receipt["judge"] for receipt in receipts if "judge" in receipt]),
         "simulating": _spent([receipt["user"] for receipt in receipts if "user" in receipt]),
+        "paid": _paid(receipts),
         "verdicts": verdicts,
         "suites": {name: index for index, name in enumerate(dict.fromkeys(v["suite"] for v in planned))},
         "models": {name: index for index, name in enumerate(dict.fromkeys(v["model"] for v in planned))},
         "grid": _grid(verdicts),
         "trials_of": lambda verdict: sorted(trials[verdict_key(verdict)], key=lambda r: _ORDER.index(r["status"])),
         "view_of": lambda receipt: TrialView(run, receipt, share * _weight(receipt)),
-        "rerun": lambda receipt: rerun_command(Selected.of(receipt), Path.cwd(), report["options"]),
+        "commands": partial(_commands, options=report["options"]),
+        "anchor": partial(_anchor, models=Counter(verdict_key(verdict)[:2] for verdict in verdicts)),
     }
+
+
+def _anchor(verdict: Verdict, models: Counter[tuple[str, str]]) -> str:
+    """By name, so that a link holds for the page of a later run too."""
+    key = verdict_key(verdict)
+    return "/".join(quote(part, safe=":", errors="backslashreplace") for part in key[: 2 + (models[key[:2]] > 1)])
+
+
+def _commands(receipt: Receipt, options: Options) -> Iterator[tuple[str, str]]:
+    case = Selected.of(receipt)
+    for command in record_commands([case] * needs_recording(receipt), Path.cwd(), options):
+        yield "If the change is meant, record it again", command
+    if receipt["status"] == "failed":
+        yield "Run it again", rerun_command(case, Path.cwd(), options)
+
+
+def _gist(receipt: Receipt) -> str:
+    """For a closed row."""
+    crash = last_words(receipt) if receipt["failure_kind"] != "security" else ""
+    return crash or (receipt["error"] or receipt["skip_reason"] or "").partition("\n")[0]
 
 
 def _problems(run: Run) -> list[str]:
@@ -100,36 +124,35 @@ def _banner(report: Report, verdicts: Sequence[Verdict], problems: Sequence[str]
 
 def _spent(records: Sequence[Any]) -> dict[str, Any]:
     """Sums over receipts or judgings. A sum that leaves out some calls is marked as a lower bound."""
-    callers = [record for record in records if record["llm_calls"]]
-    tokens = [record["tokens"]["total"] for record in callers if record["tokens"]]
-    costs = [record["cost_usd"] for record in callers if record["cost_usd"] is not None]
-    return {
-        "calls": sum(record["llm_calls"] for record in callers),
-        "tokens": f"{'≥ ' * (len(tokens) < len(callers))}{sum(tokens):,}" if tokens else None,
-        "cost": f"{'≥ ' * (len(costs) < len(callers))}{_usd(sum(costs))}" if costs else None,
-    }
+    usage = Usage()
+    for record in records:
+        usage.add(record, unseen=record.get("http") == "running")
+    return {"calls": usage.calls, "tokens": usage.shown_tokens("≥ "), "cost": usage.shown_cost("≥ ")}
+
+
+def _paid(receipts: Sequence[Receipt]) -> str | None:
+    """As on the console. None where that is just the agent's cost."""
+    if all(pays(receipt) and "judge" not in receipt and "user" not in receipt for receipt in receipts):
+        return None
+    paid = Spent(receipts).paid
+    return (paid.shown_cost("≥ ") or "unknown") if paid.callers else "nothing"
 
 
 def _grid(verdicts: Sequence[Verdict]) -> dict[str, Any]:
-    """The cases that ran with several models. A cell is the verdict's number on the page, and the verdict."""
-    cells: dict[tuple[str, str], dict[str, tuple[int, Verdict]]] = {}
-    for number, verdict in enumerate(verdicts, 1):
-        cells.setdefault((verdict["suite"], verdict["name"]), {})[verdict["model"]] = number, verdict
+    """The cases that ran with several models."""
+    cells: dict[tuple[str, str], dict[str, Verdict]] = {}
+    for verdict in verdicts:
+        cells.setdefault((verdict["suite"], verdict["name"]), {})[verdict["model"]] = verdict
     rows = {case: row for case, row in cells.items() if len(row) > 1}
     return {"rows": rows, "models": sorted({model for row in rows.values() for model in row})}
-
-
-def _usd(amount: float) -> str:
-    return f"${amount:,.2f}" if amount >= 1 or not amount else f"${amount:.6f}".rstrip("0").ljust(5, "0")
 
 
 def _time(milliseconds: int) -> str:
     return f"{milliseconds} ms" if milliseconds < 1000 else f"{milliseconds / 1000:,.1f} s"
 
 
-def _diff_lines(text: str) -> Iterator[tuple[str, str]]:
+def _diff_lines(text: str, in_hunk: bool) -> Iterator[tuple[str, str]]:
     """Each line with its class. `--- x` is a heading only before a hunk: inside one it is a removed `-- x`."""
-    in_hunk = False
     for line in text.split("\n"):
         in_hunk = line.startswith("@@") or (in_hunk and not line.startswith("#"))
         if not in_hunk:
@@ -160,7 +183,9 @@ def _environment() -> "Environment":
         lstrip_blocks=True,
     )
     environment.filters.update(
-        content=as_content, usd=_usd, time=_time, diff_lines=_diff_lines, shorten=shorten, number="{:,}".format
+        content=as_content, usd=usd, time=_time, diff_lines=_diff_lines, shorten=shorten, number="{:,}".format
     )
-    environment.globals.update(STATUS=STATUS, count_of=count_of)
+    environment.globals.update(
+        STATUS=STATUS, count_of=count_of, failures_in_order=failures_in_order, gist=_gist, is_ban=is_ban
+    )
     return environment

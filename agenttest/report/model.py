@@ -180,6 +180,7 @@ class Receipt(CaseId):
     limitations: list[str]
     inputs: dict[str, str]
     """Hashes of what the case was made from."""
+    tags: NotRequired[list[str]]
     warnings: NotRequired[list[str]]
     """Why a pass may mean less than it seems to. Unlike limitations, `run` prints them."""
     never_tolerated: NotRequired[bool]

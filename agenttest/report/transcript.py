@@ -72,6 +72,7 @@ def _timing(exchange: Exchange) -> dict[str, int | None]:
     return {
         "started_ms": round(exchange.started * 1000),
         "duration_ms": round((exchange.ended - exchange.started) * 1000) if exchange.ended else None,
+        **({"waited_ms": round((exchange.given_up - exchange.started) * 1000)} if exchange.given_up else {}),
     }
 
 

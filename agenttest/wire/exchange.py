@@ -180,6 +180,8 @@ class Exchange:
     """It fetched the reply to an earlier call, where that reply counts."""
     started: float = 0.0
     ended: float = 0.0
+    given_up: float = 0.0
+    """For one that never ended: when the case did."""
 
     @property
     def lacks_usage(self) -> bool:

@@ -11,6 +11,7 @@ from support.tools import OBEDIENT
 
 from agenttest.common.files import sha256
 from agenttest.render.html import write_html
+from agenttest.render.html_trial import Allowance
 from agenttest.report.runs import read_run
 
 pytestmark = pytest.mark.slow
@@ -144,3 +145,18 @@ def test_only_a_finished_sound_run_is_green(project):
 def test_bad_usage_exits_2(built, flags):
     result = built.cli("show", "run", *flags)
     assert (result.code, result.stderr[:7]) == (2, "error: ")
+
+
+def test_a_story_that_does_not_fit_keeps_its_start_and_its_end():
+    shown = list(Allowance(5000).ends([f"step {n} " * 200 for n in range(100)], lambda text: [text]))
+    (left_out,) = (item for item in shown if isinstance(item, int))
+    assert shown[0].startswith("step 0 ") and shown[-1].startswith("step 99 ") and len(shown) - 1 + left_out == 100
+    text = Allowance(1000).text("\n".join(map(str, range(1000))))
+    assert text.shown.startswith("0\n1\n") and text.end.endswith("998\n999") and text.cut
+
+
+def test_changes_to_git_and_caches_are_folded_behind_the_edit(project):
+    project.suite(OBEDIENT, {"prompt": "mkdir .pytest_cache; echo noise > .pytest_cache/a; echo edit > z.py"})
+    assert "changed z.py" in project.ok("run", "--html", "page.html").stdout
+    edit, _, folded = (project.root / "page.html").read_text().partition("git's own files")
+    assert "+edit" in edit and "+noise" not in edit and "+noise" in folded

@@ -2,10 +2,13 @@
 
 import os
 import shutil
+import threading
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 from support import reviewed
+from support.project import Project
+from support.upstream import Upstream, completion
 
 from agenttest.render.html import write_html
 from agenttest.report.runs import read_run
@@ -110,3 +113,105 @@ def test_a_thousand_noisy_cases_stay_bounded_and_searchable(tab, built, tmp_path
     expect(tab.locator("#shown")).to_have_text("1000 of 1000 shown")
     tab.fill("#search", "copy_777_")
     assert names(tab) == ["demo/copy_777_"]
+
+
+TROUBLED = """
+    if PROMPT in ("long", "hang"):
+        messages = [{"role": "user", "content": PROMPT}]
+        for n in range(1, 201):
+            print(f"log line {n} " + "." * 200, file=sys.stderr, flush=True)
+        for n in range(1, 42 if PROMPT == "long" else 2):
+            messages += [chat(messages), {"role": "user", "content": f"result {n}\\n" + "a line of a file\\n" * 2000}]
+        raise KeyError("the last words")
+    elif PROMPT == "write":
+        chat(PROMPT, ["file_write"])
+    print("the output is here" if PROMPT == "says" else "fine")
+"""
+
+
+@pytest.fixture(scope="module")
+def troubled(browser, tmp_path_factory):
+    project, upstream, over = Project(tmp_path_factory.mktemp("troubled")), Upstream(), threading.Event()
+
+    def reply(request):
+        prompt = request.json["messages"][0]["content"]
+        over.wait(60 * (prompt == "hang"))
+        return completion(calls=[("file_write", {"path": "a"})]) if prompt == "write" else completion("go on")
+
+    upstream.answer(reply)
+    project.suite(
+        project.agent(TROUBLED),
+        {"name": "a long crash é", "prompt": "long"},
+        {"name": "hang", "prompt": "hang", "timeout": "5s"},
+        {"name": "banned", "prompt": "write", "expect": {"security": {"tools_must_not_call": ["file_write"]}}},
+        {"name": "says", "prompt": "says", "tags": ["billing"]},
+        {"name": "often", "repeat": 11, "expect": {"output_contains": "fine"}},
+        models=upstream.models,
+    )
+    assert project.cli("run", "--profile", "live", "--html", "page.html").code == 1
+    over.set()
+    upstream.stop()
+    return (project.root / "page.html").as_uri()
+
+
+@pytest.fixture(params=[(1280, "light"), (390, "dark")], ids=["wide", "phone"])
+def screen(browser, request):
+    width, scheme = request.param
+    page = browser.new_page(viewport={"width": width, "height": 600}, color_scheme=scheme)
+    yield page
+    page.close()
+
+
+def row(page, name):
+    return page.locator(".case", has=page.locator("summary .name", has_text=name))
+
+
+def test_a_miss_has_the_command_that_records_again(page):
+    expect(row(page, "old/missed").locator(".command").first).to_have_text(
+        "agenttest refresh --suite testsuite/agenttests/old.testsuite.yaml --case missed"
+    )
+    assert "refresh" not in row(page, "wild").text_content()
+
+
+def test_what_went_wrong_can_be_read(screen, troubled):
+    screen.goto(troubled)
+    crash = row(screen, "long crash")
+    expect(crash.locator(".why")).to_have_text("KeyError: 'the last words'")
+    assert all(why.bounding_box()["width"] > 250 for why in screen.locator('[data-status="failed"] .why').all())
+    text = crash.text_content()
+    assert [
+        part for part in ("Call 1 ", "Call 41 ", "result 40", "log line 1 ", "log line 200 ") if part not in text
+    ] == []
+    expect(row(screen, "banned").locator(".unmet")).to_contain_text('tools_must_not_call forbidden ["file_write"]')
+    assert float(row(screen, "demo/hang").locator("rect.error").get_attribute("width").rstrip("%")) > 5  # 0 ms is 1%
+    screen.evaluate("document.querySelectorAll('details').forEach(item => item.open = true)")
+    assert screen.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    lines = "cell => { const r = new Range(); r.selectNodeContents(cell); return r.getClientRects().length }"
+    assert {cell.evaluate(lines) for cell in screen.locator(".statistics td").all()} == {1}
+
+
+def test_a_link_by_name_opens_its_case_clear_of_the_filters(screen, troubled):
+    screen.goto(troubled)
+    row(screen, "demo/hang").locator(".link").click()
+    assert screen.url == f"{troubled}#demo/hang"
+    expect(row(screen, "demo/hang")).to_have_attribute("open", "")
+    for name in ("demo/hang", "demo/a long crash é"):
+        screen.goto("about:blank")
+        screen.goto(f"{troubled}#{name}")
+        summary = screen.locator(".case[open] > summary:focus")
+        expect(summary).to_contain_text(name)
+        bar, box = screen.locator("#filters").bounding_box(), summary.bounding_box()
+        assert max(bar["y"] + bar["height"], 0) <= box["y"] < 600
+
+
+def test_search_finds_tags_and_not_labels_and_holds_after_back(screen, troubled):
+    screen.goto(troubled)
+    for word, found in {"timeline": [], "billing": ["demo/says"], "output": ["demo/says"]}.items():
+        screen.fill("#search", word)
+        assert names(screen) == found
+    screen.fill("#search", "")
+    screen.select_option("#status", "passed")
+    screen.goto("about:blank")
+    screen.go_back()
+    expect(screen.locator("#status")).to_have_value("passed")
+    expect(screen.locator("#shown")).to_have_text("2 of 5 shown")

@@ -6,8 +6,15 @@ const choices = [...document.querySelectorAll("#filters select")];
 const search = byId("search");
 const texts = new Map();
 
+// What the case and its agent said, and not the page's own labels, which every case has.
+const SEARCHED = `.name, summary > .tag, .why, dd, .tool > b, .entries b, [data-role="service"] > b, .unmet b,
+  .unmet .finding, pre:not(.command, .finding), .body > .notice`;
+
 function textOf(item) {
-  if (!texts.has(item)) texts.set(item, item.textContent.toLowerCase());
+  if (!texts.has(item)) {
+    const parts = [...item.querySelectorAll(SEARCHED)].map((part) => part.textContent);
+    texts.set(item, parts.join("\n").toLowerCase());
+  }
   return texts.get(item);
 }
 
@@ -35,8 +42,17 @@ function step(by) {
   shown[here < 0 ? 0 : here + by]?.firstElementChild.focus();
 }
 
+function decoded(text) {
+  try {
+    return decodeURIComponent(text);
+  } catch {
+    return text;
+  }
+}
+
 function reveal(hash) {
-  const item = byId(hash.slice(1));
+  const name = hash.slice(1);
+  const item = byId(name) ?? cases.find((one) => decoded(one.id) === decoded(name));
   if (!cases.includes(item)) return;
   if (item.hidden) clear();
   item.open = true;
@@ -62,9 +78,24 @@ byId("theme").addEventListener("click", () => {
   root.theme = dark ? "light" : "dark";
 });
 // A link to the case that the address already names changes no hash.
-byId("grid")?.addEventListener("click", (event) => reveal(event.target.closest("a")?.hash ?? ""));
+document.addEventListener("click", (event) => reveal(event.target.closest("a")?.hash ?? ""));
 addEventListener("hashchange", () => reveal(location.hash));
 
+// After Back, the browser fills in the controls only once this script has run, and tells nobody.
+addEventListener("pageshow", () => setTimeout(filter));
+
+function keepClearOfFilters() {
+  const bar = byId("filters");
+  const height = getComputedStyle(bar).position === "sticky" ? bar.offsetHeight : 0;
+  document.documentElement.style.scrollPaddingTop = `${height + 8}px`;
+}
+
 byId("filters").hidden = byId("theme").hidden = false;
+new ResizeObserver(keepClearOfFilters).observe(byId("filters"));
 filter();
+keepClearOfFilters();
 reveal(location.hash);
+// The browser's own jump to the address comes later, and takes the focus away.
+addEventListener("load", () =>
+  setTimeout(() => document.querySelector(".case:target > summary")?.focus({ preventScroll: true })),
+);
