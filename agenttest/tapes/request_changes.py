@@ -74,7 +74,8 @@ def _read(stored: StoredRequest) -> _Reading | None:
     tools |= {name: {} for name in decoded.builtins if all(name != tool.get("type") for tool in tools.values())}
     # Ids are the client's own affair, and a result is known by its tool.
     names = {call.id or call.name: call.name for message in decoded.messages for call in message.calls}
-    messages, unanswered = [], []
+    messages: list[Message] = []
+    unanswered: list[str] = []
     for message in decoded.messages:
         if message.role == "tool":
             name = names.get(message.call_id or "") or next(iter(unanswered), None)
@@ -131,8 +132,8 @@ def _tool_changes(old: dict[str, dict[str, Any]], new: dict[str, dict[str, Any]]
 
 
 def _message_changes(old: list[Message], new: list[Message]) -> Iterator[Change]:
-    keys = ([(message.role, message.call_id, message.text) for message in side] for side in (old, new))
-    for how, start, end, new_start, new_end in SequenceMatcher(None, *keys, autojunk=False).get_opcodes():
+    olds, news = ([(message.role, message.call_id, message.text) for message in side] for side in (old, new))
+    for how, start, end, new_start, new_end in SequenceMatcher(None, olds, news, autojunk=False).get_opcodes():
         was, now = (old[start:end], new[new_start:new_end]) if how != "equal" else ([], [])
         while was and now and (was[0].role, was[0].call_id) == (now[0].role, now[0].call_id):
             first, second = was.pop(0), now.pop(0)
