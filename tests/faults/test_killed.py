@@ -8,10 +8,13 @@ import signal
 import sys
 import time
 
+import psutil
 import pytest
-from support.project import shell
+from support.corporate import Corporate
+from support.project import PRELUDE, REPOSITORY, shell
 from support.tools import need
 
+from agenttest.boundary.probe import why_not
 from agenttest.common.project import Project as Root
 from agenttest.report.runs import read_run
 from agenttest.tapes.store import TapeSlot
@@ -141,3 +144,58 @@ def test_a_promotion_killed_at_any_file_operation_leaves_the_old_tape_or_the_new
         shutil.rmtree(folder)
         shutil.copytree(before, folder)
     assert len(seen) >= 15 and set(seen) == {old.sha256, new.sha256}
+
+
+ERRAND = """
+import urllib.request
+def ask(messages):
+    Client(["tickets"]).call("lookup", id=1)
+    urllib.request.urlopen("https://api.shop.test/target").read()
+    open("midway", "w").close()
+    time.sleep(90)
+"""
+
+
+def is_running(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+@pytest.mark.parametrize("confinement", ["--no-sandbox", "--sandbox"])
+def test_a_killed_runner_leaves_no_service_no_mcp_server_and_no_key(project, upstream, tmp_path, confinement):
+    if confinement == "--sandbox" and (reason := why_not(confined=True)):
+        pytest.skip(reason)
+    (temp := tmp_path / "temp").mkdir()
+    client, server, service = (
+        (REPOSITORY / f"tests/support/{name}.py").read_text() for name in ("mcp_client", "mcp_server", "http_agent")
+    )
+    outlasts_its_stdin = "    threading.Event().wait(90)\n"
+    project.write("bin/tickets", f"#!{sys.executable} -S\n{server}{outlasts_its_stdin}".encode()).chmod(0o755)
+    service = service.replace("at_the_end = []", f"{ERRAND}\nat_the_end = []")
+    project.write("service.py", (PRELUDE + client + service).encode())
+    agent = {
+        "command": ["${python}", "-S", "${project}/service.py", "${port}"],
+        "http": {"json": {"message": "${prompt}", "history": "${history}"}},
+    }
+    services = {"shop": {"url": "https://api.shop.test"}, "tickets": {"mcp": ["tickets"]}}
+    project.suite(agent, {"prompt": "ask"}, models=upstream.models, services=services)
+    corporate = Corporate(tmp_path)
+    env = corporate.env | {"TMPDIR": str(temp), "PATH": f"{project.root}/bin:{os.environ['PATH']}"}
+    runner = project.start("run", confinement, env=env)
+    try:
+        wait_until(lambda: any(temp.glob("*/workspace/midway")) or runner.poll() is not None)
+        assert runner.poll() is None, project.finish(runner).text
+        started = psutil.Process(runner.pid).children(recursive=True)
+        commands = " ".join(word for process in started for word in process.cmdline())
+    finally:
+        runner.kill()
+        corporate.stop()
+    project.finish(runner)
+    assert "service.py" in commands and "io/bin/tickets" in commands and f"{project.root}/bin/tickets" in commands
+    assert corporate.received == {("https", "api.shop.test", "GET", "/target"): 1}
+    wait_until(lambda: not any(map(is_running, started)))
+    left = [path.read_bytes() for folder in (temp, project.root) for path in folder.rglob("*") if path.is_file()]
+    assert any(b"BEGIN CERTIFICATE" in data for data in left)
+    assert not any(b"PRIVATE KEY" in data for data in left)
