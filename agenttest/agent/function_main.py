@@ -78,8 +78,10 @@ def main(project: str, target: str, prompt_file: str, returned_file: str) -> Non
         _call(function, _extras(function, task_file, False), _run_once, prompt_file, returned_file)
         return
     import asyncio
+    import atexit
 
     loop, turn = asyncio.new_event_loop(), 1  # one for all turns, since a client's connections belong to it
+    atexit.register(loop.close)  # left to the garbage collector, it may print a traceback
     while not os.path.exists(f"{folder}/{OVER}"):
         if not os.path.exists(f"{folder}/{BEGUN}{turn}"):
             time.sleep(0.005)

@@ -11,9 +11,9 @@ from typing import Any
 from agenttest.checks import TIERS
 from agenttest.checks.outcome import must_succeed
 from agenttest.checks.security import tools_must_not_call
-from agenttest.common.files import write_atomically
+from agenttest.common.files import decode_text, sha256, write_atomically
 from agenttest.common.project import Project, file_name, shown_path
-from agenttest.drafting.suite_text import as_yaml, with_case
+from agenttest.drafting.suite_text import as_yaml, lacks_cases, with_case
 from agenttest.errors import UsageError
 from agenttest.plan.options import RunOptions
 from agenttest.plan.planner import Plan, plan_suites
@@ -34,8 +34,12 @@ class Draft:
         if not prompt.strip():
             raise UsageError("the prompt is empty. Give what a user would ask the agent.")
         self._project, self.path, self._prompt = project, files[0], prompt
-        self._suite = load_suite(self.path)
-        taken = {file_name(case.name).casefold() for case in self._suite.cases}
+        if re.search("[\ud800-\udfff]", prompt + (name or "")):
+            raise UsageError("the prompt or the name is not valid text. Give it in UTF-8.")
+        text = decode_text(self.path.read_bytes())
+        self._sha256 = sha256(text.encode())
+        cases = [] if lacks_cases(text) else load_suite(self.path).cases
+        taken = {file_name(case.name).casefold() for case in cases}
         if name is not None and file_name(name).casefold() in taken:
             raise UsageError(f"{shown_path(self.path)} already has a case named '{name}'. Give another --name.")
         stem = "_".join(re.findall(r"\w+", prompt.lower())[:_NAME_WORDS])[:40] or "case"
@@ -45,9 +49,11 @@ class Draft:
     def plan(self, options: RunOptions) -> Plan:
         """With the suite's first model alone."""
         _, suite = self._added(self._case({}))
+        if suite.cases[-1].row is not None:
+            raise UsageError("`defaults` has `each`, and one run cannot speak for every row. Draft in another suite.")
         case = replace(suite.cases[-1], models=suite.cases[-1].models[:1], repeat=1)
         options = replace(options, paths=[self.path], profile="record", include_quarantined=True)
-        plan = plan_suites(self._project, options, [replace(suite, cases=[case], sha256=self._suite.sha256)])
+        plan = plan_suites(self._project, options, [replace(suite, cases=[case], sha256=self._sha256)])
         self._given = plan.cases[0].expect
         # What a ban needs is prepared only for a case that has one.
         plan.cases[0] = replace(plan.cases[0], drafts=True, expect={tools_must_not_call.id: [], **self._given})

@@ -4,11 +4,12 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 from agenttest.common.values import as_dict, as_list, brief, map_text, shorten
-from agenttest.report.model import Receipt, message_names
+from agenttest.report.model import Receipt, count_of, message_names
 from agenttest.report.requests import request_in_full
 from agenttest.tapes.substitution import Substitution
 
@@ -45,12 +46,14 @@ def behaviour_of(receipt: Receipt, root: Path) -> dict[str, Any]:
         for name, turn in zip(message_names(turns), turns, strict=True)
     }
     calls = [call_in_words(c["name"], map_text(c["args"], portable)) for c in receipt["tool_calls"][:MOST_ITEMS]]
+    more = {key: count_of(receipt, key) - MOST_ITEMS for key in ("tool_calls", "changed_files")}
     others = [own["cost_usd"] for own in (receipt.get("judge"), receipt.get("user")) if own]
     return {
         "route": receipt["route"],
         "tools": [call["name"] for call in receipt["tool_calls"]][:MOST_ITEMS],
         "calls": calls,
         "files": [portable(path) for path in receipt["changed_files"][:MOST_ITEMS]],
+        **{f"further_{key}": count for key, count in more.items() if count > 0},
         **({"requests": sent} if "requests" in receipt else {}),
         "tokens": receipt["tokens"]["total"] if receipt["tokens"] else None,
         "cost_usd": receipt["cost_usd"],
@@ -61,7 +64,7 @@ def behaviour_of(receipt: Receipt, root: Path) -> dict[str, Any]:
 
 
 def behaviour_changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator[str]:
-    for name, new in after.items():
+    for name, new in ({name: 0 for name in before if name.startswith("further_")} | dict(after)).items():
         old = before.get(name)
         if name == "requests":  # their order is the tools' own affair
             was, now = Counter(map(str, as_list(old))), Counter(new)
@@ -69,11 +72,18 @@ def behaviour_changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> It
             yield from (f"requests: +{request}" for request in (now - was).elements())
         elif name == "turns":
             yield from _turn_changes(as_dict(old), new)
+        elif name == "files" and len(str([old, new])) > _ARGUMENT_LENGTH:  # whole lists would be cut short
+            were, are = (dict.fromkeys(map(str, as_list(paths))) for paths in (old, new))
+            yield from (f"files: -{brief(path)}" for path in were if path not in are)
+            yield from (f"files: +{brief(path)}" for path in are if path not in were)
         elif old != new and not (name == "answer" and "turns" in after):  # there it is the last turn's
             # Two long answers may part ways late.
             common = len(os.path.commonprefix([old, new])) if isinstance(old, str) and isinstance(new, str) else 0
             if common > 100:
                 old, new = (f"...{str(text)[common - 40 :]}" for text in (old, new))
+            elif isinstance(old, list) and isinstance(new, list):
+                same = len(list(takewhile(lambda pair: pair[0] == pair[1], zip(old, new, strict=False))))
+                old, new = (["...", *items[same - 1 :]] if same > 3 else items for items in (old, new))
             yield f"{name}: {brief(old)} -> {brief(new)}"
 
 

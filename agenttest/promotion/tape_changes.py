@@ -6,7 +6,7 @@ from difflib import SequenceMatcher
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
-from agenttest.common.values import CUT_MARK, as_dict, as_list, as_text, brief, canonical, listing, shorten
+from agenttest.common.values import CUT_MARK, as_dict, as_list, brief, canonical, listing, shorten
 from agenttest.promotion.behaviour import MOST_ITEMS, REQUEST_LENGTH, behaviour_changes, call_in_words
 from agenttest.promotion.frozen import Frozen
 from agenttest.suite.model import MatchRules
@@ -77,13 +77,13 @@ def _case_changes(old: Lineage, new: Lineage) -> Iterator[Item]:
 
 
 def _request_changes(old: Frozen, new: Frozen, was: Tape, now: Tape) -> list[Item]:
-    """What the model was told. Once it has chosen other calls, their results are bound to differ, and are left out."""
+    """What the model was told. The results of a tool that it called otherwise are bound to differ, and are left out."""
     host = HostMask(*({*was.header[key], *now.header[key]} for key in ("dates", "machine")))
     matcher, tolerance = Matcher(MatchRules((), _PROVIDER_IDS), Markers({}), host), Tolerance(was, now.time)
     waiting = {taped: matcher.fingerprint(taped.request) for taped in new.replies}
     found: dict[str, Change] = {}
     told: set[str] = set()
-    same_calls = True
+    same_tools, called_otherwise = True, set[str]()
 
     def unexplained(first: Fingerprint, second: Fingerprint) -> list[Difference]:
         return [] if first.key == second.key else list(tolerance.compare(first, second, False).unexplained())
@@ -96,10 +96,14 @@ def _request_changes(old: Frozen, new: Frozen, was: Tape, now: Tape) -> list[Ite
         edits = unexplained(own, _own_words(after))
         changes = [] if told.issuperset(map(repr, edits)) else changes_between(own.value, patched(own.value, edits))
         told.update(map(repr, edits))  # each request repeats the one before
-        results = [edit for edit in unexplained(before, after) if edit.source.is_result] if same_calls else []
+        results = [edit for edit in unexplained(before, after) if edit.source.is_result] if same_tools else []
+        if called_otherwise:
+            results = [e for e in results if e.source.tool_names and e.source.tool_names[0] not in called_otherwise]
         changes += [Change(f"{edit.about} differs", edit.about, edit.recorded, edit.sent) for edit in results]
         found |= {change.key: change for change in changes if change.key not in found}
-        same_calls &= _keys(old.replies[taped].calls) == _keys(new.replies[other].calls)
+        then, later = old.replies[taped].calls, new.replies[other].calls
+        same_tools &= [call.name for call in then] == [call.name for call in later]
+        called_otherwise |= {a.name for a, b in zip(then, later, strict=False) if _keys([a]) != _keys([b])}
     return list(map(Item.of, found.values()))
 
 
@@ -138,7 +142,7 @@ def _behaviour_changes(old: Frozen, new: Frozen) -> Iterator[Item]:
         compared.pop("turns", None)
     lines = list(behaviour_changes(before, compared)) if before else []
     yield from map(Item, lines)
-    answers = as_text(before.get("answer")) + as_text(after.get("answer"))
+    answers = str([side.get(name) for side in (before, after) for name in ("answer", "turns")])
     if CUT_MARK in answers or not any("answer: " in line for line in lines):
         texts = ("\n".join(reply.text for reply in side.replies.values() if reply.text) for side in (old, new))
         if old.tape and new.tape and (change := Change("the model's text changed", "text", *texts)).old != change.new:

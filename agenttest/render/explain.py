@@ -30,7 +30,7 @@ def is_bookkeeping(path: str) -> bool:
 
 def facts(receipt: Receipt) -> str:
     """Only what there is to say."""
-    tokens, calls, cost = receipt["tokens"], receipt["llm_calls"], receipt["cost_usd"]
+    tokens, calls, cost = receipt["tokens"], receipt["llm_calls"], receipt.get("paid", receipt)["cost_usd"]
     tools = listing(list(dict.fromkeys(call["name"] for call in receipt["tool_calls"])), _LISTED)
     changed = listing(sorted(receipt["changed_files"], key=is_bookkeeping), _LISTED, count_of(receipt, "changed_files"))
     parts = [

@@ -46,13 +46,17 @@ class Spent:
     """What a run's agents, judges and simulated users used together. Tapes and scripts cost nothing."""
 
     def __init__(self, receipts: Iterable[Receipt] = ()) -> None:
-        self.paid, self._replayed, self._scripted = Usage(), Usage(), False
+        self.paid, self._replayed, self._unpaid = Usage(), Usage(), False
         for receipt in receipts:
             self.add(receipt)
 
     def add(self, receipt: Receipt) -> None:
         if receipt["mode"] == "script":
-            self._scripted |= receipt["llm_calls"] > 0
+            self._unpaid |= receipt["llm_calls"] > 0
+            return
+        if "paid" in receipt:  # the rest came from the old tape
+            self.paid.add(receipt["paid"])
+            self._unpaid = True
             return
         usage = self.paid if pays(receipt) else self._replayed
         usage.add(receipt, unseen=receipt.get("http") == "running")
@@ -68,7 +72,7 @@ class Spent:
                 f"{tokens} tokens" if tokens else "tokens unknown",
                 self.paid.shown_cost() or "cost unknown",
             ]
-        return [*words, "nothing spent" if self._replayed.callers or self._scripted else "no model call seen"]
+        return [*words, "nothing spent" if self._replayed.callers or self._unpaid else "no model call seen"]
 
 
 def cases_in_words(verdicts: Sequence[Verdict]) -> str:

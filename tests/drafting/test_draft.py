@@ -60,6 +60,7 @@ def test_a_failed_run_or_a_taken_name_leaves_the_suite(project, upstream, suite)
     before = suite.read_bytes()
     assert project.cli("draft", "Hi", "--name", "CASE1").code == 2
     assert project.cli("draft", " ").code == 2
+    assert "UTF-8" in project.cli("draft", "Hi \udcff").text
     assert not upstream.requests
     upstream.answer(Reply({"error": {"message": "no"}}, status=400))
     result = project.cli("draft", "Hi")
@@ -76,7 +77,7 @@ def test_a_failed_run_or_a_taken_name_leaves_the_suite(project, upstream, suite)
         "spec:\r\n  cases: &all\r\n  - name: é\r\n    prompt: |\r\n      # text\r\nmetadata: {}\r\n",
         "spec:\n  cases:\n  -\n    name: a\n...\n",
         "spec:\n  cases: [{name: a}, ] # flow\n",
-        "spec:\n  cases: []\n",
+        "spec: {cases: []}\n",
         json.dumps({"spec": {"cases": [{"name": "a"}]}}, indent=2),
     ],
 )
@@ -92,3 +93,22 @@ def test_a_case_is_added_and_every_other_character_stays(text):
 def test_an_addition_that_would_change_another_value_is_refused():
     with pytest.raises(UsageError, match="cannot be added"):
         with_case("spec:\n  cases:\n  - prompt: |\n      no line end", NEW)
+
+
+@pytest.mark.parametrize("cases", ["", "  cases:\n", "  cases: # none yet\n", "  cases: [] # none yet\n"])
+@pytest.mark.parametrize("form", ["spec:\n  a: b\n{}", "spec:\n{}  a: b\n# end\nmetadata: {{}}", "spec:\r\n{}  a: b"])
+def test_the_first_case_is_added_as_a_block(form, cases):
+    text = form.format(cases)
+    added = with_case(text, NEW)
+    assert yaml.safe_load(added)["spec"] == {"a": "b", "cases": [NEW]}
+    assert "  - name: new" in added and added.count("# none yet") == text.count("# none yet")
+
+
+@pytest.mark.slow
+def test_a_suite_without_cases_gets_its_first(project, suite):
+    suite.write_text(suite.read_text().partition("  cases:")[0])
+    project.ok("draft", "Hi")
+    project.ok("promote", "--all")
+    assert project.ok("run").case["mode"] == "replay"
+    suite.write_text(suite.read_text().partition("  cases:")[0] + "  defaults: {each: [{id: 1}, {id: 2}]}\n")
+    assert "every row" in project.cli("draft", "Hi", "--name", "row${row.id}").text

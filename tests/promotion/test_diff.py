@@ -7,7 +7,9 @@ from markdown_it import MarkdownIt
 from support.project import REPOSITORY, Project
 from support.recorded import SUITE, replace_in
 from support.shop import clerk, open_shop
+from support.upstream import completion
 
+from agenttest.promotion.behaviour import behaviour_changes
 from agenttest.promotion.frozen import Frozen
 from agenttest.promotion.tape_changes import tape_changes
 
@@ -47,6 +49,36 @@ def test_an_edited_lineage_is_told_either_way(behaviour):
     edited = Frozen(TAPE, json.dumps(json.loads(LINEAGE) | {"behaviour": behaviour}).encode())
     for other in (Frozen(TAPE, LINEAGE), Frozen(TAPE, b"<<<<<<< ours"), Frozen(None, LINEAGE), Frozen()):
         assert tape_changes(other, edited) and tape_changes(edited, other)
+
+
+FILES = [f"src/package/module_{number}.py" for number in range(20)]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ({"files": FILES}, {"files": [*FILES, ".env"]}, 'files: +".env"'),
+        ({"files": FILES}, {"files": FILES[:-1]}, 'files: -"src/package/module_19.py"'),
+        ({"tools": ["lookup"] * 40}, {"tools": ["lookup"] * 40 + ["refund"]}, '"refund"'),
+        ({"further_changed_files": 3}, {}, "further_changed_files: 3 -> 0"),
+    ],
+)
+def test_a_change_at_the_end_of_a_long_list_is_told(old, new, words):
+    assert words in "\n".join(behaviour_changes(old, new))
+
+
+@pytest.mark.slow
+def test_a_result_is_told_though_another_tool_was_called_otherwise(project, upstream):
+    def record(amount):
+        calls = [("refund", {"amount": amount}), ("balance", {})]
+        upstream.answer(completion(calls=calls), completion("Done."))
+        agent = project.agent(f"loop(refund=lambda amount: amount, balance=lambda: 'left {100 - amount}')")
+        project.suite(agent, models=upstream.models)
+        return project.ok("refresh", "--case", "case1").text
+
+    record(20)
+    text = record(70)
+    assert "amount 20 -> 70" in text and "result of balance differs" in text and "result of refund" not in text
 
 
 @pytest.mark.slow
