@@ -95,7 +95,7 @@ def _freeze(run: Run, receipt: Receipt, verdict: Verdict, proof: Proof) -> Promo
         slot.freeze(proof.tape, new)
     except NewerTape as error:
         return Promotion(receipt, refusal=f"the tape that it would replace is not readable here: {error}")
-    replaced = Replacement(slot.stem, old, Frozen.in_slot(slot)) if old else None
+    replaced = Replacement(slot.stem, old, Frozen.in_slot(slot), rules=proof.planned.agent.rules) if old else None
     return Promotion(receipt, destination=slot.relative, learnt=list(in_words(proof.learnt)), replaced=replaced)
 
 

@@ -38,7 +38,7 @@ def plan_refresh(project: Project, options: RunOptions, only_stale: bool, note: 
                 declared = any(model.name == entry.model for model in case.models)
                 stems[entry.agent, None if declared else entry.model].append(entry.slot.stem)
     if not only_stale and (options.paths or options.cases):  # named cases get a first tape, whatever their mode
-        first = [planned.slot.stem for planned in make_plan(project, options).cases if planned.mode == "record"]
+        first = [p.slot.stem for p in make_plan(project, options).cases if p.mode == "record" and not p.case.skip]
         if unlisted := [stem for stem in first if stem not in listed]:
             stems[None, None] += unlisted
     if not stems and not only_stale:

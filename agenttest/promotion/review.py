@@ -2,16 +2,20 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache, partial
 
 from agenttest.common.project import TAPES, Project
-from agenttest.common.values import listing
+from agenttest.common.values import as_text, listing
 from agenttest.common.vcs import Repository
 from agenttest.errors import UsageError
 from agenttest.promotion.frozen import Frozen
 from agenttest.promotion.spending import dollars
 from agenttest.promotion.tape_changes import Item, tape_changes
 from agenttest.render.sections import Section
+from agenttest.suite.agents import Agents
+from agenttest.suite.loader import load_suite
+from agenttest.suite.model import MatchRules
 from agenttest.tapes.store import LINEAGE_SUFFIX, TAPE_SUFFIX, occupied_slots
 
 _MANY = 3
@@ -24,11 +28,12 @@ class Replacement:
     old: Frozen
     new: Frozen
     renamed_from: str | None = None
+    rules: MatchRules | None = None
 
     @property
     def items(self) -> list[Item]:
         renamed = [Item(f"renamed from {self.renamed_from}")] if self.renamed_from else []
-        return [*renamed, *tape_changes(self.old, self.new)]
+        return [*renamed, *tape_changes(self.old, self.new, self.rules)]
 
 
 def since(project: Project, ref: str) -> list[Replacement]:
@@ -45,7 +50,21 @@ def since(project: Project, ref: str) -> list[Replacement]:
                 del gone[origin]
     found = [Replacement(s, old.get(origins.get(s, s), Frozen()), new[s], origins.get(s)) for s in new]
     found += [Replacement(stem, frozen, Frozen()) for stem, frozen in gone.items()]
-    return sorted((each for each in found if each.renamed_from or each.old != each.new), key=lambda each: each.stem)
+    changed = sorted((each for each in found if each.renamed_from or each.old != each.new), key=lambda each: each.stem)
+    rules_of = cache(partial(_rules, project))
+    return [
+        replace(each, rules=rules_of(*(as_text(each.new.lineage.get(key)) for key in ("suite_path", "agent"))))
+        for each in changed
+    ]
+
+
+def _rules(project: Project, suite_path: str, used: str) -> MatchRules | None:
+    """Where the suite or its agent does not load, every difference is told."""
+    try:
+        agent = Agents(project).find(load_suite(project.root / suite_path), used or None)
+    except (UsageError, OSError, ValueError):
+        return None
+    return agent.rules if agent else None
 
 
 def _exchanges(frozen: Frozen) -> object:

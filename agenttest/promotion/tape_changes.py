@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from difflib import SequenceMatcher
 from itertools import zip_longest
 from typing import Any, NamedTuple
@@ -12,7 +13,7 @@ from agenttest.promotion.frozen import Frozen
 from agenttest.suite.model import MatchRules
 from agenttest.tapes.format import Tape, TapedExchange
 from agenttest.tapes.lineage import Lineage
-from agenttest.tapes.markers import HostMask, Markers
+from agenttest.tapes.markers import HostMask, KeptMarkers
 from agenttest.tapes.matching import Fingerprint, Matcher
 from agenttest.tapes.miss import Absent, Change, Difference, differences
 from agenttest.tapes.request_changes import changes_between, patched
@@ -40,7 +41,7 @@ class Item(NamedTuple):
         return cls(change.words, change.diff, change.key)
 
 
-def tape_changes(old: Frozen, new: Frozen) -> list[Item]:
+def tape_changes(old: Frozen, new: Frozen, rules: MatchRules | None = None) -> list[Item]:
     """Empty only if both files are the same, byte for byte."""
     if old == new:
         return []
@@ -52,7 +53,12 @@ def tape_changes(old: Frozen, new: Frozen) -> list[Item]:
     items += [Item(f"before, {problem}") for problem in old.problems if problem not in new.problems]
     items += _case_changes(old.lineage, new.lineage)
     if old.tape and new.tape:
-        items += _request_changes(old, new, old.tape, new.tape)
+        told = every = _request_changes(old, new, old.tape, new.tape, MatchRules())
+        if every and rules and (rules.normalize or rules.ignore_fields or rules.ignore_results):
+            told = _request_changes(old, new, old.tape, new.tape, rules)
+        items += told
+        if len(told) < len(every):
+            items.append(Item("the requests differ in what the agent's matching rules ignore"))
     items += _behaviour_changes(old, new)
     if old.tape and new.tape:
         items += [*_other_changes(old, new, old.tape, new.tape), *_learnt(old.tape, new.tape)]
@@ -76,10 +82,11 @@ def _case_changes(old: Lineage, new: Lineage) -> Iterator[Item]:
         yield Item(f"status: {old['status']} -> {new['status']}")
 
 
-def _request_changes(old: Frozen, new: Frozen, was: Tape, now: Tape) -> list[Item]:
+def _request_changes(old: Frozen, new: Frozen, was: Tape, now: Tape, rules: MatchRules) -> list[Item]:
     """What the model was told. The results of a tool that it called otherwise are bound to differ, and are left out."""
     host = HostMask(*({*was.header[key], *now.header[key]} for key in ("dates", "machine")))
-    matcher, tolerance = Matcher(MatchRules((), _PROVIDER_IDS), Markers({}), host), Tolerance(was, now.time)
+    rules = replace(rules, ignore_fields=[*rules.ignore_fields, *_PROVIDER_IDS])
+    matcher, tolerance = Matcher(rules, KeptMarkers({}), host), Tolerance(was, now.time)
     waiting = {taped: matcher.fingerprint(taped.request) for taped in new.replies}
     found: dict[str, Change] = {}
     told: set[str] = set()

@@ -133,6 +133,14 @@ class Markers:
         return Substitution(self.marker_values)
 
 
+class KeptMarkers(Markers):
+    """For comparing two tapes with no run at hand: each marker stays as it is."""
+
+    @cached_property
+    def _values(self) -> dict[str, str]:
+        return {}
+
+
 class HostMask:
     """Masks the dates and machines of two runs. Both are masked on both sides, so that a date which is part of a
     prompt still matches when it happens to be the day of one of the runs."""

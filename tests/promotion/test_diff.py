@@ -82,6 +82,22 @@ def test_a_result_is_told_though_another_tool_was_called_otherwise(project, upst
 
 
 @pytest.mark.slow
+def test_what_the_agents_rules_ignore_is_one_line(project, upstream):
+    code = "chat([{'role': 'system', 'content': f'Be kind in {os.getcwd()}, p{os.getpid()}.'}], seed=os.getpid())"
+    agent = project.agent(code, ignore_fields=["seed"], normalize=[{"pattern": r", p\d+", "replace": ""}])
+    project.suite(agent, {}, {"skip": "not now"}, models=upstream.models)
+    assert "Recording 1 case." in project.ok("refresh", "--suite", "demo").text
+    project.commit()
+    for text in (project.ok("refresh").text, project.ok("diff").text):
+        assert "matching rules ignore" in text and "seed" not in text and "system prompt" not in text
+    replace_in(project, "agent.py", "kind", "curt")
+    project.ok("refresh")
+    assert "+ Be curt in {{agenttest:workspace}}" in project.ok("diff").text
+    project.write(SUITE, "[")
+    assert "seed" in project.ok("diff").text
+
+
+@pytest.mark.slow
 def test_added_removed_and_renamed_tapes_and_new_noise(project, upstream):
     open_shop(project, upstream, 3)
     assert project.ok("diff").text == "No tape changed against HEAD.\n"
