@@ -14,6 +14,7 @@ def test_the_committed_suites_match_the_ratchet_baseline():
 def test_the_reference_is_current():
     generator = runpy.run_path(REPOSITORY / "docs/make_reference.py")
     assert generator["PAGE"].read_text() == generator["render"](), "run: python docs/make_reference.py"
+    assert "`spec.services.NAME.always_seen`" in generator["render"]()
 
 
 def test_links_in_the_docs_lead_somewhere():
