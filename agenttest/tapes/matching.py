@@ -5,11 +5,12 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import groupby
 from typing import Any
 
-from agenttest.common.values import as_dict, dicts_in, map_text
+from agenttest.common.files import sha256
+from agenttest.common.values import as_dict, canonical, dicts_in, map_text
 from agenttest.suite.model import MatchRules
 from agenttest.tapes import partial_output
 from agenttest.tapes.format import StoredRequest
@@ -38,14 +39,29 @@ class Fingerprint:
     """For each place in the request, the texts that `normalize` rules matched there."""
     sources: dict[Place, Source] = field(default_factory=dict)
     """The places of tool results and system prompts."""
+    digests: Mapping[int, str] = field(default_factory=dict)
+    """Those already known, by the id of an item."""
 
     @cached_property
     def key(self) -> str:
-        return self.host.mask_dates(json.dumps(self.value, sort_keys=True, ensure_ascii=False))
+        """Each item of the body's lists counts by its digest, so that a repeated message is masked once."""
+        lists = {
+            name: [self.digests.get(id(item)) or _digest(canonical(item), self.host) for item in items]
+            for name, items in _lists_in(self.value).items()
+        }
+        return _digest(canonical(self.value | {"json": self.value["json"] | lists} if lists else self.value), self.host)
 
     def source_of(self, place: Place) -> Source:
         above = (self.sources.get(place[:length]) for length in range(len(place), 0, -1))
         return next(filter(None, above), Source())
+
+
+def _lists_in(request: Any) -> dict[str, list[Any]]:
+    return {name: value for name, value in as_dict(request.get("json")).items() if isinstance(value, list)}
+
+
+def _digest(text: str, host: HostMask) -> str:
+    return sha256(host.mask_dates(text).encode(errors="surrogatepass"))
 
 
 class Matcher:
@@ -54,6 +70,9 @@ class Matcher:
         self._rewrites = [(re.compile(rule["pattern"]), rule.get("replace", "")) for rule in rules.normalize]
         self._as_stored: dict[str, str] = {}
         self._masked: dict[str, tuple[str, list[str]]] = {}
+        self._in_key_order = cache(_in_key_order)
+        self._items: dict[str, Any] = {}
+        self._digests: dict[int, str] = {}
 
     def fingerprint(self, stored: StoredRequest) -> Fingerprint:
         request = map_text(stored, str)
@@ -70,7 +89,7 @@ class Matcher:
             links = list(protocol.links(body))
         yielded = partial_output.pieces_by_command(links) if self._rules.matching != "exact" else []
         results = _pair_up(links)
-        fingerprint = Fingerprint(request, self._host, self._as_stored)
+        fingerprint = Fingerprint(request, self._host, self._as_stored, digests=self._digests)
         known = {id(link.holder): (link.content_key, Source("result", self._names(link.name))) for link in results}
         if protocol and isinstance(body, dict):
             known |= dict(self._other_sources(body))
@@ -81,7 +100,15 @@ class Matcher:
         for link in results:
             if link.content_key and self._varies(link.name):
                 link.holder[link.content_key] = _IGNORED
+        for items in _lists_in(request).values():
+            items[:] = map(self._kept_once, items)
         return fingerprint
+
+    def _kept_once(self, item: Any) -> Any:
+        """Equal items become one object, which a comparison can then pass over."""
+        if (text := canonical(item)) not in self._items:
+            self._items[text], self._digests[id(item)] = item, _digest(text, self._host)
+        return self._items[text]
 
     def _drop_emptied_notes(self, body: dict[str, Any]) -> None:
         """A system message of which `normalize` rules leave nothing may as well be absent."""
@@ -142,7 +169,7 @@ class Matcher:
             self._masked[original] = self._host.mask_machine(self._markers.to_markers.text(text)), matched
             self._as_stored.setdefault(self._masked[original][0], original)
         text, matched = self._masked[original]
-        return (_in_key_order(text) if is_json else text), matched
+        return (self._in_key_order(text) if is_json else text), matched
 
 
 def _in_key_order(text: str) -> str:

@@ -148,6 +148,8 @@ class Miss:
 
 
 def differences(recorded: Any, sent: Any, place: Place = ()) -> Iterator[Difference]:
+    if recorded is sent:
+        return
     if isinstance(recorded, dict) and isinstance(sent, dict):
         for key in recorded | sent:
             yield from differences(recorded.get(key, Absent.VALUE), sent.get(key, Absent.VALUE), (*place, key))

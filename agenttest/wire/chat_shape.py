@@ -53,7 +53,7 @@ def chat_links(body: dict[str, Any]) -> Iterator[Link]:
     messages = as_list(body.get("messages"))
     for index, message in enumerate(map(as_dict, messages)):
         for entry in call_entries(message):
-            yield Link(entry, "id", call_of(entry).name)
+            yield Link(entry, "id", as_text(function_of(entry).get("name")))
         if _role(message) == "tool":
             name = as_text(message.get("tool_name") or message.get("name")) or None
             yield Link(message, "tool_call_id", name, "content", messages, index)

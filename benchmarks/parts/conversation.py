@@ -1,7 +1,7 @@
 """One case whose requests grow with every model call, beside its agent alone."""
 
 import sys
-from functools import partial
+from functools import cache, partial
 
 from harness.bench import Bench
 from harness.contest import Entry, Figures, contest
@@ -9,12 +9,24 @@ from harness.project import Project, case
 from harness.table import cell, ratio, table
 from harness.usage import Peaks
 
-CONTENDERS = ["bare", "record", "replay"]
+CONTENDERS = ["bare", "record", "replay", "noisy"]
 PACKAGES: list[str] = []
 
 
-def _measure(bench: Bench, project: Project, mode: str, turns: int) -> Figures:
-    peaks = Peaks()
+@cache
+def _promoted(bench: Bench, turns: int, noisy: bool) -> Project:
+    """A noisy agent puts the time in its first message, so that no request is the same as the recorded one."""
+    project = Project(bench, f"conversation-{turns}-{noisy}", "long_agent.py")
+    command = ["${python}", "${project}/long_agent.py", str(turns), *(["--clock"] if noisy else [])]
+    project.write([case("long", f"read {turns} pages") | {"timeout": "10m"}], agent={"command": command})
+    project.run("record", calls=turns, jobs=1)
+    project.promote()
+    return project
+
+
+def _measure(bench: Bench, name: str, turns: int) -> Figures:
+    project, peaks = _promoted(bench, turns, name == "noisy"), Peaks()
+    mode = "replay" if name == "noisy" else name
     if mode == "bare":
         argv = [sys.executable, "long_agent.py", str(turns)]
         seconds = bench.run("bare", argv, project.root, mock_calls=turns, watch=peaks.watch).seconds
@@ -26,14 +38,7 @@ def _measure(bench: Bench, project: Project, mode: str, turns: int) -> Figures:
 def run(bench: Bench) -> str:
     rows, repeats = [], bench.repeats or 3
     for turns in bench.sizes or [500]:
-        project = Project(bench, f"conversation-{turns}", "long_agent.py")
-        command = ["${python}", "${project}/long_agent.py", str(turns)]
-        project.write([case("long", f"read {turns} pages") | {"timeout": "10m"}], agent={"command": command})
-        project.run("record", calls=turns, jobs=1)
-        project.promote()
-        entries = [
-            Entry(mode, partial(_measure, bench, project, mode, turns), repeats) for mode in bench.chosen(CONTENDERS)
-        ]
+        entries = [Entry(mode, partial(_measure, bench, mode, turns), repeats) for mode in bench.chosen(CONTENDERS)]
         contest(entries, bench.note)
         bare = next((entry.median("seconds") for entry in entries if entry.label == "bare"), None)
         for entry in entries:

@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from datetime import datetime
 from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
@@ -10,10 +11,12 @@ HEADERS = {"content-type": "application/json", "authorization": f"Bearer {os.env
 TOOLS = [{"type": "function", "function": {"name": "read", "parameters": {"type": "object"}}}]
 
 
-def main(turns: int, grows: bool) -> None:
+def main(turns: int, grows: bool, noisy: bool) -> None:
     url = urlsplit(os.environ["OPENAI_BASE_URL"])
     connection = HTTPConnection(url.netloc)
-    messages = [{"role": "user", "content": "Read every page."}]
+    messages = [
+        {"role": "user", "content": f"Read every page. It is {datetime.now().isoformat() if noisy else 'late'}."}
+    ]
     for turn in range(turns):
         body = json.dumps({"model": "mock", "messages": messages, "tools": TOOLS}).encode()
         connection.request("POST", f"{url.path}/chat/completions", body, HEADERS)
@@ -25,4 +28,4 @@ def main(turns: int, grows: bool) -> None:
     print(f"read {turns} pages")
 
 
-main(int(sys.argv[1]), grows="--forget" not in sys.argv)
+main(int(sys.argv[1]), grows="--forget" not in sys.argv, noisy="--clock" in sys.argv)

@@ -115,3 +115,14 @@ def test_any_body_reads_as_it_does_whole(body, at, cut, inserted):
 def test_joining_the_items_of_a_turn_leaves_the_shared_ones_alone(path, key, item):
     history, bodies = History(), [{key: [item] * count} for count in (1, 2, 3)]
     assert [request(b, history, path).decoded for b in bodies] == [request(b, None, path).decoded for b in bodies]
+
+
+@pytest.mark.parametrize(
+    ("change", "misses"), [({"content": "Another"}, True), ({"n": True}, True), ({"n": 1.0}, False)]
+)
+def test_requests_that_need_the_rules_are_as_strict(change, misses):
+    player, history = Player(read_tape(taped(History())), MatchRules(), markers()), History()
+    client_id = {"user": "another"}
+    assert all(player.play(request(body | client_id, history), True) for body in list(conversation())[:-1])
+    *_, last = conversation(**change)
+    assert (player.play(request(last | client_id, history), True) is None) == misses
