@@ -1,8 +1,9 @@
 """The kinds of agent. A driver knows what to start, how to give it a turn, and where the answer appears."""
 
 import socket
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Protocol
 
@@ -12,6 +13,9 @@ from agenttest.agent.preload import Preloader
 from agenttest.agent.process import Capture, Command, Ended, Stdin, Supervisor
 from agenttest.common import limits
 from agenttest.common.placeholders import expand
+from agenttest.common.values import as_count, as_dict, as_text, json_or_none
+from agenttest.evidence.observation import Unobserved
+from agenttest.workspace.build import read_inside
 
 if TYPE_CHECKING:
     from agenttest.agent.background import Background
@@ -32,6 +36,8 @@ class Answer:
     service: bool = False
     error: str | None = None
     """A service's own word that it failed."""
+    slow_start: tuple[int, str] | None = None
+    """Where `preload` could shorten an import: its milliseconds, and its largest library."""
 
 
 @dataclass(frozen=True)
@@ -92,6 +98,7 @@ class FunctionDriver:
         )
         self._process: Background | None = None
         self._preloaded: bool | None = None
+        self._could_preload = False
         self._limitations: list[str] = []
 
     def send(self, host: Host, timeout: float) -> Answer:
@@ -103,7 +110,15 @@ class FunctionDriver:
             with self._started(host, timeout) as (supervisor, wrapped, ended):
                 supervisor.run(wrapped, timeout, host.should_stop, host.stdin, ended)
             alive = False
-        return Answer(ended, self._returned() or ended.stdout, alive, self._preloaded, self._limitations)
+        output = self._returned() or ended.stdout
+        return Answer(ended, output, alive, self._preloaded, self._limitations, slow_start=self._slow_start())
+
+    def _slow_start(self) -> tuple[int, str] | None:
+        with suppress(Unobserved):
+            if self._could_preload and (data := read_inside(self._io, function_main.SLOW_START)):
+                noted = as_dict(json_or_none(data))
+                return as_count(noted.get("duration_ms")) or 0, as_text(noted.get("library"))[:100]
+        return None
 
     def _take_turn(self, host: Host, timeout: float) -> tuple[Ended, bool]:
         from agenttest.agent.background import Background
@@ -130,6 +145,8 @@ class FunctionDriver:
                     self._limitations += self._preloader.left_out()
                 self._preloaded = warm is not None
                 self._limitations += [] if warm else [_NOT_PRELOADED]
+            else:
+                self._could_preload = wrapped is self.command and sys.platform == "linux"
             yield warm or self._supervisor, wrapped, ended
             if warm:
                 self._preloader.learn(self._launch)

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from typing import Any
 
 BEGUN, ANSWERED, OVER = "begun-", "answered-", "over"
+SLOW_START = "slow-start.json"
+_SLOW_CPU_SECONDS, _MANY_MODULES = 0.2, 20
 
 
 async def _awaited(pending: Any) -> object:
@@ -63,6 +65,19 @@ def _call(
             file.write(json.dumps(returned, ensure_ascii=False, default=str) if structured else str(returned))
 
 
+def _note_slow_start(folder: str, seconds: float, loaded: list[str]) -> None:
+    """Only where a library may be the cause: `preload` does not spare the agent's own code."""
+    # By the file system, since touching a lazy module would load it.
+    roots = [root for root in sys.path if str(root).endswith(("site-packages", "dist-packages"))]
+    libraries = {name for name in loaded if "." not in name and any(os.path.isdir(f"{root}/{name}") for root in roots)}
+    packages = [package for name in loaded if (package := name.partition(".")[0]) in libraries]
+    if len(packages) >= _MANY_MODULES:
+        with open(f"{folder}/{SLOW_START}", "w") as file:
+            json.dump(
+                {"duration_ms": round(seconds * 1000), "library": max(sorted(libraries), key=packages.count)}, file
+            )
+
+
 def main(project: str, target: str, prompt_file: str, returned_file: str) -> None:
     sys.path[0] = project
     if os.path.isdir(source := os.path.join(project, "src")):
@@ -71,7 +86,12 @@ def main(project: str, target: str, prompt_file: str, returned_file: str) -> Non
     sys.argv = [target]
     folder, task_file = os.path.dirname(prompt_file), os.environ["AGENTTEST_TASK"]
     module, _, attributes = target.partition(":")
+    began, cpu, before = time.monotonic(), time.process_time(), set(sys.modules)
     function = importlib.import_module(module)
+    if time.process_time() - cpu > _SLOW_CPU_SECONDS:
+        own = module.partition(".")[0]
+        loaded = [name for name in list(sys.modules) if name not in before and name.partition(".")[0] != own]
+        _note_slow_start(folder, time.monotonic() - began, loaded)
     for attribute in attributes.split("."):
         function = getattr(function, attribute)
     if not os.path.exists(f"{folder}/{BEGUN}1"):

@@ -145,6 +145,8 @@ def draft_receipt(
         _note_noise(receipt, prepared.channels.tolerance)
     if conversation.answer.preloaded is not None:
         receipt["preloaded"] = conversation.answer.preloaded
+    if slow := conversation.answer.slow_start:
+        receipt["slow_start"] = {"duration_ms": slow[0], "library": prepared.redactor.text(slow[1])}
     own = [*(rulings.exchanges if rulings else ()), *(dialogue.user.exchanges if dialogue and dialogue.user else ())]
     if rulings or dialogue:
         _note_own_calls(receipt, prepared, judged, dialogue)

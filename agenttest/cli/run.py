@@ -56,6 +56,8 @@ def command(paths: tuple[str, ...], suites: tuple[str, ...], last_failed: bool, 
             terminal.line(f"Kept: {shown_path(kept)}")
     export(result.folder, options.junit, options.html)
     tell_ci(result.folder, project.root, terminal)
+    if result.advice:
+        terminal.line(f"note: {result.advice}")
     if result.promotable:
         terminal.line("To replay what passed from now on: agenttest promote --all")
     if result.exit_code == ExitCode.USAGE:

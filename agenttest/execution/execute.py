@@ -5,6 +5,7 @@ from collections import defaultdict
 from dataclasses import replace
 
 from agenttest.errors import ExitCode
+from agenttest.execution.advice import SlowStarts
 from agenttest.execution.record import RunRecord, RunResult
 from agenttest.execution.workers import interruptible, schedule
 from agenttest.plan.planner import Plan, PlannedCase
@@ -17,8 +18,10 @@ from agenttest.report.tally import Outcome, beyond_saving
 def run_plan(plan: Plan, listener: Listener) -> RunResult:
     options, gave_up = plan.options, threading.Event()
     failed: dict[str, list[Outcome]] = defaultdict(list)
+    slow_starts = SlowStarts(options.jobs)
 
-    def fail_fast(planned: PlannedCase, receipt: Receipt) -> None:
+    def case_ended(planned: PlannedCase, receipt: Receipt) -> None:
+        slow_starts.add(receipt)
         if options.fail_fast and receipt["status"] == "failed":
             failed[planned.slot.stem].append(Outcome.of(receipt))
             if beyond_saving(failed[planned.slot.stem], planned.trials) and not stopped.is_set():
@@ -31,10 +34,10 @@ def run_plan(plan: Plan, listener: Listener) -> RunResult:
             listener.warn(warning)
         listener.begin(record.head["planned"])
         try:
-            schedule(plan.cases, plan.settings(record.folder), options.jobs, stopped, record.add, fail_fast)
+            schedule(plan.cases, plan.settings(record.folder), options.jobs, stopped, record.add, case_ended)
             for receipt in record.unheard():
                 listener.case_ended(receipt)
         finally:
             listener.end()
-        result = record.close()
+        result = replace(record.close(), advice=slow_starts.advice())
     return replace(result, exit_code=ExitCode.INTERRUPTED) if stopped.is_set() and not gave_up.is_set() else result

@@ -31,6 +31,7 @@ class RunResult:
     """Cases that passed while recording."""
     total: str
     """Its cases, time, tokens and cost in words."""
+    advice: str | None = None
 
 
 class RunRecord:

@@ -116,6 +116,14 @@ class OwnCalls(TypedDict):
     cost_usd: float | None
 
 
+class SlowStart(TypedDict):
+    """A `python:` agent's import, which `preload` would mostly spare."""
+
+    duration_ms: int
+    library: str
+    """The installed package of which it loaded the most modules."""
+
+
 class Kept(TypedDict):
     """What a recording took over from the tape that it is to replace."""
 
@@ -207,6 +215,7 @@ class Receipt(CaseId):
     paid: NotRequired[OwnCalls]
     """With `kept`: the calls that went to an upstream, the judge's and the simulated user's included."""
     preloaded: NotRequired[bool]
+    slow_start: NotRequired[SlowStart]
     """The agent was forked from a warm process."""
 
 
