@@ -8,7 +8,7 @@ import hashlib
 import json
 import os
 from itertools import compress, count
-from operator import ne
+from operator import itemgetter, ne
 from typing import Any
 
 from agenttest.common import limits
@@ -30,19 +30,20 @@ class Packer:
 
     def pack(self, line: Any) -> Any:
         self._lines.append(line)
-        recent = list(enumerate(self._lines[:-1]))[-_LOOK_BACK:]
+        recent = [(number, self._lines[number]) for number in range(len(self._lines) - 1)[-_LOOK_BACK:]]
         return self._pack(line, (len(self._lines) - 1,), recent)
 
     def _measure(self, value: Any) -> tuple[bytes, int]:
         """A digest that tells 1 from true and respects key order, and the value's rough size."""
         if id(value) not in self._measured:  # ids stay unique because every line is kept
             if isinstance(value, dict | list):
-                parts = [self._measure(item) for item in (value.values() if isinstance(value, dict) else value)]
+                items, known = value.values() if isinstance(value, dict) else value, self._measured.get
+                parts = [known(id(item)) or self._measure(item) for item in items]
                 if isinstance(value, list):
                     self._parts[id(value)] = parts
                 shape = json.dumps(list(value) if isinstance(value, dict) else None).encode()
-                data = shape + b"".join(digest for digest, _ in parts)
-                size = len(shape) + sum(size + 2 for _, size in parts)
+                data = shape + b"".join(map(itemgetter(0), parts))
+                size = len(shape) + sum(map(itemgetter(1), parts)) + 2 * len(parts)
             else:
                 data = json.dumps(value).encode()
                 size = len(data)
@@ -76,7 +77,7 @@ class Packer:
             elif isinstance(value, list) and isinstance(peer, list):
                 ours, theirs = self._parts[id(value)], self._parts[id(peer)]
                 keep = next(compress(count(), map(ne, ours, theirs)), min(len(ours), len(theirs)))
-                size = sum(size + 2 for _, size in ours[: min(keep, _WORTH_SHARING)])  # enough to tell
+                size = sum(map(itemgetter(1), ours[: min(keep, _WORTH_SHARING)])) + 2 * keep  # enough to tell
             if size >= _WORTH_SHARING:
                 best = max(best, (keep, number))
         return best

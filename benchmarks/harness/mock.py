@@ -5,6 +5,7 @@ Where a request offers a tool, it calls that instead.
 
 import json
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
@@ -18,6 +19,7 @@ class Mock(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.calls = self.connections = 0
+        self.cpu_seconds = 0.0
         self.lock = threading.Lock()
 
     def __enter__(self) -> "Mock":
@@ -39,6 +41,12 @@ class _Handler(BaseHTTPRequestHandler):
         super().setup()
         with self.server.lock:
             self.server.connections += 1
+
+    def handle_one_request(self) -> None:
+        began = time.thread_time()
+        super().handle_one_request()
+        with self.server.lock:
+            self.server.cpu_seconds += time.thread_time() - began
 
     def do_POST(self) -> None:
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))

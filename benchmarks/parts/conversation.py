@@ -1,5 +1,6 @@
 """One case whose requests grow with every model call, beside its agent alone."""
 
+import os
 import sys
 from functools import cache, partial
 
@@ -24,15 +25,21 @@ def _promoted(bench: Bench, turns: int, noisy: bool) -> Project:
     return project
 
 
+def _all_cpu(bench: Bench) -> float:
+    """Of the mock and of every process that has ended. Unlike wall time, it holds up on a busy machine."""
+    times = os.times()
+    return times.children_user + times.children_system + bench.mock.cpu_seconds
+
+
 def _measure(bench: Bench, name: str, turns: int) -> Figures:
     project, peaks = _promoted(bench, turns, name == "noisy"), Peaks()
-    mode = "replay" if name == "noisy" else name
+    mode, before = "replay" if name == "noisy" else name, _all_cpu(bench)
     if mode == "bare":
         argv = [sys.executable, "long_agent.py", str(turns)]
         seconds = bench.run("bare", argv, project.root, mock_calls=turns, watch=peaks.watch).seconds
     else:
         seconds = project.run(mode, calls=turns, jobs=1, watch=peaks.watch).seconds
-    return {"seconds": seconds, "cpu": peaks.cpu_seconds, "MB": peaks.megabytes}
+    return {"seconds": seconds, "all cpu": _all_cpu(bench) - before, "cpu": peaks.cpu_seconds, "MB": peaks.megabytes}
 
 
 def run(bench: Bench) -> str:
@@ -40,9 +47,11 @@ def run(bench: Bench) -> str:
     for turns in bench.sizes or [500]:
         entries = [Entry(mode, partial(_measure, bench, mode, turns), repeats) for mode in bench.chosen(CONTENDERS)]
         contest(entries, bench.note)
-        bare = next((entry.median("seconds") for entry in entries if entry.label == "bare"), None)
+        bare = next((entry for entry in entries if entry.label == "bare"), None)
         for entry in entries:
-            seconds, own = entry.median("seconds"), [cell(entry.median("cpu")), cell(entry.median("MB"), 0)]
-            rows.append([f"{turns:,}", entry.label, cell(seconds), ratio(seconds, bare), *own])
-    head = ["Turns", "Run", "Wall s", "Times bare", "Own CPU s", "Peak MB"]
-    return table(f"Medians of {repeats} runs. CPU and memory are the runner's; for `bare`, the agent's.", head, rows)
+            row = [f"{turns:,}", entry.label]
+            for figure in ("seconds", "all cpu"):
+                row += [cell(entry.median(figure)), ratio(entry.median(figure), bare.median(figure) if bare else None)]
+            rows.append([*row, cell(entry.median("cpu")), cell(entry.median("MB"), 0)])
+    head = ["Turns", "Run", "Wall s", "Times bare", "All CPU s", "Times bare", "Own CPU s", "Peak MB"]
+    return table(f"Medians of {repeats} runs. Own CPU and memory are the runner's, or the bare agent's.", head, rows)
