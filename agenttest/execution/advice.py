@@ -22,6 +22,6 @@ class SlowStarts:
                 seconds = sum(times) / len(times) / 1000
                 return (
                     f"{len(times)} cases spent most of their time on imports, {seconds:.1f}s each. "
-                    f"To do them once a job, give the agent {agent} `preload: [{library}]`."
+                    f"To do them once a job, add `preload: [{library}]` to the agent ({agent})."
                 )
         return None
