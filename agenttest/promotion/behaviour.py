@@ -64,7 +64,8 @@ def behaviour_of(receipt: Receipt, root: Path) -> dict[str, Any]:
 
 
 def behaviour_changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator[str]:
-    for name, new in ({name: 0 for name in before if name.startswith("further_")} | dict(after)).items():
+    no_further: dict[str, Any] = {name: 0 for name in before if name.startswith("further_")}
+    for name, new in (no_further | dict(after)).items():
         old = before.get(name)
         if name == "requests":  # their order is the tools' own affair
             was, now = Counter(map(str, as_list(old))), Counter(new)

@@ -70,9 +70,10 @@ def _first_behaviour(new: Frozen) -> Iterator[Item]:
     yield from (Item(f"calls: +{call}") for call in calls)
     said = {name: value for name, value in new.behaviour.items() if name in ("requests", "turns") and value}
     yield from map(Item, behaviour_changes({}, _well_formed(said)))
-    for name in ("files", *(() if "turns" in said else ("answer",))):
-        if value := new.behaviour.get(name):
-            yield Item(f"{name}: {brief(value)}")
+    if files := as_list(new.behaviour.get("files")):
+        yield Item(f"files: {', '.join(map(brief, files))}")
+    if "turns" not in said and (answer := new.behaviour.get("answer")):
+        yield Item(f"answer: {brief(answer)}")
 
 
 def _case_changes(old: Lineage, new: Lineage) -> Iterator[Item]:

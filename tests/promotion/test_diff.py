@@ -67,6 +67,11 @@ def test_a_change_at_the_end_of_a_long_list_is_told(old, new, words):
     assert words in "\n".join(behaviour_changes(old, new))
 
 
+def test_a_new_tape_names_each_file():
+    lineage = json.dumps(json.loads(LINEAGE) | {"behaviour": {"files": FILES}}).encode()
+    assert any(FILES[-1] in item.words for item in tape_changes(Frozen(), Frozen(TAPE, lineage)))
+
+
 @pytest.mark.slow
 def test_a_result_is_told_though_another_tool_was_called_otherwise(project, upstream):
     def record(amount):
