@@ -13,7 +13,7 @@ import pytest
 from click.shell_completion import ShellComplete
 from support.project import shell
 
-from agenttest.cli import COMMANDS, flags
+from agenttest.cli import COMMANDS, agenttest, flags
 
 
 def offered(project, line):
@@ -71,4 +71,6 @@ def test_other_shells_get_their_script(project, name):
 @pytest.mark.parametrize("name", COMMANDS)
 def test_every_commands_help_has_an_example_of_it(name):
     command = import_module(f"agenttest.cli.{name}").command
-    assert re.search(rf"Examples?:\n(.*\n)*.*\bagenttest {name}\b", command.get_help(click.Context(command)))
+    # A command remembers the names of its help flag, so they must be the real ones.
+    shown = command.get_help(click.Context(command, **agenttest.context_settings))
+    assert re.search(rf"Examples?:\n(.*\n)*.*\bagenttest {name}\b", shown)
