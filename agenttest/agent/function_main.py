@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 BEGUN, ANSWERED, OVER = "begun-", "answered-", "over"
 SLOW_START = "slow-start.json"
 _SLOW_CPU_SECONDS, _MANY_MODULES = 0.2, 20
+_SETTLE = 0.5
+"""Seconds that a turn waits for the threads and tasks that it began, whose work is that turn's."""
 
 
 async def _awaited(pending: Any) -> object:
@@ -99,6 +101,7 @@ def main(project: str, target: str, prompt_file: str, returned_file: str) -> Non
         return
     import asyncio
     import atexit
+    import threading
 
     loop, turn = asyncio.new_event_loop(), 1  # one for all turns, since a client's connections belong to it
     atexit.register(loop.close)  # left to the garbage collector, it may print a traceback
@@ -107,7 +110,11 @@ def main(project: str, target: str, prompt_file: str, returned_file: str) -> Non
             time.sleep(0.005)
             continue
         extras = _extras(function, task_file, True)
+        threads, tasks = set(threading.enumerate()), asyncio.all_tasks(loop)
         _call(function, extras, lambda pending: loop.run_until_complete(_awaited(pending)), prompt_file, returned_file)
+        deadline = time.monotonic() + _SETTLE
+        while time.monotonic() < deadline and ({*threading.enumerate()} - threads or asyncio.all_tasks(loop) - tasks):
+            loop.run_until_complete(asyncio.sleep(0.005))
         sys.stdout.flush()
         sys.stderr.flush()
         open(f"{folder}/{ANSWERED}{turn}", "w").close()

@@ -66,7 +66,9 @@ def observe(
         routes=routes_seen(log.model_calls, events.route, tools, tool_map, prepared.launch.values["prompt"]),
         usage=usage_of(log.model_calls),
         tools=tools,
-        requests=prepared.services.seen(log.served, tools, trace) if prepared.services else _NO_SERVICES,
+        requests=prepared.services.seen(log.served, tools, trace, log.served_before)
+        if prepared.services
+        else _NO_SERVICES,
         disk=disk,
         scope=prepared.boundary.scopes[part],
         trace=trace,
@@ -145,15 +147,21 @@ def process_failures(
         yield Failure("agent", with_last_words(error) if error else "the agent reported the status failed")
 
 
+def left_unanswered(log: GatewayLog, unreachable: str | None) -> Iterator[Failure]:
+    for last in log.main_calls[-1:]:
+        if last.finished and not last.injected and last.reply.error:
+            cause = unreachable or shorten(last.reply.error, 500)
+            yield Failure("infra", f"the last model call was not answered, and the agent did not recover: {cause}")
+
+
 def _model_failures(planned: PlannedCase, log: GatewayLog, unreachable: str | None) -> Iterator[Failure]:
     calls = log.main_calls or log.model_calls
     if calls and all(call.reply.error for call in calls):
         yield Failure(
             "infra", f"no model call was answered: {unreachable or shorten(calls[-1].reply.error or '', 500)}"
         )
-    elif log.main_calls and calls[-1].finished and not calls[-1].injected and calls[-1].reply.error:
-        cause = unreachable or shorten(calls[-1].reply.error, 500)
-        yield Failure("infra", f"the last model call was not answered, and the agent did not recover: {cause}")
+    else:
+        yield from left_unanswered(log, unreachable)
     if unmet := [fault["call"] for fault in planned.case.faults if fault["call"] > len(log.main_calls)]:
         made = len(log.main_calls)
         yield Failure("unobserved", f"the fault for call {unmet[0]} never struck: the agent made {made}. Lower `call`")

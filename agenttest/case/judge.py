@@ -1,6 +1,6 @@
 """Phase 4: the assertions, with the evidence that only they call for: rulings, checks in Python and verify steps."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -37,7 +37,12 @@ class Judged:
 
 
 def judge(
-    prepared: Prepared, collected: Collected, part: int = 0, task: str | None = None, said: "Said" = ()
+    prepared: Prepared,
+    collected: Collected,
+    part: int = 0,
+    task: str | None = None,
+    said: "Said" = (),
+    before_steps: Callable[[], object] = bool,
 ) -> Judged:
     """`part` is 0 for the whole case, or the number of a turn. `task` is what the judge sees in place of the prompt."""
     expect = prepared.planned.parts[part].expect
@@ -48,6 +53,7 @@ def judge(
     late = {*needing("steps", expect), *needing("verdicts", expect), *needing("violations", expect)}
     results = {key: _evaluate(prepared, key, expect[key], seen) for key in expect if key not in late}
     violations = sorted({found for result in results.values() for found in result.violations})
+    before_steps()
     seen = _run_own_checks(prepared, replace(seen, violations=violations), part, said)
     settled = isinstance(seen.steps, Missing) or all(step.exit_code is not None for step in seen.steps)
     settled &= isinstance(seen.verdicts, Missing) or all(verdict.finished for verdict in seen.verdicts)

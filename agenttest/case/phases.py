@@ -78,7 +78,7 @@ def _phases(planned: PlannedCase, job: Job, secrets: Secrets, bill: _Bill) -> Dr
         if planned.turns:
             from agenttest.case.turns import Dialogue
 
-            dialogue = Dialogue(prepared)
+            dialogue = Dialogue(prepared, secrets)
         conversation = dialogue.converse() if dialogue else converse(prepared)
         if services := prepared.services:
             bill.wrote |= services.wrote(conversation.log.served)

@@ -137,7 +137,8 @@ def draft_receipt(
     ]:
         receipt["warnings"] = list(dict.fromkeys(warnings))
     taped = planned.mode in ("record", "replay") and not collected.failures
-    if taped and not receipt["llm_calls"] and planned.expect.get(llm_calls_expected.id) != 0:
+    froze = receipt["llm_calls"] or (prepared.services and prepared.services.taped(conversation.log.served))
+    if taped and not froze and planned.expect.get(llm_calls_expected.id) != 0:
         receipt.setdefault("warnings", []).append(NOTHING_FROZEN)
     if prepared.tape_used:
         receipt["tape"] = prepared.tape_used

@@ -122,18 +122,18 @@ class Services:
         if self._planned.case.stubs:
             yield "Some requests to services were answered by stubs."
 
-    def _taped(self, served: Sequence[Exchange]) -> list[Exchange]:
+    def taped(self, served: Sequence[Exchange]) -> list[Exchange]:
         """Stubs and live services answer again in replay."""
         return [
             e for e in served if e.source != "stub" and not (self._of(e).live or stand_ins.is_a_note(e, self._of(e)))
         ]
 
     def to_tape(self, log: GatewayLog, markers: Markers) -> tuple[list[Exchange], Markers]:
-        taped = list(mcp_messages.for_tape(self._taped(log.served)))
+        taped = list(mcp_messages.for_tape(self.taped(log.served)))
         return taped, replace(markers, masked=[*markers.masked, *self.credentials(log)])
 
     def credentials(self, log: GatewayLog) -> list[str]:
-        return to_mask(first_seen(log.served, self._taped(log.served)), log.exchanges)
+        return to_mask(first_seen(log.served, self.taped(log.served)), log.exchanges)
 
     def wrote(self, served: Sequence[Exchange]) -> bool:
         """Whether a real service may have been changed."""
@@ -142,9 +142,16 @@ class Services:
     def sent(self, served: Sequence[Exchange]) -> list[SentRequest]:
         return [answered_request(exchange, self._of(exchange)) for exchange in served if self._is_listed(exchange)]
 
-    def seen(self, served: Sequence[Exchange], tools: Tools | Missing, trace: Trace | Missing) -> Requests:
-        sent = self.sent(served)
-        came = {request.service for request in sent}
+    def seen(
+        self,
+        served: Sequence[Exchange],
+        tools: Tools | Missing,
+        trace: Trace | Missing,
+        before: Sequence[Exchange] = (),
+    ) -> Requests:
+        """`before` is from earlier turns, and shows that the agent's clients come through the gateway."""
+        sent, served = self.sent(served), [*before, *served]
+        came = {request.service for request in (*self.sent(before), *sent)}
         reasons = {
             name: self._why_blocked(service)
             or _why_unseen(service, name in came, self._catches(service), self._planned, tools, trace)

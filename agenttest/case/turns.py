@@ -5,16 +5,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from agenttest.agent.launch import Said
-from agenttest.case.collect import Collected, failures_of, observe, process_failures, result_of
+from agenttest.case.collect import Collected, failures_of, left_unanswered, observe, process_failures, result_of
 from agenttest.case.converse import Conversation, Mark, Session
 from agenttest.case.judge import Judged, judge
 from agenttest.case.prepare import Prepared
 from agenttest.case.rubrics import Rulings
+from agenttest.case.secrets import Secrets
 from agenttest.case.user import SimulatedUser
 from agenttest.checks import Result, evaluate
 from agenttest.checks.outcome import exit_code, status
+from agenttest.checks.python import python
 from agenttest.checks.table import in_turn
-from agenttest.common.values import texts_in
+from agenttest.checks.verify import verify
+from agenttest.common.values import listing, texts_in
 from agenttest.errors import Failure
 from agenttest.evidence.observation import Change, Disk, Ending, Missing, Observation, Output, Trace
 from agenttest.evidence.tool_calls import tools_seen
@@ -45,6 +48,7 @@ class Message:
 @dataclass
 class Dialogue:
     prepared: Prepared
+    secrets: Secrets
     messages: list[Message] = field(default_factory=list)
     user: SimulatedUser | None = None
     _judged: list[Judged] = field(default_factory=list)
@@ -53,6 +57,10 @@ class Dialogue:
     _changes: dict[str, Change] = field(default_factory=dict)
     _traces: list[Trace | Missing] = field(default_factory=list)
     _over: bool = False
+    _faults: Sequence[Failure] = ()
+    _mark: Mark | None = None
+    """Where the last turn ended. The next begins there, so that nothing falls between them."""
+    _of_turn: dict[str, Change] = field(default_factory=dict)
 
     def converse(self) -> Conversation:
         planned, session = self.prepared.planned, Session(self.prepared)
@@ -66,18 +74,21 @@ class Dialogue:
 
     def _take(self, session: Session, number: int, turn: Turn) -> Judged:
         prepared, expect = self.prepared, self.prepared.planned.parts[number].expect
-        start = before = session.mark()
+        start = before = latest = self._mark or session.mark()
         traces: list[Trace | Missing] = []
         faults: Sequence[Failure] = ()
         for prompt in () if self._over else self._prompts(number, turn.said):
             part = self._send(session, number, prompt, isinstance(turn.said, Simulation), before)
-            before, answer, ending = session.mark(), part.answer, self.messages[-1].result[0]
+            latest, before = before, self._mark or before
+            answer, ending = part.answer, self.messages[-1].result[0]
+            self._look()
             traces.append(_NO_TRACE if answer.alive else prepared.boundary.trace(answer.ended, number))
             self._traces += [] if answer.alive else [prepared.boundary.trace(answer.ended)]
             last = number == len(prepared.planned.turns)
             faults = part.stopped_by or list(
                 process_failures(prepared, part, ending, {**(prepared.planned.expect if last else {}), **expect})
             )
+            self._faults = faults = faults or list(left_unanswered(part.log, prepared.model.backend.unreachable))
             self.messages[-1].stopped = bool(faults)
             self._over = (
                 bool(faults)
@@ -89,17 +100,43 @@ class Dialogue:
         if before is start:
             self._over = True
             return self._unreached(number)
-        if prepared.planned.agent.launch.http and number == len(prepared.planned.turns):
-            session.stop_agent()  # what a service does as it stops belongs to its last turn
+        if answer.alive and number == len(prepared.planned.turns):
+            session.stop_agent()  # what it does as it stops belongs to its last turn
             before = session.mark()
-        part, changes = session.between(start, before), prepared.boundary.changes_since_last_look()
-        self._changes |= {change.path: change for change in changes}
-        disk = Disk(changes, prepared.boundary.layout.workspace.read)
-        seen = observe(prepared, part, self.messages[-1].result, disk, _joined(traces), number)
-        judged = judge(prepared, Collected(seen, "", faults), number, self.as_text(calls=True), self._said())
-        prepared.boundary.changes_since_last_look()  # what a verify step wrote is not the agent's
+            rest = session.between(latest, before)
+            self.messages[-1].result = result_of(rest.answer, rest.events)
+            self._look()
+        prepared, part = self.prepared, session.between(start, before)
+        disk = Disk([change for _, change in sorted(self._of_turn.items())], prepared.boundary.layout.workspace.read)
+        self._of_turn = {}
+        seen = observe(prepared, part, self._last_result(), disk, _joined(traces), number)
+        judged = judge(
+            prepared, Collected(seen, "", faults), number, self.as_text(calls=True), self._said(), self._look
+        )
+        if not expect.keys() & {verify.id, python.id}:
+            self._look()
+        elif (written := prepared.boundary.changes_since_last_look()) and part.answer.alive:
+            self._warnings.append(
+                f"{listing([change.path for change in written])} changed while the checks of turn {number} ran, and "
+                "counted as their work. The agent was still running, so it may have been the agent's."
+            )
         self.messages[-1].results = judged.results
         return judged
+
+    def _look(self) -> None:
+        """Note the agent's changes since the last look. A file that was both deleted and written counts as both."""
+        for change in self.prepared.boundary.changes_since_last_look():
+            for known in (self._of_turn, self._changes):
+                both = {known.get(change.path, change).kind, change.kind}
+                mixed = len(both) > 1 and both != {"added", "modified"}
+                known[change.path] = replace(change, kind="replaced") if mixed else change
+
+    def _last_result(self) -> tuple[Ending, Output]:
+        """With the other answers of the same turn."""
+        *others, last = (message for message in self.messages if message.turn == self.messages[-1].turn)
+        earlier, (ending, output) = [message.result[1] for message in others], last.result
+        cut = any(each.cut for each in (*earlier, output))
+        return ending, Output(output.text, cut, [each.text for each in earlier])
 
     def _prompts(self, number: int, said: str | Simulation) -> Iterator[str]:
         """A last message that comes with the stop is still sent, so the agent always answers it."""
@@ -112,7 +149,9 @@ class Dialogue:
         assert self.user
         try:
             for sent in range(said.max_turns + 1):
-                message, last = self.user.next_message(said, self.as_text(calls=False, whole=True), may_stop=sent > 0)
+                message, last = self.user.next_message(
+                    said, self.prepared.redactor.text(self.as_text(calls=False, whole=True)), may_stop=sent > 0
+                )
                 if message and sent == said.max_turns:
                     self.messages[-1].ran_out = True
                     self._warnings.append(f"the simulated user of turn {number} ran out of turns (max_turns: {sent}).")
@@ -132,7 +171,12 @@ class Dialogue:
         ]
         self.prepared.launch.begin_turn(prompt, history)
         session.send()
-        part = session.between(before, session.mark())
+        self._mark = session.mark()
+        part = session.between(before, self._mark)
+        if services := self.prepared.services:  # a key that a service handed out must reach no judge or simulated user
+            self.prepared = replace(
+                self.prepared, redactor=self.secrets.redactor(*services.credentials(self._mark.log))
+            )
         tools = tools_seen(part.log.exchanges, part.events.tool_call, self.prepared.planned.agent.tool_map)
         calls = [f"{call.name} {json.dumps(call.args, ensure_ascii=False)}" for call in tools.calls]
         if history and _forgot(part, history):
@@ -168,14 +212,14 @@ class Dialogue:
     def collect(self, conversation: Conversation) -> Collected:
         """A change counts even if a later turn took it back."""
         prepared, planned = self.prepared, self.prepared.planned
-        self._changes |= {change.path: change for change in prepared.boundary.changes_since_last_look()}
+        self._look()
         disk, diff = prepared.boundary.disk()
         net = {change.path: change for change in disk.changes}
         rewritten = {path: change for path, change in net.items() if "written again" in change.detail}
         disk = replace(
             disk, changes=[net.get(path, change) for path, change in sorted((self._changes | rewritten).items())]
         )
-        ending, output = self.messages[-1].result if self.messages else (Ending(None, None), Output(""))
+        ending, output = self._last_result() if self.messages else (Ending(None, None), Output(""))
         code = conversation.answer.ended.exit_code
         ending = (
             ending if code == ending.exit_code else replace(ending, exit_code=code, status=None)
@@ -186,6 +230,7 @@ class Dialogue:
             key: value for key, value in planned.parts[reached].expect.items() if key in (exit_code.id, status.id)
         }
         failures = self._failures or [*failures_of(prepared, conversation, ending, {**planned.expect, **of_last})]
+        failures = failures or [*self._faults]
         if reached < len(planned.turns) and not failures:
             failures.append(
                 Failure("agent", f"the agent ended in turn {reached}, so turn {reached + 1} was never reached")

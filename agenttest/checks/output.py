@@ -31,7 +31,7 @@ def whole_output(output: Output) -> str:
 
 
 def _holds(output: Output, text: str) -> bool:
-    return any(reading in output.text for reading in readings(text))
+    return any(reading in answer for reading in readings(text) for answer in (*output.earlier, output.text))
 
 
 def _as_read(output: Output) -> list[Output]:
@@ -43,7 +43,8 @@ def _as_read(output: Output) -> list[Output]:
 
 def _finding(fault: str, culprits: list[str], output: Output) -> Finding:
     lead = f"{fault} {brief(culprits)}; " if culprits else ""
-    return Finding(not culprits, f"{lead}output was {brief(output.text)}")
+    earlier = f", after {brief([*output.earlier])}" if output.earlier else ""
+    return Finding(not culprits, f"{lead}output was {brief(output.text)}{earlier}")
 
 
 @assertion("outcome.output_contains", some(NAME), Sample(["hello"], _HELLO, _BYE), loosening.DEMANDS)
@@ -58,7 +59,7 @@ def output_contains(texts: list[str], output: Output) -> Finding:
 @assertion("outcome.output_not_contains", some(NAME), Sample(["hello"], _BYE, _HELLO), loosening.DEMANDS)
 def output_not_contains(texts: list[str], output: Output) -> Finding:
     """The output holds none of these texts, even behind colour codes or JSON's escapes."""
-    forms = _as_read(output)
+    forms = [form for answer in (*output.earlier, output.text) for form in _as_read(Output(answer))]
     present = [text for text in texts if any(_holds(form, text) for form in forms)]
     if not present:
         whole_output(output)
@@ -75,4 +76,10 @@ def output_not_contains(texts: list[str], output: Output) -> Finding:
 def output_regex(patterns: list[str], output: Output) -> Finding:
     """Each of these Python regexes matches somewhere in the output."""
     text = whole_output(output)  # an anchor or a lookahead can match on a cut and not on the whole
-    return _finding("no match for", [pattern for pattern in patterns if not regex_found(pattern, text)], output)
+    answers = [*output.earlier, text]
+
+    def found(pattern: str) -> bool:
+        # A negative lookahead bans a text, which no answer may then hold.
+        return any(regex_found(pattern, each) for each in (["\n".join(answers)] if "(?!" in pattern else answers))
+
+    return _finding("no match for", [pattern for pattern in patterns if not found(pattern)], output)

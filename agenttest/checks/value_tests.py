@@ -179,6 +179,9 @@ def _test(name: str, operand: Any, actual: Any, key: str) -> _Answer:
 
 
 def _scalar(expected: Any, actual: Any, key: str) -> _Answer:
+    if isinstance(expected, str) and type(actual) in (int, float) and re.fullmatch(r"0\d+", expected):
+        # As a code, 007 is not 7.
+        return int(expected) == actual and _unlike(expected, actual, key, "For a number, drop the leading zeros")
     if same_scalar(expected, actual):
         return True
     if isinstance(expected, str) and (isinstance(actual, str) or "*" in expected):

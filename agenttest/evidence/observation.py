@@ -143,6 +143,8 @@ class Ending:
 class Output:
     text: str
     cut: bool = False
+    earlier: Sequence[str] = ()
+    """The answers before this one in the same turn, where a simulated user sent several messages."""
 
 
 @dataclass(frozen=True)

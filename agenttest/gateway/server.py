@@ -43,9 +43,13 @@ class GatewayLog:
     """Set where a request ended the case."""
     served: Sequence[Exchange] = ()
     """Those with services. `exchanges` has only the model's."""
+    served_before: Sequence[Exchange] = ()
+    """In a turn's log, those of the earlier turns."""
 
     def since(self, earlier: "GatewayLog") -> "GatewayLog":
-        return GatewayLog(self.exchanges[len(earlier.exchanges) :], self.failure, self.served[len(earlier.served) :])
+        return GatewayLog(
+            self.exchanges[len(earlier.exchanges) :], self.failure, self.served[len(earlier.served) :], earlier.served
+        )
 
     @property
     def model_calls(self) -> list[Exchange]:

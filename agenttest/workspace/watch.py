@@ -56,7 +56,7 @@ class Watch:
         if overlay and any(overlay.upper.iterdir()):
             self._before = overlay.snapshot(self._lower, skip)
         self._marks = _write_marks(root, self._lower) if rewrites_count else {}
-        self._latest = self._before
+        self._latest, self._latest_marks = self._before, dict(self._marks)
         self.after: Snapshot | None = None
 
     def since_last_look(self, ignored: Callable[[str], bool]) -> list[Change]:
@@ -67,7 +67,11 @@ class Watch:
         else:
             self._latest = take_snapshot(self._root, before, self._skip)
         self.after = self._latest
-        changes = [c for c in changes_between(before, self._latest) if not ignored(str(self._root / c.path))]
+        found = {
+            c.path: c
+            for c in (*self._rewritten(self._latest, self._latest_marks), *changes_between(before, self._latest))
+        }
+        changes = [change for path, change in found.items() if not ignored(str(self._root / path))]
         return [replace(change, path=os.path.normpath(os.path.join(self._shown_as, change.path))) for change in changes]
 
     def finish(self, ignored: Callable[[str], bool]) -> tuple[list[Change], str]:
@@ -78,7 +82,10 @@ class Watch:
         else:
             after = take_snapshot(self._root, before, skip, last=True)
         self.after = after
-        found = {change.path: change for change in (*self._rewritten(after), *changes_between(before, after))}
+        found = {
+            change.path: change
+            for change in (*self._rewritten(after, dict(self._marks)), *changes_between(before, after))
+        }
         changes = [found[path] for path in sorted(found) if not ignored(str(self._root / path))]
         diff = unified_diff(changes, before, after, self._original)
         if self._shown_as:
@@ -86,11 +93,12 @@ class Watch:
             diff = diff and f"# in {self._shown_as}\n{diff}"
         return changes, diff
 
-    def _rewritten(self, after: Snapshot) -> Iterator[Change]:
-        if not self._marks:
+    def _rewritten(self, after: Snapshot, marks: dict[str, _Mark]) -> Iterator[Change]:
+        """Brings `marks` up to date."""
+        if not marks:
             return
         for path, now in _write_marks(self._overlay.upper if self._overlay else self._root, after).items():
-            was = self._marks.get(path)
+            was, marks[path] = marks.get(path), now
             # A new hard link to a file, as `git clone` makes, moves its ctime too.
             if was and (now.written != was.written or (now.ctime != was.ctime and now.links == was.links)):
                 yield Change(path, "modified", "written again, with the same content")

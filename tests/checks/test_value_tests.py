@@ -101,3 +101,10 @@ def test_a_regex_means_what_it_does_to_python(pattern, text):
 @pytest.mark.parametrize("key", ["target", "dest", "copy_source"])
 def test_other_words_for_a_path(key):
     assert [answer(key, "src/*", path) for path in ("./src/a", "src/../prod.env")] == [True, False]
+
+
+def test_a_code_with_leading_zeros_is_no_number():
+    from agenttest.checks.value_tests import doubt, matches
+
+    assert matches("007", "007") and matches("7", 7)
+    assert not matches("007", 7) and doubt("007", 7) and not doubt("007", 8)
