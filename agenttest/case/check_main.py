@@ -39,8 +39,9 @@ def _conclude(holds: bool | None, reason: str = "", unguarded: list[str] | None 
 class Seen(MutableMapping):  # type: ignore[type-arg]
     """Not a dict, whose C code would read past `__getitem__`."""
 
-    def __init__(self, values: dict[str, Any], missing: dict[str, str]) -> None:
-        self._values, self._missing = dict(values), dict(missing)
+    def __init__(self, values: dict[str, Any], missing: dict[str, str], absent: list[str]) -> None:
+        """`absent` are missing keys that are not listed, so that the mapping can be copied."""
+        self._values, self._missing, self._absent = dict(values), dict(missing), absent
 
     def __getitem__(self, key: str) -> Any:
         if key in self._values:
@@ -60,10 +61,10 @@ class Seen(MutableMapping):  # type: ignore[type-arg]
         del self._values[key]
 
     def __iter__(self) -> Iterator[str]:
-        return iter({**self._values, **self._missing})
+        return (key for key in {**self._values, **self._missing} if key in self._values or key not in self._absent)
 
     def __len__(self) -> int:
-        return len({**self._values, **self._missing})
+        return sum(1 for _ in self)
 
     def __repr__(self) -> str:
         return repr(dict(self))  # a check can search this text
@@ -72,7 +73,7 @@ class Seen(MutableMapping):  # type: ignore[type-arg]
         return self._values
 
     def copy(self) -> Seen:
-        return Seen(self._values, self._missing)
+        return Seen(self._values, self._missing, self._absent)
 
 
 def _for_show(value: object) -> object:
@@ -151,7 +152,7 @@ def main(task_file: str) -> None:
     builtins.print = _print
     try:
         function = _function(task)
-        returned = function(Seen(task["values"], task["missing"]))
+        returned = function(Seen(task["values"], task["missing"], task["absent"]))
         if hasattr(returned, "__await__"):
             import asyncio
 

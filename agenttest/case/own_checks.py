@@ -122,6 +122,7 @@ def run_check(prepared: Prepared, shown: Shown, name: str, sources: Mapping[str,
             "path": [*(str(project / root) for root in IMPORT_ROOTS), *_python_path(command, launch.folders.root)],
             "values": shown.values,
             "missing": shown.missing,
+            "absent": [key for key in _absent(prepared) if not _names(key, sources)],
         }
         with _json_file(task) as path:
             # The sandbox shows the files that a step names.
@@ -134,6 +135,17 @@ def run_check(prepared: Prepared, shown: Shown, name: str, sources: Mapping[str,
     reason, printed = (prepared.redactor.text(text).strip() for text in (reason, ended.stderr.text))
     reason = shorten(reason, _REASON_TEXT) + (f"\nIt printed: {printed[-500:]}" if printed and not holds else "")
     return Verdict(name, holds, reason, unguarded, finished=ended.exit_code is not None)
+
+
+def _absent(prepared: Prepared) -> list[str]:
+    """Keys that this case cannot have. That is known, and no gap in its evidence."""
+    case = prepared.planned.case
+    return [key for key, value in (("row", case.row), ("requests", case.services)) if value is None]
+
+
+def _names(key: str, sources: Mapping[str, bytes]) -> bool:
+    """Such a check may look for the key in a copy of the mapping, and go on without it."""
+    return any(f"{quote}{key}{quote}".encode() in source for source in sources.values() for quote in "'\"")
 
 
 def _python_path(command: Command, case_folder: Path) -> list[str]:

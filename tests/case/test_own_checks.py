@@ -189,3 +189,9 @@ def test_a_check_and_a_step_get_their_row(project):
     expect = {"python": ["checks:echoes"], "verify": {"steps": [step]}}
     project.suite(ECHO, {"name": "${row.id}", "each": "rows.csv", "prompt": "${row.question}", "expect": expect})
     assert project.cli("run").outcomes == {"a": "passed", "b": "assertion"}
+
+
+def test_a_case_without_rows_or_services_can_be_copied(project):
+    project.write("checks.py", "def copies(r): return len(dict(r)) == len(r) == 5")
+    project.suite({**ECHO, "reports_tools": True}, checking("copies"))
+    project.ok("run")
