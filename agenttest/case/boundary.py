@@ -282,5 +282,12 @@ def _sandbox(
         overlays=[*overlays, *([overlaid] if overlaid else [])],
         readable=[*granted, *(path for path in shown if not any(home.is_relative_to(path) for home in homes()))],
         private=[folders.root.parent],
-        secret=[*material, *answers, *history, *shared.secret_files, *_outputs(shared)],
+        secret=[
+            *material,
+            *answers,
+            *history,
+            *shared.secret_files,
+            *filter(None, [layout.planned.env_file]),
+            *_outputs(shared),
+        ],
     )

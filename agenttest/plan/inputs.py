@@ -127,8 +127,10 @@ class Referenced:
 class Inputs:
     """Hashes each set of files once, and remembers what is behind each hash."""
 
-    def __init__(self, files: ProjectFiles) -> None:
+    def __init__(self, files: ProjectFiles, env_file: Path | None = None) -> None:
         self.files, self.referenced = files, Referenced(files)
+        self._env_file = env_file and os.path.realpath(env_file)
+        self._copied: dict[int, Manifest] = {}
         self.listings: dict[str, Mapping[str, str]] = {}
         """Hash to the files behind it."""
         self._digests: dict[int, tuple[str, Manifest]] = {}
@@ -210,9 +212,17 @@ class Inputs:
         path = self.files.project.root / expand_project(name, ".")
         return path.read_bytes() if path.is_file() else None
 
+    def _without_keys(self, manifest: Manifest) -> Manifest:
+        """--env-file is not copied. It stays in the hashes, since `verify` plans without it."""
+        if self._env_file and id(manifest) not in self._copied:
+            self._copied[id(manifest)] = {
+                p: s for p, s in manifest.items() if os.path.realpath(s.origin) != self._env_file
+            }
+        return self._copied.get(id(manifest), manifest)
+
     def files_of(self, suite: Suite, case: Case, agent: Agent) -> CaseFiles:
         return CaseFiles(
-            workspace=self.files.workspace(case.workspace),
+            workspace=self._without_keys(self.files.workspace(case.workspace)),
             fixtures=self.files.fixtures(case.workspace),
             copied_roots=self.referenced.copied_roots(case),
             verify_script=self.verify_script(case),

@@ -59,6 +59,7 @@ class PlannedCase:
     other_models: Sequence[Model] = ()
     """The further entries that a call may name."""
     from_env_file: Mapping[str, str] = field(default_factory=dict, repr=False)
+    env_file: Path | None = None
     trial: int = 1
     trials: int = 1
     mutant: Sequence[Sequence[ModelReply]] | None = None
@@ -246,7 +247,7 @@ def _trials(planned: PlannedCase, options: RunOptions, earlier: Modes) -> list[P
 class Planner:
     def __init__(self, project: Project, options: RunOptions, outputs: Sequence[Path] = ()) -> None:
         self.project, self.options = project, options
-        self.inputs = Inputs(ProjectFiles(project, outputs))
+        self.inputs = Inputs(ProjectFiles(project, outputs), options.env_file)
         self._agents = Agents(project)
         self._from_env_file = load_env_file(options.env_file) if options.env_file else {}
         self._used_agent = self._agents.named(options.use_agent) if options.use_agent else None
@@ -306,6 +307,7 @@ class Planner:
                 judge=judge,
                 other_models=_others_of(case, model, options),
                 from_env_file=self._from_env_file,
+                env_file=options.env_file and options.env_file.resolve(),
                 user=_own_model(case.user, case, agent, options) if simulates else None,
                 turns=[
                     (self.inputs.referenced.expect(p), self.inputs.files_of(suite, p, agent)) for p in case.parts[1:]

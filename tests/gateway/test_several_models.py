@@ -143,3 +143,17 @@ def test_a_bad_env_file_is_refused(project, content, words):
         project.write("keys.env", content)
     result = project.cli("run", "--env-file", "keys.env")
     assert (result.code, words in result.text, "sk-open" in result.text) == (2, True, False), result.text
+
+
+@pytest.mark.slow
+def test_the_env_file_reaches_no_workspace_and_no_sandbox(project):
+    from agenttest.boundary.probe import why_not
+
+    file, sandbox = project.write("keys.env", "SHOP=visible"), not why_not(confined=True)
+    hidden = f"assert not {sandbox} or os.stat('{file}').st_size == 0"
+    agent = project.agent(
+        f"assert os.path.exists('agent.py') and not os.path.exists('keys.env')\n{hidden}", sandbox=sandbox
+    )
+    project.suite(agent, workspace={"strategy": "derived"})
+    project.ok("run", "--env-file", "keys.env")
+    project.ok("verify")
