@@ -38,7 +38,7 @@ def facts(receipt: Receipt) -> str:
         receipt["route"] and f"route {receipt['route']}",
         calls and f"{calls} model call{'s' * (calls > 1)}",
         tokens and tokens["total"] and f"{tokens['total']} tokens",
-        pays(receipt) and cost and f"${cost:.4g}",
+        pays(receipt) and cost and f"${cost:.4g}" + " paid in all" * ("paid" in receipt),
         tools and f"tools {tools}",
         changed and f"changed {changed}",
         *turn_facts(receipt),

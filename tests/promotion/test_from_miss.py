@@ -40,7 +40,7 @@ def test_only_what_follows_the_miss_is_paid_for_and_the_age_is_kept(project, ups
     assert "Spent $0.01 on 1 model call and 15 tokens. 2 model calls came from the old tapes." in result.text
     assert (lineage(project)["created_at"], lineage(project)["behaviour"]["cost_usd"]) == (LONG_AGO, 0.03)
     assert exchanges(project) == 3
-    assert "$0.01, tools" in result.text and total_of(result.report).endswith(" 15 tokens, $0.01")
+    assert "$0.01 paid in all" in result.text and total_of(result.report).endswith(" 15 tokens, $0.01")
     project.ok("run")
 
     replace_in(project, "agent.py", "polite", "curt")
