@@ -157,8 +157,10 @@ class Inputs:
         """What makes a tape stale when it changes. A derived workspace is left out: every commit would stale it."""
         http: Mapping[str, object] = (agent.launch.http if agent else None) or {}
         request = {key: value for key, value in http.items() if key in ("path", "method", "headers", "json")}
+        user = None if all(isinstance(turn.said, str) for turn in case.turns) else case.user
         return {
             **({"http": sha256_of_value(request)} if request else {}),
+            **({"user": sha256_of_value(user.name)} if user else {}),
             "prompt": sha256_of_value(case.prompt),
             "context": sha256_of_value(case.context),
             "fixtures": sha256_of_value(

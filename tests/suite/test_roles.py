@@ -36,3 +36,13 @@ def test_what_editing_a_new_key_means(project, monkeypatch, block, role, lost, s
 
     (before, then), (after, now) = map(state, edit)
     assert (bool(losses(before, after)), then != now) == (lost, stale)
+
+
+@pytest.mark.parametrize(("turn", "stale"), [({"simulate": {"goal": "A refund"}}, True), ({"prompt": "Hi"}, False)])
+def test_another_model_as_the_user_makes_a_tape_stale_where_it_speaks(project, turn, stale):
+    def parts(user):
+        project.suite({"command": ["true"]}, {"turns": [turn]}, user=user)
+        (planned,) = make_plan(Project(project.root), RunOptions()).cases
+        return case_parts_in(planned.inputs)
+
+    assert (parts("small") != parts("large")) == stale
