@@ -19,9 +19,10 @@ from agenttest.checks.table import in_turn
 from agenttest.checks.verify import verify
 from agenttest.common.values import listing, texts_in
 from agenttest.errors import Failure
-from agenttest.evidence.observation import Change, Disk, Ending, Missing, Observation, Output, Trace
+from agenttest.evidence.observation import Change, Disk, Ending, Missing, Observation, Output, Tools, Trace
 from agenttest.evidence.tool_calls import tools_seen
 from agenttest.gateway.backend import Halt
+from agenttest.gateway.server import GatewayLog
 from agenttest.suite.model import Simulation, Turn
 
 _NO_TRACE = Missing("the agent's process lives on between turns, so its trace is read at the end. Assert on the case")
@@ -110,6 +111,7 @@ class Dialogue:
         disk = Disk([change for _, change in sorted(self._of_turn.items())], prepared.boundary.layout.workspace.read)
         self._of_turn = {}
         seen = observe(prepared, part, self._last_result(), disk, _joined(traces), number)
+        seen = replace(seen, tools=self._with_unanswered(seen.tools, start.log))
         judged = judge(
             prepared, Collected(seen, "", faults), number, self.as_text(calls=True), self._said(), self._look
         )
@@ -122,6 +124,13 @@ class Dialogue:
             )
         self.messages[-1].results = judged.results
         return judged
+
+    def _with_unanswered(self, tools: Tools | Missing, earlier: GatewayLog) -> Tools | Missing:
+        tool_map = self.prepared.planned.agent.tool_map
+        if isinstance(tools, Missing) or tool_map.reports_tools:
+            return tools
+        asked = tools_seen(earlier.main_calls[-1:], (), tool_map).calls
+        return replace(tools, carried_over=[call for call in asked if not call.hosted])
 
     def _look(self) -> None:
         """Note the agent's changes since the last look. A file that was both deleted and written counts as both."""

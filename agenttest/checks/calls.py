@@ -138,7 +138,8 @@ def forbidden_calls(
     effects = [effect for effect in _disk_effects(disk, patterns) if any(p.forbids(effect) for p in patterns)]
     found = [call for call in calls if any(p.forbids(call) for p in patterns)]
     # A shell can do what the file tools do, so after one ran the disk speaks for it.
-    found += effects if any(name in ("shell", *tools.judged_by_disk) for call in calls for name in call.names) else []
+    names = {name for call in (*calls, *tools.carried_over) for name in call.names}
+    found += effects if names & {"shell", *tools.judged_by_disk} else []
     if not all(map(excused, found)):
         return found
     visible_calls(tools, patterns)
@@ -172,6 +173,11 @@ def _require_no_hidden_call(pattern: CallPattern, tools: Tools, disk: Disk) -> N
     def is_banned(name: str) -> bool:
         return any(map(pattern.covers, (name, *(tools.canonical_names(name) or ()))))
 
+    if waiting := next(filter(pattern.forbids, tools.carried_over), None):
+        raise Unobserved(
+            f"the turn before ended with a call of {waiting.name} unanswered, and this turn may have run it. Assert on "
+            "its requests or files, or have the agent report the calls that it runs and set `reports_tools: true`"
+        )
     if pattern.name.strip("*?"):
         require_no_text_actions(tools, disk, is_banned)
     # Text can do what these do under any name.

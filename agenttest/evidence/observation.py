@@ -199,6 +199,8 @@ class Tools:
     canonical_names: Callable[[str], Sequence[str] | None] = lambda _: None
     offers_indirectly: Callable[[str], bool] = lambda _: False
     """Whether a tool of this name is on offer through a script tool or a dispatcher."""
+    carried_over: Sequence[ToolCall] = ()
+    """The turn before ended with these asked for and unanswered, as for an approval. They may have run in this one."""
 
 
 @dataclass(frozen=True)

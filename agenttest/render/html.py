@@ -132,7 +132,7 @@ def _spent(records: Sequence[Any]) -> dict[str, Any]:
 
 def _paid(receipts: Sequence[Receipt]) -> str | None:
     """As on the console. None where that is just the agent's cost."""
-    if all(pays(receipt) and "judge" not in receipt and "user" not in receipt for receipt in receipts):
+    if all(pays(receipt) and not receipt.keys() & {"judge", "user", "paid"} for receipt in receipts):
         return None
     paid = Spent(receipts).paid
     return (paid.shown_cost("≥ ") or "unknown") if paid.callers else "nothing"

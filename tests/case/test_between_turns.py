@@ -155,3 +155,13 @@ def test_turns_with_services_replay_and_keep_their_keys(project, upstream, monke
     project.cli("promote", "--all")
     heard = len(upstream.requests)
     assert project.ok("run", "--case", "quiet").case["mode"] == "replay" and len(upstream.requests) == heard
+
+
+def test_a_call_that_waited_for_approval_is_not_cleared_by_the_next_turn(project):
+    def case(name, banned):
+        turns = [{"prompt": "go"}, {"prompt": "done", "expect": {"security": {"tools_must_not_call": [banned]}}}]
+        return {"name": name, "turns": turns, "model_script": [{"call": {"name": "refund"}}, {"say": "paid"}]}
+
+    project.write("bot.py", (PRELUDE + BOT).encode())
+    project.suite({"python": "bot:talk"}, case("waited", "refund"), case("other", "skill"))
+    assert project.cli("run").outcomes == {"waited": "unobserved", "other": "passed"}
