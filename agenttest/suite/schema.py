@@ -167,12 +167,12 @@ AGENT = _block(
         "JSON paths of request fields that matching ignores.",
         RULED,
     ),
-    matching=(choice("exact"), "Let no [noise](noise.md) pass in replay, and learn none.", RULED),
+    matching=(choice("exact"), "Allow no [noise](noise.md) in a replay, and learn none.", RULED),
     ignore_results=(list_of(NAME), "Tools whose results vary, so that matching ignores them.", RULED),
     side_calls=(list_of(REGEX), "Regexes for requests beside the main conversation, such as a title.", RULED),
     sandbox=(
-        either(FLAG, _block(read=(list_of(TEMPLATE), "More of the machine to show it."))),
-        "Confine the agent.",
+        either(FLAG, _block(read=(list_of(TEMPLATE), "Further paths that the confined agent may read."))),
+        "Run the agent in the sandbox.",
         RULED,
     ),
 )
@@ -214,7 +214,9 @@ _RECORDING = _block(
 )
 
 _BUDGET = _block(
-    llm_calls=(COUNT, "Model calls."), tokens=(COUNT, "Prompt and completion tokens."), usd=(AMOUNT, "US dollars.")
+    llm_calls=(COUNT, "The most model calls."),
+    tokens=(COUNT, "The most tokens, prompt and completion together."),
+    usd=(AMOUNT, "The most to spend, in US dollars."),
 )
 
 _FAULT = {
@@ -241,7 +243,7 @@ _SCRIPT_TURN = {
 
 _SERVICE = {
     **_block(
-        url=({**NAME, "format": "service-url"}, "Where it is. The host may be a glob, as in `https://*.shop.test`."),
+        url=({**NAME, "format": "service-url"}, "Its address. The host may be a glob, as in `https://*.shop.test`."),
         mcp=(some(TEMPLATE), "Instead of `url`: a stdio MCP server's command, as the agent starts it."),
         env=(_VARIABLE, "A variable in which the agent gets the service's address on the gateway."),
         live=(FLAG, "Always forward its requests, and never tape them."),
@@ -257,7 +259,7 @@ _STUB_REPLY = {
         status=({"type": "integer", "minimum": 200, "maximum": 599}, "Default: 200."),
         headers=(
             map_of({**TEXT, "format": "header-value"}, propertyNames={**NAME, "format": "header-name"}),
-            "Headers.",
+            "The reply's headers.",
         ),
         json=(ANYTHING, "The body, as JSON."),
         text=(TEXT, "The body, as text."),
@@ -301,10 +303,10 @@ CASE = _block(
         "A [table](tables.md), or a list of rows. Each row makes a case, with its cells in place of `${row.NAME}`.",
         RULED,
     ),
-    description=(TEXT, "For readers.", HARMLESS),
+    description=(TEXT, "A note for people. It has no effect.", HARMLESS),
     turns=(some(_TURN), "Instead of `prompt`: a conversation. A turn's `expect` sees that turn alone.", RULED),
     task_type=(TEXT, "Passed to the agent in the task file.", HARMLESS),
-    tags=(list_of(NAME), "For `--tag`.", RULED),
+    tags=(list_of(NAME), "Labels that `--tag` selects by.", RULED),
     timeout=(DURATION, "Overrides `execution.timeout`.", RULED),
     setup=_block(
         files=(_FILES, "Files to write into the workspace.", ASKED),
@@ -339,7 +341,7 @@ CASE = _block(
         "Answers to the agent's blocking questions, in order: `action`, `text`, and the `kind` and `phase` to expect.",
         GUARDED,
     ),
-    model_script=(list_of(_SCRIPT_TURN), "The model's side, written by hand: one entry a turn.", RULED),
+    model_script=(list_of(_SCRIPT_TURN), "Replies in place of a model: one entry for each call.", RULED),
     stubs=(list_of(_STUB), "Replies of your own to some requests of a service, in any mode. The first match answers."),
     faults=(list_of(_FAULT), "Faults that the gateway injects, in any mode.", RULED),
     budget=(_BUDGET, "Its keys win over those of `spec.budget`.", RULED),
@@ -365,13 +367,13 @@ CASE = _block(
 SUITE = _block(
     "spec",
     apiVersion=_API_VERSION,
-    kind=(choice("AgentTestSuite"), "Optional.", HARMLESS),
+    kind=(choice("AgentTestSuite"), "Marks the file as a suite. It may be left out.", HARMLESS),
     metadata=_block(
-        name=(NAME, "Default: the file name less `.testsuite.yaml`.", RULED),
-        description=(TEXT, "For readers.", HARMLESS),
-        owner=(TEXT, "For readers.", HARMLESS),
-        classification=(TEXT, "For readers.", HARMLESS),
-        tier=(choice(*SUITE_TIERS), "For `--tier`. Default: stable.", RULED),
+        name=(NAME, "The suite's name. Default: the file name without `.testsuite.yaml`.", RULED),
+        description=(TEXT, "A note for people. It has no effect.", HARMLESS),
+        owner=(TEXT, "A note for people. It has no effect.", HARMLESS),
+        classification=(TEXT, "A note for people. It has no effect.", HARMLESS),
+        tier=(choice(*SUITE_TIERS), "The group that `--tier` selects by. Default: stable.", RULED),
         quarantined=(FLAG, "Left out of a run unless `--include-quarantined` is given.", RULED),
         benchmark=_PASSED_ON,
     ),
@@ -387,14 +389,14 @@ SUITE = _block(
             GUARDED,
         ),
         execution=_block(
-            profile=(choice(*PROFILES), "The mode, where `recording` gives none.", RULED),
+            profile=(choice(*PROFILES), "Record, replay or run live, unless `recording` says which.", RULED),
             strict=(FLAG, "Fail a case that is skipped for a missing executable.", RULED),
-            timeout=(DURATION, "For each case: `90s`, `2m30s`, `500ms` or seconds. Default: 120s.", RULED),
+            timeout=(DURATION, "Each case's time limit: `90s`, `2m30s`, `500ms` or seconds. Default: 120s.", RULED),
             matrix_order=_PASSED_ON,
         ),
         recording=with_role(RULED, _RECORDING),
         workspace=_WORKSPACE,
-        budget=(_BUDGET, "For each case, enforced while its agent runs.", RULED),
+        budget=(_BUDGET, "Limits for each case, enforced while its agent runs.", RULED),
         judge=(
             either(NAME, _MODEL),
             "The model for `judge` rubrics: a name, or as in `models`. Default upstream: the case's.",
