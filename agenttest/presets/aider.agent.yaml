@@ -36,6 +36,9 @@ home_files:
   # For a model that is not described here, it downloads a price list.
   .aider.model.metadata.json: |
     {"openai/${model}": {"litellm_provider": "openai", "mode": "chat", "max_input_tokens": 128000}}
+  # aider does not know the default model, and would ask it for whole files, at a temperature that reasoning models refuse.
+  .aider.model.settings.yml: |
+    - {name: openai/gpt-6.2-sol, edit_format: diff, use_repo_map: true, use_temperature: false}
 tools_in_text: true
 ignore_changes: [.aider.tags.cache.v*, .aider.tags.cache.v*/**]
 side_calls:
