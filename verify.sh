@@ -5,7 +5,7 @@
 # ./verify.sh setup   only set up
 # ./verify.sh demo    set up, then replay the committed suites
 # ./verify.sh gates   set up, then check the committed suites and tapes
-# ./verify.sh agents  install real agents (3.5 GB), then record and replay each; names may follow
+# ./verify.sh agents  install real agents (3.8 GB), then record and replay each; names may follow
 set -euo pipefail
 cd "$(dirname "$0")"
 
