@@ -9,6 +9,7 @@ import json
 import os
 import pkgutil
 import re
+import shutil
 import signal
 import socket
 import subprocess
@@ -19,13 +20,14 @@ import traceback
 from contextlib import suppress
 from importlib import import_module
 
-_READ_AT_START = re.compile(r"(PYTHON|LC_|LD_|DYLD_).*|LANG|PATH|TZ")  # importing GitPython searches PATH
+_READ_AT_START = re.compile(r"(PYTHON|LC_|LD_|DYLD_).*|LANG|TZ")
 _LIBRARIES = ("genai_prices.data", "git", "httpx2", "httpcore2", "jinja2", "jsonschema", "wcmatch.glob", "zstandard")
 _NOT_FOR_IMPORT = re.compile(r".*(_main|__main__|\.example|\.pytest_plugin)\b.*")
 
 
 def _read_at_start(env):
-    return {name: value for name, value in env.items() if _READ_AT_START.fullmatch(name)}
+    git = shutil.which("git", path=env.get("PATH", ""))  # importing GitPython looks for it
+    return git, {name: value for name, value in env.items() if _READ_AT_START.fullmatch(name)}
 
 
 class ForkServer:
