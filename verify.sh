@@ -46,6 +46,15 @@ lint() {
   ruff check . && ruff format --check . && mypy
 }
 
+lint_and_test() {
+  local linting status=0
+  lint &
+  linting=$!
+  pytest -q -n auto --dist worksteal "$@" || status=$?
+  wait "$linting" || { echo "[FAIL] ruff or mypy: see above" >&2; status=1; }
+  return "$status"
+}
+
 gates() {
   agenttest validate
   agenttest ratchet
@@ -61,12 +70,7 @@ case "${1:-all}" in
     ;;
   fast)
     set_up '.[dev]' dev
-    lint &
-    linting=$!
-    status=0
-    pytest -q -n auto -m "not slow" || status=$?
-    wait "$linting" || { echo "[FAIL] ruff or mypy: see above" >&2; status=1; }
-    exit "$status"
+    lint_and_test -m "not slow"
     ;;
   lock)
     # uv gets a folder of its own, as .venv cannot be set up from a lock that is out of date.
@@ -96,8 +100,7 @@ case "${1:-all}" in
     ;;
   all)
     set_up '.[dev]' dev
-    lint
-    pytest -q -n auto
+    lint_and_test
     gates
     ;;
   *)

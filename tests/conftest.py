@@ -19,6 +19,12 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "slow: left out of `./verify.sh fast`")
 
 
+def pytest_ignore_collect(collection_path, config):
+    """The quick run need not import the SDKs and the browser that slow files use."""
+    quick = config.option.markexpr == "not slow" and collection_path.match("test_*.py")
+    return (quick and "\npytestmark = pytest.mark.slow\n" in collection_path.read_text()) or None
+
+
 @pytest.fixture(autouse=True, scope="session")
 def _clean_environment():
     """For the session, so that it also holds for fixtures that outlast a test."""

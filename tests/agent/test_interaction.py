@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 AGENT = """
     import time
     for question in json.loads(PROMPT):
@@ -18,7 +20,6 @@ def asking(name, questions, *steps):
     return {"name": name, "prompt": json.dumps(questions), **({"interaction_script": steps} if steps else {})}
 
 
-@pytest.mark.slow
 def test_each_blocking_question_gets_the_next_step_as_a_json_line(project):
     project.suite(
         project.agent(AGENT),
@@ -39,7 +40,6 @@ def test_each_blocking_question_gets_the_next_step_as_a_json_line(project):
     assert answers["in_turn"][0]["text"] == "two\nlines é"
 
 
-@pytest.mark.slow
 def test_an_unanswered_question_fails_the_case_without_waiting_out_the_timeout(project):
     cases = [
         asking("no_script", [CLARIFY]),

@@ -10,6 +10,8 @@ import pytest
 import yaml
 from support.project import shell
 
+pytestmark = pytest.mark.slow
+
 PROMPTS = ["${x} ${workspace} $${y}", "{{x}} {0} %s", "$(echo x) `echo y`; *", "'one' \"two\" \\", "--help", "é\n世界"]
 SECRET = "hunter2-0123456789abcdef"
 
@@ -18,7 +20,6 @@ def outputs(result):
     return [receipt["output"].removesuffix("\n") for _, receipt in sorted(result.cases.items())]
 
 
-@pytest.mark.slow
 def test_a_prompt_reaches_every_kind_of_agent_unchanged(project):
     project.write("bots/echo.py", "def plain(prompt): return prompt\nasync def awaited(prompt): return prompt\n")
     project.write("bots/__init__.py", "")
@@ -34,7 +35,6 @@ def test_a_prompt_reaches_every_kind_of_agent_unchanged(project):
     assert outputs(project.ok("run")) == PROMPTS * len(agents)
 
 
-@pytest.mark.slow
 def test_a_python_function_runs_in_its_own_process_and_its_return_value_is_the_output(project):
     code = """
         import os
@@ -80,7 +80,6 @@ def test_a_missing_or_faulty_agent_file_is_refused_with_a_suggestion(project, na
     assert [word for word in words if word not in result.text] == []
 
 
-@pytest.mark.slow
 def test_the_interpreter_is_the_declared_one_else_the_active_else_the_projects_else_the_runners(project, tmp_path):
     def prefixes(**env):
         result = project.ok("run", env=env)
@@ -165,7 +164,6 @@ def test_the_task_file_holds_the_task_and_never_the_expectations(project):
     assert "ANSWER = 42" in prompt
 
 
-@pytest.mark.slow
 def test_a_secret_reaches_the_agent_and_no_report_artifact_or_console_line(project):
     code = """
         secret = os.environ["SERVICE_TOKEN"]

@@ -75,6 +75,7 @@ def test_the_end_of_one_case_leaves_the_processes_of_another_alone(project, tmp_
     project.ok("run", "--jobs", 2)
 
 
+@pytest.mark.slow
 def test_a_case_timeout_overrides_the_suites(project):
     cases = [{"prompt": "60"}, {"prompt": "1", "timeout": "1m"}]
     project.suite({"command": ["sleep", "${prompt}"]}, *cases, execution={"timeout": "300ms"})

@@ -64,6 +64,7 @@ def test_events_add_to_the_wire_and_a_call_seen_in_both_counts_once(project):
     assert counts == {"same_id": 1, "same_content": 1, "reported_twice": 2, "another_tool": 2}
 
 
+@pytest.mark.slow
 def test_a_garbled_event_hides_no_later_one(project):
     code = f"""
         with open(os.environ["AGENTTEST_EVENTS"], "ab") as events:

@@ -11,6 +11,8 @@ from agenttest.common.project import Project as Root
 from agenttest.execution.verify import verify
 from agenttest.report.runs import find_run, read_run
 
+pytestmark = pytest.mark.slow
+
 STDOUT = "cases/demo/one__mock/stdout.txt"
 
 
@@ -102,7 +104,6 @@ def test_the_command_accepts_a_moved_run_and_rejects_a_stale_one(recorded, tmp_p
     assert (rejected.code, "new_module.py" in rejected.stdout) == (1, True)
 
 
-@pytest.mark.slow
 def test_an_honest_report_of_failures_and_skips_is_accepted(project):
     project.suite(shell('test "$1" = hello'), {}, {"prompt": "bye"}, {"skip": "later"})
     project.commit()

@@ -3,6 +3,8 @@
 import pytest
 from support.project import shell
 
+pytestmark = pytest.mark.slow
+
 SUITES = "testsuite/agenttests"
 ORDINARY = {"smoke_read", "smoke_write", "stable_read", "flaky_net"}
 
@@ -47,7 +49,6 @@ def test_a_selection_runs_just_its_cases_once(tiers, arguments, expected):
     assert result.report["summary"]["passed"] == len(expected)
 
 
-@pytest.mark.slow
 def test_the_quarantine_lane_runs_quarantined_suites_live(tiers):
     result = tiers.ok("run", "--lane", "quarantined-live")
     assert ran(result) >= {"held_by_tier", "held_by_flag"}

@@ -14,6 +14,8 @@ from support.upstream import Reply, Upstream
 from agenttest.common.redaction import MASK, Redactor
 from agenttest.wire import decode_reply, protocol_for
 
+pytestmark = pytest.mark.slow
+
 KEY = "sk-live/é-0123456789-sk"
 """It ends as it starts, so the end of one key may look like the start of another."""
 
@@ -106,7 +108,6 @@ def test_text_and_arguments_may_be_cut_into_events_anywhere(target, text, value,
     assert [{"name": call.name, "args": call.args} for call in reply.calls] == calls_in(target, args)
 
 
-@pytest.mark.slow
 @examples(300)
 @given(texts(KEY, KEY[:9], KEY[2:], json.dumps(KEY)).map(str.encode).flatmap(chunks))
 def test_a_key_is_masked_wherever_the_bytes_are_cut(pieces):
@@ -125,7 +126,6 @@ AGENT = """
 """
 
 
-@pytest.mark.slow
 @settings(examples(3), phases=[Phase.generate])  # each example is a whole run, too slow to shrink
 @given(data=st.data())
 def test_the_gateway_hands_on_and_reads_the_same_however_the_bytes_arrive(tmp_path_factory, data):

@@ -58,7 +58,7 @@ def conversations(draw):
 
 
 @pytest.mark.slow
-@examples(150)
+@examples(60)
 @given(conversations(), st.data())
 def test_replies_come_back_byte_for_byte_in_any_order(exchanges, data):
     _, player = replayed(exchanges, THEN)

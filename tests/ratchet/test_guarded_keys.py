@@ -11,6 +11,8 @@ from agenttest.common.project import Project as Root
 from agenttest.ratchet.check import check
 from agenttest.ratchet.update import update
 
+pytestmark = pytest.mark.slow
+
 SUITE = "testsuite/agenttests/demo.testsuite.yaml"
 STEPS = [{"tool": "python_pytest"}, {"command": "sh ${project}/hidden.sh && grep x app.py"}]
 SCRIPTED = {

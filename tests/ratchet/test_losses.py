@@ -13,6 +13,8 @@ from agenttest.errors import UsageError
 from agenttest.ratchet.check import check
 from agenttest.ratchet.update import update
 
+pytestmark = pytest.mark.slow
+
 SUITE = "testsuite/agenttests/demo.testsuite.yaml"
 AGENT = "testsuite/agents/bot.agent.yaml"
 TAPE = "testsuite/tapes/demo/taped__mock.tape.jsonl"
@@ -175,7 +177,6 @@ def test_tightening_needs_only_an_update(project, path, value):
     accept(project, base="start")
 
 
-@pytest.mark.slow
 def test_recording_again_is_no_loss(project, upstream):
     before = (project.root / LINEAGE).read_bytes()
     project.ok("run", SUITE, "--case", "taped", "--profile", "record", "--endpoint", upstream.url)
@@ -200,7 +201,6 @@ def test_rebuilding_the_baseline_hides_nothing(project):
     accept(project, "a second read", base="start")
 
 
-@pytest.mark.slow
 def test_successive_reasons_cover_their_own_losses_only(project):
     for limit in (2, 3):
         edit(project, LIMIT, limit)
@@ -237,7 +237,6 @@ def test_a_base_with_no_baseline_or_a_stale_one(project):
     assert "1 -> 2" in failure(project, "start~1")
 
 
-@pytest.mark.slow
 def test_branches_merge_cleanly_and_keep_their_reasons(project):
     for branch in ("one", "two"):
         project.git("checkout", "-q", "-b", branch, "start")
@@ -254,7 +253,6 @@ def test_branches_merge_cleanly_and_keep_their_reasons(project):
     assert len(list(project.root.glob("testsuite/ratchet/reasons/*"))) == 2
 
 
-@pytest.mark.slow
 def test_the_advised_way_out_of_a_conflict_launders_nothing(project):
     for branch, tool in (("theirs", "fetch"), ("ours", "fax")):
         project.git("checkout", "-q", "-b", branch, "start")
@@ -295,7 +293,6 @@ def test_a_shallow_clone_says_what_to_fetch(project, tmp_path):
     assert "1 -> 2" in failure(clone, "FETCH_HEAD")
 
 
-@pytest.mark.slow
 def test_in_a_subfolder_of_a_larger_repository(project, tmp_path):
     outer = Project(tmp_path / "outer")
     outer.suite(shell("true"), name="unrelated")

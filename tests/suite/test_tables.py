@@ -212,6 +212,7 @@ def test_a_cell_in_a_shell_line_stays_data(project, line, cell):
         assert subprocess.run(argv, capture_output=True, text=True).stdout == cell
 
 
+@pytest.mark.slow
 def test_defaults_merge_and_add_up(project):
     defaults = {
         "timeout": "30s",

@@ -22,6 +22,7 @@ from importlib import import_module
 
 _READ_AT_START = re.compile(r"(PYTHON|LC_|LD_|DYLD_).*|LANG|TZ")
 _LIBRARIES = ("genai_prices.data", "git", "httpx2", "httpcore2", "jinja2", "jsonschema", "wcmatch.glob", "zstandard")
+_LIBRARIES += ("botocore.auth", "botocore.session", "dotenv", "psutil", "trustme")
 _NOT_FOR_IMPORT = re.compile(r".*(_main|__main__|\.example|\.pytest_plugin)\b.*")
 
 
