@@ -25,5 +25,7 @@ jobs:
           cache: pip
           cache-dependency-path: constraints.txt
       - if: runner.os == 'Linux'
-        run: sudo apt-get update -qq && sudo apt-get install -y -qq strace bubblewrap
+        run: |
+          sudo apt-get update -qq && sudo apt-get install -y -qq strace bubblewrap
+          sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0 # or bubblewrap cannot start
       - run: ./verify.sh
