@@ -28,6 +28,8 @@ def isolate(install: Path) -> None:
     if routes or "lo" not in dict(socket.if_nameindex()).values():
         sys.exit("Refusing to start agents: this network namespace has a route out.")
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+    # libfaketime leaves semaphores there, named by process id, and fails when an id comes round again.
+    subprocess.run(["mount", "-t", "tmpfs", "tmpfs", "/dev/shm"], check=True)
 
 
 def later_clock() -> dict[str, str]:
