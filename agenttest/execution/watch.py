@@ -9,9 +9,9 @@ import watchfiles
 
 from agenttest.common.project import BASELINE, STATE, Project, is_test_material
 from agenttest.common.values import listing
+from agenttest.common.vcs import Repository
 from agenttest.execution.workers import interruptible
 from agenttest.plan.logs import log_files
-from agenttest.workspace.manifest import ProjectFiles
 
 _POLL_MS = 300
 _MOST_RUNS_IN_A_ROW = 3
@@ -56,7 +56,7 @@ def watch(project: Project, argv: Sequence[str], outputs: Sequence[Path], say: C
 
 def _not_ignored(project: Project, paths: Collection[str]) -> list[str]:
     files = sorted(project.relative(Path(path)) for path in paths if not Path(path).is_dir())
-    repository = ProjectFiles(project).repository if files else None
+    repository = Repository.around(project.root) if files else None
     if repository is None:
         return files
     known = set(repository.unignored_files())

@@ -1,6 +1,6 @@
 """After a rename: giving an orphaned tape to the case that has the same inputs."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -43,8 +43,8 @@ def links(project: Project, entries: Sequence[TapeEntry]) -> tuple[list[Link], l
 
 
 def _alone(found: Sequence[Link]) -> list[Link]:
-    stems = [slot.stem for link in found for slot in (link.slot, link.orphan.slot)]
-    return [link for link in found if stems.count(link.slot.stem) == stems.count(link.orphan.slot.stem) == 1]
+    uses = Counter(slot.stem for link in found for slot in (link.slot, link.orphan.slot))
+    return [link for link in found if uses[link.slot.stem] == uses[link.orphan.slot.stem] == 1]
 
 
 def _possible(project: Project, orphans: dict[object, list[TapeEntry]]) -> Iterator[Link]:
