@@ -61,6 +61,8 @@ def test_a_breakpoint_takes_commands_from_a_real_terminal_past_the_timeout(proje
     agent = {"python": "bot:answer"} if kind == "python" else {"command": ["${python}", "-B", "${project}/main.py"]}
     project.suite(agent, {"timeout": "0.2s", "model_script": [], "expect": {"output_contains": "done"}}, {})
     assert "--case" in project.cli("run", "--debug").text
+    refused = project.cli("run", "--debug", "--case", "case1", "--timeout", "5s")
+    assert refused.code == 2 and "Leave out --timeout" in refused.text
     ours, theirs = pty.openpty()
     argv = [*AGENTTEST, "run", "--debug", "--case", "case1"]
     env = {**os.environ, "TERM": "xterm"}
