@@ -19,7 +19,7 @@ def test_the_reference_is_current():
 
 def test_links_in_the_docs_lead_somewhere():
     broken = []
-    for page in [REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")]:
+    for page in [*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/*.md"), REPOSITORY / "testsuite/README.md"]:
         for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / path if path else page
             text = target.read_text() if anchor and target.exists() else ""

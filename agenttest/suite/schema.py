@@ -300,7 +300,7 @@ CASE = _block(
     prompt=(TEXT, "What the agent is asked. It arrives unchanged.", ASKED),
     each=(
         either(NAME, some(MAPPING)),
-        "A [table](tables.md), or a list of rows. Each row makes a case, with its cells in place of `${row.NAME}`.",
+        "A [table](suites.md#tables), or a list of rows. Each row makes a case, and its cells replace `${row.NAME}`.",
         RULED,
     ),
     description=(TEXT, "A note for people. It has no effect.", HARMLESS),

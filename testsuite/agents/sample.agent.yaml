@@ -1,4 +1,4 @@
-# The sample agent: see docs/sample-agent.md.
+# The sample agent: see testsuite/README.md.
 apiVersion: agenttest/v1
 command: ["${python}", "${project}/agenttest/example/agent.py", "${prompt}"]
 reports_tools: true

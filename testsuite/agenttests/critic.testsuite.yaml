@@ -1,4 +1,4 @@
-# The tapes are recorded from the real model named below; docs/sample-agent.md says how to serve it.
+# The tapes are recorded from the real model named below; testsuite/README.md says how to serve it.
 apiVersion: agenttest/v1
 kind: AgentTestSuite
 metadata:
