@@ -33,6 +33,7 @@ def command(as_json: bool, check: bool, max_age: float | None, mark: bool, prune
     project, oldest = Project.find(), DEFAULT_MAX_AGE if max_age is None else max_age
     entries = status.tape_entries(project, oldest)
     certain, doubtful = relinking.links(project, entries)
+    left = {link.orphan.slot.stem for link in doubtful if relink}
     if relink:
         for link in certain:
             relinking.relink(link)
@@ -45,7 +46,7 @@ def command(as_json: bool, check: bool, max_age: float | None, mark: bool, prune
     for entry in entries:
         if mark and entry.state.status == STALE and entry.slot.mark_stale(entry.state):
             terminal.line(f"marked {entry.slot.relative}")
-    for orphan in status.prune(entries) if prune else ():
+    for orphan in status.prune([entry for entry in entries if entry.slot.stem not in left]) if prune else ():
         terminal.line(f"removed {orphan.slot.relative}: {orphan.state.reason}")
         entries.remove(orphan)
 
@@ -65,7 +66,12 @@ def command(as_json: bool, check: bool, max_age: float | None, mark: bool, prune
     wanting = [entry.state.status for entry in entries if entry.state.status not in acceptable]
     if certain and not prune:
         terminal.line(f"{len(certain)} of renamed cases. Keep them with: agenttest tapes --relink")
-    if orphans := wanting.count(ORPHANED):
+    orphans = wanting.count(ORPHANED)
+    if left:
+        terminal.line(
+            f"{len(left)} left. Rename or add one case at a time, and run agenttest tapes --relink after each."
+        )
+    elif orphans:
         terminal.line(f"{orphans} orphaned. Remove with: agenttest tapes --prune")
     if len(wanting) > orphans:
         terminal.line(f"{len(wanting) - orphans} to record again: agenttest refresh{' --stale' * (max_age is None)}")

@@ -48,3 +48,14 @@ def test_a_tape_that_is_not_plainly_the_cases_stays(project, old, new):
     replace_in(project, SUITE, old, new)
     assert "Nothing to relink" in project.ok("tapes", "--relink").text
     assert tapes(project) == before
+
+
+def test_a_tape_that_relink_left_is_not_pruned_with_the_others(project):
+    kept = {name: data for name, data in tapes(project).items() if not name.startswith("one")}
+    replace_in(project, SUITE, "name: one", "name: uno")
+    replace_in(project, SUITE, "prompt: first", "prompt: other")
+    replace_in(
+        project, SUITE, "  - name: two", "  - {name: deux, prompt: second, expect: {must_succeed: true}}\n  - name: dos"
+    )
+    text = project.ok("tapes", "--relink", "--prune").text
+    assert tapes(project) == kept and "1 left" in text
