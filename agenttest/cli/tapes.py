@@ -69,7 +69,7 @@ def command(as_json: bool, check: bool, max_age: float | None, mark: bool, prune
     orphans = wanting.count(ORPHANED)
     if left:
         terminal.line(
-            f"{len(left)} left. Rename or add one case at a time, and run agenttest tapes --relink after each."
+            f"{len(left)} left. Remove the case or the tape that should not match, and relink again."
         )
     elif orphans:
         terminal.line(f"{orphans} orphaned. Remove with: agenttest tapes --prune")
