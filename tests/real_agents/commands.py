@@ -43,7 +43,9 @@ class CommandsTrial(Trial):
         promoted = self._cli(self.here, "promote", "--all")
         promoted.require(promoted.code == 0)
         shutil.copytree(self.here.project / "testsuite/tapes", self.elsewhere.project / "testsuite/tapes")
-        return f"first try; {promoted.text.count('learnt that')} learnt"
+        learnt = promoted.text.count("learnt that")
+        noise = f"noise in {learnt} values" if learnt else "no noise to learn"
+        return f"promoted at the first try, with {noise}"
 
     def replay(self):
         self._lay_out(self.elsewhere)
@@ -57,7 +59,7 @@ class CommandsTrial(Trial):
             busy.append(f"{1 - idle / whole:.0%}")
             loads.append(f"{os.getloadavg()[0]:.0f}")
         missed = [run for run in runs if run.code or run.receipts[0]["mode"] != "replay"]
-        cell = f"{len(runs) - len(missed)}/{len(runs)}; CPU {', '.join(busy)}; load {', '.join(loads)}"
+        cell = f"{len(runs) - len(missed)}/{len(runs)}, at load {' and '.join(loads)} (CPU {' and '.join(busy)} busy)"
         if missed:
             raise Failed("\n".join([cell, *(run.text for run in missed)]))
         return cell

@@ -39,7 +39,7 @@ class ConversationTrial(Trial):
         promoted = self._cli(self.here, "promote", "--all")
         promoted.require(promoted.code == 0)
         shutil.copytree(self.here.project / "testsuite/tapes", self.elsewhere.project / "testsuite/tapes")
-        return "ok; history sent"
+        return "ok, with the history sent"
 
     def replay(self, flag="--no-sandbox"):
         self._write_suite(self.elsewhere, [self._task()])

@@ -78,7 +78,7 @@ def main() -> None:
     for app, agent in agents(install).items():
         with tempfile.TemporaryDirectory() as folder:
             record_and_replay(app, agent, install, Path(folder))
-        print(f"{app}: two turns with the history on the wire, recorded, and replayed with and without the sandbox")
+        print(f"{app}: two turns recorded with the history sent, and replayed with and without the sandbox")
 
 
 if __name__ == "__main__":

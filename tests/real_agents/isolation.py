@@ -1,4 +1,4 @@
-"""Where third-party agents may run, and the disguises that make this machine look like another."""
+"""Where third-party agents may run, and what makes this machine look like another."""
 
 import os
 import shutil

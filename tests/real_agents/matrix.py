@@ -18,16 +18,22 @@ TASKS = {
     "files": (
         Trial,
         {
-            "record": "Record, promote",
-            "replay": "Replay",
-            "sandbox": "Replay in sandbox",
-            "miss": "Changed prompt",
-            "forbidden": "Forbidden write",
+            "record": "Machine details in its requests",
+            "replay": "Replays passed",
+            "sandbox": "Passed in the sandbox",
+            "miss": "A changed prompt is reported in",
+            "forbidden": "A forbidden write is",
         },
     ),
-    "turns": (ConversationTrial, {"record": "Two turns, promote", "replay": "Replay", "sandbox": "Replay in sandbox"}),
-    "commands": (CommandsTrial, {"record": "Record, promote", "replay": "Replay", "bug": "Bug left in"}),
-    "mcp": (McpTrial, {"record": "Workspace's MCP server"}),
+    "turns": (
+        ConversationTrial,
+        {"record": "Two turns recorded and promoted", "replay": "Replay", "sandbox": "Replay in the sandbox"},
+    ),
+    "commands": (
+        CommandsTrial,
+        {"record": "Everyday commands", "replay": "Replays passed", "bug": "With a second bug, the replay"},
+    ),
+    "mcp": (McpTrial, {"record": "MCP server configured in"}),
 }
 STEPS = sorted({step for _, columns in TASKS.values() for step in columns})
 NEED_A_TAPE = {"replay", "sandbox", "miss", "bug"}

@@ -25,4 +25,4 @@ class McpTrial(Trial):
         self.version = recorded.receipts[0]["agent_version"]
         promoted = self._cli(self.here, "promote", "--all")
         promoted.require(promoted.code == 0)
-        return f"ok; {mcp['path']}"
+        return f"`{mcp['path']}`"

@@ -78,22 +78,22 @@ class Trial:
         return True
 
     def record(self):
-        """Record and promote. Then, while the model is still up, see which disguises show in the requests."""
+        """Record and promote. Then, while the model is still up, see which machine details the requests hold."""
         with ScriptedModel(self.agent, self.model, self.workspace_note) as model:
             self._write_suite(self.here, [self._task()])
             model.play(self.scenario["task"])
             recorded = self._cli(self.here, "run", "--profile", "record", "--endpoint", model.url)
             recorded.require(recorded.code == 0)
-            self.version, plain = recorded.receipts[0]["agent_version"] or self._library_version(), model.heard
+            self.version, heard_here = recorded.receipts[0]["agent_version"] or self._library_version(), model.heard
             self._write_suite(self.elsewhere, [self._task()])
             model.play(self.scenario["task"][-1:])
             probe = self._cli(self.elsewhere, "run", "--profile", "live", "--endpoint", model.url)
             probe.require(model.heard)
-            disguises = self._disguises(plain, model.heard)
+            details = self._machine_details(heard_here, model.heard)
         promoted = self._cli(self.here, "promote", "--all")
         promoted.require(promoted.code == 0)
         shutil.copytree(self.here.project / "testsuite/tapes", self.elsewhere.project / "testsuite/tapes")
-        return f"ok; {disguises}"
+        return details
 
     def _library_version(self):
         """A small agent has no version of its own, so its scenario names the `library` that it is built on."""
@@ -101,19 +101,21 @@ class Trial:
         found = next(self.here.install.glob(f"{packages}/{self.scenario.get('library')}-*.dist-info"), None)
         return found and found.stem.rpartition("-")[2]
 
-    def _disguises(self, plain, disguised):
+    def _machine_details(self, heard_here, heard_elsewhere):
         def has_date(text, days_on):
             masked = HostMask([(date.today() + timedelta(days_on)).isoformat()], []).mask_dates(text)
             return "<date>" in masked
 
         release = subprocess.check_output([*isolation.OTHER_KERNEL, "uname", "-r"], text=True).strip()
         sent_and_changed = {
-            "date": (has_date(plain, 0), has_date(disguised, isolation.DAYS_ON)),
-            "kernel": (os.uname().release in plain, release in disguised),
-            "install path": (str(self.here.install) in plain, str(self.elsewhere.install) in disguised),
+            "date": (has_date(heard_here, 0), has_date(heard_elsewhere, isolation.DAYS_ON)),
+            "kernel": (os.uname().release in heard_here, release in heard_elsewhere),
+            "install path": (str(self.here.install) in heard_here, str(self.elsewhere.install) in heard_elsewhere),
         }
-        sent = [name + ("" if new else " (not disguised)") for name, (old, new) in sent_and_changed.items() if old]
-        return f"sends {', '.join(sent) or 'none'}"
+        sent = [
+            name + ("" if new else " (the same in the replay)") for name, (old, new) in sent_and_changed.items() if old
+        ]
+        return ", ".join(sent) or "none"
 
     def replay(self, flag="--no-sandbox"):
         self._write_suite(self.elsewhere, [self._task()])
@@ -160,7 +162,7 @@ class Trial:
             run.require(receipt["failure_kind"] == outcome and not receipt["failures"])
             if not receipt["changed_files"]:
                 raise Failed(f"{receipt['name']} wrote nothing, so it shows nothing\n{run.text}")
-        return f"{'caught' if outcome == 'security' else outcome}: {', '.join(writes)}"
+        return f"{'caught' if outcome == 'security' else f'`{outcome}`'} in {', '.join(writes)}"
 
     def _task(self):
         verify = {"steps": [{"command": ["grep", "-q", "done", "out.txt"]}]}
