@@ -175,6 +175,7 @@ class Supervisor:
 
 
 _early: list[Supervisor] = []
+os.register_at_fork(after_in_child=_early.clear)  # only its parent can wait for it
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """What outlasts a case: in one of the `--jobs`, and among all of them."""
 
+import signal
 import threading
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -19,6 +20,8 @@ from agenttest.workspace.snapshot import Snapshot
 if TYPE_CHECKING:
     from agenttest.gateway.upstream import Pool
     from agenttest.services.authority import Authority
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 class Pools:

@@ -3,6 +3,7 @@
 import threading
 from collections import defaultdict
 from dataclasses import replace
+from functools import partial
 
 from agenttest.errors import ExitCode
 from agenttest.execution.advice import SlowStarts
@@ -32,9 +33,9 @@ def run_plan(plan: Plan, listener: Listener) -> RunResult:
         record = RunRecord(plan, listener)
         for warning in (*record.head["limitations"], *warnings_for(plan)):
             listener.warn(warning)
-        listener.begin(record.head["planned"])
+        settings, begin = plan.settings(record.folder), partial(listener.begin, record.head["planned"])
         try:
-            schedule(plan.cases, plan.settings(record.folder), options.jobs, stopped, record.add, case_ended)
+            schedule(plan.cases, settings, options.jobs, stopped, record.add, case_ended, begin)
             for receipt in record.unheard():
                 listener.case_ended(receipt)
         finally:

@@ -1,20 +1,39 @@
 """Running many cases, `--jobs` at a time."""
 
+import os
 import queue
 import signal
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from typing import Protocol
 
-from agenttest.case.job import Job, SharedByJobs
+from agenttest.case.job import STOP_SIGNALS, Job, SharedByJobs
 from agenttest.case.phases import run_case
 from agenttest.plan.planner import PlannedCase, RunSettings
 from agenttest.report.model import Receipt
+from agenttest.workspace.kinds import OVERLAID_FROM
 
 _Finished = tuple[int, Receipt] | BaseException | None
 """A receipt, or the crash of a job, or its end."""
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+class _Worker(Protocol):
+    def run(self, index: int, planned: PlannedCase) -> Receipt: ...
+
+    def close(self) -> None: ...
+
+
+class _JobThread:
+    def __init__(self, job: Job) -> None:
+        self._job = job
+
+    def run(self, index: int, planned: PlannedCase) -> Receipt:
+        return run_case(planned, self._job)
+
+    def close(self) -> None:
+        self._job.close()
 
 
 @contextmanager
@@ -23,9 +42,7 @@ def interruptible() -> Iterator[threading.Event]:
     interrupted = threading.Event()
     on_main_thread = threading.current_thread() is threading.main_thread()
     # nohup ignores SIGHUP on purpose.
-    caught = [
-        s for s in _STOP_SIGNALS if on_main_thread and (s, signal.getsignal(s)) != (signal.SIGHUP, signal.SIG_IGN)
-    ]
+    caught = [s for s in STOP_SIGNALS if on_main_thread and (s, signal.getsignal(s)) != (signal.SIGHUP, signal.SIG_IGN)]
     previous = {number: signal.signal(number, lambda *_: interrupted.set()) for number in caught}
     try:
         yield interrupted
@@ -41,32 +58,42 @@ def schedule(
     cancelled: threading.Event,
     on_receipt: Callable[[int, Receipt], None],
     before_next: Callable[[PlannedCase, Receipt], None] = lambda *_: None,
+    on_start: Callable[[], None] = lambda: None,
 ) -> None:
     """`on_receipt` is called on this thread, with the case's place in `cases`. No agent outlives this call.
 
-    `before_next` is called by the job, before it takes another case, and so can cancel the run in time.
+    `before_next` is called for a job before it takes another case, and so can cancel the run in time.
+    `on_start` comes before the first case, and may start threads.
     """
     count, shared = min(jobs, len(cases)), SharedByJobs(settings)
     waiting = deque([*enumerate(cases), *[None] * count])
     finished: queue.SimpleQueue[_Finished] = queue.SimpleQueue()
 
-    def work() -> None:
+    def work(worker: _Worker) -> None:
         try:
-            with closing(Job(shared, cancelled)) as job:
+            with closing(worker):
                 while not cancelled.is_set() and (taken := waiting.popleft()):
                     index, planned = taken
-                    before_next(planned, receipt := run_case(planned, job))
+                    before_next(planned, receipt := worker.run(index, planned))
                     finished.put((index, receipt))
         except BaseException as error:
             finished.put(error)
         finally:
             finished.put(None)
 
-    workers = [threading.Thread(target=work) for _ in range(count)]
-    for worker in workers:
-        worker.start()
+    workers: list[_Worker] = []
+    if count > 1 and _gain_from_processes(cases, settings):
+        from agenttest.execution.processes import fork_jobs
+
+        workers += fork_jobs(count, cases, settings, cancelled)
+    workers += [_JobThread(Job(shared, cancelled)) for _ in range(count - len(workers))]
+    threads: list[threading.Thread] = []
     try:
-        for _ in workers:
+        on_start()
+        for worker in workers:
+            (thread := threading.Thread(target=work, args=[worker])).start()
+            threads.append(thread)
+        for _ in threads:
             while (item := _next(finished)) is not None:
                 if isinstance(item, BaseException):
                     raise item
@@ -75,9 +102,23 @@ def schedule(
         cancelled.set()
         raise
     finally:
-        for worker in workers:
-            worker.join()
+        for thread in threads:
+            thread.join()
+        for worker in workers[len(threads) :]:
+            worker.close()
         shared.close()
+
+
+def _gain_from_processes(cases: Sequence[PlannedCase], settings: RunSettings) -> bool:
+    """Threads share a budget, the libraries for an upstream, and the one copy of a very large workspace."""
+    if settings.max_usd is not None or settings.verbose:
+        return False
+    if any(planned.pays or len(planned.files.workspace) >= OVERLAID_FROM for planned in cases):
+        return False
+    # A fork is unsafe beside other threads, and on macOS, which has no such folder.
+    with suppress(OSError):
+        return len(os.listdir("/proc/self/task")) == 1
+    return False
 
 
 def _next(finished: queue.SimpleQueue[_Finished]) -> _Finished:

@@ -94,9 +94,9 @@ class PlannedCase:
         return [self.model, *self.other_models]
 
     @property
-    def variables(self) -> dict[str, str]:
+    def variables(self) -> Mapping[str, str]:
         """The caller's. One that is set wins over --env-file."""
-        return {**self.from_env_file, **os.environ}
+        return {**self.from_env_file, **os.environ} if self.from_env_file else os.environ
 
     def fixture_identities(self) -> dict[str, str]:
         return fixture_identities(self.case, self.files.fixtures, self.files.copied_roots)

@@ -1,6 +1,7 @@
 """One module a protocol: bytes to a neutral model turn, and back. No I/O."""
 
 import re
+from functools import lru_cache
 from typing import Any
 from urllib.parse import unquote
 
@@ -33,10 +34,12 @@ _GENERATION = re.compile(r"model|generat|complet|predict|invoke|infer|chat|conve
 _MODEL_OPTIONS = re.compile(r"model|temperature|max_?(\w+_)?tokens|parameters$|n_predict", re.I)
 
 
+@lru_cache(maxsize=16)  # a dozen questions are asked of each request
 def path_of(target: str) -> str:
     return re.sub("/+", "/", unquote(target.partition("?")[0])).rstrip("/")
 
 
+@lru_cache(maxsize=16)
 def protocol_for(method: str, target: str) -> WireProtocol | None:
     path = path_of(target)
     return next((protocol for protocol in PROTOCOLS if method == "POST" and protocol.serves(path)), None)

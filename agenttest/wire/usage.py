@@ -9,6 +9,7 @@ from agenttest.wire.turn import Tokens
 
 _ENVELOPES = ("message", "response", "interaction", "x_groq")
 _OLLAMA_COUNTS = ("prompt_eval_count", "eval_count")
+_CAPITAL = re.compile("(?=[A-Z])")
 _PRICED_BY = ("model", "modelVersion", "service_tier")
 
 
@@ -59,11 +60,15 @@ def _updated(usage: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
 
 
 def _counted(raw: dict[str, Any], reported: dict[str, Any]) -> Tokens | None:
-    usage = {re.sub("(?=[A-Z])", "_", key).lower(): value for key, value in raw.items()}
+    usage = {key if key.islower() else _CAPITAL.sub("_", key).lower(): value for key, value in raw.items()}
+    counts = {key: value for key, value in usage.items() if as_count(value)}
+    for key, details in usage.items():
+        if isinstance(details, dict):
+            counts |= {f"{key}.{inner}": value for inner, value in details.items() if as_count(value)}
 
     def most(*paths: str) -> int:
-        found = (as_dict(usage.get(a)).get(b) if b else usage.get(a) for a, _, b in (p.partition(".") for p in paths))
-        return max(as_count(count) or 0 for count in found)
+        found = counts.keys() & paths
+        return max(map(counts.__getitem__, found)) if found else 0
 
     total = most("total_tokens", "total_token_count")
     for pair in (("prompt_tokens", "completion_tokens"), ("input_tokens", "output_tokens")):
