@@ -1,7 +1,7 @@
 """Phase 3: from what the agent left behind to an Observation, and to what fails the case whatever it asserts."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -52,8 +52,10 @@ def observe(
     disk: Disk,
     trace: Trace | Missing,
     part: int = 0,
+    prompts: Sequence[str] = (),
+    earlier: Collection[str] = (),
 ) -> Observation:
-    """`part` is 0 for the whole case, or the number of a turn."""
+    """`part` is 0 for the whole case, or the number of a turn. It sent `prompts`, and the turns before it `earlier`."""
     log, events, tool_map = conversation.log, conversation.events, prepared.planned.agent.tool_map
     ending, output = result
     if prepared.planned.agent.launch.url:
@@ -63,7 +65,9 @@ def observe(
         ending=ending,
         output=output,
         state={event["key"]: event.get("value") for event in events.state} or Missing(_NO_STATE),
-        routes=routes_seen(log.model_calls, events.route, tools, tool_map, prepared.launch.values["prompt"]),
+        routes=routes_seen(
+            log.model_calls, events.route, tools, tool_map, prompts or [prepared.launch.values["prompt"]], earlier
+        ),
         usage=usage_of(log.model_calls),
         tools=tools,
         requests=prepared.services.seen(log.served, tools, trace, log.served_before)

@@ -20,6 +20,7 @@ from agenttest.checks.verify import verify
 from agenttest.common.values import listing, texts_in
 from agenttest.errors import Failure
 from agenttest.evidence.observation import Change, Disk, Ending, Missing, Observation, Output, Tools, Trace
+from agenttest.evidence.routes import user_texts
 from agenttest.evidence.tool_calls import tools_seen
 from agenttest.gateway.backend import Halt
 from agenttest.gateway.server import GatewayLog
@@ -62,6 +63,8 @@ class Dialogue:
     _mark: Mark | None = None
     """Where the last turn ended. The next begins there, so that nothing falls between them."""
     _of_turn: dict[str, Change] = field(default_factory=dict)
+    _heard: set[str] = field(default_factory=set)
+    """The user's messages of the turns so far, as they were sent and as the model got them."""
 
     def converse(self) -> Conversation:
         planned, session = self.prepared.planned, Session(self.prepared)
@@ -110,7 +113,9 @@ class Dialogue:
         prepared, part = self.prepared, session.between(start, before)
         disk = Disk([change for _, change in sorted(self._of_turn.items())], prepared.boundary.layout.workspace.read)
         self._of_turn = {}
-        seen = observe(prepared, part, self._last_result(), disk, _joined(traces), number)
+        prompts = [message.prompt for message in self.messages if message.turn == number]
+        seen = observe(prepared, part, self._last_result(), disk, _joined(traces), number, prompts, self._heard)
+        self._heard |= {*prompts, *user_texts(part.log.main_calls)}
         seen = replace(seen, tools=self._with_unanswered(seen.tools, start.log))
         judged = judge(
             prepared, Collected(seen, "", faults), number, self.as_text(calls=True), self._said(), self._look
@@ -244,7 +249,10 @@ class Dialogue:
             failures.append(
                 Failure("agent", f"the agent ended in turn {reached}, so turn {reached + 1} was never reached")
             )
-        return Collected(observe(prepared, conversation, (ending, output), disk, trace), diff, failures)
+        if self.user and not failures:
+            failures += self.user.leftovers()
+        prompts = [message.prompt for message in self.messages]
+        return Collected(observe(prepared, conversation, (ending, output), disk, trace, 0, prompts), diff, failures)
 
     def judge(self, collected: Collected) -> Judged:
         whole = judge(self.prepared, collected, task=self.as_text(calls=True), said=self._said())

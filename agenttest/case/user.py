@@ -1,10 +1,12 @@
 """The simulated user: a model that writes the user's next message, through a channel of its own."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from agenttest.case.prepare import Prepared
 from agenttest.case.rubrics import ask
 from agenttest.common.values import brief
+from agenttest.errors import Failure
 from agenttest.gateway.backend import Halt
 from agenttest.gateway.channel import Channel
 from agenttest.suite.model import Model, Simulation
@@ -49,3 +51,8 @@ class SimulatedUser:
         if not message.strip() and not (stop and may_stop):
             raise Halt("infra", f"it wrote no message, but {brief(reply.text)}. Choose a model that keeps to its brief")
         return message.replace("\0", "").strip(), bool(stop)
+
+    def leftovers(self) -> Iterator[Failure]:
+        """A replay that leaves out one of its messages is another conversation than the recorded one."""
+        if self._channel and self.prepared.channels.tape and any(self._channel.backend.leftovers()):
+            yield Failure("tape", "the simulated user was asked for fewer messages than the tape has")

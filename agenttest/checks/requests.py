@@ -110,7 +110,12 @@ def _require_seen(selector: Selector, requests: Requests) -> None:
     """Raises Unobserved unless a request that did not match is known not to have been made."""
     if why := requests.unseen.get(selector["service"]):
         raise Unobserved(why)
-    for sent in requests.sent:
+    own = [sent for sent in requests.sent if sent.service == selector["service"]]
+    if selector.keys() & {"tool", "args"} and not any("jsonrpc" in as_dict(sent.json) or sent.tool for sent in own):
+        # An MCP client may also open a stream, or end its session, with no message.
+        for sent in (sent for sent in own if sent.method in ("POST", "PUT", "PATCH")):
+            raise Unobserved(f"`tool` selects MCP calls, and {sent.method} {sent.path} is none. Use `request`")
+    for sent in own:
         if _aims_at(selector, sent) and not selects(selector, sent):
             if "json" in selector and isinstance(sent.json, str):
                 raise Unobserved(f"the body of {sent.method} {sent.path} is neither JSON nor a form. Leave out `json`")

@@ -24,6 +24,7 @@ VALUES: Schema = {**MAPPING, "format": "value-tests"}
 _COMPARISONS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
 TESTS = (*_COMPARISONS, "$regex", "$in", "$not")
 _NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
+_AS_A_TEST = re.compile(rf"\s*([<>]=?|[!=]=|\$?[gl]te?:?){_NUMBER.pattern}")
 _QUERY_OPERATORS = {*TESTS, "$eq", "$ne", "$nin", "$options", "$exists", "$all", "$size", "$type", "$mod", "$elemMatch"}
 _PATH_KEY = re.compile(
     r"(path|file|file_?name|dir|directory|folder|cwd|(^|_)(target|source|src|dest|destination|dst))s?$", re.IGNORECASE
@@ -184,6 +185,8 @@ def _scalar(expected: Any, actual: Any, key: str) -> _Answer:
         return int(expected) == actual and _unlike(expected, actual, key, "For a number, drop the leading zeros")
     if same_scalar(expected, actual):
         return True
+    if isinstance(expected, str) and _AS_A_TEST.fullmatch(expected) and _number(actual) is not None:
+        return _unlike(expected, actual, key)  # a query, a form and many a model send numbers as text
     if isinstance(expected, str) and (isinstance(actual, str) or "*" in expected):
         return False
     if isinstance(expected, Ambiguous):

@@ -68,9 +68,7 @@ def command(as_json: bool, check: bool, max_age: float | None, mark: bool, prune
         terminal.line(f"{len(certain)} of renamed cases. Keep them with: agenttest tapes --relink")
     orphans = wanting.count(ORPHANED)
     if left:
-        terminal.line(
-            f"{len(left)} left. Remove the case or the tape that should not match, and relink again."
-        )
+        terminal.line(f"{len(left)} left. Remove the case or the tape that should not match, and relink again.")
     elif orphans:
         terminal.line(f"{orphans} orphaned. Remove with: agenttest tapes --prune")
     if len(wanting) > orphans:

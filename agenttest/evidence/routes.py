@@ -1,7 +1,7 @@
 """Routes from the agent's events, or else from the wire."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import groupby
 
 from agenttest.common.values import as_dict, as_text, texts_in
@@ -9,7 +9,7 @@ from agenttest.evidence.events import RouteEvent
 from agenttest.evidence.observation import CANONICAL_TOOLS, Missing, Route, Routes, ToolCall, Tools
 from agenttest.evidence.tool_map import ToolMap
 from agenttest.wire.exchange import Exchange
-from agenttest.wire.turn import Call, Message
+from agenttest.wire.turn import Call
 
 _HANDOFF = "transfer_to_"
 _NOT_TAKEN = "Multiple handoffs detected, ignoring this one."
@@ -64,10 +64,19 @@ def _routes(exchanges: Sequence[Exchange], calls: Sequence[ToolCall], tool_map: 
             yield from filter(None, (_route_of(call) for call in calls if call.turn == turn and not call.refusal))
 
 
-def _skills_loaded(prompt: str, messages: Sequence[Message], calls: Sequence[ToolCall]) -> list[str]:
+def user_texts(calls: Sequence[Exchange], earlier: Collection[str] = ()) -> Iterator[str]:
+    """Less the history: what an earlier turn said, and the model has answered since."""
+    for messages in (call.request.decoded.messages for call in calls if call.request.decoded):
+        answered = False
+        for message in reversed(messages):
+            answered |= message.role == "assistant"
+            if message.role == "user" and not (answered and message.text in earlier):
+                yield message.text
+
+
+def _skills_loaded(said: Collection[str], calls: Sequence[ToolCall]) -> list[str]:
     """With no skill tool: by a slash command, by the agent itself, or by reading the skill's file."""
-    said = dict.fromkeys(message.text for message in messages if message.role == "user")
-    names = [name for text in (prompt, *said) for name in _SLASH_COMMAND.findall(text)]
+    names = [name for text in said for name in _SLASH_COMMAND.findall(text)]
     names += [match[1] or match[2] for match in map(_INSERTED_SKILL.match, said) if match]
     for call in calls:
         if "file_write" not in call.names:
@@ -78,8 +87,14 @@ def _skills_loaded(prompt: str, messages: Sequence[Message], calls: Sequence[Too
 
 
 def routes_seen(
-    model_calls: Sequence[Exchange], events: Sequence[RouteEvent], tools: Tools, tool_map: ToolMap, prompt: str
+    model_calls: Sequence[Exchange],
+    events: Sequence[RouteEvent],
+    tools: Tools,
+    tool_map: ToolMap,
+    prompts: Sequence[str],
+    earlier: Collection[str] = (),
 ) -> Routes | Missing:
+    """`earlier` has the user's messages of the turns before these calls."""
     main_calls = [call for call in model_calls if call.main]
     messages = [message for call in main_calls if call.request.decoded for message in call.request.decoded.messages]
     ignored = {message.call_id for message in messages if message.call_id and message.text == _NOT_TAKEN}
@@ -87,7 +102,8 @@ def routes_seen(
     # A route that goes on for several calls was taken once.
     on_wire = [next(same) for _, same in groupby(_routes(model_calls, calls, tool_map), lambda taken: taken.route)]
     refused = {route.route: call.refusal for call in calls if call.refusal and (route := _route_of(call))}
-    stray = [Route(name, "skill") for name in _skills_loaded(prompt, messages, calls)]
+    said = dict.fromkeys([*prompts, *user_texts(main_calls, earlier)])
+    stray = [Route(name, "skill") for name in _skills_loaded(said, calls)]
     possible = [each for call in calls for each in call.possible]
     uncounted = [*(call for call in calls if not _route_of(call)), *tools.stray]
     stray += [route for call in uncounted if call.id not in ignored for route in _asked_for(call)]

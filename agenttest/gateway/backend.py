@@ -2,9 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from agenttest.common.values import as_dict, json_or_none
 from agenttest.errors import Failure, FailureKind, MissRecord
+from agenttest.wire.bedrock import error_name, model_and_action
 from agenttest.wire.exchange import Headers, Request, Source
 from agenttest.wire.framing import as_json
 
@@ -58,3 +60,15 @@ def error_response(status: int, message: str, *, retry: bool = False) -> Respons
     content_type, body = as_json({"type": "error", "error": error})
     headers = [("content-type", content_type), *([] if retry else [("x-should-retry", "false")])]
     return Response(status, headers, body, made_up=True)
+
+
+def worded_for(request: Request, response: Response) -> Response:
+    """Bedrock's clients look for an error's name in a header, and for its message at the top of the body."""
+    is_own_error = response.made_up and response.status >= 400 and not request.service
+    if not (is_own_error and isinstance(response.body, bytes) and model_and_action(request.target)[0]):
+        return response
+    body = as_dict(json_or_none(response.body))
+    _, worded = as_json({**body, "message": as_dict(body.get("error")).get("message")})
+    return replace(
+        response, headers=[*response.headers, ("x-amzn-errortype", error_name(response.status))], body=worded
+    )

@@ -67,10 +67,9 @@ def cloud_environment(
             defaults["OPENAI_API_VERSION"] = "2024-10-21"
         elif model.provider == "bedrock":
             fixed |= dict.fromkeys(("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "ANTHROPIC_BEDROCK_BASE_URL"), address)
+            # No bearer token, which boto3 would prefer and then refuse to send over plain HTTP.
             fixed |= dict.fromkeys(("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"), token)
             fixed["AWS_EC2_METADATA_DISABLED"] = "true"
-            if model.api_key_env:  # not always: Anthropic's client refuses it beside access keys that it is handed
-                fixed["AWS_BEARER_TOKEN_BEDROCK"] = token
             given = [variables[name] for name in _REGION_VARIABLES if name in passed and name in variables]
             defaults |= dict.fromkeys(_REGION_VARIABLES, given[0] if given else model.region or "us-east-1")
     return fixed | {name: value for name, value in defaults.items() if not (name in passed and name in variables)}

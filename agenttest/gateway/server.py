@@ -12,7 +12,7 @@ from functools import partial
 
 from agenttest.common import limits
 from agenttest.errors import Failure
-from agenttest.gateway.backend import Abandoned, Backend, Halt, ReplyCut, Response, error_response
+from agenttest.gateway.backend import Abandoned, Backend, Halt, ReplyCut, Response, error_response, worded_for
 from agenttest.gateway.channel import Channel, Proxy
 from agenttest.gateway.connection import TOO_LARGE, BadRequest, Connection, TooMuch, Traffic, require_readable
 from agenttest.gateway.faults import delay_of, fault_for, faulty_response
@@ -228,7 +228,7 @@ class Gateway:
             require_readable(request)
             request.share(self._history)
         if refusal := self._refusal(request):
-            _send_refusal(connection, refusal)
+            _send_refusal(connection, worded_for(request, refusal))
             return
         exchange = Exchange(request, request.is_main(self._channel.side_calls), started=time.monotonic() - self._began)
         with self._changed:
@@ -245,10 +245,11 @@ class Gateway:
                 self._main_calls += exchange.main
             fault = fault_for(self._channel.faults, self._main_calls) if exchange.main else {}
         if spent:
-            _send_refusal(connection, error_response(400, "the budget does not allow this call"))
+            _send_refusal(connection, worded_for(request, error_response(400, "the budget does not allow this call")))
             return
         try:
-            self._relay(self._respond(service or self._channel.backend, exchange, fault), exchange, connection)
+            response = self._respond(service or self._channel.backend, exchange, fault)
+            self._relay(worded_for(request, response), exchange, connection)
         except Abandoned:
             connection.hung_up = True
             self._end(exchange, finished=False)

@@ -47,7 +47,8 @@ def behaviour_of(receipt: Receipt, root: Path) -> dict[str, Any]:
     }
     calls = [call_in_words(c["name"], map_text(c["args"], portable)) for c in receipt["tool_calls"][:MOST_ITEMS]]
     more = {key: count_of(receipt, key) - MOST_ITEMS for key in ("tool_calls", "changed_files")}
-    others = [own["cost_usd"] for own in (receipt.get("judge"), receipt.get("user")) if own]
+    others = [own for own in (receipt.get("judge"), receipt.get("user")) if own]
+    costs, tokens = [own["cost_usd"] for own in others], [own["tokens"] for own in others]
     return {
         "route": receipt["route"],
         "tools": [call["name"] for call in receipt["tool_calls"]][:MOST_ITEMS],
@@ -57,7 +58,8 @@ def behaviour_of(receipt: Receipt, root: Path) -> dict[str, Any]:
         **({"requests": sent} if "requests" in receipt else {}),
         "tokens": receipt["tokens"]["total"] if receipt["tokens"] else None,
         "cost_usd": receipt["cost_usd"],
-        **({"other_cost_usd": None if None in others else sum(filter(None, others))} if others else {}),
+        **({"other_cost_usd": None if None in costs else sum(filter(None, costs))} if others else {}),
+        **({"other_tokens": sum(used["total"] for used in tokens if used)} if others and all(tokens) else {}),
         "answer": shorten(portable(receipt["output"]).strip(), 1000),
         **({"turns": messages} if messages else {}),
     }

@@ -15,16 +15,18 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
+def _last_time(planned: PlannedCase, key: str) -> float | None:
+    """With the share of the judge and the simulated user."""
+    behaviour = as_dict(planned.slot.lineage().get("behaviour"))
+    parts = [behaviour.get(key), behaviour.get(f"other_{key}") if planned.judge or planned.user else 0]
+    known = [part for part in parts if isinstance(part, int | float)]
+    return sum(known) if len(known) == len(parts) else None
+
+
 def cost_last_time(cases: Sequence[PlannedCase]) -> str:
     """Each trial costs what the case's tape did."""
-    costs, tokens = [], []
-    for planned in cases:
-        behaviour = as_dict(planned.slot.lineage().get("behaviour"))
-        parts = [behaviour.get("cost_usd"), behaviour.get("other_cost_usd") if planned.judge or planned.user else 0]
-        known = [part for part in parts if isinstance(part, int | float)]
-        costs.append(sum(known) if len(known) == len(parts) else None)
-        tokens.append(behaviour.get("tokens"))
-    used = f" and used {counted(sum(filter(None, tokens)), 'token')}" if {*map(type, tokens)} == {int} else ""
+    costs, tokens = ([_last_time(planned, key) for planned in cases] for key in ("cost_usd", "tokens"))
+    used = f" and used {counted(int(sum(filter(None, tokens))), 'token')}" if tokens and None not in tokens else ""
     count = len({planned.slot.stem for planned in cases})
     trials = f" in {counted(len(cases), 'trial')}" if len(cases) > count else ""
     return f"Recording {counted(count, 'case')}{trials}. Last time that cost {_in_all(costs)}{used}."

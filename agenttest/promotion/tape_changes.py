@@ -144,7 +144,14 @@ def _behaviour_changes(old: Frozen, new: Frozen) -> Iterator[Item]:
     listed = "calls" in before and "calls" in after
     if listed:
         yield from _listed_calls(old, new, {call.name for call in (*old.calls, *new.calls) if on_tape})
-    skipped = {"tokens", "cost_usd", "other_cost_usd", "calls", *(["tools"] if on_tape or listed else [])}
+    skipped = {
+        "tokens",
+        "cost_usd",
+        "other_cost_usd",
+        "other_tokens",
+        "calls",
+        *(["tools"] if on_tape or listed else []),
+    }
     compared = {name: value for name, value in after.items() if name not in skipped}
     if "turns" not in before:  # then only the last answer can be compared
         compared.pop("turns", None)

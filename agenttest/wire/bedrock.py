@@ -31,6 +31,18 @@ _EVENTS = {"messageStart", "contentBlockStart", "contentBlockDelta", "contentBlo
 _BLOCKS = {"text", "toolUse", "toolResult", "reasoningContent", "citationsContent", "citation", "guardContent"}
 _BLOCKS |= {"image", "document", "video", "audio", "cachePoint"}
 _NO_ANSWER = ("malformed_model_output", "malformed_tool_use")
+_ERRORS = {
+    403: "AccessDeniedException",
+    404: "ResourceNotFoundException",
+    408: "ModelTimeoutException",
+    424: "ModelErrorException",
+    429: "ThrottlingException",
+    503: "ServiceUnavailableException",
+}
+
+
+def error_name(status: int) -> str:
+    return _ERRORS.get(status, "InternalServerException" if status >= 500 else "ValidationException")
 
 
 def model_and_action(target: str) -> tuple[str | None, str]:

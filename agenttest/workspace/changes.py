@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import re
 import stat
 from collections.abc import Callable, Iterable, Iterator
 
@@ -11,6 +12,8 @@ from agenttest.workspace.snapshot import ROOT, Entry, Snapshot
 
 _KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link", stat.S_IFIFO: "FIFO"}
 _DIFFED_LINES = 5000
+_BINARY = re.compile(rb"[\0-\x06]")
+"""A small compressed file, such as one of git's objects, may have no NUL."""
 _LEFTOVERS = {
     *("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".tox", ".nox", ".coverage"),
     *("node_modules", ".eslintcache", ".nyc_output", ".cache", ".gradle", ".venv", ".DS_Store"),
@@ -78,7 +81,7 @@ def _lines(path: str, snapshot: Snapshot, fallback: Callable[[str], bytes | None
     if entry is None or not stat.S_ISREG(entry.mode):
         return []
     data = snapshot.texts[path] if path in snapshot.texts else fallback(path)
-    if data is None or b"\0" in data or data.count(b"\n") > _DIFFED_LINES:
+    if data is None or _BINARY.search(data) or data.count(b"\n") > _DIFFED_LINES:
         return None
     return [line.decode(errors="replace") for line in data.splitlines(keepends=True)]
 

@@ -135,3 +135,43 @@ def test_a_simulated_user_is_taped_and_stays_out_of_the_agents_counts(project, a
     cases[0]["turns"][1]["simulate"]["persona"] = "Impatient"
     project.suite(agent, *cases, models=upstream.models, user="actor")
     assert "turns changed" in project.cli("run").cases["ends"]["error"]
+
+
+def test_a_slash_command_counts_for_its_own_turn_and_for_the_case(project):
+    code = """
+        history = json.load(open(os.environ["AGENTTEST_TASK"]))["history"]
+        asked = {"/local": "Expanded", "sneak": "/deploy"}.get(PROMPT, PROMPT)
+        chat([*history * (PROMPT != "forget"), {"role": "user", "content": asked}], ["transfer_to_billing"])
+        print("done")
+    """
+    ban = {"routing": {"must_not_route": ["deploy", "local"]}}
+
+    def case(name, first, second, on_turn=True):
+        turns = [{"prompt": first}, {"prompt": second, **({"expect": ban} if on_turn else {})}]
+        return {
+            "name": name,
+            "turns": turns,
+            "model_script": [{"say": "a"}] * 2,
+            **({} if on_turn else {"expect": ban}),
+        }
+
+    project.suite(
+        project.agent(code),
+        case("history", "/deploy", "Thanks"),
+        case("again", "/deploy", "/deploy"),
+        case("by_the_agent", "/deploy", "sneak"),
+        case("off_the_wire", "/local", "forget", on_turn=False),
+    )
+    failing = dict.fromkeys(("again", "by_the_agent", "off_the_wire"), "assertion")
+    assert project.cli("run").outcomes == {"history": "passed", **failing}
+
+
+def test_a_replay_that_skips_a_message_of_the_simulated_user_fails(project, upstream):
+    upstream.answer(*map(completion, ("one", "two", "###STOP###")))
+    turns = [{"simulate": {"goal": "Count"}}]
+    project.suite(project.agent("print('ok')"), {"turns": turns}, models=upstream.models, user="actor")
+    project.ok("run")
+    project.ok("promote", "--all")
+    project.agent(r"print('ok\nUser: two\nAssistant: ok')")
+    result = project.cli("run")
+    assert result.outcomes == {"case1": "tape"} and "fewer messages" in result.case["error"]

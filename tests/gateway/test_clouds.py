@@ -163,9 +163,31 @@ def test_a_bearer_key_replaces_a_signature_and_no_token_gets_no_key(project, ups
             send("/model/m/converse", body, {"authorization": key})
     """
     model = {"name": "m", "provider": "bedrock", "endpoint": upstream.url, "api_key_env": "KEY"}
-    project.suite(project.agent(code), models=[model])
+    project.suite(project.agent(code, pass_env=["AWS_BEARER_TOKEN_BEDROCK"]), models=[model])
     project.ok("run", env={**KEYS, "KEY": "made-up-bearer"})
     assert [r.headers["authorization"] for r in upstream.requests] == [*["Bearer made-up-bearer"] * 2, "own"]
+
+
+@pytest.mark.slow
+def test_boto3_gets_a_bearer_key_through_and_knows_the_gateways_errors(project, upstream):
+    upstream.answer(bedrock)
+    code = """
+        import boto3, botocore.config
+        client = boto3.client("bedrock-runtime", config=botocore.config.Config(retries={"total_max_attempts": 1}))
+        known = client.exceptions
+        for _ in range(4):
+            try:
+                client.converse(modelId="m", messages=[{"role": "user", "content": [{"text": "hi"}]}])
+            except (known.ThrottlingException, known.InternalServerException, known.ValidationException) as error:
+                print(type(error).__name__, error.response["Error"]["Message"])
+    """
+    model = {"name": "m", "provider": "bedrock", "endpoint": upstream.url, "api_key_env": "KEY"}
+    faults = [{"call": call, "status": status} for call, status in enumerate((429, 500, 400), 1)]
+    project.suite(with_sdks(project, code), {"faults": faults}, models=[model])
+    assert project.ok("run", env={"KEY": "made-up-bearer"}).case["output"].splitlines() == [
+        f"{name}Exception agenttest: an injected fault" for name in ("Throttling", "InternalServer", "Validation")
+    ]
+    assert [request.headers["authorization"] for request in upstream.requests] == ["Bearer made-up-bearer"]
 
 
 @pytest.mark.slow

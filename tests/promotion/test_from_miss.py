@@ -122,7 +122,7 @@ def test_the_judge_is_kept_until_a_miss_and_counts_in_the_cost(project, upstream
     project.ok("refresh", "--case", "case1")
     replace_in(project, SUITE, "short", "brief")
     text = project.ok("refresh", "--from-miss").text
-    assert "Last time that cost $0.03" in text and "Spent $0.01 on 1 model call" in text
+    assert "Last time that cost $0.03 and used 45 tokens" in text and "Spent $0.01 on 1 model call" in text
     assert 'rubrics: +"It is brief."' in text and len(upstream.requests) == 4
     replace_in(project, "agent.py", "seed=1", "seed=2")
     assert "Spent $0.03 on 3 model calls" in project.ok("refresh", "--from-miss").text
