@@ -7,12 +7,13 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from typing import Any
 
 from agenttest.common.files import sha256_of_value
 from agenttest.common.values import json_or_none
 from agenttest.tapes import clock, learning, noise, partial_output
+from agenttest.tapes.fingerprint import Fingerprint
 from agenttest.tapes.format import Learnt
-from agenttest.tapes.matching import Fingerprint
 from agenttest.tapes.miss import Difference, Source, differences
 from agenttest.tapes.substitution import whole_word
 from agenttest.tapes.tolerance import Noise, Tolerance
@@ -36,7 +37,7 @@ class Comparison:
 
     def unexplained(self) -> Iterator[Difference]:
         """In each, the noise of the sent text is put back as it was recorded, so that only the real change shows."""
-        for difference in differences(self.recorded.value, self.sent.value):
+        for difference in differences(self.recorded.value, self._sent_but_for_twins()):
             place, old, new = difference.place, difference.recorded, difference.sent
             source = self.recorded.source_of(place)
             difference = difference._replace(source=source)
@@ -53,6 +54,16 @@ class Comparison:
                 self.settled.add((old, new, source))
             else:
                 yield difference._replace(sent=rest) if isinstance(difference.sent, str) else difference
+
+    def _sent_but_for_twins(self) -> Any:
+        """With the recorded message in place of one that was accepted for it before, so that neither is read again."""
+        twin_of, lists = self.tolerance.twins.get, {}
+        for (name, is_list), sent in self.sent.parts.items():
+            if is_list and (recorded := self.recorded.parts.get((name, True))):
+                pairs = zip(recorded, sent, strict=False)
+                lists[name] = [old.value if twin_of(old) is new else new.value for old, new in pairs]
+                lists[name] += [new.value for new in sent[len(recorded) :]]
+        return self.sent.value | {"json": self.sent.value["json"] | lists} if lists else self.sent.value
 
     def holds(self) -> bool:
         return next(self.unexplained(), None) is None

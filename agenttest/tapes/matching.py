@@ -1,23 +1,28 @@
-"""Reducing a request to what must be equal for a recorded reply to answer it."""
+"""Reducing a request to what must be equal for a recorded reply to answer it.
+
+A request repeats the one before it, so each message is read once, and reduced once for each way in which the rest of a
+conversation bears on it. That is all in `_Setting`.
+"""
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from functools import cache, cached_property
-from itertools import groupby
-from typing import Any
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 from agenttest.common.files import sha256
 from agenttest.common.values import as_dict, canonical, dicts_in, map_text
 from agenttest.suite.model import MatchRules
 from agenttest.tapes import partial_output
+from agenttest.tapes.fingerprint import Fingerprint, Part, digest_of
 from agenttest.tapes.format import StoredRequest
 from agenttest.tapes.markers import HostMask, Markers
 from agenttest.tapes.miss import Place, Source
+from agenttest.tapes.pairing import Mention, Paired, in_call_order, pair_up
 from agenttest.wire import protocol_for
-from agenttest.wire.turn import Link
+from agenttest.wire.turn import HELD_BY_SERVER, Link, WireProtocol
 
 _CLIENT_IDS = (
     *("client_metadata", "prompt_cache_key", "user", "safety_identifier"),
@@ -26,138 +31,209 @@ _CLIENT_IDS = (
 """Fields of a model call that clients fill with ids of their own, and that no model sees."""
 _SYSTEM_KEYS = ("system", "instructions", "systemInstruction", "system_instruction")
 _IGNORED = "<ignored>"
+_Steps = tuple[str, ...]
+_Setting = tuple[tuple[Paired, ...], bool, tuple[tuple[int, str], ...]]
+"""The calls that a message makes or answers; whether it stands for a result though a user says it; and for its pieces
+of a command's output, what that command had printed before."""
 
 
-@dataclass
-class Fingerprint:
+class _List(NamedTuple):
+    """Which list of which kind of request."""
+
+    protocol: WireProtocol
+    name: str
+    held: tuple[str, ...]
+    """The request's fields that say that the server holds the earlier turns."""
+    is_conversation: bool
+
+    def links(self, holder: list[Any]) -> list[Link]:
+        return list(self.protocol.links(dict.fromkeys(self.held, True) | {self.name: holder}))
+
+
+@dataclass(eq=False, slots=True)
+class _Item:
+    """An item of a model call's list, with what can be known of it alone."""
+
     value: Any
-    """The request, less what the agent's rules and the machine account for."""
-    host: HostMask
-    as_stored: Mapping[str, str]
-    """A text of `value` to what it was before those rules."""
-    normalized: dict[Place, list[str]] = field(default_factory=dict)
-    """For each place in the request, the texts that `normalize` rules matched there."""
-    sources: dict[Place, Source] = field(default_factory=dict)
-    """The places of tool results and system prompts."""
-    digests: Mapping[int, str] = field(default_factory=dict)
-    """Those already known, by the id of an item."""
-
-    @cached_property
-    def key(self) -> str:
-        """Each item of the body's lists counts by its digest, so that a repeated message is masked once."""
-        lists = {
-            name: [self.digests.get(id(item)) or _digest(canonical(item), self.host) for item in items]
-            for name, items in _lists_in(self.value).items()
-        }
-        return _digest(canonical(self.value | {"json": self.value["json"] | lists} if lists else self.value), self.host)
-
-    def source_of(self, place: Place) -> Source:
-        above = (self.sources.get(place[:length]) for length in range(len(place), 0, -1))
-        return next(filter(None, above), Source())
-
-
-def _lists_in(request: Any) -> dict[str, list[Any]]:
-    return {name: value for name, value in as_dict(request.get("json")).items() if isinstance(value, list)}
-
-
-def _digest(text: str, host: HostMask) -> str:
-    return sha256(host.mask_dates(text).encode(errors="surrogatepass"))
+    role: Any
+    mentions: Sequence[Mention]
+    is_result: bool
+    """As a whole, so that it may change places with its neighbours."""
+    yields: Sequence[partial_output.Yield]
+    still_runs: bool
+    parts: dict[_Setting, Part] = field(default_factory=dict)
+    printed: Sequence[str] = ()
+    """What each piece of a command's output holds once it is masked."""
 
 
 class Matcher:
     def __init__(self, rules: MatchRules, markers: Markers, host: HostMask) -> None:
         self._rules, self._markers, self._host = rules, markers, host
         self._rewrites = [(re.compile(rule["pattern"]), rule.get("replace", "")) for rule in rules.normalize]
+        self._client_ids, self._ignored = (list(map(_steps, paths)) for paths in (_CLIENT_IDS, rules.ignore_fields))
         self._as_stored: dict[str, str] = {}
         self._masked: dict[str, tuple[str, list[str]]] = {}
         self._in_key_order = cache(_in_key_order)
-        self._items: dict[str, Any] = {}
-        self._digests: dict[int, str] = {}
+        self._known: dict[str, tuple[Any, str]] = {}
+        """By the hash of its canonical text: the first such value, and its digest."""
+        self._droppers: dict[_Steps, _Once] = {}
+        self._readers: dict[_List, _Once] = {}
 
     def fingerprint(self, stored: StoredRequest) -> Fingerprint:
-        request = map_text(stored, str)
-        protocol = None if "service" in request else protocol_for(request["method"], request["path"])
-        body = request.get("json")
-        for path in (*(_CLIENT_IDS if protocol else ()), *self._rules.ignore_fields):
-            _drop(body, re.findall(r"[^.\[\]]+|\[\]", path.removeprefix("$.")))
-        for item in dicts_in(as_dict(body).get("input")) if protocol else ():
-            if item.keys() - {"type", "id"}:  # a reference has nothing but its id to say what the model sees
-                item.pop("id", None)
-        links: list[Link] = []
-        if protocol and isinstance(body, dict):
-            self._drop_emptied_notes(body)
-            links = list(protocol.links(body))
-        yielded = partial_output.pieces_by_command(links) if self._rules.matching != "exact" else []
-        results = _pair_up(links)
-        fingerprint = Fingerprint(request, self._host, self._as_stored, digests=self._digests)
+        """`stored` must not change afterwards, since its items are remembered by their identity."""
+        protocol = None if "service" in stored else protocol_for(stored["method"], stored["path"])
+        request: dict[str, Any] = dict(stored)
+        for steps in (*(self._client_ids if protocol else ()), *self._ignored) if "json" in request else ():
+            request["json"] = self._without(request["json"], steps, 0 if protocol else None)
+        body = as_dict(request.get("json"))
+        lists = self._read_lists(protocol, body) if protocol else {}
+        rest = self._part(request | {"json": {}} if body else request)
+        parts: dict[tuple[str | None, bool], Sequence[Part]] = {(None, False): [rest]}
+        fields: dict[str, Any] = {}
+        for name, value in body.items():
+            if isinstance(value, list):
+                items = self._reduced(*lists[name]) if protocol else list(map(self._plain_item, value))
+                parts[name, True], fields[name] = items, [item.value for item in items]
+            else:
+                parts[name, False] = [whole := self._part({name: value})]
+                fields |= whole.value
+        reduced = rest.value | {"json": fields} if body else rest.value
+        has_system = protocol and isinstance(request.get("json"), dict)
+        return Fingerprint(reduced, self._host, self._as_stored, parts, _SYSTEM_KEYS if has_system else ())
+
+    def _without(self, value: Any, steps: _Steps, depth: int | None = None) -> Any:
+        """Less what the steps lead to, sharing all that is unchanged. `depth` counts from a model call's body."""
+        step, rest = steps[0], steps[1:]
+        if isinstance(value, list):
+            keys: Any = range(len(value)) if step in ("*", "[]") else [i for i in range(len(value)) if step == str(i)]
+        else:
+            keys = [key for key in value if step == key or fnmatchcase(key, step)] if isinstance(value, dict) else []
+        if not keys:
+            return value
+        value = value.copy()
+        if not rest:
+            for key in reversed(keys):
+                del value[key]
+        elif depth == 1 and isinstance(value, list):
+            drop = self._droppers.setdefault(rest, _Once(lambda item: self._without(item, rest)))
+            value[keys[0] : keys[-1] + 1] = drop.each(value[keys[0] : keys[-1] + 1])
+        else:
+            for key in keys:
+                value[key] = self._without(value[key], rest, 1 if depth == 0 else None)
+        return value
+
+    def _read_lists(self, protocol: WireProtocol, body: dict[str, Any]) -> dict[str, tuple[_List, list[_Item]]]:
+        held = tuple(key for key in HELD_BY_SERVER if body.get(key))
+        lists: dict[str, tuple[_List, list[_Item]]] = {}
+        for name in sorted((name for name in body if isinstance(body[name], list)), key="messages".__ne__):
+            has_messages = lists["messages"][1] if "messages" in lists else body.get("messages")
+            where = _List(protocol, name, held, name == "messages" or (name == "input" and not has_messages))
+            if where not in self._readers:
+                self._readers[where] = _Once(partial(self._read, where))
+            lists[name] = where, list(filter(None, self._readers[where].each(body[name])))
+        return lists
+
+    def _read(self, where: _List, original: Any) -> _Item | None:
+        """None for a system message of which `normalize` rules leave nothing, since it may as well be absent."""
+        holder = [map_text(original, str)]
+        message = as_dict(holder[0])
+        if where.name == "input" and message.keys() - {"type", "id"}:
+            message.pop("id", None)  # but a reference has nothing else to say what the model sees
+        if self._rewrites and where.name in ("messages", "input") and self._is_emptied(message):
+            return None
+        links = where.links(holder)
+        yields = list(map(partial_output.Yield.of, links)) if self._rules.matching != "exact" else []
+        is_result, still_runs = any(link.siblings is holder for link in links), any(any(y.running) for y in yields)
+        return _Item(holder[0], message.get("role"), list(map(Mention.of, links)), is_result, yields, still_runs)
+
+    def _is_emptied(self, message: dict[str, Any]) -> bool:
+        content = message.get("content") if message.get("role") in ("system", "developer") else None
+        texts = [content] if isinstance(content, str) else [part.get("text") for part in dicts_in(content)]
+        masked = [self._mask_text(text, False) if isinstance(text, str) else ("", []) for text in texts]
+        return bool(masked) and all(matched and not rest for rest, matched in masked)
+
+    def _reduced(self, where: _List, items: list[_Item]) -> list[Part]:
+        """The calls are numbered in place of their ids, and each batch of results is put in call order."""
+        paired = pair_up([item.mentions for item in items])
+        order = list(range(len(items)))
+        in_call_order(order, [(index, paired[index][-1][0]) for index in order if items[index].is_result])
+        # An agent that acts on the model's text gives it the results as a user's messages.
+        in_text, answered = where.is_conversation and self._rules.tool_map.tools_in_text, False
+        parts, settings = [], []
+        for index in order:
+            item = items[index]
+            answered = answered or (in_text and item.role == "assistant")
+            settings.append(setting := (paired[index], answered and item.role == "user", ()))
+            parts.append(item.parts.get(setting) or self._reduce(where, item, setting))
+        for index, earlier in _printed_earlier(items).items():
+            place = order.index(index)
+            whole = (*settings[place][:2], tuple(earlier))
+            parts[place] = items[index].parts.get(whole) or self._reduce(where, items[index], whole)
+        return parts
+
+    def _reduce(self, where: _List, item: _Item, setting: _Setting) -> Part:
+        paired, stands_for_result, earlier = setting
+        holder = [map_text(item.value, str)]
+        links = where.links(holder)
+        pieces = [piece for link in links for piece in partial_output.pieces_of(link)]
+        results = _numbered(links, paired)
         known = {id(link.holder): (link.content_key, Source("result", self._names(link.name))) for link in results}
-        if protocol and isinstance(body, dict):
-            known |= dict(self._other_sources(body))
-            fingerprint.sources = {("json", key): Source("system") for key in _SYSTEM_KEYS}
-        self._mask(request, (), fingerprint, known)
-        for pieces in yielded:
-            partial_output.accumulate(pieces)
+        if where.is_conversation and (source := _other_source(as_dict(holder[0]), stands_for_result, where.held)):
+            known[id(holder[0])] = source
+        normalized, sources = self._mask(holder, known)
+        item.printed = [partial_output.printed(piece[key]) for piece, key in pieces]
+        for index, text in earlier:
+            piece, key = pieces[index]
+            piece[key] = partial_output.with_earlier(piece[key], text)
         for link in results:
             if link.content_key and self._varies(link.name):
                 link.holder[link.content_key] = _IGNORED
-        for items in _lists_in(request).values():
-            items[:] = map(self._kept_once, items)
-        return fingerprint
+        item.parts[setting] = self._kept_once(holder[0], normalized, sources)
+        return item.parts[setting]
 
-    def _kept_once(self, item: Any) -> Any:
+    def _plain_item(self, value: Any) -> Part:
+        normalized, sources = self._mask(holder := [map_text(value, str)], {})
+        return self._kept_once(holder[0], normalized, sources)
+
+    def _kept_once(self, value: Any, normalized: dict[Place, list[str]], sources: dict[Place, Source]) -> Part:
         """Equal items become one object, which a comparison can then pass over."""
-        if (text := canonical(item)) not in self._items:
-            self._items[text], self._digests[id(item)] = item, _digest(text, self._host)
-        return self._items[text]
+        if (key := _hash(text := canonical(value))) not in self._known:
+            self._known[key] = value, digest_of(text, self._host)
+        return Part(*self._known[key], normalized, sources)
 
-    def _drop_emptied_notes(self, body: dict[str, Any]) -> None:
-        """A system message of which `normalize` rules leave nothing may as well be absent."""
-
-        def emptied(message: dict[str, Any]) -> bool:
-            content = message.get("content") if message.get("role") in ("system", "developer") else None
-            texts = [content] if isinstance(content, str) else [part.get("text") for part in dicts_in(content)]
-            masked = [self._mask_text(text, False) if isinstance(text, str) else ("", []) for text in texts]
-            return bool(masked) and all(matched and not rest for rest, matched in masked)
-
-        for key in ("messages", "input") if self._rewrites else ():
-            if isinstance(body.get(key), list):
-                body[key] = [message for message in body[key] if not emptied(as_dict(message))]
+    def _part(self, fields: dict[str, Any]) -> Part:
+        normalized, sources = self._mask(holder := [map_text(fields, str)], {})
+        return Part(holder[0], self._kept_once(holder[0], normalized, sources).digest, normalized, sources)
 
     def _names(self, tool: str | None) -> tuple[str, ...]:
         return (tool, *(self._rules.tool_map.canonical_names(tool) or ())) if tool else ()
-
-    def _other_sources(self, body: dict[str, Any]) -> Iterator[tuple[int, tuple[str, Source]]]:
-        """An agent that acts on the model's text gives it the results as a user's messages."""
-        answered = False
-        for message in dicts_in(body.get("messages") or body.get("input")):
-            role = message.get("role")
-            answered |= role == "assistant"
-            if role in ("system", "developer"):
-                yield id(message), ("content", Source("system"))
-            elif role == "user" and answered and self._rules.tool_map.tools_in_text:
-                yield id(message), ("content", Source("result", ("shell",)))
-            elif "call_id" in message and (body.get("previous_response_id") or body.get("conversation")):
-                yield id(message), ("output", Source("result"))  # the server holds the call, and with it the name
 
     def _varies(self, tool: str | None) -> bool:
         return any(fnmatchcase(name, pattern) for name in self._names(tool) for pattern in self._rules.ignore_results)
 
     def _mask(
-        self, holder: Any, place: Place, fingerprint: Fingerprint, known: Mapping[int, tuple[Any, Source]]
-    ) -> None:
-        """`known` has, by the id of what holds it, the key of a text and where that text comes from."""
-        if id(holder) in known:
-            key, source = known[id(holder)]
-            fingerprint.sources[*place, key] = source
-        for key, value in list(holder.items() if isinstance(holder, dict) else enumerate(holder)):
-            if isinstance(value, str):
-                holder[key], matched = self._mask_text(value, is_json=key == "arguments")
-                if matched:
-                    fingerprint.normalized[*place, key] = matched
-            elif isinstance(value, dict | list):
-                self._mask(value, (*place, key), fingerprint, known)
-            elif isinstance(value, float) and value.is_integer():
-                holder[key] = int(value)
+        self, outer: list[Any], known: Mapping[int, tuple[Any, Source]]
+    ) -> tuple[dict[Place, list[str]], dict[Place, Source]]:
+        """Masks the one value in `outer`. `known` has, by the id of what holds it, a text's key and its source."""
+        normalized: dict[Place, list[str]] = {}
+        sources: dict[Place, Source] = {}
+
+        def mask(holder: Any, place: Place) -> None:
+            if id(holder) in known:
+                key, source = known[id(holder)]
+                sources[*place[1:], key] = source
+            for key, value in list(holder.items() if isinstance(holder, dict) else enumerate(holder)):
+                if isinstance(value, str):
+                    holder[key], matched = self._mask_text(value, is_json=key == "arguments")
+                    if matched:
+                        normalized[*place, key] = matched
+                elif isinstance(value, dict | list):
+                    mask(value, (*place, key))
+                elif isinstance(value, float) and value.is_integer():
+                    holder[key] = int(value)
+
+        mask(outer, ())
+        return normalized, sources
 
     def _mask_text(self, original: str, is_json: bool) -> tuple[str, list[str]]:
         if original not in self._masked:
@@ -179,52 +255,64 @@ def _in_key_order(text: str) -> str:
         return text
 
 
-def _drop(value: Any, steps: Sequence[str]) -> None:
-    step, rest = steps[0], steps[1:]
-    if isinstance(value, list):
-        keys: list[Any] = [index for index in range(len(value)) if step in ("*", "[]", str(index))]
-    else:
-        keys = [key for key in value if step == key or fnmatchcase(key, step)] if isinstance(value, dict) else []
-    for key in reversed(keys):
-        if rest:
-            _drop(value[key], rest)
-        else:
-            del value[key]
+class _Once:
+    """A pure function of a JSON value, called once for values that are written the same."""
+
+    def __init__(self, function: Callable[[Any], Any]) -> None:
+        self._function = function
+        self._by_text: dict[str, Any] = {}
+        self._by_id: dict[int, Any] = {}
+        self._kept: list[Any] = []
+        """So that their ids stay unique."""
+
+    def each(self, values: Sequence[Any]) -> list[Any]:
+        known = self._by_id
+        return [known[id(value)] if id(value) in known else self._first(value) for value in values]
+
+    def _first(self, value: Any) -> Any:
+        if (key := _hash(json.dumps(value))) not in self._by_text:
+            self._by_text[key] = self._function(value)
+        self._kept.append(value)
+        return self._by_id.setdefault(id(value), self._by_text[key])
 
 
-def _pair_up(links: list[Link]) -> list[Link]:
-    """Number the calls in place of their ids, and put each batch of results in call order. Returns the results."""
-    numbers: dict[str, int] = {}
-    names: list[str | None] = []
-    unanswered: list[int] = []
-    results: list[tuple[int, Link]] = []
-    for link in links:
-        call_id = link.holder.get(link.id_key)
-        has_id = isinstance(call_id, str) and call_id != ""
-        if link.content_key is None:
-            number = len(names)
-            names.append(link.name)
-            unanswered.append(number)
-            if has_id:
-                numbers[str(call_id)] = number
-        else:
-            by_name = (number for number in unanswered if link.name in (None, names[number]))
-            number = numbers[call_id] if has_id and call_id in numbers else next(by_name, -1)
-            if number in unanswered:
-                unanswered.remove(number)
-            link.name = names[number] if number >= 0 else link.name
-            results.append((number, link))
-            if has_id and call_id not in numbers and numbers:
-                number = -1  # an id that answers no call is a real difference
-        if has_id:
-            link.holder[link.id_key] = f"<call {number}>"
-    for batch in _neighbours(results):
-        siblings = batch[0][1].siblings or []
-        items = [siblings[link.index] for _, link in sorted(batch, key=lambda result: result[0])]
-        siblings[batch[0][1].index : batch[-1][1].index + 1] = items
-    return [link for _, link in results]
+def _hash(text: str) -> str:
+    return sha256(text.encode(errors="surrogatepass"))
 
 
-def _neighbours(results: list[tuple[int, Link]]) -> Iterator[list[tuple[int, Link]]]:
-    for _, run in groupby(enumerate(results), lambda item: (id(item[1][1].siblings), item[1][1].index - item[0])):
-        yield [result for _, result in run]
+def _steps(path: str) -> _Steps:
+    return tuple(re.findall(r"[^.\[\]]+|\[\]", path.removeprefix("$.")))
+
+
+def _numbered(links: Sequence[Link], paired: Sequence[Paired]) -> list[Link]:
+    """Does to one item what pairing has found. Returns its results."""
+    for link, (_, label, name) in zip(links, paired, strict=True):
+        link.name = name
+        if label is not None:
+            link.holder[link.id_key] = f"<call {label}>"
+    results = [(link, number) for link, (number, _, _) in zip(links, paired, strict=True) if link.content_key]
+    if results:  # in every protocol, one list holds all the results of an item
+        in_call_order(results[0][0].siblings or [], [(link.index, number) for link, number in results])
+    return [link for link, _ in results]
+
+
+def _other_source(message: dict[str, Any], stands_for_result: bool, held: Sequence[str]) -> tuple[str, Source] | None:
+    if message.get("role") in ("system", "developer"):
+        return "content", Source("system")
+    if stands_for_result:
+        return "content", Source("result", ("shell",))
+    if "call_id" in message and ("previous_response_id" in held or "conversation" in held):
+        return "output", Source("result")  # the server holds the call, and with it the name
+    return None
+
+
+def _printed_earlier(items: Sequence[_Item]) -> dict[int, list[tuple[int, str]]]:
+    """By an item's index: its pieces of commands that yielded, each with what its command had printed before."""
+    earlier: dict[int, list[tuple[int, str]]] = {}
+    if any(item.still_runs for item in items):
+        for pieces in partial_output.pieces_by_command([item.yields for item in items]):
+            so_far = ""
+            for index, piece in pieces:
+                earlier.setdefault(index, []).append((piece, so_far))
+                so_far += items[index].printed[piece]
+    return earlier

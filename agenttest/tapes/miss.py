@@ -154,8 +154,9 @@ def differences(recorded: Any, sent: Any, place: Place = ()) -> Iterator[Differe
         for key in recorded | sent:
             yield from differences(recorded.get(key, Absent.VALUE), sent.get(key, Absent.VALUE), (*place, key))
     elif isinstance(recorded, list) and isinstance(sent, list):
-        for index, pair in enumerate(zip_longest(recorded, sent, fillvalue=Absent.VALUE)):
-            yield from differences(*pair, (*place, index))
+        for index, (old, new) in enumerate(zip_longest(recorded, sent, fillvalue=Absent.VALUE)):
+            if old is not new:
+                yield from differences(old, new, (*place, index))
     elif recorded != sent or type(recorded) is not type(sent):
         yield Difference(place, recorded, sent)
 

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from agenttest.common.values import dicts_in, json_or_none
 from agenttest.wire.turn import Link
@@ -35,28 +35,51 @@ def _texts(result: Link) -> Iterator[Piece]:
     yield from ((part, "text") for part in dicts_in(content) if isinstance(part.get("text"), str))
 
 
-def pieces_by_command(links: Sequence[Link]) -> list[list[Piece]]:
-    """For each command that yielded, where its results stand. Call it before the session ids are masked."""
-    calls = {str(link.holder.get(link.id_key)): link.holder for link in links if link.content_key is None}
-    sessions: dict[str, list[Piece]] = {}
-    for result in (link for link in links if link.content_key):
-        texts = [(holder, key, parts[0]) for holder, key in _texts(result) if (parts := _split(holder[key]))]
-        polled = _POLLED.findall(json.dumps(calls.get(str(result.holder.get(result.id_key))))) if texts else []
-        for index, (holder, key, head) in enumerate(texts):
-            if running := _RUNNING.search(head):
-                sessions.setdefault(running[1], []).append((holder, key))
-            elif len(polled) == len(texts) and polled[index] in sessions:
-                sessions[polled[index]].append((holder, key))
+def pieces_of(link: Link) -> list[Piece]:
+    """Where a result holds a command's output."""
+    return [(holder, key) for holder, key in _texts(link) if _split(holder[key])] if link.content_key else []
+
+
+class Yield(NamedTuple):
+    """What a call or a result says of commands that yield. Read it before the session ids are masked."""
+
+    id: str
+    polled: list[str] | None
+    """For a call, the sessions that it asks about."""
+    running: list[str | None]
+    """For each piece of a result, its session if the command still runs."""
+
+    @classmethod
+    def of(cls, link: Link) -> "Yield":
+        heads = [parts[0] for holder, key in pieces_of(link) if (parts := _split(holder[key]))]
+        polled = None if link.content_key else _POLLED.findall(json.dumps(link.holder))
+        running = [found[1] if found else None for found in map(_RUNNING.search, heads)]
+        return cls(str(link.holder.get(link.id_key)), polled, running)
+
+
+def pieces_by_command(items: Sequence[Sequence[Yield]]) -> list[list[tuple[int, int]]]:
+    """For each command that yielded, where its results stand: the item's index, and the piece's in that item."""
+    polls = {each.id: each.polled for item in items for each in item if each.polled is not None}
+    sessions: dict[str, list[tuple[int, int]]] = {}
+    for position, item in enumerate(items):
+        piece = 0
+        for call_id, _, running in item:
+            for index, session in enumerate(running):
+                if session:
+                    sessions.setdefault(session, []).append((position, piece))
+                elif len(polled := polls.get(call_id, ())) == len(running) and polled[index] in sessions:
+                    sessions[polled[index]].append((position, piece))
+                piece += 1
     return list(sessions.values())
 
 
-def accumulate(pieces: Sequence[Piece]) -> None:
+def printed(text: str) -> str:
+    return parts[1] if (parts := _split(text)) else ""
+
+
+def with_earlier(text: str, earlier: str) -> str:
     """Each result gets all of the output so far, so that the last one is the same wherever the cuts fell."""
-    so_far = ""
-    for holder, key in pieces:
-        if parts := _split(holder[key]):
-            so_far += parts[1]
-            holder[key] = _joined(parts[0], so_far)
+    return _joined(parts[0], earlier + parts[1]) if (parts := _split(text)) else text
 
 
 def cut_to_the_shorter(old: str, new: str) -> tuple[str, str]:

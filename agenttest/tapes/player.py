@@ -3,15 +3,16 @@
 import json
 import threading
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property, partial
 from itertools import product
 from typing import Any
 
 from agenttest.common.values import Shared
 from agenttest.suite.model import MatchRules
-from agenttest.tapes.format import Tape, TapedExchange, reply_bytes, revived, stored_request
+from agenttest.tapes.fingerprint import Fingerprint, Part
+from agenttest.tapes.format import StoredRequest, Tape, TapedExchange, reply_bytes, revived, stored_request
 from agenttest.tapes.markers import HostMask, Markers, holds_markers, this_machine, today
-from agenttest.tapes.matching import Fingerprint, Matcher
+from agenttest.tapes.matching import Matcher
 from agenttest.tapes.miss import Difference, Miss, differences, nearest
 from agenttest.tapes.request_changes import changes_between, patched
 from agenttest.tapes.substitution import Substitution
@@ -36,6 +37,9 @@ class Player:
         """Text that a `normalize` rule matched: as recorded, to as this run has it."""
         self._twins: dict[int, tuple[Shared, Any]] = {}
         """By a message's id: the message, and the recorded one that it was found identical to."""
+        self._renamed_in = cache(_renamed_in)
+        self._back = Substitution({})
+        self._marked = cache(Substitution.text)
 
     @cached_property
     def _matcher(self) -> Matcher:
@@ -57,7 +61,7 @@ class Player:
         # How often a client lists models, or polls, is its own affair.
         candidates = waiting if main else [*waiting, *(t for t in reversed(self._exchanges) if t in self._done)]
         sent = self._matcher.fingerprint(stored)
-        if taped := self._find(candidates, [sent, *([self._as_recorded(request)] if self._renamed else [])]):
+        if taped := self._find(candidates, [sent, *([self._as_recorded(stored)] if self._renamed else [])]):
             self._learn(self._recorded[taped], sent)
             return self._played(taped, request, main)
         return None
@@ -127,7 +131,7 @@ class Player:
         self._done.add(taped)
         reply = taped.reply
         values = self._markers.marker_values if holds_markers(json.dumps(reply)) else {}
-        marked = {self._markers.to_markers.text(old): new for old, new in self._renamed.items()}
+        marked = {self._marked(self._markers.to_markers, old): new for old, new in self._renamed.items()}
         carried = self._tolerance.carried if self._tolerance else {}
         substitution = Substitution(
             values | carried | marked, {*carried, *(old for old in marked if len(old) < _DISTINCTIVE)}
@@ -142,22 +146,17 @@ class Player:
         carried = self._tolerance.carried if self._tolerance else {}
         return Substitution(carried, carried)
 
-    def _as_recorded(self, request: Request) -> Fingerprint:
+    def _as_recorded(self, stored: StoredRequest) -> Fingerprint:
         """The agent sends back what a reply gave it, also in places where no rule matches."""
-        marked = self._markers.to_markers.text
+        marked = partial(self._marked, self._markers.to_markers)
         back = {marked(new): marked(old) for old, new in self._renamed.items()}
-        return self._matcher.fingerprint(Substitution(back, back).value(stored_request(request, self._markers)))
+        self._back = self._back.changed_to(back, back)
+        return self._matcher.fingerprint(self._back.value(stored))
 
     def _learn(self, recorded: Fingerprint, sent: Fingerprint) -> None:
-        for place, old_texts in recorded.normalized.items():
-            for old, new in zip(old_texts, sent.normalized.get(place, ()), strict=False):
-                if len(old.split()) != len(new.split()) and old.split()[:1] != new.split()[:1] and " " in old + new:
-                    self._renamed |= {old: new}  # two different sentences, whose words do not pair up
-                    continue
-                words = [pair for pair in zip(old.split(), new.split(), strict=False) if len(pair[0]) >= _DISTINCTIVE]
-                # A word that both texts hold has moved, not been renamed.
-                words = [(was, now) for was, now in words if was not in new and now not in old]
-                self._renamed |= {was: now for was, now in [*words, (old, new)] if was != now}
+        for old, new in recorded.beside(sent) if self.rules.normalize else ():
+            if old.normalized:
+                self._renamed |= self._renamed_in(old, new)
 
     def miss(self, request: Request) -> Miss:
         sent, name, tolerance = (
@@ -195,5 +194,19 @@ class Player:
 
     def unplayed(self) -> int:
         """Recorded calls of the main conversation that the agent has not made."""
-        requests = [self._markers.from_markers.value(taped.request) for taped in self.waiting]
+        requests = (self._markers.from_markers.value(taped.request) for taped in self.waiting)
         return sum(revived(request).is_main(self.rules.side_calls) for request in requests)
+
+
+def _renamed_in(recorded: Part, sent: Part) -> dict[str, str]:
+    renamed: dict[str, str] = {}
+    for place, old_texts in recorded.normalized.items():
+        for old, new in zip(old_texts, sent.normalized.get(place, ()), strict=False):
+            if len(old.split()) != len(new.split()) and old.split()[:1] != new.split()[:1] and " " in old + new:
+                renamed[old] = new  # two different sentences, whose words do not pair up
+                continue
+            words = [pair for pair in zip(old.split(), new.split(), strict=False) if len(pair[0]) >= _DISTINCTIVE]
+            # A word that both texts hold has moved, not been renamed.
+            words = [(was, now) for was, now in words if was not in new and now not in old]
+            renamed |= {was: now for was, now in [*words, (old, new)] if was != now}
+    return renamed

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from itertools import accumulate, pairwise
 from typing import Any
 
-from agenttest.common.values import Shared, map_text
+from agenttest.common.values import Shared, as_text, map_text, once_if_shared
 
 # Inside JSON text, a word may follow an escape such as \n.
 _STARTS_WORD = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt]))"
@@ -18,6 +18,16 @@ def whole_word(text: str) -> re.Pattern[str]:
     return re.compile(f"{_STARTS_WORD}{re.escape(text)}{_ENDS_WORD}")
 
 
+def _strings(value: Any) -> str:
+    """All of them in one, keys included."""
+    if isinstance(value, dict):
+        return "".join(map(_strings, [*value, *value.values()]))
+    return "".join(map(_strings, value)) if isinstance(value, list) else as_text(value)
+
+
+_shared_strings = once_if_shared(_strings)
+
+
 class Substitution:
     def __init__(self, replacements: Mapping[str, str], whole_words: Collection[str] = ()) -> None:
         """The longest text wins. Those in `whole_words` are left alone inside a longer word."""
@@ -26,9 +36,20 @@ class Substitution:
         self._shortest = min(map(len, self._replacements), default=sys.maxsize)
         self._done: dict[int, tuple[Shared, Shared]] = {}
         """By id, which stays unique because the original is kept."""
+        self._used: set[int] = set()
 
     def __bool__(self) -> bool:
         return bool(self._replacements)
+
+    def changed_to(self, replacements: Mapping[str, str], whole_words: Collection[str] = ()) -> "Substitution":
+        """Another one, which has already done the `Shared` values that the change cannot touch and that are in use."""
+        other = Substitution(replacements, whole_words)
+        changed = {old for old, _ in self._replacements.items() ^ other._replacements.items()}
+        changed |= set(self._whole_words) ^ set(whole_words)
+        texts = {key: _shared_strings(self._done[key][0]) for key in self._used}
+        present = list(filter("".join(texts.values()).__contains__, changed))
+        other._done = {key: self._done[key] for key, text in texts.items() if not any(map(text.__contains__, present))}
+        return other
 
     def _pattern_for(self, text: str) -> re.Pattern[str] | None:
         # Each case has its own paths, and most texts hold few or none: compile only for those that are there.
@@ -50,6 +71,7 @@ class Substitution:
         if isinstance(value, Shared):
             if id(value) not in self._done:
                 self._done[id(value)] = value, Shared(map_text(value, self.text))
+            self._used.add(id(value))
             return self._done[id(value)][1]
         if isinstance(value, dict):
             return {self.text(key): self.value(item) for key, item in value.items()}

@@ -8,8 +8,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from agenttest.common.values import shorten, texts_in
+from agenttest.tapes.fingerprint import Fingerprint, Part
 from agenttest.tapes.format import Learnt, RunTime, Tape
-from agenttest.tapes.matching import Fingerprint
 from agenttest.tapes.miss import Source
 
 if TYPE_CHECKING:
@@ -40,6 +40,8 @@ class Tolerance:
         self.passed: dict[tuple[str, str, str], None] = {}
         self.settled: set[tuple[str, str, Source]] = set()
         """Each request repeats the conversation, and its texts are compared only once."""
+        self.twins: dict[Part, Part] = {}
+        """A recorded part, to the sent one that last differed from it by no more than settled texts."""
 
     def compare(self, recorded: Fingerprint, sent: Fingerprint, learns: bool) -> "Comparison":
         from agenttest.tapes.comparison import Comparison  # its rules take long to compile, and most replays need none
@@ -54,6 +56,7 @@ class Tolerance:
 
     def accept(self, comparison: "Comparison") -> None:
         self.settled |= comparison.settled
+        self.twins.update(comparison.recorded.beside(comparison.sent))
         for found in comparison.found:
             if self.carried.get(found.old) != found.new:  # else it only comes back from a reply
                 self.passed[found.kind, found.old, found.new] = None

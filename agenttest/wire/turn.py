@@ -9,6 +9,8 @@ from agenttest.common.values import as_dict, as_list, as_text, brief, json_or_no
 from agenttest.wire.framing import Frames
 
 UNFINISHED = "the stream ended before the reply was complete"
+HELD_BY_SERVER = ("previous_response_id", "conversation", "previous_interaction_id")
+"""Fields of a request that stand for its earlier turns."""
 
 
 @dataclass(frozen=True)
@@ -116,7 +118,10 @@ class WireProtocol(Protocol):
         """The content type and the bytes that answer this request."""
 
     def links(self, body: dict[str, Any]) -> Iterator[Link]:
-        """The request's tool calls and results, in order. `body` is a copy, which this may rid of noise."""
+        """The request's tool calls and results, in order. `body` is a copy, which this may rid of noise.
+
+        Tape matching asks about one message at a time, and gives no other field but those of HELD_BY_SERVER.
+        """
 
 
 def fresh_id(prefix: str) -> str:

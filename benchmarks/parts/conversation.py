@@ -5,20 +5,21 @@ import sys
 from functools import cache, partial
 
 from harness.bench import Bench
-from harness.contest import Entry, Figures, contest
+from harness.contest import Entry, Figures, contest, require
 from harness.project import Project, case
 from harness.table import cell, ratio, table
 from harness.usage import Peaks
 
-CONTENDERS = ["bare", "record", "replay", "noisy"]
+CONTENDERS = ["bare", "record", "replay", "noisy", "noisier"]
 PACKAGES: list[str] = []
+_NOISE = {"noisy": {"clock": "--clock"}, "noisier": {"clock": "--clock", "elapsed": "--timed"}}
+"""Replays in which no request is the same as the recorded one: each kind of noise, and the agent's flag for it."""
 
 
 @cache
-def _promoted(bench: Bench, turns: int, noisy: bool) -> Project:
-    """A noisy agent puts the time in its first message, so that no request is the same as the recorded one."""
-    project = Project(bench, f"conversation-{turns}-{noisy}", "long_agent.py")
-    command = ["${python}", "${project}/long_agent.py", str(turns), *(["--clock"] if noisy else [])]
+def _promoted(bench: Bench, turns: int, *flags: str) -> Project:
+    project = Project(bench, f"conversation-{turns}{''.join(flags)}", "long_agent.py")
+    command = ["${python}", "${project}/long_agent.py", str(turns), *flags]
     project.write([case("long", f"read {turns} pages") | {"timeout": "10m"}], agent={"command": command})
     project.run("record", calls=turns, jobs=1)
     project.promote()
@@ -32,13 +33,16 @@ def _all_cpu(bench: Bench) -> float:
 
 
 def _measure(bench: Bench, name: str, turns: int) -> Figures:
-    project, peaks = _promoted(bench, turns, name == "noisy"), Peaks()
-    mode, before = "replay" if name == "noisy" else name, _all_cpu(bench)
+    noise = _NOISE.get(name, {})
+    project, peaks = _promoted(bench, turns, *noise.values()), Peaks()
+    mode, before = "replay" if noise else name, _all_cpu(bench)
     if mode == "bare":
         argv = [sys.executable, "long_agent.py", str(turns)]
         seconds = bench.run("bare", argv, project.root, mock_calls=turns, watch=peaks.watch).seconds
     else:
-        seconds = project.run(mode, calls=turns, jobs=1, watch=peaks.watch).seconds
+        ran = project.run(mode, calls=turns, jobs=1, watch=peaks.watch)
+        require("kinds of noise", {found["kind"] for found in ran.receipts[0].get("noise") or ()}, set(noise))
+        seconds = ran.seconds
     return {"seconds": seconds, "all cpu": _all_cpu(bench) - before, "cpu": peaks.cpu_seconds, "MB": peaks.megabytes}
 
 

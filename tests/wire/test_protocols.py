@@ -6,8 +6,10 @@ import json
 import pytest
 from wire.model_replies import SIGNATURE, anthropic, gemini, responses, sse
 
+from agenttest.suite.model import MatchRules
 from agenttest.tapes.body import join_body, split_body
-from agenttest.tapes.matching import _pair_up
+from agenttest.tapes.markers import HostMask, Markers
+from agenttest.tapes.matching import Matcher
 from agenttest.tapes.sharing import Packer
 from agenttest.tapes.substitution import Substitution
 from agenttest.wire import decode_reply, protocol_for
@@ -151,12 +153,15 @@ def test_requests(target):
     ]
 
 
+def as_matched(target, body):
+    matcher = Matcher(MatchRules(), Markers({}), HostMask([], []))
+    return matcher.fingerprint({"method": "POST", "path": target, "json": body}).value
+
+
 @pytest.mark.parametrize("target", [R, A, G])
 def test_ids_and_result_order_are_noise_but_swapped_results_are_not(target):
     def reduced(**changes):
-        body = conversation(target, **changes)
-        _pair_up(list(protocol_for("POST", target).links(body)))
-        return body
+        return as_matched(target, conversation(target, **changes))
 
     assert reduced() == reduced(ids="xy", order=(1, 0)) != reduced(texts=("two", "one"))
 
@@ -201,7 +206,7 @@ def test_decoders_never_raise():
             protocol = protocol_for("POST", target)
             protocol.decode_request(target, body)
             protocol.encode_reply(target, body, ModelReply(calls=[Call("f", {})]))
-            _pair_up(list(protocol.links(body)))
+            as_matched(target, body)
 
 
 @pytest.mark.parametrize(("target", "write", "stream"), STREAMS)
