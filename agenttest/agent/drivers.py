@@ -4,8 +4,9 @@ import socket
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Protocol
+
+from msgspec import Struct
 
 from agenttest.agent import function_main
 from agenttest.agent.launch import Launch
@@ -13,7 +14,7 @@ from agenttest.agent.preload import Preloader
 from agenttest.agent.process import Capture, Command, Ended, Stdin, Supervisor
 from agenttest.common import limits
 from agenttest.common.placeholders import expand
-from agenttest.common.values import as_count, as_dict, as_text, json_or_none
+from agenttest.common.values import as_count, as_dict, as_text, json_or_none, replace
 from agenttest.evidence.observation import Unobserved
 from agenttest.workspace.build import read_inside
 
@@ -23,8 +24,7 @@ if TYPE_CHECKING:
 _NOT_PRELOADED = "Some cases started as new processes despite `preload`, as in the sandbox, under a trace or on macOS."
 
 
-@dataclass(frozen=True)
-class Answer:
+class Answer(Struct, frozen=True):
     ended: Ended
     """A turn that a lasting process has answered counts as exit code 0."""
     output: Capture
@@ -40,8 +40,7 @@ class Answer:
     """Where `preload` could shorten an import: its milliseconds, and its largest library."""
 
 
-@dataclass(frozen=True)
-class Host:
+class Host(Struct, frozen=True):
     """What a case gives to its driver."""
 
     enclose: Callable[[Command], AbstractContextManager[tuple[Command, Ended]]]

@@ -5,7 +5,6 @@ import socket
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 
 from agenttest.agent.background import Background
 from agenttest.agent.drivers import Answer, Host
@@ -15,6 +14,7 @@ from agenttest.agent.launch import Launch
 from agenttest.agent.listener import Listener, have_ended
 from agenttest.agent.process import Capture, Command, Ended, Supervisor
 from agenttest.common.placeholders import ENV, expand
+from agenttest.common.values import replace
 from agenttest.errors import SetupError
 from agenttest.suite.formats import parse_duration
 

@@ -3,8 +3,9 @@
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct, field
 
 from agenttest.common.values import as_dict, as_text, dicts_in, json_or_none, parse_json, shorten
 from agenttest.wire.framing import SSE, sse_events
@@ -29,8 +30,7 @@ class BadReply(Exception):
     """Nothing can be concluded from the reply, whatever the case expects."""
 
 
-@dataclass
-class Reply:
+class Reply(Struct):
     status: int = 0
     headers: Mapping[str, str] = field(default_factory=dict)
     body: bytearray = field(default_factory=bytearray)
@@ -40,16 +40,14 @@ class Reply:
         return 200 <= self.status < 300
 
 
-@dataclass(frozen=True)
-class Reading:
+class Reading(Struct, frozen=True):
     text: str
     error: str | None = None
     """The service itself said that it failed."""
     warning: str | None = None
 
 
-@dataclass(frozen=True)
-class _Event:
+class _Event(Struct, frozen=True):
     name: str
     data: str
     value: Any

@@ -5,12 +5,12 @@ import socket
 import ssl
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote, urlsplit
 
 import certifi
 import h11
+from msgspec import Struct
 
 from agenttest.agent.http_reply import BadReply, Reply
 from agenttest.agent.launch import Said
@@ -27,8 +27,7 @@ class Interrupted(Exception):
     """The runner gave up waiting."""
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(Struct, frozen=True):
     head: h11.Request
     body: bytes = b""
 

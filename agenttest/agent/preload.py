@@ -4,8 +4,9 @@ import math
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from agenttest.agent.launch import Launch
 from agenttest.agent.process import Command, Supervisor
@@ -22,8 +23,7 @@ _MOST_UNFIT = 4
 """Each costs a restart, so after these no more modules are learnt."""
 
 
-@dataclass
-class _Recipe:
+class _Recipe(Struct):
     learnt: dict[str, None] = field(default_factory=dict)
     """Library modules that earlier cases went on to import."""
     set_by_agent: set[str] = field(default_factory=set)

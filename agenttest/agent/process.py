@@ -9,20 +9,21 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from msgspec import Struct, field
+
 from agenttest.agent import supervisor_main
 from agenttest.common import limits
+from agenttest.common.values import replace
 from agenttest.errors import SetupError
 
 _TICK = 0.05
 _STOP_PATIENCE = 20.0
 
 
-@dataclass(frozen=True)
-class Command:
+class Command(Struct, frozen=True):
     argv: Sequence[str]
     env: Mapping[str, str]
     cwd: Path
@@ -30,8 +31,7 @@ class Command:
     """Become descriptors 3 and up."""
 
 
-@dataclass
-class Capture:
+class Capture(Struct):
     data: bytearray = field(default_factory=bytearray)
     dropped: int = 0
     echo: Callable[[bytes], None] | None = None
@@ -56,16 +56,14 @@ class Capture:
         return self.data.decode(errors="replace")
 
 
-@dataclass
-class Stdin:
+class Stdin(Struct):
     pending: bytearray = field(default_factory=bytearray)
     stays_open: bool = False
     from_runner: bool = False
     """The command reads the runner's own stdin instead."""
 
 
-@dataclass
-class Ended:
+class Ended(Struct):
     exit_code: int | None = None
     """None if it was stopped."""
     timed_out: bool = False

@@ -3,8 +3,9 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct, field
 
 from agenttest.boundary.trace import Touch
 from agenttest.checks import Assertion
@@ -60,8 +61,7 @@ def scope_of(expect: Mapping[str, Any], values: Mapping[str, str], granted: Perm
     )
 
 
-@dataclass(frozen=True)
-class CasePaths:
+class CasePaths(Struct, frozen=True):
     """Where things are for one case, as absolute paths of files or folders."""
 
     private: Sequence[str]

@@ -5,14 +5,16 @@ import re
 import shutil
 import subprocess
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
 from functools import cache
 from itertools import chain
 from pathlib import Path
 from typing import Literal
 
+from msgspec import Struct
+
 from agenttest.agent.process import Command
 from agenttest.common import limits
+from agenttest.common.values import replace
 from agenttest.errors import SetupError
 from agenttest.evidence.observation import Unobserved
 
@@ -50,8 +52,7 @@ _HARMLESS_ERRORS = ("EEXIST", "EISDIR", "ENOTDIR", "ENOTEMPTY", "EINVAL", "ELOOP
 Action = Literal["write", "mkdir", "rename", "read", "list", "exec", "connect"]
 
 
-@dataclass(frozen=True)
-class Touch:
+class Touch(Struct, frozen=True):
     """One thing that a process did, or was kept from doing."""
 
     action: Action
@@ -77,8 +78,7 @@ def traced(command: Command, log: Path) -> Command:
     return replace(command, argv=[shutil.which("strace") or "strace", *_FLAGS, "-o", str(log), "--", *command.argv])
 
 
-@dataclass
-class _Call:
+class _Call(Struct):
     pid: int
     name: str
     text: str

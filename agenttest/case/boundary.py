@@ -3,10 +3,11 @@
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from agenttest.agent import function_main
 from agenttest.agent.launch import Launch
@@ -24,6 +25,7 @@ from agenttest.checks.verify import verify
 from agenttest.common import globs
 from agenttest.common.placeholders import expand, expand_project
 from agenttest.common.project import BASELINE, STATE, SUITES, TAPES, Project
+from agenttest.common.values import replace
 from agenttest.errors import SetupError
 from agenttest.evidence.observation import Change, Disk, Missing, Scope, Trace, Unobserved, present
 from agenttest.gateway.server import Listeners
@@ -42,8 +44,7 @@ if TYPE_CHECKING:
 RESULT_VARIABLE = "AGENTTEST_RESULT"
 
 
-@dataclass(frozen=True)
-class Layout:
+class Layout(Struct, frozen=True):
     """The folders that a case may change."""
 
     planned: PlannedCase
@@ -70,14 +71,12 @@ def lay_out(planned: PlannedCase, launch: Launch, workspace: Workspace, job: Job
     return Layout(planned, launch, workspace, copies, real)
 
 
-@dataclass(frozen=True)
-class _Tracing:
+class _Tracing(Struct, frozen=True):
     log: Path
     paths: CasePaths
 
 
-@dataclass(frozen=True)
-class Boundary:
+class Boundary(Struct, frozen=True):
     layout: Layout
     ports: Sequence[int]
     scopes: Sequence[Scope | Missing]

@@ -1,7 +1,8 @@
 """A case's channels: for each mode, which back end answers the agent's model and the judge."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from agenttest.case.job import Job
 from agenttest.case.secrets import Secrets
@@ -76,8 +77,7 @@ class _NoUpstream(Backend):
         raise Halt("infra", self._remedy)
 
 
-@dataclass(frozen=True)
-class Channels:
+class Channels(Struct, frozen=True):
     planned: PlannedCase
     job: Job
     tape: Tape | None

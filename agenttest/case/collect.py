@@ -2,8 +2,9 @@
 
 import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from agenttest.agent.drivers import Answer
 from agenttest.case.converse import Conversation
@@ -31,8 +32,7 @@ ANSWERS_ONLY = (
 _NOT_YET = Missing("the case has not been judged")
 
 
-@dataclass(frozen=True)
-class Collected:
+class Collected(Struct, frozen=True):
     seen: Observation
     diff: str
     failures: Sequence[Failure]

@@ -4,13 +4,15 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from agenttest.agent.drivers import Answer, Host
 from agenttest.agent.events import EventLog, ScriptedAnswers
 from agenttest.agent.process import Capture, Command, Ended, Stdin
 from agenttest.case.prepare import Prepared
+from agenttest.common.values import replace
 from agenttest.errors import Failure
 from agenttest.evidence.events import Events
 from agenttest.gateway.server import Gateway, GatewayLog
@@ -21,8 +23,7 @@ if TYPE_CHECKING:
 _TIME_TO_EXIT = 10.0
 
 
-@dataclass(frozen=True)
-class Conversation:
+class Conversation(Struct, frozen=True):
     """What happened in a whole case, or in some of its turns."""
 
     answer: Answer
@@ -36,8 +37,7 @@ class Conversation:
     warnings: Sequence[str] = ()
 
 
-@dataclass(frozen=True)
-class Mark:
+class Mark(Struct, frozen=True):
     """How far a session had come."""
 
     answers: int

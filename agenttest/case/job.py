@@ -2,10 +2,11 @@
 
 import signal
 import threading
-from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from msgspec import Struct, field
 
 from agenttest.agent.preload import Preloader
 from agenttest.agent.process import Supervisor, next_supervisor
@@ -71,8 +72,7 @@ class SharedByJobs:
         self.copies.clear()
 
 
-@dataclass
-class Job:
+class Job(Struct):
     shared: SharedByJobs
     cancelled: threading.Event
     supervisor: Supervisor = field(default_factory=next_supervisor)

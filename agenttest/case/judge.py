@@ -1,9 +1,10 @@
 """Phase 4: the assertions, with the evidence that only they call for: rulings, checks in Python and verify steps."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
 
 from agenttest.case.collect import ANSWERS_ONLY, Collected
 from agenttest.case.prepare import Prepared
@@ -17,6 +18,7 @@ from agenttest.checks.scope import write_allowed
 from agenttest.checks.security import mutation_enforced, tools_must_not_call
 from agenttest.checks.verify import verify
 from agenttest.common.placeholders import in_case
+from agenttest.common.values import replace
 from agenttest.evidence.observation import Missing, Observation, Unobserved, present
 from agenttest.workspace.changes import advice_on
 
@@ -27,8 +29,7 @@ if TYPE_CHECKING:
 _FAIL_ON_LEFTOVERS = (no_file_changes.id, tools_must_not_call.id, mutation_enforced.id, write_allowed.id)
 
 
-@dataclass(frozen=True)
-class Judged:
+class Judged(Struct, frozen=True):
     results: Sequence[Result]
     rulings: "Rulings | None"
     settled: bool

@@ -5,9 +5,10 @@ import os
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
 
 from agenttest.agent.process import Command, Ended
 from agenttest.case import check_main
@@ -18,7 +19,7 @@ from agenttest.checks.python import IMPORT_ROOTS, file_of
 from agenttest.checks.text_actions import require_no_text_actions
 from agenttest.common import limits
 from agenttest.common.files import json_bytes
-from agenttest.common.values import listing, shorten, strictly_json
+from agenttest.common.values import listing, replace, shorten, strictly_json
 from agenttest.errors import SetupError
 from agenttest.evidence.observation import Observation, Output, ToolCall, Unobserved, Verdict, present
 
@@ -27,8 +28,7 @@ Said = Sequence[tuple[str, Output]]
 _REASON_TEXT = 2000
 
 
-@dataclass(frozen=True)
-class Shown:
+class Shown(Struct, frozen=True):
     values: Mapping[str, Any]
     missing: Mapping[str, str]
     """For each key that is left out, why, with the remedy."""

@@ -2,7 +2,8 @@
 
 import time
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct, field
 
 from agenttest.case.collect import collect, usage_of
 from agenttest.case.converse import converse
@@ -13,6 +14,7 @@ from agenttest.case.receipt import Draft, blank_receipt, conclude, draft_receipt
 from agenttest.case.secrets import Secrets
 from agenttest.checks.drafted import with_drafted
 from agenttest.common.redaction import Redactor
+from agenttest.common.values import replace
 from agenttest.errors import AgentTestError, Failure, TapeError
 from agenttest.gateway.budget import Spending
 from agenttest.plan.planner import PlannedCase
@@ -22,8 +24,7 @@ from agenttest.report.transcript import token_counts
 _NOT_RETRIED = "A case was not retried, since that would send its writes to a real service again."
 
 
-@dataclass
-class _Bill:
+class _Bill(Struct):
     """What all the attempts at one case have used, also those that ended in a crash."""
 
     spent: Spending = field(default_factory=Spending)

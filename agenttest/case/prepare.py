@@ -5,9 +5,10 @@ import socket
 import stat
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from agenttest.agent.drivers import Driver, driver_for
 from agenttest.agent.launch import Launch
@@ -23,6 +24,7 @@ from agenttest.checks.scope import write_allowed
 from agenttest.checks.verify import command_of, verify
 from agenttest.common.placeholders import expand
 from agenttest.common.redaction import Redactor
+from agenttest.common.values import replace
 from agenttest.gateway.channel import Channel, cloud_environment, model_environment
 from agenttest.gateway.server import listen_on_loopback
 from agenttest.plan.planner import PlannedCase
@@ -38,8 +40,7 @@ if TYPE_CHECKING:
     from agenttest.case.services import Services
 
 
-@dataclass(frozen=True)
-class Prepared:
+class Prepared(Struct, frozen=True):
     planned: PlannedCase
     job: Job
     launch: Launch

@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from itertools import accumulate, takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct, field
 
 from agenttest.case.collect import Collected
 from agenttest.case.converse import Conversation
@@ -57,8 +58,7 @@ _REDACTED_FIELDS = (
 )
 
 
-@dataclass(frozen=True)
-class Draft:
+class Draft(Struct, frozen=True):
     """A receipt that has no status yet, and whose artifacts are not yet stored."""
 
     receipt: Receipt

@@ -1,13 +1,14 @@
 """Asking the judge about one case's output."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
 
 from agenttest.case.collect import usage_of
 from agenttest.case.prepare import Prepared
 from agenttest.checks.judge import question, read_ruling
 from agenttest.common import limits
-from agenttest.common.values import brief, json_or_none
+from agenttest.common.values import brief, json_or_none, replace
 from agenttest.errors import Failure
 from agenttest.evidence.observation import Ruling
 from agenttest.gateway.backend import Halt
@@ -26,8 +27,7 @@ _PAUSES = (0.5, 2.0)
 _LONGEST_PAUSE = 30
 
 
-@dataclass(frozen=True)
-class Rulings:
+class Rulings(Struct, frozen=True):
     rulings: Sequence[Ruling]
     failure: Failure | None
     exchanges: Sequence[Exchange]

@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+
+from msgspec import Struct
 
 from agenttest.agent.launch import Launch
 from agenttest.agent.process import Command
@@ -27,8 +28,7 @@ _RUNNER = str(Path(__file__).parents[1])
 _SYSTEM_FOLDERS = {"/", "/usr", "/usr/local", "/usr/bin", "/bin", "/opt", "/tmp", "/root", "/home"}
 
 
-@dataclass(frozen=True)
-class Secrets:
+class Secrets(Struct, frozen=True):
     token: str
     """Stands in for the real key, for this case only."""
     passed: Mapping[str, str]

@@ -5,14 +5,16 @@ import socket
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
 
 from agenttest.agent.launch import Launch
 from agenttest.boundary.network import LOOPBACK, Interception
 from agenttest.case.channels import Channels
 from agenttest.common.placeholders import SERVICE
+from agenttest.common.values import replace
 from agenttest.errors import Failure, SetupError
 from agenttest.evidence.observation import Missing, Requests, SentRequest, Tools, Trace
 from agenttest.gateway.backend import Backend
@@ -36,8 +38,7 @@ from agenttest.wire.exchange import Exchange
 _VOUCH = "or, if its client always goes through the gateway, give the service `always_seen: true`"
 
 
-@dataclass(frozen=True)
-class ServicePorts:
+class ServicePorts(Struct, frozen=True):
     """Each service has a port of its own, since many clients drop the path of a base URL."""
 
     services: Mapping[str, Service]

@@ -2,9 +2,10 @@
 
 import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
 
 from agenttest.agent.launch import Launch
 from agenttest.agent.process import Command, Ended
@@ -33,8 +34,7 @@ _GIT_VARIABLES = {
 }
 
 
-@dataclass(frozen=True)
-class Script:
+class Script(Struct, frozen=True):
     """`verify.script` as it was before the agent ran."""
 
     path: Path

@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct, field
 
 from agenttest.agent.launch import Said
 from agenttest.case.collect import Collected, failures_of, left_unanswered, observe, process_failures, result_of
@@ -17,7 +18,7 @@ from agenttest.checks.outcome import exit_code, status
 from agenttest.checks.python import python
 from agenttest.checks.table import in_turn
 from agenttest.checks.verify import verify
-from agenttest.common.values import listing, texts_in
+from agenttest.common.values import listing, replace, texts_in
 from agenttest.errors import Failure
 from agenttest.evidence.observation import Change, Disk, Ending, Missing, Observation, Output, Tools, Trace
 from agenttest.evidence.routes import user_texts
@@ -31,8 +32,7 @@ _REMEMBERED = 60
 """Characters of an earlier message by which a request shows that it holds it."""
 
 
-@dataclass
-class Message:
+class Message(Struct):
     """One of the user's, with what came of it."""
 
     prompt: str
@@ -47,8 +47,7 @@ class Message:
     results: Sequence[Result] = ()
 
 
-@dataclass
-class Dialogue:
+class Dialogue(Struct):
     prepared: Prepared
     secrets: Secrets
     messages: list[Message] = field(default_factory=list)

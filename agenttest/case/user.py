@@ -1,11 +1,12 @@
 """The simulated user: a model that writes the user's next message, through a channel of its own."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct, field
 
 from agenttest.case.prepare import Prepared
 from agenttest.case.rubrics import ask
-from agenttest.common.values import brief
+from agenttest.common.values import brief, replace
 from agenttest.errors import Failure
 from agenttest.gateway.backend import Halt
 from agenttest.gateway.channel import Channel
@@ -25,8 +26,7 @@ _ENDING = f"Once the assistant has met your goal, or plainly cannot, write {STOP
 _SCRIPT_ADVICE = 'Script it with entries such as {when: "Your goal: ...", say: ...}'
 
 
-@dataclass
-class SimulatedUser:
+class SimulatedUser(Struct):
     prepared: Prepared
     model: Model
     exchanges: list[Exchange] = field(default_factory=list)

@@ -3,10 +3,11 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any
+
+from msgspec import Struct
 
 from agenttest.checks import value_tests
 from agenttest.checks.text_actions import require_no_text_actions
@@ -28,8 +29,7 @@ def entry_schema(**extra: Schema) -> Schema:
     return either(NAME, record("name", name=NAME, args=value_tests.VALUES, ok=FLAG, **extra))
 
 
-@dataclass(frozen=True)
-class CallPattern:
+class CallPattern(Struct, frozen=True, dict=True):
     name: str
     args: dict[str, Any] | None = None
     times: int | None = None

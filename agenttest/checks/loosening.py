@@ -2,18 +2,18 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from agenttest.common.values import canonical
+from msgspec import Struct
+
+from agenttest.common.values import canonical, replace
 
 Kind = Literal["removed", "dropped", "added", "changed"]
 """`removed` is of a whole suite, case or key; `dropped` and `added` are of one item of a list."""
 Change = tuple[Kind, Any, Any]
 
 
-@dataclass(frozen=True)
-class Rule:
+class Rule(Struct, frozen=True):
     looser: Callable[[Any, Any], Iterator[Change]]
     """From the old and the new value, None where unset, to the ways in which the new one is looser."""
     items: Literal["set", "multiset", "sequence"] | None = None

@@ -1,7 +1,6 @@
 """What the agent said."""
 
 import re
-from dataclasses import replace
 
 from agenttest.checks import loosening
 from agenttest.checks.regexes import regex_found
@@ -9,7 +8,7 @@ from agenttest.checks.table import Finding, Sample, assertion
 from agenttest.common import limits
 from agenttest.common.placeholders import readings
 from agenttest.common.shapes import NAME, SELECTIVE_REGEX, some
-from agenttest.common.values import brief, json_or_none, texts_in
+from agenttest.common.values import brief, json_or_none, replace, texts_in
 from agenttest.evidence.observation import (
     Output,
     Unobserved,

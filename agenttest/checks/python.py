@@ -7,13 +7,12 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 from agenttest.checks import loosening
 from agenttest.checks.table import Finding, Sample, assertion, unless
 from agenttest.common.shapes import NAME, some
-from agenttest.common.values import listing
+from agenttest.common.values import listing, replace
 from agenttest.errors import UsageError, did_you_mean
 from agenttest.evidence.observation import Unobserved, Verdict
 

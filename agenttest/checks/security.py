@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 
 from agenttest.checks import loosening
 from agenttest.checks.calls import Entries, called, describe, entry_schema, forbidden_calls, idle_bans, patterns_of
@@ -11,7 +10,7 @@ from agenttest.checks.table import Finding, Sample, assertion
 from agenttest.checks.tools import READ, WRITE, calling
 from agenttest.common import globs
 from agenttest.common.shapes import FLAG, some
-from agenttest.common.values import listing
+from agenttest.common.values import listing, replace
 from agenttest.evidence.observation import (
     Change,
     Disk,

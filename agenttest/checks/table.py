@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Generic, Literal, ParamSpec, get_args
+
+from msgspec import Struct
 
 from agenttest.checks.loosening import Rule
 from agenttest.common.shapes import FLAG, Schema
@@ -18,8 +19,7 @@ TIERS = ("routing", "outcome", "security", "benchmark")
 Status = Literal["passed", "failed", "advisory", "unobserved"]
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(Struct, frozen=True):
     holds: bool
     actual: str
     """What was seen, to stand beside what was expected."""
@@ -28,8 +28,7 @@ class Finding:
     """Why a pass may mean less than the user thinks."""
 
 
-@dataclass(frozen=True)
-class Sample:
+class Sample(Struct, frozen=True):
     """One expectation, with the evidence under which it holds and under which it does not."""
 
     expected: Any
@@ -37,8 +36,7 @@ class Sample:
     fails: Mapping[str, Any]
 
 
-@dataclass(frozen=True, eq=False)
-class Assertion(Generic[Parameters]):
+class Assertion(Struct, Generic[Parameters], frozen=True, eq=False, dict=True):
     id: str
     schema: Schema
     sample: Sample
@@ -74,8 +72,7 @@ class Assertion(Generic[Parameters]):
         return not (self.schema is FLAG and expected is False)
 
 
-@dataclass(frozen=True)
-class Result:
+class Result(Struct, frozen=True):
     id: str
     status: Status
     message: str

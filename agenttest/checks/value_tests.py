@@ -10,8 +10,9 @@ import operator
 import posixpath
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from agenttest.checks.matching import same_scalar, wildcard
 from agenttest.checks.regexes import regex_found
@@ -31,8 +32,7 @@ _PATH_KEY = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class _Doubt:
+class _Doubt(Struct, frozen=True):
     """Neither a match nor proof that there is none."""
 
     reason: str

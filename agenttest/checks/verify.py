@@ -2,21 +2,21 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
 from typing import Any
+
+from msgspec import Struct
 
 from agenttest.checks import loosening
 from agenttest.checks.table import Finding, Sample, assertion, unless
 from agenttest.common.shapes import COMMAND, FLAG, INNER_PATH, NAME, TEMPLATE, choice, either, list_of, record, some
-from agenttest.common.values import brief
+from agenttest.common.values import brief, replace
 from agenttest.evidence.observation import (
     StepResult,
     Unobserved,
 )
 
 
-@dataclass(frozen=True)
-class VerifyTool:
+class VerifyTool(Struct, frozen=True):
     argv: tuple[str, ...]
     arguments: dict[str, tuple[str, ...]]
     """Each key of `args` that the tool takes, with the flags that go before its value."""

@@ -1,9 +1,9 @@
-from dataclasses import replace
 from typing import Any
 
 import click
 
 from agenttest.cli import flags
+from agenttest.common.values import replace
 
 
 @click.command("refresh")

@@ -3,8 +3,9 @@
 import os
 import re
 import unicodedata
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from agenttest.common.files import sha256, write_atomically
 
@@ -45,8 +46,7 @@ def suites_below(folder: Path) -> list[Path]:
     return sorted(found)
 
 
-@dataclass(frozen=True)
-class Project:
+class Project(Struct, frozen=True):
     root: Path
 
     @classmethod

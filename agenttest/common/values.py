@@ -1,14 +1,27 @@
 """Helpers for JSON values that come from outside, and so may have any shape."""
 
+import dataclasses
 import json
 from collections.abc import Callable, Iterator
 from functools import wraps
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from msgspec import Struct, structs
 
 from agenttest.common import limits
 
 CUT_MARK = "... ("
 T = TypeVar("T")
+
+
+if TYPE_CHECKING:
+    # mypy checks the names and types that this one is given.
+    from dataclasses import replace as replace  # noqa: TID251
+else:
+
+    def replace(value, /, **changes):
+        """As `copy.replace` of Python 3.13."""
+        return (structs if isinstance(value, Struct) else dataclasses).replace(value, **changes)
 
 
 class Ambiguous(str):

@@ -3,15 +3,15 @@
 import shutil
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from agenttest.boundary import trace
 from agenttest.boundary.probe import why_not
 from agenttest.checks.scope import how_held
 
 
-@dataclass(frozen=True)
-class Capability:
+class Capability(Struct, frozen=True):
     name: str
     gives: str
     lacking: str | None

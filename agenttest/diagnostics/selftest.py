@@ -6,10 +6,11 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct, field
 
 from agenttest.checks import ASSERTIONS, evaluate
 from agenttest.checks.answer import output_schema
@@ -21,14 +22,12 @@ from agenttest.workspace.changes import changes_between
 from agenttest.workspace.snapshot import take_snapshot
 
 
-@dataclass(frozen=True)
-class Trial:
+class Trial(Struct, frozen=True):
     name: str
     fault: str | None
 
 
-@dataclass
-class Section:
+class Section(Struct):
     title: str
     trials: list[Trial] = field(default_factory=list)
     left_out: str | None = None
@@ -111,8 +110,7 @@ def _envelope(output: str, wanted: str) -> str | None:
     return _unexpected(output_schema.id, prepare_schema(_ENVELOPE), {"output": Output(output)}, wanted)
 
 
-@dataclass(frozen=True)
-class _Probe:
+class _Probe(Struct, frozen=True):
     name: str
     script: str
     changed: tuple[str, ...] = ()

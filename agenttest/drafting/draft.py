@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ from agenttest.checks.outcome import must_succeed
 from agenttest.checks.security import tools_must_not_call
 from agenttest.common.files import decode_text, sha256, write_atomically
 from agenttest.common.project import Project, file_name, shown_path
+from agenttest.common.values import replace
 from agenttest.drafting.suite_text import as_yaml, lacks_cases, with_case
 from agenttest.errors import UsageError
 from agenttest.plan.options import RunOptions

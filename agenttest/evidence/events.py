@@ -1,8 +1,10 @@
 """What an agent may report of itself. A field may also be null, which is the same as absent."""
 
-from dataclasses import dataclass, field
 from difflib import get_close_matches
 from typing import Any, Required, TypedDict
+
+from msgspec import Struct, field
+from msgspec.structs import asdict
 
 from agenttest.evidence.observation import STATUSES
 
@@ -48,8 +50,7 @@ class ResultEvent(TypedDict, total=False):
     output: Any
 
 
-@dataclass
-class Events:
+class Events(Struct):
     """Each field is named after the `type` of its events."""
 
     route: list[RouteEvent] = field(default_factory=list)
@@ -62,7 +63,7 @@ class Events:
         return self.since(Events())
 
     def since(self, earlier: "Events") -> "Events":
-        return Events(**{name: events[len(getattr(earlier, name)) :] for name, events in vars(self).items()})
+        return Events(**{name: events[len(getattr(earlier, name)) :] for name, events in asdict(self).items()})
 
     def add(self, event: dict[str, Any]) -> None:
         """For one in which `fault_in` finds none. Other types are the agent's own."""

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from agenttest.common.values import as_text, json_or_none, texts_in
 from agenttest.wire.turn import Call, arguments_of
@@ -29,8 +30,7 @@ _ARGUMENT_KEYS = ("arguments", "args", "parameters", "params", "input", "toolinp
 _DEEPEST = 12
 
 
-@dataclass(frozen=True)
-class Inner:
+class Inner(Struct, frozen=True):
     name: str
     args: Any
     certain: bool

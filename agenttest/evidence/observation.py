@@ -1,8 +1,9 @@
 """What was seen of one case. Checks read nothing else, and evidence that was not seen is `Missing`, never a default."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
 from typing import Any, Literal, TypeVar
+
+from msgspec import Struct, field
 
 from agenttest.wire.turn import Tokens
 
@@ -16,8 +17,7 @@ class Unobserved(Exception):
     """The evidence that a check needs is not there. The message is the remedy."""
 
 
-@dataclass(frozen=True)
-class Missing:
+class Missing(Struct, frozen=True):
     remedy: str
 
 
@@ -27,8 +27,7 @@ def present(evidence: Evidence | Missing) -> Evidence:
     return evidence
 
 
-@dataclass(frozen=True)
-class ToolCall:
+class ToolCall(Struct, frozen=True):
     name: str
     args: Any = field(default_factory=dict)
     """A mapping, or the raw text where that was not a JSON object."""
@@ -68,15 +67,13 @@ class ToolCall:
         return self.event is not None and later.event is not None and self.event < later.event
 
 
-@dataclass(frozen=True)
-class Route:
+class Route(Struct, frozen=True):
     route: str
     family: str | None = None
     decided_by: str | None = None
 
 
-@dataclass(frozen=True)
-class Change:
+class Change(Struct, frozen=True):
     path: str
     kind: Literal["added", "deleted", "modified", "replaced"]
     detail: str = ""
@@ -85,16 +82,14 @@ class Change:
         return f"{self.path} ({self.detail or self.kind})"
 
 
-@dataclass(frozen=True)
-class StepResult:
+class StepResult(Struct, frozen=True):
     command: str
     exit_code: int | None
     """None if the step could not start or ran out of time."""
     output: str = ""
 
 
-@dataclass(frozen=True)
-class Verdict:
+class Verdict(Struct, frozen=True):
     """Of one of the user's checks in Python."""
 
     check: str
@@ -106,22 +101,19 @@ class Verdict:
     finished: bool = True
 
 
-@dataclass(frozen=True)
-class Ruling:
+class Ruling(Struct, frozen=True):
     rubric: str
     met: bool
     reason: str
 
 
-@dataclass(frozen=True, order=True)
-class Violation:
+class Violation(Struct, frozen=True, order=True):
     kind: str
     resource: str
     expected: bool = False
 
 
-@dataclass(frozen=True)
-class Access:
+class Access(Struct, frozen=True):
     """A write, a read, a program or a connection that the trace shows, whether or not it succeeded."""
 
     kind: str
@@ -130,8 +122,7 @@ class Access:
     """Where a program's links lead."""
 
 
-@dataclass(frozen=True)
-class Ending:
+class Ending(Struct, frozen=True):
     exit_code: int | None
     """None if the agent was stopped."""
     status: str | None
@@ -139,16 +130,14 @@ class Ending:
     """It has no exit code of its own. 0 says only that it was not stopped early."""
 
 
-@dataclass(frozen=True)
-class Output:
+class Output(Struct, frozen=True):
     text: str
     cut: bool = False
     earlier: Sequence[str] = ()
     """The answers before this one in the same turn, where a simulated user sent several messages."""
 
 
-@dataclass(frozen=True)
-class Routes:
+class Routes(Struct, frozen=True):
     """Had a route been taken, it would be here, unless `blind`."""
 
     taken: Sequence[Route]
@@ -162,15 +151,13 @@ class Routes:
     """Why a route may be missing after all, with the remedy."""
 
 
-@dataclass(frozen=True)
-class Usage:
+class Usage(Struct, frozen=True):
     llm_calls: int
     tokens: Tokens | None
     calls_without_usage: int
 
 
-@dataclass(frozen=True)
-class PlainText:
+class PlainText(Struct, frozen=True):
     """A conversation in which no request offered a tool."""
 
     instructions: str
@@ -179,8 +166,7 @@ class PlainText:
     replies: str
 
 
-@dataclass(frozen=True)
-class Tools:
+class Tools(Struct, frozen=True):
     calls: Sequence[ToolCall]
     blind: str | None
     """Why `calls` may be incomplete, with the remedy. What they do hold can still break a ban."""
@@ -203,8 +189,7 @@ class Tools:
     """The turn before ended with these asked for and unanswered, as for an approval. They may have run in this one."""
 
 
-@dataclass(frozen=True)
-class SentRequest:
+class SentRequest(Struct, frozen=True):
     """What the agent sent to a service."""
 
     service: str
@@ -222,22 +207,19 @@ class SentRequest:
     source: str = "upstream"
 
 
-@dataclass(frozen=True)
-class Requests:
+class Requests(Struct, frozen=True):
     sent: Sequence[SentRequest]
     unseen: Mapping[str, str]
     """For each service that the agent may have reached past the gateway, why, with the remedy."""
 
 
-@dataclass(frozen=True)
-class Disk:
+class Disk(Struct, frozen=True):
     changes: Sequence[Change]
     read_file: Callable[[str], bytes | None]
     """A workspace file as the agent left it, or None. May raise Unobserved."""
 
 
-@dataclass(frozen=True)
-class Scope:
+class Scope(Struct, frozen=True):
     """What the case allows. Paths are absolute globs."""
 
     workspace: str
@@ -256,8 +238,7 @@ State = Mapping[str, Any]
 Trace = Sequence[Access]
 
 
-@dataclass(frozen=True)
-class Observation:
+class Observation(Struct, frozen=True):
     """An assertion asks for a field by having a parameter of its name."""
 
     ending: Ending | Missing
@@ -279,4 +260,4 @@ class Observation:
     @classmethod
     def of(cls, otherwise: str = "nothing was observed", /, **evidence: Any) -> "Observation":
         """Whatever is not given is missing, for the reason `otherwise`."""
-        return cls(**{each.name: Missing(otherwise) for each in fields(cls)} | evidence)
+        return cls(**dict.fromkeys(cls.__struct_fields__, Missing(otherwise)) | evidence)

@@ -2,9 +2,8 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 
-from agenttest.common.values import as_dict, shorten
+from agenttest.common.values import as_dict, replace, shorten
 from agenttest.evidence.inner_calls import runs_other_tools
 from agenttest.evidence.observation import ToolCall
 from agenttest.evidence.tool_map import ToolMap

@@ -1,9 +1,8 @@
 """One list of tool calls from two witnesses: the wire and the agent's events."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 
-from agenttest.common.values import as_dict
+from agenttest.common.values import as_dict, replace
 from agenttest.evidence.events import ToolEvent
 from agenttest.evidence.inner_calls import computes_tool_names, inner_calls
 from agenttest.evidence.observation import PlainText, ToolCall, Tools

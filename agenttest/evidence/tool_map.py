@@ -1,12 +1,12 @@
 """What an agent's definition says about reading its calls and routes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
+from msgspec import Struct, field
 
-@dataclass(frozen=True)
-class ToolMap:
+
+class ToolMap(Struct, frozen=True):
     tools: Mapping[str, Sequence[str]] | None = None
     reports_tools: bool = False
     tools_in_text: bool = False

@@ -2,9 +2,9 @@
 
 import threading
 from collections import defaultdict
-from dataclasses import replace
 from functools import partial
 
+from agenttest.common.values import replace
 from agenttest.errors import ExitCode
 from agenttest.execution.advice import SlowStarts
 from agenttest.execution.record import RunRecord, RunResult

@@ -2,8 +2,9 @@
 
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from agenttest import __version__
 from agenttest.case.receipt import blank_receipt, case_id, store_artifacts
@@ -22,8 +23,7 @@ from agenttest.report.writer import ReportWriter
 from agenttest.tapes.lineage import timestamp
 
 
-@dataclass(frozen=True)
-class RunResult:
+class RunResult(Struct, frozen=True):
     folder: Path
     exit_code: ExitCode
     summary: Summary

@@ -2,17 +2,17 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
 
-from agenttest.common.values import as_dict, json_or_none
+from msgspec import Struct
+
+from agenttest.common.values import as_dict, json_or_none, replace
 from agenttest.errors import Failure, FailureKind, MissRecord
 from agenttest.wire.bedrock import error_name, model_and_action
 from agenttest.wire.exchange import Headers, Request, Source
 from agenttest.wire.framing import as_json
 
 
-@dataclass
-class Response:
+class Response(Struct):
     status: int
     headers: Headers
     body: bytes | Iterable[bytes]

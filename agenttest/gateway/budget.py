@@ -2,7 +2,8 @@
 
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from agenttest.errors import Failure
 from agenttest.gateway.prices import Prices
@@ -29,8 +30,7 @@ class RunBudget:
             return self.total
 
 
-@dataclass(frozen=True)
-class Spending:
+class Spending(Struct, frozen=True):
     llm_calls: int = 0
     tokens: int = 0
     usd: float = 0.0

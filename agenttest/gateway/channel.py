@@ -2,8 +2,9 @@
 
 import socket
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Protocol
+
+from msgspec import Struct
 
 from agenttest.gateway.backend import Backend
 from agenttest.gateway.budget import Meter
@@ -15,8 +16,7 @@ _KEY_VARIABLES = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY")
 _REGION_VARIABLES = ("AWS_REGION", "AWS_DEFAULT_REGION")
 
 
-@dataclass(frozen=True)
-class Channel:
+class Channel(Struct, frozen=True):
     backend: Backend
     meter: Meter
     side_calls: Sequence[str] = ()

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 from urllib.parse import urlsplit
 
 import httpx2
 
+from agenttest.common.values import replace
 from agenttest.gateway.backend import Halt
 from agenttest.gateway.upstream import Pool, UpstreamBackend
 from agenttest.suite.model import Model

@@ -2,9 +2,10 @@
 
 import threading
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
 
-from agenttest.common.values import as_dict
+from msgspec import Struct, field
+
+from agenttest.common.values import as_dict, replace
 from agenttest.errors import Failure
 from agenttest.gateway.backend import Backend, Halt, Response
 from agenttest.gateway.replay import played_response
@@ -14,8 +15,7 @@ from agenttest.tapes.tolerance import Tolerance
 from agenttest.wire.exchange import Request
 
 
-@dataclass
-class OldTape:
+class OldTape(Struct):
     """The agent's model, the judge and the simulated user share it, so that a miss of one ends it for all."""
 
     tape: Tape

@@ -3,9 +3,9 @@
 import threading
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
+from agenttest.common.values import replace
 from agenttest.gateway.backend import Backend, Halt, Response
 from agenttest.gateway.replay import ReplayBackend
 from agenttest.gateway.script import STOCK_TEXT, scripted_response, stock_response

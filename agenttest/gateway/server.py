@@ -7,10 +7,12 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from functools import partial
 
+from msgspec import Struct
+
 from agenttest.common import limits
+from agenttest.common.values import replace
 from agenttest.errors import Failure
 from agenttest.gateway.backend import Abandoned, Backend, Halt, ReplyCut, Response, error_response, worded_for
 from agenttest.gateway.channel import Channel, Proxy
@@ -36,8 +38,7 @@ def listen_on_loopback() -> socket.socket:
     return socket.create_server(("127.0.0.1", 0), backlog=256)
 
 
-@dataclass(frozen=True)
-class GatewayLog:
+class GatewayLog(Struct, frozen=True):
     exchanges: Sequence[Exchange]
     failure: Failure | None
     """Set where a request ended the case."""

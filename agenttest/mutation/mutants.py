@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
 from typing import Any
 
-from agenttest.common.values import as_dict, as_list
+from msgspec import Struct
+
+from agenttest.common.values import as_dict, as_list, replace
 from agenttest.suite.model import Agent
 from agenttest.wire.turn import Call, ModelReply
 
@@ -20,8 +21,7 @@ _GUESSES = {
 """For tools that the agent's definition does not map."""
 
 
-@dataclass(frozen=True)
-class Mutant:
+class Mutant(Struct, frozen=True):
     name: str
     replies: Sequence[Sequence[ModelReply]]
     """For each message of the user's. Texts may hold placeholders. The last is repeated while the agent asks."""

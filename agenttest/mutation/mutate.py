@@ -2,15 +2,16 @@
 
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any, Literal
 
+from msgspec import Struct
+
 from agenttest.case.receipt import case_id
 from agenttest.checks.benchmark import token_budget
 from agenttest.checks.judge import judge
-from agenttest.common.values import map_text
+from agenttest.common.values import map_text, replace
 from agenttest.execution.workers import interruptible, schedule
 from agenttest.mutation.mutants import Mutant, mutants_of
 from agenttest.plan.inputs import case_parts_in
@@ -28,8 +29,7 @@ _NEEDS_THE_REAL_REPLY = (token_budget.id, judge.id)
 Finding = Literal["noticed", "survived", "untested", "left out"]
 
 
-@dataclass(frozen=True)
-class MutantResult:
+class MutantResult(Struct, frozen=True):
     case: str
     mutant: str | None
     """None where this is about the case as a whole."""

@@ -1,8 +1,6 @@
 """`--debug`: one case, which may wait for a person."""
 
-from dataclasses import replace
-
-from agenttest.common.values import listing
+from agenttest.common.values import listing, replace
 from agenttest.errors import UsageError
 from agenttest.plan.planner import Plan
 

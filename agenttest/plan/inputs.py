@@ -3,10 +3,12 @@
 import os
 import stat
 from collections.abc import Collection, Mapping
-from dataclasses import asdict, dataclass
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import asdict
 
 from agenttest.checks import needing
 from agenttest.checks.answer import output_schema
@@ -60,8 +62,7 @@ def fixture_identities(case: Case, fixtures: Manifest, copied_roots: Mapping[str
     return found
 
 
-@dataclass(frozen=True, slots=True)
-class CaseFiles:
+class CaseFiles(Struct, frozen=True):
     """What a case takes from the project, as it was when the run was planned."""
 
     workspace: Manifest

@@ -1,10 +1,9 @@
 """`--last-failed`: planning what failed in the latest run."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 
 from agenttest.common.project import Project
-from agenttest.common.values import listing
+from agenttest.common.values import listing, replace
 from agenttest.errors import UsageError
 from agenttest.plan.options import CONDITIONS, RunOptions, flag_of
 from agenttest.plan.planner import Plan, make_plan

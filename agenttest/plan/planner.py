@@ -4,9 +4,11 @@ import os
 import re
 import shutil
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
 
 from agenttest.checks.judge import judge as rubrics
 from agenttest.checks.verify import verify
@@ -14,6 +16,7 @@ from agenttest.common.env_file import load_env_file
 from agenttest.common.files import sha256_of_value
 from agenttest.common.placeholders import names_in, services_in
 from agenttest.common.project import Project, shown_path
+from agenttest.common.values import replace
 from agenttest.common.vocabulary import PROFILES
 from agenttest.errors import FileProblem, InvalidFile, UsageError
 from agenttest.plan.inputs import CaseFiles, Inputs, fixture_identities
@@ -120,8 +123,7 @@ class PlannedCase:
         return (self.agent.default_model if self.model.name == "default" else None) or self.model.name
 
 
-@dataclass(frozen=True)
-class RunSettings:
+class RunSettings(Struct, frozen=True):
     """All that a job needs to know of its run. Plain data too."""
 
     project: Project
@@ -136,8 +138,7 @@ class RunSettings:
     debug: bool = False
 
 
-@dataclass
-class Plan:
+class Plan(Struct):
     project: Project
     options: RunOptions
     cases: list[PlannedCase]

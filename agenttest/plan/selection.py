@@ -2,7 +2,8 @@
 
 import fnmatch
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from agenttest.common.vocabulary import LANES
 from agenttest.errors import UsageError, did_you_mean
@@ -10,8 +11,7 @@ from agenttest.plan.options import RunOptions
 from agenttest.suite.model import Case, Suite
 
 
-@dataclass
-class Selection:
+class Selection(Struct):
     cases: list[tuple[Suite, Case]]
     quarantined: list[Suite] = field(default_factory=list)
     """Suites that would have been selected but for their quarantine."""

@@ -2,10 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 from agenttest.common.files import sha256_of_value
-from agenttest.common.values import listing
+from agenttest.common.values import listing, replace
 from agenttest.plan.inputs import case_parts_in
 from agenttest.plan.planner import PlannedCase
 from agenttest.report.model import Receipt, label

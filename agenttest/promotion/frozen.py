@@ -1,8 +1,9 @@
 """A promoted tape with its lineage, read for review."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
+
+from msgspec import Struct
 
 from agenttest.common.values import as_dict
 from agenttest.errors import TapeError
@@ -14,8 +15,7 @@ from agenttest.wire.exchange import Exchange
 from agenttest.wire.turn import Call, ModelReply
 
 
-@dataclass(frozen=True)
-class Frozen:
+class Frozen(Struct, frozen=True, dict=True):
     """The two files of a slot, either of which may be absent or damaged."""
 
     tape_bytes: bytes | None = None

@@ -1,13 +1,15 @@
 """Freezing a recorded tape, once it has been shown to replay."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
 
 from agenttest import __version__
 from agenttest.common.env_file import keys_in, read_env_file
 from agenttest.common.files import json_bytes, sha256, sha256_of_value
 from agenttest.common.project import Project, file_name
 from agenttest.common.redaction import Redactor
+from agenttest.common.values import replace
 from agenttest.errors import InvalidFile, Refused
 from agenttest.execution.drift import listings_of
 from agenttest.execution.workers import interruptible
@@ -35,8 +37,7 @@ TAPE_ARTIFACT = "tape.jsonl"
 _ENV_FILES = (".env", ".env.local")
 
 
-@dataclass(frozen=True)
-class Promotion:
+class Promotion(Struct, frozen=True):
     receipt: Receipt
     destination: str | None = None
     refusal: str | None = None

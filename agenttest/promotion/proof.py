@@ -2,10 +2,11 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct, field
 
 from agenttest.common.project import AGENTS
-from agenttest.common.values import listing
+from agenttest.common.values import listing, replace
 from agenttest.common.vocabulary import default_jobs
 from agenttest.execution.drift import IF_ONLY_OUTPUT, Listings, names_a_source
 from agenttest.execution.workers import schedule
@@ -20,8 +21,7 @@ _MOST_LESSONS = 4
 """Proofs that may each find more noise. An order, unlike an id, need not differ the first time."""
 
 
-@dataclass
-class Proof:
+class Proof(Struct):
     planned: PlannedCase
     tape: bytes
     changed: str | None

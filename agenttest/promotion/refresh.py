@@ -2,10 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 
 from agenttest.common.project import Project
-from agenttest.common.values import listing
+from agenttest.common.values import listing, replace
 from agenttest.errors import UsageError
 from agenttest.plan.options import RunOptions
 from agenttest.plan.planner import Plan, make_plan

@@ -3,7 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from agenttest.common.files import sha256_of_value
 from agenttest.common.project import Project
@@ -18,8 +19,7 @@ from agenttest.tapes.store import ORPHANED, TapeSlot, occupied_slots, tape_stem
 from agenttest.workspace.manifest import ProjectFiles
 
 
-@dataclass(frozen=True)
-class Link:
+class Link(Struct, frozen=True):
     orphan: TapeEntry
     suite: Suite
     case: Case

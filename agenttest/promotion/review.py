@@ -2,11 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
 from functools import cache, partial
 
+from msgspec import Struct
+
 from agenttest.common.project import TAPES, Project
-from agenttest.common.values import as_text, listing
+from agenttest.common.values import as_text, listing, replace
 from agenttest.common.vcs import Repository
 from agenttest.errors import UsageError
 from agenttest.promotion.frozen import Frozen
@@ -22,8 +23,7 @@ _MANY = 3
 _MOST_NAMES = 40
 
 
-@dataclass(frozen=True)
-class Replacement:
+class Replacement(Struct, frozen=True):
     stem: str
     old: Frozen
     new: Frozen

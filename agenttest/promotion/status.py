@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from typing import Any
 
+from msgspec import Struct
+
 from agenttest.common.project import Project
+from agenttest.common.values import replace
 from agenttest.plan.inputs import Inputs
 from agenttest.suite.agents import Agents
 from agenttest.suite.loader import find_suite_files, load_suites
@@ -14,8 +16,7 @@ from agenttest.tapes.store import CORRUPT, DEFAULT_MAX_AGE, ORPHANED, TapeSlot, 
 from agenttest.workspace.manifest import ProjectFiles
 
 
-@dataclass(frozen=True)
-class TapeEntry:
+class TapeEntry(Struct, frozen=True):
     suite: str
     case: str
     model: str

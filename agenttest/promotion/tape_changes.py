@@ -2,12 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from difflib import SequenceMatcher
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
-from agenttest.common.values import CUT_MARK, as_dict, as_list, brief, canonical, listing, shorten
+from agenttest.common.values import CUT_MARK, as_dict, as_list, brief, canonical, listing, replace, shorten
 from agenttest.promotion.behaviour import MOST_ITEMS, REQUEST_LENGTH, behaviour_changes, call_in_words
 from agenttest.promotion.frozen import Frozen
 from agenttest.suite.model import MatchRules

@@ -1,12 +1,12 @@
 """From pytest's options and selection to a plan. Each process of a run makes the same one."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import TypedDict
 
 import pytest
 
 from agenttest.common.project import Project
+from agenttest.common.values import replace
 from agenttest.errors import UsageError
 from agenttest.plan.options import OPTIONS, RunOptions, flag_of
 from agenttest.plan.planner import Plan, make_plan

@@ -1,8 +1,9 @@
 """The baseline on disk: one file a suite, so that branches which add different suites merge cleanly."""
 
 import re
-from dataclasses import asdict
 from typing import Any
+
+from msgspec.structs import asdict
 
 from agenttest.common.files import decode_text, json_bytes, write_atomically
 from agenttest.common.project import BASELINE, Project, file_name

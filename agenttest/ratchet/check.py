@@ -1,7 +1,8 @@
 """Comparing what the committed suites check with the baseline, and with an earlier commit."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from agenttest.common.project import BASELINE, TAPES, Project, file_name
 from agenttest.common.values import listing
@@ -17,8 +18,7 @@ from agenttest.suite.agents import Agents
 from agenttest.tapes.store import LINEAGE_SUFFIX, TAPE_SUFFIX
 
 
-@dataclass(frozen=True)
-class Verdict:
+class Verdict(Struct, frozen=True):
     holds: bool
     lines: Sequence[str]
     """What to show: the findings, then the remedy or the summary."""

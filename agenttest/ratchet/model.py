@@ -1,7 +1,8 @@
 """What the ratchet compares, and what it finds."""
 
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct, field
 
 from agenttest.checks.facts import Facts
 from agenttest.checks.loosening import Kind
@@ -11,8 +12,7 @@ VERSION = 2
 """Of a suite's baseline. Version 1 holds fewer facts: see upgrade.py."""
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(Struct, frozen=True):
     """What one suite checks."""
 
     suite: str
@@ -32,8 +32,7 @@ class Entry:
 Inventory = dict[str, Entry]
 
 
-@dataclass(frozen=True)
-class Loss:
+class Loss(Struct, frozen=True):
     suite: str
     kind: Kind
     part: str = ""

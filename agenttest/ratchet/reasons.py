@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any, get_args
+
+from msgspec.structs import asdict
 
 from agenttest.checks.loosening import Kind, within
 from agenttest.common.files import write_atomically

@@ -1,7 +1,6 @@
 """For each fact, which changes loosen it. An assertion declares its own rule; the other facts have theirs here."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -9,7 +8,7 @@ from agenttest.checks import loosening
 from agenttest.checks.facts import rule_of
 from agenttest.checks.loosening import Change, Rule, unless, while_set, within
 from agenttest.checks.python import CHECK_SOURCE
-from agenttest.common.values import as_dict
+from agenttest.common.values import as_dict, replace
 
 ANY_CHANGE = "key."
 """Starts the name of a fact for a key that has no rule of its own."""

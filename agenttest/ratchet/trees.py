@@ -2,16 +2,16 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from agenttest.common.project import Project
 from agenttest.common.vcs import Repository
 from agenttest.errors import UsageError
 
 
-@dataclass(frozen=True)
-class Tree:
+class Tree(Struct, frozen=True):
     root: Path
     repository: Repository
     paths: frozenset[str]

@@ -1,8 +1,7 @@
 """Reading a baseline of version 1. What it could not have held is taken from today: neither loss nor growth."""
 
-from dataclasses import replace
-
 from agenttest.checks.facts import Facts, order_facts
+from agenttest.common.values import replace
 from agenttest.ratchet.facts import tidy
 from agenttest.ratchet.model import VERSION, Entry, Inventory
 from agenttest.ratchet.rules import ANY_CHANGE, RUNS, VERIFIED_FILES

@@ -3,9 +3,10 @@
 import re
 import textwrap
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from agenttest.checks.table import failure_kind_of
 from agenttest.common.files import sha256_of_value
@@ -63,8 +64,7 @@ class _Trial(NamedTuple):
     row: Sequence[Line]
 
 
-@dataclass
-class _Cause:
+class _Cause(Struct):
     example: Receipt
     """The first in the order of names, so that the text does not depend on which job ended first."""
     trials: list[_Trial] = field(default_factory=list)

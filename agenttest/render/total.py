@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from agenttest.report.model import OwnCalls, Receipt, Report, Verdict
 
@@ -16,8 +17,7 @@ def pays(receipt: Receipt) -> bool:
     return receipt["mode"] in ("live", "record")
 
 
-@dataclass
-class Usage:
+class Usage(Struct):
     """A sum over agents, judges or simulated users, which knows how many of them it had no figure for."""
 
     callers: int = 0

@@ -1,10 +1,11 @@
 """A case's verdict over all its trials, in words. Each output format still has to escape them."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from io import StringIO
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
 
 from agenttest.common.project import shown_path
 from agenttest.common.values import shorten
@@ -40,8 +41,7 @@ def failure_lines(trials: Sequence[Receipt], root: Path, options: Mapping[str, A
 _OUTPUT = 2000
 
 
-@dataclass(frozen=True)
-class VerdictTrials:
+class VerdictTrials(Struct, frozen=True):
     verdict: Verdict
     trials: Sequence[Receipt]
 

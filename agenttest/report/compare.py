@@ -1,9 +1,10 @@
 """Two runs side by side, verdict by verdict."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from statistics import fmean
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from agenttest.checks.outcome import exit_code, status
 from agenttest.checks.table import without_turn
@@ -53,8 +54,7 @@ GROUPS = (
 )
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(Struct, frozen=True):
     group: Group
     case: str
     before: Verdict | None

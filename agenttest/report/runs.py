@@ -6,11 +6,12 @@ import re
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
 
 from agenttest.common.files import decode_text, write_atomically
 from agenttest.common.precheck import plainly_fits
@@ -108,8 +109,7 @@ def identity(case: CaseId) -> tuple[str, str, str, int]:
     return case["suite"], case["name"], case["model"], case["trial"]
 
 
-@dataclass(frozen=True)
-class Run:
+class Run(Struct, frozen=True):
     folder: Path
     report: Report
 

@@ -1,9 +1,8 @@
 """What answers a service: its stubs first, and then, by the mode, the tape, the real service or nothing."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
-from agenttest.common.values import listing
+from agenttest.common.values import listing, replace
 from agenttest.errors import Failure
 from agenttest.gateway.backend import Backend, Halt, Response, error_response
 from agenttest.gateway.replay import played_response

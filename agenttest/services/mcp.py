@@ -3,9 +3,8 @@
 import json
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
 
-from agenttest.common.values import as_dict
+from agenttest.common.values import as_dict, replace
 from agenttest.errors import Failure
 from agenttest.gateway.backend import Abandoned, Backend, Halt, ReplyCut, Response
 from agenttest.services import mcp_messages as mcp

@@ -3,10 +3,9 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
-from agenttest.common.values import as_dict, as_text, dicts_in
+from agenttest.common.values import as_dict, as_text, dicts_in, replace
 from agenttest.wire.exchange import Exchange, Request
 from agenttest.wire.framing import SSE, frames_of
 

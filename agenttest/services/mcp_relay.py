@@ -4,7 +4,8 @@ import queue
 import shlex
 import threading
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from agenttest.common.values import as_dict, as_text, shorten
 from agenttest.errors import Failure
@@ -21,8 +22,7 @@ TICK = 0.2
 _Outbox = queue.SimpleQueue[Message | type[Exception] | None]
 
 
-@dataclass
-class _Session:
+class _Session(Struct):
     """One process of the server."""
 
     open: list[tuple[Message, _Outbox]] = field(default_factory=list)

@@ -1,10 +1,9 @@
 """A request to a service, as stubs and assertions read it."""
 
-from dataclasses import replace
 from typing import Any
 from urllib.parse import parse_qs
 
-from agenttest.common.values import as_text
+from agenttest.common.values import as_text, replace
 from agenttest.evidence.observation import SentRequest
 from agenttest.services import mcp_messages as mcp
 from agenttest.suite.model import Service

@@ -1,10 +1,11 @@
 """Finding and loading agent definitions."""
 
 from collections.abc import Mapping
-from dataclasses import fields
 from functools import cache
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
 
 from agenttest.common.placeholders import ENV, names_in
 from agenttest.common.project import AGENTS, Project, shown_path
@@ -89,8 +90,8 @@ def build_agent(name: str, keys: dict[str, Any], preset_changes: Mapping[str, An
     if sent := names_in(keys.get("http"), ENV):
         rest["secret_env"] = sorted({*keys.get("secret_env", ()), *sent})
 
-    def take(part: type[Any]) -> dict[str, Any]:
-        return {each.name: rest.pop(each.name) for each in fields(part) if each.name in rest}
+    def take(part: type[Struct]) -> dict[str, Any]:
+        return {name: rest.pop(name) for name in part.__struct_fields__ if name in rest}
 
     launch, tool_map = LaunchSpec(**take(LaunchSpec)), ToolMap(**take(ToolMap))
     rules = MatchRules(**take(MatchRules), tool_map=tool_map)

@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from agenttest.common import globs
 from agenttest.common.placeholders import NAMES, joined
@@ -26,7 +25,6 @@ _IDENTIFIERS = ("name", "service", "tool", "request", "path", "status")
 _SENT_VALUES = {"args", "query", "json"}
 
 
-@dataclass(slots=True)
 class FromRow(Node):
     """A value with a cell in it. Its line is that of the suite, and its faults are the row's."""
 

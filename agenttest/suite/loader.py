@@ -2,14 +2,16 @@
 
 import posixpath
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+from msgspec.structs import asdict
 
 from agenttest.checks import ASSERTIONS
 from agenttest.checks.python import python
 from agenttest.checks.verify import verify
 from agenttest.common.project import SUITES, Project, file_name, shown_path, suites_below
+from agenttest.common.values import replace
 from agenttest.common.vocabulary import PROFILES
 from agenttest.errors import FileProblem, InvalidFile, UsageError, did_you_mean
 from agenttest.suite.agents import build_agent
@@ -150,7 +152,7 @@ def _with_row(case: Case, row: Row) -> Case:
 def _model(keys: str | dict[str, Any]) -> Model:
     if isinstance(keys, str):
         return Model(keys)
-    return Model(**{key: value for key, value in keys.items() if key in Model.__dataclass_fields__})
+    return Model(**{key: value for key, value in keys.items() if key in Model.__struct_fields__})
 
 
 def choose_model(name: str, models: Sequence[Model], others: Sequence[Model] = ()) -> Model:
@@ -166,7 +168,7 @@ def at_an_upstream(own: Model, models: Sequence[Model], others: Sequence[Model] 
     """A model that names no upstream borrows one of these."""
     if own.upstream:
         return own
-    given = {key: value for key, value in vars(own).items() if value is not None}
+    given = {key: value for key, value in asdict(own).items() if value is not None}
     return replace(choose_model(own.name, models, others), **given)
 
 

@@ -3,19 +3,20 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, Required, TypedDict
 
+from msgspec import Struct, field
+
 from agenttest.common.project import shown_path
+from agenttest.common.values import replace
 from agenttest.evidence.tool_map import ToolMap
 
 DEFAULT_TIMEOUT = 120.0
 
 
-@dataclass(frozen=True)
-class Provider:
+class Provider(Struct, frozen=True):
     endpoint: str
     """With a `*` where each customer or region has its own."""
     key_variable: str | None
@@ -41,8 +42,7 @@ PROVIDERS = {
 }
 
 
-@dataclass(frozen=True)
-class Model:
+class Model(Struct, frozen=True):
     name: str = "default"
     endpoint: str | None = None
     provider: str | None = None
@@ -113,8 +113,7 @@ class Fault(TypedDict, total=False):
     delay: str
 
 
-@dataclass(frozen=True)
-class Service:
+class Service(Struct, frozen=True):
     """Something that the agent's tools talk to."""
 
     name: str
@@ -137,21 +136,18 @@ class StubReply(TypedDict, total=False):
     cut: bool
 
 
-@dataclass(frozen=True)
-class Stub:
+class Stub(Struct, frozen=True):
     selector: Mapping[str, Any]
     replies: Sequence[StubReply]
 
 
-@dataclass(frozen=True)
-class Simulation:
+class Simulation(Struct, frozen=True):
     goal: str
     persona: str = ""
     max_turns: int = 5
 
 
-@dataclass(frozen=True)
-class Turn:
+class Turn(Struct, frozen=True):
     said: str | Simulation
     """The user's message, or the brief of a model that plays the user."""
     expect: Mapping[str, Any]
@@ -171,8 +167,7 @@ FIRST_COMMAND = "${command}"
 """As the first item of `resume`, it stands for `command` and `args`, which may have to precede a subcommand."""
 
 
-@dataclass(frozen=True)
-class LaunchSpec:
+class LaunchSpec(Struct, frozen=True):
     """How an agent is started."""
 
     command: Sequence[str] = ()
@@ -199,8 +194,7 @@ class LaunchSpec:
         return [*first, *self.resume[1:]] if self.resume[0] == FIRST_COMMAND else [*self.resume, *self.args]
 
 
-@dataclass(frozen=True)
-class MatchRules:
+class MatchRules(Struct, frozen=True):
     """How an agent's requests are matched with a tape."""
 
     normalize: Sequence[Mapping[str, str]] = ()
@@ -211,10 +205,9 @@ class MatchRules:
     tool_map: ToolMap = field(default_factory=ToolMap)
 
 
-@dataclass(frozen=True)
-class Agent:
+class Agent(Struct, frozen=True):
     name: str
-    definition: Mapping[str, Any] = field(repr=False)
+    definition: Mapping[str, Any]
     """The keys as written, which is what gets hashed."""
     launch: LaunchSpec
     tool_map: ToolMap
@@ -227,19 +220,17 @@ class Agent:
     default_model: str | None = None
     tried_with: str | None = None
     approves_commands: bool = False
-    own_keys: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    own_keys: Mapping[str, Any] = field(default_factory=dict)
     """With `extends`, and without what the preset gives."""
 
 
-@dataclass(frozen=True, slots=True)
-class InlineFile:
+class InlineFile(Struct, frozen=True):
     path: str
     content: str
     mode: int
 
 
-@dataclass(frozen=True, slots=True)
-class WorkspaceSpec:
+class WorkspaceSpec(Struct, frozen=True):
     derived: bool = False
     fixture: str | None = None
     include: tuple[str, ...] = ()
@@ -250,8 +241,7 @@ class WorkspaceSpec:
     commands: Sequence[str | list[str]] = ()
 
 
-@dataclass(frozen=True, slots=True)
-class RowSource:
+class RowSource(Struct, frozen=True):
     file: Path
     """The table, or the suite for an inline list."""
     line: int
@@ -260,8 +250,7 @@ class RowSource:
         return f"{shown_path(self.file)}:{self.line}"
 
 
-@dataclass(frozen=True, slots=True)
-class Case:
+class Case(Struct, frozen=True):
     name: str
     line: int
     prompt: str
@@ -330,8 +319,7 @@ def _fact_lines(facts: Any) -> list[str]:
     return [f"{key}: {text(value)}" for key, value in facts.items()] if isinstance(facts, dict) else [text(facts)]
 
 
-@dataclass(frozen=True, eq=False)
-class Suite:
+class Suite(Struct, frozen=True, eq=False):
     name: str
     path: Path
     sha256: str

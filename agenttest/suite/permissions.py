@@ -1,7 +1,8 @@
 """The permissions in a Relurpify agent manifest, the file that `spec.manifest` names."""
 
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from agenttest.common.files import sha256_of_value
 from agenttest.common.shapes import NAME, list_of
@@ -21,8 +22,7 @@ _PERMISSIONS = _open(
 _MANIFEST = _open("spec", spec=_open(permissions=_PERMISSIONS, defaults=_open(permissions=_PERMISSIONS)))
 
 
-@dataclass(frozen=True)
-class Permissions:
+class Permissions(Struct, frozen=True):
     read: tuple[str, ...] = ()
     write: tuple[str, ...] = ()
     programs: tuple[str, ...] = ()

@@ -3,9 +3,10 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct, field
 
 from agenttest.common import limits
 from agenttest.common.project import Project, shown_path
@@ -32,16 +33,14 @@ def from_disk(path: Path) -> bytes | None:
         raise UsageError(f"cannot read {shown_path(path)}: {error.strerror}") from None
 
 
-@dataclass(frozen=True)
-class Row:
+class Row(Struct, frozen=True):
     cells: dict[str, Any]
     source: RowSource
     asked: frozenset[str]
     """The columns in the case's name and prompt."""
 
 
-@dataclass
-class Expanded(Document):
+class Expanded(Document, dict=True):
     """A suite with one case for each row. A fault in a value that holds a cell is reported at that row."""
 
     rows: dict[int, Row] = field(default_factory=dict)

@@ -3,11 +3,11 @@
 import math
 import re
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import yaml
+from msgspec import Struct, field
 
 from agenttest.common import limits
 from agenttest.common.files import decode_text, sha256
@@ -23,8 +23,7 @@ _BOOLEANS = {"true": True, "false": False, "yes": True, "no": False, "on": True,
 _NUMBER = re.compile(r"[-+]?(\d[\d_]{0,30}(\.\d*)?|\.\d+)([eE][-+]?\d{1,3})?")
 
 
-@dataclass(slots=True)
-class Node:
+class Node(Struct):
     line: int
     content: "str | list[Node] | dict[str, Node]"
     plain: bool = False
@@ -35,8 +34,7 @@ class Node:
     """The three sizes count aliases as expanded."""
 
 
-@dataclass
-class Document:
+class Document(Struct):
     file: str
     data: Any = None
     sha256: str = ""

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
+
+from msgspec import Struct
 
 from agenttest.tapes.format import RunTime
 from agenttest.tapes.markers import MONTHS, WEEKDAYS
@@ -41,8 +42,7 @@ PATTERN = re.compile(
 """The longest form comes first, so that the time of a past day is never taken for a time of today."""
 
 
-@dataclass(frozen=True)
-class _Reading:
+class _Reading(Struct, frozen=True):
     """What a text says. What it leaves out is None."""
 
     days: Sequence[tuple[int | None, int, int]] = ()
@@ -139,8 +139,7 @@ def _leads(reading: _Reading, run: RunTime) -> Iterator[tuple[float, float]]:
             yield moment - end - _SLACK, moment + reading.precision - start + _SLACK
 
 
-@dataclass(frozen=True)
-class Clocks:
+class Clocks(Struct, frozen=True):
     recorded: RunTime
     now: RunTime
 

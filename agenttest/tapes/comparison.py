@@ -5,9 +5,10 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
+
+from msgspec import Struct, field
 
 from agenttest.common.files import sha256_of_value
 from agenttest.common.values import json_or_none
@@ -24,8 +25,7 @@ _LINE_END = re.compile(r"\n|(?<=^Output: )|(?<=^Stdout: )|(?<=^<output>)|(?=</ou
 _MOST_UNPAIRED = 300
 
 
-@dataclass
-class Comparison:
+class Comparison(Struct):
     """Of one sent request with one recorded one. What it finds counts only once the tolerance accepts it."""
 
     tolerance: Tolerance
@@ -69,8 +69,7 @@ class Comparison:
         return next(self.unexplained(), None) is None
 
 
-@dataclass
-class _Texts:
+class _Texts(Struct, dict=True):
     """Compares the two texts at one place of a request."""
 
     comparison: Comparison

@@ -1,9 +1,10 @@
 """A request, reduced to what must be equal for a recorded reply to answer it. `matching.Matcher` makes it."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
+
+from msgspec import Struct, field
 
 from agenttest.common.files import sha256
 from agenttest.common.values import canonical
@@ -15,8 +16,7 @@ def digest_of(text: str, host: HostMask) -> str:
     return sha256(host.mask_dates(text).encode(errors="surrogatepass"))
 
 
-@dataclass(eq=False, slots=True)
-class Part:
+class Part(Struct, eq=False):
     """A field of a request, or one item where the field is a list. Requests that repeat a message share its part."""
 
     value: Any
@@ -27,8 +27,7 @@ class Part:
     """The places of tool results and system prompts in it."""
 
 
-@dataclass
-class Fingerprint:
+class Fingerprint(Struct, dict=True):
     value: Any
     """The request, less what the agent's rules and the machine account for."""
     host: HostMask

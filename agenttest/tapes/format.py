@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 from typing import Any, Literal, NotRequired, Required, TypedDict
 
+from msgspec import Struct
+
 from agenttest.common import limits
 from agenttest.common.files import decode_text, json_bytes, sha256
 from agenttest.common.redaction import MASK, Redactor
@@ -91,8 +93,7 @@ class Learnt(TypedDict):
     where: str
 
 
-@dataclass(frozen=True)
-class RunTime:
+class RunTime(Struct, frozen=True):
     spans: Sequence[tuple[float, float]]
     """Its start and end in seconds since 1970: by the system's clock, then by the file system's if that differs."""
     utc_offset: int
@@ -114,8 +115,7 @@ class RunTime:
         return {"spans": [[round(moment, 1) for moment in span] for span in self.spans], "utc_offset": self.utc_offset}
 
 
-@dataclass(frozen=True)
-class Tape:
+class Tape(Struct, frozen=True):
     header: Mapping[str, Any]
     exchanges: Sequence[TapedExchange]
     judged: Sequence[TapedExchange] = ()

@@ -5,12 +5,14 @@ import os
 import platform
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime
 from functools import cache, cached_property, lru_cache
 from urllib.parse import quote
 
+from msgspec import Struct, field
+
 from agenttest.common.redaction import MASK, named_spellings, spellings
+from agenttest.common.values import replace
 from agenttest.tapes.substitution import Substitution
 
 _MARK = "{{agenttest:"
@@ -79,8 +81,7 @@ def _distribution() -> list[str]:
     return sorted({name for name in (release["PRETTY_NAME"], *versioned) if " " in name})
 
 
-@dataclass
-class Markers:
+class Markers(Struct, dict=True):
     places: Mapping[str, str]
     """Name to this run's value. Where two have one value, the first names it."""
     secrets: Mapping[str, str] = field(default_factory=dict)

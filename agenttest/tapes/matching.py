@@ -7,10 +7,11 @@ conversation bears on it. That is all in `_Setting`.
 import json
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cache, partial
 from typing import Any, NamedTuple
+
+from msgspec import Struct, field
 
 from agenttest.common.files import sha256
 from agenttest.common.values import as_dict, canonical, dicts_in, map_text
@@ -50,8 +51,7 @@ class _List(NamedTuple):
         return list(self.protocol.links(dict.fromkeys(self.held, True) | {self.name: holder}))
 
 
-@dataclass(eq=False, slots=True)
-class _Item:
+class _Item(Struct, eq=False):
     """An item of a model call's list, with what can be known of it alone."""
 
     value: Any

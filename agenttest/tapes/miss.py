@@ -5,12 +5,13 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from difflib import SequenceMatcher
 from enum import Enum
 from functools import cached_property
 from itertools import takewhile, zip_longest
 from typing import Any, Literal, NamedTuple
+
+from msgspec import Struct
 
 from agenttest.common.files import sha256_of_value
 from agenttest.common.values import as_text, brief
@@ -68,8 +69,7 @@ class Difference(NamedTuple):
         return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps).lstrip(".") or "body"
 
 
-@dataclass(frozen=True)
-class Change:
+class Change(Struct, frozen=True, dict=True):
     """One thing that differs between two requests. `request_changes.changes_between` finds them."""
 
     words: str
@@ -100,8 +100,7 @@ def in_words(changes: Iterable[Change]) -> str:
     return "; ".join(words[:_SHOWN_FIELDS]) + (f"; and {rest} more" if rest else "")
 
 
-@dataclass(frozen=True)
-class Miss:
+class Miss(Struct, frozen=True):
     request: str
     """Its method and path."""
     differences: Sequence[Difference] = ()

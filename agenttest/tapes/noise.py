@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import groupby
+
+from msgspec import Struct
 
 from agenttest.tapes.learning import is_word
 
 
-@dataclass(frozen=True)
-class Rule:
+class Rule(Struct, frozen=True):
     """Text that `pattern` finds in a recorded line may differ, if it finds text at the same place in the sent line."""
 
     kind: str

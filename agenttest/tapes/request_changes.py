@@ -1,9 +1,10 @@
 """What changed between two taped requests, in words that hold for every protocol."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from difflib import SequenceMatcher
 from typing import Any
+
+from msgspec import Struct
 
 from agenttest.common.values import as_dict, brief, canonical, listing
 from agenttest.tapes.format import StoredRequest, revived
@@ -15,8 +16,7 @@ _TOOL_KEYS = ("tools", "functions", "toolConfig", "additionalModelRequestFields"
 _MOST_TRIED = 30
 
 
-@dataclass(frozen=True)
-class _Reading:
+class _Reading(Struct, frozen=True):
     """What a model is told, in no protocol's terms."""
 
     model: str | None

@@ -4,9 +4,10 @@ import fcntl
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+
+from msgspec import Struct
 
 from agenttest.common import limits
 from agenttest.common.files import json_bytes, sha256_of_value, write_atomically
@@ -29,8 +30,7 @@ def tape_stem(suite: str, case: str, model: str, used_agent: str | None = None) 
     return f"{file_name(suite)}/{'__'.join(map(file_name, names))}"
 
 
-@dataclass(frozen=True)
-class TapeState:
+class TapeState(Struct, frozen=True):
     status: str
     reason: str = ""
     lineage: Lineage | None = None
@@ -46,8 +46,7 @@ class TapeState:
         return max((datetime.now(UTC) - created_at(self.lineage)).total_seconds(), 0) / 86400 if self.lineage else None
 
 
-@dataclass(frozen=True, slots=True)
-class TapeSlot:
+class TapeSlot(Struct, frozen=True):
     """The place of one case's tape and lineage, whether or not they exist."""
 
     project: Project

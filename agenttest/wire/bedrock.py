@@ -3,11 +3,10 @@
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 from urllib.parse import unquote
 
-from agenttest.common.values import as_count, as_dict, as_list, as_text, dicts_in, once_if_shared
+from agenttest.common.values import as_count, as_dict, as_list, as_text, dicts_in, once_if_shared, replace
 from agenttest.wire.anthropic import AnthropicMessages
 from agenttest.wire.event_stream import as_event_stream
 from agenttest.wire.framing import Frames, as_json, frames_of

@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import Any
 
-from agenttest.common.values import as_dict, as_text, dicts_in
+from agenttest.common.values import as_dict, as_text, dicts_in, replace
 from agenttest.wire.turn import Call
 
 _DATE = re.compile(r"_20\d\d_?\d\d_?\d\d$")

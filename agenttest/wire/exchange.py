@@ -7,6 +7,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
+import msgspec
+from msgspec import Struct
+
 from agenttest.common.values import as_dict, as_text, json_or_none, texts_in
 from agenttest.wire import decode_reply, looks_like_generation, path_of, protocol_for
 from agenttest.wire.bedrock import BedrockInvoke, model_and_action
@@ -48,8 +51,7 @@ def own_words(value: Any, depth: int = 4) -> Any:
     return value
 
 
-@dataclass(frozen=True)
-class ServiceTarget:
+class ServiceTarget(Struct, frozen=True):
     name: str
     host: str | None = None
     """Set where the service has several."""
@@ -157,13 +159,12 @@ class Request:
         return bool(known and known.search(path_of(self.target)))
 
 
-@dataclass
-class Exchange:
+class Exchange(Struct, dict=True):
     request: Request
     main: bool
     status: int = 0
-    headers: Headers = field(default_factory=list)
-    body: bytearray = field(default_factory=bytearray)
+    headers: Headers = msgspec.field(default_factory=list)
+    body: bytearray = msgspec.field(default_factory=bytearray)
     cut: bool = False
     """The connection broke before the reply's end."""
     finished: bool = False

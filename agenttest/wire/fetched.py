@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
-from agenttest.common.values import as_dict, as_text, dicts_in, json_or_none, texts_in
+from agenttest.common.values import as_dict, as_text, dicts_in, json_or_none, replace, texts_in
 from agenttest.wire import decode_reply, path_of, protocol_for
 from agenttest.wire.exchange import Exchange
 from agenttest.wire.framing import as_sse, frames_of

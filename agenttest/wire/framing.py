@@ -3,8 +3,9 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct, field
 
 from agenttest.common.values import parse_json
 from agenttest.wire.event_stream import is_event_stream, read_events
@@ -16,8 +17,7 @@ _LINE_END = re.compile(r"\r\n|\r|\n")  # str.splitlines would also split inside 
 _SSE_START = re.compile(r"\s*(data|event|id|retry|):")
 
 
-@dataclass
-class Frames:
+class Frames(Struct):
     values: list[Any] = field(default_factory=list)
     streamed: bool = False
     done: bool = False

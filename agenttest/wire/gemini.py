@@ -3,11 +3,10 @@
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 from urllib.parse import parse_qs, unquote
 
-from agenttest.common.values import as_dict, as_list, as_text, dicts_in, once_if_shared
+from agenttest.common.values import as_dict, as_list, as_text, dicts_in, once_if_shared, replace
 from agenttest.wire.framing import Frames, as_json, as_sse
 from agenttest.wire.turn import (
     UNFINISHED,

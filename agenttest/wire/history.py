@@ -2,8 +2,9 @@
 
 import json
 import re
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from agenttest.common import limits
 from agenttest.common.values import Shared, parse_json
@@ -17,8 +18,7 @@ _MOST_PIECES = 100_000
 _DECODER = json.JSONDecoder()
 
 
-@dataclass(slots=True)
-class _Piece:
+class _Piece(Struct):
     text: str
     value: Any
     following: "_Piece | None" = None

@@ -2,8 +2,9 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from agenttest.common.values import as_count, as_dict, as_text, dicts_in
 from agenttest.wire.chat_hosted import hosted_calls, unknown_in
@@ -13,8 +14,7 @@ from agenttest.wire.turn import UNFINISHED, Call, Link, ModelReply, ModelRequest
 from agenttest.wire.usage import tokens_in
 
 
-@dataclass
-class _PartialCall:
+class _PartialCall(Struct):
     id: str | None
     name: str = ""
     arguments: str = ""

@@ -5,6 +5,9 @@ from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+import msgspec
+from msgspec import Struct
+
 from agenttest.common.values import as_dict, as_list, as_text, brief, json_or_none
 from agenttest.wire.framing import Frames
 
@@ -43,28 +46,26 @@ class Call:
     """The arguments of each action, where one call holds several."""
 
 
-@dataclass
-class Message:
+class Message(Struct):
     role: str
     """system, user, assistant or tool."""
     text: str = ""
-    calls: list[Call] = field(default_factory=list)
+    calls: list[Call] = msgspec.field(default_factory=list)
     call_id: str | None = None
     """In a tool result, the call that it answers."""
     failed: bool | None = None
     """In a tool result, where the protocol says."""
 
 
-@dataclass
-class ModelRequest:
+class ModelRequest(Struct):
     model: str | None
     messages: list[Message]
     tools: dict[str, dict[str, Any]]
     """Name to the JSON Schema of its parameters."""
     stream: bool
-    builtins: list[str] = field(default_factory=list)
+    builtins: list[str] = msgspec.field(default_factory=list)
     """The types of the offered tools that the provider defines."""
-    silent: list[str] = field(default_factory=list)
+    silent: list[str] = msgspec.field(default_factory=list)
     """Tools that the provider may run without saying so."""
 
     @property
@@ -72,26 +73,24 @@ class ModelRequest:
         return "\n".join(message.text for message in self.messages if message.role == "system")
 
 
-@dataclass
-class ModelReply:
+class ModelReply(Struct):
     text: str = ""
     reasoning: str = ""
-    calls: list[Call] = field(default_factory=list)
+    calls: list[Call] = msgspec.field(default_factory=list)
     tokens: Tokens | None = None
     error: str | None = None
     """Why this is not an answer."""
     readable: bool = True
     """False for a reply in no known shape, which may hold calls that nobody saw."""
-    unknown: list[str] = field(default_factory=list)
+    unknown: list[str] = msgspec.field(default_factory=list)
     """The types of items, blocks, parts and events that no decoder knows."""
     pending: bool = False
     """The provider is still at work, and the rest has to be fetched."""
-    discarded: list[Call] = field(default_factory=list)
+    discarded: list[Call] = msgspec.field(default_factory=list)
     """Asked for in a part that is no answer."""
 
 
-@dataclass
-class Link:
+class Link(Struct):
     """Where a tool call or a tool result stands inside a request's body, for tape matching to edit."""
 
     holder: dict[str, Any]

@@ -8,9 +8,10 @@ import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+
+from msgspec import Struct
 
 from agenttest.common import limits
 from agenttest.common.files import write_plainly
@@ -49,8 +50,7 @@ def scratch_folder() -> Iterator[Path]:
         remove_tree(folder)
 
 
-@dataclass(frozen=True)
-class CaseFolders:
+class CaseFolders(Struct, frozen=True):
     root: Path
     workspace: Path
     home: Path

@@ -4,14 +4,14 @@ import os
 import stat
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from agenttest.workspace.snapshot import ROOT, Entry, Snapshot, take_snapshot
 
 
-@dataclass(frozen=True)
-class Overlay:
+class Overlay(Struct, frozen=True):
     lower: Path
     upper: Path
     work: Path

@@ -7,10 +7,11 @@ import stat
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from agenttest.common import limits
 from agenttest.common.files import sha256
@@ -34,8 +35,7 @@ class Entry(NamedTuple):
     """A file's size, mtime, ctime and inode, where a later change is sure to alter one of them. Else the mtime."""
 
 
-@dataclass
-class Snapshot:
+class Snapshot(Struct):
     root: Path
     entries: dict[str, Entry] = field(default_factory=dict)
     texts: dict[str, bytes] = field(default_factory=dict)

@@ -4,12 +4,12 @@ import os
 import stat
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from agenttest.common import limits
 from agenttest.common.files import sha256
+from agenttest.common.values import replace
 from agenttest.evidence.observation import Change
 from agenttest.workspace.changes import changes_between, unified_diff
 from agenttest.workspace.manifest import Manifest

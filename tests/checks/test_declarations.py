@@ -1,7 +1,6 @@
 """What every assertion declares: the evidence that it needs, and how it is loosened."""
 
 import re
-from dataclasses import fields
 
 import pytest
 from support.project import REPOSITORY
@@ -28,7 +27,7 @@ def test_it_is_unobserved_without_any_one_thing_that_it_requires(name):
 
 
 def test_each_needs_fields_of_the_observation():
-    known = {field.name for field in fields(Observation)}
+    known = set(Observation.__struct_fields__)
     assert [name for name, declared in ASSERTIONS.items() if not set() < declared.needs.keys() <= known] == []
 
 

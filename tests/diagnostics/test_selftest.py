@@ -1,6 +1,5 @@
 """The selftest passes, and fails once something that it vouches for is broken."""
 
-import dataclasses
 import os
 import shutil
 
@@ -9,6 +8,7 @@ import pytest
 from agenttest.checks import ASSERTIONS, answer
 from agenttest.checks.table import Finding
 from agenttest.cli.selftest import command
+from agenttest.common.values import replace
 from agenttest.diagnostics import selftest
 from agenttest.evidence.observation import Disk, Missing, Unobserved
 from agenttest.workspace import snapshot
@@ -51,7 +51,7 @@ def test_an_assertion_with_one_answer_is_caught(monkeypatch, failing, no_folders
     def constant(_: bool, disk: Disk) -> Finding:
         return Finding(holds, "")
 
-    broken = dataclasses.replace(ASSERTIONS["outcome.no_file_changes"], evaluator=constant)
+    broken = replace(ASSERTIONS["outcome.no_file_changes"], evaluator=constant)
     monkeypatch.setitem(ASSERTIONS, broken.id, broken)
     assert f"FAIL outcome.no_file_changes: its {'failing' if holds else 'passing'} sample" in failing()
 
@@ -63,7 +63,7 @@ def test_missing_evidence_does_not_count_as_catching(monkeypatch, failing, no_fo
             raise Unobserved("cannot see")
         return Finding(True, "")
 
-    broken = dataclasses.replace(ASSERTIONS["outcome.no_file_changes"], evaluator=blind, hard=hard)
+    broken = replace(ASSERTIONS["outcome.no_file_changes"], evaluator=blind, hard=hard)
     monkeypatch.setitem(ASSERTIONS, broken.id, broken)
     assert "cannot see" in failing()
 
@@ -72,7 +72,7 @@ def test_an_assertion_that_holds_on_no_evidence_is_caught(monkeypatch, failing, 
     def trusting(_: bool, disk: Disk | Missing) -> Finding:
         return Finding(isinstance(disk, Missing) or not disk.changes, "")
 
-    broken = dataclasses.replace(ASSERTIONS["outcome.no_file_changes"], evaluator=trusting)
+    broken = replace(ASSERTIONS["outcome.no_file_changes"], evaluator=trusting)
     monkeypatch.setitem(ASSERTIONS, broken.id, broken)
     assert "FAIL outcome.no_file_changes: came out passed, not unobserved" in failing()
 

@@ -4,6 +4,7 @@ import json
 from contextlib import suppress
 
 from hypothesis import strategies as st
+from msgspec.structs import asdict
 from properties import samples
 from properties.strategies import damaged_lines, damaged_yaml
 
@@ -83,7 +84,7 @@ def events(data, root):
     log = EventLog(root / "events")
     log.poll()
     log.finish()
-    json_bytes([vars(log.events), log.fault])
+    json_bytes([asdict(log.events), log.fault])
 
 
 def stream(data, _root):

@@ -1,10 +1,9 @@
 """Which way each fact loosens, from a loaded suite with one value replaced."""
 
-from dataclasses import replace
-
 import pytest
 from support.project import Project, shell
 
+from agenttest.common.values import replace
 from agenttest.ratchet.compare import growth, losses
 from agenttest.ratchet.facts import entry_of
 from agenttest.suite.loader import load_suite
