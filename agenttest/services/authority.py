@@ -1,20 +1,79 @@
-"""The certificate authority of one run. Its key is never written anywhere."""
+"""The certificate authority of one run. Its keys are never written to a file.
 
+The `openssl` program makes the certificates, since the libraries that can would add a third to the installed size.
+"""
+
+import ipaddress
+import os
+import re
 import ssl
+import subprocess
+import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
 
-import trustme
+from agenttest.errors import SetupError
+
+_HOST = re.compile(r"(?:[a-z0-9_-]{1,63}\.)*[a-z0-9_-]{1,63}")
+# The dates suit any faked clock. Of the commands that sign, only `ca` can set them in every version.
+_CONFIG = """
+[req]
+distinguished_name = names
+default_md = sha256
+[names]
+[ca]
+default_ca = signing
+[signing]
+database = index
+serial = serial
+new_certs_dir = .
+default_md = sha256
+default_startdate = 000101000000Z
+default_enddate = 30000101000000Z
+policy = policy
+x509_extensions = extensions
+[policy]
+organizationName = supplied
+organizationalUnitName = supplied
+[extensions]
+subjectKeyIdentifier = hash
+"""
+# Python 3.13 refuses a chain that lacks the constraints, the key usage or the key identifiers.
+_OF_AUTHORITY = """
+basicConstraints = critical, CA:true, pathlen:0
+keyUsage = critical, digitalSignature, keyCertSign, cRLSign
+"""
+_OF_SERVER = """
+basicConstraints = critical, CA:false
+keyUsage = critical, digitalSignature
+extendedKeyUsage = serverAuth
+authorityKeyIdentifier = keyid
+subjectAltName = {}
+"""
+# LibreSSL, which is the `openssl` of macOS, would spell the curve out, and clients refuse that.
+_NEW_KEY = "-newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -pkeyopt ec_param_enc:named_curve -nodes"
+
+
+class _Identity(NamedTuple):
+    certificate: bytes
+    key: bytes
 
 
 class Authority:
+    """Raises SetupError where `openssl` is missing or fails."""
+
     def __init__(self) -> None:
-        self._authority = trustme.CA(organization_name="agenttest")
-        self.certificate = self._authority.cert_pem.bytes()
+        self._own = _issue("authority", _OF_AUTHORITY, None)
+        self.certificate = self._own.certificate
         self._contexts: dict[str, ssl.SSLContext] = {}
         self._lock = threading.Lock()
 
-    def context_by_name(self, named: Callable[[str | None], str]) -> ssl.SSLContext:
+    def context_by_name(
+        self, named: Callable[[str | None], str], failed: Callable[[SetupError], None]
+    ) -> ssl.SSLContext:
         """For a client that says only in its handshake which host it wants. `named` gives the one to answer as."""
 
         def choose(connection: ssl.SSLSocket | ssl.SSLObject, name: str | None, _: object) -> int | None:
@@ -22,6 +81,9 @@ class Authority:
                 connection.context = self.context_for(named(name))
             except ValueError:
                 return ssl.ALERT_DESCRIPTION_UNRECOGNIZED_NAME
+            except SetupError as error:  # nothing that is raised here reaches the caller
+                failed(error)
+                return ssl.ALERT_DESCRIPTION_INTERNAL_ERROR
             return None
 
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -29,10 +91,62 @@ class Authority:
         return context
 
     def context_for(self, host: str) -> ssl.SSLContext:
+        """Raises ValueError for what is neither a host name nor an IP address."""
         with self._lock:
             if host not in self._contexts:
+                server = _issue("service", _OF_SERVER.format(_alternative_name(host)), self._own)
                 context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
                 context.set_alpn_protocols(["http/1.1"])
-                self._authority.issue_cert(host).configure_cert(context)
+                with _piped(server.certificate) as certificate, _piped(server.key) as key:
+                    context.load_cert_chain(certificate, key)
                 self._contexts[host] = context
             return self._contexts[host]
+
+
+def _alternative_name(host: str) -> str:
+    """The agent chooses the host, so none of it may be read as configuration."""
+    try:
+        return f"IP:{ipaddress.ip_address(ipaddress.ip_address(host).packed)}"  # without a zone, which is free text
+    except ValueError:
+        if len(name := host.encode("idna").decode()) > 253 or not _HOST.fullmatch(name):
+            raise
+        return f"DNS:{name}"
+
+
+def _issue(unit: str, extensions: str, issuer: _Identity | None) -> _Identity:
+    """A new key with its certificate. The folder gets only what is public: keys pass through pipes."""
+    try:
+        with tempfile.TemporaryDirectory(prefix="agenttest-certificate-") as name:
+            folder = Path(name)
+            (folder / "config").write_text(_CONFIG + extensions)
+            (folder / "index").touch()
+            if issuer:
+                (folder / "issuer").write_bytes(issuer.certificate)
+            key = _openssl(f"req -new {_NEW_KEY} -subj /O=agenttest/OU={unit} -keyout /dev/stdout -out request", folder)
+            signer = "-cert issuer" if issuer else "-selfsign"
+            sign = f"ca -batch -notext -create_serial -in request -keyfile /dev/stdin {signer}"
+            return _Identity(_openssl(sign, folder, issuer.key if issuer else key), key)
+    except OSError as error:
+        raise _failure(str(error)) from None
+
+
+def _openssl(arguments: str, folder: Path, key: bytes = b"") -> bytes:
+    argv = ["openssl", *arguments.split(), "-config", "config"]
+    ran = subprocess.run(argv, cwd=folder, input=key, capture_output=True)
+    if ran.returncode or not ran.stdout:
+        raise _failure(" ".join(ran.stderr.decode(errors="replace").split())[-300:] or f"exit code {ran.returncode}")
+    return ran.stdout
+
+
+def _failure(why: str) -> SetupError:
+    return SetupError(f"openssl could not make a certificate for services ({why}). Install openssl, and put it on PATH")
+
+
+@contextmanager
+def _piped(data: bytes) -> Iterator[str]:
+    """A path to read it from once, since `ssl` loads only from paths. It must fit in a pipe's buffer."""
+    reading, writing = os.pipe()
+    with open(reading, "rb"):
+        with open(writing, "wb") as pipe:
+            pipe.write(data)
+        yield f"/dev/fd/{reading}"

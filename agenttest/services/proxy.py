@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from agenttest.errors import Failure
+from agenttest.errors import Failure, SetupError
 from agenttest.gateway.backend import Backend, Halt
 from agenttest.suite.model import Service
 from agenttest.suite.services import Address
@@ -105,15 +105,20 @@ class ServiceProxy:
             return asked.host
 
         secured, distrusts = None, False
+        unsigned: list[SetupError] = []
         try:
             signer = self._authority()
-            context = signer.context_for(asked.host) if authority else signer.context_by_name(named)
+            context = signer.context_for(asked.host) if authority else signer.context_by_name(named, unsigned.append)
             with peer.dup() as own:  # the gateway keeps the original, to end the connection with the case
                 secured = context.wrap_socket(own, server_side=True)
         except OSError as error:
             distrusts = re.search("UNKNOWN_CA|CERTIFICATE", str(error)) is not None
         except ValueError:
             raise Halt("agent", f"the agent asked for the host {asked.host!r}, which is no valid name") from None
+        except SetupError as error:
+            unsigned.append(error)
+        if unsigned:
+            raise Halt("infra", str(unsigned[0]))
         if not (secured or authority) and not self._knows(asked):
             raise self._unknown(asked, "CONNECT")
         if distrusts:

@@ -11,6 +11,7 @@ pytestmark = pytest.mark.slow
 def test_doctor_names_what_is_missing_and_how_to_install_it(project, tmp_path):
     text = project.cli("doctor", env=only_on_path(tmp_path / "bin")).stdout
     assert "bubblewrap" in text and "strace" in text and "install" in text.lower()
+    assert "Install openssl" in " ".join(text.split())
 
 
 def test_doctor_gives_no_install_advice_where_both_tools_work(project):

@@ -61,7 +61,7 @@ def test_a_case_without_services_imports_nothing_for_them(project):
     project.suite(shell('test -z "$HTTPS_PROXY$NODE_OPTIONS$SSL_CERT_FILE"'), {"model_script": []})
     imports = project.finish(project.start("run", env={"PYTHONPROFILEIMPORTTIME": "1"}))
     assert imports.code == 0 and "agenttest.case.prepare" in imports.stderr
-    assert not [name for name in ("agenttest.services", "trustme", "boundary.network") if name in imports.stderr]
+    assert not [name for name in ("agenttest.services", "boundary.network") if name in imports.stderr]
 
 
 def write(project, endpoint, stub=STUB, **spec):
