@@ -36,6 +36,7 @@ _HARMLESS_READERS = ("sysconfig", "rich", "multiprocessing.process")
 """They keep the user's site folder, a base for paths in tracebacks, and a folder that each case sets anew."""
 _PATH_READERS = ((builtins, "open"), (io, "open"), *((os, name) for name in ("getcwd", "stat", "listdir", "scandir")))
 _OUTPUT_LOST = 120
+_RARELY = 1_000_003
 _SUPERVISOR_SIGNALS = (signal.SIGCHLD, signal.SIGTERM)
 _own_descriptors: list[int] = []
 
@@ -158,6 +159,8 @@ def _prepare(request: dict[str, Any]) -> dict[str, Any]:
         _own_descriptors.extend(_descriptors())
     os.chdir(request["cwd"])
     signal.alarm(request["seconds"])  # should the runner be killed meanwhile
+    usual = gc.get_threshold()
+    gc.set_threshold(_RARELY)  # importing makes many objects and little garbage
     try:
         for name in request["import"]:
             try:
@@ -167,7 +170,9 @@ def _prepare(request: dict[str, Any]) -> dict[str, Any]:
                 return {"unfit": name, "error": f"{type(error).__name__}: {error}"}
     finally:
         signal.alarm(0)
-    gc.freeze()  # else each child's collector would copy every page
+        gc.freeze()  # else each child's collector would copy every page
+        if gc.get_threshold()[0] == _RARELY:  # else a library has chosen its own
+            gc.set_threshold(*usual)
     return {}
 
 

@@ -85,7 +85,7 @@ def _complain(message: str) -> None:
 
 
 def main() -> None:
-    gc.set_threshold(20_000)  # imports and suites make many objects and little garbage
+    gc.set_threshold(100_000)  # imports and suites make many objects and little garbage
     code = _run()
     gc.freeze()  # spares the exit a last collection
     sys.exit(code)
