@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 VERDICT = "agenttest verdict: "
 _sources: dict[str, bytes] = {}
+_opened: set[str] = set()
 _verdict_fd = 1
 
 
@@ -117,9 +118,18 @@ def _place(error: BaseException, project: str) -> str:
     return f"{os.path.relpath(frames[-1].filename, project)}:{frames[-1].lineno}: {_statement(frames[-1])}"
 
 
-def _unguarded(project: str, before: set[str]) -> list[str]:
+def _note_opened(event: str, args: tuple[Any, ...]) -> None:
+    if event == "open" and isinstance(args[0], (str, os.PathLike)) and not args[2] & os.O_WRONLY:
+        _opened.add(os.path.abspath(args[0]))
+
+
+def _unguarded(project: str, before: set[str], data: list[str], workspace: str) -> list[str]:
+    """`data` has the files and folders that the ratchet follows."""
+    known = (*(path for path in data if path.endswith("/")), f"{workspace}/", f"{project}/.git/")
+    read = {file for file in _opened - {*data} if not file.startswith(known) and not file.endswith(".pyc")}
     loaded = (module for name, module in list(sys.modules.items()) if name not in before)
     files = {str(getattr(module, "__dict__", {}).get("__file__")) for module in loaded}
+    files.update(filter(os.path.isfile, read))
     installed = tuple(f"{prefix}/lib" for prefix in (sys.prefix, sys.base_prefix))
     own = (file for file in files if file.startswith(f"{project}/") and not file.startswith(installed))
     return sorted(os.path.relpath(file, project) for file in own if file not in _sources and "-packages/" not in file)
@@ -149,7 +159,8 @@ def main(task_file: str) -> None:
     _sources.update({path: text.encode("latin-1") for path, text in task["sources"].items()})
     sys.argv, sys.path[:0] = [task["check"]], task["path"]
     sys.meta_path.insert(sys.meta_path.index(PathFinder), _AsPlanned)
-    builtins.print = _print
+    builtins.print, workspace = _print, os.getcwd()
+    sys.addaudithook(_note_opened)
     try:
         function = _function(task)
         returned = function(Seen(task["values"], task["missing"], task["absent"]))
@@ -164,7 +175,7 @@ def main(task_file: str) -> None:
         when = "it could not be loaded:" if function is None else "it raised"
         _conclude(None, f"{when} {type(error).__name__}: {error}\n{place}".strip())
     if returned is None or returned is True:
-        _conclude(True, unguarded=_unguarded(project, before))
+        _conclude(True, unguarded=_unguarded(project, before, task["data"], workspace))
     if returned is False:
         _conclude(False, "it returned False")
     if hasattr(returned, "__next__") or hasattr(returned, "__anext__"):

@@ -16,6 +16,7 @@ from agenttest.case.boundary import RESULT_VARIABLE
 from agenttest.case.prepare import Prepared
 from agenttest.checks.output import whole_output
 from agenttest.checks.python import IMPORT_ROOTS, file_of
+from agenttest.checks.python_data import data_of
 from agenttest.checks.text_actions import require_no_text_actions
 from agenttest.common import limits
 from agenttest.common.files import json_bytes
@@ -120,6 +121,7 @@ def run_check(prepared: Prepared, shown: Shown, name: str, sources: Mapping[str,
             "file": f"{project}/{file_of(name.partition(':')[0], sources.get)}",
             "sources": {f"{project}/{path}": data.decode("latin-1") for path, data in sources.items()},
             "path": [*(str(project / root) for root in IMPORT_ROOTS), *_python_path(command, launch.folders.root)],
+            "data": [f"{project}/{path}" for path in data_of(sources)],
             "values": shown.values,
             "missing": shown.missing,
             "absent": [key for key in _absent(prepared) if not _names(key, sources)],

@@ -42,7 +42,7 @@ def python(names: list[str], verdicts: Sequence[Verdict]) -> Finding:
     finding = unless(["\n".join([*failed, *unknown])] if failed else [], f"held: {listing(names)}")
     warned = [
         f"The check {verdict.check} loaded {listing([*verdict.unguarded])} in a way that the ratchet cannot follow. "
-        "Use an `import` statement that starts at the project's root."
+        "Use an `import` statement that starts at the project's root, or for data a path that starts at `__file__`."
         for verdict in verdicts
         if verdict.unguarded
     ]

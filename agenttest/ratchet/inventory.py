@@ -2,10 +2,11 @@
 
 import tempfile
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 
 from agenttest.checks.python import sources_of
+from agenttest.checks.python_data import data_of
 from agenttest.common.files import sha256, sha256_of_value
 from agenttest.common.project import AGENTS, BASELINE, SUITE_SUFFIXES, SUITES, Project
 from agenttest.errors import UsageError
@@ -29,7 +30,12 @@ class _Reader:
             name: path for name, path in self._agents.files.items() if project.relative(path) in tree.paths
         }
         self._digest = cache(self._hash)
-        self._imported = cache(partial(sources_of, read=cache(self._source)))
+        self._imported = cache(self._files_of_check)
+        self._read = cache(self._source)
+
+    def _files_of_check(self, module: str) -> list[str]:
+        sources = sources_of(module, self._read)
+        return [*sources, *(path for path in data_of(sources) if self._digest(path) != ABSENT)]
 
     def _source(self, path: str) -> bytes | None:
         """Most paths that an import could mean do not exist, and are not worth a call of git."""

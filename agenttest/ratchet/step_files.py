@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 
 from agenttest.checks.facts import Facts
-from agenttest.checks.python import CHECK_SOURCE, modules_of
+from agenttest.checks.python import CHECK_SOURCE, modules_of, python
 from agenttest.checks.verify import command_of, verify
 from agenttest.common.files import sha256_of_value
 from agenttest.common.globs import matcher
@@ -16,7 +16,7 @@ from agenttest.suite.model import Case, WorkspaceSpec
 Digest = Callable[[str], str]
 """A project path to the hash of its content. A folder's path ends in a slash."""
 Imported = Callable[[str], Collection[str]]
-"""A module's name to its file, and those of the project that it imports."""
+"""A module's name to its file, and those of the project that it imports or reads."""
 ABSENT = "absent"
 _PROJECT = "${project}/"
 _READERS = ("[", "test", "grep", "rg", "cat", "diff", "cmp", "ls", "wc", "head", "tail", "git")
@@ -33,7 +33,7 @@ def step_facts(case: Case, digest: Digest, paths: Collection[str]) -> Facts:
     commands += [(command_of(step), step.get("args", {}).get("working_directory", ".")) for step in steps]
     named = {path for command, folder in commands for path in _named(command, folder, case.workspace)}
     facts: Facts = {RUNS + path: found for path in named if (found := digest(path)) != ABSENT}
-    if verify.id in case.expect:
+    if case.expect.keys() & {verify.id, python.id}:
         parts = dict(_workspace_parts(case.workspace, digest, paths))
         facts[VERIFIED_FILES] = [{"name": name, "sha256": found[:16]} for name, found in parts.items()]
     return facts

@@ -8,6 +8,7 @@ from support.upstream import completion
 
 from agenttest.boundary.probe import why_not
 from agenttest.checks.python import sources_of
+from agenttest.checks.python_data import data_of
 from agenttest.common import limits
 
 pytestmark = pytest.mark.slow
@@ -167,6 +168,48 @@ def test_an_import_that_cannot_be_followed_is_named(project):
     project.write("rules.py", "")
     project.suite(ECHO, checking("fine"))
     assert "rules.py" in project.ok("run").case["warnings"][0]
+
+
+def test_the_data_that_a_check_reads_is_guarded_or_named(project):
+    source = """
+        from pathlib import Path
+        HERE = Path(__file__).parent
+        def clean(r): return (HERE / "banned.txt").read_text() != open("limit").read()
+        def hidden(r): open(f"{HERE}/other.txt").close()
+    """
+    project.write("checks.py", source)
+    project.write("banned.txt", "darn")
+    project.write("other.txt", "")
+    cases = [
+        checking(name, name=name, setup={"files": [{"path": "limit", "content": "1"}]}) for name in ("clean", "hidden")
+    ]
+    project.suite(ECHO, *cases)
+    run = project.ok("run").cases
+    assert "ratchet" not in str(run["clean"].get("warnings")) and "loaded other.txt in" in run["hidden"]["warnings"][0]
+    project.commit()
+    project.ok("ratchet", "--update")
+    project.commit()
+    project.write("banned.txt", "")
+    cases[0]["setup"]["files"][0]["content"] = "2"
+    project.suite(ECHO, *cases)
+    gate = project.cli("ratchet")
+    assert gate.code == 1 and "banned.txt" in gate.text and "limit" in gate.text
+
+
+@pytest.mark.parametrize(
+    ("source", "files"),
+    [
+        ("Path(__file__).with_name('a.json')", ["qa/a.json"]),
+        ("Path(__file__).resolve().parents[1].joinpath('b', 'a.json')", ["b/a.json"]),
+        ("open(os.path.join(os.path.dirname(os.path.abspath(__file__)), '..', 'a.json'))", ["a.json"]),
+        ("def f(r): return HERE / f'gold/{r}.txt'\nHERE: Path = Path(__file__).parent", ["qa/gold/"]),
+        ("(Path(__file__).parent / 'gold').glob('*')", ["qa/gold", "qa/gold/"]),
+        ("Path(__file__).parent / name, Path(__file__).parents[1] / name, Path(__file__).parents[2] / 'a'", []),
+        ("Path(r['workspace']) / 'README.md', open('README.md')", []),
+    ],
+)
+def test_the_usual_ways_to_name_data_are_followed(source, files):
+    assert data_of({"qa/checks.py": source.encode()}) == files
 
 
 def test_every_kind_of_import_is_followed():
