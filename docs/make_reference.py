@@ -5,8 +5,11 @@ from pathlib import Path
 
 import click
 
+from agenttest.case.boundary import RESULT_VARIABLE
 from agenttest.checks import ASSERTIONS, TIERS
+from agenttest.checks.value_tests import TESTS
 from agenttest.cli import COMMANDS, agenttest
+from agenttest.common.placeholders import NAMES
 from agenttest.common.shapes import Schema
 from agenttest.suite.schema import AGENT, CASE, SUITE
 
@@ -22,6 +25,45 @@ _OWN_SECTIONS = (
     "overrides.recording",
     "overrides.workspace",
 )
+# These two are looked up by the product's own names, so a new name without a meaning fails.
+_TESTS = {
+    "$gt": "is a number above this one",
+    "$gte": "is a number that is at least this one",
+    "$lt": "is a number below this one",
+    "$lte": "is a number that is at most this one",
+    "$regex": "has text in which this regex is found",
+    "$in": "matches an item of this list",
+    "$not": "does not match this value or test",
+}
+_PLACEHOLDERS = {
+    "prompt": "This turn's prompt. The case's context follows the first.",
+    "model": "The model's name.",
+    "gateway": "The gateway's address.",
+    "api_key": "The token that this case uses in place of a key.",
+    "workspace": "The workspace's path.",
+    "home": "The agent's fresh `HOME`.",
+    "project": "The project's root.",
+    "python": "The agent's Python interpreter.",
+    "session": "A UUID that is new for each trial.",
+    "turn": "The number of the user's message, from 1.",
+    "port": "The port for an agent with `command` and `http`.",
+}
+_LOCAL_PLACEHOLDERS = {
+    "services.NAME": "A service's address on the gateway, or the program that stands in for its `mcp` command.",
+    "row.NAME": "In a case with `each`: that column's cell.",
+    "history": "As a whole value in `http.json`: the earlier messages, a list of `{role, content}`.",
+    "env.NAME": "In `http`: a secret from the caller's environment.",
+    "command": "As the first item of `resume`: `command` and `args`.",
+}
+_RESULT = {
+    "output": "The answer.",
+    "tool_calls": "`{name, args, outcome}` for each call, with `inner` for the calls inside a dispatcher or a batch.",
+    "requests": "`{service, method, path, query, json, tool, args, status, source}` for each request to a service.",
+    "changed_files": "The changed paths.",
+    "turns": "`{prompt, output}` for each message so far.",
+    "workspace": "The workspace's absolute path.",
+    "row": "The case's row of a table.",
+}
 
 
 def _row(*cells: str) -> str:
@@ -58,6 +100,23 @@ def _command(name: str) -> Iterator[str]:
     yield from (command.get_help(click.Context(command, context, info_name=name)), "```")
 
 
+def _values() -> Iterator[str]:
+    yield from ("", "## Value tests", "")
+    yield "In `args`, `json` and `query`, a value may be a test, as in `{amount: {$gt: 10}}`."
+    yield "If one mapping has several tests, all must hold."
+    yield from _table("Test", "Holds when the value that was sent")
+    yield from (_row(f"`{name}`", _TESTS[name]) for name in TESTS)
+    yield from ("", "## Placeholders", "")
+    yield "Write `$${` for a literal `${`. In an assertion, text with a placeholder matches both as typed and expanded."
+    yield from _table("Placeholder", "Stands for")
+    meanings = {name: _PLACEHOLDERS[name] for name in NAMES} | _LOCAL_PLACEHOLDERS
+    yield from (_row(f"`${{{name}}}`", meaning) for name, meaning in meanings.items())
+    yield from ("", "## What checks and verify steps get", "")
+    yield "A check of `outcome.python` is called with this mapping. A verify step finds it in the JSON file that"
+    yield f"`{RESULT_VARIABLE}` names, without the keys whose evidence is missing."
+    yield from (*_table("Key", "Holds"), *(_row(f"`{key}`", meaning) for key, meaning in _RESULT.items()))
+
+
 def _lines() -> Iterator[str]:
     yield from ("# Reference", "", "Look up any key, assertion or command here. In a key, `[]` is an item of a list.")
     yield "[How agenttest works](concepts.md) defines the terms."
@@ -73,7 +132,7 @@ def _lines() -> Iterator[str]:
             if declared.tier == tier:
                 key = f"`{declared.key}`{'' if declared.hard else ' (advisory)'}"
                 yield _row(key, _type_of(declared.schema), declared.description)
-    yield from ("", "## Commands")
+    yield from (*_values(), "", "## Commands")
     for name in COMMANDS:
         yield from _command(name)
 
