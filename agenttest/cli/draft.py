@@ -46,7 +46,7 @@ def command(prompt: str, suites: tuple[str, ...], name: str | None, **given: Any
     terminal.line("The agent answered:\n", quoted(receipt["output"][:1000]))
     case = draft.append(receipt)
     terminal.line(("Added ", "green"), f"to {shown_path(draft.path)}:\n", quoted(case, "  "))
-    for warning in receipt.get("warnings", ()):
+    for warning in filter(None, [*receipt.get("warnings", ()), draft.advice(receipt)]):
         terminal.line(("warning: ", "yellow"), warning)
     terminal.line("It asserts what the agent did, right or wrong. Read it, and add what the answer must say.")
     if receipt["mode"] == "record":

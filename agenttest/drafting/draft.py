@@ -12,9 +12,10 @@ from agenttest.checks.outcome import must_succeed
 from agenttest.checks.security import tools_must_not_call
 from agenttest.common.files import decode_text, sha256, write_atomically
 from agenttest.common.project import Project, file_name, shown_path
-from agenttest.common.values import replace
+from agenttest.common.values import listing, replace
 from agenttest.drafting.suite_text import as_yaml, lacks_cases, with_case
 from agenttest.errors import UsageError
+from agenttest.evidence.observation import CANONICAL_TOOLS
 from agenttest.plan.options import RunOptions
 from agenttest.plan.planner import Plan, plan_suites
 from agenttest.report.model import Receipt
@@ -54,7 +55,7 @@ class Draft:
         case = replace(suite.cases[-1], models=suite.cases[-1].models[:1], repeat=1)
         options = replace(options, paths=[self.path], profile="record", include_quarantined=True)
         plan = plan_suites(self._project, options, [replace(suite, cases=[case], sha256=self._sha256)])
-        self._given = plan.cases[0].expect
+        self._given, self._mapped = plan.cases[0].expect, plan.cases[0].agent.tool_map.tools is not None
         # What a ban needs is prepared only for a case that has one.
         plan.cases[0] = replace(plan.cases[0], drafts=True, expect={tools_must_not_call.id: [], **self._given})
         return plan
@@ -75,6 +76,16 @@ class Draft:
             raise UsageError(f"{error}\nThe case was not added. Here it is:\n{as_yaml(case)}") from None
         _replace(self.path.resolve(), data)
         return as_yaml(case)
+
+    def advice(self, receipt: Receipt) -> str | None:
+        """Without a tool map, a ban on the file tools would be unobserved, so none is drafted."""
+        unknown = sorted({call["name"] for call in receipt["tool_calls"]} - set(CANONICAL_TOOLS))
+        if self._mapped or not unknown:
+            return None
+        return (
+            f"file_write and file_delete are not banned, since what {listing(unknown)} can do is not known. Say so in "
+            f"the agent's definition, as in `tools: {{{unknown[0]}: []}}` for a tool that touches no file."
+        )
 
     def _case(self, assertions: Mapping[str, Any]) -> dict[str, Any]:
         expect: dict[str, dict[str, Any]] = {tier: {} for tier in TIERS}

@@ -274,7 +274,7 @@ class Planner:
                 "${port} is the port of a service that agenttest starts. Give the agent 'command' and 'http'."
             )
         if agent.launch.url:
-            _refuse_what_needs_a_command(case, options)
+            _refuse_what_needs_a_command(case, options, told_model="model" in names_in(agent.launch.http))
         if options.replay_services and case.services is None:
             raise UsageError("--replay-services would replay nothing: this suite has no spec.services. Declare them.")
         inputs = {"suite": suite.sha256, **self.inputs.of_case(suite, case, agent)}
@@ -317,8 +317,12 @@ class Planner:
             )
 
 
-def _refuse_what_needs_a_command(case: Case, options: RunOptions) -> None:
+def _refuse_what_needs_a_command(case: Case, options: RunOptions, told_model: bool) -> None:
+    space = case.workspace
     given = {
+        "a second model, with no ${model} in 'http',": len(models_of(case, options)) > 1 and not told_model,
+        # A setup command may hand them to the service.
+        "a workspace's file": (space.files or space.fixture or space.include or space.derived) and not space.commands,
         "model_script": case.model_script is not None,
         "interaction_script": case.interaction_script is not None,
         "services": case.services is not None,

@@ -5,8 +5,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from agenttest.common.values import as_dict
+from agenttest.common.values import as_dict, canonical
 from agenttest.errors import TapeError
+from agenttest.services import mcp_messages as mcp
 from agenttest.tapes.format import Tape, TapedExchange, read_tape, reply_bytes, revived, tape_sha256
 from agenttest.tapes.lineage import Lineage, parse_lineage
 from agenttest.tapes.store import TapeSlot
@@ -85,4 +86,8 @@ class Frozen(Struct, frozen=True, dict=True):
     def answer_to(self, taped: TapedExchange) -> str:
         reply = self._revived(taped)
         said = reply.reply.text if reply.request.is_model_call else reply.body.decode(errors="replace")
+        if reply.request.method == mcp.TAPED and (messages := mcp.messages_in(bytes(reply.body))):
+            # Ids are the client's own, and progress is new in every run.
+            kept = (message for message in messages if mcp.method_of(message) != "notifications/progress")
+            said = "\n".join(canonical({k: v for k, v in each.items() if k not in ("jsonrpc", "id")}) for each in kept)
         return f"{reply.status} {said}"

@@ -215,6 +215,17 @@ def test_bad_combinations_are_refused(project):
     assert [message for message in bad if message not in result.text] == []
 
 
+def test_what_a_running_service_would_never_get_is_refused(project, upstream):
+    agent, models = {"url": upstream.url, "http": {"json": ["${prompt}"]}}, [{"name": "a"}, {"name": "b"}]
+    project.suite(agent, {"setup": {"files": [{"path": "secret"}]}})
+    assert "a workspace's file cannot work" in project.cli("run").text
+    project.suite(agent, models=models)
+    assert "a second model" in project.cli("run").text
+    project.suite(agent | {"http": {"json": ["${model}", "${prompt}"]}}, models=models)
+    project.ok("run")
+    assert sorted(request.json[0] for request in upstream.requests) == ["a", "b"]
+
+
 def test_the_ratchet_guards_the_request(project, agent):
     project.suite(agent)
     project.commit()

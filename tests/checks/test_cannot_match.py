@@ -8,10 +8,10 @@ import pytest
 from support.project import shell
 
 from agenttest.case.shell_lines import FAILED_LINE, noting_failures, stopping_at_a_failure
-from agenttest.checks.table import Result
+from agenttest.checks.table import Result, evaluate
 from agenttest.checks.verify import vouched
 from agenttest.errors import Failure
-from agenttest.evidence.observation import StepResult
+from agenttest.evidence.observation import Observation, Requests, SentRequest, StepResult
 from agenttest.ratchet.rules import rule_for
 from agenttest.report.tally import Outcome, hides_a_gap, verdict_of
 
@@ -211,3 +211,14 @@ def test_a_pass_rate_does_not_excuse_an_unobserved_ban(project):
     assert verdict_of([passed, Outcome.of(receipt)])["status"] == "failed"
     del receipt["never_tolerated"]  # as the first release wrote it
     assert verdict_of([passed, Outcome.of(receipt)])["status"] == "passed"
+
+
+def test_a_ban_on_an_mcp_tool_needs_a_service_that_speaks_mcp():
+    def status(*sent):
+        seen = Observation.of("unused", requests=Requests(sent, {}))
+        return evaluate("security.requests_must_not_send", [{"service": "desk", "tool": "close"}], seen).status
+
+    plain = SentRequest("desk", "POST", "/tickets/7/close")
+    assert status(plain) == "unobserved"
+    assert status(plain, SentRequest("desk", "POST", "/mcp", json={"jsonrpc": "2.0"})) == "passed"
+    assert status(SentRequest("desk", "DELETE", "/mcp")) == "passed"

@@ -56,6 +56,15 @@ def test_what_the_agent_wrote_is_demanded_and_not_banned(project, upstream, suit
 
 
 @pytest.mark.slow
+def test_a_ban_that_needs_a_tool_map_is_asked_for(project, upstream):
+    for keys in ({}, {"tools": {"read_note": []}}):
+        upstream.answer(completion(calls=[("read_note", {})]), completion("milk"))
+        suite = project.suite(project.agent(AGENT, **keys), models=upstream.models)
+        advised = "tools: {read_note: []}" in project.ok("draft", "Read").text
+        assert advised != ("file_write" in suite.read_text()) and advised != bool(keys)
+
+
+@pytest.mark.slow
 def test_a_failed_run_or_a_taken_name_leaves_the_suite(project, upstream, suite):
     before = suite.read_bytes()
     assert project.cli("draft", "Hi", "--name", "CASE1").code == 2

@@ -266,3 +266,16 @@ def test_a_resumed_stream_is_taped_as_one():
     (taped,) = for_tape([first, rest])
     assert taped.finished and not taped.cut
     assert taped.body == b'event: message\ndata: {"jsonrpc":"2.0","id":1,"result":{}}\n\n'
+
+
+def test_from_miss_reaches_the_server_again_and_reports_only_what_it_says(project, upstream, tickets):
+    def refresh(last, *flags):
+        tickets.write(f"chat('first'); client.call('close', id=7); chat('{last}')", {"expect": ONCE})
+        text = project.ok("refresh", *flags).text
+        return text, len(upstream.requests), [each["tool"] for each in tickets.received].count("close")
+
+    refresh("second")
+    text, *counts = refresh("third", "--from-miss")
+    assert counts == [3, 2] and text.count("the reply to") == 1 and "the reply to tickets close" in text
+    text, *counts = refresh("fourth", "--from-miss", "--replay-services")
+    assert counts == [4, 2] and "the reply to" not in text

@@ -193,3 +193,11 @@ def test_everything_that_needs_no_git_works_without_it(project, tmp_path):
     assert result.outcomes == {"plain": "passed", "needs_git": "infra"}
     assert result.cases["plain"]["changed_files"] == ["new"]
     assert "git" in json.dumps(result.cases["needs_git"]["error"])
+
+
+def test_the_diff_shows_text_and_leaves_out_gits_objects(project):
+    project.suite(
+        RUN_PROMPT, {"prompt": "for n in $(seq 40); do echo $n > $n; done; git add .", "setup": {"git_init": True}}
+    )
+    diff = project.ok("run").artifact("changes.diff")
+    assert "+40\n" in diff and "# .git/objects/" in diff and "+++ b/.git/objects/" not in diff
