@@ -1,27 +1,30 @@
 """Reducing a request to what must be equal for a recorded reply to answer it.
 
 A request repeats the one before it, so each message is read once, and reduced once for each way in which the rest of a
-conversation bears on it. That is all in `_Setting`.
+conversation bears on it. Those are where it is `Placed`, and what a command had printed `_Earlier`.
 """
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import cache, partial
+from itertools import compress, count, repeat
+from operator import attrgetter, is_
 from typing import Any, NamedTuple
 
 from msgspec import Struct, field
 
 from agenttest.common.files import sha256
-from agenttest.common.values import as_dict, canonical, dicts_in, map_text
+from agenttest.common.values import as_dict, as_text, canonical, dicts_in, map_text
 from agenttest.suite.model import MatchRules
 from agenttest.tapes import partial_output
 from agenttest.tapes.fingerprint import Fingerprint, Part, digest_of
 from agenttest.tapes.format import StoredRequest
 from agenttest.tapes.markers import HostMask, Markers
 from agenttest.tapes.miss import Place, Source
-from agenttest.tapes.pairing import Mention, Paired, in_call_order, pair_up
+from agenttest.tapes.pairing import Mention, Outline, Paired, Pairing, in_call_order
 from agenttest.wire import protocol_for
 from agenttest.wire.turn import HELD_BY_SERVER, Link, WireProtocol
 
@@ -32,10 +35,10 @@ _CLIENT_IDS = (
 """Fields of a model call that clients fill with ids of their own, and that no model sees."""
 _SYSTEM_KEYS = ("system", "instructions", "systemInstruction", "system_instruction")
 _IGNORED = "<ignored>"
+_NEW = object()
 _Steps = tuple[str, ...]
-_Setting = tuple[tuple[Paired, ...], bool, tuple[tuple[int, str], ...]]
-"""The calls that a message makes or answers; whether it stands for a result though a user says it; and for its pieces
-of a command's output, what that command had printed before."""
+_Earlier = tuple[tuple[int, str], ...]
+"""For an item's pieces of a command's output, by their index, what that command had printed before."""
 
 
 class _List(NamedTuple):
@@ -55,13 +58,10 @@ class _Item(Struct, eq=False):
     """An item of a model call's list, with what can be known of it alone."""
 
     value: Any
-    role: Any
-    mentions: Sequence[Mention]
-    is_result: bool
-    """As a whole, so that it may change places with its neighbours."""
+    outline: Outline
     yields: Sequence[partial_output.Yield]
     still_runs: bool
-    parts: dict[_Setting, Part] = field(default_factory=dict)
+    parts: dict[tuple[tuple[Paired, ...], bool, _Earlier], Part] = field(default_factory=dict)
     printed: Sequence[str] = ()
     """What each piece of a command's output holds once it is masked."""
 
@@ -78,6 +78,7 @@ class Matcher:
         """By the hash of its canonical text: the first such value, and its digest."""
         self._droppers: dict[_Steps, _Once] = {}
         self._readers: dict[_List, _Once] = {}
+        self._pairings: dict[_List, Pairing] = defaultdict(Pairing)
 
     def fingerprint(self, stored: StoredRequest) -> Fingerprint:
         """`stored` must not change afterwards, since its items are remembered by their identity."""
@@ -143,8 +144,9 @@ class Matcher:
             return None
         links = where.links(holder)
         yields = list(map(partial_output.Yield.of, links)) if self._rules.matching != "exact" else []
-        is_result, still_runs = any(link.siblings is holder for link in links), any(any(y.running) for y in yields)
-        return _Item(holder[0], message.get("role"), list(map(Mention.of, links)), is_result, yields, still_runs)
+        is_result = any(link.siblings is holder for link in links)
+        outline = Outline(tuple(map(Mention.of, links)), is_result, as_text(message.get("role")))
+        return _Item(holder[0], outline, yields, any(any(each.running) for each in yields))
 
     def _is_emptied(self, message: dict[str, Any]) -> bool:
         content = message.get("content") if message.get("role") in ("system", "developer") else None
@@ -154,30 +156,29 @@ class Matcher:
 
     def _reduced(self, where: _List, items: list[_Item]) -> list[Part]:
         """The calls are numbered in place of their ids, and each batch of results is put in call order."""
-        paired = pair_up([item.mentions for item in items])
-        order = list(range(len(items)))
-        in_call_order(order, [(index, paired[index][-1][0]) for index in order if items[index].is_result])
-        # An agent that acts on the model's text gives it the results as a user's messages.
-        in_text, answered = where.is_conversation and self._rules.tool_map.tools_in_text, False
-        parts, settings = [], []
-        for index in order:
-            item = items[index]
-            answered = answered or (in_text and item.role == "assistant")
-            settings.append(setting := (paired[index], answered and item.role == "user", ()))
-            parts.append(item.parts.get(setting) or self._reduce(where, item, setting))
-        for index, earlier in _printed_earlier(items).items():
-            place = order.index(index)
-            whole = (*settings[place][:2], tuple(earlier))
-            parts[place] = items[index].parts.get(whole) or self._reduce(where, items[index], whole)
+        pairing = self._pairings[where] = self._pairings[where].of([item.outline for item in items])
+        parts = [
+            items[index].parts.get((paired, after_a_reply, ()))
+            or self._reduce(where, items[index], paired, after_a_reply, ())
+            for index, paired, after_a_reply in pairing.placed
+        ]
+        if yielded := _printed_earlier(items):
+            for place, (index, paired, after_a_reply) in enumerate(pairing.placed):
+                if index in yielded:
+                    setting = paired, after_a_reply, yielded[index]
+                    parts[place] = items[index].parts.get(setting) or self._reduce(where, items[index], *setting)
         return parts
 
-    def _reduce(self, where: _List, item: _Item, setting: _Setting) -> Part:
-        paired, stands_for_result, earlier = setting
+    def _reduce(
+        self, where: _List, item: _Item, paired: tuple[Paired, ...], after_a_reply: bool, earlier: _Earlier
+    ) -> Part:
         holder = [map_text(item.value, str)]
         links = where.links(holder)
         pieces = [piece for link in links for piece in partial_output.pieces_of(link)]
         results = _numbered(links, paired)
         known = {id(link.holder): (link.content_key, Source("result", self._names(link.name))) for link in results}
+        # An agent that acts on the model's text gives it the results as a user's messages.
+        stands_for_result = after_a_reply and item.outline.role == "user" and self._rules.tool_map.tools_in_text
         if where.is_conversation and (source := _other_source(as_dict(holder[0]), stands_for_result, where.held)):
             known[id(holder[0])] = source
         normalized, sources = self._mask(holder, known)
@@ -188,8 +189,8 @@ class Matcher:
         for link in results:
             if link.content_key and self._varies(link.name):
                 link.holder[link.content_key] = _IGNORED
-        item.parts[setting] = self._kept_once(holder[0], normalized, sources)
-        return item.parts[setting]
+        part = item.parts[paired, after_a_reply, earlier] = self._kept_once(holder[0], normalized, sources)
+        return part
 
     def _plain_item(self, value: Any) -> Part:
         normalized, sources = self._mask(holder := [map_text(value, str)], {})
@@ -266,8 +267,10 @@ class _Once:
         """So that their ids stay unique."""
 
     def each(self, values: Sequence[Any]) -> list[Any]:
-        known = self._by_id
-        return [known[id(value)] if id(value) in known else self._first(value) for value in values]
+        found = list(map(self._by_id.get, map(id, values), repeat(_NEW)))
+        for index in compress(count(), map(is_, found, repeat(_NEW))):
+            found[index] = self._first(values[index])
+        return found
 
     def _first(self, value: Any) -> Any:
         if (key := _hash(json.dumps(value))) not in self._by_text:
@@ -306,13 +309,13 @@ def _other_source(message: dict[str, Any], stands_for_result: bool, held: Sequen
     return None
 
 
-def _printed_earlier(items: Sequence[_Item]) -> dict[int, list[tuple[int, str]]]:
-    """By an item's index: its pieces of commands that yielded, each with what its command had printed before."""
-    earlier: dict[int, list[tuple[int, str]]] = {}
-    if any(item.still_runs for item in items):
+def _printed_earlier(items: Sequence[_Item]) -> dict[int, _Earlier]:
+    """By an item's index, for those that hold output of a command that yielded."""
+    earlier: dict[int, _Earlier] = {}
+    if any(map(attrgetter("still_runs"), items)):
         for pieces in partial_output.pieces_by_command([item.yields for item in items]):
             so_far = ""
             for index, piece in pieces:
-                earlier.setdefault(index, []).append((piece, so_far))
+                earlier[index] = (*earlier.get(index, ()), (piece, so_far))
                 so_far += items[index].printed[piece]
     return earlier
