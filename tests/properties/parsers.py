@@ -1,31 +1,58 @@
 """Each parser with what is done next to its result. All take bytes, and may raise only REFUSALS."""
 
 import json
+import select
+import socket
+import threading
 from contextlib import suppress
+from functools import cache
 
+import yaml
 from hypothesis import strategies as st
 from msgspec.structs import asdict
 from properties import samples
-from properties.strategies import damaged_lines, damaged_yaml
+from properties.strategies import damaged_lines, damaged_yaml, scratched
 
 from agenttest.agent.events import EventLog
+from agenttest.agent.http_reply import BadReply, read_reply
+from agenttest.agent.http_request import bare_request, exchange
 from agenttest.common.files import json_bytes
 from agenttest.common.project import Project
 from agenttest.errors import AgentTestError
+from agenttest.gateway.backend import Abandoned, Backend, Halt, ReplyCut, Response
+from agenttest.gateway.budget import Meter
+from agenttest.gateway.channel import Channel
+from agenttest.gateway.connection import Connection, Traffic
+from agenttest.gateway.prices import Prices
+from agenttest.gateway.server import Gateway
 from agenttest.plan.options import RunOptions
 from agenttest.plan.planner import make_plan
+from agenttest.services.authority import Authority
+from agenttest.services.backends import Stubbed, Taped, Unanswered
+from agenttest.services.mcp import Mcp
+from agenttest.services.mcp_messages import for_tape
+from agenttest.services.mcp_relay import Relay
+from agenttest.services.proxy import ServiceProxy
+from agenttest.services.requests import answered_request
+from agenttest.services.stand_in_main import ENDED, WROTE
+from agenttest.services.stubs import Stubs
 from agenttest.suite.agents import load_agent_file
-from agenttest.suite.model import MatchRules
+from agenttest.suite.loader import load_suite
+from agenttest.suite.model import MatchRules, Model
 from agenttest.suite.review import review
-from agenttest.tapes.format import read_tape, revived, write_tape
+from agenttest.suite.table_files import read_rows
+from agenttest.tapes.format import RunTime, read_tape, revived, write_tape
 from agenttest.tapes.markers import Markers
 from agenttest.tapes.player import Player
 from agenttest.tapes.store import TapeSlot
+from agenttest.tapes.tolerance import Tolerance
+from agenttest.wire.exchange import Exchange, Request, ServiceTarget
 from agenttest.wire.turn import Call, ModelReply
 
 REFUSALS = (AgentTestError, OSError)
 """What the command line shows as a message."""
 HERE = Markers({"workspace": "/tmp/run/workspace"})
+_ENDINGS = ("csv", "tsv", "jsonl", "json", "yaml")
 RULES = MatchRules(side_calls=["title"], ignore_results=["read"])
 
 
@@ -35,6 +62,8 @@ def prepare(root):
         "testsuite/agents/own.agent.yaml": b"command: [a]",
         "own.testsuite.yaml": b"spec: {agent_name: own, cases: [{name: a, prompt: b, expect: {exit_code: 0}}]}",
         "testsuite/tapes/a/b.tape.jsonl": samples.TAPES[0],
+        "served.yaml": json.dumps(samples.SERVED_SUITE).encode(),
+        **{f"{end}.yaml": json.dumps(samples.table_suite(f"rows.{end}")).encode() for end in _ENDINGS},
     }.items():
         (root / path).parent.mkdir(parents=True, exist_ok=True)
         (root / path).write_bytes(data)
@@ -103,6 +132,176 @@ def stream(data, _root):
     assert played is not None and (played.body == reply or b"{{agenttest:" in recorded)
 
 
+def composed_suite(data, root):
+    suite(data, root)
+
+
+def table(data, root):
+    """The file's ending on a line of its own, and then the file."""
+    first, _, rows = data.partition(b"\n")
+    end = next((end for end in _ENDINGS if end.encode() == first), "csv")
+    read_rows(rows, f"rows.{end}", ["id"])  # most damage ends here, which is far quicker
+    for case in load_suite(root / f"{end}.yaml", lambda _: rows).cases:
+        json_bytes([case.name, case.full_prompt, case.row, case.expect])
+
+
+def received(data):
+    """As the runner gets these bytes from an agent behind HTTP. Raises BadReply."""
+    ours, theirs = socket.socketpair()
+    with theirs:
+        theirs.sendall(data)
+        theirs.shutdown(socket.SHUT_WR)
+        return exchange(ours, bare_request({}, "http://agent", "GET", "/", {}), lambda: False)
+
+
+def service_answer(data, _root):
+    try:
+        reply = received(data)
+        for path in (None, "t.0"):
+            assert isinstance(read_reply(reply, path).text, str)
+    except BadReply as error:
+        raise AgentTestError(str(error)) from None
+
+
+class Server(Backend):
+    """It gives these pieces to any request."""
+
+    def __init__(self, *pieces, kind="text/event-stream"):
+        self._pieces, self._kind = pieces, kind
+
+    def respond(self, request, main):
+        return Response(200, [("content-type", self._kind)], iter(self._pieces))
+
+
+@cache
+def _served_case(root):
+    return load_suite(root / "served.yaml").cases[0]
+
+
+def backend_for(root, name, server=None):
+    """As a case that has just ended has it, so nothing waits."""
+    case, ended = _served_case(root), threading.Event()
+    ended.wait = ended.is_set = lambda *_: True
+    service, stubs = case.services[name], Stubs(case.stubs, {})
+    server = Taped(service, server, True) if isinstance(server, Player) else server or Unanswered(service, "a")
+    backend = Mcp(service, case, stubs, server, Stubbed(service, stubs, server, False), False, ended)
+    backend._wait_for = lambda _: None
+    backend._await_answer = lambda _: None
+    return backend
+
+
+def answered(backend, request):
+    """The exchange, as far as it gets."""
+    seen = Exchange(request, False)
+    with suppress(Halt, Abandoned):
+        response = backend.respond(request, False)
+        seen.status, seen.headers, seen.source = response.status, response.headers, response.source
+        Connection(_Nobody(), Traffic()).send_head(response.status, response.headers)
+        with suppress(ReplyCut):
+            for piece in [response.body] if isinstance(response.body, bytes) else response.body:
+                seen.body += piece
+            seen.finished = True
+    return seen
+
+
+class _Nobody:
+    def sendall(self, data):
+        pass
+
+
+def mcp(data, root):
+    """A client's message, and after a line end what the server writes: scripted, over each transport, and replayed."""
+    asked, _, written = data.partition(b"\n")
+    request, service = samples.served(asked, b"", "").request, _served_case(root).services["tickets"]
+    answered(backend_for(root, "tickets"), request)
+    relay = Relay(service, threading.Event())
+    relayed = relay.respond(request, False)
+    notes = [*((WROTE, line.removeprefix(b"data:")) for line in written.split(b"\n") if line), (ENDED, written)]
+    with suppress(Halt):
+        for path, note in notes:
+            relay.note(Request("POST", path, note, request.headers))
+    with suppress(ReplyCut):
+        list(relayed.body)
+    kind = "application/json" if written.startswith(b"{") else "text/event-stream"
+    seen = answered(backend_for(root, "tickets", Server(written, kind=kind)), request)
+    json_bytes(vars(answered_request(seen, service)))
+    recorded = _readable(write_tape(samples.HEADER, for_tape([seen]), HERE))
+    again = answered(backend_for(root, "tickets", Player(recorded.of_service("tickets"), RULES, HERE)), request)
+    assert again.status == seen.status or not recorded.served
+
+
+class _Accepted(socket.socket):
+    """One end of a pair, which uses up no ports, as if a listener had accepted it."""
+
+    def getsockname(self):
+        return "127.0.0.1", 1
+
+
+_authority = cache(Authority)
+
+
+def through_the_proxy(root, data):
+    """The proxy and the gateway's log, once a client has sent these bytes and hung up."""
+    services = _served_case(root).services
+    backends = {name: backend_for(root, name) for name in services}
+    proxy = ServiceProxy(services, backends, {1: None}, [], _authority)
+    gateway = Gateway(Channel(Server(b"{}"), Meter({}, Prices(Model("m")))), proxy)
+    ours, theirs = socket.socketpair()
+    with theirs:
+        head, end, rest = data.partition(b"\r\n\r\n") if data.startswith(b"CONNECT") else (b"", b"", data)
+
+        def client():
+            with suppress(OSError):
+                if end and rest:  # a client waits for its tunnel
+                    theirs.sendall(head + end)
+                    select.select([theirs], [], [], 0.05)
+                theirs.sendall(rest if end and rest else data)
+                theirs.shutdown(socket.SHUT_WR)
+                while theirs.recv(1 << 16):
+                    pass
+
+        (sender := threading.Thread(target=client)).start()
+        gateway._serve(_Accepted(fileno=ours.detach()))
+        sender.join()
+    return proxy, gateway.close(patient=False)
+
+
+def proxied(data, root):
+    _, log = through_the_proxy(root, data)
+    assert not (log.failure and log.failure.traceback), log.failure.traceback
+    for seen in log.served:
+        json_bytes(vars(answered_request(seen, _served_case(root).services[seen.request.service.name])))
+    _readable(write_tape(samples.HEADER, for_tape(log.served), HERE))
+
+
+def version_2_tape(data, root):
+    read = read_tape(data)
+    tape(data, root)
+    tolerance = Tolerance(read, RunTime([(1.9e9, 1.9e9)], 0))
+    player = Player(read, RULES, HERE, tolerance)
+    for stored in read.exchanges:  # with other numbers, so that what was learnt is used
+        request = revived(stored.request)
+        request.body = request.body.replace(b"12345", b"54321").replace(b"b\\na", b"a\\nb")
+        str(player.play(request, True) or player.miss(request))
+    for name in ("orders", "tickets"):
+        backend = backend_for(root, name, Player(read.of_service(name), RULES, HERE, tolerance))
+        for stored in read.of_service(name).exchanges:
+            request = revived(stored.request)
+            request.service = ServiceTarget(name)
+            answered(backend, request)
+        list(backend.leftovers())
+
+
+def bedrock(data, _root):
+    """A line for each message, whose payload starts at its first brace. It gets checksums that hold."""
+    parts = (line.partition(b"{") for line in data.split(b"\n\n"))
+    body = b"".join(samples.aws_message(headers, brace + rest) for headers, brace, rest in parts)
+    for target in (samples.CONVERSE, samples.INVOKE):
+        seen = samples.exchange(target, samples.BEDROCK_REQUEST, body)
+        played = Player(_readable(write_tape(samples.HEADER, [seen], HERE)), RULES, HERE).play(seen.request, True)
+        assert repr(played.reply) == repr(seen.reply) or b"{{agenttest:" in data
+
+
 def _readable(recorded):
     with suppress(Exception):
         return read_tape(recorded)
@@ -118,7 +317,20 @@ def _damaged_stream(draw):
 
 
 _LINEAGE = {key: item for key, item in samples.LINEAGE.items() if key != "tape_sha256"}
+SAMPLES = {
+    composed_suite: [yaml.safe_dump(sample).encode() for sample in samples.COMPOSED_SUITES],
+    table: samples.TABLES,
+    service_answer: samples.ANSWERS,
+    mcp: samples.MCP,
+    proxied: samples.PROXIED,
+    version_2_tape: samples.VERSION_2_TAPES,
+    bedrock: [b"\n\n".join(headers + payload for headers, payload in messages) for messages in samples.BEDROCK],
+}
+"""Good inputs, from which fuzz.py starts too."""
 DAMAGED = {
+    **{parser: st.sampled_from(good).flatmap(damaged_lines) for parser, good in SAMPLES.items()},
+    composed_suite: st.sampled_from(samples.COMPOSED_SUITES).flatmap(damaged_yaml),
+    proxied: st.sampled_from(samples.PROXIED).flatmap(scratched),
     suite: st.sampled_from(samples.SUITES).flatmap(damaged_yaml),
     agent_file: st.sampled_from(samples.AGENTS).flatmap(damaged_yaml),
     lineage: damaged_lines(json.dumps(_LINEAGE).encode()),

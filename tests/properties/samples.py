@@ -1,6 +1,9 @@
 """Good inputs for every parser, to be damaged."""
 
+import base64
 import json
+import struct
+from zlib import crc32
 
 import yaml
 from support.project import REPOSITORY
@@ -8,10 +11,11 @@ from wire import model_replies
 from wire.test_captures import CAPTURES
 
 from agenttest.checks import ASSERTIONS
+from agenttest.services.mcp_messages import for_tape
 from agenttest.suite.agents import presets
-from agenttest.tapes.format import write_tape
+from agenttest.tapes.format import with_learnt, write_tape
 from agenttest.tapes.markers import Markers
-from agenttest.wire.exchange import Exchange, Request
+from agenttest.wire.exchange import Exchange, Request, ServiceTarget
 
 HEADER = {"dates": ["2026-01-02"], "machine": ["6.1.0-test"]}
 GEMINI = "/v1beta/models/m:streamGenerateContent"
@@ -123,3 +127,171 @@ SUITES = [
     * 6,
 ]
 """Small, so that a mutation often leaves one valid and it goes on to be planned. None is ever run."""
+
+_ORDERS = {"service": "orders", "request": "POST /refunds", "json": {"amount": {"$gt": 2}}}
+_CLOSE = {"service": "tickets", "tool": "close", "args": {"id": 7}}
+_SERVICES = {
+    "orders": {"url": "https://orders.test/v1", "env": "ORDERS", "ignore_fields": ["a"], "always_seen": True},
+    "tickets": {"mcp": ["tickets", "serve"], "normalize": [{"pattern": "a", "replace": "b"}], "live": False},
+}
+_STUBS = [
+    {**_ORDERS, "replies": [{"status": 503, "headers": {"a": "b"}, "delay": "1ms"}, {"json": {"a": 1}, "cut": True}]},
+    {**_CLOSE, "replies": [{"text": "no", "error": True}]},
+]
+_SENT = {"requests_must_send": [{**_ORDERS, "times": 1}], "security": {"requests_must_not_send": [_CLOSE]}}
+_TURNS = [{"prompt": "a", "expect": {"output_contains": "b"}}, {"simulate": {"goal": "c", "max_turns": 2}}]
+_HTTP = {"path": "/c", "json": {"m": ["${history}", "${prompt}"]}, "headers": {"a": "b"}, "output": "a.0"}
+_FROM_ROWS = {
+    "name": "c_${row.id}",
+    "prompt": "${row.question}",
+    "setup": {"commands": ["echo '${row.id}' ${row.question}"]},
+    "tags": "${row.id}",
+    "expect": {
+        "output_contains": "${row.answer}",
+        "output_regex": "^${row.answer}",
+        "tools_must_call": [{"name": "t", "args": {"a": "${row.answer}", "b": "*${row.id}"}}],
+        "security": {"tools_must_not_call": "${row.id}"},
+    },
+}
+_ROWS = [{"id": "a", "question": 'Why, "é"?', "answer": 3.5}, {"id": 2, "question": "x\ny", "answer": ["a", "b"]}]
+_DEFAULTS = {"timeout": "1m", "expect": {"output_contains": ["x"], "benchmark": {"max_tool_calls": 2}}}
+COMPOSED_SUITES = [
+    _suite({"stubs": _STUBS, "expect": _SENT}, services=_SERVICES),
+    {"spec": {"agent": {"command": ["true"]}, "user": "u", "cases": [{"name": "a", "turns": _TURNS}]}},
+    _suite(agent={"command": ["a", "${port}"], "http": {**_HTTP, "ready": "/r", "settle": "1s"}}),
+    _suite(agent={"url": "http://127.0.0.1:9/a", "http": _HTTP}),
+    _suite({**_FROM_ROWS, "each": _ROWS}, defaults=_DEFAULTS),
+]
+"""With services, turns, an agent behind HTTP, defaults and rows."""
+
+
+def table_suite(file):
+    return _suite({**_FROM_ROWS, "each": file}, defaults=_DEFAULTS)
+
+
+TABLES = [
+    b'csv\nid,question,answer\na,"Why, ""x""?",3.5\n2,"x\ny","[""a""]"\n',
+    b"csv\nsep=;\nid; question; answer\r\na; b; c\r\n",
+    b"tsv\nid\tquestion\tanswer\na\tb*\ttrue\n",
+    b"jsonl\n" + "\n".join(map(json.dumps, _ROWS)).encode(),
+    b"json\n[\n" + "\n,".join(map(json.dumps, _ROWS)).encode() + b"\n]",
+    b'yaml\n- &a {"id": "a", "question": "b", "answer": {"c": 1}}\n- <<: *a\n  id: 2\n',
+]
+"""The file's ending, and then the file."""
+
+
+def _lines(*values, lead=b"", end=b"\n"):
+    return b"".join(lead + json.dumps(value).encode() + end for value in values)
+
+
+def sse(*values):
+    return _lines(*values, lead=b"data: ", end=b"\n\n")
+
+
+_CHUNK = {"object": "chat.completion.chunk", "choices": [{"delta": {"content": "a"}, "finish_reason": "stop"}]}
+_STEPS = [{"type": "start-step"}, {"type": "text-delta", "t": ["é"]}, {"type": "finish"}]
+_OK = b"HTTP/1.1 200 OK\r\ncontent-type: "
+ANSWERS = [
+    _OK + b'application/json; charset=utf-8\r\n\r\n{"t": ["a"]}',
+    _OK + b"text/event-stream\r\n\r\nevent: a\n" + sse(*_STEPS, _CHUNK) + b"data: [DONE]\n\n",
+    _OK + b"application/x-ndjson\r\n\r\n" + _lines(*_STEPS, {"error": None}),
+    _OK + b"text/plain; charset=latin-1\r\ntransfer-encoding: chunked\r\n\r\n2\r\nab\r\n0\r\n\r\n",
+    b"HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 500 No\r\nlocation: /a\r\ncontent-length: 2\r\n\r\n{}",
+]
+"""Of an agent behind HTTP."""
+
+
+def rpc(method=None, **fields):
+    return {"jsonrpc": "2.0", **({"method": method} if method else {}), **fields}
+
+
+_CALL = rpc("tools/call", id=3, params={"name": "look", "arguments": {"id": 7}, "_meta": {"progressToken": 1}})
+_RESULT = rpc(id=3, result={"content": [{"type": "text", "text": "a"}]})
+_PROGRESS = rpc("notifications/progress", params={"progressToken": 1})
+_SUBSCRIBED = {"_meta": {"io.modelcontextprotocol/subscriptionId": 4}}
+MCP = [
+    _lines(rpc("initialize", id=1, params={"protocolVersion": "a"}), rpc(id=1, result={"capabilities": {}})),
+    _lines(rpc("tools/list", id=2)) + sse(rpc(id=2, result={"tools": [{"name": "close", "outputSchema": {}}]})),
+    _lines(_CALL) + b"id: 1\n" + sse(_PROGRESS, rpc("elicitation/create", id="q"), _RESULT),
+    _lines(rpc("tools/call", id=5, params={"name": "close", "arguments": {"id": 7}}), _RESULT),
+    _lines(rpc("subscriptions/listen", id=4)) + sse(rpc("notifications/a", params=_SUBSCRIBED)),
+    _lines(rpc("notifications/cancelled", params={"requestId": 3}), rpc(id="q", result={"action": "a"})),
+]
+"""A client's message, and then what the server writes."""
+SERVED_SUITE = _suite(
+    {"stubs": [{**_CLOSE, "replies": [{"json": {"a": 1}}]}, {"service": "orders", "replies": [{"text": "a"}]}]},
+    services={"orders": {"url": "http://*.orders.test/v1"}, "tickets": {"url": "http://tickets.test"}},
+)
+_POST = b"POST %s HTTP/1.1\r\nhost: a.orders.test\r\n%s\r\n\r\n%s"
+PROXIED = [
+    b"GET http://a.orders.test/v1/a?b=1&b=2 HTTP/1.1\r\nhost: a\r\n\r\nHEAD /a HTTP/1.0\r\n\r\n",
+    b"CONNECT a.orders.test:80 HTTP/1.1\r\nhost: a\r\n\r\n" + _POST % (b"/v1", b"content-length: 2", b"{}"),
+    b"CONNECT a.orders.test:80 HTTP/1.1\r\nhost: a\r\n\r\n\x16\x03\x01\x00\x05\x01\x00\x00\x01\x00",
+    _POST % (b"http://u:p@a.orders.test:80/v1/", b"transfer-encoding: chunked", b"3\r\na=1\r\n0\r\n\r\n"),
+    _POST % (b"/v1", b"content-type: application/x-www-form-urlencoded\r\ncontent-length: 3", b"a=1"),
+    _POST % (b"http://[::1]:1/", b"upgrade: websocket\r\nexpect: 100-continue\r\ncontent-encoding: gzip", b""),
+    _POST % (b"http://tickets.test", b"mcp-session-id: a\r\ncontent-length: %d" % len(_lines(_CALL)), _lines(_CALL)),
+]
+"""What a client sends to the proxy. Nothing is ever forwarded."""
+
+
+def aws_message(headers, payload):
+    """Written here, so that the reader is not tested against its own writer."""
+    lengths = struct.pack(">II", 16 + len(headers) + len(payload), len(headers))
+    message = lengths + struct.pack(">I", crc32(lengths)) + headers + payload
+    return message + struct.pack(">I", crc32(message))
+
+
+def aws_headers(kind, message_type="event"):
+    named = {":message-type": message_type, f":{message_type}-{'code' if message_type == 'error' else 'type'}": kind}
+    return b"".join(struct.pack(f">B{len(n)}sBH", len(n), n.encode(), 7, len(v)) + v.encode() for n, v in named.items())
+
+
+def aws_events(*events, message_type="event"):
+    return [(aws_headers(kind, message_type), json.dumps(fields).encode()) for kind, fields in events]
+
+
+def in_chunks(events):
+    return [("chunk", {"bytes": base64.b64encode(json.dumps(event).encode()).decode()}) for event in events]
+
+
+CONVERSE, INVOKE = "/model/m/converse-stream", "/model/m/invoke-with-response-stream"
+_ANTHROPIC = model_replies.anthropic("some text", [{"path": "a"}], True).splitlines()
+BEDROCK = [
+    aws_events(
+        ("messageStart", {"role": "assistant", "p": "abc"}),
+        ("contentBlockDelta", {"contentBlockIndex": 0, "delta": {"text": "some text"}}),
+        ("contentBlockStart", {"contentBlockIndex": 1, "start": {"toolUse": {"toolUseId": "c", "name": "read"}}}),
+        ("contentBlockDelta", {"contentBlockIndex": 1, "delta": {"toolUse": {"input": '{"path": "a"}'}}}),
+        ("messageStop", {"stopReason": "tool_use"}),
+        ("metadata", {"usage": {"inputTokens": 1, "outputTokens": 2, "cacheDetails": [{"ttl": "1h"}]}}),
+    ),
+    aws_events(*in_chunks(json.loads(line[5:]) for line in _ANTHROPIC if line.startswith(b"data:"))),
+    aws_events(("throttlingException", {"message": "a"}), message_type="exception"),
+    aws_events(("a", {}), message_type="error"),
+]
+"""The headers and the payload of each message of a stream."""
+BEDROCK_REQUEST = b'{"anthropic_version": "a", "messages": [{"role": "user", "content": [{"text": "a"}]}]}'
+
+
+def served(body, reply, kind, service="tickets"):
+    request = Request("POST", "/", body, [("mcp-session-id", "a")], service=ServiceTarget(service))
+    return Exchange(request, False, 200, [("content-type", kind), ("x-a", "b")], bytearray(reply), finished=True)
+
+
+def chat_request(*texts):
+    return json.dumps({"messages": [{"role": "user", "content": text} for text in texts]}).encode()
+
+
+_SAID = ["order 12345 " * 20, "b\na", "order 12345 " * 21, {"$same": 1}]
+_LEARNT = [{"shape": shape, "recorded": "12345", "where": "a"} for shape in ("number", "order", "time")]
+_CLOCK = {**HEADER, "clock": {"spans": [[1.7e9, 1.8e9]], "utc_offset": 3600}}
+VERSION_2_TAPES = [
+    with_learnt(write_tape(_CLOCK, exchanges, Markers({})), _LEARNT)
+    for exchanges in (
+        [exchange("/v1/chat/completions", chat_request(*_SAID[:count]), b'{"a": "12345"}') for count in (1, 2, 4)],
+        [exchange(CONVERSE, BEDROCK_REQUEST, b"".join(aws_message(*message) for message in BEDROCK[0]))],
+        [*for_tape([served(_lines(_CALL), sse(_PROGRESS, _RESULT), "text/event-stream")])],
+        [served(b"a=1", b"\xff", "image/png", "orders"), served(b"", b"{}", "application/json", "orders")],
+    )
+]
