@@ -18,7 +18,7 @@ from agenttest.common.values import replace
 from agenttest.errors import AgentTestError, Failure, TapeError
 from agenttest.gateway.budget import Spending
 from agenttest.plan.planner import PlannedCase
-from agenttest.report.model import Judging, Receipt, TokenCounts
+from agenttest.report.model import OwnCalls, Receipt, TokenCounts
 from agenttest.report.transcript import token_counts
 
 _NOT_RETRIED = "A case was not retried, since that would send its writes to a real service again."
@@ -29,7 +29,8 @@ class _Bill(Struct):
 
     spent: Spending = field(default_factory=Spending)
     tokens: list[TokenCounts | None] = field(default_factory=list)
-    judgings: list[Judging] = field(default_factory=list)
+    judgings: list[OwnCalls] = field(default_factory=list)
+    users: list[OwnCalls] = field(default_factory=list)
     wrote: bool = False
     """A write was forwarded to a real service."""
 
@@ -38,14 +39,20 @@ class _Bill(Struct):
         if receipt["mode"] != "replay":  # there it is what the recording cost
             receipt["cost_usd"] = self.spent.cost_usd
         if self.judgings:
-            costs = [judging["cost_usd"] for judging in self.judgings if judging["tokens"]]
-            receipt["judge"] = Judging(
-                model=self.judgings[-1]["model"],
-                llm_calls=sum(judging["llm_calls"] for judging in self.judgings),
-                tokens=_sum_of([judging["tokens"] for judging in self.judgings]),
-                cost_usd=sum(filter(None, costs), 0.0) if costs and None not in costs else None,
-                rulings=receipt["judge"]["rulings"] if "judge" in receipt else [],
-            )
+            rulings = receipt["judge"]["rulings"] if "judge" in receipt else []
+            receipt["judge"] = {**_added_up(self.judgings), "rulings": rulings}
+        if self.users:
+            receipt["user"] = _added_up(self.users)
+
+
+def _added_up(attempts: list[OwnCalls]) -> OwnCalls:
+    costs = [calls["cost_usd"] for calls in attempts if calls["tokens"]]
+    return OwnCalls(
+        model=attempts[-1]["model"],
+        llm_calls=sum(calls["llm_calls"] for calls in attempts),
+        tokens=_sum_of([calls["tokens"] for calls in attempts]),
+        cost_usd=sum(filter(None, costs), 0.0) if costs and None not in costs else None,
+    )
 
 
 def _sum_of(counts: list[TokenCounts | None]) -> TokenCounts | None:
@@ -98,6 +105,7 @@ def _phases(planned: PlannedCase, job: Job, secrets: Secrets, bill: _Bill) -> Dr
             prepared.boundary.layout.workspace.release()
         draft = draft_receipt(prepared, conversation, collected, judged, dialogue)
         bill.judgings += filter(None, [draft.receipt.get("judge")])
+        bill.users += filter(None, [draft.receipt.get("user")])
         return draft
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 from support.project import PRELUDE
-from support.upstream import completion
+from support.upstream import Reply, completion
 
 pytestmark = pytest.mark.slow
 TALK = """
@@ -175,3 +175,13 @@ def test_a_replay_that_skips_a_message_of_the_simulated_user_fails(project, upst
     project.agent(r"print('ok\nUser: two\nAssistant: ok')")
     result = project.cli("run")
     assert result.outcomes == {"case1": "tape"} and "fewer messages" in result.case["error"]
+
+
+def test_a_retry_keeps_what_the_simulated_user_cost(project, upstream):
+    last = completion("Hello ###STOP###")
+    upstream.answer(last, Reply({"error": "down"}, 500), last, completion("hi"))
+    user = {"name": "actor", "price": {"input": 100_000, "output": 0}}
+    case = {"turns": [{"simulate": {"goal": "Greet"}}]}
+    project.suite(project.agent("chat()"), case, models=upstream.models, user=user)
+    spent = project.ok("run", "--max-retries", 1).case["user"]
+    assert (spent["llm_calls"], spent["tokens"]["total"], spent["cost_usd"]) == (2, 30, 2)
