@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec import Struct, field
 
+from agenttest.common import limits
 from agenttest.common.values import as_dict, as_text, dicts_in, json_or_none, parse_json, shorten
 from agenttest.wire.framing import SSE, sse_events
 
@@ -63,7 +64,7 @@ def read_reply(reply: Reply, path: str | None) -> Reading:
     kind, charset = kind.strip(), re.search(r'charset="?([\w-]+)', parameters)
     try:
         text = reply.body.decode(charset[1] if charset else "utf-8", "replace").removeprefix("\ufeff")
-    except LookupError as error:
+    except (LookupError, UnicodeError) as error:
         raise BadReply(f"the reply cannot be read: {error}") from None
     if not reply.ok:
         moved = f", leading to {reply.headers['location']}" if "location" in reply.headers else ""
@@ -73,10 +74,13 @@ def read_reply(reply: Reply, path: str | None) -> Reading:
         return Reading(text, answered, _MAYBE_ASTRAY if reply.status == 404 else None)
     if (encoding := reply.headers.get("content-encoding", "identity")) != "identity":
         raise BadReply(f"the reply is compressed with {encoding}. Have the service respect Accept-Encoding")
-    if kind == SSE or _LINES.search(kind):
-        return _read_stream(list(_sse(text) if kind == SSE else _ndjson(text)), text, path, reply.headers)
-    if path is None and not (kind.endswith("json") and text):
+    is_stream = kind == SSE or _LINES.search(kind)
+    if not is_stream and path is None and not (kind.endswith("json") and text):
         return Reading(text)
+    if sum(map(text.count, ",[{\r\n")) > limits.ANSWER_VALUES:  # parsed, each takes some 100 bytes
+        raise BadReply(f"the reply is past the limit of {limits.ANSWER_VALUES:,} values and lines")
+    if is_stream:
+        return _read_stream(list(_sse(text) if kind == SSE else _ndjson(text)), text, path, reply.headers)
     try:
         value = parse_json(text)
     except ValueError:

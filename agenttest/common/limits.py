@@ -9,6 +9,10 @@ SUITE_TEXT = 64 * MB
 """Characters of one YAML file once its aliases are expanded."""
 TABLE_ROWS = 50_000
 """Of all the tables of one suite."""
+TABLE_CELLS = 2_000_000
+"""Delimiters, line ends and opening brackets in one table."""
+CASE_VALUES = 5_000_000
+"""Of one suite's cases, once each has its defaults and its row."""
 NESTING = 100
 TRIALS = 10_000
 """Of one case."""
@@ -18,6 +22,8 @@ TRAFFIC_BYTES = 512 * MB
 """All the requests and replies of one case, decompressed."""
 TRAFFIC_VALUES = 20_000_000
 """Commas and opening brackets in them."""
+ANSWER_VALUES = 5_000_000
+"""Commas, line ends and opening brackets in one reply of an agent behind HTTP."""
 REQUESTS = 10_000
 """Of one case."""
 CONNECTIONS = 512

@@ -9,11 +9,14 @@ from http import HTTPStatus
 import h11
 
 from agenttest.common import limits
+from agenttest.gateway.backend import Halt
 from agenttest.gateway.compression import ENCODINGS, BadEncoding, decompressed
 from agenttest.wire.exchange import Headers, Request
 
 TOO_LARGE = f"is past the limit of {limits.BODY_BYTES // limits.MB} MB"
 _ABSOLUTE = re.compile(r"(https?://[^/?]*)(.*)", re.IGNORECASE)
+_ORIGIN_IN_LINE = re.compile(rb"(https?://[^/?\s]*)[/? ]", re.IGNORECASE)
+_OPENING = 1024
 _BODILESS = (HTTPStatus.NO_CONTENT, HTTPStatus.NOT_MODIFIED)
 
 
@@ -67,6 +70,14 @@ class Connection:
         self.hung_up = False
         self.garbled = False
         """Something came that was not a whole HTTP/1 request."""
+        self._opening = b""
+        """The first bytes of the latest request."""
+
+    @property
+    def named_origin(self) -> str | None:
+        """The one in the latest request's first line, however bad the rest of that request."""
+        found = _ORIGIN_IN_LINE.search(self._opening.lstrip().partition(b"\n")[0])
+        return found[1].decode("latin-1") if found else None
 
     def read_request(self) -> Request | None:
         """None once the connection is over."""
@@ -74,6 +85,7 @@ class Connection:
             self._http.start_next_cycle()
         if self.hung_up or self._http.our_state is not h11.IDLE:
             return None
+        self._opening = self._http.trailing_data[0][:_OPENING]
         head = self._next_event()
         if not isinstance(head, h11.Request):
             return None
@@ -94,6 +106,7 @@ class Connection:
         return Request(head.method.decode(), target, self._decompress(data, encoding), headers, data, origin)
 
     def open_tunnel(self) -> None:
+        self.garbled = bool(self._http.trailing_data[0])  # it came before the tunnel was open, and is lost
         self._send(h11.Response(status_code=200, headers=[], reason="Connection established"))
 
     def _decompress(self, body: bytes, encoding: str) -> bytes:
@@ -114,9 +127,10 @@ class Connection:
                 if self._http.they_are_waiting_for_100_continue:
                     self._send(h11.InformationalResponse(status_code=100, headers=[]))
                 self._traffic.add(received := self._peer.recv(1 << 16))
+                self._opening += received[: _OPENING - len(self._opening)]
                 self._http.receive_data(received)
         except OSError:
-            self.garbled |= self._http.their_state is h11.SEND_BODY
+            self.garbled |= bool(self._opening)
             return None
         except h11.RemoteProtocolError:
             self.garbled = True
@@ -135,8 +149,11 @@ class Connection:
         reason = ""
         with suppress(ValueError):
             reason = HTTPStatus(status).phrase
-        encoded = [(name.encode(), value.encode("latin-1", "replace")) for name, value in headers]
-        return h11.Response(status_code=status, headers=encoded, reason=reason)
+        encoded = [(name.encode(), value.encode("latin-1", "replace").strip()) for name, value in headers]
+        try:
+            return h11.Response(status_code=status, headers=encoded, reason=reason)
+        except h11.LocalProtocolError as error:
+            raise Halt("infra", f"a reply is not valid HTTP: {error}. Correct its stub, or record it again") from None
 
     def send_whole(self, status: int, headers: Headers, body: bytes) -> None:
         stated = dict(headers).get("content-length", "") if not self._has_body else ""  # in a reply to HEAD

@@ -187,6 +187,8 @@ class Gateway:
                 if request.method == "CONNECT" and proxy and not origin:
                     proxy.admit(request.target)
                     connection.open_tunnel()
+                    if connection.garbled:
+                        proxy.unread(f"https://{request.target}", port, _NOT_HTTP)
                     self._serve_as_host(proxy, peer, port, request.target)
                     return
                 has_path = request.target.startswith("/")
@@ -194,7 +196,8 @@ class Gateway:
                     proxy.unread(request.origin, port, _NOT_HTTP)
                 self._answer(request, connection, proxy.claim(request, port) if proxy and has_path else None)
             if proxy and connection.garbled:
-                proxy.unread(origin or (request.origin if request else None), port, _NOT_HTTP)
+                named = origin or connection.named_origin
+                proxy.unread(named or (request.origin if request else None), port, _NOT_HTTP)
             elif proxy and not request and origin and origin.startswith("https:"):
                 proxy.unread(origin, port, NO_REQUEST)
         except Halt as halt:

@@ -49,6 +49,8 @@ class Mcp(Backend):
         if (message := mcp.message_of(request)) is None:
             if self._service.mcp:
                 raise Halt("agent", f"the agent wrote a line to the MCP server {name} that is no JSON-RPC message")
+            if mcp.is_damaged(request):  # passed on, it would escape every ban on a tool
+                raise Halt("agent", f"the agent sent the MCP server {name} a request that is no JSON-RPC message")
             return self._plain.respond(request, main)
         with self._changed:
             self._calls += method_of(message) == mcp.CALL

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from agenttest.common import limits
 from agenttest.common.values import as_dict, as_text, dicts_in, replace
 from agenttest.wire.exchange import Exchange, Request
 from agenttest.wire.framing import SSE, frames_of
@@ -17,7 +18,7 @@ HELD_OPEN = (STREAM, "subscriptions/listen")
 SESSION = "mcp-session-id"
 SUBSCRIPTION = "io.modelcontextprotocol/subscriptionId"
 _OWN_METHODS = re.compile(r"server/discover|tools/(call|list)|(resources|prompts)/(list|read|get)")
-_EVENT_END = re.compile(rb"\r\n\r\n|\n\n|\r\r")
+_EVENT_END = re.compile(rb"\n\r?\n|\r\r")
 _AFTER = re.compile(rb"^: after (\d{1,9}) calls$", re.MULTILINE)
 
 
@@ -38,6 +39,15 @@ def message_of(request: Request) -> Message | None:
     message: Message = request.json
     takes_both = SSE in accepted and "application/json" in accepted
     return message if named or takes_both or _OWN_METHODS.fullmatch(method_of(message)) else None
+
+
+def is_damaged(request: Request) -> bool:
+    """For a request that is no message: whether a lenient server might still take it for a call of a tool."""
+    if request.json is not None:
+        return method_of(as_dict(request.json)) == CALL
+    headers = dict(request.headers)
+    is_meant = SESSION in headers or (SSE in headers.get("accept", "") and CALL.encode() in request.body)
+    return is_meant and request.method == "POST" and bool(request.body)
 
 
 def is_batch(request: Request) -> bool:
@@ -93,6 +103,9 @@ def events_in(chunks: Iterable[bytes]) -> Iterator[bytes]:
             yield bytes(pending[: end.end()])
             del pending[: end.end()]
             searched = 0
+        if len(pending) > limits.BODY_BYTES:
+            yield bytes(pending)  # the gateway refuses it
+            return
 
 
 def messages_in(body: bytes) -> list[Message]:

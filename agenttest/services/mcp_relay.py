@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct, field
 
+from agenttest.common import limits
 from agenttest.common.values import as_dict, as_text, shorten
 from agenttest.errors import Failure
 from agenttest.gateway.backend import Abandoned, Backend, Halt, ReplyCut, Response
@@ -56,6 +57,9 @@ class Relay(Backend):
         """For what the stand-in says about its server."""
         with self._lock:
             if request.target == WROTE:
+                if request.json is None:  # the stand-in could read it
+                    most = f"the limit of {limits.NESTING} levels of nesting"
+                    raise Halt("infra", f"the MCP server {self._service.name} wrote a message that is past {most}")
                 self._deliver(self._session(request), as_dict(request.json))
             elif request.target == ENDED:
                 self._end(self._session(request), as_dict(request.json))

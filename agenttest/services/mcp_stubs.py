@@ -6,6 +6,7 @@ from typing import Any
 
 from agenttest.checks.matching import wildcard
 from agenttest.checks.requests import requests_must_not_send, requests_must_send
+from agenttest.common import limits
 from agenttest.common.values import as_dict, as_text, dicts_in
 from agenttest.gateway.backend import ReplyCut, Response
 from agenttest.services.mcp_messages import (
@@ -127,5 +128,14 @@ def without_output_schemas(response: Response, stubbed: Sequence[str]) -> Respon
             yield write(loosened(found[0])) if found else piece
 
     chunks = [response.body] if isinstance(response.body, bytes) else response.body
-    response.body = rewritten(events_in(chunks) if is_stream(response.headers) else [b"".join(chunks)])
+    response.body = rewritten(events_in(chunks) if is_stream(response.headers) else _in_one_piece(chunks))
     return response
+
+
+def _in_one_piece(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    whole = bytearray()
+    for chunk in chunks:
+        whole += chunk
+        if len(whole) > limits.BODY_BYTES:
+            break  # the gateway refuses it
+    yield bytes(whole)

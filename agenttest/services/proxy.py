@@ -130,6 +130,8 @@ class ServiceProxy:
         address = self._address(origin) if origin else None
         if address and self._is_own(address):
             port, address = address.port, None
+        if address and not self._knows(address):
+            raise self._unknown(address, "CONNECT")
         for name, known in self._addresses.items():
             if known.serves(address) if address else known.port == port or self._ports.get(port) == name:
                 self.unread_by_service.setdefault(name, set()).add(what)

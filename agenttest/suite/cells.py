@@ -14,9 +14,9 @@ from agenttest.suite.table_files import CsvCell, column_name, json_in
 from agenttest.suite.yaml_reader import Node, construct, inner_schema, types_of
 
 Keys = tuple[str, ...]
-CELL = re.compile(r"(\$*)\$\{\s*row\.([^{}]*)\}")
+CELL = re.compile(r"(?<!\$)(\$*)\$\{\s*row\.([^{}]*)\}")
 """With one more $ it is text. With two more, it is a $ and then the cell."""
-_NEAR_MISS = re.compile(r"""(?i)(?:(?<!\$)\$\{|\{\{|\{(?=row))\s*(rows?[.:_\[]['"]?)?(\w[\w -]*)['"]?\]?\s*\}+""")
+_NEAR_MISS = re.compile(r"""(?i)(?:(?<!\$)\$\{|\{\{|\{(?=row))\s*(rows?[.:_\[]['"]?)?(\w[\w -]*+)['"]?\]?\s*\}+""")
 _JSON_SCALAR = re.compile(r"-?(0|[1-9]\d{0,30})(\.\d+)?|true|false")
 _NAME_LISTS = re.compile(r"tags|tools_\w+|tool_sequence_expected|route|family|must_not_route|sequence|executables")
 _TEXT_LISTS = re.compile(r"\w*contains|output_regex|judge|commands?")
@@ -91,7 +91,6 @@ def _is_command(path: Keys) -> bool:
 class Filler:
     def __init__(self, cells: dict[str, Node]) -> None:
         self._cells = cells
-        self.characters = 0
 
     def fill(self, node: Node, schema: Schema, path: Keys = ()) -> Node:
         """Raises BadCell."""
@@ -224,19 +223,19 @@ class Filler:
             raise self._blank(node, path)
         for number, name in enumerate(names):
             place = 2 * number + 1
-            cell, before = pieces[place], "".join(pieces[:place])
+            cell = pieces[place]
             try:
                 if words_before is not None and not shell_cells.starts_a_shell(words_before):
-                    pieces[place] = shell_cells.as_argument(cell, words_before, starts_word=not before)
+                    pieces[place] = shell_cells.as_argument(cell, words_before, starts_word=not any(pieces[:place]))
                 elif _is_command(path) and name:
-                    pieces[place] = shell_cells.in_shell_line(cell, before, "".join(pieces[place + 1 :: 2]))
+                    before, after = "".join(pieces[:place]), "".join(pieces[place + 1 :: 2])
+                    pieces[place] = shell_cells.in_shell_line(cell, before, after)
                 elif is_regex:
                     pieces[place] = re.escape(cell)
                 elif is_glob:
                     pieces[place] = globs.escape(cell)
             except ValueError as error:
                 raise BadCell(node.line, f"the cell '{name}', {brief(cell, 60)}, {error}") from None
-        self.characters += sum(map(len, pieces))
         return joined(pieces)
 
     def _blank(self, node: Node, path: Keys) -> BadCell:

@@ -2,6 +2,7 @@
 
 from agenttest.checks import TIERS
 from agenttest.common.shapes import Schema
+from agenttest.common.values import canonical
 from agenttest.suite.schema import CASE
 from agenttest.suite.yaml_reader import Node, construct, inner_schema, types_of
 
@@ -42,8 +43,8 @@ def _merged(default: Node, own: Node, schema: Schema, path: tuple[str, ...]) -> 
     if _adds_up(path, schema, default, own):
         first, more = (node.content if isinstance(node.content, list) else [node] for node in (default, own))
         if path[-1] not in _SEQUENCES:
-            present = [construct(item, {}) for item in first]
-            more = [item for item in more if construct(item, {}) not in present]
+            present = {canonical(construct(item, {})) for item in first}
+            more = [item for item in more if canonical(construct(item, {})) not in present]
         return Node(own.line, [*first, *more])
     if not isinstance(default.content, dict) or not isinstance(own.content, dict):
         return own

@@ -5,7 +5,8 @@ import io
 import json
 import re
 import unicodedata
-from collections.abc import Collection, Iterator
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 from typing import Any
@@ -17,6 +18,7 @@ from agenttest.errors import FileProblem, InvalidFile, did_you_mean
 from agenttest.suite.yaml_reader import Node, parse_document
 
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".yaml", ".yml")
+_DELIMITERS = {"csv": ",;\t|", "tsv": "\t,;"}
 _NO_DELIMITER = "\uffff"
 _TITLE_LINES = 20
 _BETWEEN_VALUES = re.compile(r"[\s,]*")
@@ -51,12 +53,9 @@ def read_rows(data: bytes, file: str, wanted: Collection[str]) -> list[Node]:
         if len(data) > limits.SUITE_BYTES:
             raise _BadTable(1, f"the table is larger than {limits.SUITE_BYTES // limits.MB} MB. Split it.")
         text = decode_text(data)
-        if conflict := re.search(r"(?ms)^<<<<<<< .*?^=======$", text) if suffix in ("csv", "tsv") else None:
-            raise _BadTable(text.count("\n", 0, conflict.start()) + 1, "this is a merge conflict. Resolve it.")
-        if suffix in ("csv", "tsv"):
-            return list(_csv_rows(text, "\t,;" if suffix == "tsv" else ",;\t|", wanted))
         if suffix not in ("yaml", "yml"):
-            return list(_json_rows(text))
+            rows = _csv_rows(text, _DELIMITERS[suffix], wanted) if suffix in _DELIMITERS else _json_rows(text)
+            return list(islice(rows, limits.TABLE_ROWS + 1))  # enough for the suite to be refused
     except UnicodeDecodeError as error:
         message = "this is not UTF-8 or UTF-16. Save the file as UTF-8; in Excel, choose 'CSV UTF-8'."
         raise InvalidFile([FileProblem(file, data.count(b"\n", 0, error.start) + 1, message)]) from None
@@ -67,6 +66,16 @@ def read_rows(data: bytes, file: str, wanted: Collection[str]) -> list[Node]:
         document.complain((), "a table is a list of rows. Start each row with '- '.")
     document.raise_problems()
     return document.root.content if isinstance(document.root.content, list) else []
+
+
+def _require_few_cells(text: str, delimiters: str = "") -> None:
+    """Parsed, a short cell takes a hundred times its size, so bytes alone do not bound memory."""
+    if sum(map(text.count, {*",\n[{", *delimiters})) > limits.TABLE_CELLS:
+        raise _BadTable(1, f"the table is past the limit of {limits.TABLE_CELLS:,} cells. Split it.")
+
+
+def _repeated(names: Iterable[str]) -> str:
+    return next(name for name, count in Counter(names).items() if count > 1)
 
 
 def _records(text: str, delimiter: str, padded: bool = False) -> Iterator[tuple[int, list[str]]]:
@@ -107,14 +116,18 @@ class _Title(Exception):
 
 def _csv_rows(text: str, candidates: str, wanted: Collection[str]) -> Iterator[Node]:
     csv.field_size_limit(max(csv.field_size_limit(), limits.SUITE_BYTES))
+    if (conflict := re.search(r"(?m)^<<<<<<< ", text)) and re.search(r"(?m)^=======$", text[conflict.start() :]):
+        raise _BadTable(text.count("\n", 0, conflict.start()) + 1, "this is a merge conflict. Resolve it.")
     if declared := re.match(r'(?i)"?sep=([^"\n])"?[,;\t]*(?=\n)', text):
         text, candidates = text[declared.end() :], declared[1]
+    _require_few_cells(text, candidates)
     try:
         delimiter = _delimiter(text, candidates, wanted)
     except _Title as title:
         raise _BadTable(*title.args) from None
     # `a, b` in the header shows that the space after a delimiter is no part of a cell.
-    padded = delimiter != "\t" and bool(re.match(rf"\s*[^\n{delimiter}]*([{delimiter}] [^\n{delimiter}]*)+\n", text))
+    _, *others = text.lstrip().partition("\n")[0].split(delimiter)
+    padded = delimiter != "\t" and bool(others) and all(name.startswith(" ") for name in others)
     records = _records(text, delimiter, padded)
     first, header = next(records, (1, []))
     names = [column_name(name) for name in header]
@@ -122,8 +135,7 @@ def _csv_rows(text: str, candidates: str, wanted: Collection[str]) -> Iterator[N
         names.pop()
     columns = [name for name in names if name]
     if len(set(columns)) < len(columns):
-        repeated = next(name for name in columns if columns.count(name) > 1)
-        raise _BadTable(first, f"the column '{repeated}' is repeated. Rename one.")
+        raise _BadTable(first, f"the column '{_repeated(columns)}' is repeated. Rename one.")
     for name in wanted if header else ():
         if name not in columns:
             raise _BadTable(first, no_column(name, columns))
@@ -138,8 +150,7 @@ def _csv_rows(text: str, candidates: str, wanted: Collection[str]) -> Iterator[N
 
 def _unrepeated(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(mapping := dict(pairs)) < len(pairs):
-        keys = [key for key, _ in pairs]
-        raise ValueError(f"the key '{next(key for key in keys if keys.count(key) > 1)}' is repeated")
+        raise ValueError(f"the key '{_repeated(key for key, _ in pairs)}' is repeated")
     return mapping
 
 
@@ -148,6 +159,7 @@ _JSON = json.JSONDecoder(parse_int=_Number, parse_float=_Number, parse_constant=
 
 def _json_rows(text: str) -> Iterator[Node]:
     """One value after the other, or a list of them. Each is decoded alone, to learn its line."""
+    _require_few_cells(text)
     text = text.rstrip()
     is_list = text.lstrip().startswith("[")
     position, counted, line = text.find("[") + 1 if is_list else 0, 0, 1
@@ -181,6 +193,7 @@ def _node(value: Any, line: int, depth: int = 0) -> Node:
     if isinstance(value, list):
         return Node(line, [_node(item, line, depth + 1) for item in value])
     if isinstance(value, dict):
+        "".join(value).encode()  # as for a text, below
         return Node(line, {key: _node(item, line, depth + 1) for key, item in value.items()})
     if type(value) is str:
         value.encode()  # half of a surrogate pair raises

@@ -1,6 +1,7 @@
 """Turning `spec.defaults` and `each` into ordinary cases, before any case is validated."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -104,6 +105,8 @@ def expand_cases(document: Document, path: Path, read: ReadTable) -> Expanded:
     for case in cases:
         try:
             expansion.add(case, applying_to(case, defaults))
+        except _TooLarge as error:
+            raise InvalidFile([FileProblem(document.file, case.line, str(error))]) from None
         except InvalidFile as error:
             expanded.problems += error.problems
             expansion.failed = True
@@ -118,12 +121,31 @@ def expand_cases(document: Document, path: Path, read: ReadTable) -> Expanded:
     return expanded
 
 
+class _TooLarge(Exception):
+    pass
+
+
 class _Expansion:
     def __init__(self, document: Expanded, path: Path, read: ReadTable, is_used: bool) -> None:
         self._document, self._path, self._read, self._is_used = document, path, read, is_used
         self.cases: list[Node] = []
         self.failed = False
-        self._characters = 0
+        self._values = self._characters = 0
+
+    def _count(self, node: Node, times: int = 1) -> None:
+        """Before it is copied: a small file can ask for any number of copies."""
+        if isinstance(node.content, dict):
+            self._characters += times * sum(map(len, node.content))
+        elif isinstance(node.content, str):
+            self._characters += times * len(node.content)
+        self._values += times
+        if self._values > limits.CASE_VALUES or self._characters > limits.SUITE_TEXT:
+            raise _TooLarge(
+                f"with their defaults and rows, the cases are past the limit of {limits.CASE_VALUES:,} values or "
+                f"{limits.SUITE_TEXT // limits.MB} MB of text. Split the suite."
+            )
+        for inner in node.content if isinstance(node.content, list) else keys_of(node).values():
+            self._count(inner, times)
 
     def _refusal(self, node: Node, message: str) -> InvalidFile:
         return InvalidFile([FileProblem(self._document.file, node.line, message)])
@@ -133,6 +155,7 @@ class _Expansion:
         if not isinstance(case.content, dict):
             self.cases.append(case)
         elif each is None:
+            self._count(defaults)
             self._refuse_cells(case, defaults)
             self.cases.append(with_defaults(case, defaults))
         else:
@@ -154,7 +177,7 @@ class _Expansion:
 
     def _add_rows(self, each: Node, case: Node, defaults: Node) -> None:
         named = [*mentions(defaults), *mentions(case)]
-        wanted = dict.fromkeys(name for name, _, _ in named)
+        wanted = Counter(name for name, _, _ in named)
         asked = frozenset(name for name, path, _ in named if path[-1:] in (("name",), ("prompt",)))
         file, rows = self._rows(each, wanted)
         if len(rows) > 1 and not any(path == ("name",) for _, path, _ in named):
@@ -162,9 +185,13 @@ class _Expansion:
             raise self._refusal(keys_of(case).get("name", case), message)
         if len(self.cases) + len(rows) > limits.TABLE_ROWS:
             raise self._refusal(each, f"a suite can have {limits.TABLE_ROWS:,} rows. Split it.")
+        self._count(Node(each.line, rows))
+        self._count(Node(case.line, [case, defaults]), len(rows))
         for row in rows:
             try:
-                filler = Filler(_cells(row, wanted))
+                filler = Filler(written := _cells(row, wanted))
+                for name, times in wanted.items():
+                    self._count(written[name], times)
                 own, shared = (filler.fill(filler.without_blanks(node), CASE) for node in (case, defaults))
                 _check_name(own if "name" in keys_of(own) else shared)
             except BadCell as error:
@@ -172,17 +199,11 @@ class _Expansion:
                 used = f" (used at {self._document.file}:{line})" if line else ""
                 self._document.problems.append(FileProblem(shown_path(file), row.line, message + used))
                 self.failed, own, shared = True, case, defaults
-            else:
-                self._characters += filler.characters
-            if self._characters > limits.SUITE_TEXT:
-                raise self._refusal(
-                    each, f"the rows make over {limits.SUITE_TEXT // limits.MB} MB of text. Split them."
-                )
             cells = {key: _plain(construct(cell, {})) for key, cell in keys_of(row).items()}
             self._document.rows[len(self.cases)] = Row(cells, RowSource(file, row.line), asked)
             self.cases.append(with_defaults(own, shared))
 
-    def _rows(self, each: Node, wanted: dict[str, None]) -> tuple[Path, list[Node]]:
+    def _rows(self, each: Node, wanted: Counter[str]) -> tuple[Path, list[Node]]:
         if isinstance(each.content, list):
             if not each.content:
                 raise self._refusal(each, "'each' has no rows, so the case would check nothing. Add one.")

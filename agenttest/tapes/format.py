@@ -25,7 +25,7 @@ from agenttest.wire.exchange import Exchange, Request
 
 VERSION = 2
 """The newest that is read. A tape is written in the oldest version that can hold it."""
-_HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+:[^\0\r\n]*", re.ASCII)
+_HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+\n[^\0\r\n\f\v]*", re.ASCII)
 _LATEST = 2**36
 _VERSION_KEY = "agenttest_tape"
 _VERSION_1_HEADERS = {"content-type", "retry-after", "retry-after-ms", "x-should-retry"}
@@ -325,7 +325,9 @@ def _exchange(line: int, exchange: Any) -> TapedExchange:
         and ("service" in request or reply["headers"].keys() <= _KEPT_HEADERS)
     )
     _require(
-        all(_HEADER.fullmatch(f"{name}:{value}") and isinstance(value, str) for name, value in reply["headers"].items())
+        all(
+            _HEADER.fullmatch(f"{name}\n{value}") and isinstance(value, str) for name, value in reply["headers"].items()
+        )
     )
     if "base64" in reply:
         base64.b64decode(reply["base64"], validate=True)

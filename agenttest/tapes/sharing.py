@@ -110,6 +110,8 @@ class Unpacker:
             value = self._follow(packed["$same"])
             rest = packed.get("then")
             if "keep" in packed:
+                if type(rest) is not type(value) or not 0 <= packed["keep"] <= len(value):
+                    raise ValueError("a reference does not fit the value that it continues")
                 value = value[: packed["keep"]] + (rest if isinstance(value, str) else [])
             items = rest if "keep" in packed and isinstance(value, list) else ()
         elif isinstance(packed, dict):
@@ -140,9 +142,12 @@ class Unpacker:
     def _measure(self, value: Any, completed: bool = False) -> tuple[int, int]:
         """Expanded size and depth. A KeyError means a reference to a value that holds the reference."""
         if not isinstance(value, dict | list):
-            return (len(value) if isinstance(value, str) else 0) + 8, 0
+            digits = value.bit_length() // 4 if isinstance(value, int) else 0
+            return (len(value) if isinstance(value, str) else digits) + 8, 0
         if completed and id(value) not in self._sizes:
             parts = [self._measure(item) for item in (value.values() if isinstance(value, dict) else value)]
             size, depth = sum(size for size, _ in parts), max((depth for _, depth in parts), default=0)
+            if isinstance(value, dict):  # what is added for each value covers a short key
+                size += max(sum(map(len, value)) - 16 * len(value), 0)
             self._sizes[id(value)] = size + 16, depth + 1, value
         return self._sizes[id(value)][:2]

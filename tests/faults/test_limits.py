@@ -13,7 +13,9 @@ from support.recorded import replace_in
 from support.tools import need
 from support.upstream import Reply, completion
 
+from agenttest.errors import TapeError
 from agenttest.gateway.compression import BadEncoding, decompressed
+from agenttest.tapes.format import read_tape
 
 HEAD = "spec:\n  agent: {command: [echo]}\n  cases:\n  - name: a\n    prompt: a\n    expect: {must_succeed: true}\n"
 ANSWERS = {"model_script": [{"when": ".", "say": "hi"}]}
@@ -66,6 +68,40 @@ def test_suites(project):
     assert result.code == 2 and peak < 200
     for name, (_, words) in suites.items():
         assert any(f"{name}.testsuite" in line and words in line for line in result.text.splitlines()), result.text
+
+
+@pytest.mark.slow
+def test_tables_and_defaults(project):
+    def with_rows(file, prompt="a"):
+        return f"{HEAD}  - {{name: 'c${{row.id}}', prompt: '{prompt}', each: {file}, expect: {{exit_code: 0}}}}\n"
+
+    columns = [f"c{number}" for number in range(100_000)] + ["c99999"]
+    tables = {
+        "cells.csv": ("id\n" + "a," * 7 * MB, "2,000,000 cells"),
+        "own_delimiter.csv": ("sep=]\nid\n" + "a]" * 7 * MB, "2,000,000 cells"),
+        "cells.json": ('[{"id": [' + "0," * 7 * MB, "2,000,000 cells"),
+        "rows.tsv": ("id\n" + "a\n" * MB, "50,000 rows"),
+        "columns.csv": (",".join(columns), "'c99999' is repeated"),
+        "keys.jsonl": ("{" + ",".join(f'"{name}": 0' for name in columns) + "}", "'c99999' is repeated"),
+        "conflicts.csv": (" " * MB + "id,a\n" + "<<<<<<< a\n" * 100_000, "1 cells"),
+    }
+    suites = {file.replace(".", "_"): (with_rows(file), words) for file, (_, words) in tables.items()}
+    shared = "{prompt: %s, expect: {exit_code: 0}}" % ("x" * MB)
+    suites |= {
+        "long_cell": (with_rows("long.csv", "${row.text}" * 5000), "64 MB of text"),
+        "long_prompt": (with_rows("many.csv", "x" * MB), "64 MB of text"),
+        "values": (aliases("x", 5).replace("name: a", "name: c${row.id}\n    each: many.csv"), "5,000,000 values"),
+        "defaults": (HEAD + "  - name: b\n" * 5000 + f"  defaults: {shared}\n", "64 MB of text"),
+    }
+    tables |= {"long.csv": ("id,text\na," + "x" * MB, ""), "many.csv": ("id\n" + "a\n" * 5000, "")}
+    for file, (text, _) in tables.items():
+        (project.root / file).write_text(text)
+    for name, (text, _) in suites.items():
+        (project.root / f"testsuite/agenttests/{name}.testsuite.yaml").write_text(text)
+    result, peak = measured(project, "validate")
+    assert result.code == 2 and peak < 250
+    for name, (_, words) in suites.items():
+        assert any(name in line.replace(".", "_") and words in line for line in result.text.splitlines()), name
 
 
 @pytest.mark.slow
@@ -147,6 +183,19 @@ def test_tapes(recorded):
     result, peak = measured(recorded, "run")
     assert_outcomes(result, dict.fromkeys(("one", "two"), ("tape", "256 MB")))
     assert peak < 400
+
+
+@pytest.mark.parametrize("leaf", ["x" * 4000, {"x" * 4000: 0}, 10**4000], ids=["text", "key", "number"])
+def test_all_that_a_reference_repeats_counts_towards_a_tapes_limit(leaf):
+    def read(levels):
+        doublings = {"a0": leaf} | {f"a{n}": [{"$same": [0, f"a{n - 1}"]}] * 2 for n in range(1, levels)}
+        header = {"agenttest_tape": 2, "dates": [], "machine": [], "exchanges": 1}
+        line = {"request": {"method": "GET", "path": "/"}, "reply": {"status": 200, "headers": {}, "base64": ""}}
+        return read_tape(f"{json.dumps(header)}\n{json.dumps(doublings | line)}".encode())
+
+    assert read(15).exchanges
+    with pytest.raises(TapeError, match="256 MB"):
+        read(18)
 
 
 @pytest.mark.parametrize(

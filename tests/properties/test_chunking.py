@@ -1,6 +1,7 @@
 """Any chunking of a stream decodes the same."""
 
 import json
+from unittest.mock import MagicMock
 
 import pytest
 from hypothesis import Phase, given, settings
@@ -11,7 +12,10 @@ from support.examples import examples
 from support.project import Project
 from support.upstream import Reply, Upstream
 
+from agenttest.agent.http_reply import read_reply
+from agenttest.agent.http_request import bare_request, exchange
 from agenttest.common.redaction import MASK, Redactor
+from agenttest.services.mcp_messages import events_in, messages_in
 from agenttest.wire import decode_reply, protocol_for
 
 pytestmark = pytest.mark.slow
@@ -106,6 +110,51 @@ def test_text_and_arguments_may_be_cut_into_events_anywhere(target, text, value,
     reply = decode_reply(protocol_for("POST", target), 200, data.draw(streams(target, text, args)))
     assert (reply.error, reply.text) == (None, text)
     assert [{"name": call.name, "args": call.args} for call in reply.calls] == calls_in(target, args)
+
+
+def converse(draw, text, arguments):
+    start = {"contentBlockIndex": 1, "start": {"toolUse": {"toolUseId": "c", "name": "read"}}}
+    said = [{"contentBlockIndex": 0, "delta": {"text": piece}} for piece in draw(chunks(text))]
+    asked = [{"contentBlockIndex": 1, "delta": {"toolUse": {"input": piece}}} for piece in draw(chunks(arguments))]
+    first, then = ([("contentBlockDelta", fields) for fields in some] for some in (said, asked))
+    return [*first, ("contentBlockStart", start), *then, ("messageStop", {"stopReason": "tool_use"})]
+
+
+@pytest.mark.parametrize("target", [samples.CONVERSE, samples.INVOKE])
+@examples(30)
+@given(text=texts(), value=values(), data=st.data())
+def test_so_may_those_of_bedrock(target, text, value, data):
+    said = data.draw, text, json.dumps({"a": value}, ensure_ascii=False)
+    events = converse(*said) if target == samples.CONVERSE else samples.in_chunks(messages(*said))
+    body = b"".join(samples.aws_message(*message) for message in samples.aws_events(*events))
+    reply = decode_reply(protocol_for("POST", target), 200, body)
+    assert (reply.error, reply.text, [call.args for call in reply.calls]) == (None, text, [{"a": value}])
+
+
+@st.composite
+def events_of(draw, items):
+    ends = st.sampled_from(["\n\n", "\r\n\r\n", "\r\r", "\n\r\n", "\r\n\n", "\n\n: ping\n\n"])
+    return "".join(f"data: {json.dumps(item, ensure_ascii=False)}{draw(ends)}" for item in items).encode()
+
+
+@examples(60)
+@given(results=st.lists(texts(), max_size=3), data=st.data())
+def test_an_mcp_stream_has_the_same_messages_wherever_the_bytes_are_cut(results, data):
+    sent = [samples.rpc(id=1, result=result) for result in results]
+    pieces = data.draw(events_of(sent).flatmap(chunks))
+    assert [message for event in events_in(pieces) for message in messages_in(event)] == sent
+
+
+@examples(30)
+@given(text=texts().filter(bool), is_sse=st.booleans(), data=st.data())
+def test_an_agent_behind_http_gives_the_same_answer_wherever_the_bytes_are_cut(text, is_sse, data):
+    items = [{"t": piece} for piece in data.draw(chunks(text))]
+    lines = "\r\n".join(json.dumps(item, ensure_ascii=False) for item in items).encode()
+    kind, body = (b"text/event-stream", data.draw(events_of(items))) if is_sse else (b"application/jsonl", lines)
+    pieces = iter(data.draw(chunks(b"HTTP/1.1 200 OK\r\ncontent-type: %s\r\n\r\n%s" % (kind, body))))
+    peer = MagicMock(send=len, recv=lambda _: next(pieces, b""))  # a socket would join the pieces again
+    reply = exchange(peer, bare_request({}, "http://agent", "GET", "/", {}), lambda: False)
+    assert read_reply(reply, "t").text == text
 
 
 @examples(300)
