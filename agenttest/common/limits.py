@@ -28,8 +28,11 @@ REQUESTS = 10_000
 """Of one case."""
 CONNECTIONS = 512
 """Open at once to one case's gateway."""
-TAPE_BYTES = 256 * MB
-"""One tape, on disk and with its back references expanded."""
+TAPE_BYTES = 2 * TRAFFIC_BYTES
+"""One tape, on disk and with its back references expanded. Markers, escapes and base64 enlarge its traffic."""
+TAPE_VALUES = 2 * TRAFFIC_VALUES
+EXCHANGE_BYTES = 4 * BODY_BYTES
+"""What back references add to one exchange of a tape, which is a request and a reply."""
 OUTPUT_BYTES = 8 * MB
 """Kept of each of stdout and stderr."""
 EVENTS_BYTES = 32 * MB

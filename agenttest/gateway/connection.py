@@ -90,15 +90,15 @@ class Connection:
         if not isinstance(head, h11.Request):
             return None
         self._has_body = head.method != b"HEAD"
-        body = bytearray()
+        pieces, size = [], 0
         while isinstance(event := self._next_event(), h11.Data):
-            body += event.data
-            if len(body) > limits.BODY_BYTES:
+            pieces.append(event.data)
+            if (size := size + len(event.data)) > limits.BODY_BYTES:
                 raise BadRequest(f"a request {TOO_LARGE}")
         if not isinstance(event, h11.EndOfMessage):
             return None
         headers = [(name.decode(), value.decode("latin-1")) for name, value in head.headers]
-        target, origin, data = head.target.decode("latin-1"), self._origin, bytes(body)
+        target, origin, data = head.target.decode("latin-1"), self._origin, b"".join(pieces)
         if absolute := _ABSOLUTE.fullmatch(target):
             origin, target = origin or absolute[1], "/" + absolute[2].removeprefix("/")
         if not data or (encoding := _encoding_of(headers)) not in ENCODINGS:

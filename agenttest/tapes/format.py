@@ -268,9 +268,15 @@ def _header(line: str, data: bytes) -> dict[str, Any]:
     return header
 
 
+def require_readable_size(size: int) -> None:
+    if size > limits.TAPE_BYTES:
+        raise TapeError(f"it is past the limit of {limits.TAPE_BYTES // limits.MB:,} MB")
+
+
 def _lines(data: bytes) -> list[str]:
-    if len(data) > limits.TAPE_BYTES:
-        raise TapeError(f"it is past the limit of {limits.TAPE_BYTES // limits.MB} MB")
+    require_readable_size(len(data))
+    if len(data) > limits.TAPE_VALUES and sum(map(data.count, b",{[")) > limits.TAPE_VALUES:
+        raise TapeError(f"it is past the limit of {limits.TAPE_VALUES:,} JSON values")
     try:
         return [line for line in decode_text(data).split("\n") if line.strip()] or [""]
     except UnicodeDecodeError:

@@ -9,7 +9,7 @@ import json
 import os
 from itertools import compress, count
 from operator import itemgetter, ne
-from typing import Any
+from typing import Any, NamedTuple
 
 from agenttest.common import limits
 
@@ -57,6 +57,7 @@ class Packer:
             first = self._first_seen.setdefault(digest, pointer)
             if first != pointer:
                 return {"$same": list(first)}
+        peers = peers if size >= _WORTH_SHARING else []
         if isinstance(value, dict):
             packed = {key: self._pack(item, (*pointer, key), _inside(peers, key)) for key, item in value.items()}
             return {"$literal": packed} if "$same" in value or "$literal" in value else packed
@@ -84,9 +85,19 @@ class Packer:
 
 
 def _inside(peers: list[tuple[int, Any]], step: str | int) -> list[tuple[int, Any]]:
+    if not peers:
+        return peers
     if isinstance(step, str):
         return [(number, peer[step]) for number, peer in peers if isinstance(peer, dict) and step in peer]
     return [(number, peer[step]) for number, peer in peers if isinstance(peer, list) and step < len(peer)]
+
+
+class _Size(NamedTuple):
+    """Of a value with its references expanded."""
+
+    characters: int
+    values: int
+    depth: int
 
 
 class Unpacker:
@@ -94,60 +105,75 @@ class Unpacker:
 
     def __init__(self) -> None:
         self._lines: list[Any] = []
-        self._sizes: dict[int, tuple[int, int, Any]] = {}
-        self._total = 0
+        self._sizes: dict[int, _Size] = {}
+        """Of each list and mapping that is complete. Ids stay unique because every line is kept."""
+        self._characters = self._values = self._before_this_line = 0
+        """What references have added."""
 
     def unpack(self, packed: Any) -> Any:
-        self._unpack_onto(self._lines, packed)
-        if self._measure(self._lines[-1])[1] > DEEPEST:
+        self._before_this_line = self._characters
+        if self._unpack_onto(self._lines, packed).depth > DEEPEST:
             raise ValueError("nested too deeply")
         return self._lines[-1]
 
-    def _unpack_onto(self, parent: Any, packed: Any, key: str | None = None) -> None:
+    def _unpack_onto(self, parent: Any, packed: Any, key: str | None = None) -> _Size:
         """A container joins its parent before it is filled, since a reference may point into the same exchange."""
         items: Any
         if isinstance(packed, dict) and "$same" in packed:
-            value = self._follow(packed["$same"])
-            rest = packed.get("then")
-            if "keep" in packed:
-                if type(rest) is not type(value) or not 0 <= packed["keep"] <= len(value):
-                    raise ValueError("a reference does not fit the value that it continues")
-                value = value[: packed["keep"]] + (rest if isinstance(value, str) else [])
-            items = rest if "keep" in packed and isinstance(value, list) else ()
+            value, size = self._follow(packed)
+            items = packed["then"] if "keep" in packed and isinstance(value, list) else ()
         elif isinstance(packed, dict):
             value, items = {}, packed.get("$literal", packed)
+            size = _Size(sum(map(len, items)), 0, 1)
+        elif isinstance(packed, list):
+            value, items, size = [], packed, _Size(0, 0, 1)
         else:
-            value, items = ([], packed) if isinstance(packed, list) else (packed, ())
+            value, items, size = packed, (), self._size_of(packed)
         if key is None:
             parent.append(value)
         else:
             parent[key] = value
-        if isinstance(value, dict) and items != ():
-            for name in items:
-                self._unpack_onto(value, items[name], name)
-        else:
-            for item in items or ():
-                self._unpack_onto(value, item)
-        self._measure(value, completed=True)
+        more = []
+        for item in items:
+            is_key = isinstance(value, dict)
+            more.append(self._unpack_onto(value, items[item], item) if is_key else self._unpack_onto(value, item))
+        if isinstance(value, dict | list):
+            self._sizes[id(value)] = size = _holding(size, more)
+        return size
 
-    def _follow(self, pointer: Any) -> Any:
-        value: Any = self._lines
-        for step in pointer:
-            value = value[step]
-        self._total += self._measure(value)[0]
-        if self._total > limits.TAPE_BYTES:
-            raise ValueError(f"it expands past the limit of {limits.TAPE_BYTES // limits.MB} MB")
-        return value
+    def _follow(self, reference: dict[str, Any]) -> tuple[Any, _Size]:
+        """What it stands for, less the items that follow those of a list that are kept."""
+        whole: Any = self._lines
+        for step in reference["$same"]:
+            whole = whole[step]
+        value, size = whole, self._size_of(whole)
+        if "keep" in reference and not (type(reference["then"]) is type(whole) and 0 <= reference["keep"] <= len(whole)):
+            raise ValueError("a reference does not fit the value that it continues")
+        if "keep" in reference and isinstance(whole, str):
+            size = self._size_of(value := whole[: reference["keep"]] + reference["then"])
+        elif "keep" in reference and len(value := whole[: reference["keep"]]) < len(whole):
+            size = _holding(_Size(0, 0, 1), list(map(self._size_of, value)))
+        self._characters += size.characters
+        self._values += size.values
+        if self._characters - self._before_this_line > limits.EXCHANGE_BYTES:
+            raise ValueError(f"it expands past the limit of {limits.EXCHANGE_BYTES // limits.MB} MB")
+        if self._characters > limits.TAPE_BYTES:
+            raise ValueError(f"the tape expands past the limit of {limits.TAPE_BYTES // limits.MB:,} MB")
+        if self._values > limits.TAPE_VALUES:
+            raise ValueError(f"the tape expands past the limit of {limits.TAPE_VALUES:,} JSON values")
+        return value, size
 
-    def _measure(self, value: Any, completed: bool = False) -> tuple[int, int]:
-        """Expanded size and depth. A KeyError means a reference to a value that holds the reference."""
-        if not isinstance(value, dict | list):
-            digits = value.bit_length() // 4 if isinstance(value, int) else 0
-            return (len(value) if isinstance(value, str) else digits) + 8, 0
-        if completed and id(value) not in self._sizes:
-            parts = [self._measure(item) for item in (value.values() if isinstance(value, dict) else value)]
-            size, depth = sum(size for size, _ in parts), max((depth for _, depth in parts), default=0)
-            if isinstance(value, dict):  # what is added for each value covers a short key
-                size += max(sum(map(len, value)) - 16 * len(value), 0)
-            self._sizes[id(value)] = size + 16, depth + 1, value
-        return self._sizes[id(value)][:2]
+    def _size_of(self, value: Any) -> _Size:
+        """A KeyError means a reference to a value that holds the reference."""
+        if isinstance(value, dict | list):
+            return self._sizes[id(value)]
+        # An integer may have thousands of digits.
+        return _Size(len(value) if isinstance(value, str) else len(str(value)), 0, 0)
+
+
+def _holding(size: _Size, more: list[_Size]) -> _Size:
+    if not more:
+        return size
+    characters, values, depths = zip(*more, strict=True)
+    depth = max(size.depth, max(depths) + 1)
+    return _Size(size.characters + sum(characters), size.values + sum(values) + len(more), depth)

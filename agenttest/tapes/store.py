@@ -9,12 +9,11 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from agenttest.common import limits
 from agenttest.common.files import json_bytes, sha256_of_value, write_atomically
 from agenttest.common.project import TAPES, Project, file_name
 from agenttest.common.values import as_dict
 from agenttest.errors import TapeError
-from agenttest.tapes.format import NewerTape, Tape, read_header, read_tape, tape_sha256
+from agenttest.tapes.format import NewerTape, Tape, read_header, read_tape, require_readable_size, tape_sha256
 from agenttest.tapes.lineage import FRESH, STALE, Lineage, checked, created_at, fixture_changes, parse_lineage
 
 TAPE_SUFFIX = ".tape.jsonl"
@@ -80,7 +79,8 @@ class TapeSlot(Struct, frozen=True):
 
     def _read(self) -> tuple[bytes, str, Lineage]:
         with self.tape_file.open("rb") as file:
-            data = file.read(min(os.fstat(file.fileno()).st_size, limits.TAPE_BYTES) + 1)
+            require_readable_size(size := os.fstat(file.fileno()).st_size)
+            data = file.read(size + 1)
         read_header(data)
         if not self.lineage_file.exists():
             raise TapeError(f"{self.lineage_file.name} is not beside it")

@@ -181,21 +181,8 @@ def test_tapes(recorded):
     replace_in(recorded, f"{two}.tape.jsonl", '{"request"', json.dumps(doublings)[:-1] + ', "request"')
     replace_in(recorded, f"{two}.lineage.json", '"tape_sha256"', '"no_hash"')
     result, peak = measured(recorded, "run")
-    assert_outcomes(result, dict.fromkeys(("one", "two"), ("tape", "256 MB")))
+    assert_outcomes(result, {"one": ("tape", "1,024 MB"), "two": ("tape", "256 MB")})
     assert peak < 400
-
-
-@pytest.mark.parametrize("leaf", ["x" * 4000, {"x" * 4000: 0}, 10**4000], ids=["text", "key", "number"])
-def test_all_that_a_reference_repeats_counts_towards_a_tapes_limit(leaf):
-    def read(levels):
-        doublings = {"a0": leaf} | {f"a{n}": [{"$same": [0, f"a{n - 1}"]}] * 2 for n in range(1, levels)}
-        header = {"agenttest_tape": 2, "dates": [], "machine": [], "exchanges": 1}
-        line = {"request": {"method": "GET", "path": "/"}, "reply": {"status": 200, "headers": {}, "base64": ""}}
-        return read_tape(f"{json.dumps(header)}\n{json.dumps(doublings | line)}".encode())
-
-    assert read(15).exchanges
-    with pytest.raises(TapeError, match="256 MB"):
-        read(18)
 
 
 @pytest.mark.parametrize(
