@@ -1,14 +1,21 @@
 #!/usr/bin/env bash
 # Install pinned private copies of the peers into .peers/, or $AGENTTEST_PEERS_DIR. What is there is skipped.
+# agenttest itself is installed there afresh, for its size.
 # No peer and no npm install script is run. Needs micromamba, and Python 3.11 or later as $PYTHON.
 set -euo pipefail
-folder=${AGENTTEST_PEERS_DIR:-$(dirname "$0")/../.peers}
+source=$(cd "$(dirname "$0")/.." && pwd)
+folder=${AGENTTEST_PEERS_DIR:-$source/.peers}
 mkdir -p "$folder"
 cd "$folder"
 
 NODE=26.10.0
 PROMPTFOO=0.126.0
 PYTEST=pytest==9.2.0
+MITMPROXY_PYTHON=3.13.16 # it needs 3.12 or later
+
+pip_install() {
+  "$1/bin/python" -m pip install --quiet --disable-pip-version-check "${@:2}" 2>&1 | sed '/^WARNING/d'
+}
 
 venv() {
   local name=$1 pin package
@@ -18,18 +25,30 @@ venv() {
     if ! compgen -G "$name/lib/python*/site-packages/${package//-/_}-${pin##*==}.dist-info" >/dev/null; then
       echo "Installing $*"
       "${PYTHON:-python3}" -m venv "$name"
-      "$name/bin/python" -m pip install --quiet --disable-pip-version-check "$@" 2>&1 | sed '/^WARNING/d'
+      pip_install "$name" "$@"
       return
     fi
   done
 }
 
-promptfoo() {
-  if [ ! -x node/bin/node ]; then
-    command -v micromamba >/dev/null || { echo "Install micromamba: it fetches Node from conda-forge." >&2; exit 2; }
-    echo "Installing Node $NODE"
-    micromamba create --quiet --yes --prefix "$PWD/node" --override-channels --channel conda-forge "nodejs=$NODE"
+from_conda_forge() {
+  local program=$1 pin=$2
+  if [ ! -x "$program/bin/$program" ]; then
+    command -v micromamba >/dev/null || { echo "Install micromamba: it fetches $pin from conda-forge." >&2; exit 2; }
+    echo "Installing $pin"
+    micromamba create --quiet --yes --prefix "$PWD/$program" --override-channels --channel conda-forge "$pin"
   fi
+}
+
+# As a user would: no extra, and no lock. The copy of pyproject.toml shows later what it was made from.
+plain_install() {
+  echo "Installing agenttest"
+  "${PYTHON:-python3}" -m venv --clear agenttest
+  pip_install agenttest --compile "$source"
+  cp "$source/pyproject.toml" agenttest/
+}
+
+promptfoo() {
   if ! grep -qs "\"version\": \"$PROMPTFOO\"" npm/node_modules/promptfoo/package.json; then
     echo "Installing promptfoo@$PROMPTFOO"
     mkdir -p npm
@@ -37,10 +56,14 @@ promptfoo() {
   fi
 }
 
+from_conda_forge node "nodejs=$NODE"
+from_conda_forge python "python=$MITMPROXY_PYTHON"
 promptfoo &
 # One environment each, so that no pytest pays for loading another tool's plugins.
 venv pytest "$PYTEST" pytest-xdist==3.9.0
 venv evalview evalview==0.8.1
 venv inspect inspect-ai==0.3.298
 venv vcr "$PYTEST" vcrpy==9.4.2 openai==3.76.1
+PYTHON=$PWD/python/bin/python venv mitmproxy mitmproxy==12.3.2
+plain_install
 wait $!

@@ -14,7 +14,7 @@ from harness.bench import Bench
 from harness.contest import Failed
 from harness.isolation import isolate
 from harness.mock import Mock
-from parts import conversation, gateway, metering, peers, preload, profile, scale, startup, workspace
+from parts import conversation, gateway, metering, peers, preload, profile, scale, services, size, startup, workspace
 
 import agenttest
 
@@ -28,6 +28,8 @@ PARTS = {
     "gateway": gateway,
     "conversation": conversation,
     "metering": metering,
+    "services": services,
+    "size": size,
 }
 
 

@@ -43,16 +43,25 @@ def contains(expected: Any, actual: Any) -> bool:
 
 def unpaired(wanted: Sequence[Wanted], seen: Sequence[Seen], fits: Callable[[Wanted, Seen], bool]) -> list[Wanted]:
     """What stays without a partner when each seen item serves one wanted item, under the best pairing."""
-    candidates = [[place for place, item in enumerate(seen) if fits(want, item)] for want in wanted]
+    # `times` repeats one object up to thousands of times, so the search goes by object and not by place.
+    distinct = {id(want): want for want in wanted}
+    candidates = {key: [at for at, item in enumerate(seen) if fits(want, item)] for key, want in distinct.items()}
+    untaken = {key: iter(places) for key, places in candidates.items()}
     owner: dict[int, int] = {}
+    stuck: set[int] = set()
 
-    def place(index: int, tried: set[int]) -> bool:
-        for candidate in sorted(candidates[index], key=owner.__contains__):
-            if candidate not in tried:
-                tried.add(candidate)
-                if candidate not in owner or place(owner[candidate], tried):
-                    owner[candidate] = index
-                    return True
-        return False
+    def place(key: int, tried: set[int]) -> bool:
+        tried.add(key)
+        found = next((at for at in untaken[key] if at not in owner), None)
+        if found is None:
+            found = next((at for at in candidates[key] if owner[at] not in tried and place(owner[at], tried)), None)
+        if found is not None:
+            owner[found] = key
+        return found is not None
 
-    return [want for index, want in enumerate(wanted) if not place(index, set())]
+    left = []
+    for want in wanted:
+        if id(want) in stuck or not place(id(want), set()):
+            stuck.add(id(want))
+            left.append(want)
+    return left

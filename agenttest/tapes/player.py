@@ -2,6 +2,7 @@
 
 import json
 import threading
+from collections import deque
 from collections.abc import Sequence
 from functools import cache, cached_property, partial
 from itertools import product
@@ -33,6 +34,7 @@ class Player:
         self.rules, self._markers = rules, markers
         self._header, self._exchanges = tape.header, tape.exchanges
         self._done: set[TapedExchange] = set()
+        self._ahead = deque(tape.exchanges)
         self._renamed: dict[str, str] = {}
         """Text that a `normalize` rule matched: as recorded, to as this run has it."""
         self._twins: dict[int, tuple[Shared, Any]] = {}
@@ -55,9 +57,11 @@ class Player:
 
     def play(self, request: Request, main: bool) -> Exchange | None:
         stored = stored_request(request, self._markers)
-        waiting = [taped for taped in self._exchanges if taped not in self._done]
-        if waiting and self._identical(stored, waiting[0].request):  # the usual case needs no rule
-            return self._played(waiting[0], request, main)
+        while self._ahead and self._ahead[0] in self._done:
+            self._ahead.popleft()
+        if self._ahead and self._identical(stored, self._ahead[0].request):  # the usual case needs no rule
+            return self._played(self._ahead[0], request, main)
+        waiting = [taped for taped in self._ahead if taped not in self._done]
         # How often a client lists models, or polls, is its own affair.
         candidates = waiting if main else [*waiting, *(t for t in reversed(self._exchanges) if t in self._done)]
         sent = self._matcher.fingerprint(stored)

@@ -51,14 +51,22 @@ class Project:
         suite.write_text(yaml.safe_dump({"spec": {**spec, "models": models, "cases": cases}}, sort_keys=False))
         self._size = len(cases)
 
-    def run(self, mode: str, *flags: str, calls: int = 2, jobs: int = 2, watch: Watcher | None = None) -> Run:
+    def run(
+        self,
+        mode: str,
+        *flags: str,
+        calls: int = 2,
+        jobs: int = 2,
+        watch: Watcher | None = None,
+        env: Mapping[str, str] | None = None,
+    ) -> Run:
         """Fails unless every case passed in that mode, with that many model calls."""
         runs = self.root / ".agenttest/runs"
         shutil.rmtree(runs, ignore_errors=True)
         profile = [] if mode == "script" else ["--profile", mode]
         argv = [str(AGENTTEST), "run", "--jobs", str(jobs), *profile, *flags]
         forwarded = calls * self._size if mode == "record" else 0
-        ran = self._bench.run("agenttest", argv, self.root, mock_calls=forwarded, watch=watch)
+        ran = self._bench.run("agenttest", argv, self.root, mock_calls=forwarded, env=env, watch=watch)
         receipts = json.loads(max(runs.glob("*/report.json")).read_bytes())["cases"]
         good = sum((each["status"], each["mode"], each["llm_calls"]) == ("passed", mode, calls) for each in receipts)
         require(f"cases passed in {mode} mode with {calls} calls", good, self._size)
