@@ -147,7 +147,9 @@ class Unpacker:
         for step in reference["$same"]:
             whole = whole[step]
         value, size = whole, self._size_of(whole)
-        if "keep" in reference and not (type(reference["then"]) is type(whole) and 0 <= reference["keep"] <= len(whole)):
+        if "keep" in reference and not (
+            type(reference["then"]) is type(whole) and 0 <= reference["keep"] <= len(whole)
+        ):
             raise ValueError("a reference does not fit the value that it continues")
         if "keep" in reference and isinstance(whole, str):
             size = self._size_of(value := whole[: reference["keep"]] + reference["then"])

@@ -7,7 +7,7 @@ import pytest
 
 from agenttest.checks import ASSERTIONS, answer
 from agenttest.checks.table import Finding
-from agenttest.cli.selftest import command
+from agenttest.cli import agenttest
 from agenttest.common.values import replace
 from agenttest.diagnostics import selftest
 from agenttest.evidence.observation import Disk, Missing, Unobserved
@@ -17,7 +17,7 @@ from agenttest.workspace import snapshot
 @pytest.fixture
 def failing(capsys):
     def run():
-        assert command.main([], standalone_mode=False) == 1
+        assert agenttest.main(["selftest"], standalone_mode=False) == 1
         return capsys.readouterr().out
 
     return run

@@ -13,9 +13,7 @@ from support.recorded import replace_in
 from support.tools import need
 from support.upstream import Reply, completion
 
-from agenttest.errors import TapeError
 from agenttest.gateway.compression import BadEncoding, decompressed
-from agenttest.tapes.format import read_tape
 
 HEAD = "spec:\n  agent: {command: [echo]}\n  cases:\n  - name: a\n    prompt: a\n    expect: {must_succeed: true}\n"
 ANSWERS = {"model_script": [{"when": ".", "say": "hi"}]}
