@@ -24,7 +24,6 @@ PACKAGES = [
     "node/nodejs",
     "inspect/inspect-ai",
 ]
-_LARGE = 1000
 
 
 def _measure(bench: Bench, name: str, size: int) -> Figures:
@@ -38,7 +37,7 @@ def run(bench: Bench) -> str:
             name: Entry(
                 f"{name}, {size:,} cases",
                 partial(_measure, bench, name, size),
-                bench.repeats or (1 if size >= _LARGE and name not in ("floor", "agenttest") else 3),
+                bench.repeats or (3 if size > 1 else 11),
                 partial(_measure, bench, name, 1) if size == sizes[0] else None,
             )
             for name in names

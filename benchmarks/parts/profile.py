@@ -18,7 +18,8 @@ def run(bench: Bench) -> str:
     argv = [sys.executable, WORKLOADS / "timed_phases.py", "run", "--jobs", str(_JOBS), "--profile", "replay"]
     ran = bench.run("agenttest", argv, recorded(bench, size).root, mock_calls=0)
     require("all passed", f"Total: {size} passed." in ran.output, True)
-    spent = json.loads(ran.output.splitlines()[-1])
+    processes = [json.loads(line) for line in ran.output.splitlines() if line.startswith("{")]
+    spent = {phase: sum(process[phase] for process in processes) for phase in processes[0]}
     spent["idle"] = _JOBS * ran.seconds - sum(spent.values())
     rows = [[phase, cell(seconds / size * 1000, 1)] for phase, seconds in spent.items()]
     return table(f"One run of {size:,} cases, {ran.seconds:.1f} s.", ["Spent on", "ms of a core, each case"], rows)

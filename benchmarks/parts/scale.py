@@ -12,13 +12,13 @@ CONTENDERS = {"replay": recorded, "script": scripted}
 PACKAGES: list[str] = []
 _SIZES = {"replay": [100, 1000], "script": [100, 1000, 10_000]}
 """Recording and promoting triple the cost of a replay, so at 10,000 that is left for --sizes to ask for."""
-_COLUMNS = {"Wall s": 2, "ms a case": 1, "Peak RSS, MB": 0, "Peak descriptors": 0, "Peak child processes": 0}
+_COLUMNS = {"Wall s": 2, "ms a case": 1, "Peak memory, MB": 0, "Peak descriptors": 0, "Peak child processes": 0}
 
 
 def _measure(bench: Bench, mode: str, size: int) -> Figures:
     peaks = Peaks()
     seconds = CONTENDERS[mode](bench, size, "light_agent.sh").run(mode, watch=peaks.watch).seconds
-    figures = [seconds, seconds / size * 1000, peaks.megabytes, peaks.descriptors, peaks.processes]
+    figures = [seconds, seconds / size * 1000, peaks.megabytes + peaks.in_forks, peaks.descriptors, peaks.processes]
     return dict(zip(_COLUMNS, figures, strict=True))
 
 

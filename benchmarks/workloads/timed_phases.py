@@ -1,4 +1,4 @@
-"""`agenttest run` with a CPU timer around each phase. Its last line is JSON: seconds for each."""
+"""`agenttest run` with a CPU timer around each phase. The runner and each job print a line of JSON: seconds for each."""
 
 import atexit
 import json
@@ -21,7 +21,7 @@ PHASES = {
         *("execution.record:RunRecord.add", "execution.record:RunRecord.close"),
     ],
 }
-spent = dict.fromkeys(PHASES, 0.0)
+spent, runner = dict.fromkeys(PHASES, 0.0), os.getpid()
 
 
 def timed(phase: str, function: Callable[..., Any]) -> Callable[..., Any]:
@@ -37,9 +37,15 @@ def timed(phase: str, function: Callable[..., Any]) -> Callable[..., Any]:
 
 def report() -> None:
     times = os.times()
-    rest = times.user + times.system - sum(spent.values())
-    children = times.children_user + times.children_system
-    print(json.dumps({"agents and their supervisors": children, **spent, "the rest of the runner": rest}))
+    own = {**spent, "the rest of the runner": times.user + times.system - sum(spent.values())}
+    # The runner's children are the jobs, which count themselves, and whatever those started.
+    others = times.children_user + times.children_system if os.getpid() == runner else -sum(own.values())
+    print(json.dumps({"agents and their supervisors": others, **own}), flush=True)
+
+
+def report_and_exit(code: int, leave: Callable[[int], None] = os._exit) -> None:
+    report()
+    leave(code)
 
 
 for phase, names in PHASES.items():
@@ -49,4 +55,6 @@ for phase, names in PHASES.items():
         owner = pkgutil.resolve_name(f"agenttest.{module}:{inside}")
         setattr(owner, attribute, timed(phase, getattr(owner, attribute)))
 atexit.register(report)
+os.register_at_fork(after_in_child=lambda: spent.update(dict.fromkeys(spent, 0.0)))
+os._exit = report_and_exit
 main()
