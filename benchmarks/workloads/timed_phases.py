@@ -1,4 +1,4 @@
-"""`agenttest run` with a CPU timer around each phase. The runner and each job print a line of JSON: seconds for each."""
+"""`agenttest run` with a CPU timer around each phase. Each process ends with a line of JSON: seconds for each."""
 
 import atexit
 import json
