@@ -72,7 +72,20 @@ RULES = (
     Rule("elapsed", re.compile(r"""\bduration_ms["']?:? ?(?P<noise>\d+\.\d+)""")),
     Rule(
         "elapsed",
-        re.compile(r"""\b(?:took|elapsed)(?:_?(?:ms|s|time|seconds))?["']?[:=] ?(?P<noise>\d+(?:\.\d+)?(?:e-\d+)?)"""),
+        re.compile(
+            r"""\b(?:took|elapsed)(?:_?(?:ms|s|time|seconds))?["']?[:=] ?(?P<noise>\d+(?:\.\d+)?(?:e-\d+)?)"""
+            r"(?![\d.]* ?(?:hour|day|week|month|year))"
+        ),
+        lambda old, new: not (old + new).isdigit(),
+        in_files=False,
+    ),
+    Rule(
+        "elapsed",  # a whole number counts only in a unit finer than seconds, as Elasticsearch's "took" is
+        re.compile(
+            r"""(?:\b(?:took|elapsed)(?:_?ms["']?[:=] ?|["']?[:=] ?(?=\d+ ?[nuµm]s\b))"""
+            r"""|["']took["']: ?(?=\d+(?:[,}]|$)))(?P<noise>\d+)"""
+        ),
+        in_files=False,
     ),
     Rule("elapsed", re.compile(r"^(?:real|user|sys|(?:ok|FAIL)\s+\S+)\s+(?P<noise>(?:\d+m ?)?\d+\.\d+s)$")),
     Rule("elapsed", re.compile(r"^(?:real(?= \d+\.)|(?:user|sys)(?= \d\.)) (?P<noise>\d+\.\d\d)$")),  # time -p

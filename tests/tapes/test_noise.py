@@ -64,6 +64,9 @@ IN_RESULTS = {
         ("real\t{}", "0m0.003s", "0m1.250s", "none"),
         ("{}", "ok  \tshop\t0.003s", "ok  \tshop\t0.010s", "FAIL\tshop\t0.003s"),
         ('{{"took": {}}}', '5, "hits": 3', '12, "hits": 3', '5, "hits": 4'),
+        ("elapsed={}", "0", "0.01", "1"),
+        ("elapsed: {}", "3ms", "41ms", "3s"),
+        ('{{"elapsed_ms": {}}}', "0", "1", "null"),
     ],
     "address": [
         ("<{}>", "Box object at 0x7fa36e20e9d0", "Box object at 0x7f11aa30b5c0", "Bag object at 0x7fa36e20e9d0"),
@@ -121,6 +124,10 @@ REAL_CHANGES = [
             ("ORD-12-A paid", "INV-13-B sent"),
         ]
     ),
+    ("elapsed: 30s", "elapsed: 60s"),
+    ("elapsed: 1.5 years", "elapsed: 2.5 years"),
+    ('{"elapsed": 3}', '{"elapsed": 45}'),
+    ("took: 2 pills", "took: 3 pills"),
     ("timeout = 30s", "timeout = 60s"),
     ("timeout = 1.5s", "timeout = 2.5s"),
     ("retry in 500ms", "retry in 900ms"),
@@ -184,6 +191,7 @@ def test_a_tool_is_not_taken_for_grep_by_a_part_of_its_name(tool):
 @pytest.mark.parametrize("tool", ["Read", "read_file", "file_read"])
 def test_in_a_file_only_a_known_tools_timing_is_noise(tool):
     assert replay("loads in 0.3s", "loads in 3.1s", tool) is None
+    assert replay("elapsed=0.3", "elapsed=3.1", tool) is None
     assert kinds("1 passed in 0.3s", "1 passed in 3.1s", tool) == {"elapsed"}
 
 
