@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
+from operator import itemgetter
 
 from msgspec import Struct
 
@@ -154,9 +155,10 @@ def without_listing_noise(lines: Sequence[str]) -> list[str]:
 
 
 _NAME = r"(?:\{\{agenttest:[\w.]+\}\}|[\w.@+~/\[\]-])+?"
-_NUMBERED = re.compile(rf"(?!\[?\d{{4}}-\d\d-\d\dT\d\d:)({_NAME})(?::[1-9]\d*:|(-)\d+-(?!\S*:\d+:))")
+_NOT_A_TIME = r"(?!\[?(?:\d{4}-\d\d-\d\dT|\d\d/\w{3}/\d{4}:)\d\d:)"
+_NUMBERED = re.compile(rf"{_NOT_A_TIME}({_NAME})(?::[1-9]\d*:|(-)\d+-(?!\S*:\d+:))")
 """As grep prints a match, or with dashes a line near it. A line of a log that starts with its time is neither."""
-_PATH = re.compile(rf"({_NAME})(?:$|:(?!//)(?! *-?\d*\.\d+%?$| -?\d+%?$))")
+_PATH = re.compile(rf"{_NOT_A_TIME}({_NAME})(?:$|:(?!//)(?! *-?\d*\.\d+%?$| -?\d+%?$))")
 """A path with a score after it is part of a ranking."""
 _LOOKS_LIKE_A_PATH = re.compile(
     r"^\.$|^(?![^/]*(@[A-Za-z][^/]*|\.(com|org|net|io))$)(?=.*[A-Za-z]).*(/|\.[A-Za-z])|^(Makefile|Dockerfile|LICENSE|README)$"
@@ -190,6 +192,10 @@ def path_finder(tool_names: Sequence[str]) -> Callable[[str], str | None] | None
 def in_path_order(lines: Sequence[str], path_of: Callable[[str], str | None]) -> list[str]:
     """Each run of lines that start with a path, sorted by it. The lines of one file keep their order."""
     ordered: list[str] = []
-    for has_paths, run in groupby(lines, lambda line: line == "--" or path_of(line) is not None):
-        ordered += sorted(run, key=lambda line: (has_paths and path_of(line)) or "")
+    for _, group in groupby(lines, lambda line: line == "--" or path_of(line) is not None):
+        run = [(path_of(line) or "", line) for line in group]
+        # A bare word, as in `ann:1000:x`, is a file's name only beside one that cannot be mistaken.
+        if any(_LOOKS_LIKE_A_PATH.search(path) for path, _ in run):
+            run.sort(key=itemgetter(0))
+        ordered += map(itemgetter(1), run)
     return ordered

@@ -97,6 +97,7 @@ IN_RESULTS = {
             "a.py:2:y\na.py:1:x\nsrc/b.py:1:z",
             "src/b.py:1:z\na.py:1:x",
         ),
+        ("{}", "run:1:x\nmake:1:y\na.py:1:z", "a.py:1:z\nmake:1:y\nrun:1:x", "a.py:1:z\nmake:1:x\nrun:1:y"),
         ("{}", ".\n./a\n./b", ".\n./b\n./a", ".\n./b\n./c"),
         ("Output: {}\nExit: 0", "a.py:x\nb.py:y", "b.py:y\na.py:x", "b.py:x\na.py:y"),
         ('{{"output": "{}"}}', r"a.py:1:x\nb.py:1:y\n", r"b.py:1:y\na.py:1:x\n", r"b.py:1:y\n"),
@@ -121,6 +122,9 @@ REAL_CHANGES = [
             ("ann@shop.example", "bob@shop.example"),
             ("example.com", "example.org"),
             ("2020-01-01T10:15:00 paid", "2020-01-02T09:15:00 sent"),
+            ("25/Dec/2020:10:15:00 paid", "26/Dec/2020:09:15:00 sent"),
+            ("A100:20:paid", "B200:10:due"),
+            ("Mon:10:30", "Tue:11:30"),
             ("ORD-12-A paid", "INV-13-B sent"),
         ]
     ),
