@@ -162,6 +162,24 @@ class HostMask:
         return self._dates.text(text) if any(year in text for year in self._years) else text
 
 
+class DateOrder:
+    """What `HostMask` leaves open: the recording's date may become the replay's, but not the other way round."""
+
+    def __init__(self, recorded: Collection[str], now: Collection[str]) -> None:
+        old, new = ({form for day in days for form in _spell(date.fromisoformat(day))} for days in (recorded, now))
+        self.matters = bool(old - new and new - old)
+        marks = {
+            form: "\0" + ("=" if form in old and form in new else "<" if form in old else ">") for form in old | new
+        }
+        self._marks = Substitution(marks, [form for form in marks if "-" not in form])
+
+    def is_reversed(self, recorded: str, sent: str) -> bool:
+        """For two JSON texts that are equal once their dates are masked."""
+        return (">", "<") in zip(
+            *(re.findall("\0(.)", self._marks.text(text)) for text in (recorded, sent)), strict=False
+        )
+
+
 @lru_cache(maxsize=64)
 def _spell(day: date) -> set[str]:
     month, weekday = MONTHS[day.month - 1], WEEKDAYS[day.weekday()]

@@ -8,11 +8,11 @@ from functools import cache, cached_property, partial
 from itertools import product
 from typing import Any
 
-from agenttest.common.values import Shared
+from agenttest.common.values import Shared, canonical
 from agenttest.suite.model import MatchRules
 from agenttest.tapes.fingerprint import Fingerprint, Part
 from agenttest.tapes.format import StoredRequest, Tape, TapedExchange, reply_bytes, revived, stored_request
-from agenttest.tapes.markers import HostMask, Markers, holds_markers, this_machine, today
+from agenttest.tapes.markers import DateOrder, HostMask, Markers, holds_markers, this_machine, today
 from agenttest.tapes.matching import Matcher
 from agenttest.tapes.miss import Difference, Miss, differences, nearest
 from agenttest.tapes.request_changes import changes_between, patched
@@ -40,6 +40,7 @@ class Player:
         self._twins: dict[int, tuple[Shared, Any]] = {}
         """By a message's id: the message, and the recorded one that it was found identical to."""
         self._renamed_in = cache(_renamed_in)
+        self._turns_back = cache(_turns_back)
         self._back = Substitution({})
         self._marked = cache(Substitution.text)
 
@@ -51,6 +52,16 @@ class Player:
     @cached_property
     def _recorded(self) -> dict[TapedExchange, Fingerprint]:
         return {taped: self._matcher.fingerprint(taped.request) for taped in self._exchanges}
+
+    @cached_property
+    def _dates(self) -> DateOrder:
+        return DateOrder(self._header["dates"], today())
+
+    def _equal(self, recorded: Fingerprint, sent: Fingerprint) -> bool:
+        return recorded.key == sent.key and not (
+            self._dates.matters
+            and any(self._turns_back(self._dates, a, b) for a, b in recorded.beside(sent) if a.value is not b.value)
+        )
 
     def _fingerprint(self, request: Request) -> Fingerprint:
         return self._matcher.fingerprint(stored_request(request, self._markers))
@@ -86,7 +97,7 @@ class Player:
 
     def _find(self, candidates: Sequence[TapedExchange], readings: Sequence[Fingerprint]) -> TapedExchange | None:
         """An equal request first, then one that differs by known noise, and only then one that has noise to learn."""
-        equal = next(((t, sent) for t in candidates for sent in readings if self._recorded[t].key == sent.key), None)
+        equal = next(((t, sent) for t in candidates for sent in readings if self._equal(self._recorded[t], sent)), None)
         if (
             equal
             and equal[0] in self._done
@@ -171,7 +182,7 @@ class Player:
         )
 
         def differing(recorded: Fingerprint) -> list[Difference]:
-            if recorded.key == sent.key:
+            if self._equal(recorded, sent):
                 return []
             if tolerance:
                 return list(tolerance.compare(recorded, sent, tolerance.learns).unexplained())
@@ -200,6 +211,10 @@ class Player:
         """Recorded calls of the main conversation that the agent has not made."""
         requests = (self._markers.from_markers.value(taped.request) for taped in self.waiting)
         return sum(revived(request).is_main(self.rules.side_calls) for request in requests)
+
+
+def _turns_back(dates: DateOrder, recorded: Part, sent: Part) -> bool:
+    return dates.is_reversed(canonical(recorded.value), canonical(sent.value))
 
 
 def _renamed_in(recorded: Part, sent: Part) -> dict[str, str]:

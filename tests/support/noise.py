@@ -1,7 +1,7 @@
 """Replaying one changed request against a tape of one, at chosen times."""
 
 import json
-from datetime import datetime
+from datetime import UTC, datetime
 from unittest import mock
 
 from agenttest.evidence.tool_calls import ToolMap
@@ -26,15 +26,22 @@ def request(text, tool="Bash"):
     return Request("POST", "/v1/chat/completions", json.dumps({"model": "m", "messages": messages}).encode())
 
 
+def _day(moment):
+    return datetime.fromtimestamp(moment, UTC).date().isoformat()
+
+
 def replay(recorded, sent, tool="Bash", learns=False, learnt=(), now=NOW):
     """The tolerance afterwards, or None for a miss. Each run lasts five seconds."""
-    header = {"dates": [], "machine": [], "clock": RunTime([(THEN, THEN + 5)], 0).as_json()}
+    header = {"dates": [_day(THEN)], "machine": [], "clock": RunTime([(THEN, THEN + 5)], 0).as_json()}
     data = write_tape(
         header, [Exchange(request(recorded, tool), True, 200, [], bytearray(b"{}"), finished=True)], Markers({})
     )
     tape = read_tape(with_learnt(data, learnt) if learnt else data)
     tolerance = Tolerance(tape, RunTime([(now, now)], 0), learns)
-    with mock.patch("agenttest.tapes.format.time", time=lambda: now + 5):
+    with (
+        mock.patch("agenttest.tapes.format.time", time=lambda: now + 5),
+        mock.patch("agenttest.tapes.player.today", lambda: [_day(now)]),
+    ):
         return tolerance if Player(tape, RULES, Markers({}), tolerance).play(request(sent, tool), True) else None
 
 

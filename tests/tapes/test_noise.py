@@ -176,6 +176,14 @@ def test_a_real_change_misses(recorded, sent, now):
     assert replay(recorded, sent, now=now) is None
 
 
+@pytest.mark.parametrize("tool", ["Bash", None])
+def test_the_date_of_the_replay_never_becomes_that_of_the_recording(tool):
+    text, then, now = "today {}, due {}".format, "2031-03-14", "2031-04-22"
+    assert replay(text(then, now), text(now, now), tool) and replay(text(then, then), text(now, then), tool)
+    assert replay(text(then, now), text(now, then), tool) is None
+    assert replay("due April 22, 2031", "due March 14, 2031", tool) is None
+
+
 def test_only_shells_and_file_searches_may_reorder_paths():
     plain, numbered = ("a.md\nb.md", "b.md\na.md"), ("a.md:1:x\nb.md:1:x", "b.md:1:x\na.md:1:x")
     assert [bool(replay(*plain, tool)) for tool in ("Bash", "Glob", "search_docs", "rank")] == [
