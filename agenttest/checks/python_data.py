@@ -43,6 +43,11 @@ def _place(node: ast.AST | None, names: Mapping[str, str]) -> str:
             return _below(_place(inner, names), [ast.Constant("..")] * (levels + 1))
         case ast.BinOp(inner, ast.Div(), name):
             return _below(_place(inner, names), [name])
+        case ast.BinOp(inner, ast.Add(), ast.Constant(str(text))) if text.startswith("/"):
+            return _below(_place(inner, names), [ast.Constant(text[1:])])
+        case ast.JoinedStr([ast.FormattedValue(inner), ast.Constant(str(text)), *more]) if text.startswith("/"):
+            start_of_name = ast.Constant(text[1:])
+            return _below(_place(inner, names), [ast.JoinedStr([start_of_name]) if more else start_of_name])
         case ast.Call(ast.Attribute(inner, "with_name"), [name]):
             return _below(_place(inner, names), [ast.Constant(".."), name])
         case ast.Call(ast.Attribute(_, function) | ast.Name(function) as called, args):

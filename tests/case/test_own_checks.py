@@ -175,7 +175,7 @@ def test_the_data_that_a_check_reads_is_guarded_or_named(project):
         from pathlib import Path
         HERE = Path(__file__).parent
         def clean(r): return (HERE / "banned.txt").read_text() != open("limit").read()
-        def hidden(r): open(f"{HERE}/other.txt").close()
+        def hidden(r): open("%s/other.txt" % HERE).close()
     """
     project.write("checks.py", source)
     project.write("banned.txt", "darn")
@@ -203,6 +203,8 @@ def test_the_data_that_a_check_reads_is_guarded_or_named(project):
         ("Path(__file__).resolve().parents[1].joinpath('b', 'a.json')", ["b/a.json"]),
         ("open(os.path.join(os.path.dirname(os.path.abspath(__file__)), '..', 'a.json'))", ["a.json"]),
         ("def f(r): return HERE / f'gold/{r}.txt'\nHERE: Path = Path(__file__).parent", ["qa/gold/"]),
+        ("sqlite3.connect(os.path.dirname(__file__) + '/a.db')", ["qa/a.db"]),
+        ("HERE = Path(__file__).parent\nf'{HERE}/a.db', f'{HERE}/gold/{name}.txt'", ["qa/a.db", "qa/gold/"]),
         ("(Path(__file__).parent / 'gold').glob('*')", ["qa/gold", "qa/gold/"]),
         ("Path(__file__).parent / name, Path(__file__).parents[1] / name, Path(__file__).parents[2] / 'a'", []),
         ("Path(r['workspace']) / 'README.md', open('README.md')", []),
