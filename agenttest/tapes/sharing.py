@@ -41,7 +41,7 @@ class Packer:
                 parts = [known(id(item)) or self._measure(item) for item in items]
                 if isinstance(value, list):
                     self._parts[id(value)] = parts
-                shape = json.dumps(list(value) if isinstance(value, dict) else None).encode()
+                shape = json.dumps(list(value)).encode() if isinstance(value, dict) else b"list"
                 data = shape + b"".join(map(itemgetter(0), parts))
                 size = len(shape) + sum(map(itemgetter(1), parts)) + 2 * len(parts)
             else:
