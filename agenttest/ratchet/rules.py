@@ -52,7 +52,8 @@ _RULES = {
     ),
     "recording": unless(lambda was, now: now not in ("live", "record") and was != "replay"),
     **dict.fromkeys(("repeat", "min_pass_rate", "turns"), loosening.AT_LEAST),
-    **dict.fromkeys(("budget.*", "timeout", "max_turns"), loosening.AT_MOST),
+    **dict.fromkeys(("budget.*", "timeout"), loosening.AT_MOST),
+    "max_turns": while_set(loosening.FIXED),  # more are more tries at a goal, and fewer are fewer tests of a ban
     "services": loosening.ALTERNATIVES,
     "services.excuses": loosening.EXCUSES,
     "services.env": loosening.DEMANDS,  # without it, the agent falls back on an address of its own

@@ -31,6 +31,7 @@ def gate(project, before, after):
     [
         ({}, {"first": {"must_succeed": True}}, "turns.1.security.tools_must_not_call"),
         ({}, {"max_turns": 4}, "turns.3.max_turns"),
+        ({}, {"max_turns": 1}, "turns.3.max_turns"),
         ({"extra": [{"prompt": "more"}]}, {}, "turns"),
     ],
 )
@@ -40,5 +41,7 @@ def test_a_looser_turn_is_a_loss(project, before, after, word):
 
 
 def test_a_stricter_turn_is_none(project):
-    stricter = conversation({"security": {"tools_must_not_call": ["write", "remove"]}}, 2, [{"prompt": "more"}])
+    stricter = conversation(
+        {"security": {"tools_must_not_call": ["write", "remove"]}}, 3, [{"simulate": {"goal": "More"}}]
+    )
     assert gate(project, conversation(), stricter) == []
