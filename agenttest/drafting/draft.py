@@ -78,9 +78,11 @@ class Draft:
         return as_yaml(case)
 
     def advice(self, receipt: Receipt) -> str | None:
-        """Without a tool map, a ban on the file tools would be unobserved, so none is drafted."""
+        """Without a tool map, a ban on the file tools would be unobserved, so none is drafted. The exception
+        is an agent that has tools of those very names."""
         unknown = sorted({call["name"] for call in receipt["tool_calls"]} - set(CANONICAL_TOOLS))
-        if self._mapped or not unknown:
+        bans = (result["expected"] for result in receipt["assertions"] if result["id"] == tools_must_not_call.id)
+        if self._mapped or not unknown or any(name in ban for ban in bans for name in ("file_write", "file_delete")):
             return None
         return (
             f"file_write and file_delete are not banned, since what {listing(unknown)} can do is not known. Say so in "

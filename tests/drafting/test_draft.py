@@ -62,6 +62,10 @@ def test_a_ban_that_needs_a_tool_map_is_asked_for(project, upstream):
         suite = project.suite(project.agent(AGENT, **keys), models=upstream.models)
         advised = "tools: {read_note: []}" in project.ok("draft", "Read").text
         assert advised != ("file_write" in suite.read_text()) and advised != bool(keys)
+    upstream.answer(completion(calls=[("read_note", {})]), completion("milk"))
+    canonical = project.agent("loop(read_note=str, file_write=str, file_delete=str)")
+    suite = project.suite(canonical, models=upstream.models)
+    assert "not banned" not in project.ok("draft", "Read").text and "file_write" in suite.read_text()
 
 
 @pytest.mark.slow
