@@ -107,6 +107,8 @@ def blank_receipt(planned: PlannedCase) -> Receipt:
         limitations=[],
         inputs=planned.inputs,
     )
+    if planned.mode == "replay" and planned.agent.launch.url:  # refused, and no new tape would help
+        receipt["http"] = "running"
     if planned.case.tags:
         receipt["tags"] = list(planned.case.tags)
     if source := planned.case.row_source:

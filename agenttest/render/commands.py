@@ -28,9 +28,10 @@ class Selected(NamedTuple):
 
 
 def needs_recording(receipt: Receipt) -> bool:
-    """An agent that crashed leaves its tape unplayed, and would crash in a recording too."""
+    """An agent that crashed leaves its tape unplayed, and would crash in a recording too. A server that was already
+    running cannot be recorded."""
     kinds = {failure["kind"] for failure in receipt["failures"]}
-    return receipt["mode"] == "replay" and "tape" in kinds and "agent" not in kinds
+    return receipt["mode"] == "replay" and "tape" in kinds and "agent" not in kinds and receipt.get("http") != "running"
 
 
 def rerun_command(case: Selected, root: Path, options: Options) -> str:

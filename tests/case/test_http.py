@@ -162,7 +162,7 @@ def test_of_a_running_service_only_answers_are_checked(project, agent):
             assert "in place of `url`" in project.cli("promote", "--all").text
             replay = project.cli("run", "--profile", "replay", env=env)
             assert set(replay.outcomes.values()) == {"tape"}
-            assert "in place of `url`" in replay.text
+            assert "in place of `url`" in replay.text and "agenttest refresh" not in replay.text
         finally:
             service.kill()
 
