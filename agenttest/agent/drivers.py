@@ -35,7 +35,7 @@ class Answer(Struct, frozen=True):
     limitations: Sequence[str] = ()
     service: bool = False
     error: str | None = None
-    """A service's own word that it failed."""
+    """A server's own word that it failed."""
     slow_start: tuple[int, str] | None = None
     """Where `preload` could shorten an import: its milliseconds, and its largest library."""
 
@@ -50,7 +50,7 @@ class Host(Struct, frozen=True):
     activity: Callable[[], int | None]
     """How many requests the gateway has answered. None while it is answering one."""
     socket_inside: Callable[[int], socket.socket] | None
-    """Makes a socket on the network of a service's sandbox."""
+    """Makes a socket on the network of a server's sandbox."""
 
 
 class Driver(Protocol):

@@ -1,4 +1,4 @@
-"""Agents behind HTTP: a service that the runner starts for each case, or one that is already running."""
+"""Agents behind HTTP: a server that the runner starts for each case, or one that is already running."""
 
 import signal
 import socket
@@ -24,7 +24,7 @@ _MOST_COMPUTING = 3.0
 _TIME_TO_STOP = 5.0
 _TIME_FOR_WRAPPERS = 0.5
 _KILLED = (
-    f"the service was still running {_TIME_TO_STOP:g}s after SIGTERM and was killed, so what it had left to do is not "
+    f"the server was still running {_TIME_TO_STOP:g}s after SIGTERM and was killed, so what it had left to do is not "
     "checked. Have it stop on SIGTERM, or raise http.settle."
 )
 
@@ -50,15 +50,15 @@ class _HttpDriver:
                 if path is None:
                     peer.close()
                     break
-                self._waiting_for = f"the service never got ready: GET {path} {last}"
+                self._waiting_for = f"the server never got ready: GET {path} {last}"
                 with suppress(BadReply):
                     reply = exchange(peer, self._probe(path), give_up)
                     if reply.ok:
                         break
                     last = f"answered {reply.status}"
-                    self._waiting_for = f"the service never got ready: GET {path} {last}"
+                    self._waiting_for = f"the server never got ready: GET {path} {last}"
             time.sleep(_POLL)
-        self._is_ready, self._waiting_for = True, "the service did not finish its reply"
+        self._is_ready, self._waiting_for = True, "the server did not finish its reply"
 
     def _probe(self, path: str) -> Request:
         return bare_request(self._spec, self._url, "GET", path, self._launch.values | self._secrets)
@@ -97,14 +97,14 @@ class RunningServiceDriver(_HttpDriver):
         try:
             return connect_to(self._url)
         except OSError as error:
-            raise SetupError(f"cannot reach {self._url}: {error}. Start the service, or correct `url`") from None
+            raise SetupError(f"cannot reach {self._url}: {error}. Start the server, or correct `url`") from None
 
     def finish(self, timeout: float) -> None:
         return None
 
 
 class ServiceDriver(_HttpDriver):
-    """The runner stops the service, so its exit code says nothing. Here 0 stands for "it was not cut short"."""
+    """The runner stops the server, so its exit code says nothing. Here 0 stands for "it was not cut short"."""
 
     def __init__(self, launch: Launch, provided: Mapping[str, str], supervisor: Supervisor) -> None:
         super().__init__(launch, provided, f"http://127.0.0.1:{launch.values['port']}")
@@ -123,7 +123,7 @@ class ServiceDriver(_HttpDriver):
             port = self._launch.values["port"]
             listener = Listener(self._supervisor.pid, int(port), host.socket_inside)
             self._running = Background(lambda: self._started(host), host.should_stop, host.stdin), listener
-            self._waiting_for = f"the service never got ready: none of its processes listens on ${{port}} ({port})"
+            self._waiting_for = f"the server never got ready: none of its processes listens on ${{port}} ({port})"
         process, listener = self._running
         reading = None
 
@@ -134,7 +134,7 @@ class ServiceDriver(_HttpDriver):
             self._get_ready(listener.connect, give_up)
             with listener.connect() or self._not_listening() as peer:
                 reading = self._ask(peer, give_up)
-            self._waiting_for = "the service replied, but did not then stay quiet for http.settle"
+            self._waiting_for = "the server replied, but did not then stay quiet for http.settle"
             self._settle(host, listener, give_up)
             if not listener.holders():
                 self._not_listening()
@@ -147,10 +147,10 @@ class ServiceDriver(_HttpDriver):
 
     @staticmethod
     def _not_listening() -> socket.socket:
-        raise BadReply("the service no longer listens on its port")
+        raise BadReply("the server no longer listens on its port")
 
     def _settle(self, host: Host, listener: Listener, give_up: Callable[[], bool]) -> None:
-        """What a service does after its reply belongs to the turn too, so wait until it has been quiet for a while."""
+        """What a server does after its reply belongs to the turn too, so wait until it has been quiet for a while."""
         quiet = parse_duration(self._spec.get("settle", _SETTLE))
         before, heard = host.activity(), time.monotonic()
         computed = heard
@@ -184,7 +184,7 @@ class ServiceDriver(_HttpDriver):
             return ended
         how = f"exited with code {code}" if code >= 0 else f"was killed by signal {-code}"
         when = "before the case was over" if self._is_ready else "before it was ready"
-        return replace(ended, exit_code=0, fault="; ".join(filter(None, [f"the service {how} {when}", fault])))
+        return replace(ended, exit_code=0, fault="; ".join(filter(None, [f"the server {how} {when}", fault])))
 
     def finish(self, timeout: float) -> Ended | None:
         """It is asked to stop, so that what it does on its way out is seen."""
@@ -192,7 +192,7 @@ class ServiceDriver(_HttpDriver):
             return None
         process, listener = self._running
         if not timeout or not (servers := listener.ask_to_stop()):
-            return self._cut_short("the service no longer listens on its port")
+            return self._cut_short("the server no longer listens on its port")
         obeyed = self._until(lambda: have_ended(servers), _TIME_TO_STOP)
         for number in (signal.SIGTERM, signal.SIGKILL):
             if not self._until(lambda: False, _TIME_FOR_WRAPPERS if obeyed else 0):

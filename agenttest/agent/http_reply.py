@@ -1,4 +1,4 @@
-"""From a service's HTTP reply to its answer: JSON, server-sent events, NDJSON or plain text."""
+"""From a server's HTTP reply to its answer: JSON, server-sent events, NDJSON or plain text."""
 
 import json
 import re
@@ -44,7 +44,7 @@ class Reply(Struct):
 class Reading(Struct, frozen=True):
     text: str
     error: str | None = None
-    """The service itself said that it failed."""
+    """The server itself said that it failed."""
     warning: str | None = None
 
 
@@ -68,12 +68,12 @@ def read_reply(reply: Reply, path: str | None) -> Reading:
         raise BadReply(f"the reply cannot be read: {error}") from None
     if not reply.ok:
         moved = f", leading to {reply.headers['location']}" if "location" in reply.headers else ""
-        answered = f"the service answered {reply.status}{moved}: {shorten(text, 500)}"
+        answered = f"the server answered {reply.status}{moved}: {shorten(text, 500)}"
         if reply.status < 400 or reply.status == 405:  # no `status: failed` may pass by a request that went astray
             raise BadReply(f"{answered}. Correct http.path or http.method")
         return Reading(text, answered, _MAYBE_ASTRAY if reply.status == 404 else None)
     if (encoding := reply.headers.get("content-encoding", "identity")) != "identity":
-        raise BadReply(f"the reply is compressed with {encoding}. Have the service respect Accept-Encoding")
+        raise BadReply(f"the reply is compressed with {encoding}. Have the server respect Accept-Encoding")
     is_stream = kind == SSE or _LINES.search(kind)
     if not is_stream and path is None and not (kind.endswith("json") and text):
         return Reading(text)
@@ -111,7 +111,7 @@ def _read_stream(events: Sequence[_Event], text: str, path: str | None, headers:
     said = [e for e in events if e.data != _DONE and not any(map(_NOT_THE_ANSWER.search, e.kinds))]
     for event in said:
         if as_dict(event.value).get("error") or any(map(_ERRORS.fullmatch, event.kinds)):
-            return Reading(text, f"the service's stream has an error event: {shorten(event.data, 500)}")
+            return Reading(text, f"the server's stream has an error event: {shorten(event.data, 500)}")
     if not events:
         raise BadReply(f"the stream has no events: {shorten(text)!r}")
     if not any(event.data == _DONE for event in events):

@@ -102,7 +102,7 @@ def exchange(peer: socket.socket, request: Request, give_up: Callable[[], bool])
         except (h11.RemoteProtocolError, OSError) as error:
             if reply.status:
                 raise BadReply(f"the reply was cut after {len(reply.body)} bytes: {error}") from None
-            raise BadReply("the service closed the connection with no HTTP reply") from None
+            raise BadReply("the server closed the connection with no HTTP reply") from None
     return reply
 
 

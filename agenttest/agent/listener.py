@@ -1,4 +1,4 @@
-"""The port of a service that the runner starts, and the processes that listen on it."""
+"""The port of a server that the runner starts, and the processes that listen on it."""
 
 import errno
 import os
@@ -28,7 +28,7 @@ def reserve_port(cleanup: ExitStack) -> int:
                 probe.bind(("127.0.0.1", port))
             cleanup.enter_context(attempt.pop_all())
             return port
-    raise SetupError(f"no port from {_PORTS[0]} to {_PORTS[-1]} is free for the service. Lower --jobs")
+    raise SetupError(f"no port from {_PORTS[0]} to {_PORTS[-1]} is free for the server. Lower --jobs")
 
 
 class Listener:
@@ -73,7 +73,7 @@ class Listener:
                         yield host
 
     def connect(self) -> socket.socket | None:
-        """None while nothing of the service listens."""
+        """None while nothing of the server listens."""
         for host in sorted({host for hosts in self.holders().values() for host in hosts}):
             try:
                 return self._connect(_LOOPBACK.get(host, host))

@@ -37,7 +37,7 @@ def tape_to_replay(planned: PlannedCase) -> tuple[Tape | None, TapeUsed | None]:
         return None, None
     if planned.agent.launch.url:
         raise TapeError(
-            "a service that is already running cannot be replayed. Give the agent a `command` in place of `url`, or "
+            "a server that is already running cannot be replayed. Give the agent a `command` in place of `url`, or "
             "run it live: --profile live, or `recording: {mode: off}` in the suite"
         )
     state = planned.slot.inspect(case_parts_in(planned.inputs), fixtures=planned.fixture_identities)

@@ -27,7 +27,7 @@ from agenttest.wire.turn import Tokens
 _NO_STATE = 'no state was seen. Have the agent append {"type": "state", "key": ..., "value": ...} to $AGENTTEST_EVENTS'
 _NO_SERVICES = Missing("the suite declares no services. Name them under spec.services")
 ANSWERS_ONLY = (
-    "only the answers of a service that is already running can be seen. Give the agent a `command` in place of `url`"
+    "only the answers of a server that is already running can be seen. Give the agent a `command` in place of `url`"
 )
 _NOT_YET = Missing("the case has not been judged")
 

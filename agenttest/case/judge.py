@@ -100,7 +100,7 @@ def _run_own_checks(prepared: Prepared, seen: Observation, part: int, said: "Sai
 
     shown = shown_of(prepared, seen, said)
     verdicts = [run_check(prepared, shown, name, planned.files.check_sources) for name in expect.get(python.id, ())]
-    if planned.agent.launch.url:  # the workspace is not the service's
+    if planned.agent.launch.url:  # the workspace is not the server's
         return replace(seen, verdicts=verdicts, steps=Missing(ANSWERS_ONLY))
     runner = Steps(prepared.launch, partial(run_with_result, prepared, shown), planned.timeout, prepared.redactor)
     return replace(

@@ -35,7 +35,7 @@ def _as_changes_are_named(pattern: str) -> list[str]:
 
 def _ending(ending: Ending) -> str:
     if ending.service and ending.exit_code is not None:
-        return f"status {ending.status}" if ending.status else "the service gave no whole answer"
+        return f"status {ending.status}" if ending.status else "the server gave no whole answer"
     return (
         "the agent was stopped" if ending.exit_code is None else f"exit code {ending.exit_code}, status {ending.status}"
     )
@@ -43,7 +43,7 @@ def _ending(ending: Ending) -> str:
 
 @assertion("outcome.must_succeed", FLAG, Sample(True, _OK, {"ending": Ending(0, "unverified")}), loosening.KEPT)
 def must_succeed(_: bool, ending: Ending) -> Finding:
-    """The agent exited 0, or its service replied, with status `ok`. `false` asserts nothing."""
+    """The agent exited 0, or its server replied, with status `ok`. `false` asserts nothing."""
     return Finding(ending.exit_code == 0 and ending.status == "ok", _ending(ending))
 
 
@@ -66,7 +66,7 @@ def status(expected: str, ending: Ending) -> Finding:
 def exit_code(expected: int, ending: Ending) -> Finding:
     """The agent exited with this code. -N means that signal N ended it."""
     if ending.service:
-        raise Unobserved("a service has no exit code for a request. Assert status or must_succeed")
+        raise Unobserved("a server has no exit code for a request. Assert status or must_succeed")
     return Finding(ending.exit_code == expected, _ending(ending))
 
 

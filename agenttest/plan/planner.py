@@ -271,7 +271,7 @@ class Planner:
                 raise UsageError(problem)
         if "port" in names_in(templates) and (agent.launch.url or not agent.launch.http):
             raise UsageError(
-                "${port} is the port of a service that agenttest starts. Give the agent 'command' and 'http'."
+                "${port} is the port of a server that agenttest starts. Give the agent 'command' and 'http'."
             )
         if agent.launch.url:
             _refuse_what_needs_a_command(case, options, told_model="model" in names_in(agent.launch.http))
@@ -321,7 +321,7 @@ def _refuse_what_needs_a_command(case: Case, options: RunOptions, told_model: bo
     space = case.workspace
     given = {
         "a second model, with no ${model} in 'http',": len(models_of(case, options)) > 1 and not told_model,
-        # A setup command may hand them to the service.
+        # A setup command may hand them to the server.
         "a workspace's file": (space.files or space.fixture or space.include or space.derived) and not space.commands,
         "model_script": case.model_script is not None,
         "interaction_script": case.interaction_script is not None,
@@ -334,7 +334,7 @@ def _refuse_what_needs_a_command(case: Case, options: RunOptions, told_model: bo
     }
     for name in filter(given.__getitem__, given):
         raise UsageError(
-            f"{name} cannot work on a service that is already running. Drop it, or give the agent a 'command' "
+            f"{name} cannot work on a server that is already running. Drop it, or give the agent a 'command' "
             "in place of 'url'."
         )
 

@@ -168,7 +168,7 @@ class _Candidates:
             raise Refused(f"its verdict is {verdict['status']}: {trials_in_words(verdict)}")
         if receipt.get("http") == "running":
             raise Refused(
-                "a service that is already running cannot be taped. Give the agent a `command` in place of `url`"
+                "a server that is already running cannot be taped. Give the agent a `command` in place of `url`"
             )
         if TAPE_ARTIFACT not in receipt["artifacts"]:
             remedy = "a model_script needs none" if receipt["mode"] == "script" else "run it with --profile record"

@@ -210,7 +210,7 @@ class Receipt(CaseId):
     tape: NotRequired[TapeUsed]
     judge: NotRequired[Judging]
     http: NotRequired[Literal["started", "running"]]
-    """The agent is a service, so it has no exit code. Of one that was already running, only the answers were seen."""
+    """The agent is a server, so it has no exit code. Of one that was already running, only the answers were seen."""
     kept: NotRequired[Kept]
     paid: NotRequired[OwnCalls]
     """With `kept`: the calls that went to an upstream, the judge's and the simulated user's included."""

@@ -54,7 +54,7 @@ def _block(*required: str, **keys: tuple[Schema, str, Role] | tuple[Schema, str]
 _REQUEST_PATH = {**NAME, "format": "request-path"}
 _HTTP = {
     **_block(
-        ready=(_REQUEST_PATH, "A path that answers GET with 2xx once the service is up. Default: its port is open."),
+        ready=(_REQUEST_PATH, "A path that answers GET with 2xx once the server is up. Default: its port is open."),
         path=(_REQUEST_PATH, "Where each turn is sent. Default: `/`, or `url` as it is."),
         method=(choice("POST", "PUT", "PATCH", "GET"), "Default: POST."),
         headers=(
@@ -66,7 +66,7 @@ _HTTP = {
             {**NAME, "format": "output-path"},
             "A dotted path to the answer in the JSON reply, or in each event of a stream. Default: the body.",
         ),
-        settle=(DURATION, "How long the service must be quiet after a reply before the turn is over. Default: 500ms."),
+        settle=(DURATION, "How long the server must be quiet after a reply before the turn is over. Default: 500ms."),
     ),
     "format": "request-templates",
 }
@@ -86,10 +86,10 @@ AGENT = _block(
         "Instead of `command`: `package.module:function`, called with the prompt.",
         GUARDED,
     ),
-    http=(_HTTP, "The agent is a service, and each turn is a request.", GUARDED),
+    http=(_HTTP, "The agent is an HTTP server, and each turn is a request.", GUARDED),
     url=(
         {**NAME, "format": "agent-url"},
-        "Instead of `command`: a service that is already running. Only its answers can be checked.",
+        "Instead of `command`: a server that is already running. Only its answers can be checked.",
         GUARDED,
     ),
     interpreter=(
