@@ -19,6 +19,7 @@ from agenttest.checks.table import Finding, Sample, assertion, unless
 from agenttest.checks.text_actions import require_no_text_actions
 from agenttest.checks.tools import READ, WRITE, calling
 from agenttest.common.shapes import AMOUNT, COUNT, FLAG, NAME, TEXT, either, list_of, map_of, record, some
+from agenttest.common.values import counted
 from agenttest.evidence.observation import (
     Disk,
     Missing,
@@ -57,7 +58,7 @@ def max_tool_calls(most: int, tools: Tools, disk: Disk | Missing) -> Finding:
     if count <= most:
         visible_calls(tools)
         require_no_text_actions(tools, disk)
-    return Finding(count <= most, f"{count} tool calls")
+    return Finding(count <= most, counted(count, "tool call"))
 
 
 @assertion(
@@ -173,7 +174,7 @@ def tool_recovery_observed(_: bool, tools: Tools) -> Finding:
 )
 def llm_calls_expected(count: int, usage: Usage) -> Finding:
     """There were exactly this many model calls."""
-    return Finding(usage.llm_calls == count, f"{usage.llm_calls} model calls")
+    return Finding(usage.llm_calls == count, counted(usage.llm_calls, "model call"))
 
 
 def _durations(name: str, tools: Tools) -> list[float]:

@@ -12,7 +12,7 @@ from agenttest.checks.table import Finding, Sample, assertion
 from agenttest.checks.value_tests import VALUES, doubt, matches
 from agenttest.common.placeholders import readings
 from agenttest.common.shapes import COUNT, NAME, POSITIVE, Schema, described, record, some
-from agenttest.common.values import as_dict, brief, listing
+from agenttest.common.values import as_dict, brief, counted, listing
 from agenttest.evidence.observation import Requests, SentRequest, Unobserved
 
 Selector = Mapping[str, Any]
@@ -155,13 +155,13 @@ def requests_must_send(selectors: list[Selector], requests: Requests) -> Finding
         return [selector for selector in some_selectors for _ in range(selector.get("times", 1))]
 
     faults = [f"no request left for {in_words(s)}" for s in unpaired(repeated(selectors), requests.sent, selects)]
-    counted = [selector for selector in selectors if "times" in selector]
-    for selector in counted:
+    exact = [selector for selector in selectors if "times" in selector]
+    for selector in exact:
         own = [sent for sent in requests.sent if selects(selector, sent)]
         sharing = [other for other in selectors if any(selects(other, sent) for sent in own)]
         if len(own) > (len(repeated(sharing)) if selector["times"] else 0):
-            faults.append(f"{in_words(selector)} was sent {len(own)} times, not {selector['times']}")
-    for selector in () if faults else counted:
+            faults.append(f"{in_words(selector)} was sent {counted(len(own), 'time')}, not {selector['times']}")
+    for selector in () if faults else exact:
         _require_seen(selector, requests)
     return Finding(not faults, "; ".join([*dict.fromkeys(faults), _sent_to(selectors, requests)]))
 

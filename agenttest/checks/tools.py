@@ -17,6 +17,7 @@ from agenttest.checks.calls import (
 from agenttest.checks.matching import unpaired
 from agenttest.checks.table import Finding, Sample, assertion
 from agenttest.common.shapes import COUNT, POSITIVE, some
+from agenttest.common.values import counted
 from agenttest.evidence.observation import (
     Change,
     Disk,
@@ -62,13 +63,13 @@ def tools_must_call(entries: Entries, tools: Tools, disk: Disk | Missing) -> Fin
         count = sum(map(pattern.forbids if pattern.times == 0 else pattern.is_met_by, calls))
         sharing = [other for other in patterns if any(other.is_met_by(c) and pattern.is_met_by(c) for c in calls)]
         if pattern.times is not None and count > (len(_repeated(sharing)) if pattern.times else 0):
-            faults.append(f"{pattern} was called {count} times, not {pattern.times}")
+            faults.append(f"{pattern} was called {counted(count, 'time')}, not {pattern.times}")
         elif pattern.times is not None or pattern in unmet:
             require_certainty(pattern, tools, calls)
         if pattern.times == 0 and not faults:
             seen = Disk((), lambda _: None) if isinstance(disk, Missing) else disk
             if found := forbidden_calls(tools, seen, [pattern]):
-                faults.append(f"{pattern} was called {len(found)} times, not 0")
+                faults.append(f"{pattern} was called {counted(len(found), 'time')}, not 0")
     return Finding(not faults, "; ".join([*dict.fromkeys(faults), called(tools)]))
 
 

@@ -12,8 +12,8 @@ def command(ref: str, markdown: bool) -> None:
       agenttest diff main --markdown
     """
     from agenttest.common.project import Project
+    from agenttest.common.values import counted
     from agenttest.promotion.review import sections, since
-    from agenttest.promotion.spending import counted
     from agenttest.render.sections import as_markdown, print_sections
     from agenttest.render.terminal import Terminal
 

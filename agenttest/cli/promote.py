@@ -62,10 +62,10 @@ def promote_aloud(
 ) -> "ExitCode":
     """Where `briefly`, many tapes that replace others get one line together."""
     from agenttest.case.receipt import NOTHING_FROZEN
+    from agenttest.common.values import counted
     from agenttest.errors import ExitCode
     from agenttest.promotion.promote import Promotion, promote
     from agenttest.promotion.review import Replacement, sections
-    from agenttest.promotion.spending import counted
     from agenttest.render.sections import print_sections
     from agenttest.report.model import label
 

@@ -22,13 +22,13 @@ def command(suites: tuple[str, ...], stale: bool, last_failed: bool, from_miss: 
     """
     from agenttest.cli.promote import promote_aloud
     from agenttest.common.project import Project
-    from agenttest.common.values import listing
+    from agenttest.common.values import counted, listing
     from agenttest.errors import ExitCode, UsageError
     from agenttest.execution.execute import run_plan
     from agenttest.plan.options import RunOptions
     from agenttest.promotion import from_miss as resuming
     from agenttest.promotion.refresh import latest_misses, plan_failed, plan_refresh
-    from agenttest.promotion.spending import cost_last_time, counted, paid_calls, spent
+    from agenttest.promotion.spending import cost_last_time, paid_calls, spent
     from agenttest.render.progress import ConsoleListener
     from agenttest.render.terminal import Terminal
     from agenttest.report.model import Receipt, verdict_key

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import math
 from collections.abc import Callable, Iterator
 from functools import wraps
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -136,6 +137,17 @@ def brief(value: Any, length: int = 200) -> str:
 def listing(names: list[str], most: int = 8, total: int | None = None) -> str:
     rest = (total or len(names)) - len(names[:most])
     return ", ".join(names[:most]) + (f" and {rest} more" if rest else "")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def dollars(amount: float) -> str:
+    """Below a dollar, to four significant digits, so that a small cost is never shown as none."""
+    places = 3 - math.floor(math.log10(amount)) if 0 < amount < 1 else 2
+    shown = f"${amount:,.{places}f}"
+    return shown.rstrip("0").ljust(5, "0") if places > 2 else shown
 
 
 def canonical(value: Any) -> str:

@@ -30,6 +30,10 @@ class RunBudget:
             return self.total
 
 
+def _share(used: float, most: float) -> str:
+    return " of ".join(f"{amount:.9f}".rstrip("0").removesuffix(".") for amount in (used, most))
+
+
 class Spending(Struct, frozen=True):
     llm_calls: int = 0
     tokens: int = 0
@@ -128,15 +132,15 @@ class Meter:
         spent = self.spending(exchanges, over=False)
         for name, used, most in self._limits(spent):
             if used >= most and not (self.may_be_free and name == _RUN):
-                number = self.earlier.llm_calls + spent.llm_calls + 1
-                return Failure("budget", f"{name} is spent ({used:g} of {most:g}), so model call {number} was refused")
+                number, share = self.earlier.llm_calls + spent.llm_calls + 1, _share(used, most)
+                return Failure("budget", f"{name} is spent ({share}), so model call {number} was refused")
         if self._pays and self._counts_usd and not self._prices.knows(self._name_in(request)):
             spent += Spending(unpriced=request.model or "this model")
         return self._blindness(spent)
 
     def run_refusal(self, _request: Request) -> Failure | None:
         if (run := self._run_budget) and run.total >= run.usd:
-            return Failure("budget", f"{_RUN} is spent ({run.total:g} of {run.usd:g}), so a model call was refused")
+            return Failure("budget", f"{_RUN} is spent ({_share(run.total, run.usd)}), so a model call was refused")
         return None
 
     def cost_usd(self, exchanges: Sequence[Exchange]) -> float | None:
@@ -149,5 +153,5 @@ class Meter:
         for name, used, most in self._limits(spent):
             has_part = spent.paid_usd if self.may_be_free and name == _RUN else spent.llm_calls or spent.tokens
             if used > most and has_part:
-                return Failure("budget", f"{name} is overspent: {used:g} of {most:g}")
+                return Failure("budget", f"{name} is overspent: {_share(used, most)}")
         return self._blindness(spent) if over else None

@@ -7,11 +7,10 @@ from functools import cache, partial
 from msgspec import Struct
 
 from agenttest.common.project import TAPES, Project
-from agenttest.common.values import as_text, listing, replace
+from agenttest.common.values import as_text, dollars, listing, replace
 from agenttest.common.vcs import Repository
 from agenttest.errors import UsageError
 from agenttest.promotion.frozen import Frozen
-from agenttest.promotion.spending import dollars
 from agenttest.promotion.tape_changes import Item, tape_changes
 from agenttest.render.sections import Section
 from agenttest.suite.agents import Agents

@@ -2,17 +2,9 @@
 
 from collections.abc import Sequence
 
-from agenttest.common.values import as_dict
+from agenttest.common.values import as_dict, counted, dollars
 from agenttest.plan.planner import PlannedCase
 from agenttest.report.model import OwnCalls, Receipt
-
-
-def dollars(amount: float) -> str:
-    return f"${amount:.2f}" if amount >= 1 or not amount else f"${amount:.6f}".rstrip("0").ljust(5, "0")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _last_time(planned: PlannedCase, key: str) -> float | None:

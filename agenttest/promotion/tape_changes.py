@@ -6,7 +6,7 @@ from difflib import SequenceMatcher
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
-from agenttest.common.values import CUT_MARK, as_dict, as_list, brief, canonical, listing, replace, shorten
+from agenttest.common.values import CUT_MARK, as_dict, as_list, brief, canonical, counted, listing, replace, shorten
 from agenttest.promotion.behaviour import MOST_ITEMS, REQUEST_LENGTH, behaviour_changes, call_in_words
 from agenttest.promotion.frozen import Frozen
 from agenttest.suite.model import MatchRules
@@ -198,7 +198,7 @@ def _value_changes(what: str, old: Any, new: Any) -> Iterator[str]:
         values = " -> ".join("(absent)" if value is Absent.VALUE else brief(value) for value in (was, now))
         yield f"{what}: {edit.name} {values}" if edit.place else f"{what}: {values}"
     if rest := [edit.name for edit in found[_MOST_ARGUMENTS:]]:
-        yield f"{what}: {len(rest)} more values changed ({listing(rest)})"
+        yield f"{what}: {counted(len(rest), 'more value')} changed ({listing(rest)})"
 
 
 def _name(taped: TapedExchange) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct
 
 from agenttest.common.project import BASELINE, TAPES, Project, file_name
-from agenttest.common.values import listing
+from agenttest.common.values import counted, listing
 from agenttest.errors import UsageError
 from agenttest.ratchet.baseline import read_baseline
 from agenttest.ratchet.compare import growth, losses
@@ -75,7 +75,8 @@ def _warnings(tree: Tree) -> Iterator[str]:
 
 
 def count_lines(expected: Inventory, found: Inventory) -> list[str]:
-    return [f"expected {len(expected)} committed suites, found {len(found)}"] if len(found) != len(expected) else []
+    line = f"expected {counted(len(expected), 'committed suite')}, found {len(found)}"
+    return [line] if len(found) != len(expected) else []
 
 
 def losses_since(past: Tree, found: Inventory, reasons: Reasons) -> tuple[list[Loss], list[str]]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from agenttest.checks.table import failure_kind_of
-from agenttest.common.values import brief, listing
+from agenttest.common.values import brief, counted, dollars, listing
 from agenttest.render.commands import Options, Selected, needs_recording, record_commands, rerun_command
 from agenttest.render.terminal import Segment, quoted
 from agenttest.render.total import pays
@@ -36,9 +36,9 @@ def facts(receipt: Receipt) -> str:
     parts = [
         f"{receipt['duration_ms'] / 1000:.1f}s",
         receipt["route"] and f"route {receipt['route']}",
-        calls and f"{calls} model call{'s' * (calls > 1)}",
+        calls and counted(calls, "model call"),
         tokens and tokens["total"] and f"{tokens['total']} tokens",
-        pays(receipt) and cost and f"${cost:.4g}" + " paid in all" * ("paid" in receipt),
+        pays(receipt) and cost and dollars(cost) + " paid in all" * ("paid" in receipt),
         tools and f"tools {tools}",
         changed and f"changed {changed}",
         *turn_facts(receipt),

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from agenttest.common.files import replacing
-from agenttest.common.values import shorten
+from agenttest.common.values import dollars, shorten
 from agenttest.errors import ExitCode
 from agenttest.render.commands import Options, Selected, needs_recording, record_commands, rerun_command
 from agenttest.render.explain import STATUS, failures_in_order, is_ban, last_words
 from agenttest.render.html_trial import TrialView
 from agenttest.render.terminal import printable
-from agenttest.render.total import Spent, Usage, pays, usd
+from agenttest.render.total import Spent, Usage, pays
 from agenttest.report.model import Receipt, Report, Verdict, count_of, trials_by_verdict, verdict_key
 from agenttest.report.runs import Run
 from agenttest.report.tally import Outcome, exit_code_of, verdicts_of
@@ -183,7 +183,7 @@ def _environment() -> "Environment":
         lstrip_blocks=True,
     )
     environment.filters.update(
-        content=as_content, usd=usd, time=_time, diff_lines=_diff_lines, shorten=shorten, number="{:,}".format
+        content=as_content, usd=dollars, time=_time, diff_lines=_diff_lines, shorten=shorten, number="{:,}".format
     )
     environment.globals.update(
         STATUS=STATUS, count_of=count_of, failures_in_order=failures_in_order, gist=_gist, is_ban=is_ban

@@ -5,11 +5,8 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
+from agenttest.common.values import dollars
 from agenttest.report.model import OwnCalls, Receipt, Report, Verdict
-
-
-def usd(amount: float) -> str:
-    return f"${amount:,.2f}" if amount >= 1 or not amount else f"${amount:.6f}".rstrip("0").ljust(5, "0")
 
 
 def pays(receipt: Receipt) -> bool:
@@ -39,7 +36,7 @@ class Usage(Struct):
         return f"{at_least * (self.counted < self.callers)}{self.tokens:,}" if self.counted else None
 
     def shown_cost(self, at_least: str = "at least ") -> str | None:
-        return f"{at_least * (self.priced < self.callers)}{usd(self.cost)}" if self.priced else None
+        return f"{at_least * (self.priced < self.callers)}{dollars(self.cost)}" if self.priced else None
 
 
 class Spent:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from agenttest.checks.table import failure_kind_of
-from agenttest.common.values import listing, shorten
+from agenttest.common.values import counted, dollars, listing, shorten
 from agenttest.render.terminal import Segment, quoted
 from agenttest.report.model import OwnCalls, Receipt, TurnRecord, message_names
 
@@ -23,15 +23,15 @@ def speaker(turn: TurnRecord) -> str:
 
 
 def user_usage(user: OwnCalls) -> str:
-    calls = f"{user['llm_calls']} call{'' if user['llm_calls'] == 1 else 's'}"
+    calls = counted(user["llm_calls"], "call")
     tokens = f", {user['tokens']['total']} tokens" if user["tokens"] else ""
-    return calls + tokens + (f", ${user['cost_usd']:.4g}" if user["cost_usd"] else "")
+    return calls + tokens + (f", {dollars(user['cost_usd'])}" if user["cost_usd"] else "")
 
 
 def turn_facts(receipt: Receipt) -> Iterator[str]:
     """For a headline, after the agent's own counts."""
     if turns := receipt.get("turns", ()):
-        yield f"{len(turns)} message{'' if len(turns) == 1 else 's'}"
+        yield counted(len(turns), "message")
     if "user" in receipt:
         ran_out = ", ran out of turns" * any(turn.get("ran_out", False) for turn in turns)
         yield f"simulated user apart ({user_usage(receipt['user'])}{ran_out})"

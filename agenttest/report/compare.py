@@ -9,7 +9,7 @@ from msgspec import Struct
 from agenttest.checks.outcome import exit_code, status
 from agenttest.checks.table import without_turn
 from agenttest.common.project import shown_path
-from agenttest.common.values import listing, shorten
+from agenttest.common.values import dollars, listing, shorten
 from agenttest.errors import UsageError
 from agenttest.report.differences import Trials, argument_changes, loosenings, request_changes, with_status, worsenings
 from agenttest.report.model import Receipt, Verdict, count_of, label, trials_by_verdict, verdict_key
@@ -29,7 +29,7 @@ NEWLY_FAILING = Group("newly failing", "bold red", True)
 NEW_FAILING = Group("new and failing", "bold red", True)
 LOST = Group("no longer checked", "bold red", True)
 VANISHED = Group("vanished while failing", "bold red", True)
-EXCUSED = Group("no longer held to what failed", "bold red", True)
+EXCUSED = Group("passing by weaker checks", "bold red", True)
 UNFINISHED = Group("unfinished", "bold red", True)
 WORSE = Group("failing worse", "bold red", True)
 STILL_FAILING = Group("still failing", "yellow")
@@ -139,7 +139,7 @@ _SETS: dict[str, Callable[[Receipt], list[str]]] = {
 }
 _AMOUNTS: dict[str, tuple[Callable[[Receipt], float | None], Callable[[float], str]]] = {
     "tokens": (lambda r: r["tokens"]["total"] if r["tokens"] else None, lambda n: f"{n:,.1f}".removesuffix(".0")),
-    "cost": (lambda receipt: receipt["cost_usd"], lambda usd: f"${usd:.4g}"),
+    "cost": (lambda receipt: receipt["cost_usd"], dollars),
 }
 
 

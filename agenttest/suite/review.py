@@ -8,6 +8,7 @@ from typing import Any
 from agenttest.checks.python import python, require_defined
 from agenttest.common.files import read_if_file
 from agenttest.common.project import Project, shown_path
+from agenttest.common.values import counted
 from agenttest.errors import FileProblem, InvalidFile, UsageError
 from agenttest.suite.agents import AGENT_SUFFIXES, Agents, cannot_converse, load_agent_file
 from agenttest.suite.loader import find_suite_files, load_suites
@@ -38,7 +39,7 @@ def review(project: Project, paths: Sequence[str]) -> list[tuple[Path, str, list
     problems = problems or [problem for suite in suites for problem in _refused_turns(suite, agents)]
     if problems:
         raise InvalidFile(problems)
-    reviewed = [(suite.path, f"{len(suite.cases)} cases", list(_notes(suite, agents))) for suite in suites]
+    reviewed = [(suite.path, counted(len(suite.cases), "case"), list(_notes(suite, agents))) for suite in suites]
     return reviewed + [(path, "agent", []) for path in dict.fromkeys(agent_files)]
 
 

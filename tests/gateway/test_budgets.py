@@ -148,3 +148,11 @@ def test_facts_follow_the_prompt_and_are_in_the_task_file(project):
     assert prompt.startswith("hello") and all(fact in prompt for fact in facts)
     assert json.loads(result.artifact("stderr.txt", "with"))["context"]["facts"] == facts
     assert result.cases["without"]["output"] == "hello"
+
+
+@pytest.mark.slow
+def test_a_tiny_cost_has_no_exponent(project, upstream):
+    models = priced(upstream, price={"input": 0.4, "output": 0.8})
+    project.suite(project.agent(CALLER), {"prompt": "1"}, {"prompt": "2", "budget": {"usd": 0.000005}}, models=models)
+    text = project.cli("run").text
+    assert "15 tokens, $0.000008" in text and "0.000008 of 0.000005" in text and "e-0" not in text

@@ -98,6 +98,15 @@ def test_what_was_spent_includes_the_judge_and_the_user_and_unknown_is_not_nothi
     assert words(used(10, 1.0, judge=used(20, 2.0), user=used(30, 4.0))) == "60 tokens, $7.00"
     assert words(used(10, 1.0, judge=used(None, None))) == "at least 10 tokens, at least $1.00"
     assert words(used(None, None)) == "tokens unknown, cost unknown"
+    costs = {
+        0: "$0.00",
+        8e-6: "$0.000008",
+        2e-8: "$0.00000002",
+        0.123456: "$0.1235",
+        0.99999: "$1.00",
+        1e3: "$1,000.00",
+    }
+    assert {cost: words(used(10, cost)).removeprefix("10 tokens, ") for cost in costs} == costs
     assert words(used(None, None, llm_calls=0, http="running")) == "tokens unknown, cost unknown"
     assert words(used(10, 1.0, "replay", judge=used(5, 2.0))) == "15 tokens replayed, nothing spent"
     assert words(used(10, 1.0, "replay"), used(5, 0.25)) == "10 tokens replayed, 5 tokens, $0.25"

@@ -25,7 +25,7 @@ STORIES = {
     "silenced": (PASS, SKIP, "no longer checked"),
     "swept_away": (FAIL, None, "vanished while failing"),
     "hidden": (FAIL, SKIP, "vanished while failing"),
-    "excused": (UNMET, PASS, "no longer held to what failed"),
+    "excused": (UNMET, PASS, "passing by weaker checks"),
     "met": (UNMET, {**UNMET, "prompt": "echo ok"}, "fixed"),
     "stuck": (FAIL, FAIL, "still failing"),
     "mended": (FAIL, PASS, "fixed"),
@@ -108,7 +108,7 @@ def test_changes_in_route_tools_files_tokens_and_cost(project, upstream):
         "    tools: read -> write",
         "    files: +new.txt",
         "    tokens: 100 -> 150 (+50.0%)",
-        "    cost: $0.1 -> $0.15 (+50.0%)",
+        "    cost: $0.10 -> $0.15 (+50.0%)",
     ]
 
 
@@ -145,7 +145,7 @@ def test_a_lower_min_pass_rate_is_no_fix(project, tmp_path):
     for run, rate in (("a", 1), ("b", 0.5)):
         project.suite(OBEDIENT, {"prompt": f"mkdir {tmp_path}/once_{run}", "repeat": 2, "min_pass_rate": rate})
         project.cli("run", "--out", run)
-    assert groups(project, "a", "b")["case1"].title == "no longer held to what failed"
+    assert groups(project, "a", "b")["case1"].title == "passing by weaker checks"
 
 
 def test_a_worse_failure_and_a_loosened_pass_are_regressions(project):
@@ -154,7 +154,7 @@ def test_a_worse_failure_and_a_loosened_pass_are_regressions(project):
 
     unmet, scoped = {"output_contains": ["a", "b"]}, {"output_contains": "a", "security": {"write_allowed": ["ok"]}}
     wide = {**scoped, "security": {"write_allowed": ["ok", "x"]}}
-    excused = "no longer held to what failed"
+    excused = "passing by weaker checks"
     stories = {
         "breach": (case("true", **scoped), case("touch bad", **scoped), "failing worse"),
         "sealed": (case("touch bad", **scoped), case("true", **scoped), "still failing"),

@@ -232,3 +232,8 @@ def test_the_published_schemas_tell_good_files_from_bad(project):
         jsonschema.validate(yaml.safe_load(outcome("no_file_change: true")), suite)
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate({"command": ["echo"], "evn": {}}, agent)
+
+
+def test_validate_counts_one_case_in_the_singular(project):
+    project.suite({"command": ["true"]}, {})
+    assert project.ok("validate").stdout.rstrip().endswith(": 1 case")
