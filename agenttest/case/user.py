@@ -47,10 +47,10 @@ class SimulatedUser(Struct):
         reply = log.exchanges[0].reply if log.exchanges else None
         if reply is None or reply.error:
             raise Halt("infra", f"no answer: {self._channel.backend.unreachable or brief(reply and reply.error, 500)}")
-        message, stop, _ = reply.text.partition(STOP)
+        message, stop, _ = reply.text.replace("\0", "").encode(errors="replace").decode().partition(STOP)  # for argv
         if not message.strip() and not (stop and may_stop):
             raise Halt("infra", f"it wrote no message, but {brief(reply.text)}. Choose a model that keeps to its brief")
-        return message.replace("\0", "").strip(), bool(stop)
+        return message.strip(), bool(stop)
 
     def leftovers(self) -> Iterator[Failure]:
         """A replay that leaves out one of its messages is another conversation than the recorded one."""

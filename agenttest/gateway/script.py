@@ -86,7 +86,7 @@ class ScriptBackend(Backend):
         if self._taken == len(self._turns):
             raise Halt(
                 "tape",
-                f"the agent made model call {self._taken + 1}, but model_script has run out of turns. Add a turn, "
+                f"the agent made model call {self._taken + 1}, but model_script has run out of replies. Add one, "
                 "or a `when` entry for a side call",
             )
         self._taken += 1

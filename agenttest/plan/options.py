@@ -6,19 +6,17 @@ Every `--help` and every pytest run imports this module, so it stays light.
 import math
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace  # noqa: TID251
 from pathlib import Path
 from typing import Any, Literal
 
-from msgspec import Struct
-
 from agenttest.common.limits import TRIALS
-from agenttest.common.values import replace
 from agenttest.common.vocabulary import LANES, PROFILES, SUITE_TIERS, default_jobs
 from agenttest.errors import UsageError
 
 
-class Option(Struct, frozen=True):
+@dataclass(frozen=True)
+class Option:
     effect: Literal["selection", "condition", "local"]
     """It says which cases run, or under which conditions; or it has no bearing on what the run shows."""
     help: str

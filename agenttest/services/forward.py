@@ -17,6 +17,7 @@ from agenttest.wire.exchange import Request
 
 _NOT_FORWARDED = {*PER_HOP, "host", "expect", "content-length", "accept-encoding", "proxy-authorization"}
 _NOT_RETURNED = {*PER_HOP, "alt-svc"}
+_TRUST_ADVICE = "If a private CA signed its certificate, export SSL_CERT_FILE where you run agenttest"
 
 
 class Forwarder(Backend):
@@ -41,7 +42,8 @@ class Forwarder(Backend):
             )
             reply = self._pool_to(origin).send(sent)
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-            message = f"cannot reach the service {self._service.name} at {origin}: {error}. Start it, or stub it"
+            advice = _TRUST_ADVICE if "CERTIFICATE_VERIFY_FAILED" in str(error) else "Start it, or stub it"
+            message = f"cannot reach the service {self._service.name} at {origin}: {error}. {advice}"
             raise Halt("infra", message) from None
         return self._response(request, reply)
 

@@ -235,7 +235,7 @@ _SCRIPT_TURN = {
     **_block(
         say=(TEMPLATE, "The model's text."),
         call=(some(record("name", name=NAME, args={**MAPPING, "format": "templates"})), "Tool calls, `{name, args}`."),
-        when=(REGEX, "Answer every request that matches this regex, without taking a turn."),
+        when=(REGEX, "Answer every request that matches this regex, without using up another entry."),
     ),
     "format": "script-turn",
 }

@@ -24,7 +24,7 @@ def test_an_agent_behind_http_that_floods_or_drips(project, upstream):
         "lines": (Reply(b"0\n" * 6 * MB, content_type="application/x-ndjson"), "agent", "5,000,000 values"),
         "deep": (Reply(b'{"t": ' + b"[" * MB), "agent", "not JSON"),
         "charset": (Reply(b"\xff", content_type="text/plain; charset=idna"), "agent", "cannot be read"),
-        "drip": (Reply(drip(), content_type="text/event-stream"), "timeout", "did not finish"),
+        "drip": (Reply(drip(), content_type="text/event-stream"), "timeout", "still running"),
     }
     upstream.answer(lambda request: table[request.json["m"]][0])
     cases = [{"name": name, "prompt": name, "timeout": "300ms" if name == "drip" else "60s"} for name in table]
@@ -59,7 +59,7 @@ def test_whatever_a_simulated_user_writes_is_sent_or_refused(project, upstream):
 def test_a_turn_is_given_whatever_the_one_before_printed(project):
     agent = project.agent("""
         if PROMPT == "history":
-            print(len(json.load(open(os.environ["AGENTTEST_HISTORY"]))))
+            print(len(json.load(open(os.environ["AGENTTEST_TASK"]))["history"]))
         else:
             exec(PROMPT)
     """)

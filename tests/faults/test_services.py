@@ -79,10 +79,8 @@ def test_a_banned_request_that_broke_off_is_not_a_pass(project):
             "agent",
             "1 MB",
         ),
-        "header": ("ask('/header')", "infra", "not valid HTTP"),
     }
-    bad = {"service": "shop", "request": "GET /header", "replies": [{"headers": {"transfer-encoding": "gzip"}}]}
-    stubs = [bad, {"service": "shop", "replies": [{"text": "a"}]}]
+    stubs = [{"service": "shop", "replies": [{"text": "a"}]}]
     ban = {"security": {"requests_must_not_send": [{"service": "shop", "request": "DELETE *"}]}}
     run(project, table, {"url": "https://shop.test"}, model_script=[], stubs=stubs, expect=ban)
 

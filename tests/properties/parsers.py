@@ -217,14 +217,14 @@ def mcp(data, root):
     relay = Relay(service, threading.Event())
     relayed = relay.respond(request, False)
     notes = [*((WROTE, line.removeprefix(b"data:")) for line in written.split(b"\n") if line), (ENDED, written)]
-    with suppress(Halt):
-        for path, note in notes:
+    for path, note in notes:
+        with suppress(Halt):  # the last note must end the stream
             relay.note(Request("POST", path, note, request.headers))
     with suppress(ReplyCut):
         list(relayed.body)
     kind = "application/json" if written.startswith(b"{") else "text/event-stream"
     seen = answered(backend_for(root, "tickets", Server(written, kind=kind)), request)
-    json_bytes(vars(answered_request(seen, service)))
+    json_bytes(asdict(answered_request(seen, service)))
     recorded = _readable(write_tape(samples.HEADER, for_tape([seen]), HERE))
     again = answered(backend_for(root, "tickets", Player(recorded.of_service("tickets"), RULES, HERE)), request)
     assert again.status == seen.status or not recorded.served
@@ -270,7 +270,7 @@ def proxied(data, root):
     _, log = through_the_proxy(root, data)
     assert not (log.failure and log.failure.traceback), log.failure.traceback
     for seen in log.served:
-        json_bytes(vars(answered_request(seen, _served_case(root).services[seen.request.service.name])))
+        json_bytes(asdict(answered_request(seen, _served_case(root).services[seen.request.service.name])))
     _readable(write_tape(samples.HEADER, for_tape(log.served), HERE))
 
 

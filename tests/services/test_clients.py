@@ -40,6 +40,7 @@ def test_a_service_with_an_unknown_certificate_gets_nothing(project, upstream, c
     write(project, upstream, "errand = lambda: call('/refunds', b'20')")
     case = project.cli("run", env=corporate.env | {"SSL_CERT_FILE": ""}).case
     assert case["failure_kind"] == "infra" and "CERTIFICATE_VERIFY_FAILED" in case["error"]
+    assert "export SSL_CERT_FILE" in case["error"]
     assert not corporate.received
 
 
