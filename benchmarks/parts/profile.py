@@ -17,7 +17,7 @@ def run(bench: Bench) -> str:
     size = max(bench.sizes or [1000])
     argv = [sys.executable, WORKLOADS / "timed_phases.py", "run", "--jobs", str(_JOBS), "--profile", "replay"]
     ran = bench.run("agenttest", argv, recorded(bench, size).root, mock_calls=0)
-    require("all passed", f"Total: {size} passed." in ran.output, True)
+    require("all passed", f"Total: {size} passed;" in ran.output, True)
     processes = [json.loads(line) for line in ran.output.splitlines() if line.startswith("{")]
     spent = {phase: sum(process[phase] for process in processes) for phase in processes[0]}
     spent["idle"] = _JOBS * ran.seconds - sum(spent.values())
