@@ -66,6 +66,8 @@ def _event(headers: dict[str, str], payload: bytes) -> dict[str, Any]:
     fields.pop("p", None)  # padding of a random length
     if headers[":message-type"] == "exception":
         return {"error": {**fields, "exception": headers[":exception-type"]}}
+    if headers[":event-type"] == "error":
+        raise ValueError("written out again, this event would become an error")
     if headers[":event-type"] == "chunk":
         with suppress(ValueError):
             fields = {"json": parse_json(base64.b64decode(as_text(fields.get("bytes"))).decode())}

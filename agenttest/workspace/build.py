@@ -78,9 +78,8 @@ class CaseFolders(Struct, frozen=True):
         subprocess.run(["mv", self.workspace, place], env={"PATH": os.defpath}, capture_output=True, check=False)
 
     def remove(self) -> None:
-        for folder in (self.home, self.tmp):  # often still empty
-            with suppress(OSError):
-                os.rmdir(folder)
+        with suppress(OSError):
+            os.rmdir(self.tmp)  # often still empty
         remove_tree(self.root)
 
 

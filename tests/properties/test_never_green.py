@@ -123,3 +123,7 @@ def test_a_reference_that_does_not_fit_is_refused(more):
     assert read(fitting)["json"] == ["a", "c"]
     with pytest.raises(TapeError, match="line 2 is damaged"):
         read(fitting | more)
+
+
+def test_an_ordinary_bedrock_event_named_error_replays_as_it_came(root):
+    parsers.bedrock(b'\r:message-type\x07\x00\x05event\x0b:event-type\x07\x00\x05error{"a": 1}', root)
