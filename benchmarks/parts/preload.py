@@ -77,9 +77,7 @@ def run(bench: Bench) -> str:
     for size in bench.sizes or [20]:
         # Recording is the warm-up.
         entries = {
-            name: Entry(
-                name, partial(CONTENDERS[name], bench, size), bench.repeats or (1 if name == "new-process" else 3)
-            )
+            name: Entry(name, partial(CONTENDERS[name], bench, size), bench.repeats or 3)
             for name in bench.chosen(CONTENDERS)
         }
         contest(list(entries.values()), bench.note)

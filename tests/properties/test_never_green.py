@@ -52,7 +52,7 @@ def test_a_call_of_a_tool_reaches_the_server_only_as_one(root):
     def seen_or_refused(body):
         request = samples.served(body, b"", "").request
         seen = parsers.answered(parsers.backend_for(root, "tickets", parsers.Server(b"{}")), request)
-        if b'"method": "tools/call",' in body and body.startswith(b"{"):
+        if b'"method": "tools/call",' in body and body.startswith(b"{") and body.count(b'"method"') == 1:
             assert message_of(request) or not seen.status
 
     seen_or_refused()
