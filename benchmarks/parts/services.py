@@ -65,7 +65,7 @@ class _Mitmproxy:
                 proxy.terminate()
 
         settings += ("confdir=conf", "listen_host=127.0.0.1", f"listen_port={port}")
-        settings += ("connection_strategy=lazy", "upstream_cert=false")
+        settings += ("connection_strategy=lazy", "upstream_cert=false", "keepserving=true")
         argv = [str(self._bench.peers / "mitmproxy/bin/mitmdump"), "--quiet", *(f"--set={each}" for each in settings)]
         self._bench.run("mitmproxy", argv, self._folder, mock_calls=0, watch=run_client)
         require("the client ran", bool(figures), True)
