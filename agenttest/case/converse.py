@@ -125,6 +125,7 @@ class Session:
             if not all(exchange.finished for exchange in (*log.exchanges, *log.served)):
                 self._prepared.job.pools.close()
             self._events.finish()
+            del self._host  # it refers back here, which would keep the traffic until a garbage collection
         self._scripted.answer_new(self._events.events)
         if self._echo:
             self._echo.news(log, self._events.events, last=True)

@@ -8,6 +8,7 @@ from importlib import import_module
 import click
 
 from agenttest import __version__
+from agenttest.common.limits import OBJECTS_WHILE_LOADING
 
 COMMANDS = (
     "init",
@@ -85,7 +86,7 @@ def _complain(message: str) -> None:
 
 
 def main() -> None:
-    gc.set_threshold(100_000)  # imports and suites make many objects and little garbage
+    gc.set_threshold(OBJECTS_WHILE_LOADING)  # imports and suites make many objects and little garbage
     code = _run()
     gc.freeze()  # spares the exit a last collection
     sys.exit(code)

@@ -2,6 +2,8 @@
 
 MB = 1024 * 1024
 
+OBJECTS_WHILE_LOADING = 100_000
+"""Made between two garbage collections of the command line, until its first case."""
 SUITE_BYTES = 16 * MB
 SUITE_VALUES = 1_000_000
 """Values of one YAML file once its aliases are expanded."""

@@ -1,5 +1,6 @@
 """Running many cases, `--jobs` at a time."""
 
+import gc
 import os
 import queue
 import signal
@@ -11,10 +12,13 @@ from typing import Protocol
 
 from agenttest.case.job import STOP_SIGNALS, Job, SharedByJobs
 from agenttest.case.phases import run_case
+from agenttest.common.limits import OBJECTS_WHILE_LOADING
 from agenttest.plan.planner import PlannedCase, RunSettings
 from agenttest.report.model import Receipt
 from agenttest.workspace.kinds import OVERLAID_FROM
 
+_MOST_CASES_TO_FORK = 5000
+"""Forks come to hold copies of the plan, which took a run of 10,000 cases past 250 MB."""
 _Finished = tuple[int, Receipt] | BaseException | None
 """A receipt, or the crash of a job, or its end."""
 
@@ -65,6 +69,7 @@ def schedule(
     `before_next` is called for a job before it takes another case, and so can cancel the run in time.
     `on_start` comes before the first case, and may start threads.
     """
+    _collect_as_usual()
     count, shared = min(jobs, len(cases)), SharedByJobs(settings)
     waiting = deque([*enumerate(cases), *[None] * count])
     finished: queue.SimpleQueue[_Finished] = queue.SimpleQueue()
@@ -109,9 +114,16 @@ def schedule(
         shared.close()
 
 
+def _collect_as_usual() -> None:
+    """What a case leaves in reference cycles is few objects, but can hold all its traffic."""
+    if gc.get_threshold()[0] == OBJECTS_WHILE_LOADING:
+        gc.freeze()
+        gc.set_threshold(700)
+
+
 def _gain_from_processes(cases: Sequence[PlannedCase], settings: RunSettings) -> bool:
     """Threads share a budget, the libraries for an upstream, and the one copy of a very large workspace."""
-    if settings.max_usd is not None or settings.verbose:
+    if settings.max_usd is not None or settings.verbose or len(cases) > _MOST_CASES_TO_FORK:
         return False
     if any(planned.pays or len(planned.files.workspace) >= OVERLAID_FROM for planned in cases):
         return False

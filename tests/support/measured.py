@@ -9,7 +9,8 @@ import pytest
 MB = 1024 * 1024
 # getrusage would count the memory of the process that this one was forked from.
 _PEAK = """
-import atexit, re, resource, sys
+import atexit, re, resource, sys, threading
+threading.Thread(target=threading.Event().wait, daemon=True).start()  # else jobs would fork, and go unmeasured
 resource.setrlimit(resource.RLIMIT_DATA, (6 << 30, 6 << 30))  # a regression must not take the machine down
 atexit.register(lambda: print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1], file=sys.stderr))
 """
