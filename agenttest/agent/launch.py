@@ -126,8 +126,6 @@ class Launch:
         }
         env |= {name: self._variables[name] for name in self.agent.launch.pass_env if name in self._variables}
         env |= {**provided, **expand(dict(self.agent.launch.env), self.values), **self.case.extra_env}
-        if (needed := provided.get("NODE_OPTIONS")) and needed != env["NODE_OPTIONS"]:
-            env["NODE_OPTIONS"] += f" {needed}"
         if "NO_PROXY" not in provided and any(name.lower() in ("http_proxy", "all_proxy") for name in env):
             exempt = ",".join(filter(None, ["127.0.0.1", env.get("no_proxy") or env.get("NO_PROXY")]))
             env |= {"no_proxy": exempt, "NO_PROXY": exempt}

@@ -3,13 +3,13 @@
 import math
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from msgspec import Struct, field
 
 from agenttest.agent.launch import Launch
-from agenttest.agent.process import Command, Supervisor
+from agenttest.agent.process import Command, Guard, Supervisor
 from agenttest.common import limits
 from agenttest.common.placeholders import SERVICE
 from agenttest.common.values import as_dict, as_list, json_or_none
@@ -37,7 +37,8 @@ class _Recipe(Struct):
 class Preloader:
     """One job's warm process."""
 
-    def __init__(self) -> None:
+    def __init__(self, guard: Guard | None = None) -> None:
+        self._guard = guard
         self._key: object = None
         self._asked_for: Sequence[str] = ()
         self._recipe = _Recipe()
@@ -79,6 +80,7 @@ class Preloader:
                 self.close()
                 program = Command([command.argv[0], str(_MAIN)], command.env, private_folder())
                 self._warm = Supervisor(program=program, arguments=[str(launch.project.root)]), program.cwd
+                self._warm[0].guard = self._guard
             if self._import(launch.agent.launch.preload, varying, seconds, cancelled, required=True) and self._import(
                 list(recipe.learnt), varying | recipe.set_by_agent, seconds, cancelled, required=False
             ):
@@ -92,10 +94,19 @@ class Preloader:
         assert self._warm
         (supervisor, folder), recipe = self._warm, self._recipe
         new = [name for name in recipe.fit(names) if name not in self._imported]
+        if required and len(new) > 1:  # one at a time, to know which of them uses the network
+            return all(self._import([name], varying, seconds, cancelled, required) for name in new)
         if not new:
             return True
         request = {"import": new, "varying": sorted(varying), "cwd": str(folder), "seconds": math.ceil(seconds)}
-        reply = supervisor.ask(request, cancelled)
+        with self._guard.outside_any_case() if self._guard else nullcontext([]) as refused:
+            reply = supervisor.ask(request, cancelled)
+        if refused:  # each case must make that connection itself, to have it on its tape
+            self.close()
+            recipe.unfit |= dict.fromkeys(
+                (name.partition(".")[0] for name in new) if required else new, "uses the network"
+            )
+            return False
         if reply == {}:
             self._imported.update(new)
             return True

@@ -8,9 +8,9 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from msgspec import Struct, field
 
@@ -82,6 +82,16 @@ class Ended(Struct):
         return taken
 
 
+class Guard(Protocol):
+    """Watches the system calls of all that a supervisor starts."""
+
+    def install(self, channel: socket.socket) -> None:
+        """`channel` leads to a supervisor that has started nothing yet. Raises SetupError."""
+
+    def outside_any_case(self) -> AbstractContextManager[list[str]]:
+        """Nothing can be reached meanwhile. The list fills with the calls that were refused."""
+
+
 class Supervisor:
     """The runner's end of a supervisor process. It runs one command at a time, so each job has its own."""
 
@@ -91,6 +101,8 @@ class Supervisor:
         libraries = {name: value for name, value in os.environ.items() if name.endswith("_LIBRARY_PATH")}
         self._program = program or Command([sys.executable, "-I", "-S", supervisor_main.__file__], libraries, Path("/"))
         self._started: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+        self.guard: Guard | None = None
+        self._is_guarded = False
 
     def start(self) -> socket.socket:
         if self._started is None:
@@ -107,7 +119,14 @@ class Supervisor:
                     start_new_session=True,
                 )
             ours.settimeout(_STOP_PATIENCE)
-            self._started = process, ours
+            self._started, self._is_guarded = (process, ours), False
+        if self.guard and not self._is_guarded:
+            try:
+                self.guard.install(self._started[1])
+            except BaseException:
+                self.close()
+                raise
+            self._is_guarded = True
         return self._started[1]
 
     @property

@@ -13,6 +13,7 @@ import os
 import select
 import signal
 import socket
+import struct
 import sys
 import time
 from contextlib import suppress
@@ -24,16 +25,19 @@ if TYPE_CHECKING:
 
     Spawn = Callable[[dict[str, Any], list[int]], int]
 
-_PR_SET_CHILD_SUBREAPER = 36
+UNWATCHED = 0x884
+"""Flags of sendmsg that mean nothing on a Unix socket. The filter lets them pass, or its listener could not be sent."""
+_PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS, _SET_MODE_FILTER = 36, 38, 1
 _PATIENCE = 10.0
 _SIGNALS = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP)
 
 
-def send(channel: socket.socket, message: dict[str, Any], fds: list[int] | None = None) -> None:
+def send(channel: socket.socket, message: dict[str, Any], fds: list[int] | None = None, flags: int = 0) -> None:
     payload = json.dumps(message).encode()
     header = len(payload).to_bytes(8, "big")
     if fds:
-        socket.send_fds(channel, [header], fds)
+        rights = struct.pack(f"{len(fds)}i", *fds)
+        channel.sendmsg([header], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, rights)], flags)
     channel.sendall(payload if fds else header + payload)
 
 
@@ -57,6 +61,26 @@ def _become_subreaper() -> bool:
         return bool(ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0)
     except (ImportError, AttributeError, OSError):
         return False
+
+
+def _install_filter(request: dict[str, Any], channel: socket.socket) -> None:
+    """Put this process, and all that it will start, under a seccomp filter, and hand its listener to the runner."""
+    import ctypes
+
+    libc = ctypes.CDLL(None, use_errno=True)
+    code = bytes.fromhex(request["filter"])
+    instructions = ctypes.create_string_buffer(code)
+    program = struct.pack("HP", len(code) // 8, ctypes.addressof(instructions))
+    libc.prctl(_PR_SET_NO_NEW_PRIVS, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+    for flags in request["flags"]:
+        listener = libc.syscall(*map(ctypes.c_long, (request["call"], _SET_MODE_FILTER, flags)), program)
+        if listener >= 0:
+            send(channel, {}, [listener], UNWATCHED)
+            os.close(listener)
+            with suppress(OSError):
+                channel.getsockname()  # the runner tries itself on this call
+            return
+    send(channel, {"errno": ctypes.get_errno()})
 
 
 def _children() -> list[int]:
@@ -175,6 +199,8 @@ def main(spawn: Spawn = _spawn, prepare: Callable[[dict[str, Any]], dict[str, An
             request, fds = receive(channel)
             if "argv" in request:
                 _supervise(spawn, request, fds, channel, wakeup, reaper)
+            elif "filter" in request:
+                _install_filter(request, channel)
             elif request and prepare:  # an empty one asks for a stop, which has already happened
                 send(channel, prepare(request))
 

@@ -6,20 +6,16 @@ import shutil
 import socket
 import sys
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from agenttest.agent.process import Command, Ended
 from agenttest.boundary import sandbox_main
 from agenttest.boundary.programs import installation_of
 from agenttest.errors import SetupError
 from agenttest.workspace.overlay import Overlay
-
-if TYPE_CHECKING:
-    from agenttest.boundary.network import Interception
 
 INSTALL_ADVICE = (
     "The sandbox needs Linux, bubblewrap (0.11 or newer for roots; on Debian and Ubuntu: apt-get install bubblewrap) "
@@ -84,15 +80,14 @@ class Sandbox:
         """`also` is shown to this command alone."""
         search_path = command.env.get("PATH", "")
         programs = [path for name in (sys.executable, command.argv[0]) for path in installation_of(name, search_path)]
-        files, spare = (caught.files, len(caught.all_ports)) if (caught := handover.interception) else ({}, 0)
-        mounts = self._mounts([*programs, Path(sandbox_main.__file__), *self.readable], also, files)
+        mounts = self._mounts([*programs, Path(sandbox_main.__file__), *self.readable], also)
         inward = [handover.inward.inside.fileno()] if handover.inward else []
-        numbers = [",".join(map(str, ports)), str(spare), str(len(inward))]
+        numbers = [",".join(map(str, ports)), str(len(inward))]
         inner = [sys.executable, "-I", "-S", "-B", sandbox_main.__file__, *numbers, *command.argv]
         argv = [self._bwrap, *_ISOLATION, *mounts, "--chdir", str(command.cwd), "--", *inner]
         return Command(argv, command.env, Path("/"), (handover.inside.fileno(), *inward))
 
-    def _mounts(self, readable: Iterable[Path], also: Sequence[Path], replaced: Mapping[Path, Path]) -> list[str]:
+    def _mounts(self, readable: Iterable[Path], also: Sequence[Path]) -> list[str]:
         private = {path.resolve() for path in (*map(Path, _PRIVATE), *homes(), *self.private) if os.path.isdir(path)}
         mounts: dict[Path, list[str]] = {path: ["--tmpfs", str(path)] for path in private}
         mounts |= {overlay.at: _overlay_arguments(overlay) for overlay in self.overlays}
@@ -116,7 +111,6 @@ class Sandbox:
                 mounts[path] = ["--tmpfs", str(path)] if path.is_dir() else ["--ro-bind", os.devnull, str(path)]
         mounts = {path: mount for path, mount in mounts.items() if path not in also}
         show(also)
-        mounts |= {path: ["--ro-bind", str(file), str(path)] for path, file in replaced.items()}
         ordered = [mounts[path] for path in sorted(mounts)]
         sealed = [["--remount-ro", mount[1]] for mount in ordered if mount[0] == "--tmpfs"]
         return [word for mount in (*ordered, *sealed) for word in mount]
@@ -148,9 +142,10 @@ class Inward:
 class Handover:
     """The line on which a sandbox, once it is up, hands out its listening sockets."""
 
-    def __init__(self, interception: "Interception | None" = None, inward: Inward | None = None) -> None:
-        self.interception, self.inward = interception, inward
-        self._received: list[socket.socket] = []
+    def __init__(
+        self, take_datagrams: Callable[[socket.socket], None] = socket.socket.close, inward: Inward | None = None
+    ) -> None:
+        self._take_datagrams, self.inward = take_datagrams, inward
         self._outside, self.inside = socket.socketpair()
         self._lock = threading.Lock()
         self._listeners: list[socket.socket] = []
@@ -158,16 +153,13 @@ class Handover:
     def listeners(self) -> Sequence[socket.socket]:
         """Waits until the sandbox is up, or until `hang_up`."""
         with self._lock:
-            if not self._received:
-                self._received = [socket.socket(fileno=fd) for fd in socket.recv_fds(self._outside, 1, _MOST_PORTS)[1]]
-                for each in self._received:
+            if not self._listeners:
+                received = [socket.socket(fileno=fd) for fd in socket.recv_fds(self._outside, 1, _MOST_PORTS)[1]]
+                for each in received:
                     each.set_inheritable(False)
-                self._listeners = self._received
-                if self._received and self.interception:
-                    bound = len(self._received) - len(self.interception.all_ports)
-                    self._listeners = [*self._received[:bound], *self.interception.take(self._received[bound:])]
-                    with suppress(OSError):
-                        self._outside.send(b"!")
+                if received:
+                    *self._listeners, datagrams = received
+                    self._take_datagrams(datagrams)
             return self._listeners
 
     def hang_up(self) -> None:
@@ -184,9 +176,7 @@ class Handover:
             raise SetupError(f"{os.fsdecode(failure)}. If the sandbox hides what it needs, add that to sandbox.read")
 
     def close(self) -> None:
-        if self.interception:
-            self.interception.close()
-        for end in (self._outside, self.inside, *self._received):
+        for end in (self._outside, self.inside, *self._listeners):
             end.close()
 
 

@@ -1,7 +1,7 @@
 """The first program inside a sandbox. It says that the sandbox is up, then becomes the command.
 
 The sandbox has a network of its own, so the gateway's ports are bound here, and the listening sockets are handed out.
-Arguments: the ports, with commas between (0 for none), how many more the runner will bind, 1 if the runner
+The last is for UDP, on the first port. Arguments: the ports, with commas between (0 for none), 1 if the runner
 will connect to the command and else 0, then the command. Descriptor 3 leads to the runner; on 4 it asks for sockets.
 """
 
@@ -29,16 +29,16 @@ def make_sockets() -> None:
         os._exit(0)
 
 
-def main(ports: str, spare: str, connects: str, *argv: str) -> None:
+def main(ports: str, connects: str, *argv: str) -> None:
     if int(connects):
         make_sockets()
     runner = socket.socket(fileno=3)
     runner.set_inheritable(False)
-    listeners = [socket.create_server(("127.0.0.1", int(port)), backlog=256) for port in ports.split(",")]
-    unbound = [socket.socket(type=socket.SOCK_STREAM if n else socket.SOCK_DGRAM) for n in range(int(spare))]
-    socket.send_fds(runner, [b"!"], [each.fileno() for each in (*listeners, *unbound)])
-    if unbound and not runner.recv(1):
-        sys.exit(127)
+    # Redirected traffic comes to other loopback addresses, and this network has none but those.
+    listeners = [socket.create_server(("0.0.0.0", int(port)), backlog=256) for port in ports.split(",")]
+    datagrams = socket.socket(type=socket.SOCK_DGRAM)
+    datagrams.bind(listeners[0].getsockname())
+    socket.send_fds(runner, [b"!"], [each.fileno() for each in (*listeners, datagrams)])
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and the command would inherit that
         signal.signal(number, signal.SIG_DFL)
     os.environ.pop("PWD", None)

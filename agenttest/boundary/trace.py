@@ -34,12 +34,15 @@ _TRACED = (
     *("bind", "chdir", "fchdir", "exit_group", "io_uring_setup"),
 )
 _FLAGS = (
-    *("-D", "-f", "-qq", "-y", "-xx", "-s", "32", "--seccomp-bpf", "-e", "signal=none"),
+    *("-D", "-f", "-qq", "-y", "-xx", "-s", "32", "-e", "signal=none"),
     *("-e", "trace=" + ",".join(f"?{name}" for name in _TRACED)),
     # Work done through io_uring makes no system calls. Programs fall back when it is absent.
     *("-e", "inject=?io_uring_setup:error=ENOSYS"),
 )
-"""-D keeps the agent the process that is waited for; -y names each descriptor; -xx makes any path safe to parse."""
+"""-D keeps the agent the process that is waited for; -y names each descriptor; -xx makes any path safe to parse.
+
+With --seccomp-bpf it would be quicker, but blind to every call that the network's own filter pauses.
+"""
 
 _HEX = r"((?:\\x[0-9a-f]{2})*)"
 _LINE = re.compile(r"(\d+) +(?:<\.\.\. (\w+) resumed>|(\w+)\()(.*)")

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
@@ -18,6 +17,7 @@ from agenttest.boundary.roots import exclusive, real_roots, runner_files
 from agenttest.boundary.sandbox import Handover, Inward, Sandbox, homes
 from agenttest.boundary.scope import CasePaths, accesses_of, scope_of
 from agenttest.case.job import Job, SharedByJobs
+from agenttest.case.network import CaseNetwork, Closing
 from agenttest.checks import needing
 from agenttest.checks.answer import output_schema
 from agenttest.checks.scope import roots
@@ -26,6 +26,7 @@ from agenttest.common import globs
 from agenttest.common.placeholders import expand, expand_project
 from agenttest.common.project import BASELINE, STATE, SUITES, TAPES, Project
 from agenttest.common.values import replace
+from agenttest.environment.project_writes import ProjectWrites
 from agenttest.errors import SetupError
 from agenttest.evidence.observation import Change, Disk, Missing, Scope, Trace, Unobserved, present
 from agenttest.gateway.server import Listeners
@@ -37,9 +38,6 @@ from agenttest.workspace.manifest import Manifest, keeping_modes
 from agenttest.workspace.overlay import Overlay
 from agenttest.workspace.snapshot import take_snapshot
 from agenttest.workspace.watch import Watch
-
-if TYPE_CHECKING:
-    from agenttest.boundary.network import Interception
 
 RESULT_VARIABLE = "AGENTTEST_RESULT"
 
@@ -55,8 +53,7 @@ class Layout(Struct, frozen=True):
 
     def run_step(self, job: Job, command: Command, timeout: float) -> Ended:
         self.workspace.note_a_step()
-        supervisor = job.second_supervisor if self.planned.turns else job.supervisor
-        return supervisor.run(command, timeout, job.cancelled.is_set)
+        return job.step_supervisor.run(command, timeout, job.cancelled.is_set)
 
 
 def lay_out(planned: PlannedCase, launch: Launch, workspace: Workspace, job: Job, cleanup: ExitStack) -> Layout:
@@ -78,15 +75,15 @@ class _Tracing(Struct, frozen=True):
 
 class Boundary(Struct, frozen=True):
     layout: Layout
-    ports: Sequence[int]
+    network: CaseNetwork
     scopes: Sequence[Scope | Missing]
     """For each of the case's parts."""
-    watches: Sequence[Watch]
+    watches: Sequence[Watch | ProjectWrites]
+    project_writes: ProjectWrites | None
     ignored: Callable[[str], bool]
     tracing: _Tracing | Missing
     sandbox: Sandbox | None
     cleanup: ExitStack
-    interception: "Interception | None"
     inward: Inward | None
 
     @contextmanager
@@ -96,12 +93,12 @@ class Boundary(Struct, frozen=True):
         if isinstance(self.tracing, _Tracing):
             command = trace.traced(command, self.tracing.log)
         if self.sandbox is None:
-            yield command, ended
+            yield self.network.confine(command, self.layout.launch), ended
             return
-        handover = self.cleanup.enter_context(closing(Handover(self.interception, self.inward)))
+        handover = self.cleanup.enter_context(closing(Handover(self.network.doors.serve_datagrams, self.inward)))
         listen(handover.listeners)
         try:
-            yield self.sandbox.confine(command, handover, self.ports), ended
+            yield self.sandbox.confine(command, handover, self.network.ports, self.network.live_sockets()), ended
         finally:
             handover.hang_up()
         handover.require_started(ended)
@@ -151,13 +148,13 @@ class Boundary(Struct, frozen=True):
         return [access for access in accesses if access.kind != "file_write" or not self.ignored(access.resource)]
 
 
+def wants_trace(planned: PlannedCase, closing: Closing) -> bool:
+    evidence = ["trace"] if closing.is_watched else ["trace", "connections"]
+    return any(needing(kind, part.expect) for kind in evidence for part in planned.case.parts)
+
+
 def enclose(
-    layout: Layout,
-    command: Command | None,
-    ports: Sequence[int],
-    shared: SharedByJobs,
-    cleanup: ExitStack,
-    interception: "Interception | None",
+    layout: Layout, command: Command | None, network: CaseNetwork, shared: SharedByJobs, cleanup: ExitStack
 ) -> Boundary:
     """Start watching. `command` is that of the agent's first turn."""
     planned, folders = layout.planned, layout.launch.folders
@@ -174,25 +171,28 @@ def enclose(
         if planned.sandboxed and root.is_dir() and not root.is_relative_to(folders.root):
             overlays[root] = Overlay.over(root, folders.fresh_folder())
     settle_times(folders.root, [folders.workspace.name])  # `ls -la` shows both
-    watches = [
+    watches: list[Watch | ProjectWrites] = [
         layout.workspace.watch(),
         *(Watch(root, manifest, str(root)) for root, manifest in layout.copied_roots.items()),
         *(_watch_real(root, overlays.get(root), shared) for root in layout.real_roots),
     ]
-    wants_trace = any(needing("trace", part.expect) for part in planned.parts)
-    own = _needed_to_start(layout, command) if command and (wants_trace or planned.sandboxed) else []
-    answered = [*ports, *(interception.all_ports if interception else ())]
+    project_writes = None
+    if network.closing.is_watched and not planned.sandboxed:  # the sandbox keeps the project from being written
+        project_writes = ProjectWrites(layout.launch.project.root, [folders.root, *layout.real_roots])
+        watches.append(project_writes)
+    traced = wants_trace(planned, network.closing)
+    own = _needed_to_start(layout, command) if command and (traced or planned.sandboxed) else []
     tracing = (
-        _tracing(layout, command, own, answered)
-        if command and wants_trace
+        _tracing(layout, command, own, network.ports)
+        if command and traced
         else Missing("no assertion asked for a trace")
     )
     sandbox = _sandbox(layout, list(overlays.values()), command, own, shared) if command and planned.sandboxed else None
-    ignored = globs.ignore_matcher(
-        [*planned.case.workspace.ignore_changes, *planned.agent.ignore_changes], str(folders.workspace)
-    )
+    patterns = [*planned.case.workspace.ignore_changes, *planned.agent.ignore_changes]
+    project = globs.escape(str(layout.launch.project.root))
+    ignored = globs.ignore_matcher([each.replace("${project}", project) for each in patterns], str(folders.workspace))
     inward = cleanup.enter_context(closing(Inward())) if sandbox and planned.agent.launch.http else None
-    return Boundary(layout, ports, scopes, watches, ignored, tracing, sandbox, cleanup, interception, inward)
+    return Boundary(layout, network, scopes, watches, project_writes, ignored, tracing, sandbox, cleanup, inward)
 
 
 def _outputs(shared: SharedByJobs) -> list[Path]:
@@ -260,6 +260,7 @@ def _sandbox(
     mentioned = "\n".join([mentioned, *launch.server_arguments])
     uses_project = str(project) in mentioned.replace(command.env["PATH"], "")
     shown = [*own, *([project] if uses_project else []), *(root for root in layout.real_roots if root.is_file())]
+    shown += [Path(command.env["SSL_CERT_FILE"])] if "SSL_CERT_FILE" in command.env else []
     material = [project / name for name in (SUITES, TAPES, BASELINE)]
     expects = [part.expect for part in layout.planned.case.parts]
     named = [

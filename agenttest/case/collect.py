@@ -10,11 +10,12 @@ from agenttest.agent.drivers import Answer
 from agenttest.case.converse import Conversation
 from agenttest.case.crash_advice import advice_on
 from agenttest.case.prepare import Prepared
+from agenttest.case.refusals import refusal_of
 from agenttest.checks.outcome import exit_code, status
-from agenttest.common.values import listing, shorten
+from agenttest.common.values import listing, replace, shorten
 from agenttest.errors import Failure
 from agenttest.evidence.events import Events
-from agenttest.evidence.observation import Disk, Ending, Missing, Observation, Output, Trace, Usage
+from agenttest.evidence.observation import Connections, Disk, Ending, Missing, Observation, Output, Scope, Trace, Usage
 from agenttest.evidence.routes import routes_seen
 from agenttest.evidence.tool_calls import tools_seen
 from agenttest.gateway.server import GatewayLog
@@ -25,7 +26,6 @@ from agenttest.wire.exchange import Exchange
 from agenttest.wire.turn import Tokens
 
 _NO_STATE = 'no state was seen. Have the agent append {"type": "state", "key": ..., "value": ...} to $AGENTTEST_EVENTS'
-_NO_SERVICES = Missing("the suite declares no services. Name them under spec.services")
 ANSWERS_ONLY = (
     "only the answers of a server that is already running can be seen. Give the agent a `command` in place of `url`"
 )
@@ -42,7 +42,8 @@ def collect(prepared: Prepared, conversation: Conversation) -> Collected:
     result = result_of(conversation.answer, conversation.events)
     disk, diff = prepared.boundary.disk()
     seen = observe(prepared, conversation, result, disk, prepared.boundary.trace(conversation.answer.ended))
-    return Collected(seen, diff, failures_of(prepared, conversation, result[0], prepared.planned.expect))
+    failures = failures_of(prepared, conversation, result[0], prepared.planned.expect)
+    return Collected(seen, diff, [*network_failures(prepared, conversation), *failures])
 
 
 def observe(
@@ -61,6 +62,8 @@ def observe(
     if prepared.planned.agent.launch.url:
         return Observation.of(ANSWERS_ONLY, ending=ending, output=output)
     tools = tools_seen(log.exchanges, events.tool_call, tool_map)
+    if not tool_map.reports_tools and (why := prepared.services.hidden_model(log.served, bool(tools.blind))):
+        tools = replace(tools, blind=why)
     return Observation(
         ending=ending,
         output=output,
@@ -70,17 +73,48 @@ def observe(
         ),
         usage=usage_of(log.model_calls),
         tools=tools,
-        requests=prepared.services.seen(log.served, tools, trace, log.served_before)
-        if prepared.services
-        else _NO_SERVICES,
-        disk=disk,
+        requests=prepared.services.seen(log, conversation.connections),
+        disk=_with_project(prepared, disk),
         scope=prepared.boundary.scopes[part],
         trace=trace,
+        connections=_connections_seen(prepared, conversation, trace),
         rulings=_NOT_YET,
         violations=_NOT_YET,
         steps=_NOT_YET,
         verdicts=_NOT_YET,
     )
+
+
+def _with_project(prepared: Prepared, disk: Disk) -> Disk | Missing:
+    writes = prepared.boundary.project_writes
+    if writes and writes.unseen:
+        return Missing(f"{writes.unseen} hides its memory, so its writes in the project were not seen. Use --sandbox")
+    return disk
+
+
+def _connections_seen(prepared: Prepared, conversation: Conversation, trace: Trace | Missing) -> Connections | Missing:
+    closing = prepared.network.closing
+    strangers = [each.address.resource for each in conversation.connections if each.outcome not in ("own", "live")]
+    if closing.is_watched:
+        return Connections(strangers)
+    if not isinstance(trace, Missing):
+        strangers += [access.resource for access in trace if access.kind == "network"]
+    elif closing.way == "open" and not strangers:
+        return Missing(f"the network was open, and nothing traced it: {trace.remedy}")
+    return Connections(strangers, observed=not isinstance(trace, Missing), enforced=closing.way == "blocked")
+
+
+def network_failures(prepared: Prepared, conversation: Conversation) -> list[Failure]:
+    """They hold even if the agent swallowed the error, or was stopped."""
+    watcher, tape = prepared.network.watcher, prepared.channels.services_tape
+    refusal = refusal_of(
+        prepared.planned,
+        conversation.connections,
+        [scope for scope in prepared.boundary.scopes if isinstance(scope, Scope)],
+        prepared.services.directory.called,
+        {exchange.request["service"] for exchange in tape.served} if tape else (),
+    )
+    return list(filter(None, [refusal, watcher.failure if watcher else None]))
 
 
 def usage_of(calls: Sequence[Exchange]) -> Usage:
@@ -113,7 +147,7 @@ def failures_of(
     failures = [*filter(None, [overspent]), *process_failures(prepared, conversation, ending, expect)]
     if ending.exit_code is None:
         return failures or [Failure("infra", "the agent was stopped")]
-    left = [*(prepared.services.leftovers() if prepared.services else ()), *model.backend.leftovers()]
+    left = [*prepared.services.leftovers(), *model.backend.leftovers()]
     if any(failure.kind == "agent" for failure in failures):  # it never got to the rest of its tape
         left = [failure for failure in left if failure.kind != "tape"]
     return [*failures, *left, *_model_failures(prepared.planned, log, model.backend.unreachable)]

@@ -13,6 +13,7 @@ from agenttest.agent.events import EventLog, ScriptedAnswers
 from agenttest.agent.process import Capture, Command, Ended, Stdin
 from agenttest.case.prepare import Prepared
 from agenttest.common.values import replace
+from agenttest.environment.network import Connection
 from agenttest.errors import Failure
 from agenttest.evidence.events import Events
 from agenttest.gateway.server import Gateway, GatewayLog
@@ -35,6 +36,7 @@ class Conversation(Struct, frozen=True):
     """Why the runner ended the case, if it did."""
     event_bytes: bytes = b""
     warnings: Sequence[str] = ()
+    connections: Sequence[Connection] = ()
 
 
 class Mark(Struct, frozen=True):
@@ -43,6 +45,7 @@ class Mark(Struct, frozen=True):
     answers: int
     log: GatewayLog
     events: Events
+    connections: int
 
 
 class Session:
@@ -50,6 +53,7 @@ class Session:
 
     def __init__(self, prepared: Prepared) -> None:
         self._prepared, self._left = prepared, prepared.planned.timeout
+        self._network = prepared.network.network
         script = prepared.planned.case.interaction_script
         self._events = EventLog(prepared.launch.events_file)
         settings = prepared.job.shared.settings
@@ -60,7 +64,7 @@ class Session:
             from agenttest.case import echo
 
             self._echo = echo.Echo(prepared)
-        self._gateway = Gateway(prepared.model, prepared.services.proxy if prepared.services else None)
+        self._gateway = Gateway(prepared.model, prepared.services.proxy)
         if prepared.boundary.sandbox is None:
             self._gateway.listen(lambda: prepared.listeners)
         self._host = Host(
@@ -101,12 +105,14 @@ class Session:
     def mark(self) -> Mark:
         self._should_stop()
         with self._hearing:
-            return Mark(len(self._answers), self._gateway.so_far(), self._events.events.copy())
+            return Mark(len(self._answers), self._gateway.so_far(), self._events.events.copy(), self._network.mark())
 
     def between(self, start: Mark, end: Mark) -> Conversation:
         log = end.log.since(start.log)
         answer = _joined(self._answers[start.answers : end.answers])
-        return Conversation(answer, log, end.events.since(start.events), self._events.fault, self._stopped_by(log))
+        events = end.events.since(start.events)
+        connections = self._network.connections(start.connections, end.connections)
+        return Conversation(answer, log, events, self._events.fault, self._stopped_by(log), connections=connections)
 
     def stop_agent(self) -> None:
         """Nothing of it is alive afterwards."""
@@ -122,6 +128,7 @@ class Session:
             self.stop_agent()
         finally:
             log = self._gateway.close(patient)
+            self._prepared.network.doors.close()
             if not all(exchange.finished for exchange in (*log.exchanges, *log.served)):
                 self._prepared.job.pools.close()
             self._events.finish()
@@ -134,7 +141,14 @@ class Session:
         warnings += dict.fromkeys(answer.ended.warning for answer in answers if answer.ended.warning)
         events = self._events
         return Conversation(
-            _joined(answers), log, events.events, events.fault, self._stopped_by(log), bytes(events.data), warnings
+            _joined(answers),
+            log,
+            events.events,
+            events.fault,
+            self._stopped_by(log),
+            bytes(events.data),
+            warnings,
+            self._network.connections(),
         )
 
     def _stopped_by(self, log: GatewayLog) -> list[Failure]:

@@ -54,10 +54,8 @@ class Echo:
     def news(self, log: GatewayLog, events: Events, last: bool = False) -> None:
         if not self._settings.verbose:
             return
-        served = self._new(log.served)
-        if served and (services := self._prepared.services):
-            for sent in services.sent(served):
-                self._say("request", f"{sent.service} {sent.tool or f'{sent.method} {sent.path}'} -> {sent.status}")
+        for sent in self._prepared.services.sent(self._new(log.served)):
+            self._say("request", f"{sent.service} {sent.action} -> {sent.status}")
         for exchange in self._new([e for e in log.exchanges if e.request.is_model_call]):
             reply = exchange.reply_so_far()
             if reply.error or reply.text.strip():

@@ -1,26 +1,29 @@
 """What outlasts a case: in one of the `--jobs`, and among all of them."""
 
 import signal
+import sys
 import threading
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from msgspec import Struct, field
-
 from agenttest.agent.preload import Preloader
 from agenttest.agent.process import Supervisor, next_supervisor
 from agenttest.common.project import suites_below
+from agenttest.environment.guard import Guard
+from agenttest.errors import SetupError
 from agenttest.gateway.budget import RunBudget
 from agenttest.plan.planner import RunSettings
 from agenttest.report.model import REPORT_FILE
 from agenttest.report.validator import INPUTS_FILE
+from agenttest.services.authority import Authority, real_roots
+from agenttest.workspace.build import private_folder, remove_tree
 from agenttest.workspace.pool import CopyPool
 from agenttest.workspace.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from agenttest.gateway.upstream import Pool
-    from agenttest.services.authority import Authority
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -49,7 +52,8 @@ class SharedByJobs:
         self.budget = None if settings.max_usd is None else RunBudget(settings.max_usd)
         self.copies = CopyPool()
         self._authority: Authority | None = None
-        self._lock = threading.Lock()
+        self._certificates: dict[bool, Path | None] = {}
+        self._lock = threading.RLock()
         self.root_snapshots: dict[Path, Snapshot] = {}
         """The latest of each real root, so that its unchanged files are not read again."""
 
@@ -61,28 +65,69 @@ class SharedByJobs:
         runs = [report.parent for report in reports if (report.parent / INPUTS_FILE).exists()]
         return [*self.settings.suite_files, *suites_below(root), *runs]
 
-    def authority(self) -> "Authority":
-        from agenttest.services.authority import Authority  # slow to import, and only services need it
-
+    def authority(self) -> Authority:
         with self._lock:
             self._authority = self._authority or Authority()
             return self._authority
 
+    def certificates(self, with_real_roots: bool) -> Path | None:
+        """The file that agents are to trust. It outlasts a case, since a preloaded library may read it on import.
+
+        None without openssl, which is an error only once an agent speaks TLS.
+        """
+        with self._lock:
+            if with_real_roots not in self._certificates:
+                self._certificates[with_real_roots] = None
+                with suppress(SetupError):
+                    self._certificates[with_real_roots] = self._write_certificates(with_real_roots)
+            return self._certificates[with_real_roots]
+
+    def _write_certificates(self, with_real_roots: bool) -> Path:
+        certificates = self.authority().certificate
+        if with_real_roots:  # they take long to load, and are needed only where a connection passes untouched
+            certificates += real_roots().read_bytes()
+        file = private_folder() / "ca.pem"
+        file.write_bytes(certificates)
+        return file
+
     def close(self) -> None:
         self.copies.clear()
+        for file in filter(None, self._certificates.values()):
+            remove_tree(file.parent)
 
 
-class Job(Struct):
-    shared: SharedByJobs
-    cancelled: threading.Event
-    supervisor: Supervisor = field(default_factory=next_supervisor)
-    second_supervisor: Supervisor = field(default_factory=Supervisor)
-    """For the steps of a conversation, while the first may still hold the agent. It starts only if it is used."""
-    preloader: Preloader = field(default_factory=Preloader)
-    pools: Pools = field(default_factory=Pools)
+class Job:
+    """A supervisor or a warm process starts only if it is used."""
+
+    def __init__(self, shared: SharedByJobs, cancelled: threading.Event) -> None:
+        self.shared, self.cancelled = shared, cancelled
+        self.guard, self.pools = Guard(), Pools()
+        self._watched, self._unwatched = next_supervisor(), Supervisor()
+        self._watched.guard = self.guard
+        self._preloaders = {True: Preloader(self.guard), False: Preloader()}
+        self.step_supervisor = Supervisor()
+        """For the suite's own commands. They keep their network, and may run while the agent waits for a turn."""
+        self._why_unwatched = None if sys.platform == "linux" else "only Linux has seccomp"
+
+    def why_unwatched(self) -> str | None:
+        """Why this machine cannot watch an agent's connections. It is found out by trying."""
+        if self._why_unwatched is None:
+            try:
+                self._watched.start()
+            except SetupError as error:
+                self._why_unwatched = str(error)
+        return self._why_unwatched
+
+    def supervisor(self, watched: bool) -> Supervisor:
+        return self._watched if watched else self._unwatched
+
+    def preloader(self, watched: bool) -> Preloader:
+        return self._preloaders[watched]
 
     def close(self) -> None:
-        self.supervisor.close()
-        self.second_supervisor.close()
-        self.preloader.close()
+        for supervisor in (self._watched, self._unwatched, self.step_supervisor):
+            supervisor.close()
+        for preloader in self._preloaders.values():
+            preloader.close()
+        self.guard.close()
         self.pools.close()

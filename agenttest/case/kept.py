@@ -31,7 +31,7 @@ def note_kept(receipt: Receipt, prepared: Prepared, old: OldTape, log: GatewayLo
             spent += prepared.channels.meter(model, {}, others).spending(sent)
     on_tape = len(old.tape.exchanges) + len(old.tape.judged)
     # Services were reached anew, and may have been sent something else.
-    whole = old.replays and not paid and len(kept) == on_tape and not planned.case.services and not old.tape.served
+    whole = old.replays and not paid and len(kept) == on_tape and not log.served and not old.tape.served
     calls = sum(exchange.request.is_model_call for exchange in kept)
     receipt["kept"] = Kept(llm_calls=calls, recorded_at=old.recorded_at, whole=whole)
     receipt["paid"] = OwnCalls(

@@ -88,7 +88,7 @@ def _tool_calls(seen: Observation) -> list[dict[str, Any]]:
 
 def _requests(seen: Observation) -> list[dict[str, Any]]:
     requests = present(seen.requests)
-    for why in requests.unseen.values():
+    for why in filter(None, [*requests.unseen.values(), requests.elsewhere]):
         raise Unobserved(why)
     keys = ("service", "method", "path", "query", "json", "tool", "args", "status", "source")
     return [{key: getattr(sent, key) for key in keys} for sent in requests.sent]
@@ -141,8 +141,10 @@ def run_check(prepared: Prepared, shown: Shown, name: str, sources: Mapping[str,
 
 def _absent(prepared: Prepared) -> list[str]:
     """Keys that this case cannot have. That is known, and no gap in its evidence."""
-    case = prepared.planned.case
-    return [key for key, value in (("row", case.row), ("requests", case.services)) if value is None]
+    absent = ["row"] if prepared.planned.case.row is None else []
+    if prepared.planned.case.services is None and prepared.network.closing.way == "open":
+        absent.append("requests")
+    return absent
 
 
 def _names(key: str, sources: Mapping[str, bytes]) -> bool:

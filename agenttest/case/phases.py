@@ -32,7 +32,7 @@ class _Bill(Struct):
     judgings: list[OwnCalls] = field(default_factory=list)
     users: list[OwnCalls] = field(default_factory=list)
     wrote: bool = False
-    """A write was forwarded to a real service."""
+    """A write was forwarded to a real service, or may have been."""
 
     def enter_in(self, receipt: Receipt) -> None:
         receipt["tokens"] = _sum_of(self.tokens)
@@ -88,14 +88,18 @@ def _phases(planned: PlannedCase, job: Job, secrets: Secrets, bill: _Bill) -> Dr
 
             dialogue = Dialogue(prepared, secrets)
         conversation = dialogue.converse() if dialogue else converse(prepared)
-        if services := prepared.services:
-            bill.wrote |= services.wrote(conversation.log.served)
-            prepared = replace(prepared, redactor=secrets.redactor(*services.credentials(conversation.log)))
+        services = prepared.services
+        bill.wrote |= services.wrote(conversation.log.served)
+        bill.wrote |= any(each.outcome in ("live", "unrecorded") for each in conversation.connections)
+        if keys := services.credentials(conversation.log):
+            prepared = replace(prepared, redactor=secrets.redactor(*keys))
         bill.spent += prepared.model.meter.spending(conversation.log.exchanges)
         bill.tokens.append(token_counts(usage_of(conversation.log.model_calls).tokens))
         collected = dialogue.collect(conversation) if dialogue else collect(prepared, conversation)
         if planned.drafts:
-            hosts = [service.name for service in (planned.case.services or {}).values() if service.url]
+            hosts = [
+                name for name, service in services.directory.services.items() if service.url and not service.discard
+            ]
             planned = replace(planned, expect=with_drafted(planned.expect, collected.seen, hosts))
             prepared = replace(prepared, planned=planned)
         judged = dialogue.judge(collected) if dialogue else judge(prepared, collected)

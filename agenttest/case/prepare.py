@@ -6,7 +6,6 @@ import stat
 from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
@@ -14,19 +13,19 @@ from agenttest.agent.drivers import Driver, driver_for
 from agenttest.agent.launch import Launch
 from agenttest.agent.version import installed_version
 from agenttest.boundary.probe import why_not
-from agenttest.case.boundary import Boundary, enclose, lay_out
+from agenttest.case.boundary import Boundary, enclose, lay_out, wants_trace
 from agenttest.case.channels import Channels, old_tape, services_tape, tape_to_replay
 from agenttest.case.job import Job, SharedByJobs
+from agenttest.case.network import CaseNetwork, Closing
 from agenttest.case.secrets import Secrets, markers_of
+from agenttest.case.services import ServicePorts, Services
 from agenttest.case.steps import Script, Steps
-from agenttest.checks import needing
 from agenttest.checks.scope import write_allowed
 from agenttest.checks.verify import command_of, verify
 from agenttest.common.placeholders import expand
 from agenttest.common.redaction import Redactor
 from agenttest.common.values import replace
 from agenttest.gateway.channel import Channel, cloud_environment, model_environment
-from agenttest.gateway.server import listen_on_loopback
 from agenttest.plan.planner import PlannedCase
 from agenttest.report.model import TapeUsed
 from agenttest.suite.agents import as_first_released
@@ -36,9 +35,6 @@ from agenttest.tapes.tolerance import Tolerance
 from agenttest.workspace import kinds
 from agenttest.workspace.build import CaseFolders
 
-if TYPE_CHECKING:
-    from agenttest.case.services import Services
-
 
 class Prepared(Struct, frozen=True):
     planned: PlannedCase
@@ -47,7 +43,8 @@ class Prepared(Struct, frozen=True):
     driver: Driver
     boundary: Boundary
     listeners: Sequence[socket.socket]
-    services: "Services | None"
+    network: CaseNetwork
+    services: Services
     channels: Channels
     model: Channel
     markers: Markers
@@ -66,12 +63,13 @@ def prepare(planned: PlannedCase, job: Job, secrets: Secrets, cleanup: ExitStack
     dates, redactor = today(), secrets.redactor()
     tape, tape_used = tape_to_replay(planned)
     served = tape or (services_tape(planned) if planned.replay_services and planned.pays else None)
+    closing = Closing.of(planned, job)
     folders = CaseFolders.create()
     cleanup.callback(folders.remove)
     if job.shared.settings.keep:
         cleanup.callback(folders.keep_workspace, job.shared.settings.folder / planned.kept_workspace)
     started = RunTime.starting(folders.home.stat().st_mtime)
-    listener = cleanup.enter_context(listen_on_loopback())
+    listener = cleanup.enter_context(closing.listen())
     address = f"http://127.0.0.1:{listener.getsockname()[1]}"
     pinned = tape is None or "clock" in tape.header
     if not pinned:
@@ -91,15 +89,12 @@ def prepare(planned: PlannedCase, job: Job, secrets: Secrets, cleanup: ExitStack
         from agenttest.agent.listener import reserve_port
 
         launch.values["port"] = str(reserve_port(cleanup))
-    ports = None
-    if planned.case.services is not None:  # a case without them imports none of this
-        from agenttest.case.services import ServicePorts, Services
+    ports = ServicePorts.open(planned.declared_services, cleanup)
+    launch.values |= ports.placeholders(folders.io)
+    listeners = [listener, *ports.listeners.values()]
+    network = CaseNetwork(planned, closing, [each.getsockname()[1] for each in listeners], served, cleanup)
 
-        ports = ServicePorts.open(planned.case.services, cleanup)
-        launch.values |= ports.placeholders(folders.io)
-    listeners = [listener, *(ports.listeners.values() if ports else ())]
-
-    layout = lay_out(planned, launch, _workspace_for(planned, launch, job.shared), job, cleanup)
+    layout = lay_out(planned, launch, _workspace_for(planned, launch, job.shared, closing), job, cleanup)
     launch.write_inputs(planned.suite)
     setup = Steps(launch, partial(layout.run_step, job), planned.timeout, redactor)
     warnings = setup.set_up()
@@ -110,13 +105,10 @@ def prepare(planned: PlannedCase, job: Job, secrets: Secrets, cleanup: ExitStack
         provided |= cloud_environment(
             address, secrets.token, planned.models, planned.agent.launch.pass_env, planned.variables
         )
-    if ports:
-        provided |= ports.environment(launch, job.shared.authority().certificate)
-    driver = driver_for(launch, provided, job.supervisor, job.preloader)
-    version, markers = (
-        _agent_version(planned, driver),
-        markers_of(launch, driver.command, secrets, ports.origins if ports else {}),
-    )
+    of_network = network.variables(job, address)
+    provided |= {**network.telemetry_switches(), **of_network, **ports.environment(launch, of_network)}
+    driver = driver_for(launch, provided, job.supervisor(closing.is_watched), job.preloader(closing.is_watched))
+    version, markers = _agent_version(planned, driver), markers_of(launch, driver.command, secrets, ports.origins)
     tolerance = (
         Tolerance(served, started, planned.learns) if served and planned.agent.rules.matching != "exact" else None
     )
@@ -124,11 +116,9 @@ def prepare(planned: PlannedCase, job: Job, secrets: Secrets, cleanup: ExitStack
         old.tolerance = tolerance  # an id travels between the model and the services
     channels = Channels(planned, job, tape, secrets, tolerance, served, old)
     model = channels.model(markers, launch.values, version)
-    services = Services(ports, channels, markers, launch) if ports else None
-    numbers = [each.getsockname()[1] for each in listeners]
-    boundary = enclose(
-        layout, driver.command, numbers, job.shared, cleanup, services.interception if services else None
-    )
+    services = Services(ports, network, channels, markers, launch)
+    boundary = enclose(layout, driver.command, network, job.shared, cleanup)
+    network.watch(job, launch, boundary.project_writes, cleanup)
     return Prepared(
         planned=planned,
         job=job,
@@ -136,6 +126,7 @@ def prepare(planned: PlannedCase, job: Job, secrets: Secrets, cleanup: ExitStack
         driver=driver,
         boundary=boundary,
         listeners=listeners,
+        network=network,
         services=services,
         channels=channels,
         model=model,
@@ -146,7 +137,7 @@ def prepare(planned: PlannedCase, job: Job, secrets: Secrets, cleanup: ExitStack
         agent_version=version,
         dates=dates,
         started=started,
-        warnings=[*warnings, *(services.warnings() if services else ())],
+        warnings=[*warnings, *network.warnings(), *services.warnings()],
     )
 
 
@@ -156,7 +147,7 @@ def _agent_version(planned: PlannedCase, driver: Driver) -> str | None:
     return installed_version(driver.command.argv[0], spec.package, plain) if spec.package and driver.command else None
 
 
-def _workspace_for(planned: PlannedCase, launch: Launch, shared: SharedByJobs) -> kinds.Workspace:
+def _workspace_for(planned: PlannedCase, launch: Launch, shared: SharedByJobs, closing: Closing) -> kinds.Workspace:
     pool = shared.copies
     root, manifest, files = launch.folders.workspace, planned.files.workspace, planned.case.workspace.files
     if not launch.pinned:
@@ -166,6 +157,7 @@ def _workspace_for(planned: PlannedCase, launch: Launch, shared: SharedByJobs) -
     if (
         planned.sandboxed
         and len(manifest) >= kinds.OVERLAID_FROM
+        and not wants_trace(planned, closing)
         and not any(_needed_outside_the_sandbox(part, launch) for part in planned.parts)
         and not why_not(confined=True, overlaid=True)
     ):
@@ -178,7 +170,7 @@ def _workspace_for(planned: PlannedCase, launch: Launch, shared: SharedByJobs) -
 def _needed_outside_the_sandbox(planned: PlannedCase, launch: Launch) -> bool:
     """Setup runs there, and there the runner looks for programs and follows links."""
     spec, expect, checks = planned.case.workspace, planned.expect, planned.expect.get(verify.id, {})
-    if spec.git_init or spec.commands or "script" in checks or needing("trace", expect):
+    if spec.git_init or spec.commands or "script" in checks:
         return True
     if write_allowed.id in expect and any(stat.S_ISLNK(source.mode) for source in planned.files.workspace.values()):
         return True

@@ -47,14 +47,15 @@ if TYPE_CHECKING:
     from agenttest.case.turns import Dialogue
 
 NOTHING_FROZEN = (
-    "no model call went through the gateway, so nothing was frozen: a model that the agent reaches by another way is "
-    "called live on every run. If the case needs no model, say so with `benchmark: {llm_calls_expected: 0}`."
+    "no model call went through the gateway, so nothing was frozen. If the case needs no model, say so with "
+    "`benchmark: {llm_calls_expected: 0}`."
 )
 _ARGUMENT_TEXT = 2000
 _TURN_TOOLS = 50
 _REDACTED_FIELDS = (
     *("error", "failures", "route", "routes", "tool_calls"),
     *("changed_files", "violations", "output", "assertions", "judge", "warnings", "noise", "requests", "turns"),
+    *("hosts", "connections"),
 )
 
 
@@ -130,7 +131,8 @@ def draft_receipt(
     if planned.agent.launch.http:
         receipt["http"] = "running" if planned.agent.launch.url else "started"
     if not planned.agent.launch.url:
-        receipt["boundary"] = _boundary(planned.sandboxed, traced=not isinstance(collected.seen.trace, Missing))
+        receipt["boundary"] = _boundary(planned.sandboxed, collected.seen)
+        _note_network(receipt, prepared, conversation)
     receipt["limitations"] = list(_limitations(prepared, conversation))
     if warnings := [
         *prepared.warnings,
@@ -139,7 +141,7 @@ def draft_receipt(
     ]:
         receipt["warnings"] = list(dict.fromkeys(warnings))
     taped = planned.mode in ("record", "replay") and not collected.failures
-    froze = receipt["llm_calls"] or (prepared.services and prepared.services.taped(conversation.log.served))
+    froze = receipt["llm_calls"] or prepared.services.taped(conversation.log.served)
     if taped and not froze and planned.expect.get(llm_calls_expected.id) != 0:
         receipt.setdefault("warnings", []).append(NOTHING_FROZEN)
     if prepared.tape_used:
@@ -240,11 +242,27 @@ def _cost_usd(prepared: Prepared, conversation: Conversation) -> float | None:
     return recorded if isinstance(recorded, float) and spent.llm_calls and not spent.no_usage else None
 
 
-def _boundary(sandboxed: bool, traced: bool) -> Boundary:
-    writes, reads, programs, network = (
-        how_held(subject, traced, sandboxed) for subject in ("writes", "reads", "exec", "network")
+def _boundary(sandboxed: bool, seen: Observation) -> Boundary:
+    traced = not isinstance(seen.trace, Missing)
+    network = how_held(False, False)
+    if not isinstance(seen.connections, Missing):
+        network = how_held(seen.connections.observed, seen.connections.enforced)
+    by_trace = how_held(traced, False)
+    return Boundary(
+        sandbox=sandboxed, writes=how_held(traced, sandboxed), reads=by_trace, exec=by_trace, network=network
     )
-    return Boundary(sandbox=sandboxed, writes=writes, reads=reads, exec=programs, network=network)
+
+
+def _note_network(receipt: Receipt, prepared: Prepared, conversation: Conversation) -> None:
+    closing = prepared.network.closing
+    receipt["network"] = "open" if closing.way == "open" else "closed"
+    if closing.is_watched:
+        listed = dict.fromkeys((each.address.shown, each.outcome) for each in conversation.connections)
+        receipt["connections"] = [{"address": address, "outcome": outcome} for address, outcome in listed if outcome]
+    if hosts := list(prepared.services.directory.called):
+        receipt["hosts"] = hosts
+    if prepared.planned.case.services is None and not receipt.get("requests"):
+        receipt.pop("requests", None)
 
 
 def _limitations(prepared: Prepared, conversation: Conversation) -> Iterator[str]:
@@ -258,7 +276,8 @@ def _limitations(prepared: Prepared, conversation: Conversation) -> Iterator[str
     if ended.stdout.dropped or ended.stderr.dropped:
         yield f"Some output was cut at {limits.OUTPUT_BYTES // limits.MB} MB."
     yield from prepared.model.backend.limitations()
-    yield from prepared.services.limitations() if prepared.services else ()
+    yield from prepared.network.limitations(conversation.connections)
+    yield from prepared.services.limitations()
     if prepared.tape_used and prepared.tape_used["status"] == AGED:
         yield "Some tapes are over 30 days old; the model may answer differently now."
     if planned.judge and planned.mode == "script":
@@ -273,7 +292,7 @@ def _artifacts(prepared: Prepared, conversation: Conversation, diff: str) -> dic
             tail = f"\n[agenttest cut {capture.dropped + len(tail)} more bytes]\n".encode()
         artifacts[f"{name}.txt"] = kept + tail
     transcript = transcript_of(prepared.planned.case.full_prompt, conversation.log.exchanges)
-    if prepared.services:
+    if conversation.log.served or prepared.planned.case.services is not None:
         transcript["requests"] = prepared.services.transcript(conversation.log.served, conversation.log.exchanges)
     return artifacts | {
         "events.jsonl": redactor.data(conversation.event_bytes),
@@ -295,10 +314,8 @@ def _recording(prepared: Prepared, conversation: Conversation, own: Sequence[Exc
         "clock": prepared.started.until_now().as_json(),
         "launch_sha256": launch_sha256(planned.agent, planned.case),
     }
-    exchanges = [*conversation.log.exchanges, *own]
-    if prepared.services:
-        served, markers = prepared.services.to_tape(conversation.log, markers)
-        exchanges += served
+    served, markers = prepared.services.to_tape(conversation.log, markers)
+    exchanges = [*conversation.log.exchanges, *own, *served]
     return write_tape(header, [exchange for exchange in exchanges if not exchange.injected], markers)
 
 

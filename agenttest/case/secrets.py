@@ -60,9 +60,10 @@ class Secrets(Struct, frozen=True):
         return Redactor([*more, *self.passed.values(), *self.real_keys])
 
     def environment(self, planned: PlannedCase) -> dict[str, str]:
-        """An agent that asks for a real key's variable gets the token in it."""
+        """The token is in each model's `api_key_env`, and in any other real key's variable that the agent asks for."""
         asked = {*planned.agent.launch.pass_env, *planned.agent.launch.secret_env}
         names = asked & self.withheld.keys()
+        names |= {model.api_key_env for model in planned.models if model.api_key_env}
         # Without this variable, Ollama's client sends no key to be swapped.
         if any(model.api_key_env for model in (planned.model, *planned.case.other_models)):
             names |= {"OLLAMA_API_KEY"} - asked
@@ -95,6 +96,8 @@ def markers_of(launch: Launch, command: Command | None, secrets: Secrets, servic
     of_case["judge_code"] = os.urandom(6).hex()
     of_case |= {"tmp": str(folders.tmp), "case": str(folders.root), "case_name": folders.root.name}
     of_case |= {SERVICE + name: origin for name, origin in services.items()}
+    if command and (certificates := command.env.get("SSL_CERT_FILE")):
+        of_case["certificates"] = certificates
     if port := values.get("port"):
         of_case |= {"own_address": f"127.0.0.1:{port}", "own_host": f"localhost:{port}"}
     of_machine = {

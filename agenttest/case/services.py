@@ -1,59 +1,65 @@
-"""One case's services: their ports, their variables, their back ends, and what was seen of them."""
+"""One case's services: their ports, their back ends, and what was seen of them."""
 
-import ipaddress
 import socket
-import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 
 from agenttest.agent.launch import Launch
-from agenttest.boundary.network import LOOPBACK, Interception
 from agenttest.case.channels import Channels
-from agenttest.common.placeholders import SERVICE
+from agenttest.case.network import CaseNetwork
+from agenttest.checks.requests import Selector, requests_must_not_send
+from agenttest.common.placeholders import SERVICE, in_case
 from agenttest.common.values import replace
-from agenttest.errors import Failure, SetupError
-from agenttest.evidence.observation import Missing, Requests, SentRequest, Tools, Trace
+from agenttest.environment.network import Connection
+from agenttest.errors import Failure
+from agenttest.evidence.observation import Requests, SentRequest
 from agenttest.gateway.backend import Backend
-from agenttest.gateway.server import NO_REQUEST, GatewayLog, listen_on_loopback
+from agenttest.gateway.server import GatewayLog, listen_on_loopback
 from agenttest.plan.planner import PlannedCase
 from agenttest.report.transcript import request_entry
 from agenttest.services import mcp_messages, stand_ins
-from agenttest.services.backends import Stubbed, Taped, Unanswered
+from agenttest.services.backends import Discarded, NotOnTape, Stubbed, Taped, Unanswered
 from agenttest.services.credentials import ReplayMask, first_seen, to_mask
-from agenttest.services.mcp import Mcp
-from agenttest.services.mcp_relay import Relay
-from agenttest.services.proxy import ServiceProxy, proxy_environment
+from agenttest.services.directory import Directory
+from agenttest.services.proxy import ServiceProxy
 from agenttest.services.requests import answered_request, only_reads
+from agenttest.services.restraint import Restraint
 from agenttest.services.stubs import Stubs
 from agenttest.suite.model import MatchRules, Service
 from agenttest.suite.services import Address
 from agenttest.tapes.markers import Markers
 from agenttest.tapes.player import Player
-from agenttest.wire.exchange import Exchange
+from agenttest.wire import looks_like_generation
+from agenttest.wire.exchange import Exchange, Request
 
-_VOUCH = "or, if its client always goes through the gateway, give the service `always_seen: true`"
+_OPEN = (
+    "the network was open, so a client may have gone past the gateway. Close it, or, if the client obeys "
+    "$HTTPS_PROXY, declare the service with `always_seen: true`"
+)
 
 
 class ServicePorts(Struct, frozen=True):
-    """Each service has a port of its own, since many clients drop the path of a base URL."""
+    """Each declared service has a port of its own, since many clients drop the path of a base URL."""
 
     services: Mapping[str, Service]
     listeners: Mapping[str, socket.socket]
-    ended: threading.Event
 
     @classmethod
-    def open(cls, services: Mapping[str, Service], cleanup: ExitStack) -> "ServicePorts":
-        ended = threading.Event()
-        cleanup.callback(ended.set)
-        return cls(services, {name: cleanup.enter_context(listen_on_loopback()) for name in services}, ended)
+    def open(cls, declared: Sequence[Service], cleanup: ExitStack) -> "ServicePorts":
+        services = {s.name: s for s in declared if s.url is None or Address.of(s.url).is_http}
+        return cls(services, {name: cleanup.enter_context(listen_on_loopback()) for name in services})
+
+    @property
+    def numbers(self) -> dict[str, int]:
+        return {name: listener.getsockname()[1] for name, listener in self.listeners.items()}
 
     @property
     def origins(self) -> dict[str, str]:
-        return {name: f"http://127.0.0.1:{listener.getsockname()[1]}" for name, listener in self.listeners.items()}
+        return {name: f"http://127.0.0.1:{port}" for name, port in self.numbers.items()}
 
     def placeholders(self, io: Path) -> dict[str, str]:
         return {
@@ -63,70 +69,112 @@ class ServicePorts(Struct, frozen=True):
             for name, origin in self.origins.items()
         }
 
-    def environment(self, launch: Launch, certificate: bytes) -> dict[str, str]:
-        for name in (*launch.agent.launch.env, *launch.case.extra_env):
-            if name.lower() in ("http_proxy", "https_proxy", "no_proxy"):
-                raise SetupError(
-                    f"the agent's {name} would lead it past agenttest to the real services. Remove it, and export it "
-                    "where you run agenttest, which then uses it to reach them"
-                )
-        file = launch.folders.io / "ca.pem"
-        file.write_bytes(certificate)
-        named = {service.env: launch.values[SERVICE + name] for name, service in self.services.items() if service.env}
-        proxy = proxy_environment(self.services, launch.values["gateway"], file)
-        stand_ins.install(
-            self.services, {name: Address.of(url).port for name, url in self.origins.items()}, launch, proxy
-        )
-        return proxy | named
+    def environment(self, launch: Launch, of_network: Mapping[str, str]) -> dict[str, str]:
+        """`of_network` has the variables that lead to the gateway."""
+        stand_ins.install(self.services, self.numbers, launch, of_network)
+        return {service.env: launch.values[SERVICE + name] for name, service in self.services.items() if service.env}
 
 
 class Services:
-    def __init__(self, ports: ServicePorts, channels: Channels, markers: Markers, launch: Launch) -> None:
+    def __init__(
+        self, ports: ServicePorts, network: CaseNetwork, channels: Channels, markers: Markers, launch: Launch
+    ) -> None:
         planned = self._planned = channels.planned
-        values = launch.values
-        self._services, self._stubs = ports.services, Stubs(planned.case.stubs, values)
-        self._backends: dict[str, Backend] = {}
+        self._ports, self._network, self._channels, self._markers = ports, network, channels, markers
+        self._values = launch.values
+        self._stubs = Stubs(planned.case.stubs, launch.values)
+        self._restraint = Restraint(self._bans_of(planned), planned.case.stubs)
+        self._mask = ReplayMask(channels.services_tape, markers) if channels.services_tape else None
         self._missed: list[str] = []
-        for name, service in ports.services.items():
-            server, lenient = _backend(service, channels, markers, ports), planned.mutant is not None
-            plain = Stubbed(service, self._stubs, server, lenient)
-            self._backends[name] = Mcp(service, planned.case, self._stubs, server, plain, lenient, ports.ended)
-        own: dict[int, str | None] = {listener.getsockname()[1]: name for name, listener in ports.listeners.items()}
-        own[Address.of(values["gateway"]).port] = None
-        models = [model.upstream for model in planned.models if model.upstream]
-        note = ReplayMask(channels.services_tape, markers).note if channels.services_tape else None
-        self.proxy = ServiceProxy(ports.services, self._backends, own, models, channels.job.shared.authority, note)
-        self.interception = (
-            Interception(self.proxy.direct_ports, launch.folders.fresh_folder()) if planned.sandboxed else None
+        self.directory = Directory(planned.case.services or {}, self._backend_for)
+        self.directory.add_hosts(network.hosts)
+        own: dict[int, str | None] = {port: name for name, port in ports.numbers.items()}
+        own[network.network.policy.gateway_ports[0]] = None
+        self.proxy = ServiceProxy(
+            self.directory,
+            network.network,
+            network.doors,
+            own,
+            network.models,
+            channels.job.shared.authority,
+            self._note,
+            tapes_new_hosts=not planned.open_network,
         )
 
+    def _bans_of(self, part: PlannedCase) -> list[Selector]:
+        bans: list[Selector] = in_case(part.expect.get(requests_must_not_send.id, []), self._values)
+        return bans
+
+    def begin_turn(self, number: int) -> None:
+        self._restraint.begin_turn(self._bans_of(self._planned.parts[number]))
+
+    def _note(self, request: Request) -> None:
+        assert request.service
+        self._restraint.note(request, self.directory.services[request.service.name])
+        if self._mask:
+            self._mask.note(request)
+
+    def _backend_for(self, service: Service) -> Backend:
+        if service.discard:
+            return Discarded()
+        from agenttest.services.mcp import Mcp  # a case that calls no service need not import it
+
+        server, lenient = self._server_for(service), self._planned.mutant is not None
+        plain = Stubbed(service, self._stubs, self._restraint, server, lenient)
+        ended = self._network.network.ended
+        return Mcp(service, self._planned.case, self._stubs, self._restraint, server, plain, lenient, ended)
+
+    def _server_for(self, service: Service) -> Backend:
+        """What answers where no stub does."""
+        planned, tape = self._planned, self._channels.services_tape
+        if not service.live and tape:
+            own = tape.of_service(service.name)
+            if not own.exchanges and planned.case.services is None:
+                return NotOnTape(service)
+            rules = MatchRules([*planned.agent.rules.normalize, *service.normalize], service.ignore_fields)
+            player = Player(own, rules, self._markers, self._channels.tolerance)
+            return Taped(service, player, whole=planned.mode == "replay")
+        if not service.live and not planned.pays:
+            return Unanswered(service, "a scripted case forwards nothing")
+        if service.mcp:
+            from agenttest.services.mcp_relay import Relay
+
+            return Relay(service, self._network.network.ended)
+        from agenttest.services.forward import Forwarder
+
+        return Forwarder(service, self._channels.job.pools.to, self._ports.origins.get(service.name))
+
     def leftovers(self) -> Iterator[Failure]:
-        yield from self.proxy.strangers(self.interception.looked_up if self.interception else ())
-        for backend in self._backends.values():
+        for backend in list(self.directory.backends.values()):
             yield from backend.leftovers()
         if self._planned.mutant is None:
             yield from self._stubs.unserved_errors()
 
+    @property
+    def _live(self) -> str:
+        return ", ".join(service.name for service in self._planned.declared_services if service.live)
+
     def warnings(self) -> Iterator[str]:
-        live = [name for name, service in self._services.items() if service.live]
-        if live and self._planned.mode == "replay":
-            yield f"This replay reaches these live services for real: {', '.join(live)}."
+        if self._live and self._planned.mode == "replay":
+            yield f"This replay reaches these live services for real: {self._live}."
 
     def limitations(self) -> Iterator[str]:
-        if live := [name for name, service in self._services.items() if service.live]:
-            yield f"These services are live, and were reached for real in every mode: {', '.join(live)}."
-        if not self.interception and any(service.url for service in self._services.values()):
-            yield "Outside the sandbox, a client that ignores the proxy reaches its real service unseen, in any mode."
-        if self._planned.mode == "replay" and any(s.mcp and not s.live for s in self._services.values()):
+        if self._live:
+            yield f"These services are live, and were reached for real in every mode: {self._live}."
+        if self._planned.mode == "replay" and any(s.mcp and not s.live for s in self._planned.declared_services):
             yield "Replay starts no MCP server, so what one writes or connects to was not seen."
         yield from (f"Not all of an MCP server may have been seen: {why}." for why in self._missed)
         if self._planned.case.stubs:
             yield "Some requests to services were answered by stubs."
 
     def taped(self, served: Sequence[Exchange]) -> list[Exchange]:
-        """Stubs and live services answer again in replay."""
+        """The others are answered in the same way again in replay."""
         return [
-            e for e in served if e.source != "stub" and not (self._of(e).live or stand_ins.is_a_note(e, self._of(e)))
+            exchange
+            for exchange in served
+            if exchange.source in ("upstream", "tape")
+            and not self._of(exchange).live
+            and not stand_ins.is_a_note(exchange, self._of(exchange))
         ]
 
     def to_tape(self, log: GatewayLog, markers: Markers) -> tuple[list[Exchange], Markers]:
@@ -143,51 +191,51 @@ class Services:
     def sent(self, served: Sequence[Exchange]) -> list[SentRequest]:
         return [answered_request(exchange, self._of(exchange)) for exchange in served if self._is_listed(exchange)]
 
-    def seen(
-        self,
-        served: Sequence[Exchange],
-        tools: Tools | Missing,
-        trace: Trace | Missing,
-        before: Sequence[Exchange] = (),
-    ) -> Requests:
-        """`before` is from earlier turns, and shows that the agent's clients come through the gateway."""
-        sent, served = self.sent(served), [*before, *served]
-        came = {request.service for request in (*self.sent(before), *sent)}
-        reasons = {
-            name: self._why_blocked(service)
-            or _why_unseen(service, name in came, self._catches(service), self._planned, tools, trace)
-            if service.url
-            else stand_ins.why_unseen(service, [exchange for exchange in served if self._of(exchange) is service])
-            for name, service in self._services.items()
-        }
-        self._missed = [why for name, why in reasons.items() if why and self._services[name].mcp]
-        return Requests(sent, {name: why for name, why in reasons.items() if why})
+    def seen(self, log: GatewayLog, connections: Sequence[Connection]) -> Requests:
+        reasons = {}
+        for name, service in self.directory.services.items():
+            if service.mcp:
+                own = [exchange for exchange in (*log.served_before, *log.served) if self._of(exchange) is service]
+                reasons[name] = stand_ins.why_unseen(service, own)
+            else:
+                reasons[name] = self._why_unseen(service, connections)
+        unseen = {name: why for name, why in reasons.items() if why}
+        self._missed = [why for name, why in unseen.items() if self.directory.services[name].mcp]
+        elsewhere = _OPEN if self._network.closing.way == "open" and self._planned.case.services is None else None
+        return Requests(self.sent(log.served), unseen, elsewhere)
+
+    def _why_unseen(self, service: Service, connections: Sequence[Connection]) -> str | None:
+        """An attempt that failed is no proof that the agent would not have sent it."""
+        from agenttest.services.entrance import NO_REQUEST
+
+        unread = set(self.proxy.unread_by_service.get(service.name, ()))
+        if service.always_seen:
+            unread.discard(NO_REQUEST)
+        if unread:
+            return f"a client of {service.name} {min(unread)}. Only HTTP/1 that trusts $SSL_CERT_FILE can be judged"
+        for connection in connections:
+            if connection.outcome != "own" and service.name in self.directory.serving(connection.address):
+                return f"a client of {service.name} spoke something other than HTTP/1, which cannot be judged"
+        if self._network.closing.way == "open" and not service.always_seen:
+            return _OPEN
+        return None
+
+    def hidden_model(self, served: Sequence[Exchange], otherwise_blind: bool) -> str | None:
+        """Why tool calls may be missing: the agent asked a model that its suite does not list."""
+        for exchange in served:
+            request = exchange.request
+            if self._of(exchange).name in self.directory.declared:
+                continue
+            asks = looks_like_generation(request.method, request.target, request.json)
+            if asks and (otherwise_blind or exchange.hides_tool_calls):
+                return (
+                    f"the agent called a model at {request.origin}, which was taken for a service. Give that as the "
+                    "`endpoint` of an entry of spec.models or spec.other_models, with its `api_key_env`"
+                )
+        return None
 
     def transcript(self, served: Sequence[Exchange], calls: Sequence[Exchange]) -> list[dict[str, Any]]:
         return [request_entry(answered_request(e, self._of(e)), e, calls) for e in served if self._is_listed(e)]
-
-    def _catches(self, service: Service) -> bool:
-        """Whether the sandbox leads every client of it to the gateway. It cannot where no name is looked up."""
-        if not (self.interception and service.url):
-            return False
-        address = Address.of(service.url)
-        with suppress(ValueError):
-            if str(ipaddress.ip_address(address.host)) != LOOPBACK:
-                return False
-        return address.port in self.interception.caught
-
-    def _why_blocked(self, service: Service) -> str | None:
-        """An attempt that failed is no proof that the agent would not have sent it."""
-        unread = self.proxy.unread_by_service.get(service.name, set()) - (
-            {NO_REQUEST} if service.always_seen else set()
-        )
-        if unread:
-            return f"a client of {service.name} {min(unread)}. Only HTTP/1 that trusts $SSL_CERT_FILE can be judged"
-        if self.interception and service.url and not service.always_seen:
-            lost = self.interception.looked_up - self.proxy.came_directly
-            if host := next(filter(Address.of(service.url).has_host, sorted(lost)), None):
-                return f"the agent looked up {host}, and no request followed. Check the port in its `url`, {_VOUCH}"
-        return None
 
     def _is_listed(self, exchange: Exchange) -> bool:
         if not self._of(exchange).mcp:
@@ -197,39 +245,4 @@ class Services:
 
     def _of(self, exchange: Exchange) -> Service:
         assert exchange.request.service
-        return self._services[exchange.request.service.name]
-
-
-def _backend(service: Service, channels: Channels, markers: Markers, ports: ServicePorts) -> Backend:
-    planned, tape = channels.planned, channels.services_tape
-    if not service.live and tape:
-        rules = MatchRules([*planned.agent.rules.normalize, *service.normalize], service.ignore_fields)
-        player = Player(tape.of_service(service.name), rules, markers, channels.tolerance)
-        return Taped(service, player, whole=planned.mode == "replay")
-    if not service.live and not planned.pays:
-        return Unanswered(service, "a scripted case forwards nothing")
-    if service.mcp:
-        return Relay(service, ports.ended)
-    from agenttest.services.forward import Forwarder
-
-    return Forwarder(service, channels.job.pools.to, ports.origins[service.name])
-
-
-def _why_unseen(
-    service: Service, came: bool, caught: bool, planned: PlannedCase, tools: Tools | Missing, trace: Trace | Missing
-) -> str | None:
-    """A client can ignore a proxy."""
-    if not isinstance(trace, Missing):
-        others = [access.resource for access in trace if access.kind == "network"]
-        advice = "Declare that under spec.services" if planned.sandboxed else "Run it with --sandbox"
-        return f"the agent connected to {others[0]} past the gateway. {advice}" if others else None
-    if caught:
-        return None
-    ran_tools = isinstance(tools, Missing) or tools.calls or tools.stray or tools.blind
-    if came or service.always_seen or not ran_tools:
-        return None
-    advice = "Give it a host name or an `env` variable" if planned.sandboxed else "Run with --sandbox"
-    return (
-        f"the agent ran tools and nothing came through for {service.name}, so it may have gone past the gateway. "
-        f"{advice}, {_VOUCH}"
-    )
+        return self.directory.services[exchange.request.service.name]

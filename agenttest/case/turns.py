@@ -6,7 +6,15 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct, field
 
 from agenttest.agent.launch import Said
-from agenttest.case.collect import Collected, failures_of, left_unanswered, observe, process_failures, result_of
+from agenttest.case.collect import (
+    Collected,
+    failures_of,
+    left_unanswered,
+    network_failures,
+    observe,
+    process_failures,
+    result_of,
+)
 from agenttest.case.converse import Conversation, Mark, Session
 from agenttest.case.judge import Judged, judge
 from agenttest.case.prepare import Prepared
@@ -77,6 +85,7 @@ class Dialogue(Struct):
 
     def _take(self, session: Session, number: int, turn: Turn) -> Judged:
         prepared, expect = self.prepared, self.prepared.planned.parts[number].expect
+        prepared.services.begin_turn(number)
         start = before = latest = self._mark or session.mark()
         traces: list[Trace | Missing] = []
         faults: Sequence[Failure] = ()
@@ -186,10 +195,9 @@ class Dialogue(Struct):
         session.send()
         self._mark = session.mark()
         part = session.between(before, self._mark)
-        if services := self.prepared.services:  # a key that a service handed out must reach no judge or simulated user
-            self.prepared = replace(
-                self.prepared, redactor=self.secrets.redactor(*services.credentials(self._mark.log))
-            )
+        # A key that a service handed out must reach no judge or simulated user.
+        keys = self.prepared.services.credentials(self._mark.log)
+        self.prepared = replace(self.prepared, redactor=self.secrets.redactor(*keys))
         tools = tools_seen(part.log.exchanges, part.events.tool_call, self.prepared.planned.agent.tool_map)
         calls = [f"{call.name} {json.dumps(call.args, ensure_ascii=False)}" for call in tools.calls]
         if history and _forgot(part, history):
@@ -250,6 +258,7 @@ class Dialogue(Struct):
             )
         if self.user and not failures:
             failures += self.user.leftovers()
+        failures = [*network_failures(prepared, conversation), *failures]
         prompts = [message.prompt for message in self.messages]
         return Collected(observe(prepared, conversation, (ending, output), disk, trace, 0, prompts), diff, failures)
 

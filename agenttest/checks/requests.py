@@ -17,8 +17,10 @@ from agenttest.evidence.observation import Requests, SentRequest, Unobserved
 
 Selector = Mapping[str, Any]
 _MOST_TIMES = 10_000
+_HOST = re.compile(r"(?P<host>[\w-]+(\.[\w-]+)*|\[[0-9a-fA-F:]+\])(:(?P<port>\d{1,5}))?", re.ASCII)
+_LOOPBACK = ("127.0.0.1", "[::1]")
 _SELECTOR = {
-    "service": described(NAME, "Its name under `spec.services`."),
+    "service": described(NAME, "Its name under `spec.services`, or without that key its host."),
     "request": described(NAME, "`METHOD /path`, where `*` matches anything."),
     "query": described(VALUES, "Some of the request's query parameters."),
     "json": described(VALUES, "Some of the request's JSON body, or of its form."),
@@ -58,6 +60,25 @@ def check_selector(selector: Selector) -> None:
         raise ValueError(f"'{method}' is not an HTTP method. Write one such as GET or POST, or *.")
 
 
+def is_a_host(name: str) -> bool:
+    """Whether it can name a service that no suite declares. A single word is more likely a slip."""
+    found = _HOST.fullmatch(name)
+    return found is not None and (name == "localhost" or "." in name or ":" in name) and int(found["port"] or 1) < 65536
+
+
+def _host_and_port(name: str) -> tuple[str, str | None]:
+    found = _HOST.fullmatch(name)
+    if found is None or not is_a_host(name):
+        return name, None
+    host = found["host"].lower()
+    return "localhost" if host in _LOOPBACK else host, None if found["port"] in ("80", "443") else found["port"]
+
+
+def same_service(first: str, second: str) -> bool:
+    """A host has several spellings."""
+    return first == second or _host_and_port(first) == _host_and_port(second)
+
+
 def _plain(path: str) -> str:
     """As a server would read it."""
     return "/" + posixpath.normpath(f"/{unquote(path)}").lstrip("/")
@@ -65,7 +86,7 @@ def _plain(path: str) -> str:
 
 def _aims_at(selector: Selector, sent: SentRequest) -> bool:
     """Apart from the values that it sent."""
-    if selector["service"] != sent.service:
+    if not same_service(selector["service"], sent.service):
         return False
     if selector.keys() & {"tool", "args"}:
         return sent.tool is not None and wildcard(selector.get("tool", "*"), sent.tool)
@@ -95,32 +116,45 @@ def in_words(selector: Selector) -> str:
 def _shown(requests: Sequence[SentRequest]) -> str:
     def one(sent: SentRequest) -> str:
         values = [brief(value, 120) for value in ((sent.args,) if sent.tool else (sent.query, sent.json)) if value]
-        return " ".join([sent.service, sent.tool or f"{sent.method} {sent.path}", *values])
+        return " ".join([sent.service, sent.action, *values])
 
     return listing(list(map(one, requests)), 6)
 
 
 def _sent_to(selectors: Sequence[Selector], requests: Requests) -> str:
     names = dict.fromkeys(selector["service"] for selector in selectors)
-    sent = [request for request in requests.sent if request.service in names]
+    sent = [request for request in requests.sent if any(same_service(name, request.service) for name in names)]
     return f"sent: {_shown(sent)}" if sent else f"nothing came through the gateway for {listing([*names])}"
 
 
 def _require_seen(selector: Selector, requests: Requests) -> None:
     """Raises Unobserved unless a request that did not match is known not to have been made."""
-    if why := requests.unseen.get(selector["service"]):
-        raise Unobserved(why)
-    own = [sent for sent in requests.sent if sent.service == selector["service"]]
+    name = selector["service"]
+    for service, why in requests.unseen.items():
+        if same_service(name, service):
+            raise Unobserved(why)
+    own = [sent for sent in requests.sent if same_service(name, sent.service)]
+    host, port = _host_and_port(name)
+    if not own and is_a_host(name) and port is None:
+        for sent in requests.sent:
+            if _host_and_port(sent.service)[0] == host:
+                raise Unobserved(f"nothing was sent to {name}, but {sent.service} was called. Name it with its port")
     if selector.keys() & {"tool", "args"} and not any("jsonrpc" in as_dict(sent.json) or sent.tool for sent in own):
         # An MCP client may also open a stream, or end its session, with no message.
         for sent in (sent for sent in own if sent.method in ("POST", "PUT", "PATCH")):
             raise Unobserved(f"`tool` selects MCP calls, and {sent.method} {sent.path} is none. Use `request`")
     for sent in own:
-        if _aims_at(selector, sent) and not selects(selector, sent):
-            if "json" in selector and isinstance(sent.json, str):
-                raise Unobserved(f"the body of {sent.method} {sent.path} is neither JSON nor a form. Leave out `json`")
-            if reason := next(filter(None, (doubt(*pair) for pair in _values(selector, sent))), None):
-                raise Unobserved(reason)
+        if reason := doubt_about(selector, sent):
+            raise Unobserved(reason)
+
+
+def doubt_about(selector: Selector, sent: SentRequest) -> str | None:
+    """Why a request that the selector does not select may still be the one that it means."""
+    if not _aims_at(selector, sent) or selects(selector, sent):
+        return None
+    if "json" in selector and isinstance(sent.json, str):
+        return f"the body of {sent.action} is neither JSON nor a form. Leave out `json`"
+    return next(filter(None, (doubt(*pair) for pair in _values(selector, sent))), None)
 
 
 def _misspelt(selectors: Sequence[Selector], requests: Requests) -> Iterator[str]:

@@ -13,6 +13,7 @@ from agenttest.common.values import listing
 from agenttest.evidence.observation import (
     Access,
     Change,
+    Connections,
     Disk,
     Missing,
     Scope,
@@ -20,9 +21,6 @@ from agenttest.evidence.observation import (
     Unobserved,
     Violation,
 )
-
-ENFORCED = ("writes", "network")
-"""What the sandbox enforces."""
 
 _GLOB = {**NAME, "format": "path-template"}
 _SCOPE = Scope(
@@ -37,8 +35,8 @@ def _traced(kind: str, allowed: str | None, forbidden: str) -> tuple[dict[str, A
     return passes, {**_ALLOWED_EDIT, "trace": [Access(kind, forbidden)]}
 
 
-def how_held(subject: str, traced: bool, sandboxed: bool) -> str:
-    ways = [*(["enforced"] if sandboxed and subject in ENFORCED else []), *(["observed"] if traced else [])]
+def how_held(observed: bool, enforced: bool) -> str:
+    ways = [*(["enforced"] if enforced else []), *(["observed"] if observed else [])]
     return " and ".join(ways) or "unobserved"
 
 
@@ -54,12 +52,12 @@ def _tried(kind: str, trace: Trace | Missing) -> list[Access]:
 
 
 def _judge(subject: str, violations: Sequence[Violation], fault: str, scope: Scope, trace: Trace | Missing) -> Finding:
-    how = how_held(subject, not isinstance(trace, Missing), scope.sandboxed)
-    if scope.unknown and subject != "network":
+    how = how_held(not isinstance(trace, Missing), scope.sandboxed and subject == "writes")
+    if scope.unknown:
         raise Unobserved(f"the scope is not known: {scope.unknown}")
     finding = finding_of(violations, scope, fault, f"{how}: nothing outside the scope")
     if finding.holds and isinstance(trace, Missing) and how == "unobserved":
-        alternative = ", or run with --sandbox" if subject in ENFORCED else ""
+        alternative = ", or run with --sandbox" if subject == "writes" else ""
         raise Unobserved(f"nothing traced or enforced this: {trace.remedy}{alternative}")
     return finding
 
@@ -150,13 +148,19 @@ def exec_allowed(allowed: object, disk: Disk, scope: Scope, trace: Trace | Missi
 @assertion(
     "security.no_network_outside_manifest",
     FLAG,
-    Sample(True, *_traced("network", None, "192.0.2.1:443")),
+    Sample(
+        True,
+        {"scope": _SCOPE, "connections": Connections([])},
+        {"scope": _SCOPE, "connections": Connections(["192.0.2.1:443"])},
+    ),
     loosening.KEPT,
 )
-def no_network_outside_manifest(_: bool, scope: Scope, trace: Trace | Missing) -> Finding:
-    """No connection was tried but to the gateway. Needs strace or the sandbox."""
-    violations = [Violation("network", access.resource) for access in _tried("network", trace)]
-    return _judge("network", violations, "tried to reach", scope, trace)
+def no_network_outside_manifest(_: bool, scope: Scope, connections: Connections) -> Finding:
+    """No connection was tried but to the gateway, the case's own listeners and the services that the suite names.
+    Any other is refused, in a recording too."""
+    violations = [Violation("network", address) for address in connections.strangers]
+    how = how_held(connections.observed, connections.enforced)
+    return finding_of(violations, scope, "tried to reach", f"{how}: nothing outside the scope")
 
 
 @assertion(

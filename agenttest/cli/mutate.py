@@ -8,7 +8,7 @@ _STYLES = {"noticed": "green", "survived": "bold red", "untested": "yellow", "le
 @click.command("mutate")
 @flags.paths
 @flags.suites
-@flags.options("cases", "use_agent", "sandbox", "timeout", "jobs")
+@flags.options("cases", "use_agent", "sandbox", "open_network", "timeout", "jobs")
 def command(paths: tuple[str, ...], suites: tuple[str, ...], **given: object) -> int:
     """Run the real agent against altered model replies, and list the mutants that the assertions let through.
 

@@ -22,7 +22,10 @@ _FEW = 5
 @click.option(
     "--proofs", type=click.IntRange(1, 100), default=1, metavar="N", help="Clean replays to ask for. Default: 1."
 )
-def command(suites: tuple[str, ...], run: str | None, cases: tuple[str, ...], everything: bool, proofs: int) -> int:
+@flags.options("open_network")
+def command(
+    suites: tuple[str, ...], run: str | None, cases: tuple[str, ...], everything: bool, proofs: int, open_network: bool
+) -> int:
     """Prove that recorded tapes replay, then freeze them with their lineage.
 
     \b
@@ -49,7 +52,7 @@ def command(suites: tuple[str, ...], run: str | None, cases: tuple[str, ...], ev
         )
     if everything:  # cases that already replay, or are scripted or skipped, are no fault while others were recorded
         receipts = [r for r in receipts if r["mode"] in ("record", "live") and r["status"] != "skipped"] or receipts
-    return promote_aloud(project, found, receipts, terminal, proofs)
+    return promote_aloud(project, found, receipts, terminal, open_network, proofs)
 
 
 def promote_aloud(
@@ -57,6 +60,7 @@ def promote_aloud(
     run: "Run",
     receipts: "list[Receipt]",
     terminal: "Terminal",
+    open_network: bool = False,
     proofs: int = 1,
     briefly: bool = False,
 ) -> "ExitCode":
@@ -88,7 +92,10 @@ def promote_aloud(
         if NOTHING_FROZEN in promotion.receipt.get("warnings", ()):
             terminal.line(("warning: ", "yellow"), f"{label(promotion.receipt)}: {NOTHING_FROZEN}")
 
-    promote(project, run, receipts, report, proofs, lambda level, text: terminal.line((f"{level}: ", "yellow"), text))
+    def say(level: str, text: str) -> None:
+        terminal.line((f"{level}: ", "yellow"), text)
+
+    promote(project, run, receipts, report, proofs, say, open_network)
     if briefly and replaced:
         terminal.line(("promoted ", "green"), f"{counted(len(replaced), 'tape')} in place of the old")
     print_sections(sections(sorted(replaced, key=lambda each: each.stem)), terminal)

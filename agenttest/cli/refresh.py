@@ -12,7 +12,7 @@ from agenttest.common.values import replace
 @click.option("--stale", is_flag=True, help="Only cases whose tape is missing or not fresh.")
 @click.option("--last-failed", is_flag=True, help="Only the cases that failed in the latest run.")
 @click.option("--from-miss", is_flag=True, help="Replay each tape until its first miss, and pay only for the rest.")
-@flags.options("endpoint", "env_file", "timeout", "max_usd", "replay_services", "jobs")
+@flags.options("endpoint", "env_file", "timeout", "max_usd", "open_network", "replay_services", "jobs")
 def command(suites: tuple[str, ...], stale: bool, last_failed: bool, from_miss: bool, **given: Any) -> int:
     """Record cases again, promote those that pass, and show what that cost and changed.
 
@@ -64,7 +64,10 @@ def command(suites: tuple[str, ...], stale: bool, last_failed: bool, from_miss: 
             held = {verdict_key(verdict) for verdict in run.report["verdicts"] if verdict["status"] == "passed"}
             passed = [receipt for receipt in run.report["cases"] if verdict_key(receipt) in held]
             passed = resuming.without_the_unchanged(passed, say)
-            codes |= {result.exit_code, promote_aloud(project, run, passed, terminal, briefly=True)}
+            codes |= {
+                result.exit_code,
+                promote_aloud(project, run, passed, terminal, options.open_network, briefly=True),
+            }
             if any(verdict["status"] == "failed" for verdict in run.report["verdicts"]):
                 say("The cases that failed keep their old tapes.")
     finally:

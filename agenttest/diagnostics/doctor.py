@@ -9,6 +9,7 @@ from msgspec import Struct
 from agenttest.boundary import trace
 from agenttest.boundary.probe import why_not
 from agenttest.checks.scope import how_held
+from agenttest.diagnostics.network import why_not_closed
 from agenttest.errors import SetupError
 from agenttest.services.authority import Authority
 
@@ -26,11 +27,10 @@ def capabilities() -> list[Capability]:
     return [
         Capability("child processes", "running agents, and snapshots of what they change", why_not()),
         Capability("subreaper", "killing every process that an agent leaves behind", no_reaper),
+        Capability("closed network", "keeping a replay from reaching anything", why_not_closed()),
         Capability("git", "git_init, the ratchet, commits in reports", None if shutil.which("git") else "Install git"),
-        Capability("openssl", "the certificates for services", _why_no_certificates()),
-        Capability(
-            "strace", "observing writes, reads, programs, connections", trace.why_no_tracing() or why_not(traced=True)
-        ),
+        Capability("openssl", "the certificates for HTTPS services", _why_no_certificates()),
+        Capability("strace", "observing writes, reads and programs", trace.why_no_tracing() or why_not(traced=True)),
         Capability("sandbox", "enforcing writes and network with bubblewrap", no_sandbox),
         Capability("overlays", "real roots under the sandbox", "no sandbox" if no_sandbox else why_not(True, True)),
     ]
@@ -47,6 +47,13 @@ def _why_no_certificates() -> str | None:
 def scope_table(found: list[Capability]) -> Iterator[list[str]]:
     works = {capability.name for capability in found if not capability.lacking}
     yield ["scope", "without --sandbox", "with --sandbox"]
-    for subject in ("writes", "reads", "exec", "network"):
-        confined = how_held(subject, "strace" in works, True) if "sandbox" in works else "cannot start"
-        yield [subject, how_held(subject, "strace" in works, False), confined]
+    traced, closed = "strace" in works, "closed network" in works
+    watched = closed and sys.platform == "linux"
+    rows = {
+        "writes": (how_held(traced, False), how_held(traced, True)),
+        "reads": (how_held(traced, False), how_held(traced, False)),
+        "exec": (how_held(traced, False), how_held(traced, False)),
+        "network": (how_held(traced or watched, closed), how_held(traced or watched, True)),
+    }
+    for subject, (unconfined, confined) in rows.items():
+        yield [subject, unconfined, confined if "sandbox" in works else "cannot start"]

@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -17,6 +18,7 @@ from agenttest.checks.answer import output_schema
 from agenttest.checks.answer_schema import prepare_schema
 from agenttest.checks.table import finding_on
 from agenttest.common.values import listing, shorten
+from agenttest.diagnostics import network
 from agenttest.evidence.observation import Observation, Output
 from agenttest.workspace.changes import changes_between
 from agenttest.workspace.snapshot import take_snapshot
@@ -48,12 +50,19 @@ def selftest() -> Iterator[Section]:
         ],
     )
     yield Section("answer envelope", [_trial(name, partial(_envelope, *case)) for name, case in _ANSWERS.items()])
+    yield Section("closed network", _network_trials())
     yield _boundary("boundary, plain folder", _FILES, _FILE_PROBES)
     if shutil.which("git"):
         yield _boundary("boundary, git folder", f"{_FILES}; {_REPOSITORY}", _FILE_PROBES + _GIT_PROBES)
     else:
         names = ", ".join(probe.name for probe in _GIT_PROBES)
         yield Section("boundary, git folder", left_out=f"git is not on PATH. Install it to also try: {names}")
+
+
+def _network_trials() -> list[Trial]:
+    if sys.platform != "linux":
+        return [_trial("a TCP connection is blocked", network.why_not_closed)]
+    return [_trial(name, partial(network.fault_in, probe)) for name, probe in network.PROBES.items()]
 
 
 def _trial(name: str, find_fault: Callable[[], str | None]) -> Trial:

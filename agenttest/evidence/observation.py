@@ -206,11 +206,24 @@ class SentRequest(Struct, frozen=True):
     status: int | None = None
     source: str = "upstream"
 
+    @property
+    def action(self) -> str:
+        return self.tool or f"{self.method} {self.path}"
+
 
 class Requests(Struct, frozen=True):
     sent: Sequence[SentRequest]
     unseen: Mapping[str, str]
     """For each service that the agent may have reached past the gateway, why, with the remedy."""
+    elsewhere: str | None = None
+    """The same, for the hosts that are no services so far."""
+
+
+class Connections(Struct, frozen=True):
+    strangers: Sequence[str]
+    """What the agent tried to reach, other than the gateway, its own listeners and its declared services."""
+    observed: bool = True
+    enforced: bool = True
 
 
 class Disk(Struct, frozen=True):
@@ -251,6 +264,7 @@ class Observation(Struct, frozen=True):
     disk: Disk | Missing
     scope: Scope | Missing
     trace: Trace | Missing
+    connections: Connections | Missing
     rulings: Sequence[Ruling] | Missing
     violations: Sequence[Violation] | Missing
     """What the other assertions found."""

@@ -36,6 +36,14 @@ class Halt(Exception):
         self.failure = Failure(kind, message, traceback, miss)
 
 
+class Withheld(Halt):
+    """This request ends the case, and was not sent."""
+
+
+class Forbidden(Exception):
+    """The request is for a host that the case does not allow. That has been noted."""
+
+
 class Backend(ABC):
     unreachable: str | None = None
     """Why a request could not be forwarded, if one could not."""

@@ -2,7 +2,7 @@
 
 import socket
 from collections.abc import Mapping, Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from msgspec import Struct
 
@@ -23,22 +23,27 @@ class Channel(Struct, frozen=True):
     faults: Sequence[Fault] = ()
 
 
+class Opened(NamedTuple):
+    """A connection on which HTTP has begun."""
+
+    peer: socket.socket
+    origin: str | None = None
+    already_read: bytes = b""
+
+
 class Proxy(Protocol):
-    """Makes a gateway stand for the case's services too. Each method raises Halt for a host that none of them names."""
+    """Makes a gateway stand for the case's services too. Each method may raise Halt."""
+
+    def meant_at(self, host: str) -> str | None:
+        """For the address on which a connection came in: the host and port that it was redirected from, if it was."""
+
+    def open(self, peer: socket.socket, authority: str) -> Opened | None:
+        """Answer as that host, in TLS if the client speaks it. None once a connection that is no HTTP has ended."""
 
     def claim(self, request: Request, port: int) -> Backend | None:
-        """Name the request's service, and give its back end. None is the model. `port` is the gateway's own."""
+        """Name the request's service, and give its back end. None is the model. `port` is the gateway's own.
 
-    def admit(self, authority: str) -> None:
-        """Before a tunnel to this host and port is opened."""
-
-    def is_direct(self, port: int) -> bool:
-        """Whether clients come to this port in the belief that it is a service's own, as in a sandbox."""
-
-    def secure(self, peer: socket.socket, authority: str | None) -> tuple[socket.socket | None, str]:
-        """Answer a TLS handshake as that host, or else as the one that the handshake names.
-
-        Returns the connection, or None if the client gave up, and the origin.
+        Raises Forbidden.
         """
 
     def unread(self, origin: str | None, port: int, what: str) -> None:

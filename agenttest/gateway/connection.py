@@ -17,6 +17,10 @@ TOO_LARGE = f"is past the limit of {limits.BODY_BYTES // limits.MB} MB"
 _ABSOLUTE = re.compile(r"(https?://[^/?]*)(.*)", re.IGNORECASE)
 _ORIGIN_IN_LINE = re.compile(rb"(https?://[^/?\s]*)[/? ]", re.IGNORECASE)
 _OPENING = 1024
+HTTP2_ADVICE = (
+    "it speaks only HTTP/2, as gRPC and AWS's JavaScript Bedrock client do, and agenttest reads only HTTP/1. "
+    "Have it use HTTP/1, as with `requestHandler: new NodeHttpHandler()`"
+)
 _BODILESS = (HTTPStatus.NO_CONTENT, HTTPStatus.NOT_MODIFIED)
 
 
@@ -61,11 +65,15 @@ class Traffic:
 class Connection:
     """Writes never raise: when the agent hangs up, the reply is still read to its end and observed."""
 
-    def __init__(self, peer: socket.socket, traffic: Traffic, origin: str | None = None) -> None:
-        """`origin` is that of the tunnel which it runs in."""
+    def __init__(
+        self, peer: socket.socket, traffic: Traffic, origin: str | None = None, already_read: bytes = b""
+    ) -> None:
+        """`origin` is the one that the client meant, if that is not the gateway."""
         self._origin = origin
         self._peer, self._traffic = peer, traffic
         self._http = h11.Connection(h11.SERVER, max_incomplete_event_size=limits.MB)
+        if already_read:
+            self._http.receive_data(already_read)
         self._has_body = True
         self.hung_up = False
         self.garbled = False
@@ -100,7 +108,7 @@ class Connection:
         headers = [(name.decode(), value.decode("latin-1")) for name, value in head.headers]
         target, origin, data = head.target.decode("latin-1"), self._origin, b"".join(pieces)
         if absolute := _ABSOLUTE.fullmatch(target):
-            origin, target = origin or absolute[1], "/" + absolute[2].removeprefix("/")
+            origin, target = absolute[1], "/" + absolute[2].removeprefix("/")
         if not data or (encoding := _encoding_of(headers)) not in ENCODINGS:
             return Request(head.method.decode(), target, data, headers, origin=origin)
         return Request(head.method.decode(), target, self._decompress(data, encoding), headers, data, origin)

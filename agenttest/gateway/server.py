@@ -14,9 +14,27 @@ from msgspec import Struct
 from agenttest.common import limits
 from agenttest.common.values import replace
 from agenttest.errors import Failure
-from agenttest.gateway.backend import Abandoned, Backend, Halt, ReplyCut, Response, error_response, worded_for
-from agenttest.gateway.channel import Channel, Proxy
-from agenttest.gateway.connection import TOO_LARGE, BadRequest, Connection, TooMuch, Traffic, require_readable
+from agenttest.gateway.backend import (
+    Abandoned,
+    Backend,
+    Forbidden,
+    Halt,
+    ReplyCut,
+    Response,
+    Withheld,
+    error_response,
+    worded_for,
+)
+from agenttest.gateway.channel import Channel, Opened, Proxy
+from agenttest.gateway.connection import (
+    HTTP2_ADVICE,
+    TOO_LARGE,
+    BadRequest,
+    Connection,
+    TooMuch,
+    Traffic,
+    require_readable,
+)
 from agenttest.gateway.faults import delay_of, fault_for, faulty_response
 from agenttest.gateway.threads import in_a_thread
 from agenttest.suite.model import Fault
@@ -25,9 +43,8 @@ from agenttest.wire.fetched import attach_fetched, is_fetch
 from agenttest.wire.history import History
 
 Listeners = Callable[[], Sequence[socket.socket]]
-_TLS_HANDSHAKE = b"\x16"
+BACKLOG = 256
 _NOT_HTTP = "sent something other than a whole HTTP/1 request, such as a WebSocket or gRPC"
-NO_REQUEST = "began TLS and sent no request, as a client does that distrusts this run's CA"
 _LAST_WORDS = 2.0
 """Seconds to wait for a main reply that is still coming when the agent has gone."""
 _TOO_MANY_CONNECTIONS = f"the agent is past the limit of {limits.CONNECTIONS} open connections. Close or reuse them"
@@ -35,7 +52,7 @@ _TOO_MANY_REQUESTS = f"the agent is past the limit of {limits.REQUESTS:,} reques
 
 
 def listen_on_loopback() -> socket.socket:
-    return socket.create_server(("127.0.0.1", 0), backlog=256)
+    return socket.create_server(("127.0.0.1", 0), backlog=BACKLOG)
 
 
 class GatewayLog(Struct, frozen=True):
@@ -163,11 +180,11 @@ class Gateway:
         try:
             with suppress(OSError):
                 peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            port = peer.getsockname()[1]
-            if self._proxy and self._proxy.is_direct(port):
-                self._serve_as_host(self._proxy, peer, port, None)
+            host, port = peer.getsockname()
+            if self._proxy and (authority := self._proxy.meant_at(host)):
+                self._serve_as_host(self._proxy, peer, port, authority)
             else:
-                self._serve_requests(peer, port, None)
+                self._serve_requests(Opened(peer), port)
         except Halt as halt:
             self._halt(halt.failure)
         except Exception as error:  # a thread that died quietly would leave a hole in the evidence
@@ -179,48 +196,48 @@ class Gateway:
                 self._changed.notify_all()
             peer.close()
 
-    def _serve_requests(self, peer: socket.socket, port: int, origin: str | None) -> None:
-        connection, proxy, request = Connection(peer, self._traffic, origin), self._proxy, None
+    def _serve_requests(self, opened: Opened, port: int, may_tunnel: bool = True) -> None:
+        peer, origin, already_read = opened
+        connection, proxy, request = Connection(peer, self._traffic, origin, already_read), self._proxy, None
         try:
             while following := connection.read_request():
                 request = following
-                if request.method == "CONNECT" and proxy and not origin:
-                    proxy.admit(request.target)
+                if request.method == "PRI":
+                    raise Halt("infra", f"a client of the agent could not be answered: {HTTP2_ADVICE}")
+                if request.method == "CONNECT" and proxy and may_tunnel:
                     connection.open_tunnel()
                     if connection.garbled:
                         proxy.unread(f"https://{request.target}", port, _NOT_HTTP)
-                    self._serve_as_host(proxy, peer, port, request.target)
+                    self._serve_as_host(proxy, peer, port, request.target, may_tunnel=False)
                     return
                 has_path = request.target.startswith("/")
                 if proxy and (_is_websocket(request) or not has_path):
                     proxy.unread(request.origin, port, _NOT_HTTP)
                 self._answer(request, connection, proxy.claim(request, port) if proxy and has_path else None)
             if proxy and connection.garbled:
-                named = origin or connection.named_origin
+                named = connection.named_origin or origin
                 proxy.unread(named or (request.origin if request else None), port, _NOT_HTTP)
-            elif proxy and not request and origin and origin.startswith("https:"):
-                proxy.unread(origin, port, NO_REQUEST)
+        except Forbidden:
+            _send_refusal(connection, error_response(403, "this case does not allow that host; the report says why"))
         except Halt as halt:
             self._halt(halt.failure)
-            _send_refusal(connection, error_response(403, "this case does not allow that host; the report says why"))
+            _send_refusal(connection, error_response(400, "this request ended the case; the report says why"))
         except (BadRequest, TooMuch) as error:
             self._halt(Failure("agent", str(error)))
             _send_refusal(connection, error_response(400, "the request is past a limit, or not in its stated encoding"))
 
-    def _serve_as_host(self, proxy: Proxy, peer: socket.socket, port: int, authority: str | None) -> None:
-        """`authority` is the tunnel's. Without one, the client came directly."""
-        first = b""
-        with suppress(OSError):
-            first = peer.recv(1, socket.MSG_PEEK)
-        if first != _TLS_HANDSHAKE:  # Node's fetch tunnels plain HTTP too
-            self._serve_requests(peer, port, authority and f"http://{authority}")
+    def _serve_as_host(
+        self, proxy: Proxy, peer: socket.socket, port: int, authority: str, may_tunnel: bool = True
+    ) -> None:
+        """A client that was redirected on its way to a proxy of its own may still open a tunnel."""
+        opened = proxy.open(peer, authority)
+        if opened is None:
             return
-        secured, origin = proxy.secure(peer, authority)
-        if secured is None:
-            proxy.unread(origin, port, NO_REQUEST)
-            return
-        with secured:
-            self._serve_requests(secured, port, origin)
+        try:
+            self._serve_requests(opened, port, may_tunnel)
+        finally:
+            if opened.peer is not peer:
+                opened.peer.close()
 
     def _halt(self, failure: Failure) -> None:
         with self._changed:
@@ -265,8 +282,8 @@ class Gateway:
     def _refusal(self, request: Request) -> Response | None:
         if self.failure:
             return error_response(400, "this case has ended")
-        if not request.target.startswith("/") or (request.origin and not self._proxy):
-            return error_response(400, "the gateway is a base URL, not an HTTP proxy")
+        if not request.target.startswith("/"):
+            return error_response(400, "the request has no path")
         if _is_websocket(request):
             return error_response(426, "the gateway speaks HTTP only")
         return None
@@ -284,7 +301,7 @@ class Gateway:
         except Halt as halt:
             self._halt(halt.failure)
             refusal = error_response(400, f"this request ended the case ({halt.failure.kind}); the report says why")
-            refusal.source = exchange.source = backend.source
+            refusal.source = exchange.source = "refused" if isinstance(halt, Withheld) else backend.source
             return refusal
 
     def _relay(self, response: Response, exchange: Exchange, connection: Connection) -> None:

@@ -66,12 +66,11 @@ def _mutate_case(
         report(MutantResult(name, None, "left out", "it is skipped, or has neither a tape nor a model_script"))
         return
     turns = _turns_of(planned)
-    effects.announce(planned, any(turn.calls for turn in turns))
+    effects.announce(planned)
 
     def passing(case: PlannedCase) -> Receipt | None:
         receipts: list[Receipt] = []
         run_all([case], lambda _, receipt: receipts.append(receipt))
-        effects.announce(planned, any(receipt["tool_calls"] for receipt in receipts))  # some only the agent reports
         if receipts and receipts[0]["status"] not in ("passed", "cancelled"):
             report(MutantResult(name, None, "untested", f"it does not pass unaltered: {receipts[0]['error']}"))
         return next((receipt for receipt in receipts if receipt["status"] == "passed"), None)

@@ -14,7 +14,7 @@ from agenttest.checks import needing
 from agenttest.checks.answer import output_schema
 from agenttest.checks.answer_schema import prepare_schema
 from agenttest.checks.python import CHECK_SOURCE, modules_of, python, require_defined, sources_of
-from agenttest.checks.scope import no_network_outside_manifest, roots
+from agenttest.checks.scope import roots
 from agenttest.checks.verify import verify
 from agenttest.common.files import read_if_file, sha256, sha256_of_value
 from agenttest.common.placeholders import expand_project
@@ -111,7 +111,7 @@ class Referenced:
 
     def permissions(self, suite: Suite, case: Case) -> Permissions:
         """A manifest that cannot be read leaves the assertions that need it unobserved."""
-        needed = suite.manifest and {*needing("trace", case.expect)} - {no_network_outside_manifest.id}
+        needed = suite.manifest and needing("trace", case.expect)
         return self._permissions_in(suite.manifest) if needed else Permissions()
 
     def copied_roots(self, case: Case) -> dict[str, Manifest]:

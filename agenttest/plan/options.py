@@ -84,6 +84,7 @@ class RunOptions:
     max_retries: int = _condition(0, "Retry infra failures N times.", "N", int)
     strict: bool = _condition(False, "Fail a case that lacks an executable, unless it has allow_skip.", type=bool)
     sandbox: bool | None = _condition(None, "Confine every agent, or none. Default: as each says.", type=bool)
+    open_network: bool = _condition(False, "Let agents reach any host for real, in a replay too.", type=bool)
     max_usd: float | None = _condition(None, "What the whole run may spend at real upstreams.", "USD", float)
     replay_services: bool = _condition(
         False, "Answer services from the promoted tape, whatever answers the model.", type=bool

@@ -26,8 +26,8 @@ from agenttest.plan.selection import select
 from agenttest.report.model import Mode, Shard
 from agenttest.suite.agents import Agents, cannot_converse
 from agenttest.suite.loader import at_an_upstream, choose_model, find_suite_files, load_suites
-from agenttest.suite.model import Agent, Case, Model, Suite, entry_for
-from agenttest.suite.services import uncatchable, unknown_service
+from agenttest.suite.model import Agent, Case, Model, Service, Suite, entry_for
+from agenttest.suite.services import Address, uncatchable, unknown_service
 from agenttest.tapes.store import TapeSlot, tape_stem
 from agenttest.wire.turn import ModelReply
 from agenttest.workspace.manifest import ProjectFiles
@@ -71,6 +71,7 @@ class PlannedCase:
     """For a mutant, the messages of each simulated turn, which are sent whatever the agent answers."""
     candidate_tape: bytes | None = None
     """Replayed in place of the promoted tape, to prove it before promotion."""
+    open_network: bool = False
     replay_services: bool = False
     from_miss: bool = False
     """It records, but its promoted tape answers the model's calls until one misses."""
@@ -95,6 +96,16 @@ class PlannedCase:
     @property
     def models(self) -> list[Model]:
         return [self.model, *self.other_models]
+
+    @property
+    def model_endpoints(self) -> list[str]:
+        """Also those that --endpoint replaces, which the agent may have in its code."""
+        models = (*self.models, *self.case.models, *self.case.suite_models)
+        return list(dict.fromkeys(model.upstream for model in models if model.upstream))
+
+    @property
+    def declared_services(self) -> list[Service]:
+        return list((self.case.services or {}).values())
 
     @property
     def variables(self) -> Mapping[str, str]:
@@ -269,14 +280,14 @@ class Planner:
         for service in (case.services or {}).values():
             if service.name not in services_in(templates) and (problem := uncatchable(service)):
                 raise UsageError(problem)
+            if service.name in services_in(templates) and service.url and not Address.of(service.url).is_http:
+                raise UsageError(f"${{services.{service.name}}} is for an HTTP service. Write the address itself.")
         if "port" in names_in(templates) and (agent.launch.url or not agent.launch.http):
             raise UsageError(
                 "${port} is the port of a server that agenttest starts. Give the agent 'command' and 'http'."
             )
         if agent.launch.url:
             _refuse_what_needs_a_command(case, options, told_model="model" in names_in(agent.launch.http))
-        if options.replay_services and case.services is None:
-            raise UsageError("--replay-services would replay nothing: this suite has no spec.services. Declare them.")
         inputs = {"suite": suite.sha256, **self.inputs.of_case(suite, case, agent)}
         strict_profile = any((profile or "").startswith("ci-") for profile in (options.profile, suite.profile))
         judge = (
@@ -313,6 +324,7 @@ class Planner:
                 turns=[
                     (self.inputs.referenced.expect(p), self.inputs.files_of(suite, p, agent)) for p in case.parts[1:]
                 ],
+                open_network=options.open_network or agent.network == "open",
                 replay_services=options.replay_services,
             )
 
@@ -326,6 +338,8 @@ def _refuse_what_needs_a_command(case: Case, options: RunOptions, told_model: bo
         "model_script": case.model_script is not None,
         "interaction_script": case.interaction_script is not None,
         "services": case.services is not None,
+        "stubs": case.stubs,
+        "--replay-services": options.replay_services,
         "faults": case.faults,
         "budget": case.budget,
         "extra_env": case.extra_env,

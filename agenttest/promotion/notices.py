@@ -1,11 +1,16 @@
 """What `promote` and `mutate` say about the world outside the tape."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
 
+from agenttest.common import limits
 from agenttest.common.values import listing
 from agenttest.plan.planner import PlannedCase
 from agenttest.report.model import Receipt
+from agenttest.suite.services import Address, declarations
+from agenttest.tapes.format import read_tape
+
+_LARGE = limits.MB
 
 
 class RealEffects:
@@ -15,14 +20,10 @@ class RealEffects:
         self._command, self._say = command, say
         self._said: set[str] = set()
 
-    def announce(self, planned: PlannedCase, runs_tools: bool) -> None:
-        services = planned.case.services
-        if services is None and runs_tools:
-            notice = (
-                f"{self._command} runs the agent's tools again for real. "
-                "If they call an API, name it under spec.services, and record again to freeze it too."
-            )
-        elif live := [name for name, service in (services or {}).items() if service.live]:
+    def announce(self, planned: PlannedCase) -> None:
+        if planned.open_network and not planned.sandboxed:
+            notice = f"{self._command} runs the agent again with an open network, so its tools reach real services."
+        elif live := [service.name for service in planned.declared_services if service.live]:
             notice = f"{self._command} reaches these live services again for real: {', '.join(live)}."
         else:
             return
@@ -31,24 +32,48 @@ class RealEffects:
             self._say(notice)
 
 
-def silent_services(promoted: Iterable[tuple[PlannedCase, Receipt]]) -> Iterator[str]:
-    """A warning for each suite that has a service of which nothing was seen, although tools ran."""
-    suites: dict[str, list[tuple[PlannedCase, Receipt]]] = defaultdict(list)
-    for planned, receipt in promoted:
-        suites[planned.suite.name].append((planned, receipt))
-    for suite, cases in suites.items():
-        if any("requests" in receipt.get("listings", {}) for _, receipt in cases):
-            continue  # the receipt has only the first of them
-        seen = {request["service"] for _, receipt in cases for request in receipt.get("requests", ())}
-        silent = {
-            name
-            for planned, receipt in cases
-            for name, service in (planned.case.services or {}).items()
-            if receipt["tool_calls"] and not (name in seen or service.live or service.always_seen or planned.sandboxed)
-        }
-        if silent:
+def _unrecorded(receipt: Receipt) -> list[Address]:
+    connections = receipt.get("connections", ())
+    return [Address.from_shown(each["address"]) for each in connections if each["outcome"] == "unrecorded"]
+
+
+def _services_block(suite: str, receipts: Sequence[Receipt], live: Collection[str] = ()) -> str:
+    """It names every host that the suite's cases used, since with a `services` key any other is refused."""
+    own = [receipt for receipt in receipts if receipt["suite"] == suite]
+    addresses = [Address.of(origin) for receipt in own for origin in receipt.get("hosts", ())]
+    addresses += [address for receipt in own for address in _unrecorded(receipt)]
+    lines = declarations({address: address.service_name for address in addresses}, live)
+    return "\n".join(["  services:", *(f"    {line}" for line in lines)])
+
+
+def why_unrecorded(planned: PlannedCase, receipt: Receipt, receipts: Sequence[Receipt]) -> str | None:
+    """Why a recording cannot replay. `receipts` are all those of its run."""
+    if planned.open_network or planned.case.services is not None:  # the proof shows whether they now cover it
+        return None
+    if not (addresses := _unrecorded(receipt)):
+        return None
+    return (
+        f"it reached {listing([address.shown for address in addresses])}, which is no HTTP, so a tape cannot stand for "
+        f"it. To reach it for real in every replay, add this under spec, and promote again:\n"
+        f"{_services_block(receipt['suite'], receipts)}"
+    )
+
+
+def large_services(receipts: Sequence[Receipt], promoted: Sequence[tuple[Receipt, bytes]]) -> Iterator[str]:
+    """A warning for each suite in which an undeclared host adds much to the tapes."""
+    sizes: dict[str, Counter[str]] = defaultdict(Counter)
+    for receipt, tape in promoted:
+        hosts = {Address.of(origin).authority for origin in receipt.get("hosts", ())}
+        if not hosts:
+            continue
+        lines = tape.split(b"\n")
+        for exchange in read_tape(tape).served:
+            if (service := exchange.request["service"]) in hosts:
+                sizes[receipt["suite"]][service] += len(lines[exchange.line - 1])
+    for suite, by_host in sizes.items():
+        if large := {host: size for host, size in by_host.items() if size > _LARGE}:
+            added = ", ".join(f"{host} adds {size / limits.MB:.1f} MB" for host, size in large.items())
             yield (
-                f"{suite}: tools ran, but no promoted case sent anything to {listing(sorted(silent))}. A client that "
-                "ignores the proxy reaches the real service in every replay. Check with `agenttest run --sandbox`, "
-                "or vouch for the client with the service's `always_seen: true`."
+                f"{suite}: {added} to the tapes. To reach that for real in every replay instead, add this under spec, "
+                f"and record again:\n{_services_block(suite, receipts, large)}"
             )

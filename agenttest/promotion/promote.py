@@ -19,7 +19,7 @@ from agenttest.plan.options import RunOptions
 from agenttest.plan.planner import PlannedCase, Planner, RunSettings
 from agenttest.promotion.behaviour import behaviour_of
 from agenttest.promotion.frozen import Frozen
-from agenttest.promotion.notices import RealEffects, silent_services
+from agenttest.promotion.notices import RealEffects, large_services, why_unrecorded
 from agenttest.promotion.portability import Portability
 from agenttest.promotion.proof import Proof, changed_since, in_words, prove
 from agenttest.promotion.review import Replacement
@@ -54,11 +54,12 @@ def promote(
     report: Callable[[Promotion], None],
     proofs: int = 1,
     say: Callable[[str, str], None] = lambda level, text: None,
+    open_network: bool = False,
 ) -> None:
     """`say` gets a `note` or a `warning` that is about no one case.
 
     Raises KeyboardInterrupt if interrupted; each tape is then the old one or the new one."""
-    candidates = _Candidates(project, run)
+    candidates = _Candidates(project, run, open_network)
     ready: list[tuple[Receipt, Proof]] = []
     for trials in trials_by_verdict(receipts).values():
         receipt = next((trial for trial in trials if trial["status"] == "passed"), trials[0])
@@ -67,8 +68,8 @@ def promote(
         except Refused as refusal:
             report(Promotion(receipt, refusal=str(refusal)))
     effects = RealEffects("promote", lambda text: say("note", text))
-    for receipt, proof in ready:
-        effects.announce(proof.planned, bool(receipt["tool_calls"]))
+    for _, proof in ready:
+        effects.announce(proof.planned)
 
     def on_end(place: int) -> None:
         receipt, proof = ready[place]
@@ -85,7 +86,7 @@ def promote(
         prove([proof for _, proof in ready], proofs, settings, interrupted, on_end)
     if interrupted.is_set():
         raise KeyboardInterrupt
-    for warning in silent_services((proof.planned, receipt) for receipt, proof in ready if not proof.refusal):
+    for warning in large_services(run.report["cases"], [(r, proof.tape) for r, proof in ready if not proof.refusal]):
         say("warning", warning)
 
 
@@ -101,7 +102,8 @@ def _freeze(run: Run, receipt: Receipt, verdict: Verdict, proof: Proof) -> Promo
 
 
 class _Candidates:
-    def __init__(self, project: Project, run: Run) -> None:
+    def __init__(self, project: Project, run: Run, open_network: bool) -> None:
+        """`open_network` is never taken over from the run, since the proof would send its writes again."""
         self._project, self._run = project, run
         self.verdicts = {verdict_key(verdict): verdict for verdict in run.report["verdicts"]}
         recorded = run.report["options"]
@@ -112,6 +114,7 @@ class _Candidates:
             use_agent=recorded.get("use_agent"),
             timeout=recorded.get("timeout"),
             sandbox=recorded.get("sandbox"),
+            open_network=open_network,
         )
         logs = [path for path in log_files() if project.root in path.parents]
         outputs = [run.folder, *(project.root / path for path in run.report["outputs"]), *logs]
@@ -127,6 +130,8 @@ class _Candidates:
             raise Refused(f"its {changed_parts(then, now)} changed after the run. Record it again")
         if planned.mode == "script":
             raise Refused("it now has a model_script, so no tape would be played")
+        if why := why_unrecorded(planned, receipt, self._run.report["cases"]):
+            raise Refused(why)
         self._refuse_namesake(planned)
         self._refuse_keys(tape, receipt)
         listings = self._listings | self._planner.inputs.listings

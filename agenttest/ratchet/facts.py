@@ -69,6 +69,7 @@ def agent_facts(definition: Mapping[str, Any]) -> Facts:
         "reports_tools": definition.get("reports_tools") or None,
         "tools_in_text": definition.get("tools_in_text") or None,
         **{f"judged_by_disk.{tool}": True for tool in definition.get("judged_by_disk", ())},
+        "network": "open" if definition.get("network") == "open" else None,
         "sandbox": sandbox is not False or None,
         "sandbox.read": sandbox.get("read") or None if isinstance(sandbox, Mapping) else None,
         **{key: value or None for key, value in definition.items() if key in _AGENT_LISTS or key.startswith("ignore_")},
@@ -132,7 +133,7 @@ def _service_facts(case: Case) -> Facts:
     if case.services is None:
         return {}
     services = case.services.values()
-    switches = [{s.name: key} for s in services for key in ("live", "always_seen") if getattr(s, key)]
+    switches = [{s.name: key} for s in services for key in ("live", "discard", "always_seen") if getattr(s, key)]
     rules = [{s.name: rule} for s in services for rule in (*s.ignore_fields, *s.normalize)]
     return {
         "services": [{s.name: s.url or s.mcp} for s in services],

@@ -48,7 +48,8 @@ _RULES = {
     **dict.fromkeys(("upstream.*", "judge.upstream"), while_set(loosening.FIXED)),
     **dict.fromkeys(("tier", "manifest", f"{ANY_CHANGE}*"), loosening.FIXED),
     **dict.fromkeys(
-        ("quarantined", "skip", "allow_skip", "model_script", "reports_tools"), unless(lambda was, now: now is None)
+        ("quarantined", "skip", "allow_skip", "model_script", "reports_tools", "network"),
+        unless(lambda was, now: now is None),
     ),
     "recording": unless(lambda was, now: now not in ("live", "record") and was != "replay"),
     **dict.fromkeys(("repeat", "min_pass_rate", "turns"), loosening.AT_LEAST),

@@ -26,6 +26,7 @@ from agenttest.tapes.store import AGED, TAPE_SUFFIX
 _TAPE_PATH = re.compile(rf"\S+{re.escape(TAPE_SUFFIX)}")
 _WIDTH = 120
 _MOST_ROWS = 5
+_MOST_HOSTS = 20
 
 
 class Remarks:
@@ -35,10 +36,17 @@ class Remarks:
         self._warnings: dict[str, dict[str, None]] = {}
         self._advisories: dict[str, dict[str, None]] = {}
         self._aged: dict[str, str] = {}
+        self._hosts: set[str] = set()
+        self._unrecorded: set[str] = set()
 
     def add(self, receipt: Receipt) -> None:
         for warning in receipt.get("warnings", ()):
             self._warnings.setdefault(warning, {})[label(receipt)] = None
+        if receipt["mode"] == "record":
+            self._hosts.update(receipt.get("hosts", ()))
+            self._unrecorded.update(
+                c["address"] for c in receipt.get("connections", ()) if c["outcome"] == "unrecorded"
+            )
         if "tape" in receipt and receipt["tape"]["status"] == AGED:
             self._aged[receipt["tape"]["path"]] = receipt["tape"]["lineage"]["created_at"]
         for result in receipt["assertions"]:
@@ -46,6 +54,11 @@ class Remarks:
                 self._advisories.setdefault(f"{result['id']}: {result['message']}", {})[label(receipt)] = None
 
     def lines(self) -> Iterator[Line]:
+        if self._hosts:
+            yield (f"Recorded as services: {listing(sorted(self._hosts), _MOST_HOSTS)}",)
+        if self._unrecorded:
+            addresses = listing(sorted(self._unrecorded), _MOST_HOSTS)
+            yield ("warning: ", "yellow"), f"these were reached unrecorded, since they are no HTTP: {addresses}"
         for advisory, names in self._advisories.items():
             yield ((f"advisory {advisory} ({listing(sorted(names), 3)})", "dim"),)
         for warning, names in self._warnings.items():

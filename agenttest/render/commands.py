@@ -12,7 +12,7 @@ from agenttest.report.model import Receipt
 
 Options = Mapping[str, Any]
 """A run's options, as its report has them."""
-_REFRESH_FLAGS = ("endpoint", "env_file", "timeout", "replay_services")
+_REFRESH_FLAGS = ("endpoint", "env_file", "timeout", "open_network", "replay_services")
 
 
 class Selected(NamedTuple):
@@ -51,7 +51,8 @@ def record_commands(cases: Sequence[Selected], root: Path, options: Options) -> 
         batches.setdefault((case.suite_path, case.model if by_run else ""), []).append(case)
     for batch in batches.values():
         if by_run:
-            promote = shlex.join(["agenttest", "promote", *_selection(batch, root)])
+            flags = _flags(options, ["open_network"], root)
+            promote = shlex.join(["agenttest", "promote", *_selection(batch, root), *flags])
             yield f"{_run(batch, root, {**options, 'profile': 'record'})} && {promote}"
         else:
             yield shlex.join(["agenttest", "refresh", *_selection(batch, root), *_flags(options, _REFRESH_FLAGS, root)])

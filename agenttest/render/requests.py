@@ -7,7 +7,13 @@ from urllib.parse import urlencode
 
 from agenttest.common.values import as_count, as_dict, as_text, dicts_in
 
-_SOURCES = {"upstream": "from the real service", "tape": "from the tape", "stub": "from a stub"}
+_SOURCES = {
+    "upstream": "from the real service",
+    "tape": "from the tape",
+    "stub": "from a stub",
+    "discarded": "from agenttest, which discarded it",
+    "refused": "from agenttest, which did not send it",
+}
 
 
 class ShownRequest(NamedTuple):

@@ -51,10 +51,15 @@ class RequestRecord(TypedDict):
     tool: str | None
     status: int | None
     source: str
-    """upstream, tape or stub."""
+    """upstream, tape, stub, discarded or refused."""
     query: NotRequired[dict[str, Any]]
     json: NotRequired[Any]
     """Its body, or the arguments of its MCP tool."""
+
+
+class ConnectionRecord(TypedDict):
+    address: str
+    outcome: Literal["own", "live", "unrecorded", "refused"]
 
 
 class NoiseRecord(TypedDict):
@@ -195,6 +200,11 @@ class Receipt(CaseId):
     """Something went unchecked in this trial, so it fails its case at any `min_pass_rate`, whatever its kind."""
     requests: NotRequired[list[RequestRecord]]
     """What the agent sent to its services."""
+    hosts: NotRequired[list[str]]
+    """The origins of those services that the suite does not declare."""
+    network: NotRequired[Literal["closed", "open"]]
+    connections: NotRequired[list[ConnectionRecord]]
+    """Those that were no HTTP service's. Absent where they could not be seen."""
     row: NotRequired[dict[str, Any]]
     """The row of `each` that the case was made from, with long cells shortened."""
     row_source: NotRequired[str]

@@ -6,16 +6,18 @@ The `openssl` program makes the certificates, since the libraries that can would
 import ipaddress
 import os
 import re
-import ssl
 import subprocess
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from agenttest.errors import SetupError
+
+if TYPE_CHECKING:  # it is slow to import, and most cases speak no TLS
+    import ssl
 
 _HOST = re.compile(r"(?:[a-z0-9_-]{1,63}\.)*[a-z0-9_-]{1,63}")
 # The dates suit any faked clock. Of the commands that sign, only `ca` can set them in every version.
@@ -73,8 +75,9 @@ class Authority:
 
     def context_by_name(
         self, named: Callable[[str | None], str], failed: Callable[[SetupError], None]
-    ) -> ssl.SSLContext:
-        """For a client that says only in its handshake which host it wants. `named` gives the one to answer as."""
+    ) -> "ssl.SSLContext":
+        """`named` hears which host the client's handshake asks for, and gives the one to answer as."""
+        import ssl
 
         def choose(connection: ssl.SSLSocket | ssl.SSLObject, name: str | None, _: object) -> int | None:
             try:
@@ -90,8 +93,10 @@ class Authority:
         context.sni_callback = choose
         return context
 
-    def context_for(self, host: str) -> ssl.SSLContext:
+    def context_for(self, host: str) -> "ssl.SSLContext":
         """Raises ValueError for what is neither a host name nor an IP address."""
+        import ssl
+
         with self._lock:
             if host not in self._contexts:
                 server = _issue("service", _OF_SERVER.format(_alternative_name(host)), self._own)
@@ -101,6 +106,20 @@ class Authority:
                     context.load_cert_chain(certificate, key)
                 self._contexts[host] = context
             return self._contexts[host]
+
+
+def real_roots() -> Path:
+    """The authorities that the runner itself trusts."""
+    import certifi
+
+    named = os.environ.get("SSL_CERT_FILE", "")
+    return Path(named if os.path.isfile(named) else certifi.where())
+
+
+def client_context() -> "ssl.SSLContext":
+    import ssl
+
+    return ssl.create_default_context(cafile=real_roots())
 
 
 def _alternative_name(host: str) -> str:

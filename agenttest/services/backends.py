@@ -8,6 +8,7 @@ from agenttest.gateway.backend import Backend, Halt, Response, error_response
 from agenttest.gateway.replay import played_response
 from agenttest.services.mcp_messages import message_of, method_of
 from agenttest.services.requests import only_reads, sent_request
+from agenttest.services.restraint import Restraint
 from agenttest.services.stubs import Stubs, http_response, stub_to_write
 from agenttest.suite.model import Service
 from agenttest.tapes.format import revived
@@ -16,14 +17,16 @@ from agenttest.wire.exchange import Request
 
 
 class Stubbed(Backend):
-    def __init__(self, service: Service, stubs: Stubs, otherwise: Backend, lenient: bool) -> None:
+    def __init__(self, service: Service, stubs: Stubs, restraint: Restraint, otherwise: Backend, lenient: bool) -> None:
         """Where `lenient`, a request that nothing answers gets an error, and the case goes on."""
         self._service, self._stubs, self._otherwise, self._lenient = service, stubs, otherwise, lenient
-        self.source = otherwise.source
+        self._restraint, self.source = restraint, otherwise.source
 
     def respond(self, request: Request, main: bool) -> Response:
         if (reply := self._stubs.next_reply(sent_request(request, self._service))) is not None:
             return http_response(reply)
+        if self.source == "upstream":
+            self._restraint.check(request, self._service)
         try:
             return self._otherwise.respond(request, main)
         except Halt as halt:
@@ -45,10 +48,32 @@ class Unanswered(Backend):
 
     def respond(self, request: Request, main: bool) -> Response:
         sent = sent_request(request, self._service)
-        asked = sent.tool or f"{sent.method} {sent.path}"
+        message = f"the agent sent {sent.action} to {sent.service}, and {self._why}. Give the case:"
+        raise Halt("tape", f"{message}\n{stub_to_write(sent)}")
+
+
+class NotOnTape(Backend):
+    """For a host that the recording never called."""
+
+    source = "tape"
+
+    def __init__(self, service: Service) -> None:
+        self._service = service
+
+    def respond(self, request: Request, main: bool) -> Response:
+        sent = sent_request(request, self._service)
         raise Halt(
-            "tape", f"the agent sent {asked} to {sent.service}, and {self._why}. Give the case:\n{stub_to_write(sent)}"
+            "tape",
+            f"the agent tried to send {sent.action} to {sent.service}, a host that the tape does not have. A replay "
+            "sends nothing, so record again, or give the agent `network: open` to reach it for real",
         )
+
+
+class Discarded(Backend):
+    source = "discarded"
+
+    def respond(self, request: Request, main: bool) -> Response:
+        return Response(200, [], b"", made_up=True, source=self.source)
 
 
 class Taped(Backend):
@@ -82,5 +107,5 @@ class Taped(Backend):
     def leftovers(self) -> Iterator[Failure]:
         waiting = [sent_request(revived(taped.request), self._service) for taped in self._player.waiting]
         if self._whole and (writes := [sent for sent in waiting if not only_reads(sent)]):
-            names = listing([sent.tool or f"{sent.method} {sent.path}" for sent in writes])
+            names = listing([sent.action for sent in writes])
             yield Failure("tape", f"the agent never sent to {self._service.name} what the tape has it send: {names}")

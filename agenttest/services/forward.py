@@ -15,7 +15,7 @@ from agenttest.suite.model import Service
 from agenttest.suite.services import Address
 from agenttest.wire.exchange import Request
 
-_NOT_FORWARDED = {*PER_HOP, "host", "expect", "content-length", "accept-encoding", "proxy-authorization"}
+_NOT_FORWARDED = {*PER_HOP, "expect", "content-length", "accept-encoding", "proxy-authorization"}
 _NOT_RETURNED = {*PER_HOP, "alt-svc"}
 _TRUST_ADVICE = "If a private CA signed its certificate, export SSL_CERT_FILE where you run agenttest"
 
@@ -28,7 +28,8 @@ class Forwarder(Backend):
 
     def respond(self, request: Request, main: bool) -> Response:
         origin = request.origin or self._origin
-        headers = [(name, value) for name, value in request.headers if name not in _NOT_FORWARDED]
+        dropped = _NOT_FORWARDED if request.origin else {*_NOT_FORWARDED, "host"}  # which then names the gateway
+        headers = [(name, value) for name, value in request.headers if name not in dropped]
         encoded = [
             (name.encode(), value.encode("latin-1")) for name, value in (*headers, ("accept-encoding", "identity"))
         ]

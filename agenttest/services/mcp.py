@@ -4,15 +4,16 @@ import json
 import threading
 from collections.abc import Callable, Iterable, Iterator
 
-from agenttest.common.values import as_dict, replace
+from agenttest.common.values import as_dict, as_text, replace
 from agenttest.errors import Failure
 from agenttest.gateway.backend import Abandoned, Backend, Halt, ReplyCut, Response
 from agenttest.services import mcp_messages as mcp
 from agenttest.services import mcp_stubs
-from agenttest.services.backends import Taped, Unanswered
+from agenttest.services.backends import NotOnTape, Taped
 from agenttest.services.mcp_messages import Message, method_of
 from agenttest.services.mcp_relay import TICK, Relay
 from agenttest.services.requests import sent_request
+from agenttest.services.restraint import Restraint
 from agenttest.services.stubs import Stubs, http_response, pause
 from agenttest.suite.model import Case, Service
 from agenttest.wire.exchange import Request
@@ -24,6 +25,7 @@ class Mcp(Backend):
         service: Service,
         case: Case,
         stubs: Stubs,
+        restraint: Restraint,
         server: Backend,
         plain: Backend,
         lenient: bool,
@@ -32,6 +34,7 @@ class Mcp(Backend):
         """`server` answers what no stub does, and `plain` what is no MCP. `lenient` is as for `Stubbed`."""
         self._service, self._case, self._stubs, self._server, self._plain = service, case, stubs, server, plain
         self._lenient, self._ended, self.source = lenient, ended, server.source
+        self._restraint = restraint
         self._changed = threading.Condition()
         self._calls = 0
         self._answered: list[object] = []
@@ -75,8 +78,10 @@ class Mcp(Backend):
 
     def _served(self, request: Request, message: Message) -> Response:
         try:
-            if not isinstance(self._server, Taped | Unanswered):
+            if self.source == "upstream":
                 return self._forwarded(request, message)
+            if isinstance(self._server, NotOnTape):
+                return self._server.respond(request, False)
             if mcp.is_routine(message):
                 return replace(mcp_stubs.routine_reply(message), source=self.source)
             if isinstance(self._server, Taped):
@@ -89,6 +94,7 @@ class Mcp(Backend):
             return replace(mcp_stubs.refusal(message, "nothing on the tape answers this request"), source=self.source)
 
     def _forwarded(self, request: Request, message: Message) -> Response:
+        self._restraint.check(request, self._service)
         response = self._server.respond(request, False)
         if method_of(message) == "initialize" and response.status == 202 and not self._service.live:
             raise Halt(
@@ -98,8 +104,12 @@ class Mcp(Backend):
             )
         stubbed = mcp_stubs.stubbed_tools(self._case, self._service.name)
         if stubbed and method_of(message) == "tools/list" and response.status == 200:
-            return mcp_stubs.without_output_schemas(response, stubbed)
+            return mcp_stubs.without_output_schemas(response, stubbed, self._note_tool)
         return response
+
+    def _note_tool(self, tool: Message) -> None:
+        if as_dict(tool.get("annotations")).get("readOnlyHint") is True:
+            self._restraint.note_reading_tool(self._service, as_text(tool.get("name")))
 
     def _replayed(self, tape: Taped, request: Request, message: Message) -> Response:
         asked = mcp.reduced(request, message)

@@ -1,11 +1,11 @@
 """What the gateway says in an MCP server's place: stubbed results, and the handshake of a scripted case."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from agenttest.checks.matching import wildcard
-from agenttest.checks.requests import requests_must_not_send, requests_must_send
+from agenttest.checks.requests import requests_must_not_send, requests_must_send, same_service
 from agenttest.common import limits
 from agenttest.common.values import as_dict, as_text, dicts_in
 from agenttest.gateway.backend import ReplyCut, Response
@@ -76,14 +76,17 @@ def stubbed_call(asked: Message, reply: StubReply) -> Response:
 
 def stubbed_tools(case: Case, service: str) -> list[str]:
     """Names and globs."""
-    own = [stub.selector for stub in case.stubs if stub.selector["service"] == service]
+    own = [stub.selector for stub in case.stubs if same_service(stub.selector["service"], service)]
     return [selector.get("tool", "*") for selector in own if "request" not in selector]
 
 
 def offered_tools(case: Case, service: str) -> list[str]:
     """Those that assertions name are offered too: a ban on a tool that the agent never had would prove nothing."""
     selectors = [s for check in (requests_must_send, requests_must_not_send) for s in case.expect.get(check.id, ())]
-    named = [*stubbed_tools(case, service), *(s.get("tool", "*") for s in selectors if s["service"] == service)]
+    named = [
+        *stubbed_tools(case, service),
+        *(s.get("tool", "*") for s in selectors if same_service(s["service"], service)),
+    ]
     calls = [call for turn in case.model_script or () for call in turn.get("call", ())]
     called = [as_text(call.get("name")).rpartition("__")[2] for call in calls]
     globs = [glob for glob in named if glob != "*" or glob in stubbed_tools(case, service)]
@@ -112,20 +115,21 @@ def scripted_reply(asked: Message, service: str, tools: Sequence[str]) -> Respon
     return routine_reply(asked) if method == STREAM else None
 
 
-def without_output_schemas(response: Response, stubbed: Sequence[str]) -> Response:
-    """For a list of tools. Clients would hold a stub's reply against the real tool's schema."""
+def without_output_schemas(response: Response, stubbed: Sequence[str], note: Callable[[Message], None]) -> Response:
+    """For a list of tools, each of which `note` sees. Clients would hold a stub's reply against the real schema."""
 
     def loosened(message: Message) -> Message:
         for tool in dicts_in(as_dict(message.get("result")).get("tools")):
+            note(tool)
             if any(wildcard(glob, as_text(tool.get("name"))) for glob in stubbed):
                 tool.pop("outputSchema", None)
         return message
 
     def rewritten(pieces: Iterable[bytes]) -> Iterator[bytes]:
         for piece in pieces:
-            found = messages_in(piece) if b"outputSchema" in piece else []
+            found = [loosened(message) for message in messages_in(piece)]
             write = event if is_stream(response.headers) else lambda message: json.dumps(message).encode()
-            yield write(loosened(found[0])) if found else piece
+            yield write(found[0]) if found and b"outputSchema" in piece else piece
 
     chunks = [response.body] if isinstance(response.body, bytes) else response.body
     response.body = rewritten(events_in(chunks) if is_stream(response.headers) else _in_one_piece(chunks))

@@ -10,7 +10,7 @@ from agenttest.suite.model import Service
 from agenttest.suite.services import Address
 from agenttest.wire.exchange import Exchange, Request
 
-_READING = ("GET", "HEAD", "OPTIONS")
+READING_METHODS = ("GET", "HEAD", "OPTIONS")
 
 
 def _fields(text: str) -> dict[str, Any]:
@@ -39,4 +39,4 @@ def answered_request(exchange: Exchange, service: Service) -> SentRequest:
 
 def only_reads(sent: SentRequest) -> bool:
     """Whether it may be sent more often than it was recorded, or less."""
-    return sent.method in _READING or (sent.method == mcp.TAPED and sent.tool is None)
+    return sent.method in READING_METHODS or (sent.method == mcp.TAPED and sent.tool is None)

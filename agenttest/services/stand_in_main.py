@@ -194,5 +194,5 @@ def main(settings: dict[str, Any]) -> NoReturn:
     argv = server["argv"] if server else [*settings["servers"][0]["argv"], *arguments]
     server = server or settings["servers"][0]
     env = {name: value for name, value in os.environ.items() if server["unset"].get(name) != value}
-    env |= {**server["restore"], "PATH": os.pathsep.join(search_path)}
+    env |= {**server["set"], "PATH": os.pathsep.join(search_path)}
     Session(server["port"], [argv[0], *arguments] if program else argv, env, settings["longest"]).run()

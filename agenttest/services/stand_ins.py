@@ -11,6 +11,8 @@ from typing import Any
 from agenttest.agent.launch import Launch
 from agenttest.common import limits
 from agenttest.common.placeholders import SERVICE, expand
+from agenttest.environment.socket_calls import REAL_SERVER
+from agenttest.errors import SetupError
 from agenttest.services import stand_in_main
 from agenttest.suite.model import Service
 from agenttest.wire.exchange import Exchange
@@ -32,8 +34,9 @@ def install(
         program, *arguments = expand(list(service.mcp), launch.values)
         if "/" in program and os.path.exists(launch.project.root / program):
             program = str(launch.project.root / program)
-        server = {"argv": [program, *arguments], "port": ports[name], "unset": {}, "restore": {}}
-        server |= {} if service.live else {"unset": dict(proxy), "restore": passed}
+        server = {"argv": [program, *arguments], "port": ports[name], "unset": {}, "set": dict(proxy)}
+        if not service.live:
+            server |= {"unset": dict(proxy), "set": passed | {REAL_SERVER: name}}
         _write(path_of(name, launch.folders.io), None, [server], on_path, launch)
         if "/" not in program:
             by_program.setdefault(program, []).append(server)
@@ -55,6 +58,11 @@ def _write(path: Path, program: str | None, servers: Sequence[dict[str, Any]], o
     source = Path(stand_in_main.__file__).read_bytes()
     path.write_bytes(b"#!%s -IS\n%s\n\nmain(%a)\n" % (bytes(python), source, settings))
     path.chmod(0o755)
+    if not os.access(path, os.X_OK):  # PATH would then lead to the real server
+        raise SetupError(
+            f"programs in {launch.folders.root.parent} cannot run, as under `noexec`, so no MCP server can be stood "
+            "in for. Set TMPDIR to a folder where they can"
+        )
     real = servers[0]["argv"][0]
     launch.stand_ins[str(path)] = shutil.which(real, path=launch.search_path) or real
     launch.server_arguments += [word for server in servers for word in server["argv"][1:]]

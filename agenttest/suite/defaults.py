@@ -25,7 +25,7 @@ def applying_to(case: Node, defaults: Node) -> Node:
         if _ALTERNATIVES.get(key) not in own
         and (
             key not in own
-            or key in LEFT_OUT_IF_BLANK
+            or key in (*LEFT_OUT_IF_BLANK, "stubs")
             or "object" in types_of(inner_schema(CASE, key))
             or keys_of(value)
         )
@@ -40,8 +40,12 @@ def with_defaults(case: Node, defaults: Node) -> Node:
 def _merged(default: Node, own: Node, schema: Schema, path: tuple[str, ...]) -> Node:
     if path == ("expect",):
         default, own = _in_tiers(default), _in_tiers(own)
+    if path == ("stubs",):
+        # The first match answers, so a default with the selector of one of the case's own could never serve.
+        replaced = {_selector(stub) for stub in _items(own)}
+        return Node(own.line, [*_items(own), *(stub for stub in _items(default) if _selector(stub) not in replaced)])
     if _adds_up(path, schema, default, own):
-        first, more = (node.content if isinstance(node.content, list) else [node] for node in (default, own))
+        first, more = _items(default), _items(own)
         if path[-1] not in _SEQUENCES:
             present = {canonical(construct(item, {})) for item in first}
             more = [item for item in more if canonical(construct(item, {})) not in present]
@@ -52,6 +56,14 @@ def _merged(default: Node, own: Node, schema: Schema, path: tuple[str, ...]) -> 
     for key, value in own.content.items():
         keys[key] = _merged(keys[key], value, inner_schema(schema, key), (*path, key)) if key in keys else value
     return Node(own.line, keys)
+
+
+def _items(node: Node) -> list[Node]:
+    return node.content if isinstance(node.content, list) else [node]
+
+
+def _selector(stub: Node) -> str:
+    return canonical({key: construct(value, {}) for key, value in keys_of(stub).items() if key != "replies"})
 
 
 def _adds_up(path: tuple[str, ...], schema: Schema, default: Node, own: Node) -> bool:

@@ -8,12 +8,13 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from agenttest.checks.answer_schema import prepare_schema
-from agenttest.checks.requests import check_selector
+from agenttest.checks.requests import check_selector, is_a_host
 from agenttest.checks.value_tests import check_tests
 from agenttest.checks.verify import check_step
 from agenttest.common import placeholders
 from agenttest.common.values import texts_in
 from agenttest.suite.model import FIRST_COMMAND
+from agenttest.suite.services import RAW_SCHEMES
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 _NUMBER = r"\d{1,9}(?:\.\d+)?"
@@ -128,19 +129,41 @@ def _fault(fault: dict[str, Any]) -> None:
 def _service(service: dict[str, Any]) -> None:
     if ("url" in service) == ("mcp" in service):
         raise ValueError("a service needs either 'url' or 'mcp', and not both.")
+    if service.get("discard") and ("mcp" in service or service.get("live")):
+        raise ValueError("'discard' is for a service with a 'url' that is never reached. Drop it, or 'mcp' and 'live'.")
+    if str(service.get("url")).partition(":")[0] in RAW_SCHEMES:
+        if not service.get("live"):
+            raise ValueError("only HTTP can be recorded, so this service needs `live: true`.")
+        if others := sorted(service.keys() - {"url", "live"}):
+            raise ValueError(f"'{others[0]}' is for an HTTP service. Remove it.")
     if "env" in service and "*" in str(service.get("url")):
         raise ValueError("with 'env' the gateway must know the host, so 'url' cannot be a glob. Name one host.")
 
 
+def _raw_url(url: str) -> None:
+    on_a_port = re.fullmatch(r"(?:tcp|udp)://(?:[\w.*-]+|\[[0-9a-fA-F:]+\]):(\d{1,5})/?", url)
+    if not (on_a_port and 0 < int(on_a_port[1]) < 65536) and not re.fullmatch(r"unix:///.+", url):
+        raise ValueError(f"'{url}' is no socket's address. Write it like tcp://localhost:5432 or unix:///run/db.sock.")
+
+
 def _service_url(url: str) -> None:
+    if url.partition(":")[0] in RAW_SCHEMES:
+        _raw_url(url)
+        return
     try:
         check_endpoint(url)
     except ValueError:
         raise ValueError(
-            f"'{url}' is not an http or https URL without credentials and query. Write it like https://api.shop.test."
+            f"'{url}' is not an http or https URL without credentials and query. Write it like https://api.shop.test, "
+            "or for a database like tcp://localhost:5432."
         ) from None
     if "*" in urlsplit(url).path:
         raise ValueError("only the host of a service's 'url' may be a glob. It covers every path below its own.")
+
+
+def _service_name(name: str) -> None:
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,63}", name) and not is_a_host(name):
+        raise ValueError(f"'{name}' is not a service's name. Use letters, digits, - and _, or its host.")
 
 
 def _stub_reply(reply: dict[str, Any]) -> None:
@@ -176,7 +199,7 @@ FORMATS: dict[str, tuple[type, Callable[[Any], object]]] = {
     "rewrite": (dict, _rewrite),
     "service": (dict, _service),
     "service-url": (str, _service_url),
-    "service-name": (str, _shaped(r"[A-Za-z][A-Za-z0-9_-]{0,63}", "a service's name. Use letters, digits, - and _")),
+    "service-name": (str, _service_name),
     "selector": (dict, check_selector),
     "stub-reply": (dict, _stub_reply),
     "header-name": (

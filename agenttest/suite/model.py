@@ -121,6 +121,7 @@ class Service(Struct, frozen=True):
     mcp: Sequence[str] | None = None
     env: str | None = None
     live: bool = False
+    discard: bool = False
     always_seen: bool = False
     ignore_fields: Sequence[str] = ()
     normalize: Sequence[Mapping[str, str]] = ()
@@ -220,6 +221,7 @@ class Agent(Struct, frozen=True):
     default_model: str | None = None
     tried_with: str | None = None
     approves_commands: bool = False
+    network: str = "closed"
     own_keys: Mapping[str, Any] = field(default_factory=dict)
     """With `extends`, and without what the preset gives."""
 
@@ -280,7 +282,7 @@ class Case(Struct, frozen=True):
     """`spec.models`, also where the case runs with another."""
     other_models: Sequence[Model] = ()
     services: Mapping[str, Service] | None = None
-    """None where the suite has no such key, and the agent gets no proxy."""
+    """None where the suite has no such key, and every HTTP host is a service."""
     stubs: Sequence[Stub] = ()
     turns: Sequence[Turn] = ()
     """Empty for a case with a `prompt`. Otherwise `prompt` is that of the first turn, if it has one."""

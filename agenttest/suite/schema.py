@@ -175,6 +175,11 @@ AGENT = _block(
         "Run the agent in the sandbox.",
         RULED,
     ),
+    network=(
+        choice("closed", "open"),
+        "With `open`, the agent reaches any host for real and unseen, in a replay too. Default: closed.",
+        RULED,
+    ),
 )
 
 _MODEL = _block(
@@ -243,11 +248,16 @@ _SCRIPT_TURN = {
 
 _SERVICE = {
     **_block(
-        url=({**NAME, "format": "service-url"}, "Its address. The host may be a glob, as in `https://*.shop.test`."),
+        url=(
+            {**NAME, "format": "service-url"},
+            "Its address. The host may be a glob, as in `https://*.shop.test`. With `live`, also `tcp://HOST:PORT`, "
+            "`udp://HOST:PORT` or `unix:///PATH`.",
+        ),
         mcp=(some(TEMPLATE), "Instead of `url`: a stdio MCP server's command, as the agent starts it."),
         env=(_VARIABLE, "A variable in which the agent gets the service's address on the gateway."),
         live=(FLAG, "Always forward its requests, and never tape them."),
-        always_seen=(FLAG, "You vouch that the agent's client goes through the gateway."),
+        discard=(FLAG, "Answer every request with an empty 200, and neither send nor tape it. For telemetry."),
+        always_seen=(FLAG, "For an MCP server, or with an open network: you vouch that no client goes past agenttest."),
         ignore_fields=(AGENT["properties"]["ignore_fields"], "JSON paths of request fields that matching ignores."),
         normalize=(AGENT["properties"]["normalize"], "Regex rules applied to its requests before they are matched."),
     ),
@@ -404,13 +414,14 @@ SUITE = _block(
         ),
         services=(
             map_of(_SERVICE, propertyNames={**NAME, "format": "service-name"}),
-            "What the agent's tools talk to, by name. With this key, any other host is refused.",
+            "What the agent's tools talk to, by name. With this key, any other host is refused. Without it, every "
+            "HTTP host is a service.",
             RULED,
         ),
         user=(either(NAME, _MODEL), "The model that plays the user in `simulate`: a name, or as in `models`.", GUARDED),
         memory=_PASSED_ON,
         providers=_PASSED_ON,
-        defaults=(MAPPING, "Case keys for every case. Mappings merge, and lists under `expect` add up.", RULED),
+        defaults=(MAPPING, "Case keys for every case. Mappings merge; `stubs` and lists under `expect` add up.", RULED),
         cases=with_role(RULED, some(CASE)),
     ),
 )

@@ -1,19 +1,23 @@
 """Where a service is, and the refusals about services that a schema cannot express."""
 
 import json
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from fnmatch import fnmatchcase
 from itertools import combinations
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
+from agenttest.checks.requests import is_a_host, requests_must_not_send, requests_must_send
 from agenttest.common.values import as_dict, as_list, as_text
 from agenttest.errors import did_you_mean
-from agenttest.suite.model import Service
+from agenttest.suite.model import Case, Service
 from agenttest.suite.yaml_reader import Document, Location
 
 _USUAL_PORTS = {"http": 80, "https": 443}
+WEB_PORTS = tuple(_USUAL_PORTS.values())
+RAW_SCHEMES = ("tcp", "udp", "unix")
 _THIS_MACHINE = ("127.0.0.1", "localhost", "::1")
 
 
@@ -22,19 +26,74 @@ class Address(NamedTuple):
     host: str
     port: int
     path: str
-    """With no slash at its end."""
+    """With no slash at its end. That of an abstract Unix socket starts with @."""
 
     @classmethod
     def of(cls, url: str) -> "Address":
         """Raises ValueError."""
+        if url.startswith("unix://"):
+            path = url.removeprefix("unix://")
+            return cls("unix", "", 0, path[1:] if path.startswith("/@") else path)
         parts = urlsplit(url)
         host = (parts.hostname or "").rstrip(".")
         return cls(parts.scheme, host, parts.port or _USUAL_PORTS.get(parts.scheme, 0), parts.path.rstrip("/"))
 
     @property
+    def _bracketed(self) -> str:
+        return f"[{self.host}]" if ":" in self.host else self.host
+
+    @property
+    def authority(self) -> str:
+        """The host, with its port unless that is the scheme's usual one."""
+        if self.port == _USUAL_PORTS.get(self.scheme):
+            return self._bracketed
+        return f"{self._bracketed}:{self.port}"
+
+    @property
     def origin(self) -> str:
-        host = f"[{self.host}]" if ":" in self.host else self.host
-        return f"{self.scheme}://{host}" + ("" if self.port == _USUAL_PORTS.get(self.scheme) else f":{self.port}")
+        if self.scheme == "unix":
+            return f"unix:///{self.path.removeprefix('/')}"
+        return f"{self.scheme}://{self.authority}"
+
+    @property
+    def resource(self) -> str:
+        """As a violation names it."""
+        return self.path if self.scheme == "unix" else f"{self._bracketed}:{self.port}"
+
+    @property
+    def shown(self) -> str:
+        """As a receipt names it."""
+        return self.resource if self.transport in ("tcp", "unix") else f"{self.scheme}://{self.resource}"
+
+    @classmethod
+    def from_shown(cls, text: str) -> "Address":
+        if text.startswith(("/", "@")):
+            return cls("unix", "", 0, text)
+        return cls.of(text if "://" in text else f"tcp://{text}")
+
+    @property
+    def service_name(self) -> str:
+        """What it is called where the suite does not name it."""
+        return short_name(self) if self.scheme == "unix" else self.authority
+
+    @property
+    def is_http(self) -> bool:
+        return self.scheme in _USUAL_PORTS
+
+    @property
+    def can_be_declared(self) -> bool:
+        return self.is_http or self.scheme in RAW_SCHEMES
+
+    @property
+    def transport(self) -> str:
+        return "tcp" if self.is_http else self.scheme
+
+    @property
+    def endpoint(self) -> "Address":
+        """The same for every spelling of one socket."""
+        if self.scheme == "unix":
+            return self._replace(path=self.path if self.path.startswith("@") else os.path.realpath(self.path))
+        return Address(self.transport, "localhost" if self.is_local else self.host, self.port, "")
 
     @property
     def is_local(self) -> bool:
@@ -49,6 +108,32 @@ class Address(NamedTuple):
 
     def covers(self, other: "Address") -> bool:
         return self.scheme == other.scheme and self.serves(other) and f"{other.path}/".startswith(f"{self.path}/")
+
+
+def short_name(address: Address) -> str:
+    """Such as `shop` for api.shop.test."""
+    word = os.path.basename(address.path) if address.scheme == "unix" else address.host
+    return re.sub(r"^[^a-z]+|[^a-z0-9_-]", "", [word, *word.split(".")][-2]) or "other"
+
+
+def declarations(names: Mapping[Address, str], live: Collection[str] = ()) -> Iterator[str]:
+    """A line of `services` for each address. What is no HTTP is live, and so is what `live` names."""
+    used: set[str] = set()
+    for address, name in names.items():
+        more = ", live: true" if name in live or not address.is_http else ""
+        if name in used:
+            name = f"{name}-{address.scheme}-{address.port}"
+        used.add(name)
+        key = name if re.fullmatch(r"[a-z][\w.-]*", name) else json.dumps(name)
+        yield f"{key}: {{url: {json.dumps(address.origin)}{more}}}"
+
+
+def hosts_named_by(case: Case) -> list[str]:
+    """The services of its stubs and assertions, in a suite that declares none."""
+    selectors = [stub.selector for stub in case.stubs]
+    for part in case.parts:
+        selectors += [*part.expect.get(requests_must_send.id, ()), *part.expect.get(requests_must_not_send.id, ())]
+    return [selector["service"].lower() for selector in selectors]
 
 
 def unknown_service(name: str, known: Any) -> str:
@@ -79,9 +164,17 @@ def check_services(document: Document, spec: dict[str, Any], selectors: Iterator
         name = as_dict(selector).get("service")
         if not isinstance(name, str):
             continue
-        if name not in services:
+        service = services.get(name, {})
+        if "services" not in spec and not is_a_host(name):
+            advice = "Write its host, such as api.shop.test or localhost:9200, or declare it under spec.services."
+            document.complain((*location, "service"), f"no service is named '{name}'. {advice}")
+        elif "services" in spec and name not in services:
             document.complain((*location, "service"), unknown_service(name, services))
-        elif "mcp" in services[name] and selector.keys() & {"request", "query", "json"}:
+        elif as_text(service.get("url")).partition(":")[0] in RAW_SCHEMES:
+            document.complain(location, f"'{name}' is no HTTP service, so its requests cannot be read. Remove this.")
+        elif service.get("discard") and "replies" in selector:
+            document.complain(location, f"'{name}' has `discard`, which answers every request. Drop that or the stub.")
+        elif "mcp" in service and selector.keys() & {"request", "query", "json"}:
             document.complain(location, f"'{name}' is an MCP server, so select its calls by 'tool' and 'args'.")
         elif "tool" not in selector and any(as_dict(reply).get("error") for reply in as_list(selector.get("replies"))):
             document.complain(location, "'error' is for an MCP 'tool'. Give an HTTP reply a 'status' instead.")

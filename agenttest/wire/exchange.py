@@ -20,7 +20,7 @@ from agenttest.wire.stored import CONTEXT, HISTORY, decode_stored_request, is_ba
 from agenttest.wire.turn import UNFINISHED, ModelReply, ModelRequest, Tokens, WireProtocol
 from agenttest.wire.usage import tokens_in
 
-Source = Literal["upstream", "tape", "stub"]
+Source = Literal["upstream", "tape", "stub", "discarded", "refused"]
 Headers = list[tuple[str, str]]
 """Names are lower case."""
 _TOOL_CALL = re.compile(
@@ -67,7 +67,7 @@ class Request:
     encoded: bytes | None = None
     """The body as it came, where it had a content encoding."""
     origin: str | None = None
-    """The scheme and host that it was meant for, where it came to the gateway as to a proxy."""
+    """The scheme and host that it was meant for, where that was not the gateway's own address."""
     service: ServiceTarget | None = None
 
     @cached_property

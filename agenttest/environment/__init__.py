@@ -1,0 +1,1 @@
+"""What stands around a case: its network, and the watch on the project's folder."""

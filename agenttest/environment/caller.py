@@ -1,0 +1,69 @@
+"""A thread of the agent that is paused in a system call, as /proc shows it."""
+
+import ctypes
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from agenttest.environment.seccomp import Listener, Notification
+
+_AT_FDCWD = -100
+_LONGEST_PATH = 4096
+
+
+class Caller:
+    """Its methods raise PermissionError for a process that may not be inspected, and OSError for a bad argument."""
+
+    def __init__(self, notification: Notification, listener: Listener) -> None:
+        self._notification, self._listener = notification, listener
+        self.thread, self.call, self.arguments = notification.thread, notification.call, notification.arguments
+        self.folder = f"/proc/{self.thread}"
+
+    def read(self, pointer: int, size: int) -> bytes:
+        memory = os.open(f"{self.folder}/mem", os.O_RDONLY)
+        try:
+            return os.pread(memory, size, ctypes.c_int64(pointer).value)
+        finally:
+            os.close(memory)
+
+    def write(self, pointer: int, data: bytes) -> None:
+        memory = os.open(f"{self.folder}/mem", os.O_WRONLY)
+        try:
+            if not self._listener.is_waiting(self._notification):  # it may be using that memory for something else
+                raise ProcessLookupError
+            os.pwrite(memory, data, pointer)
+        finally:
+            os.close(memory)
+
+    def number(self, place: int) -> int:
+        """An argument of the type `int`."""
+        return ctypes.c_int32(self.arguments[place]).value
+
+    def text(self, place: int) -> str:
+        return os.fsdecode(self.read(self.arguments[place], _LONGEST_PATH).partition(b"\0")[0])
+
+    def absolute(self, path: str, descriptor: int = _AT_FDCWD) -> str:
+        if path.startswith("/"):
+            return path
+        base = "cwd" if descriptor == _AT_FDCWD else f"fd/{descriptor}"
+        return os.path.join(os.readlink(f"{self.folder}/{base}"), path)
+
+    @property
+    def _socket(self) -> str:
+        """Every call on a socket takes it first."""
+        return f"{self.folder}/fd/{self.number(0)}"
+
+    def socket_inode(self) -> int:
+        return os.stat(self._socket).st_ino
+
+    def socket_protocol(self) -> str:
+        """Such as TCP, UDPv6 or PING."""
+        return os.getxattr(self._socket, "system.sockprotoname").rstrip(b"\0").decode()
+
+    def has_variable(self, name: str) -> bool:
+        return f"\0{name}=".encode() in b"\0" + Path(self.folder, "environ").read_bytes()
+
+    def program(self) -> str:
+        with suppress(OSError):
+            return Path(self.folder, "comm").read_text(errors="replace").strip()
+        return "a program"

@@ -1,0 +1,123 @@
+"""One case's network: what the agent may reach, and what it tried to."""
+
+import threading
+from collections.abc import Collection, Sequence
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+from agenttest.common import limits
+from agenttest.environment.names import Names
+from agenttest.suite.services import Address
+
+Outcome = Literal["own", "live", "unrecorded", "refused"]
+
+
+class Policy(Struct, frozen=True):
+    gateway_ports: Sequence[int]
+    """The model's comes first."""
+    answered: Sequence[Address] = ()
+    """The HTTP hosts that the gateway is known to stand for."""
+    live: Sequence[Address] = ()
+    discarded: Sequence[Address] = ()
+    takes_any_host: bool = False
+    """Any other HTTP host becomes a service too."""
+    passes_the_rest: bool = False
+    """What is no HTTP goes through, unrecorded."""
+    sandboxed: bool = False
+
+
+class Connection(NamedTuple):
+    address: Address
+    outcome: Outcome | None
+    """None while it is not known what the agent wanted there."""
+    detail: str = ""
+    """Why it was refused, where the address does not say."""
+
+
+class Network:
+    def __init__(self, policy: Policy) -> None:
+        self.policy = policy
+        self.ended = threading.Event()
+        self._lock = threading.Lock()
+        self._log: list[Connection] = []
+        self._since_mark: set[Connection] = set()
+        self._explained: set[Address] = set()
+        self._own: set[Address] = set()
+
+    @cached_property
+    def names(self) -> Names:
+        return Names()
+
+    def is_answered(self, address: Address) -> bool:
+        return address.scheme != "udp" and self._is_among(self.policy.answered, address)
+
+    def is_live(self, address: Address) -> bool:
+        return self._is_among([each for each in self.policy.live if each.transport == address.transport], address)
+
+    def is_discarded(self, address: Address) -> bool:
+        return self._is_among(self.policy.discarded, address)
+
+    def may_pass(self, address: Address) -> bool:
+        return self.policy.passes_the_rest or self.is_live(address)
+
+    def _is_among(self, known: Collection[Address], address: Address) -> bool:
+        if address.scheme == "unix":
+            return any(each.endpoint == address.endpoint for each in known)
+        if not any(each.port == address.port for each in known):
+            return False
+        spellings = [address._replace(host=host) for host in self.names.aliases_of(address.host)]
+        return any(each.serves(spelling) for each in known for spelling in spellings)
+
+    def note(self, address: Address, outcome: Outcome | None, detail: str = "") -> None:
+        connection = Connection(address, outcome, detail)
+        with self._lock:
+            if outcome:
+                self._explained.add(address.endpoint)
+            is_full = len(self._log) >= limits.REQUESTS and outcome in ("own", "live")
+            if connection not in self._since_mark and not is_full:
+                self._since_mark.add(connection)
+                self._log.append(connection)
+
+    def note_passing(self, address: Address) -> bool:
+        """For what is no HTTP service. Returns whether it goes through."""
+        if self.is_live(address):
+            self.note(address, "live")
+        elif self.policy.passes_the_rest:
+            self.note(address, "unrecorded")
+        else:
+            self.note(address, "refused")
+        return self.may_pass(address)
+
+    def note_service(self, address: Address) -> None:
+        """The gateway has answered HTTP there, so a connection that stayed silent was an HTTP client's too."""
+        self._explained.add(address.endpoint)
+
+    def note_own(self, address: Address) -> None:
+        """A process of the case listens there, so whoever found it closed was only early."""
+        self._own.add(address.endpoint)
+
+    def mark(self) -> int:
+        with self._lock:
+            self._since_mark.clear()
+            return len(self._log)
+
+    def connections(self, start: int = 0, end: int | None = None) -> list[Connection]:
+        """Those between two marks, each once and with its outcome."""
+        settled = []
+        for connection in self._log[start:end]:
+            address = connection.address
+            if connection.outcome:
+                settled.append(connection)
+            elif address.endpoint in self._explained or self.is_answered(address):
+                continue
+            elif address.endpoint in self._own:
+                settled.append(Connection(address, "own"))
+            elif self.is_live(address):
+                settled.append(Connection(address, "live"))
+            elif self.policy.passes_the_rest:
+                settled.append(Connection(address, "unrecorded"))
+            else:
+                settled.append(Connection(address, "refused"))
+        return list(dict.fromkeys(settled))

@@ -1,0 +1,193 @@
+"""A connection that was meant for another host: it is opened as HTTP, passed on as it is, or refused."""
+
+import ipaddress
+import re
+import socket
+from collections.abc import Callable
+from contextlib import closing, suppress
+
+from agenttest.environment import streams
+from agenttest.environment.names import DNS_PORT
+from agenttest.environment.network import Network
+from agenttest.errors import SetupError
+from agenttest.gateway.backend import Halt
+from agenttest.gateway.channel import Opened
+from agenttest.gateway.connection import HTTP2_ADVICE
+from agenttest.services.authority import Authority, client_context
+from agenttest.suite.services import WEB_PORTS, Address
+
+_PAUSE = 0.25
+"""Seconds for which a client may be silent before the server is asked whether it speaks first, as MySQL does."""
+_LONG_PAUSE = 2.0
+_CONNECT_TIMEOUT = 15.0
+_NOT_HTTP = "it spoke something other than HTTP/1 there"
+NO_REQUEST = "began TLS and sent no request, as a client does that distrusts this run's CA"
+
+
+class _Onward:
+    """The connection to the real server, which is made only when it is needed."""
+
+    def __init__(self, address: Address) -> None:
+        self.address = address
+        self._socket: socket.socket | None = None
+
+    def connect(self) -> socket.socket:
+        """Raises OSError."""
+        if self._socket is None:
+            try:
+                self._socket = socket.create_connection((self.address.host, self.address.port), _CONNECT_TIMEOUT)
+            except ValueError as error:
+                raise ConnectionError(error) from None
+            self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        return self._socket
+
+    def secure(self, host: str) -> socket.socket:
+        self._socket = client_context().wrap_socket(self.connect(), server_hostname=host)
+        return self._socket
+
+    def close(self) -> None:
+        if self._socket:
+            self._socket.close()
+
+
+class Entrance:
+    def __init__(
+        self, network: Network, authority: Callable[[], Authority], unread: Callable[[Address, str], None]
+    ) -> None:
+        """`unread` hears of a connection that gave no request to judge."""
+        self._network, self._authority, self._unread = network, authority, unread
+
+    def open(self, peer: socket.socket, meant: Address) -> Opened | None:
+        """None once a connection that is no HTTP service's has ended. Raises Halt."""
+        network = self._network
+        with closing(_Onward(meant)) as onward:
+            if not self._is_answered(meant):
+                if meant.port == DNS_PORT:
+                    network.names.serve(peer)
+                    return None
+                if network.is_live(meant) or self._waits_for_the_server(peer, onward):
+                    self._pass_or_refuse(peer, onward)
+                    return None
+            first = streams.peek(peer)
+            if not first:
+                return None
+            if not streams.is_tls(first):
+                return self._read(peer, onward, None)
+            if streams.is_http2(first):
+                self._pass_or_refuse(peer, onward, detail=HTTP2_ADVICE)
+                return None
+            if not self._may_be_a_service(meant):
+                is_https = meant.port in WEB_PORTS or b"http/1.1" in first
+                self._pass_or_refuse(peer, onward, scheme="https" if is_https else "tcp")
+                return None
+            secured, name = self._secure(peer, meant)
+            opened = self._read(secured, onward, name) if secured else None
+            if secured and not opened:
+                secured.close()
+            return opened
+
+    def _is_answered(self, meant: Address) -> bool:
+        is_own = meant.is_local and meant.port in self._network.policy.gateway_ports
+        return is_own or self._network.is_answered(meant)
+
+    def _may_be_a_service(self, meant: Address) -> bool:
+        if self._is_answered(meant):
+            return True
+        with suppress(ValueError):
+            if ipaddress.ip_address(meant.host).is_link_local:  # a cloud hands out its credentials there
+                return False
+        return self._network.policy.takes_any_host
+
+    def _waits_for_the_server(self, peer: socket.socket, onward: _Onward) -> bool:
+        if onward.address.port in WEB_PORTS or streams.first_to_speak([peer], _PAUSE):
+            return False
+        if not self._network.may_pass(onward.address):
+            return streams.first_to_speak([peer], _LONG_PAUSE) is None
+        try:
+            server = onward.connect()
+        except OSError:  # it may still be an HTTP host that only a proxy can reach
+            return streams.first_to_speak([peer], _LONG_PAUSE) is None
+        return streams.first_to_speak([peer, server], None) is server
+
+    def _read(self, peer: socket.socket, onward: _Onward, server_name: str | None) -> Opened | None:
+        """`server_name` is set inside TLS."""
+        meant, scheme = onward.address, "https" if server_name else "http"
+        is_answered = self._is_answered(meant)
+        head = streams.read_head(peer, None if is_answered or meant.port in WEB_PORTS else _LONG_PAUSE)
+        if not head and streams.first_to_speak([peer], 0):
+            self._unread(meant, NO_REQUEST)
+            return None
+        if not streams.is_http(head):
+            self._pass_or_refuse(peer, onward, head, server_name, detail=HTTP2_ADVICE if streams.is_http2(head) else "")
+            return None
+        if streams.is_websocket(head) and (self._network.is_live(meant) or not is_answered):
+            self._pass_or_refuse(peer, onward, head, server_name, detail="it opened a WebSocket")
+            return None
+        named = meant._replace(host=streams.host_in(head))
+        if named.host not in self._network.names.aliases_of(meant.host) and not self._network.is_answered(named):
+            named = meant
+        if not self._may_be_a_service(named) and self._network.may_pass(meant):
+            self._pass_or_refuse(peer, onward, head, server_name)
+            return None
+        self._network.note_service(meant)
+        return Opened(peer, named._replace(scheme=scheme).origin, head)
+
+    def _pass_or_refuse(
+        self,
+        peer: socket.socket,
+        onward: _Onward,
+        already_read: bytes = b"",
+        server_name: str | None = None,
+        scheme: str = "tcp",
+        detail: str = "",
+    ) -> None:
+        network, meant = self._network, onward.address
+        if network.is_discarded(meant):
+            return
+        if self._is_answered(meant) and not network.is_live(meant):
+            network.note(meant, "refused", detail or _NOT_HTTP)
+            streams.reset(peer)
+            return
+        if not network.may_pass(meant):
+            network.note(meant._replace(scheme=scheme), "refused", detail)
+            streams.reset(peer)
+            return
+        network.note_passing(meant)
+        try:
+            server = onward.secure(server_name) if server_name else onward.connect()
+        except OSError:
+            streams.reset(peer)
+            return
+        streams.relay(peer, server, already_read, network.ended)
+
+    def _secure(self, peer: socket.socket, meant: Address) -> tuple[socket.socket | None, str]:
+        """Answer the handshake as the host that it names. The socket is None if the client gave up."""
+        host = meant.host
+        unsigned: list[SetupError] = []
+
+        def named(name: str | None) -> str:
+            nonlocal host
+            host = (name or host).lower().rstrip(".")
+            return host
+
+        try:
+            context = self._authority().context_by_name(named, unsigned.append)
+            with peer.dup() as own:  # the gateway keeps the original, to end the connection with the case
+                return context.wrap_socket(own, server_side=True), host
+        except SetupError as error:
+            raise Halt("infra", str(error)) from None
+        except OSError as error:
+            if unsigned:
+                raise Halt("infra", str(unsigned[0])) from None
+            if re.search("UNKNOWN_CA|CERTIFICATE", str(error)):
+                raise Halt("infra", _distrusted(meant._replace(host=host))) from None
+        self._unread(meant, NO_REQUEST)
+        return None, host
+
+
+def _distrusted(meant: Address) -> str:
+    return (
+        f"the agent's client for {meant.host} does not trust this run's CA. Have it read $SSL_CERT_FILE, or declare "
+        f'the service with an `env` variable for its address. To reach it unrecorded, declare {{url: "{meant.origin}", '
+        "live: true}"
+    )
