@@ -22,6 +22,8 @@ class Provider(Struct, frozen=True):
     key_variable: str | None
     hosts: str = ""
     """For such a provider, a regex for all of its own."""
+    second_endpoint: str = ""
+    """Where it serves further APIs, with the same keys."""
 
 
 PROVIDERS = {
@@ -37,7 +39,10 @@ PROVIDERS = {
     "bedrock": Provider(
         "https://bedrock-runtime.*.amazonaws.com",
         "AWS_BEARER_TOKEN_BEDROCK",
-        r"([\w-]+\.)?bedrock-runtime(-fips)?\.(?P<region>[\w*-]+)(\.vpce)?\.amazonaws\.com",
+        # With any word as the region, this would also fit an S3 bucket, which anybody can own.
+        r"([\w-]+\.)?bedrock-(runtime(-fips)?|(?P<mantle>mantle))\.(?P<region>\*|[a-z]+(-[a-z]+)+-\d+)"
+        r"(\.vpce)?\.(amazonaws\.com|api\.aws)",
+        "https://bedrock-mantle.*.api.aws",
     ),
 }
 
@@ -55,6 +60,16 @@ class Model(Struct, frozen=True):
         return self.endpoint or (usual.endpoint if usual else None)
 
     @property
+    def endpoints(self) -> list[str]:
+        """Every base URL at which an agent with a hard-coded address could mean this model. Hosts may be globs."""
+        if not self.upstream:
+            return []
+        usual = PROVIDERS.get(self.provider or "")
+        if usual and usual.second_endpoint and self.provider == self.vendor:
+            return [self.upstream, usual.second_endpoint]
+        return [self.upstream]
+
+    @property
     def _origin(self) -> str:
         return "/".join((self.upstream or "").lower().split("/")[:3])
 
@@ -69,9 +84,19 @@ class Model(Struct, frozen=True):
         return None
 
     @property
+    def _bedrock_host(self) -> re.Match[str] | None:
+        return re.fullmatch(f"https://{PROVIDERS['bedrock'].hosts}", self._origin)
+
+    @property
     def region(self) -> str | None:
-        found = re.fullmatch(f"https://{PROVIDERS['bedrock'].hosts}", self._origin)
+        found = self._bedrock_host
         return found["region"] if found and found["region"] != "*" else None
+
+    @property
+    def is_at_mantle(self) -> bool:
+        """Mantle is the Bedrock host that serves Anthropic's and OpenAI's own APIs."""
+        found = self._bedrock_host
+        return bool(found and found["mantle"])
 
     @property
     def key_variable(self) -> str | None:
