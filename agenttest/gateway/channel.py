@@ -72,6 +72,9 @@ def cloud_environment(
             defaults["OPENAI_API_VERSION"] = "2024-10-21"
         elif model.provider == "bedrock":
             fixed |= dict.fromkeys(("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "ANTHROPIC_BEDROCK_BASE_URL"), address)
+            # The path tells Mantle's requests from the runtime's and Azure's. It is `routing.MANTLE_PATH`.
+            fixed["ANTHROPIC_BEDROCK_MANTLE_BASE_URL"] = f"{address}/bedrock-mantle/anthropic"
+            fixed["AWS_BEDROCK_BASE_URL"] = f"{address}/bedrock-mantle/openai/v1"
             # No bearer token, which boto3 would prefer and then refuse to send over plain HTTP.
             fixed |= dict.fromkeys(("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"), token)
             fixed["AWS_EC2_METADATA_DISABLED"] = "true"

@@ -9,11 +9,16 @@ import httpx2
 
 from agenttest.common.values import replace
 from agenttest.gateway.backend import Halt
+from agenttest.gateway.links import LINKED
+from agenttest.gateway.routing import MANTLE_PATH
 from agenttest.gateway.upstream import Pool, UpstreamBackend
-from agenttest.suite.model import Model
+from agenttest.suite.model import PROVIDERS, Model
 from agenttest.wire.exchange import Headers, Request
 
 _SIGNATURE = ("authorization", "x-amz-date", "x-amz-security-token", "x-amz-content-sha256")
+_SIGNING_NAME = re.compile(r"/([\w-]+)/aws4_request")
+_RUNTIME, _MANTLE = "bedrock", "bedrock-mantle"
+"""The signing names of Bedrock's two hosts."""
 _OR_BEARER = "or export a Bedrock API key in AWS_BEARER_TOKEN_BEDROCK"
 
 
@@ -43,25 +48,76 @@ class BedrockBackend(UpstreamBackend):
         self, pool: Pool, token: str, key: str | None, address: str, first_link: int, variables: Mapping[str, str]
     ) -> None:
         super().__init__(pool, token, key, address, first_link)
-        model = Model(provider="bedrock", endpoint=pool.endpoint)
-        self._region = model.region or region_in(variables) or "us-east-1"
-        self._credentials = None if key else _credentials(variables, at_amazon=model.vendor is not None)
+        self._model = Model(provider="bedrock", endpoint=pool.endpoint)
+        self._at_amazon = self._model.vendor == "bedrock"
+        self._region = self._model.region or region_in(variables) or "us-east-1"
+        self._credentials = None if key else _credentials(variables, self._at_amazon)
         if self._credentials:
             self._mask(*self._credentials[:3])
 
-    def _authorized(self, method: str, url: str, headers: Headers, body: bytes) -> Headers:
-        if self._token not in dict(headers).get("authorization", ""):
-            return super()._authorized(method, url, headers, body)
-        headers = list(self._keyed_headers([header for header in headers if header[0] not in _SIGNATURE]))
-        if not self._credentials:
-            return [*headers, ("authorization", f"Bearer {self._key}")] if self._key else headers
+    def _gets_key(self, url: str) -> bool:
+        """Amazon's keys are good at both of Bedrock's hosts, in every region."""
+        if self._at_amazon and Model(endpoint=url).region:
+            return True
+        return super()._gets_key(url)
+
+    def _endpoint_for(self, request: Request) -> str:
+        if request.origin and self._gets_key(request.origin):
+            return request.origin
+        if self._at_amazon and not self._model.is_at_mantle and _service_of(request) == _MANTLE:
+            return PROVIDERS["bedrock"].second_endpoint.replace("*", self._region)
+        return self._pool.endpoint
+
+    def _url_of(self, request: Request) -> str:
+        has_address = LINKED.fullmatch(request.target) or (request.origin and self._gets_key(request.origin))
+        by_mantles_client = request.target.startswith(f"{MANTLE_PATH}/") or _service_of(request) == _MANTLE
+        if has_address or not by_mantles_client:
+            return super()._url_of(request)
+        return _join_mantle(self._endpoint_for(request), request.target.removeprefix(MANTLE_PATH))
+
+    def _authorized(self, request: Request, method: str, url: str, body: bytes) -> Headers:
+        given = dict(request.headers)
+        in_authorization = self._token in given.get("authorization", "")
+        unsigned = [header for header in request.headers if header[0] not in _SIGNATURE]
+        headers = list(self._keyed_headers(unsigned))
+        if self._credentials and (in_authorization or self._token in given.get("x-api-key", "")):
+            return [*headers, *self._signature(request, method, url, headers, body)]
+        if not in_authorization:
+            return super()._authorized(request, method, url, body)
+        if self._key:
+            headers.append(("authorization", f"Bearer {self._key}"))
+        return headers
+
+    def _signature(self, request: Request, method: str, url: str, headers: Headers, body: bytes) -> Headers:
         from botocore.auth import SigV4Auth
         from botocore.awsrequest import AWSRequest
 
-        signed = {name: value for name, value in headers if name == "content-type" or name.startswith("x-amz")}
-        request = AWSRequest(method, str(httpx2.URL(url)), signed, body)
-        SigV4Auth(self._credentials, "bedrock", self._region).add_auth(request)
-        return [*headers, *((name.lower(), value) for name, value in request.headers.items() if name not in signed)]
+        service, region = _service_of(request), self._region
+        host = Model(endpoint=url)
+        if host.region:  # each of Amazon's hosts accepts one name and one region
+            service = _MANTLE if host.is_at_mantle else _RUNTIME
+            region = host.region
+        covered = {name: value for name, value in headers if name == "content-type" or name.startswith("x-amz")}
+        signed = AWSRequest(method, str(httpx2.URL(url)), covered, body)
+        SigV4Auth(self._credentials, service, region).add_auth(signed)
+        return [(name.lower(), value) for name, value in signed.headers.items() if name not in covered]
+
+
+def _service_of(request: Request) -> str:
+    """The signing name of the host that a client meant. Its signature decides: OpenAI's has one base URL for both."""
+    found = _SIGNING_NAME.search(dict(request.headers).get("authorization", ""))
+    if found and found[1] in (_RUNTIME, _MANTLE):
+        return found[1]
+    return _MANTLE if request.target.startswith(f"{MANTLE_PATH}/") else _RUNTIME
+
+
+def _join_mantle(endpoint: str, target: str) -> str:
+    """`target` starts at Mantle's root. The endpoint may be that root, or the base URL of either client."""
+    base = endpoint.rstrip("/")
+    root = re.sub(r"(?<!/)(/anthropic|/openai)?(/v1)?$", "", base)
+    if base == f"{root}/v1":  # Mantle serves some models in OpenAI's API there, and others under /openai/v1
+        return root + target.removeprefix("/openai")
+    return root + target
 
 
 def region_in(variables: Mapping[str, str]) -> str | None:

@@ -4,6 +4,7 @@ import json
 import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from fnmatch import fnmatchcase
 from urllib.parse import urlsplit
 
 from agenttest.common.values import as_dict
@@ -14,6 +15,8 @@ from agenttest.wire import path_of
 from agenttest.wire.bedrock import model_and_action
 from agenttest.wire.exchange import Request
 
+MANTLE_PATH = "/bedrock-mantle"
+"""The path on the gateway that stands for the root of Bedrock's Mantle host."""
 _MAKERS = {
     "anthropic": re.compile(r"claude"),
     "gemini": re.compile(r"gemini|gemma"),
@@ -21,6 +24,8 @@ _MAKERS = {
     "": re.compile(r"(meta-)?llama|mi[sx]tral|codestral|deepseek|qwen|grok|command-|kimi|glm-|sonar"),
 }
 """By the start of a model's name. The last are of vendors that have no `provider`."""
+_BEDROCK_NAME = re.compile(r"[a-z-]+\.[a-z]")
+"""Bedrock's names start with a maker or a region, as in openai.gpt-oss-120b."""
 _ALSO_SPOKEN = {"azure": ("openai", "anthropic"), "bedrock": ("openai", "anthropic", "azure")}
 """Beside its own API. Every other vendor has OpenAI's."""
 _ID = re.compile(rb'"(?:\w*id|name)"\s*:\s*"(?:[^"\\]*/)?([\w.-]{4,200})"')
@@ -32,6 +37,8 @@ def api_of(request: Request) -> str:
     """The provider whose API a request is in."""
     path, headers = path_of(request.target), dict(request.headers)
     if model_and_action(path)[0] or headers.get("authorization", "").startswith("AWS4-"):
+        return "bedrock"
+    if path.startswith(f"{MANTLE_PATH}/") or Model(endpoint=request.origin).vendor == "bedrock":
         return "bedrock"
     if "anthropic-version" in headers or path.startswith("/v1/messages"):
         return "anthropic"
@@ -60,12 +67,18 @@ def _rightful_provider(request: Request, model: Model, named: bool) -> str | Non
     if named or not request.model:
         return None if named or api == "openai" else api
     name = request.model.rpartition("/")[2].lower()
+    if vendor == "bedrock" and _BEDROCK_NAME.match(name):
+        return None
     maker = next((maker for maker, pattern in _MAKERS.items() if pattern.match(name)), None)
     if api != "openai":
         return api
     if vendor in ("openai", "azure"):  # their models may have any name
         return None if maker in (None, "openai") else maker
     return None if maker == vendor else maker or ""
+
+
+def _is_at(model: Model, host: str) -> bool:
+    return any(fnmatchcase(host, urlsplit(endpoint).hostname or "") for endpoint in model.endpoints)
 
 
 def _line_to_add(name: str, provider: str) -> str:
@@ -111,7 +124,7 @@ class Router(Backend):
     def _unnamed(self, request: Request, has_model: bool) -> Model:
         """For a request that no entry names."""
         host = urlsplit(request.origin or "").hostname
-        models = [m for m in self._models if host and urlsplit(m.upstream or "").hostname == host] or self._models
+        models = [model for model in self._models if host and _is_at(model, host)] or self._models
         if has_model:
             return models[0]
         if (linked := LINKED.fullmatch(request.target)) and int(linked[1]) // LINKS_EACH < len(self._models):

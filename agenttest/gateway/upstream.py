@@ -153,7 +153,7 @@ class UpstreamBackend(Backend):
         try:
             url, reply = self._follow(request)
         except (httpx2.HTTPError, httpx2.InvalidURL, ValueError) as error:
-            self.unreachable = self._redactor.text(f"cannot reach {self._pool.endpoint}: {error}")
+            self.unreachable = self._redactor.text(f"cannot reach {self._endpoint_for(request)}: {error}")
             return error_response(502, "the upstream could not be reached", retry=True)
         kept = [
             (name, self._redactor.text(self._on_gateway(urljoin(url, value)) if name in LINK_HEADERS else value))
@@ -168,7 +168,7 @@ class UpstreamBackend(Backend):
         """Redirects are followed here, so that a call is one exchange, under the path that names its protocol."""
         url, method, body = self._url_of(request), request.method, request.body
         for _ in range(_MOST_REDIRECTS + 1):
-            reply = self._send(method, url, request.headers, body)
+            reply = self._send(request, method, url, body)
             if not reply.has_redirect_location:
                 return url, reply
             reply.close()
@@ -177,23 +177,30 @@ class UpstreamBackend(Backend):
                 method, body = "GET", b""
         raise httpx2.TooManyRedirects(f"it redirected more than {_MOST_REDIRECTS} times")
 
-    def _send(self, method: str, url: str, headers: Headers, body: bytes) -> httpx2.Response:
-        if _same_server(self._pool.endpoint, url):
+    def _send(self, request: Request, method: str, url: str, body: bytes) -> httpx2.Response:
+        if self._gets_key(url):
             url = self._keyed_target(url)
-            headers = self._authorized(method, url, headers, body)
+            headers = self._authorized(request, method, url, body)
         else:
-            headers = list(self._keyed_headers([header for header in headers if not _CREDENTIAL.search(header[0])]))
+            harmless = [header for header in request.headers if not _CREDENTIAL.search(header[0])]
+            headers = list(self._keyed_headers(harmless))
         encoded = [(name.encode(), value.encode("latin-1")) for name, value in headers]
         return self._pool.send(httpx2.Request(method, url, headers=encoded, content=body))
 
-    def _authorized(self, method: str, url: str, headers: Headers, body: bytes) -> Headers:
-        return list(self._keyed_headers(headers))
+    def _gets_key(self, url: str) -> bool:
+        return _same_server(self._pool.endpoint, url)
+
+    def _authorized(self, request: Request, method: str, url: str, body: bytes) -> Headers:
+        return list(self._keyed_headers(request.headers))
+
+    def _endpoint_for(self, request: Request) -> str:
+        return self._pool.endpoint
 
     def _url_of(self, request: Request) -> str:
         linked = LINKED.fullmatch(request.target)
         if linked and 0 <= (place := int(linked[1]) - self._first_link) < len(self._origins):
             return self._origins[place] + linked[2]
-        if request.origin and _same_server(self._pool.endpoint, request.origin):
+        if request.origin and self._gets_key(request.origin):
             return request.origin + request.target  # it came by the proxy, with its whole path
         return join_url(self._pool.endpoint, request)
 
