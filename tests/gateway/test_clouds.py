@@ -10,10 +10,14 @@ import pytest
 from botocore.auth import SigV4Auth
 from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
+from support.corporate import Corporate
 from support.project import shell
 from support.upstream import Reply, completion
 
+from agenttest.gateway.clouds import BedrockBackend
 from agenttest.gateway.prices import Prices
+from agenttest.gateway.routing import Router
+from agenttest.gateway.upstream import Pool
 from agenttest.suite.model import Model
 from agenttest.wire import decode_reply, protocol_for
 from agenttest.wire.event_stream import as_lines, from_lines, read_events
@@ -57,6 +61,25 @@ with claude.messages.stream(**keys) as stream:
     print(stream.get_final_text() in (asked, "scripted"))
 print("made-up" in str(os.environ))
 """
+RUNTIME = "https://bedrock-runtime.eu-west-1.amazonaws.com"
+MANTLE = "https://bedrock-mantle.eu-west-1.api.aws"
+MANTLE_AGENT = """
+import os
+import anthropic, openai
+from openai.providers import bedrock
+claude, gpt, provided = anthropic.AnthropicBedrockMantle(), openai.BedrockOpenAI(), openai.OpenAI(provider=bedrock())
+hosts = {client.base_url.host for client in (claude, gpt, provided)}
+print(*hosts)
+assert hosts == {"127.0.0.1"}
+keys = {"model": os.environ["AGENTTEST_MODEL"], "messages": [{"role": "user", "content": "hi"}]}
+print(claude.messages.create(max_tokens=9, **keys).content[0].text)
+print(gpt.responses.create(model=keys["model"], input="hi").output_text)
+print(provided.chat.completions.create(**keys).choices[0].message.tool_calls[0].function.name)
+print("made-up" in str(os.environ))
+"""
+MANTLE_MODEL = "anthropic.claude-opus-4-7"
+MANTLE_PATHS = ["/anthropic/v1/messages", "/openai/v1/responses", "/openai/v1/chat/completions"]
+MANTLE_OUTPUT = ["127.0.0.1", "a", "b", "read", "False"]
 
 
 def frame(kind, payload, message_type="event"):
@@ -111,13 +134,13 @@ def with_sdks(project, code, **keys):
     return {"command": ["${python}", "${project}/agent.py"], **keys}
 
 
-def is_signed(request, url):
+def is_signed(request, url, service="bedrock", region="eu-west-1"):
     names = re.search("SignedHeaders=([^,]+)", request.headers["authorization"])[1].split(";")
     again = AWSRequest(
         request.method, url + request.path, {name: request.headers[name] for name in names}, request.body
     )
     again.context["timestamp"] = request.headers["x-amz-date"]
-    auth = SigV4Auth(Credentials(*KEYS.values()), "bedrock", "eu-west-1")
+    auth = SigV4Auth(Credentials(*KEYS.values()), service, region)
     signature = auth.signature(auth.string_to_sign(again, auth.canonical_request(again)), again)
     return request.headers["authorization"].endswith(signature) and "x-amz-security-token" in names
 
@@ -190,6 +213,179 @@ def test_boto3_gets_a_bearer_key_through_and_knows_the_gateways_errors(project, 
     assert [request.headers["authorization"] for request in upstream.requests] == ["Bearer made-up-bearer"]
 
 
+def mantle(request):
+    usage = {"input_tokens": 10, "output_tokens": 5}
+    if request.path.endswith("/messages"):
+        content = [{"type": "text", "text": "a"}]
+        return Reply({"type": "message", "role": "assistant", "content": content, "usage": usage})
+    if request.path.endswith("/responses"):
+        message = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "b"}]}
+        return Reply({"object": "response", "status": "completed", "output": [message], "usage": usage})
+    return completion(calls=[("read", {})])
+
+
+@pytest.fixture
+def amazon(tmp_path, upstream):
+    """The variables of a proxy on loopback, behind which `upstream` answers for every host."""
+    upstream.answer(mantle)
+    proxy = Corporate(tmp_path, upstream)
+    yield proxy.env
+    proxy.stop()
+
+
+def url_of(request):
+    return f"https://{request.headers['host']}{request.path}"
+
+
+@pytest.mark.slow
+def test_mantle_is_scripted(project):
+    script = [{"say": "a"}, {"say": "b"}, {"call": [{"name": "read"}]}]
+    models = [{"name": MANTLE_MODEL, "provider": "bedrock"}]
+    project.suite(with_sdks(project, MANTLE_AGENT), {"model_script": script}, models=models)
+    assert project.ok("run").case["output"].split() == MANTLE_OUTPUT
+
+
+@pytest.mark.slow
+def test_mantle_is_signed_recorded_and_replayed(project, upstream, amazon):
+    project.suite(with_sdks(project, MANTLE_AGENT), models=[{"name": MANTLE_MODEL, "provider": "bedrock"}])
+    recorded = project.ok("run", env={**amazon, **KEYS, "AWS_REGION": "eu-west-1"}).case
+    assert list(map(url_of, upstream.requests)) == [MANTLE + path for path in MANTLE_PATHS]
+    assert all(is_signed(request, MANTLE, "bedrock-mantle") for request in upstream.requests)
+    assert recorded["cost_usd"] > 0
+    project.ok("promote", "--all", env=amazon)
+    (tape,) = project.root.glob("testsuite/**/*.tape.jsonl")
+    assert re.findall("made-up|MADEUP", tape.read_text()) == []
+    for receipt in (recorded, project.ok("run", env=amazon).case):
+        assert receipt["output"].split() == MANTLE_OUTPUT
+        assert (receipt["llm_calls"], receipt["tokens"]["total"]) == (3, 45)
+        assert [call["name"] for call in receipt["tool_calls"]] == ["read"]
+    assert len(upstream.requests) == 3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("passed", [[], ["AWS_BEARER_TOKEN_BEDROCK"]], ids=["signing", "bearer"])
+def test_mantles_own_endpoint_gets_the_usual_bearer_key(project, upstream, amazon, passed):
+    model = {"name": MANTLE_MODEL, "provider": "bedrock", "endpoint": MANTLE}
+    project.suite(with_sdks(project, MANTLE_AGENT, pass_env=passed), models=[model])
+    project.ok("run", env={**amazon, "AWS_BEARER_TOKEN_BEDROCK": "made-up-bearer", "AWS_REGION": "us-west-2"})
+    assert list(map(url_of, upstream.requests)) == [MANTLE + path for path in MANTLE_PATHS]
+    assert {request.headers["authorization"] for request in upstream.requests} == {"Bearer made-up-bearer"}
+
+
+@pytest.mark.slow
+def test_another_endpoint_gets_mantles_paths_and_signing_name(project, upstream):
+    upstream.answer(mantle)
+    model = {"name": MANTLE_MODEL, "provider": "bedrock", "endpoint": f"{upstream.url}/team"}
+    project.suite(with_sdks(project, MANTLE_AGENT, pass_env=["AWS_BEARER_TOKEN_BEDROCK"]), models=[model])
+    project.ok("run", env={**KEYS, "AWS_REGION": "eu-west-1"})
+    assert [request.path for request in upstream.requests] == [f"/team{path}" for path in MANTLE_PATHS]
+    assert all(is_signed(request, upstream.url, "bedrock-mantle") for request in upstream.requests)
+
+
+@pytest.mark.slow
+def test_openais_provider_can_still_choose_the_runtime(project, upstream, amazon):
+    code = """
+        import openai
+        from openai.providers import bedrock
+        client = openai.OpenAI(provider=bedrock(endpoint="runtime"))
+        print(client.base_url)
+        assert client.base_url.host == "127.0.0.1"
+        client.responses.create(model="m", input="hi")
+    """
+    project.suite(with_sdks(project, code), models=[{"name": "m", "provider": "bedrock"}])
+    project.ok("run", env={**amazon, **KEYS, "AWS_REGION": "eu-west-1"})
+    (request,) = upstream.requests
+    assert url_of(request) == f"{RUNTIME}/openai/v1/responses"
+    assert is_signed(request, RUNTIME)
+
+
+@pytest.fixture
+def forward(amazon, upstream, monkeypatch):
+    """Routes one request with the case's token among Bedrock endpoints, and returns it as it arrived."""
+    for name, value in amazon.items():
+        monkeypatch.setenv(name, value)
+    pools = []
+
+    def connect(model, first_link):
+        pools.append(Pool(model.upstream))
+        return BedrockBackend(pools[-1], "token", None, "", first_link, {**KEYS, "AWS_REGION": "eu-west-1"})
+
+    def send(endpoints, target, origin=None, header=("authorization", "Bearer token")):
+        router = Router([Model("m", endpoint, "bedrock") for endpoint in endpoints], connect)
+        request = Request("POST", target, b'{"model": "openai.unlisted"}', [header], origin=origin)
+        list(router.respond(request, True).body)
+        return upstream.requests[-1]
+
+    yield send
+    for pool in pools:
+        pool.close()
+
+
+@pytest.mark.parametrize(
+    ("endpoint", "target", "url"),
+    [
+        (RUNTIME, "/bedrock-mantle/openai/v1/responses", f"{MANTLE}/openai/v1/responses"),
+        (f"{RUNTIME}/openai/v1", "/bedrock-mantle/anthropic/v1/messages", f"{MANTLE}/anthropic/v1/messages"),
+        (RUNTIME, "/openai/v1/responses", f"{RUNTIME}/openai/v1/responses"),
+        (f"{MANTLE}/anthropic", "/bedrock-mantle/anthropic/v1/messages?a=b", f"{MANTLE}/anthropic/v1/messages?a=b"),
+        (f"{MANTLE}/anthropic", "/bedrock-mantle/openai/v1/responses", f"{MANTLE}/openai/v1/responses"),
+        (f"{MANTLE}/openai/v1/", "/bedrock-mantle/openai/v1/responses", f"{MANTLE}/openai/v1/responses"),
+        (f"{MANTLE}/v1", "/bedrock-mantle/openai/v1/responses", f"{MANTLE}/v1/responses"),
+        (f"{MANTLE}/v1", "/bedrock-mantle/anthropic/v1/messages", f"{MANTLE}/anthropic/v1/messages"),
+        (f"{MANTLE}/v1", "/v1/chat/completions", f"{MANTLE}/v1/chat/completions"),
+        ("https://openai", "/bedrock-mantle/openai/v1/responses", "https://openai/openai/v1/responses"),
+    ],
+)
+def test_where_a_call_goes_at_bedrock(forward, endpoint, target, url):
+    request = forward([endpoint], target)
+    service = "bedrock" if url.startswith(RUNTIME) else "bedrock-mantle"
+    assert url_of(request) == url
+    assert is_signed(request, url.removesuffix(request.path), service)
+
+
+@pytest.mark.parametrize(
+    ("origin", "target", "service", "region"),
+    [
+        (MANTLE, "/anthropic/v1/messages", "bedrock-mantle", "eu-west-1"),
+        ("https://bedrock-mantle.us-west-2.api.aws", "/v1/chat/completions", "bedrock-mantle", "us-west-2"),
+        ("https://bedrock-runtime.us-west-2.amazonaws.com", "/model/x/converse", "bedrock", "us-west-2"),
+    ],
+)
+@pytest.mark.parametrize("header", [("authorization", "Bearer token"), ("x-api-key", "token")])
+def test_an_intercepted_call_is_signed_for_the_host_that_it_meant(forward, origin, target, service, region, header):
+    request = forward([RUNTIME], target, origin, header)
+    assert url_of(request) == origin + target
+    assert is_signed(request, origin, service, region)
+    assert "x-api-key" not in request.headers
+
+
+def test_an_intercepted_call_goes_to_the_entry_at_its_host(forward):
+    request = forward(["https://example.test", RUNTIME], "/v1/responses", MANTLE)
+    assert url_of(request) == f"{MANTLE}/v1/responses"
+
+
+@pytest.mark.parametrize(
+    ("endpoint", "origin"), [(RUNTIME, "https://bedrock-runtime.s3.amazonaws.com"), ("https://example.test", MANTLE)]
+)
+def test_an_origin_that_is_not_the_models_gets_no_key(forward, endpoint, origin):
+    assert url_of(forward([endpoint], "/model/x/converse", origin)) == f"{endpoint}/model/x/converse"
+
+
+@pytest.mark.parametrize(
+    ("provider", "endpoint", "endpoints"),
+    [
+        (None, None, []),
+        ("openai", None, ["https://api.openai.com"]),
+        ("bedrock", None, ["https://bedrock-runtime.*.amazonaws.com", "https://bedrock-mantle.*.api.aws"]),
+        ("bedrock", RUNTIME, [RUNTIME, "https://bedrock-mantle.*.api.aws"]),
+        ("bedrock", "https://example.test", ["https://example.test"]),
+        (None, RUNTIME, [RUNTIME]),
+    ],
+)
+def test_the_addresses_that_can_mean_a_model(provider, endpoint, endpoints):
+    assert Model("m", endpoint, provider).endpoints == endpoints
+
+
 @pytest.mark.slow
 def test_azure_deployments_and_v1(project, upstream):
     upstream.answer(lambda request: completion("hi") if request.path.startswith("/openai/") else Reply({}, 404))
@@ -222,6 +418,11 @@ def test_other_agents_get_no_new_variable_and_keep_their_aws_keys(project):
         (None, "https://mine.openai.azure.com", None),
         ("bedrock", "https://bedrock-runtime.eu-west-1.amazonaws.com", "AWS_BEARER_TOKEN_BEDROCK"),
         ("bedrock", "https://example.test", None),
+        ("bedrock", f"{MANTLE}/v1", "AWS_BEARER_TOKEN_BEDROCK"),
+        ("bedrock", "https://vpce-1.bedrock-mantle.eu-west-1.vpce.amazonaws.com", "AWS_BEARER_TOKEN_BEDROCK"),
+        ("bedrock", f"{MANTLE}.example.test", None),
+        ("bedrock", "https://bedrock-runtime.s3.amazonaws.com", None),
+        (None, MANTLE, None),
     ],
 )
 def test_the_usual_key_is_for_the_vendors_own_hosts(provider, endpoint, variable):

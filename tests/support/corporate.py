@@ -15,7 +15,9 @@ BINARY = bytes(range(256))
 
 
 class Corporate:
-    def __init__(self, folder):
+    def __init__(self, folder, upstream=None):
+        """With a mock `upstream`, that answers for every HTTPS host."""
+        self.upstream = upstream
         self.received = Counter()
         """By scheme, host, method and path."""
         self.authority = trustme.CA()
@@ -41,8 +43,11 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         self.corporate.authority.issue_cert(self.path.partition(":")[0]).configure_cert(context)
+        handler = type("Secured", (type(self),), {"scheme": "https"})
+        if self.corporate.upstream:
+            handler = self.corporate.upstream.handler
         with context.wrap_socket(self.connection.dup(), server_side=True) as secured:
-            type("Secured", (type(self),), {"scheme": "https"})(secured, self.client_address, self.server)
+            handler(secured, self.client_address, self.server)
         self.close_connection = True
 
     def do_GET(self):

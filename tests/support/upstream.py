@@ -50,7 +50,8 @@ class Upstream:
         self.connections = 0
         self._replies = [completion("hi")]
         self._lock = threading.Lock()
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), type("Handler", (_Handler,), {"upstream": self}))
+        self.handler = type("Handler", (_Handler,), {"upstream": self})
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), self.handler)
         self._server.handle_error = lambda *_: None  # agents hang up on purpose
         self.url = f"http://127.0.0.1:{self._server.server_port}"
         self.models = [{"name": "mock", "endpoint": self.url}]
