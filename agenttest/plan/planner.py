@@ -101,7 +101,7 @@ class PlannedCase:
     def model_endpoints(self) -> list[str]:
         """Also those that --endpoint replaces, which the agent may have in its code."""
         models = (*self.models, *self.case.models, *self.case.suite_models)
-        return list(dict.fromkeys(model.upstream for model in models if model.upstream))
+        return list(dict.fromkeys(url for model in models for url in model.endpoints))
 
     @property
     def declared_services(self) -> list[Service]:
