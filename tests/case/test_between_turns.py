@@ -1,6 +1,5 @@
 """Evidence that could fall between two turns, or be counted for the wrong one."""
 
-import sys
 from pathlib import Path
 
 import pytest
@@ -138,7 +137,7 @@ def test_turns_with_services_replay_and_keep_their_keys(project, upstream, monke
         return completion("Bye ###STOP###" if request.json["model"] == "actor" else "fine")
 
     upstream.answer(answer)
-    project.write("bin/tickets", f"#!{sys.executable} -S\n{Path(mcp_server.__file__).read_text()}").chmod(0o755)
+    project.program("bin/tickets", Path(mcp_server.__file__).read_text())
     monkeypatch.setenv("PATH", f"{project.root}/bin:/usr/bin:/bin")
     project.write("bot.py", (PRELUDE + Path(mcp_client.__file__).read_text() + SERVED).encode())
     ban = {"security": {"requests_must_not_send": [{"service": "tickets", "tool": "close"}]}}

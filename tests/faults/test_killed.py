@@ -172,7 +172,7 @@ def test_a_killed_runner_leaves_no_service_no_mcp_server_and_no_key(project, ups
         (REPOSITORY / f"tests/support/{name}.py").read_text() for name in ("mcp_client", "mcp_server", "http_agent")
     )
     outlasts_its_stdin = "    threading.Event().wait(90)\n"
-    project.write("bin/tickets", f"#!{sys.executable} -S\n{server}{outlasts_its_stdin}".encode()).chmod(0o755)
+    project.program("bin/tickets", server + outlasts_its_stdin)
     service = service.replace("at_the_end = []", f"{ERRAND}\nat_the_end = []")
     project.write("service.py", (PRELUDE + client + service).encode())
     agent = {

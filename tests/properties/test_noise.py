@@ -1,6 +1,7 @@
 """Change one meaningful token of a real tool result, and replay misses."""
 
 import re
+import shlex
 import subprocess
 import sys
 
@@ -11,10 +12,11 @@ from support.examples import examples
 from support.noise import replay
 
 pytestmark = pytest.mark.slow
+PYTHON = shlex.quote(sys.executable)
 COMMANDS = {
-    "pytest": f"{sys.executable} -m pytest -p no:cacheprovider -p no:agenttest test_box.py",
-    "unittest": f"{sys.executable} -m unittest -v test_box",
-    "traceback": f"{sys.executable} -c 'import test_box; test_box.test_total()'",
+    "pytest": f"{PYTHON} -m pytest -p no:cacheprovider -p no:agenttest test_box.py",
+    "unittest": f"{PYTHON} -m unittest -v test_box",
+    "traceback": f"{PYTHON} -c 'import test_box; test_box.test_total()'",
     "ls": "ls -la",
     "grep": "grep -rn total . --include=*.py",
     "git": "git init -q . && git add . && git -c user.name=A -c user.email=a@b.test commit -qm one && git log --stat",

@@ -2,7 +2,6 @@
 
 import json
 import os
-import sys
 import time
 from pathlib import Path
 
@@ -40,8 +39,7 @@ class Tickets:
     def __init__(self, project, upstream, folder):
         self.project, self.upstream, self.log, self.http = project, upstream, folder / "server.log", None
         self.log.touch()
-        self.program = project.write("bin/tickets", f"#!{sys.executable} -S\n{Path(mcp_server.__file__).read_text()}")
-        self.program.chmod(0o755)
+        self.program = project.program("bin/tickets", Path(mcp_server.__file__).read_text())
         self.service, self.target = {"mcp": ["tickets", "serve"]}, repr(["tickets", "serve"])
 
     def over_http(self):

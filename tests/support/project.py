@@ -66,6 +66,18 @@ class Project:
         target.write_bytes(content if isinstance(content, bytes) else textwrap.dedent(content).encode())
         return target
 
+    def program(self, path, code):
+        """Write a Python script that runs by its own name, with the standard library alone."""
+        python = Path(sys.executable).resolve()
+        if " " in str(python):  # which a first line cannot quote
+            link = self.root.with_name("python")
+            link.unlink(missing_ok=True)
+            link.symlink_to(python)
+            python = link
+        script = self.write(path, f"#!{python} -S\n{code}".encode())
+        script.chmod(0o755)
+        return script
+
     def agent(self, code, name="agent.py", **keys):
         """Write a Python agent that can use agent_prelude's helpers, and return its definition."""
         self.write(name, PRELUDE + textwrap.dedent(code))
