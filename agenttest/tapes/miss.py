@@ -56,7 +56,10 @@ class Difference(NamedTuple):
     @property
     def rule(self) -> str:
         """The narrowest line for the agent's definition that would let it pass."""
-        if pattern := _pattern_for(as_text(self.recorded), as_text(self.sent)):
+        from agenttest.tapes import noise, suggestion  # their patterns take long to compile, and most runs need none
+
+        known = noise.rules_for(self.source.tool_names) if self.source.is_result else ()
+        if pattern := suggestion.pattern_for(as_text(self.recorded), as_text(self.sent), known):
             quoted = pattern.replace("'", "''")
             return f"normalize: [{{pattern: '{quoted}', replace: <varies>}}]"
         if self.source.tool_names:
@@ -167,25 +170,6 @@ def nearest(candidates: Iterable[list[Difference]]) -> list[Difference]:
         return any(difference.place == ("path",) for difference in found), len(found)
 
     return min(candidates, key=distance, default=[])
-
-
-def _pattern_for(old: str, new: str) -> str | None:
-    """A regex for the words that differ, with what stands beside them. None unless that is all that differs."""
-    olds, news = old.split("\n"), new.split("\n")
-    changed = [pair for pair in zip(olds, news, strict=False) if pair[0] != pair[1]]
-    if len(olds) != len(news) or not changed:
-        return None
-    first, second = (re.split(r"(\w+(?:\.\d+)?)", line) for line in changed[0])
-    if len(first) != len(second) or first[::2] != second[::2]:
-        return None
-    places = [index for index, (was, now) in enumerate(zip(first, second, strict=True)) if was != now]
-    pattern = ""
-    for index in range(max(places[0] - 4, 0), min(places[-1] + 3, len(first))):
-        is_number = all(re.fullmatch(r"[\d.]+", words[index]) for words in (first, second))
-        literal = re.sub(r"[][\\.^$*+?{}|()]", r"\\\g<0>", first[index])
-        pattern += literal if index not in places else r"[\d.]+" if is_number else r"[\w.]+"
-    has_context = len(places) < len(first) // 2 and "agenttest:" not in pattern and pattern.isprintable()
-    return pattern if has_context and re.sub(pattern, "", old) == re.sub(pattern, "", new) else None
 
 
 def _edits(old: str, new: str) -> list[list[str]]:
