@@ -1,5 +1,5 @@
 # The hooks use the locked tools in .venv, so run `./verify.sh setup` first.
-exclude: ^tests/released/stored/
+exclude: ^tests/released/stored
 repos:
   - repo: local
     hooks:

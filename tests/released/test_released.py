@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from support.project import Project
+from support.released import contents, keys
 from support.tools import need
 
 import agenttest
@@ -18,19 +19,6 @@ HERE = Path(__file__).parent
 STORED = HERE / "stored"
 SUITE = "testsuite/agenttests/notes.testsuite.yaml"
 RUNS = ["recorded", "replayed"]
-
-
-def contents(folder):
-    files = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
-    return {path: (folder / path).read_bytes() for path in files if not {".git", ".agenttest"} & set(path.parts)}
-
-
-def keys(value, path=""):
-    if isinstance(value, list):
-        return {key for item in value for key in keys(item, path)}
-    if isinstance(value, dict):
-        return {path}.union(*(keys(item, f"{path}.{name}") for name, item in value.items()))
-    return {path}
 
 
 def stored_report(run):

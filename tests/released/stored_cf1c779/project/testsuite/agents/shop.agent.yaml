@@ -1,0 +1,2 @@
+command: ["${python}", -S, "${project}/agent.py"]
+sources: [agent.py]
