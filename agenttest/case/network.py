@@ -150,32 +150,33 @@ class CaseNetwork:
         self.watcher = CaseWatcher(SocketCalls(self.network, self.doors, launch.folders.root, exempts), writes)
         cleanup.enter_context(job.guard.watching(self.watcher))
 
-    @property
-    def uses_proxy(self) -> bool:
-        if self.closing.is_watched:
-            return False
-        has_services = self._planned.case.services is not None or bool(self.hosts)
-        return has_services or not (self._planned.open_network or self._planned.agent.launch.url)
-
     def variables(self, job: Job, gateway: str) -> dict[str, str]:
         """Those that lead the agent's clients to the gateway, and make them trust it."""
-        if not self.closing.is_watched and not self.uses_proxy:
+        planned, policy = self._planned, self.network.policy
+        has_services = planned.case.services is not None or bool(self.hosts)
+        if planned.agent.launch.url or (planned.open_network and not has_services):
             return {}
-        policy = self.network.policy
-        passes_tls = policy.passes_the_rest or bool(policy.live)
-        certificates = job.shared.certificates(with_real_roots=passes_tls)
-        found = variables.trusting(certificates) if certificates else {}
-        if not self.uses_proxy:
-            return found
+        certificates = job.shared.certificates(with_real_roots=policy.passes_the_rest or bool(policy.live))
+        trusting = variables.trusting(certificates) if certificates else {}
+        if not self.closing.is_watched:
+            return trusting | self._proxy_as_the_only_way(gateway)
+        if planned.case.services is not None:
+            return trusting | variables.through_the_proxy(gateway, exempt="127.0.0.1,localhost")
+        return trusting
+
+    def _proxy_as_the_only_way(self, gateway: str) -> dict[str, str]:
         for name in (*self._planned.agent.launch.env, *self._planned.case.extra_env):
             if name.lower() in ("http_proxy", "https_proxy", "no_proxy"):
                 raise SetupError(
                     f"the agent's {name} would lead it past agenttest to the real services. Remove it, and export it "
                     "where you run agenttest, which then uses it to reach them"
                 )
+        policy = self.network.policy
         on_loopback = self.closing.way == "blocked" and policy.takes_any_host
         on_loopback |= any(address.is_local for address in policy.answered if address not in self.models)
-        return found | variables.through_the_proxy(gateway, on_loopback)
+        # No client can exempt one port alone, so with a service on loopback, the model's calls take the proxy too.
+        proxies = variables.through_the_proxy(gateway, exempt="" if on_loopback else "127.0.0.1")
+        return proxies | variables.NODE_THROUGH_THE_PROXY
 
     def telemetry_switches(self) -> Mapping[str, str]:
         if self._planned.open_network:

@@ -48,7 +48,7 @@ def _remedy(
     if not addresses:
         yield "If it may, give the agent `network: open`."
     elif planned.case.services is not None:
-        yield "No service names that. If it may be reached, add this under spec.services:"
+        yield "If it may, add this under spec.services:"
         # A tape knows a service by its name.
         yield from declarations({a: a.authority if a.authority in on_tape else short_name(a) for a in addresses})
     else:

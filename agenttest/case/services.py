@@ -18,6 +18,7 @@ from agenttest.environment.network import Connection
 from agenttest.errors import Failure
 from agenttest.evidence.observation import Requests, SentRequest
 from agenttest.gateway.backend import Backend
+from agenttest.gateway.connection import NO_REQUEST
 from agenttest.gateway.server import GatewayLog, listen_on_loopback
 from agenttest.plan.planner import PlannedCase
 from agenttest.report.transcript import request_entry
@@ -206,8 +207,6 @@ class Services:
 
     def _why_unseen(self, service: Service, connections: Sequence[Connection]) -> str | None:
         """An attempt that failed is no proof that the agent would not have sent it."""
-        from agenttest.services.entrance import NO_REQUEST
-
         unread = set(self.proxy.unread_by_service.get(service.name, ()))
         if service.always_seen:
             unread.discard(NO_REQUEST)

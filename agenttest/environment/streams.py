@@ -63,12 +63,18 @@ def peek(peer: socket.socket) -> bytes:
     return b""
 
 
-def read_head(peer: socket.socket, patience: float | None) -> bytes:
-    """The head of an HTTP request, or as much as shows that none is coming. `patience` is for each pause."""
+def read_head(peer: socket.socket, patience: float | None) -> tuple[bytes, bool]:
+    """The head of an HTTP request, or as much as shows that none is coming; and whether the client hung up instead.
+
+    `patience` is for each pause in the first line.
+    """
     head = b""
     peer.settimeout(patience)
-    with suppress(OSError):
-        while len(head) < limits.MB and (block := peer.recv(_BLOCK)):
+    try:
+        while len(head) < limits.MB:
+            block = peer.recv(_BLOCK)
+            if not block:
+                return head, True
             head += block
             if is_http(head):
                 peer.settimeout(None)
@@ -76,8 +82,13 @@ def read_head(peer: socket.socket, patience: float | None) -> bytes:
                     break
             elif not _START_OF_A_LINE.fullmatch(head):
                 break
-    peer.settimeout(None)
-    return head
+    except TimeoutError:
+        pass
+    except OSError:
+        return head, True
+    finally:
+        peer.settimeout(None)
+    return head, False
 
 
 def reset(peer: socket.socket) -> None:

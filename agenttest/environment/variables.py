@@ -14,6 +14,8 @@ TELEMETRY_OFF = {
     **dict.fromkeys(("ANONYMIZED_TELEMETRY", "HAYSTACK_TELEMETRY_ENABLED", "MEM0_TELEMETRY"), "False"),
     "GRADIO_ANALYTICS_ENABLED": "False",
 }
+NODE_THROUGH_THE_PROXY = {"NODE_USE_ENV_PROXY": "1", "NODE_NO_WARNINGS": "1"}
+"""Node 22's warning about the first holds a process id, which would enter tool results."""
 _CA_VARIABLES = (
     *("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "AWS_CA_BUNDLE", "GIT_SSL_CAINFO"),
     *("NODE_EXTRA_CA_CERTS", "HTTPLIB2_CA_CERTS", "PIP_CERT", "CARGO_HTTP_CAINFO", "DENO_CERT"),
@@ -24,13 +26,7 @@ def trusting(certificates: Path) -> dict[str, str]:
     return dict.fromkeys(_CA_VARIABLES, str(certificates))
 
 
-def through_the_proxy(gateway: str, on_loopback: bool) -> dict[str, str]:
-    """For where connections cannot be redirected. No client can exempt one port alone, so if services may be
-    `on_loopback`, the model's calls take the proxy too."""
-    proxies = {"HTTP_PROXY": gateway, "HTTPS_PROXY": gateway, "NO_PROXY": "" if on_loopback else "127.0.0.1"}
-    return {
-        **proxies,
-        **{name.lower(): value for name, value in proxies.items()},
-        "NODE_USE_ENV_PROXY": "1",
-        "NODE_NO_WARNINGS": "1",  # Node 22's warning about that holds a process id, which would enter tool results
-    }
+def through_the_proxy(gateway: str, exempt: str) -> dict[str, str]:
+    """`exempt` lists the hosts that are reached directly."""
+    proxies = {"HTTP_PROXY": gateway, "HTTPS_PROXY": gateway, "NO_PROXY": exempt}
+    return proxies | {name.lower(): value for name, value in proxies.items()}

@@ -27,6 +27,7 @@ from agenttest.gateway.backend import (
 )
 from agenttest.gateway.channel import Channel, Opened, Proxy
 from agenttest.gateway.connection import (
+    BROKEN_OFF,
     HTTP2_ADVICE,
     TOO_LARGE,
     BadRequest,
@@ -44,7 +45,6 @@ from agenttest.wire.history import History
 
 Listeners = Callable[[], Sequence[socket.socket]]
 BACKLOG = 256
-_NOT_HTTP = "sent something other than a whole HTTP/1 request, such as a WebSocket or gRPC"
 _LAST_WORDS = 2.0
 """Seconds to wait for a main reply that is still coming when the agent has gone."""
 _TOO_MANY_CONNECTIONS = f"the agent is past the limit of {limits.CONNECTIONS} open connections. Close or reuse them"
@@ -207,16 +207,16 @@ class Gateway:
                 if request.method == "CONNECT" and proxy and may_tunnel:
                     connection.open_tunnel()
                     if connection.garbled:
-                        proxy.unread(f"https://{request.target}", port, _NOT_HTTP)
+                        proxy.unread(f"https://{request.target}", port, BROKEN_OFF)
                     self._serve_as_host(proxy, peer, port, request.target, may_tunnel=False)
                     return
                 has_path = request.target.startswith("/")
                 if proxy and (_is_websocket(request) or not has_path):
-                    proxy.unread(request.origin, port, _NOT_HTTP)
+                    proxy.unread(request.origin, port, BROKEN_OFF)
                 self._answer(request, connection, proxy.claim(request, port) if proxy and has_path else None)
             if proxy and connection.garbled:
                 named = connection.named_origin or origin
-                proxy.unread(named or (request.origin if request else None), port, _NOT_HTTP)
+                proxy.unread(named or (request.origin if request else None), port, BROKEN_OFF)
         except Forbidden:
             _send_refusal(connection, error_response(403, "this case does not allow that host; the report says why"))
         except Halt as halt:

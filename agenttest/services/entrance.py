@@ -12,7 +12,7 @@ from agenttest.environment.network import Network
 from agenttest.errors import SetupError
 from agenttest.gateway.backend import Halt
 from agenttest.gateway.channel import Opened
-from agenttest.gateway.connection import HTTP2_ADVICE
+from agenttest.gateway.connection import BROKEN_OFF, HTTP2_ADVICE, NO_REQUEST
 from agenttest.services.authority import Authority, client_context
 from agenttest.suite.services import WEB_PORTS, Address
 
@@ -21,7 +21,6 @@ _PAUSE = 0.25
 _LONG_PAUSE = 2.0
 _CONNECT_TIMEOUT = 15.0
 _NOT_HTTP = "it spoke something other than HTTP/1 there"
-NO_REQUEST = "began TLS and sent no request, as a client does that distrusts this run's CA"
 
 
 class _Onward:
@@ -80,7 +79,11 @@ class Entrance:
                 is_https = meant.port in WEB_PORTS or b"http/1.1" in first
                 self._pass_or_refuse(peer, onward, scheme="https" if is_https else "tcp")
                 return None
-            secured, name = self._secure(peer, meant)
+            try:
+                secured, name = self._secure(peer, meant)
+            except Halt:
+                network.note_service(meant)  # the case ends for that reason, and not for a refusal
+                raise
             opened = self._read(secured, onward, name) if secured else None
             if secured and not opened:
                 secured.close()
@@ -113,9 +116,9 @@ class Entrance:
         """`server_name` is set inside TLS."""
         meant, scheme = onward.address, "https" if server_name else "http"
         is_answered = self._is_answered(meant)
-        head = streams.read_head(peer, None if is_answered or meant.port in WEB_PORTS else _LONG_PAUSE)
-        if not head and streams.first_to_speak([peer], 0):
-            self._unread(meant, NO_REQUEST)
+        head, hung_up = streams.read_head(peer, None if is_answered or meant.port in WEB_PORTS else _LONG_PAUSE)
+        if hung_up and (is_answered or not head):
+            self._unread(meant, BROKEN_OFF if head else NO_REQUEST)
             return None
         if not streams.is_http(head):
             self._pass_or_refuse(peer, onward, head, server_name, detail=HTTP2_ADVICE if streams.is_http2(head) else "")
@@ -188,6 +191,6 @@ class Entrance:
 def _distrusted(meant: Address) -> str:
     return (
         f"the agent's client for {meant.host} does not trust this run's CA. Have it read $SSL_CERT_FILE, or declare "
-        f'the service with an `env` variable for its address. To reach it unrecorded, declare {{url: "{meant.origin}", '
-        "live: true}"
+        "the service with an `env` variable for its address. To reach it unrecorded, in a replay too, declare it as "
+        f'{{url: "{meant.origin}", live: true}}'
     )

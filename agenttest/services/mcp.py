@@ -3,8 +3,9 @@
 import json
 import threading
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
-from agenttest.common.values import as_dict, as_text, replace
+from agenttest.common.values import as_dict, replace
 from agenttest.errors import Failure
 from agenttest.gateway.backend import Abandoned, Backend, Halt, ReplyCut, Response
 from agenttest.services import mcp_messages as mcp
@@ -104,12 +105,10 @@ class Mcp(Backend):
             )
         stubbed = mcp_stubs.stubbed_tools(self._case, self._service.name)
         if stubbed and method_of(message) == "tools/list" and response.status == 200:
-            return mcp_stubs.without_output_schemas(response, stubbed, self._note_tool)
+            return mcp_stubs.without_output_schemas(
+                response, stubbed, partial(self._restraint.note_tool, self._service)
+            )
         return response
-
-    def _note_tool(self, tool: Message) -> None:
-        if as_dict(tool.get("annotations")).get("readOnlyHint") is True:
-            self._restraint.note_reading_tool(self._service, as_text(tool.get("name")))
 
     def _replayed(self, tape: Taped, request: Request, message: Message) -> Response:
         asked = mcp.reduced(request, message)

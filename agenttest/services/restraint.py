@@ -1,9 +1,11 @@
 """Keeping from a real service what the case meant to hold back: a banned request, or a write that missed its stub."""
 
+import re
 import threading
 from collections.abc import Sequence
 
 from agenttest.checks.requests import Selector, doubt_about, in_words, same_service, selects
+from agenttest.common.values import as_dict, as_text
 from agenttest.evidence.observation import SentRequest
 from agenttest.gateway.backend import Withheld
 from agenttest.services import mcp_messages as mcp
@@ -11,6 +13,8 @@ from agenttest.services.requests import READING_METHODS, sent_request
 from agenttest.services.stubs import stub_to_write
 from agenttest.suite.model import Service, Stub
 from agenttest.wire.exchange import Request
+
+_READING_NAME = re.compile(r"(fetch|find|get|list|lookup|read|search|show|view)(?![a-z])(?!.*(_and_|_or_|And|Or[A-Z]))")
 
 
 class _Ban:
@@ -23,7 +27,7 @@ class Restraint:
         self._of_case = [_Ban(selector) for selector in bans]
         self._of_turn: list[_Ban] = []
         self._stubs = [stub.selector for stub in stubs]
-        self._reading_tools: dict[str, set[str]] = {}
+        self._only_reads: dict[tuple[str, str], bool] = {}
         self._lock = threading.Lock()
 
     def begin_turn(self, bans: Sequence[Selector]) -> None:
@@ -36,9 +40,10 @@ class Restraint:
                 with self._lock:
                     ban.count += 1
 
-    def note_reading_tool(self, service: Service, name: str) -> None:
-        """One that an MCP server marks with `readOnlyHint`."""
-        self._reading_tools.setdefault(service.name, set()).add(name)
+    def note_tool(self, service: Service, tool: mcp.Message) -> None:
+        """For each tool that an MCP server lists."""
+        if isinstance(hint := as_dict(tool.get("annotations")).get("readOnlyHint"), bool):
+            self._only_reads[service.name, as_text(tool.get("name"))] = hint
 
     def check(self, request: Request, service: Service) -> None:
         """Before a request is forwarded. Raises Withheld."""
@@ -65,9 +70,13 @@ class Restraint:
     def _is_a_write(self, request: Request, sent: SentRequest) -> bool:
         if mcp.message_of(request) is None:
             return sent.method not in READING_METHODS
-        return sent.tool is not None and sent.tool not in self._reading_tools.get(sent.service, ())
+        return sent.tool is not None and self._may_write(sent.service, sent.tool)
+
+    def _may_write(self, service: str, tool: str) -> bool:
+        """A tool writes unless its server says otherwise, or says nothing and has named it as a read."""
+        return not self._only_reads.get((service, tool), _READING_NAME.match(tool) is not None)
 
     def _stubs_a_write(self, stub: Selector, service: Service) -> bool:
         if "tool" in stub:
-            return stub["tool"] not in self._reading_tools.get(service.name, ())
+            return self._may_write(service.name, stub["tool"])
         return stub.get("request", "*").split()[0].upper() not in READING_METHODS
