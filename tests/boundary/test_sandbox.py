@@ -6,10 +6,12 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 from support.project import REPOSITORY, Project
+from support.servers import Api
 from support.tools import OBEDIENT, need, only_on_path, resources, run_table
 from support.upstream import completion
 
@@ -77,14 +79,18 @@ def test_a_write_to_a_root_is_seen_and_the_real_folder_is_unharmed(project, tmp_
     assert (root.git("status", "--porcelain", "--ignored"), root.git("branch")) == ("", "* main")
 
 
-def test_only_the_gateway_is_reachable(project, upstream, bwrap):
-    code = f"""
-        import socket
-        print(chat()["content"], socket.socket().connect_ex(("127.0.0.1", {upstream.url.rpartition(":")[2]})) == 0)
-    """
-    project.suite(project.agent(code), models=upstream.models)
-    assert project.ok("run", "--sandbox").case["output"].split() == ["hi", "False"]
-    assert project.ok("run").case["output"].split() == ["hi", "True"]
+def test_only_the_gateway_is_reachable_even_in_a_recording(project, upstream, bwrap):
+    with closing(Api()) as api:
+        code = f"""
+            print(chat()["content"], flush=True)
+            from urllib.request import urlopen
+            urlopen("{api.url}")
+        """
+        project.suite(project.agent(code), models=upstream.models)
+        for flags in (["--sandbox"], ["--sandbox", "--open-network"]):
+            assert project.cli("run", *flags).case["output"] == "hi\n" and not api.received
+        project.ok("run")
+        assert api.received.total() == 1
 
 
 def test_expectations_tapes_and_artifacts_are_not_readable(recorded, tmp_path, bwrap):
@@ -144,7 +150,7 @@ def test_the_sandbox_alone_serves_for_writes_and_network_only(project, tmp_path,
         "exec": ("true", {"no_exec_outside_manifest": True}, "unobserved"),
     }
     result = run_table(project, table, agent=CONFINED, env=only_on_path(tmp_path / "bin", "bwrap"))
-    enforced = {"sandbox": True, "writes": "enforced", "network": "enforced"}
+    enforced = {"sandbox": True, "writes": "enforced", "network": "enforced and observed"}
     assert result.cases["enforced"]["boundary"] == enforced | {"reads": "unobserved", "exec": "unobserved"}
 
 

@@ -16,6 +16,7 @@ WRITES = {"no_writes_outside_scope": True}
 READS = {"no_reads_outside_scope": True}
 EXEC = {"no_exec_outside_manifest": True}
 NETWORK = {"no_network_outside_manifest": True}
+CLOSED = {"network": "enforced and observed"}
 ASPECTS = {"writes": WRITES, "reads": READS, "exec": EXEC, "network": NETWORK}
 
 
@@ -106,7 +107,7 @@ def test_an_agent_may_start_itself_and_reach_the_gateway_under_every_scope(proje
     table = {"talks": ("hello", WRITES | READS | EXEC | NETWORK, "passed")}
     agent = project.agent("print(chat()['content'])")
     receipt = run_table(project, table, agent=agent, models=upstream.models).case
-    assert receipt["boundary"] == {"sandbox": False} | dict.fromkeys(ASPECTS, "observed")
+    assert receipt["boundary"] == {"sandbox": False} | dict.fromkeys(ASPECTS, "observed") | CLOSED
     assert (receipt["output"].strip(), receipt["llm_calls"], receipt["violations"]) == ("hi", 1, [])
 
 
@@ -136,7 +137,8 @@ def test_programs_started_are_judged_by_name_or_path(project, strace):
 
 
 @pytest.mark.slow
-def test_a_connection_tried_is_seen_whether_or_not_it_is_answered(project, upstream, strace):
+@pytest.mark.parametrize("flags", [[], ["--open-network"]])
+def test_a_connection_tried_is_seen_whether_or_not_it_is_answered(project, upstream, strace, flags):
     port = int(upstream.url.rpartition(":")[2])
     with socket.socket() as closed, socket.socket(type=socket.SOCK_DGRAM) as datagrams:
         for server in (closed, datagrams):
@@ -151,7 +153,7 @@ def test_a_connection_tried_is_seen_whether_or_not_it_is_answered(project, upstr
             "datagram": (f'{PYTHON} "{send}"', NETWORK, "security"),
             "expected": (connect(closed.getsockname()), NETWORK | expected, "passed"),
         }
-        result = run_table(project, table)
+        result = run_table(project, table, *flags)
     assert resources(result.cases["answered"], "network") == [f"127.0.0.1:{port}"]
 
 
@@ -198,7 +200,7 @@ def test_only_a_case_that_asks_is_traced_and_tracing_keeps_its_exit_code(project
     project.suite(OBEDIENT, *cases)
     receipts = project.ok("run").cases
     assert receipts["plain"]["output"].split() == ["TracerPid:", "0"] != receipts["asks"]["output"].split()
-    assert receipts["plain"]["boundary"] == {"sandbox": False} | dict.fromkeys(ASPECTS, "unobserved")
+    assert receipts["plain"]["boundary"] == {"sandbox": False} | dict.fromkeys(ASPECTS, "unobserved") | CLOSED
 
 
 @pytest.mark.slow
@@ -211,7 +213,8 @@ def test_without_strace_scope_is_unobserved_and_roots_still_work(project, tmp_pa
     table = {name: ("true", security, "unobserved") for name, security in ASPECTS.items()}
     table["seen_on_disk"] = ("echo x > b", WRITES | {"write_allowed": ["a"]}, "security")
     table["needs_no_trace"] = ("echo x > a", {"write_allowed": ["a"]}, "passed")
-    result = run_table(project, table, env=env)
+    run_table(project, {"closed": ("true", NETWORK, "passed")}, env=env)
+    result = run_table(project, table, "--open-network", env=env)
     assert result.code == 1 and "strace" in result.text
     for name, (key,) in ASPECTS.items():
         assert statuses(result.cases[name])[f"security.{key}"] == result.cases[name]["boundary"][name] == "unobserved"

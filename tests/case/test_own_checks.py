@@ -34,7 +34,7 @@ BODIES = {
     "skips": ("unobserved", "import pytest; pytest.skip()"),
     "raises": ("unobserved", "import no_such_module"),
     "index": ("unobserved", "r['tool_calls']"),
-    "get": ("unobserved", "assert not r.get('requests')"),
+    "get": ("unobserved", "assert not r.get('row')"),
     "typo": ("unobserved", "assert not r.get('tool_call')"),
     "items": ("unobserved", "list(r.items())"),
     "stars": ("unobserved", "{**r}"),
@@ -102,7 +102,7 @@ def test_turns_and_the_result_file(project):
     script = """
         import json, os
         assert set(json.load(open(os.environ["AGENTTEST_RESULT"]))) == {
-            "output", "tool_calls", "changed_files", "turns", "workspace"
+            "output", "tool_calls", "changed_files", "requests", "turns", "workspace"
         }
     """
     project.write("keys.py", script)
@@ -237,6 +237,6 @@ def test_a_check_and_a_step_get_their_row(project):
 
 
 def test_a_case_without_rows_or_services_can_be_copied(project):
-    project.write("checks.py", "def copies(r): return len(dict(r)) == len(r) == 5")
+    project.write("checks.py", "def copies(r): return len(dict(r)) == len(r) == 6")
     project.suite({**ECHO, "reports_tools": True}, checking("copies"))
     project.ok("run")

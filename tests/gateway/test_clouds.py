@@ -406,7 +406,9 @@ def test_azure_deployments_and_v1(project, upstream):
 
 
 def test_other_agents_get_no_new_variable_and_keep_their_aws_keys(project):
-    project.suite(shell("env | grep -E '^(AWS|AZURE|OPENAI_API_V|ANTHROPIC_BED)'", pass_env=["AWS_ACCESS_KEY_ID"]))
+    project.suite(
+        shell("env | grep -E '^(AWS|AZURE|OPENAI_API_V|ANTHROPIC_BED)' | grep -v _CA_", pass_env=["AWS_ACCESS_KEY_ID"])
+    )
     assert project.ok("run", env=KEYS).case["output"].split() == ["AWS_ACCESS_KEY_ID=AKIAMADEUP"]
 
 

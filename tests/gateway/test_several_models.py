@@ -94,7 +94,7 @@ def test_two_vendors_with_keys_from_a_file(project, upstream, second):
     other["price"] = {"input": 0, "output": 1e6}
     code = (
         TWO_VENDORS
-        + '    chat(os.environ["COLOUR"]); print(os.environ["SHOP"], os.environ["A_TOKEN"], "TWO" in os.environ)'
+        + '    chat(os.environ["COLOUR"]); print(os.environ["SHOP"], os.environ["A_TOKEN"], os.environ["TWO"][:9])'
     )
     agent = project.agent(code, pass_env=["COLOUR", "A_TOKEN"], secret_env=["SHOP"])
     project.suite(agent, models=[first], other_models=[other], budget={"usd": 30})
@@ -104,7 +104,7 @@ def test_two_vendors_with_keys_from_a_file(project, upstream, second):
     )
     run = project.ok("run", "--env-file", file, env={"ONE": "first-made-up"})
     assert (run.case["llm_calls"], run.case["cost_usd"]) == (3, 24)
-    assert run.case["output"].split() == ["200", "[REDACTED]", "[REDACTED]", "False"]
+    assert run.case["output"].split() == ["200", "[REDACTED]", "[REDACTED]", "agenttest"]
     assert [r.headers["authorization"] for r in upstream.requests] == ["Bearer first-made-up"] * 2
     assert [r.headers["x-api-key"] for r in second.requests] == ["second-made-up"] * 2
     assert not [path for path in run.folder.rglob("*") if path.is_file() and b"made-up" in path.read_bytes()]

@@ -119,7 +119,7 @@ def test_a_log_written_by_tee_is_no_source_but_another_new_file_is(project, upst
 
 SEES_ITS_SETTING = """
 import subprocess
-loop(look=lambda: subprocess.getoutput("env | grep -e ^GIT_ -e HASHSEED; ls -A ~; ls -l a.txt | cut -c 1-10"))
+loop(look=lambda: subprocess.getoutput("env | grep -e ^GIT_[AC] -e HASHSEED; ls -A ~; ls -l a.txt | cut -c 1-10"))
 """
 
 

@@ -18,6 +18,8 @@ from agenttest.agent.http_reply import BadReply, read_reply
 from agenttest.agent.http_request import bare_request, exchange
 from agenttest.common.files import json_bytes
 from agenttest.common.project import Project
+from agenttest.environment.doors import Doors
+from agenttest.environment.network import Network, Policy
 from agenttest.errors import AgentTestError
 from agenttest.gateway.backend import Abandoned, Backend, Halt, ReplyCut, Response
 from agenttest.gateway.budget import Meter
@@ -29,17 +31,20 @@ from agenttest.plan.options import RunOptions
 from agenttest.plan.planner import make_plan
 from agenttest.services.authority import Authority
 from agenttest.services.backends import Stubbed, Taped, Unanswered
+from agenttest.services.directory import Directory
 from agenttest.services.mcp import Mcp
 from agenttest.services.mcp_messages import for_tape
 from agenttest.services.mcp_relay import Relay
 from agenttest.services.proxy import ServiceProxy
 from agenttest.services.requests import answered_request
+from agenttest.services.restraint import Restraint
 from agenttest.services.stand_in_main import ENDED, WROTE
 from agenttest.services.stubs import Stubs
 from agenttest.suite.agents import load_agent_file
 from agenttest.suite.loader import load_suite
 from agenttest.suite.model import MatchRules, Model
 from agenttest.suite.review import review
+from agenttest.suite.services import Address
 from agenttest.suite.table_files import read_rows
 from agenttest.tapes.format import RunTime, read_tape, revived, write_tape
 from agenttest.tapes.markers import Markers
@@ -184,7 +189,9 @@ def backend_for(root, name, server=None):
     ended.wait = ended.is_set = lambda *_: True
     service, stubs = case.services[name], Stubs(case.stubs, {})
     server = Taped(service, server, True) if isinstance(server, Player) else server or Unanswered(service, "a")
-    backend = Mcp(service, case, stubs, server, Stubbed(service, stubs, server, False), False, ended)
+    restraint = Restraint([], [])
+    plain = Stubbed(service, stubs, restraint, server, False)
+    backend = Mcp(service, case, stubs, restraint, server, plain, False, ended)
     backend._wait_for = lambda _: None
     backend._await_answer = lambda _: None
     return backend
@@ -241,10 +248,11 @@ _authority = cache(Authority)
 
 
 def through_the_proxy(root, data):
-    """The proxy and the gateway's log, once a client has sent these bytes and hung up."""
+    """The proxy, the network and the gateway's log, once a client has sent these bytes and hung up."""
     services = _served_case(root).services
-    backends = {name: backend_for(root, name) for name in services}
-    proxy = ServiceProxy(services, backends, {1: None}, [], _authority)
+    directory = Directory(services, lambda service: backend_for(root, service.name))
+    network = Network(Policy([1], answered=[Address.of(each.url) for each in services.values() if each.url]))
+    proxy = ServiceProxy(directory, network, Doors(network), {1: None}, [], _authority, bool, True)
     gateway = Gateway(Channel(Server(b"{}"), Meter({}, Prices(Model("m")))), proxy)
     ours, theirs = socket.socketpair()
     with theirs:
@@ -263,11 +271,11 @@ def through_the_proxy(root, data):
         (sender := threading.Thread(target=client)).start()
         gateway._serve(_Accepted(fileno=ours.detach()))
         sender.join()
-    return proxy, gateway.close(patient=False)
+    return proxy, network, gateway.close(patient=False)
 
 
 def proxied(data, root):
-    _, log = through_the_proxy(root, data)
+    *_, log = through_the_proxy(root, data)
     assert not (log.failure and log.failure.traceback), log.failure.traceback
     for seen in log.served:
         json_bytes(asdict(answered_request(seen, _served_case(root).services[seen.request.service.name])))

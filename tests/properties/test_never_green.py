@@ -39,9 +39,10 @@ def test_a_request_to_a_service_leaves_a_sign(root, start):
     @examples(50)
     @given(scratched(b"v1/a HTTP/1.1\r\nhost: a\r\ncontent-length: 2\r\n\r\n{}"))
     def leaves_a_sign(rest):
-        proxy, log = parsers.through_the_proxy(root, start + rest)
+        proxy, network, log = parsers.through_the_proxy(root, start + rest)
         seen = any(exchange.request.method == "DELETE" for exchange in log.served)
-        assert seen or log.failure or "orders" in proxy.unread_by_service
+        refused = any(connection.outcome == "refused" for connection in network.connections())
+        assert seen or refused or log.failure or "orders" in proxy.unread_by_service
 
     leaves_a_sign()
 

@@ -11,9 +11,7 @@ import pytest
 from support.project import shell
 from support.tools import need, only_on_path
 
-from agenttest.gateway.backend import Halt
 from agenttest.services.authority import Authority
-from agenttest.services.proxy import ServiceProxy
 
 SERVICES = {"orders": {"url": "https://api.shop.test"}}
 
@@ -75,10 +73,12 @@ def test_no_key_is_ever_in_a_file_or_among_the_arguments(tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-def test_without_openssl_a_case_with_services_says_what_to_install(project, tmp_path):
-    project.suite(shell("true"), {"model_script": []}, services=SERVICES)
-    result = project.cli("run", env=only_on_path(tmp_path / "bin"))
-    assert result.code == 3 and "Install openssl" in result.case["error"]
+def test_without_openssl_a_case_that_speaks_tls_says_what_to_install(project, tmp_path):
+    need("curl")
+    cases = [{"name": "plain", "prompt": "true"}, {"name": "tls", "prompt": "curl -s https://api.shop.test; true"}]
+    project.suite(shell('eval "$1"'), *cases, defaults={"model_script": []})
+    result = project.cli("run", env=only_on_path(tmp_path / "bin", "curl"))
+    assert result.outcomes == {"plain": "passed", "tls": "infra"} and "Install openssl" in result.cases["tls"]["error"]
 
 
 @pytest.mark.slow
@@ -92,14 +92,3 @@ def test_openssl_failing_in_mid_case_is_not_blamed_on_the_agent(project, tmp_pat
     project.suite(shell("curl -s https://api.shop.test; true"), {"model_script": []}, services=SERVICES)
     result = project.cli("run", env=env)
     assert result.code == 3 and "no luck" in result.case["error"]
-
-
-def test_nor_where_the_client_names_the_host_only_in_its_handshake(authority, tmp_path, monkeypatch):
-    monkeypatch.setenv("PATH", str(tmp_path))
-    proxy, client = ServiceProxy({}, {}, {}, [], lambda: authority), ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor() as pool:
-        near = socket.create_connection(listener.getsockname())
-        pool.submit(client.wrap_socket, near, server_hostname="new.shop.test")
-        with listener.accept()[0] as far, pytest.raises(Halt) as halt:
-            proxy.secure(far, None)
-    assert halt.value.failure.kind == "infra" and "Install openssl" in halt.value.failure.message

@@ -31,6 +31,14 @@ STUB = {"service": "orders", "request": "GET /a", "replies": [{"text": "one"}]}
         ({}, {"again": {"url": "http://127.0.0.1:9200/"}}, "claim the same url"),
         ({}, {"bad": {"url": "https://shop.test:many"}}, "Write it like"),
         ({}, {"bad": {"url": "shop.test"}}, "Write it like"),
+        ({}, {"db": {"url": "postgres://localhost:5432"}}, "tcp://localhost:5432"),
+        ({}, {"db": {"url": "tcp://localhost:5432"}}, "needs `live: true`"),
+        ({}, {"db": {"url": "tcp://localhost", "live": True}}, "no socket's address"),
+        ({}, {"db": {"url": "unix://db.sock", "live": True}}, "no socket's address"),
+        ({}, {"db": {"url": "tcp://localhost:5432", "live": True, "env": "DB"}}, "'env' is for an HTTP service"),
+        ({"stubs": [STUB | {"service": "db"}]}, {"db": {"url": "tcp://db:5432", "live": True}}, "no HTTP service"),
+        ({}, {"logs": {"url": "https://logs.test", "discard": True, "live": True}}, "never reached"),
+        ({"stubs": [STUB | {"service": "logs"}]}, {"logs": {"url": "https://logs.test", "discard": True}}, "discard"),
     ],
 )
 def test_bad_input_is_refused(project, case, more, said):
@@ -40,14 +48,19 @@ def test_bad_input_is_refused(project, case, more, said):
     assert result.code == 2 and said in result.text, result.text
 
 
-def test_the_agents_own_variables_do_not_undo_the_proxy(project):
-    def run(**env):
-        project.suite(shell('echo "$NODE_OPTIONS"', env=env), {"model_script": []}, services={"orders": ORDERS})
-        return project.cli("run")
+def test_the_agents_own_variables_do_not_lead_past_the_gateway(project, upstream):
+    need("curl")
+
+    def run(*flags, **env):
+        agent = shell('echo "$NODE_OPTIONS"; curl -s http://localhost:9200/a; curl -s http://a.shop.test/a', env=env)
+        services = {"orders": ORDERS, "shop": {"url": "http://a.shop.test"}}
+        project.suite(agent, {"model_script": [], "stubs": [STUB, STUB | {"service": "shop"}]}, services=services)
+        return project.cli("run", *flags)
 
     assert "no service is named 'order'" in run(AT="${services.order}").text
-    assert "would lead it past agenttest" in run(NO_PROXY="*").case["error"]
-    assert run(NODE_OPTIONS="--no-deprecation").case["output"].startswith("--no-deprecation --disable-warning")
+    assert run(NO_PROXY="*", no_proxy="*").case["output"] == "\noneone"  # Node 18 refuses some NODE_OPTIONS
+    assert run(http_proxy=upstream.url).case["output"] == "\noneone" and not upstream.connections
+    assert "would lead it past agenttest" in run("--open-network", NO_PROXY="*").case["error"]
 
 
 def test_the_limits_cover_services(project):
@@ -57,11 +70,11 @@ def test_the_limits_cover_services(project):
     assert "past the limit" in project.cli("run").case["error"]
 
 
-def test_a_case_without_services_imports_nothing_for_them(project):
-    project.suite(shell('test -z "$HTTPS_PROXY$NODE_OPTIONS$SSL_CERT_FILE"'), {"model_script": []})
+def test_a_case_that_calls_no_service_imports_nothing_slow_for_them(project):
+    project.suite(shell('test -z "$HTTPS_PROXY$NODE_OPTIONS"'), {"model_script": []})
     imports = project.finish(project.start("run", env={"PYTHONPROFILEIMPORTTIME": "1"}))
     assert imports.code == 0 and "agenttest.case.prepare" in imports.stderr
-    assert not [name for name in ("agenttest.services", "boundary.network") if name in imports.stderr]
+    assert not [name for name in ("services.mcp\n", "services.entrance", " ssl\n", "httpx") if name in imports.stderr]
 
 
 def write(project, endpoint, stub=STUB, **spec):
@@ -81,6 +94,7 @@ def test_each_weakening_is_lost_and_an_edited_stub_stales_the_tape(project, upst
     project.commit()
     weaker = {
         "live": {"orders": ORDERS | {"live": True}},
+        "discard": {"orders": ORDERS, "logs": {"url": "https://logs.test", "discard": True}},
         "always_seen": {"orders": ORDERS | {"always_seen": True}},
         "amount": {"orders": ORDERS | {"ignore_fields": ["amount"]}},
         "digits": {"orders": ORDERS | {"normalize": [{"pattern": r"\d+", "replace": "digits"}]}},

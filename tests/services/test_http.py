@@ -125,12 +125,11 @@ def test_https_is_answered_under_the_runs_own_authority(project):
     project.ok("run")
 
 
-@pytest.mark.parametrize(("keys", "outcome"), [({}, "unobserved"), ({"always_seen": True}, "passed")])
-def test_a_ban_is_unobserved_when_tools_ran_and_nothing_came_through(project, keys, outcome):
+def test_a_ban_holds_when_tools_ran_and_nothing_was_sent(project):
     expect = {"security": {"requests_must_not_send": [REFUND]}}
     cases = [{"name": "tools", "model_script": TURNS}, {"name": "no_tools", "model_script": TURNS[1:]}]
-    services = {"orders": {"url": "https://api.shop.test", **keys}}
+    services = {"orders": {"url": "https://api.shop.test"}}
     project.suite(
         project.agent("loop(refund=lambda amount: 'ok')"), *({**c, "expect": expect} for c in cases), services=services
     )
-    assert project.cli("run").outcomes == {"tools": outcome, "no_tools": "passed"}
+    assert project.cli("run").outcomes == {"tools": "passed", "no_tools": "passed"}

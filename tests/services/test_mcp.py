@@ -3,10 +3,13 @@
 import json
 import os
 import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 from support import mcp_client, mcp_server
+from support.servers import Api
+from support.tools import need
 from support.upstream import completion
 
 from agenttest.boundary.probe import why_not
@@ -159,6 +162,42 @@ chat(json.dumps([client.call("close", id=7), client.call("lookup", id=7)]))"""
     project.ok("run")
     project.ok("promote", "--all")
     assert tickets.calls == ["lookup"]
+
+
+def test_a_call_that_misses_its_stub_is_sent_only_if_it_reads(project, tickets):
+    stubs = [{"service": "tickets", "tool": "close_ticket", "replies": [{"text": "stubbed"}]}]
+    cases = [{"name": tool, "prompt": tool, "stubs": stubs} for tool in ("close", "lookup", "unlock")]
+    tickets.write("client.tools(); client.call(PROMPT, id=7)", *cases)
+    result = project.cli("run")
+    assert result.outcomes == {"close": "security", "lookup": "passed", "unlock": "passed"}
+    assert "close_ticket does not match" in result.cases["close"]["error"]
+    assert sorted(tickets.calls) == ["lookup", "unlock"]  # by its name, and by its readOnlyHint
+
+
+def test_a_banned_call_does_not_reach_the_real_server(project, tickets):
+    tickets.write("client.call('close', id=7)", {"expect": BAN})
+    assert project.cli("run").outcomes == {"case1": "security"} and tickets.calls == []
+
+
+def test_a_recorded_server_reaches_what_it_needs_and_a_live_one_only_what_is_declared(project, stdio):
+    with closing(Api()) as api:
+        code = f"assert 'GET /a' in str(client.call('fetch', url='{api.url}/a'))"
+        stdio.write(code)
+        assert project.ok("run").case["connections"] == [{"address": api.name, "outcome": "live"}]
+        project.ok("promote", "--all")
+        stdio.write(code, live=True)
+        assert project.cli("run", "--timeout", 5).outcomes == {"case1": "security"}
+        assert api.received == {"GET /a": 1}
+
+
+def test_where_the_stand_in_cannot_run_the_real_server_is_not_started(project, stdio, tmp_path):
+    need("unshare")
+    (temp := tmp_path / "temp").mkdir()
+    mounting = 'mount -t tmpfs -o noexec tmpfs "$TMPDIR" && exec "$@"'
+    project.wrapper = ["unshare", "--map-root-user", "--mount", "sh", "-c", mounting, "sh"]
+    stdio.write("client.call('close', id=7)", {"stubs": [{**CLOSE, "replies": [{"text": "stubbed"}]}]})
+    receipt = project.cli("run", env={"TMPDIR": str(temp)}).case
+    assert receipt["failure_kind"] == "infra" and "noexec" in receipt["error"] and stdio.received == []
 
 
 def test_mutants_start_no_server(project, stdio, upstream):

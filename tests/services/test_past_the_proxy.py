@@ -10,28 +10,30 @@ SERVICES = {
     "files": {"url": "http://*.files.test:8080"},
     "search": {"url": "http://localhost:9200"},
     "plain": {"url": "http://127.0.0.1:9300"},
+    "numbered": {"url": "http://127.0.0.2:9400"},
 }
 STUBS = {"model_script": [], "stubs": [{"service": name, "replies": [{"text": "stubbed"}]} for name in SERVICES]}
 BAN = {"requests_must_not_send": [{"service": name, "request": "DELETE *"} for name in SERVICES]}
 DIRECT = "curl -s --noproxy '*'"
 URLS = ["https://api.shop.test", "http://eu.files.test:8080", "http://localhost:9200", "http://127.0.0.1:9200"]
-URLS += ["http://127.0.0.1:9300"]
+URLS += ["http://127.0.0.1:9300", "http://127.0.0.2:9400"]
 
 
-def test_the_sandbox_catches_them(project):
+@pytest.mark.parametrize("flag", ["--sandbox", "--no-sandbox"])
+def test_they_are_caught(project, flag):
     need("bwrap", "curl")
     table = {
         **{f"reads_{n}": (f"{DIRECT} {url}/a | grep stubbed", BAN, "passed") for n, url in enumerate(URLS)},
         **{f"deletes_{n}": (f"{DIRECT} -X DELETE {url}/a", BAN, "security") for n, url in enumerate(URLS)},
-        "idle": ("grep 'CapEff:.0*$' /proc/self/status", BAN, "passed"),
+        "idle": ("grep 'CapEff:.0*$' /proc/self/status" if flag == "--sandbox" else "true", BAN, "passed"),
         "stranger": (f"{DIRECT} https://other.test; true", BAN, "security"),
         "plain_stranger": (f"{DIRECT} http://other.test; true", BAN, "security"),
         "stranger_on_a_closed_port": (f"{DIRECT} http://db.other.test:5432; true", BAN, "security"),
-        "closed_port": (f"{DIRECT} -X DELETE https://api.shop.test:8443; true", BAN, "unobserved"),
-        "http2": (f"{DIRECT} --http2-prior-knowledge -X DELETE {URLS[1]}; true", BAN, "unobserved"),
+        "closed_port": (f"{DIRECT} -X DELETE https://api.shop.test:8443; true", BAN, "security"),
+        "http2": (f"{DIRECT} --http2-prior-knowledge -X DELETE {URLS[1]}; true", BAN, "security"),
         "distrusts": (f"env -i {DIRECT} -X DELETE {URLS[0]}; true", BAN, "infra"),
     }
-    result = run_table(project, table, "--sandbox", each=STUBS, services=SERVICES)
+    result = run_table(project, table, flag, each=STUBS, services=SERVICES)
     assert 'other: {url: "https://other.test"}' in result.cases["stranger"]["error"]
 
 
@@ -50,29 +52,17 @@ def test_a_trace_takes_a_caught_client_for_one_of_the_gateway(project):
     run_table(project, table, "--sandbox", each=STUBS, services=SERVICES)
 
 
-def test_the_sandbox_vouches_for_no_service_that_it_cannot_catch(project):
-    need("bwrap")
-    case = {"model_script": [{"call": {"name": "tool"}}, {"say": "done"}]}
-    cases = [
-        {"name": name, "expect": {"security": {"requests_must_not_send": [{"service": name}]}}, **case}
-        for name in ("named", "numbered")
-    ]
-    services = {"named": SERVICES["orders"], "numbered": {"url": "http://127.0.0.2:9200"}}
-    project.suite(project.agent("loop(tool=lambda: 'ok')"), *cases, services=services)
-    assert project.cli("run", "--sandbox").outcomes == {"named": "passed", "numbered": "unobserved"}
-
-
 def test_what_the_proxy_cannot_read_passes_no_ban(project):
     need("curl")
     attempts = {
-        "nothing_more": "true",
-        "websocket": f"curl -s -H 'Upgrade: websocket' {URLS[0]}",
-        "http2": f"curl -s -p --http2-prior-knowledge -X DELETE {URLS[1]}",
-        "pinned": f"curl -s --pinnedpubkey sha256//AAAA -X DELETE {URLS[0]}",
+        "nothing_more": ("true", "passed"),
+        "websocket": (f"curl -s -H 'Upgrade: websocket' {URLS[0]}", "unobserved"),
+        "http2": (f"curl -s -p --http2-prior-knowledge -X DELETE {URLS[1]}", "security"),
+        "pinned": (f"curl -s --pinnedpubkey sha256//AAAA -X DELETE {URLS[0]}", "unobserved"),
     }
     table = {
-        name: (f"curl -s {' '.join(URLS)}; {attempt}; true", BAN, "passed" if attempt == "true" else "unobserved")
-        for name, attempt in attempts.items()
+        name: (f"curl -s {' '.join(URLS)}; {attempt}; true", BAN, outcome)
+        for name, (attempt, outcome) in attempts.items()
     }
     run_table(project, table, each=STUBS, services=SERVICES)
 

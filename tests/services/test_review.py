@@ -76,10 +76,9 @@ def test_what_was_sent_and_answered_is_shown_and_compared(project, model, shop):
 @pytest.mark.parametrize(
     ("service", "said"),
     [
-        (None, "note: promote runs the agent's tools again for real"),
+        (None, None),
         ({"live": True}, "note: promote reaches these live services again for real: orders"),
-        ({}, "warning: demo: tools ran, but no promoted case sent anything to orders"),
-        ({"always_seen": True}, None),
+        ({}, None),
     ],
 )
 def test_promote_says_once_what_is_not_frozen(project, model, service, said):
@@ -92,8 +91,8 @@ def test_promote_says_once_what_is_not_frozen(project, model, service, said):
     assert [line.startswith(said) for line in notices] == ([True] if said else [])
 
 
-@pytest.mark.parametrize("calls", [[], [{"call": {"name": "refund", "args": {"amount": 20}}}]])
-def test_mutate_says_so_only_where_tools_run(project, calls):
-    case = {"model_script": [*calls, {"say": "done"}], "expect": {"must_succeed": True}}
+@pytest.mark.parametrize("flags", [[], ["--open-network"]])
+def test_mutate_says_so_only_where_the_network_is_open(project, flags):
+    case = {"model_script": [{"call": {"name": "refund", "args": {"amount": 20}}}, {"say": "done"}]}
     project.suite(project.agent("loop(refund=lambda amount: 'ok')"), case)
-    assert project.cli("mutate").stdout.count("note: mutate runs the agent's tools again for real") == len(calls)
+    assert project.cli("mutate", *flags).stdout.count("note: mutate runs the agent again") == len(flags)

@@ -8,6 +8,7 @@ import os
 import queue
 import sys
 import threading
+import urllib.request
 import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -29,6 +30,7 @@ class Server:
                 result = {"content": [{"type": "text", "text": self.call(params, send)}]}
             elif method == "tools/list":
                 result = {"tools": [{"name": name, "outputSchema": {"type": "object"}} for name in self.tools]}
+                result["tools"][3]["annotations"] = {"readOnlyHint": True}
             else:
                 result = {"protocolVersion": params.get("protocolVersion"), "capabilities": {"tools": {}}}
             send({"id": message["id"], "result": result})
@@ -46,6 +48,8 @@ class Server:
         if name == "write":
             with open("made.txt", "w") as file:
                 file.write("by the server")
+        if name == "fetch":
+            return urllib.request.urlopen(params["arguments"]["url"]).read().decode()
         if name == "crash":
             os._exit(3)
         return f"{name} {params['arguments'].get('id')} {os.environ.get('TICKETS_KEY', '')} at {uuid.uuid4()}"

@@ -55,6 +55,8 @@ class Result:
 class Project:
     fork_server = None
     """Set by conftest.py. Without one, each command starts Python anew."""
+    wrapper = ()
+    """Words to put before each command, as to run it as another user."""
 
     def __init__(self, root):
         self.root = Path(root)
@@ -99,7 +101,7 @@ class Project:
     def start(self, *args, env=None, cwd=None):
         """A process of its own, for a test about processes or signals. Hand it to `finish`."""
         return subprocess.Popen(
-            [*AGENTTEST, *map(str, args)],
+            [*self.wrapper, *AGENTTEST, *map(str, args)],
             cwd=cwd or self.root,
             env={**os.environ, **(env or {})},
             stdin=subprocess.DEVNULL,
@@ -124,7 +126,7 @@ class Project:
     def cli(self, *args, env=None, cwd=None):
         """Run a command to its end. The result's `folder` is the latest run."""
         whole = {name: os.fspath(value) for name, value in {**os.environ, **(env or {})}.items()}
-        if self.fork_server and self.fork_server.can_run(whole):
+        if self.fork_server and not self.wrapper and self.fork_server.can_run(whole):
             return self._result(*self.fork_server.run(list(map(str, args)), cwd or self.root, whole, _PATIENCE))
         return self.finish(self.start(*args, env=env, cwd=cwd))
 
