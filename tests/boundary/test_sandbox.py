@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import socket
 import subprocess
 import sys
 import sysconfig
@@ -157,7 +158,9 @@ def test_the_sandbox_alone_serves_for_writes_and_network_only(project, tmp_path,
 def test_with_strace_a_blocked_attempt_counts_and_the_sandbox_itself_does_not(project, upstream, tmp_path, bwrap):
     need("strace")
     shown = project.write("shown/a", "x").parent
-    address = upstream.url.removeprefix("http://")
+    closed = socket.socket()
+    closed.bind(("127.0.0.1", 0))
+    address = f"127.0.0.1:{closed.getsockname()[1]}"
     everything = WRITES | NETWORK | {"no_reads_outside_scope": True, "no_exec_outside_manifest": True}
     table = {
         "behaves": ("open('a', 'w'); assert chat()", everything, "passed"),

@@ -15,7 +15,7 @@ from support.http_clients import record_and_replay
 from support.project import REPOSITORY, Project
 from support.upstream import Upstream
 
-RUNS = [(["aiohttp", "boto3", "node"], False), (["aiohttp_direct"], True)]
+RUNS = [(["aiohttp", "boto3", "node"], False), (["aiohttp_direct"], False), (["aiohttp_direct"], True)]
 """The clients, and whether they are sandboxed. By default aiohttp ignores the proxy."""
 
 
