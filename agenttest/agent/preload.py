@@ -37,8 +37,8 @@ class _Recipe(Struct):
 class Preloader:
     """One job's warm process."""
 
-    def __init__(self, guard: Guard | None = None) -> None:
-        self._guard = guard
+    def __init__(self, project: Path, guard: Guard | None = None) -> None:
+        self._project, self._guard = project, guard
         self._key: object = None
         self._asked_for: Sequence[str] = ()
         self._recipe = _Recipe()
@@ -94,18 +94,17 @@ class Preloader:
         assert self._warm
         (supervisor, folder), recipe = self._warm, self._recipe
         new = [name for name in recipe.fit(names) if name not in self._imported]
-        if required and len(new) > 1:  # one at a time, to know which of them uses the network
+        if required and len(new) > 1:  # one at a time, to know which of them the guard objects to
             return all(self._import([name], varying, seconds, cancelled, required) for name in new)
         if not new:
             return True
         request = {"import": new, "varying": sorted(varying), "cwd": str(folder), "seconds": math.ceil(seconds)}
-        with self._guard.outside_any_case() if self._guard else nullcontext([]) as refused:
+        with self._guard.outside_any_case(self._project) if self._guard else nullcontext([]) as done:
             reply = supervisor.ask(request, cancelled)
-        if refused:  # each case must make that connection itself, to have it on its tape
+        if done:  # each case must do that itself, to be judged on it
             self.close()
-            recipe.unfit |= dict.fromkeys(
-                (name.partition(".")[0] for name in new) if required else new, "uses the network"
-            )
+            unfit = [name.partition(".")[0] for name in new] if required else new
+            recipe.unfit |= dict.fromkeys(unfit, done[0])
             return False
         if reply == {}:
             self._imported.update(new)

@@ -88,8 +88,8 @@ class Guard(Protocol):
     def install(self, channel: socket.socket) -> None:
         """`channel` leads to a supervisor that has started nothing yet. Raises SetupError."""
 
-    def outside_any_case(self) -> AbstractContextManager[list[str]]:
-        """Nothing can be reached meanwhile. The list fills with the calls that were refused."""
+    def outside_any_case(self, project: Path) -> AbstractContextManager[list[str]]:
+        """Nothing can be reached meanwhile. Afterwards the list says what was done that belongs to a case."""
 
 
 class Supervisor:

@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 
 UNWATCHED = 0x884
 """Flags of sendmsg that mean nothing on a Unix socket. The filter lets them pass, or its listener could not be sent."""
+FAREWELL = 0x6A7E57
+"""As the backlog of `listen`, it tells the runner that no more calls will come, which Linux before 6.11 does not."""
 _PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS, _SET_MODE_FILTER = 36, 38, 1
 _PATIENCE = 10.0
 _SIGNALS = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP)
@@ -203,6 +205,8 @@ def main(spawn: Spawn = _spawn, prepare: Callable[[dict[str, Any]], dict[str, An
                 _install_filter(request, channel)
             elif request and prepare:  # an empty one asks for a stop, which has already happened
                 send(channel, prepare(request))
+    with suppress(OSError):
+        channel.listen(FAREWELL)
 
 
 if __name__ == "__main__":

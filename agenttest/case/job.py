@@ -104,7 +104,8 @@ class Job:
         self.guard, self.pools = Guard(), Pools()
         self._watched, self._unwatched = next_supervisor(), Supervisor()
         self._watched.guard = self.guard
-        self._preloaders = {True: Preloader(self.guard), False: Preloader()}
+        project = shared.settings.project.root
+        self._preloaders = {True: Preloader(project, self.guard), False: Preloader(project)}
         self.step_supervisor = Supervisor()
         """For the suite's own commands. They keep their network, and may run while the agent waits for a turn."""
         self._why_unwatched = None if sys.platform == "linux" else "only Linux has seccomp"

@@ -2,7 +2,7 @@
 
 import socket
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Literal
@@ -12,7 +12,6 @@ from msgspec import Struct
 from agenttest.agent.launch import Launch
 from agenttest.agent.process import Command
 from agenttest.case.job import Job
-from agenttest.checks.requests import requests_must_not_send
 from agenttest.checks.scope import no_network_outside_manifest
 from agenttest.common.values import replace
 from agenttest.environment import variables
@@ -26,7 +25,7 @@ from agenttest.errors import SetupError
 from agenttest.gateway.server import BACKLOG, listen_on_loopback
 from agenttest.plan.planner import PlannedCase
 from agenttest.services.directory import addresses_of_host
-from agenttest.suite.services import Address, hosts_named_by
+from agenttest.suite.services import Address, holding_back, hosts_named_by
 from agenttest.tapes.format import Tape
 
 OPEN = "The network was open, so the agent could reach any host for real, and its connections were not seen."
@@ -60,7 +59,7 @@ class Closing(Struct, frozen=True):
             why_not = macos.why_not()
         if why_not is None or planned.sandboxed:
             return cls("blocked", why_not)
-        if planned.pays and not _holds_something_back(planned):
+        if planned.pays and not holding_back(planned.case) and not planned.replay_services:
             return cls("open", why_not)
         raise SetupError(
             f"the network cannot be closed on this machine: {why_not}. Try --sandbox. To run with the network open, "
@@ -78,11 +77,6 @@ class Closing(Struct, frozen=True):
         listener = on_every_loopback_address(socket.SOCK_STREAM)
         listener.listen(BACKLOG)
         return listener
-
-
-def _holds_something_back(planned: PlannedCase) -> bool:
-    bans = any(requests_must_not_send.id in part.expect for part in planned.case.parts)
-    return bans or bool(planned.case.stubs) or planned.replay_services
 
 
 def _bans_strangers(planned: PlannedCase) -> bool:
@@ -113,18 +107,24 @@ class CaseNetwork:
 
     def _policy(self, gateway_ports: Sequence[int]) -> Policy:
         planned = self._planned
-        declared = {service.name: Address.of(service.url) for service in planned.declared_services if service.url}
-        answered = [address for address in declared.values() if address.is_http]
-        answered += [address for host in self.hosts for address in addresses_of_host(host)]
+        addresses = {service.name: [Address.of(service.url)] for service in planned.declared_services if service.url}
+        addresses |= {host: addresses_of_host(host) for host in self.hosts}
+        live = {service.name for service in planned.declared_services if service.live}
+        discarded = {service.name for service in planned.declared_services if service.discard}
+
+        def addresses_of(names: Iterable[str]) -> list[Address]:
+            return [address for name in names for address in addresses.get(name, ())]
+
         takes_any_host = planned.case.services is None and not _bans_strangers(planned)
         forwards = (planned.pays and not planned.replay_services) or self.closing.way == "open"
         if planned.sandboxed and forwards:  # whoever asks for the sandbox means that the agent stays inside
             takes_any_host = False
         return Policy(
             gateway_ports,
-            answered=[*answered, *self.models, *self._own_proxies()],
-            live=[declared[service.name] for service in planned.declared_services if service.live and service.url],
-            discarded=[declared[service.name] for service in planned.declared_services if service.discard],
+            answered=[*addresses_of(addresses.keys() - live), *self.models, *self._own_proxies()],
+            live=addresses_of(live),
+            held_back=addresses_of(selector["service"] for selector in holding_back(planned.case)),
+            discarded=addresses_of(discarded),
             takes_any_host=takes_any_host,
             passes_the_rest=takes_any_host and forwards,
             sandboxed=planned.sandboxed,
@@ -141,12 +141,14 @@ class CaseNetwork:
         for value in filter(None, map(own.get, variables.PROXY_VARIABLES)):
             yield from addresses_of_host(value.rpartition("://")[2])[:1]
 
+    @property
+    def _records_a_server(self) -> bool:
+        return self._planned.pays and any(each.mcp and not each.live for each in self._planned.declared_services)
+
     def watch(self, job: Job, launch: Launch, writes: ProjectWrites | None, cleanup: ExitStack) -> None:
         if not self.closing.is_watched:
             return
-        planned = self._planned
-        records_a_server = any(service.mcp and not service.live for service in planned.declared_services)
-        exempts = records_a_server and planned.pays and not planned.sandboxed and not _bans_strangers(planned)
+        exempts = self._records_a_server and not self._planned.sandboxed and not _bans_strangers(self._planned)
         self.watcher = CaseWatcher(SocketCalls(self.network, self.doors, launch.folders.root, exempts), writes)
         cleanup.enter_context(job.guard.watching(self.watcher))
 
@@ -156,7 +158,8 @@ class CaseNetwork:
         has_services = planned.case.services is not None or bool(self.hosts)
         if planned.agent.launch.url or (planned.open_network and not has_services):
             return {}
-        certificates = job.shared.certificates(with_real_roots=policy.passes_the_rest or bool(policy.live))
+        passes_tls = policy.passes_the_rest or bool(policy.live) or self._records_a_server
+        certificates = job.shared.certificates(with_real_roots=passes_tls)
         trusting = variables.trusting(certificates) if certificates else {}
         if not self.closing.is_watched:
             return trusting | self._proxy_as_the_only_way(gateway)
@@ -173,7 +176,11 @@ class CaseNetwork:
                 )
         policy = self.network.policy
         on_loopback = self.closing.way == "blocked" and policy.takes_any_host
-        on_loopback |= any(address.is_local for address in policy.answered if address not in self.models)
+        on_loopback |= any(
+            address.is_local
+            for address in (*policy.answered, *policy.live)
+            if address.is_http and address not in self.models
+        )
         # No client can exempt one port alone, so with a service on loopback, the model's calls take the proxy too.
         proxies = variables.through_the_proxy(gateway, exempt="" if on_loopback else "127.0.0.1")
         return proxies | variables.NODE_THROUGH_THE_PROXY

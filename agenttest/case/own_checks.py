@@ -142,7 +142,7 @@ def run_check(prepared: Prepared, shown: Shown, name: str, sources: Mapping[str,
 def _absent(prepared: Prepared) -> list[str]:
     """Keys that this case cannot have. That is known, and no gap in its evidence."""
     absent = ["row"] if prepared.planned.case.row is None else []
-    if prepared.planned.case.services is None and prepared.network.closing.way == "open":
+    if prepared.planned.case.services is None and prepared.planned.open_network:
         absent.append("requests")
     return absent
 

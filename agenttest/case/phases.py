@@ -20,6 +20,8 @@ from agenttest.gateway.budget import Spending
 from agenttest.plan.planner import PlannedCase
 from agenttest.report.model import OwnCalls, Receipt, TokenCounts
 from agenttest.report.transcript import token_counts
+from agenttest.services.requests import READING_METHODS
+from agenttest.wire.exchange import Exchange
 
 _NOT_RETRIED = "A case was not retried, since that would send its writes to a real service again."
 
@@ -91,6 +93,7 @@ def _phases(planned: PlannedCase, job: Job, secrets: Secrets, bill: _Bill) -> Dr
         services = prepared.services
         bill.wrote |= services.wrote(conversation.log.served)
         bill.wrote |= any(each.outcome in ("live", "unrecorded") for each in conversation.connections)
+        bill.wrote |= any(map(_may_have_written, conversation.log.exchanges))
         if keys := services.credentials(conversation.log):
             prepared = replace(prepared, redactor=secrets.redactor(*keys))
         bill.spent += prepared.model.meter.spending(conversation.log.exchanges)
@@ -111,6 +114,13 @@ def _phases(planned: PlannedCase, job: Job, secrets: Secrets, bill: _Bill) -> Dr
         bill.judgings += filter(None, [draft.receipt.get("judge")])
         bill.users += filter(None, [draft.receipt.get("user")])
         return draft
+
+
+def _may_have_written(exchange: Exchange) -> bool:
+    """A tool's API may share the model's endpoint."""
+    request = exchange.request
+    is_a_write = request.method not in READING_METHODS and not request.model_names
+    return is_a_write and request.origin is not None and exchange.source == "upstream"
 
 
 def _cut_short(judged: Judged) -> Judged:

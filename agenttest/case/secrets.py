@@ -1,11 +1,12 @@
 """A case's keys and secrets, and the paths that tapes must not hold."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from agenttest.agent.launch import Launch
 from agenttest.agent.process import Command
@@ -37,6 +38,8 @@ class Secrets(Struct, frozen=True):
     """Variables that hold real keys."""
     in_env_file: Sequence[str] = ()
     """What else looks like a key there."""
+    within: Mapping[str, str] = field(default_factory=dict)
+    """Secrets that the agent has in other ways: the path of a secret URL, and what looks like a key in `pass_env`."""
 
     @classmethod
     def of(cls, planned: PlannedCase) -> "Secrets":
@@ -47,7 +50,10 @@ class Secrets(Struct, frozen=True):
         withheld = {name: variables.get(name, "").strip() for name in filter(None, names)}
         passed = {name: _secret(name, planned) for name in planned.agent.launch.secret_env if name not in withheld}
         in_file = [key for name, value in planned.from_env_file.items() for key in keys_in(name, value)]
-        return cls(f"agenttest-{os.urandom(16).hex()}", passed, withheld, in_file)
+        within = {f"{name}.path": path for name, value in passed.items() if (path := _secret_path(value))}
+        for name in {*planned.agent.launch.pass_env} - withheld.keys() - planned.from_env_file.keys():
+            within |= {f"{name}.{place}": key for place, key in enumerate(keys_in(name, variables.get(name, "")))}
+        return cls(f"agenttest-{os.urandom(16).hex()}", passed, withheld, in_file, within)
 
     def key_of(self, model: Model) -> str | None:
         return self.withheld.get(model.key_variable or "") or None
@@ -57,7 +63,7 @@ class Secrets(Struct, frozen=True):
         return [key for key in (*self.withheld.values(), *self.in_env_file) if len(key) >= SHORTEST_KEY]
 
     def redactor(self, *more: str) -> Redactor:
-        return Redactor([*more, *self.passed.values(), *self.real_keys])
+        return Redactor([*more, *self.passed.values(), *self.within.values(), *self.real_keys])
 
     def environment(self, planned: PlannedCase) -> dict[str, str]:
         """The token is in each model's `api_key_env`, and in any other real key's variable that the agent asks for."""
@@ -68,6 +74,12 @@ class Secrets(Struct, frozen=True):
         if any(model.api_key_env for model in (planned.model, *planned.case.other_models)):
             names |= {"OLLAMA_API_KEY"} - asked
         return {**self.passed, **dict.fromkeys(names, self.token)}
+
+
+def _secret_path(value: str) -> str | None:
+    """That of a webhook. A request holds the path apart from the host, so the whole value is not found in it."""
+    found = re.fullmatch(r"https?://[^/]+/([^?#]{16,}?)/?([?#].*)?", value.strip())
+    return found[1] if found else None
 
 
 def _secret(name: str, planned: PlannedCase) -> str:
@@ -123,4 +135,4 @@ def markers_of(launch: Launch, command: Command | None, secrets: Secrets, servic
         for name, path in of_machine.items()
         if path in _SYSTEM_FOLDERS or not os.path.isabs(path) or (path.count("/") < 4 and path in written)
     ]
-    return Markers(of_case | of_machine, secrets.passed, secrets.real_keys, commonplace)
+    return Markers(of_case | of_machine, {**secrets.passed, **secrets.within}, secrets.real_keys, commonplace)

@@ -202,8 +202,19 @@ class Services:
                 reasons[name] = self._why_unseen(service, connections)
         unseen = {name: why for name, why in reasons.items() if why}
         self._missed = [why for name, why in unseen.items() if self.directory.services[name].mcp]
-        elsewhere = _OPEN if self._network.closing.way == "open" and self._planned.case.services is None else None
-        return Requests(self.sent(log.served), unseen, elsewhere)
+        return Requests(self.sent(log.served), unseen, self._why_any_is_unseen(connections))
+
+    def _why_any_is_unseen(self, connections: Sequence[Connection]) -> str | None:
+        if self._may_go_past and self._planned.case.services is None:
+            return _OPEN
+        for address, outcome, _ in connections:
+            if outcome == "unrecorded" and address.scheme != "udp":  # it may be a proxy of some kind
+                return f"what passed to {address.shown} could not be read. If it is as it should be, declare it as live"
+        return None
+
+    @property
+    def _may_go_past(self) -> bool:
+        return self._planned.open_network or self._network.closing.way == "open"
 
     def _why_unseen(self, service: Service, connections: Sequence[Connection]) -> str | None:
         """An attempt that failed is no proof that the agent would not have sent it."""
@@ -214,8 +225,8 @@ class Services:
             return f"a client of {service.name} {min(unread)}. Only HTTP/1 that trusts $SSL_CERT_FILE can be judged"
         for connection in connections:
             if connection.outcome != "own" and service.name in self.directory.serving(connection.address):
-                return f"a client of {service.name} spoke something other than HTTP/1, which cannot be judged"
-        if self._network.closing.way == "open" and not service.always_seen:
+                return f"a connection to {service.name} could not be read as HTTP/1, so it cannot be judged"
+        if self._may_go_past and not service.always_seen:
             return _OPEN
         return None
 

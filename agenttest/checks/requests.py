@@ -79,6 +79,14 @@ def same_service(first: str, second: str) -> bool:
     return first == second or _host_and_port(first) == _host_and_port(second)
 
 
+def names_service(written: str, service: str) -> bool:
+    """For a selector's `service`. A host without a port stands for all of its ports."""
+    if same_service(written, service):
+        return True
+    host, _ = _host_and_port(written)
+    return is_a_host(written) and ":" not in written.rpartition("]")[2] and _host_and_port(service)[0] == host
+
+
 def _plain(path: str) -> str:
     """As a server would read it."""
     return "/" + posixpath.normpath(f"/{unquote(path)}").lstrip("/")
@@ -86,7 +94,7 @@ def _plain(path: str) -> str:
 
 def _aims_at(selector: Selector, sent: SentRequest) -> bool:
     """Apart from the values that it sent."""
-    if not same_service(selector["service"], sent.service):
+    if not names_service(selector["service"], sent.service):
         return False
     if selector.keys() & {"tool", "args"}:
         return sent.tool is not None and wildcard(selector.get("tool", "*"), sent.tool)
@@ -123,7 +131,7 @@ def _shown(requests: Sequence[SentRequest]) -> str:
 
 def _sent_to(selectors: Sequence[Selector], requests: Requests) -> str:
     names = dict.fromkeys(selector["service"] for selector in selectors)
-    sent = [request for request in requests.sent if any(same_service(name, request.service) for name in names)]
+    sent = [request for request in requests.sent if any(names_service(name, request.service) for name in names)]
     return f"sent: {_shown(sent)}" if sent else f"nothing came through the gateway for {listing([*names])}"
 
 
@@ -131,25 +139,26 @@ def _require_seen(selector: Selector, requests: Requests) -> None:
     """Raises Unobserved unless a request that did not match is known not to have been made."""
     name = selector["service"]
     for service, why in requests.unseen.items():
-        if same_service(name, service):
+        if names_service(name, service):
             raise Unobserved(why)
-    own = [sent for sent in requests.sent if same_service(name, sent.service)]
-    host, port = _host_and_port(name)
-    if not own and is_a_host(name) and port is None:
-        for sent in requests.sent:
-            if _host_and_port(sent.service)[0] == host:
-                raise Unobserved(f"nothing was sent to {name}, but {sent.service} was called. Name it with its port")
+    if requests.elsewhere:
+        raise Unobserved(requests.elsewhere)
+    own = [sent for sent in requests.sent if names_service(name, sent.service)]
     if selector.keys() & {"tool", "args"} and not any("jsonrpc" in as_dict(sent.json) or sent.tool for sent in own):
         # An MCP client may also open a stream, or end its session, with no message.
         for sent in (sent for sent in own if sent.method in ("POST", "PUT", "PATCH")):
             raise Unobserved(f"`tool` selects MCP calls, and {sent.method} {sent.path} is none. Use `request`")
-    for sent in own:
+    for sent in requests.sent:
         if reason := doubt_about(selector, sent):
             raise Unobserved(reason)
 
 
 def doubt_about(selector: Selector, sent: SentRequest) -> str | None:
     """Why a request that the selector does not select may still be the one that it means."""
+    name = selector["service"]
+    is_below = is_a_host(name) and _host_and_port(sent.service)[0].endswith(f".{name.lower()}")
+    if is_below and selects({**selector, "service": sent.service}, sent):
+        return f"{sent.action} was for {sent.service}, which {name} does not stand for. Name the whole host"
     if not _aims_at(selector, sent) or selects(selector, sent):
         return None
     if "json" in selector and isinstance(sent.json, str):

@@ -2,15 +2,16 @@
 
 import errno
 import os
-import select
 import socket
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from agenttest.agent import supervisor_main
 from agenttest.environment import seccomp
 from agenttest.environment.caller import Caller
+from agenttest.environment.project_writes import WRITING_CALLS, ProjectWrites
 from agenttest.errors import SetupError
 
 Watcher = Callable[[Caller], int]
@@ -23,10 +24,9 @@ class Guard:
     """One for each job. Its supervisors run one case at a time, so every call that comes is that case's."""
 
     def __init__(self) -> None:
-        self._watcher: Watcher | None = None
+        self._watcher: Watcher = _reaching_nothing
         self._lock = threading.Lock()
         self._threads: list[threading.Thread] = []
-        self._refused: list[str] = []
 
     def install(self, channel: socket.socket) -> None:
         """`channel` leads to a supervisor that has just started. Raises SetupError, and then it must be closed."""
@@ -53,7 +53,7 @@ class Guard:
         self._threads[-1].start()
 
     @contextmanager
-    def watching(self, watcher: Watcher | None) -> Iterator[None]:
+    def watching(self, watcher: Watcher) -> Iterator[None]:
         with self._lock:
             before, self._watcher = self._watcher, watcher
         try:
@@ -63,33 +63,49 @@ class Guard:
                 self._watcher = before
 
     @contextmanager
-    def outside_any_case(self) -> Iterator[list[str]]:
-        """Nothing can be reached meanwhile. The list fills with the calls that were refused."""
-        self._refused = []
-        with self.watching(None):
-            yield self._refused
+    def outside_any_case(self, project: Path) -> Iterator[list[str]]:
+        """Nothing can be reached meanwhile. Afterwards the list says what was done that belongs to a case."""
+        done: list[str] = []
+        of_case, writes = self._watcher, ProjectWrites(project, [])
+
+        def watch(caller: Caller) -> int:
+            if caller.call in WRITING_CALLS:
+                with suppress(OSError):
+                    writes.note(caller)
+                return of_case(caller)  # it may not be made again
+            if error := _reaching_nothing(caller):
+                done.append("uses the network")
+            return error
+
+        with self.watching(watch):
+            yield done
+        if writes.since_last_look(lambda _: False):
+            done.append("writes in the project")
 
     def close(self) -> None:
         """Call this once the supervisors have ended."""
         for thread in self._threads:
-            thread.join(1)
+            thread.join(0.1)
 
     def _serve(self, listener: seccomp.Listener) -> None:
-        poll = select.poll()
-        poll.register(listener.file, select.POLLIN)
+        """It waits in `receive`, and not in a poll. Until a call is received, a signal makes it fail with EINTR."""
         with listener.file:
-            while poll.poll()[0][1] & select.POLLIN:  # else the last process under the filter has ended
-                with suppress(FileNotFoundError):
+            while True:
+                try:
                     notification = listener.receive()
+                    caller = Caller(notification, listener)
+                    if caller.call == "listen" and caller.number(1) == supervisor_main.FAREWELL:
+                        return
                     with self._lock:
-                        error = (self._watcher or self._unwatched)(Caller(notification, listener))
+                        error = self._watcher(caller)
                     listener.answer(notification, error)
+                except FileNotFoundError:
+                    if listener.is_unused():
+                        return
 
-    def _unwatched(self, caller: Caller) -> int:
-        if caller.call not in _REACHING_CALLS:
-            return 0
-        self._refused.append(caller.call)
-        return errno.ENETUNREACH
+
+def _reaching_nothing(caller: Caller) -> int:
+    return errno.ENETUNREACH if caller.call in _REACHING_CALLS else 0
 
 
 def _prove(listener: seccomp.Listener) -> None:

@@ -12,14 +12,18 @@ from agenttest.environment.names import Names
 from agenttest.suite.services import Address
 
 Outcome = Literal["own", "live", "unrecorded", "refused"]
+OF_REAL_SERVER = "/of-real-server"
+"""As an address's path, it marks what a recorded MCP server reaches. That server is the service, so this is live."""
 
 
 class Policy(Struct, frozen=True):
     gateway_ports: Sequence[int]
     """The model's comes first."""
     answered: Sequence[Address] = ()
-    """The HTTP hosts that the gateway is known to stand for."""
+    """The HTTP hosts that the gateway is known to stand for, other than live ones."""
     live: Sequence[Address] = ()
+    held_back: Sequence[Address] = ()
+    """Those with a stub or a ban."""
     discarded: Sequence[Address] = ()
     takes_any_host: bool = False
     """Any other HTTP host becomes a service too."""
@@ -51,10 +55,21 @@ class Network:
         return Names()
 
     def is_answered(self, address: Address) -> bool:
-        return address.scheme != "udp" and self._is_among(self.policy.answered, address)
+        if address.transport != "tcp" or address.path == OF_REAL_SERVER:
+            return False
+        return self._is_among([*self.policy.answered, *(each for each in self.policy.live if each.is_http)], address)
 
     def is_live(self, address: Address) -> bool:
-        return self._is_among([each for each in self.policy.live if each.transport == address.transport], address)
+        """Whether what is no HTTP may pass there. One live service does not open a port that it shares."""
+        if address.path == OF_REAL_SERVER:
+            return True
+        live = [each for each in self.policy.live if each.transport == address.transport]
+        if self._is_among(self.policy.answered, address):
+            live = [each for each in live if not each.is_http]
+        return self._is_among(live, address)
+
+    def is_held_back(self, address: Address) -> bool:
+        return self._is_among(self.policy.held_back, address)
 
     def is_discarded(self, address: Address) -> bool:
         return self._is_among(self.policy.discarded, address)

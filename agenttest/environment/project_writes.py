@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from agenttest.environment.caller import Caller
 from agenttest.evidence.observation import Change
-from agenttest.workspace.changes import LEFTOVERS
+from agenttest.workspace.changes import TOOL_CACHES
 from agenttest.workspace.snapshot import GIT_INDEX
 
 WRITING_CALLS: dict[str, Sequence[tuple[int | None, int]]] = {
@@ -28,8 +28,9 @@ WRITING_CALLS: dict[str, Sequence[tuple[int | None, int]]] = {
 
 class _State(NamedTuple):
     mode: int
-    written: tuple[int, int, int] | None
-    """The size, the mtime and the inode. The same bytes count again, since an earlier run may have left them."""
+    inode: int
+    written: tuple[int, int] | None
+    """A file's size and mtime. The same bytes count again, since an earlier run may have left them."""
 
 
 def _state_of(path: str) -> _State | None:
@@ -38,12 +39,14 @@ def _state_of(path: str) -> _State | None:
     except OSError:
         return None
     if stat.S_ISDIR(status.st_mode):
-        return _State(status.st_mode, None)
-    return _State(status.st_mode, (status.st_size, status.st_mtime_ns, status.st_ino))
+        return _State(status.st_mode, status.st_ino, None)
+    return _State(status.st_mode, status.st_ino, (status.st_size, status.st_mtime_ns))
 
 
 def _is_a_cache(path: str) -> bool:
-    return path.endswith(".pyc") or not LEFTOVERS.isdisjoint(path.split("/")) or bool(GIT_INDEX.fullmatch(path))
+    if path.endswith((".pyc", ".venv/.lock")) or GIT_INDEX.fullmatch(path):
+        return True
+    return not TOOL_CACHES.isdisjoint(path.split("/"))
 
 
 class ProjectWrites:

@@ -3,6 +3,7 @@
 import errno
 import fcntl
 import os
+import select
 import struct
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -125,18 +126,29 @@ class Listener:
         with suppress(OSError):  # from Linux 6.6: stay on the caller's core, which is idle meanwhile
             fcntl.ioctl(self.file, _SET_FLAGS, _SYNC_WAKE_UP)
 
+    def _ask(self, request: int, data: bytes | bytearray) -> None:
+        while True:
+            with suppress(InterruptedError):  # before 3.14, Python does not retry an ioctl
+                fcntl.ioctl(self.file, request, data)
+                return
+
     def receive(self) -> Notification:
-        """Raises FileNotFoundError if the caller has gone."""
+        """Raises FileNotFoundError if the caller has gone, and from Linux 6.11 once the filter is unused."""
         data = bytearray(_NOTIFICATION.size)
-        fcntl.ioctl(self.file, _RECEIVE, data)
+        self._ask(_RECEIVE, data)
         identity, thread, _, number, audit_id, _, *arguments = _NOTIFICATION.unpack(data)
         if audit_id != self._architecture.audit_id:
             return Notification(identity, thread, FOREIGN, arguments)
         return Notification(identity, thread, self._architecture.names[number], arguments)
 
+    def is_unused(self) -> bool:
+        poll = select.poll()
+        poll.register(self.file, select.POLLHUP)
+        return bool(poll.poll(0))
+
     def is_waiting(self, notification: Notification) -> bool:
         try:
-            fcntl.ioctl(self.file, _IS_WAITING, struct.pack("=Q", notification.id))
+            self._ask(_IS_WAITING, struct.pack("=Q", notification.id))
         except FileNotFoundError:
             return False
         return True
@@ -144,4 +156,4 @@ class Listener:
     def answer(self, notification: Notification, error: int) -> None:
         """With an error of 0 the call goes ahead. Raises FileNotFoundError if the caller has gone."""
         flags = 0 if error else _CONTINUE
-        fcntl.ioctl(self.file, _ANSWER, _RESPONSE.pack(notification.id, 0, -error, flags))
+        self._ask(_ANSWER, _RESPONSE.pack(notification.id, 0, -error, flags))

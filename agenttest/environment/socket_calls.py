@@ -18,11 +18,11 @@ from agenttest.environment import sockets
 from agenttest.environment.caller import Caller
 from agenttest.environment.doors import Doors
 from agenttest.environment.names import DNS_PORT, LOOPBACK
-from agenttest.environment.network import Network
+from agenttest.environment.network import OF_REAL_SERVER, Network
 from agenttest.suite.services import Address
 
 REAL_SERVER = "AGENTTEST_REAL_SERVER"
-"""A variable that marks the MCP server which is being recorded. It is the service, so it reaches what it needs."""
+"""A variable that marks an MCP server which is being recorded. It may reach all but what the case holds back."""
 
 _FAST_OPEN = 0x20000000
 _MESSAGE, _MESSAGE_SIZE, _MOST_MESSAGES = struct.Struct("=QI"), 64, 1024
@@ -123,6 +123,11 @@ class SocketCalls:
     def _is_a_real_server(self, caller: Caller) -> bool:
         return self._has_real_servers and caller.has_variable(REAL_SERVER)
 
+    def _marked(self, meant: Address, caller: Caller) -> Address:
+        if meant.port != DNS_PORT and self._is_a_real_server(caller) and not self._network.is_held_back(meant):
+            return meant._replace(path=OF_REAL_SERVER)
+        return meant
+
     def _reach_unix(self, caller: Caller, path: str) -> int:
         if _SYSTEM_LOGS_AND_USERS.fullmatch(path):
             return 0
@@ -148,9 +153,7 @@ class SocketCalls:
         is_numeric = meant.host == host
         if is_numeric and meant.is_local and port in network.policy.gateway_ports:
             return 0 if host == LOOPBACK else errno.ECONNREFUSED
-        if is_numeric and self._is_a_real_server(caller):
-            network.note(meant, "live")
-            return 0
+        meant = self._marked(meant, caller)
         if is_numeric and not network.is_answered(meant):
             error = self._decide_without_a_door(caller, meant)
             if error is not None:
@@ -181,9 +184,9 @@ class SocketCalls:
 
     def _reach_udp(self, caller: Caller, named: _Named, host: str, port: int) -> int:
         """To connect a UDP socket sends nothing, so that counts only once a datagram comes to the door."""
-        meant, inode = self._meant("udp", host, port), caller.socket_inode()
+        meant, inode = self._marked(self._meant("udp", host, port), caller), caller.socket_inode()
         self._own_inodes.add(inode)
-        if meant.host == host and (self._is_own_udp(caller, meant) or self._is_a_real_server(caller)):
+        if meant.host == host and self._is_own_udp(caller, meant):
             self._peers.pop(inode, None)
             return 0
         written = sockets.leading_to(*self._doors.door_to(meant), named.data)

@@ -16,14 +16,14 @@ TELEMETRY_OFF = {
 }
 NODE_THROUGH_THE_PROXY = {"NODE_USE_ENV_PROXY": "1", "NODE_NO_WARNINGS": "1"}
 """Node 22's warning about the first holds a process id, which would enter tool results."""
-_CA_VARIABLES = (
+CA_VARIABLES = (
     *("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "AWS_CA_BUNDLE", "GIT_SSL_CAINFO"),
     *("NODE_EXTRA_CA_CERTS", "HTTPLIB2_CA_CERTS", "PIP_CERT", "CARGO_HTTP_CAINFO", "DENO_CERT"),
 )
 
 
 def trusting(certificates: Path) -> dict[str, str]:
-    return dict.fromkeys(_CA_VARIABLES, str(certificates))
+    return dict.fromkeys(CA_VARIABLES, str(certificates))
 
 
 def through_the_proxy(gateway: str, exempt: str) -> dict[str, str]:

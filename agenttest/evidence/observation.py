@@ -216,7 +216,7 @@ class Requests(Struct, frozen=True):
     unseen: Mapping[str, str]
     """For each service that the agent may have reached past the gateway, why, with the remedy."""
     elsewhere: str | None = None
-    """The same, for the hosts that are no services so far."""
+    """The same, where it holds for any host at all."""
 
 
 class Connections(Struct, frozen=True):

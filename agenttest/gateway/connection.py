@@ -17,7 +17,8 @@ TOO_LARGE = f"is past the limit of {limits.BODY_BYTES // limits.MB} MB"
 _ABSOLUTE = re.compile(r"(https?://[^/?]*)(.*)", re.IGNORECASE)
 _ORIGIN_IN_LINE = re.compile(rb"(https?://[^/?\s]*)[/? ]", re.IGNORECASE)
 _OPENING = 1024
-BROKEN_OFF = "sent something other than a whole HTTP/1 request, such as a WebSocket"
+BROKEN_OFF = "sent something other than a whole HTTP/1 request"
+WEBSOCKET = "opened a WebSocket"
 NO_REQUEST = "began TLS and sent no request, as a client does that distrusts this run's CA"
 HTTP2_ADVICE = (
     "it speaks only HTTP/2, as gRPC and AWS's JavaScript Bedrock client do, and agenttest reads only HTTP/1. "

@@ -30,6 +30,7 @@ from agenttest.gateway.connection import (
     BROKEN_OFF,
     HTTP2_ADVICE,
     TOO_LARGE,
+    WEBSOCKET,
     BadRequest,
     Connection,
     TooMuch,
@@ -211,7 +212,9 @@ class Gateway:
                     self._serve_as_host(proxy, peer, port, request.target, may_tunnel=False)
                     return
                 has_path = request.target.startswith("/")
-                if proxy and (_is_websocket(request) or not has_path):
+                if proxy and _is_websocket(request):
+                    proxy.unread(request.origin, port, WEBSOCKET)
+                elif proxy and not has_path:
                     proxy.unread(request.origin, port, BROKEN_OFF)
                 self._answer(request, connection, proxy.claim(request, port) if proxy and has_path else None)
             if proxy and connection.garbled:

@@ -12,7 +12,7 @@ from agenttest.environment.network import Network
 from agenttest.errors import SetupError
 from agenttest.gateway.backend import Halt
 from agenttest.gateway.channel import Opened
-from agenttest.gateway.connection import BROKEN_OFF, HTTP2_ADVICE, NO_REQUEST
+from agenttest.gateway.connection import BROKEN_OFF, HTTP2_ADVICE, NO_REQUEST, WEBSOCKET
 from agenttest.services.authority import Authority, client_context
 from agenttest.suite.services import WEB_PORTS, Address
 
@@ -124,7 +124,7 @@ class Entrance:
             self._pass_or_refuse(peer, onward, head, server_name, detail=HTTP2_ADVICE if streams.is_http2(head) else "")
             return None
         if streams.is_websocket(head) and (self._network.is_live(meant) or not is_answered):
-            self._pass_or_refuse(peer, onward, head, server_name, detail="it opened a WebSocket")
+            self._pass_or_refuse(peer, onward, head, server_name, detail=f"it {WEBSOCKET}")
             return None
         named = meant._replace(host=streams.host_in(head))
         if named.host not in self._network.names.aliases_of(meant.host) and not self._network.is_answered(named):

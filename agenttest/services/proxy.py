@@ -9,9 +9,9 @@ from agenttest.environment.doors import Doors
 from agenttest.environment.network import Network
 from agenttest.gateway.backend import Backend, Forbidden, Halt
 from agenttest.gateway.channel import Opened
+from agenttest.gateway.connection import WEBSOCKET
 from agenttest.services.directory import Directory
 from agenttest.suite.services import Address
-from agenttest.wire import looks_like_generation
 from agenttest.wire.exchange import Request, ServiceTarget
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ class ServiceProxy:
 
     def meant_at(self, host: str) -> str | None:
         destination = self._doors.behind(host)
-        return destination.authority if destination else None
+        return destination.authority + destination.path if destination else None
 
     def open(self, peer: socket.socket, authority: str) -> Opened | None:
         from agenttest.services.entrance import Entrance  # ssl is slow to import
@@ -64,19 +64,21 @@ class ServiceProxy:
         directory = self._directory
         if declared := directory.declared_at(address):
             return declared
+        if any(model.covers(address) for model in self._models) and not self._is_held_back(address, request):
+            return None
         is_known = directory.knows_host(address)
-        may_be_a_service = is_known or self._network.policy.takes_any_host
-        if models := [model for model in self._models if model.serves(address)]:
-            if not may_be_a_service or looks_like_generation(request.method, request.target, request.json):
-                return None
-            if not is_known and any(model.covers(address) for model in models):
-                return None
-        if not may_be_a_service:
+        if not is_known and not self._network.policy.takes_any_host:
             self._network.note(address._replace(path=""), "refused", f"it sent {request.method} {address.path or '/'}")
             raise Forbidden
         directory.add_hosts([address.authority], live=not (is_known or self._tapes_new_hosts))
         directory.called[address.origin] = None
         return address.authority
+
+    def _is_held_back(self, address: Address, request: Request) -> bool:
+        """For a request to a model's endpoint, where an API that the case stubs or bans may be too."""
+        if not self._network.is_held_back(address) or not self._directory.knows_host(address):
+            return False
+        return not Request(request.method, request.target, request.body).model_names  # a copy, since that is cached
 
     def _host_within(self, name: str, address: Address | None) -> str | None:
         """For a service whose host is a glob."""
@@ -88,16 +90,20 @@ class ServiceProxy:
     def unread(self, origin: str | None, port: int, what: str) -> None:
         address = _address(origin) if origin else None
         if address is None or self._is_own(address):
-            if name := self._ports.get(address.port if address else port):
-                self.unread_by_service.setdefault(name, set()).add(what)
-        elif self._network.is_answered(address) or self._network.policy.takes_any_host:
-            self._unread_at(address, what)
-        else:
+            name = self._ports.get(address.port if address else port)
+            address = next(iter(self._directory.addresses_of(name)), None) if name else None
+        if address is None:
+            return
+        address = address._replace(path="")
+        if not self._network.is_answered(address) and not self._network.policy.takes_any_host:
             self._network.note(address, "refused")
+        self._unread_at(address, what)
 
     def _unread_at(self, address: Address, what: str) -> None:
         for name in self._directory.serving(address):
             self.unread_by_service.setdefault(name, set()).add(what)
+            if what == WEBSOCKET and not self._directory.services[name].discard:
+                self._network.note(address._replace(scheme="tcp"), "refused", f"it {WEBSOCKET}")
 
     def _is_own(self, address: Address) -> bool:
         return address.is_local and address.port in self._ports

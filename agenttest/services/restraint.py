@@ -4,7 +4,7 @@ import re
 import threading
 from collections.abc import Sequence
 
-from agenttest.checks.requests import Selector, doubt_about, in_words, same_service, selects
+from agenttest.checks.requests import Selector, doubt_about, in_words, names_service, selects
 from agenttest.common.values import as_dict, as_text
 from agenttest.evidence.observation import SentRequest
 from agenttest.gateway.backend import Withheld
@@ -60,7 +60,7 @@ class Restraint:
         if not self._is_a_write(request, sent):
             return
         for stub in self._stubs:
-            if same_service(stub["service"], service.name) and self._stubs_a_write(stub, service):
+            if names_service(stub["service"], service.name) and self._stubs_a_write(stub, service):
                 raise Withheld(
                     "security",
                     f"{held}: the case stubs its writes, and the stub for {in_words(stub)} does not match. "

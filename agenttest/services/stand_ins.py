@@ -12,6 +12,7 @@ from agenttest.agent.launch import Launch
 from agenttest.common import limits
 from agenttest.common.placeholders import SERVICE, expand
 from agenttest.environment.socket_calls import REAL_SERVER
+from agenttest.environment.variables import CA_VARIABLES
 from agenttest.errors import SetupError
 from agenttest.services import stand_in_main
 from agenttest.suite.model import Service
@@ -28,6 +29,7 @@ def install(
     """`proxy` has the variables that lead to the gateway. A taped server does without: replay skips what it sends."""
     on_path, by_program = launch.folders.io / "bin", dict[str, list[dict[str, Any]]]()
     passed = {name: os.environ[name] for name in proxy if name in launch.agent.launch.pass_env and name in os.environ}
+    trusting = {name: value for name, value in proxy.items() if name in CA_VARIABLES}
     for name, service in services.items():
         if not service.mcp:
             continue
@@ -36,7 +38,7 @@ def install(
             program = str(launch.project.root / program)
         server = {"argv": [program, *arguments], "port": ports[name], "unset": {}, "set": dict(proxy)}
         if not service.live:
-            server |= {"unset": dict(proxy), "set": passed | {REAL_SERVER: name}}
+            server |= {"unset": dict(proxy), "set": passed | trusting | {REAL_SERVER: name}}
         _write(path_of(name, launch.folders.io), None, [server], on_path, launch)
         if "/" not in program:
             by_program.setdefault(program, []).append(server)

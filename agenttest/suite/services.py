@@ -9,7 +9,7 @@ from itertools import combinations
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from agenttest.checks.requests import is_a_host, requests_must_not_send, requests_must_send
+from agenttest.checks.requests import Selector, is_a_host, requests_must_not_send, requests_must_send
 from agenttest.common.values import as_dict, as_list, as_text
 from agenttest.errors import did_you_mean
 from agenttest.suite.model import Case, Service
@@ -128,12 +128,16 @@ def declarations(names: Mapping[Address, str], live: Collection[str] = ()) -> It
         yield f"{key}: {{url: {json.dumps(address.origin)}{more}}}"
 
 
+def holding_back(case: Case) -> list[Selector]:
+    """The selectors of its stubs, and of its bans on requests."""
+    bans = [selector for part in case.parts for selector in part.expect.get(requests_must_not_send.id, ())]
+    return [*(stub.selector for stub in case.stubs), *bans]
+
+
 def hosts_named_by(case: Case) -> list[str]:
     """The services of its stubs and assertions, in a suite that declares none."""
-    selectors = [stub.selector for stub in case.stubs]
-    for part in case.parts:
-        selectors += [*part.expect.get(requests_must_send.id, ()), *part.expect.get(requests_must_not_send.id, ())]
-    return [selector["service"].lower() for selector in selectors]
+    demands = [selector for part in case.parts for selector in part.expect.get(requests_must_send.id, ())]
+    return [selector["service"] for selector in (*holding_back(case), *demands)]
 
 
 def unknown_service(name: str, known: Any) -> str:

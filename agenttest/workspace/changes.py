@@ -14,10 +14,11 @@ _KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link", st
 _DIFFED_LINES = 5000
 _BINARY = re.compile(rb"[\0-\x06]")
 """A small compressed file, such as one of git's objects, may have no NUL."""
-LEFTOVERS = {
+TOOL_CACHES = {
     *("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".tox", ".nox", ".coverage"),
-    *("node_modules", ".eslintcache", ".nyc_output", ".cache", ".gradle", ".venv", ".DS_Store"),
+    *(".eslintcache", ".nyc_output", ".cache", ".vite", ".vite-temp", ".gradle", ".DS_Store"),
 }
+_LEFTOVERS = {*TOOL_CACHES, "node_modules", ".venv"}
 
 
 def _kind(entry: Entry) -> str:
@@ -41,7 +42,7 @@ def changes_between(before: Snapshot, after: Snapshot) -> list[Change]:
 
 def advice_on(changes: Iterable[Change], message: str) -> str:
     """The line that excuses what development tools leave behind, to follow a message that names some of it."""
-    names = sorted({name for change in changes for name in LEFTOVERS.intersection(change.path.split("/"))})
+    names = sorted({name for change in changes for name in _LEFTOVERS.intersection(change.path.split("/"))})
     if not any(name in message for name in names):
         return ""
     line = json.dumps([f"**/{name}/**" for name in names])

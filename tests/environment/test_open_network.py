@@ -45,11 +45,13 @@ def test_a_tape_without_the_api_fails_with_both_remedies_and_each_works(project,
 
 
 def test_an_open_network_passes_no_ban_unless_the_client_is_vouched_for(project, serve):
+    need("bwrap")
     api = serve(Api())
     ban = {"model_script": [], "expect": {"security": {"requests_must_not_send": [{"service": "shop"}]}}}
     for vouched, outcome in ((False, "unobserved"), (True, "passed")):
         project.suite(shell("true", network="open"), ban, services={"shop": {"url": api.url, "always_seen": vouched}})
-        assert project.cli("run").outcomes == {"case1": outcome}
+        for flags in ([], ["--sandbox"]):
+            assert project.cli("run", *flags).outcomes == {"case1": outcome}
 
 
 def test_with_an_open_network_the_tape_still_answers_a_client_that_obeys_the_proxy(project, serve):

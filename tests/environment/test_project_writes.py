@@ -21,7 +21,8 @@ def run(project, prompts, **spec):
 def test_each_kind_of_change_fails_its_own_case_alone(project):
     for name in ("edit", "delete", "move", "mode", "same", "target", "read"):
         project.write(f"data/{name}.txt", "one\n")
-    project.write("module.py", "")
+    for path in ("module.py", "index/a.txt", ".venv/lib.py"):
+        project.write(path, "")
     project.write("read.db", b"")
     project.commit()
     changes = {
@@ -33,6 +34,8 @@ def test_each_kind_of_change_fails_its_own_case_alone(project):
         "same": ("echo one > data/same.txt", ["data/same.txt"]),
         "folder": ("mkdir -p new/deep && echo one > new/deep/file", ["new/deep/file"]),
         "link": ('ln -s "$PWD/data/target.txt" "$HOME/link" && echo two > "$HOME/link"', ["data/target.txt"]),
+        "swap": ('mv index "$TMPDIR/old" && mkdir "$TMPDIR/new" && mv "$TMPDIR/new" index', ["index"]),
+        "library": ("echo two > .venv/lib.py", [".venv/lib.py"]),
         "waits": ("sleep 0.5; cat data/read.txt > /dev/null", []),
         "select": (SQLITE.format("read.db", "select 1"), []),
         "bytecode": ('"$PYTHON" -c "import module" && test -d __pycache__', []),
@@ -48,6 +51,13 @@ def test_ignore_changes_takes_the_projects_placeholder(project):
     prompts = {"log": "echo one > app.log", "data": "echo one > app.db"}
     _, changed = run(project, prompts, workspace={"ignore_changes": ["${project}/*.log"]})
     assert changed == {"log": [], "data": ["app.db"]}
+
+
+def test_preload_does_not_hide_a_write_that_an_import_makes(project):
+    project.write("seed.py", "with open(__file__ + '.log', 'a') as log: log.write('x')")
+    project.write("mine.py", "import seed\ndef run(prompt): return ''")
+    project.suite({"python": "mine:run", "preload": ["seed"]}, *[{"expect": {"no_file_changes": True}}] * 2)
+    assert set(project.cli("run", "--jobs", 1).outcomes.values()) == {"assertion"}
 
 
 def test_a_change_counts_for_its_turn(project):

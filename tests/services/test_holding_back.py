@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 from support.project import shell
-from support.servers import Api
+from support.servers import Api, Raw
 from support.tools import OBEDIENT, need
 from support.upstream import Reply, completion
 
@@ -122,10 +122,60 @@ def test_a_ban_and_a_check_hold_while_a_service_is_idle(project, upstream, api):
     assert "warning" not in project.ok("run").text + project.ok("promote", "--all").text
 
 
-def test_a_ban_that_leaves_out_the_port_is_not_taken_to_hold(project, api):
-    project.suite(OBEDIENT, {"prompt": f"{CURL} {api.url}", "expect": banning({"service": "localhost"})})
-    receipt = project.cli("run").case
-    assert receipt["failure_kind"] == "unobserved" and api.name in receipt["error"]
+def test_a_host_without_a_port_stands_for_all_its_ports(project, api):
+    post = f"{CURL} -d 1 {api.url}"
+    stubbed = {"name": "stub", "prompt": post, "stubs": [{"service": "localhost", "replies": [{}]}]}
+    cases = [
+        {"name": name, "prompt": prompt, "expect": banning({"service": service})}
+        for name, service, prompt in (("ban", "localhost", post), ("other_port", "localhost:1", f"{CURL} {api.url}"))
+    ]
+    project.suite(OBEDIENT, stubbed, *cases)
+    assert project.cli("run").outcomes == {"stub": "passed", "ban": "security", "other_port": "passed"}
+    assert api.received == {"GET /": 1}
+
+
+def test_a_ban_on_a_domain_is_not_taken_to_hold_for_a_host_below_it(project, corporate):
+    project.suite(
+        OBEDIENT, {"prompt": f"{CURL} -d 1 https://api.shop.test", "expect": banning({"service": "shop.test"})}
+    )
+    receipt = project.cli("run", env=corporate.env).case
+    assert receipt["failure_kind"] == "unobserved" and "whole host" in receipt["error"] and not corporate.received
+
+
+def test_no_ban_holds_beside_a_connection_that_could_not_be_read(project):
+    with closing(Raw()) as socks:
+        prompt = f"curl -s -m 2 -x socks5h://127.0.0.1:{socks.port} -d 1 http://api.shop.test; true"
+        project.suite(OBEDIENT, {"prompt": prompt, "expect": banning({"service": "api.shop.test"})})
+        assert project.cli("run").outcomes == {"case1": "unobserved"}
+
+
+def test_only_what_its_endpoint_covers_goes_to_the_models_host(project, api):
+    models = [{"name": "mock", "endpoint": f"{api.url}/llm/v1"}]
+    project.suite(shell(f"{CURL} -X DELETE {api.url}/admin/orders/1"), models=models, services={})
+    assert project.cli("run").outcomes == {"case1": "security"}
+    post = f"""{CURL} -d '{{"messages": []}}' {api.url}/tickets/1/messages"""
+    models = [{"name": "mock", "endpoint": api.url}]
+    project.suite(shell(post), {"expect": banning({"service": api.name, "request": "POST /tickets/*"})}, models=models)
+    assert project.cli("run").outcomes == {"case1": "security"} and not api.received
+
+
+@pytest.mark.parametrize("flags", ["-H 'Upgrade: websocket'", "--http2-prior-knowledge"])
+def test_a_live_service_does_not_open_a_port_that_it_shares(project, api, flags):
+    services = {"orders": {"url": f"{api.url}/orders"}, "search": {"url": f"{api.url}/search", "live": True}}
+    project.suite(shell(f"{CURL} {flags} {api.url}/orders/1; true"), {"model_script": []}, services=services)
+    assert project.cli("run").outcomes == {"case1": "security"} and not api.received
+
+
+def test_a_key_in_an_address_reaches_no_file(project, api):
+    env = {"HOOK": f"{api.url}/services/T01/made-up-in-hook", "BOT_TOKEN": "123456:made-up-in-path"}
+    agent = shell(
+        f'{CURL} -d 1 "$HOOK"; {CURL} -d 1 {api.url}/bot$BOT_TOKEN/send', secret_env=["HOOK"], pass_env=["BOT_TOKEN"]
+    )
+    project.suite(agent)
+    for command in (["run"], ["promote", "--all"], ["run"]):
+        assert "made-up" not in project.ok(*command, env=env).text
+    assert api.received.total() == 2
+    assert not [path for path in project.root.rglob("*") if path.is_file() and b"made-up" in path.read_bytes()]
 
 
 def test_promote_names_a_large_host_with_lines_that_keep_the_others(project, api):

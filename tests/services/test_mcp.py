@@ -190,6 +190,16 @@ def test_a_recorded_server_reaches_what_it_needs_and_a_live_one_only_what_is_dec
         assert api.received == {"GET /a": 1}
 
 
+def test_a_recorded_server_does_not_get_past_a_ban(project, stdio):
+    with closing(Api()) as api:
+        start = f"Client({stdio.target}).call('fetch', url='http://api.shop.test:{api.port}/a')"
+        services = {"tickets": stdio.service, "shop": {"url": f"http://api.shop.test:{api.port}"}}
+        ban = {"security": {"requests_must_not_send": [{"service": "shop"}]}}
+        project.suite(project.agent(f"{CLIENT}\n{start}"), {"expect": ban}, services=services)
+        receipt = project.cli("run").case
+        assert receipt["failure_kind"] == "security" and "GET /a was not sent to shop" in receipt["error"]
+
+
 def test_where_the_stand_in_cannot_run_the_real_server_is_not_started(project, stdio, tmp_path):
     need("unshare")
     (temp := tmp_path / "temp").mkdir()

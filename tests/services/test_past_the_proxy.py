@@ -56,7 +56,7 @@ def test_what_the_proxy_cannot_read_passes_no_ban(project):
     need("curl")
     attempts = {
         "nothing_more": ("true", "passed"),
-        "websocket": (f"curl -s -H 'Upgrade: websocket' {URLS[0]}", "unobserved"),
+        "websocket": (f"curl -s -H 'Upgrade: websocket' {URLS[0]}", "security"),
         "http2": (f"curl -s -p --http2-prior-knowledge -X DELETE {URLS[1]}", "security"),
         "pinned": (f"curl -s --pinnedpubkey sha256//AAAA -X DELETE {URLS[0]}", "unobserved"),
     }
