@@ -88,7 +88,8 @@ def observe(
 def _with_project(prepared: Prepared, disk: Disk) -> Disk | Missing:
     writes = prepared.boundary.project_writes
     if writes and writes.unseen:
-        return Missing(f"{writes.unseen} hides its memory, so its writes in the project were not seen. Use --sandbox")
+        remedy = "Use --sandbox, or give the agent `network: open`"
+        return Missing(f"{writes.unseen} hides its memory, so its writes in the project were not seen. {remedy}")
     return disk
 
 
@@ -114,7 +115,10 @@ def network_failures(prepared: Prepared, conversation: Conversation) -> list[Fai
         prepared.services.directory.called,
         {exchange.request["service"] for exchange in tape.served} if tape else (),
     )
-    return list(filter(None, [refusal, watcher.failure if watcher else None]))
+    failures = list(filter(None, [refusal, watcher.failure if watcher else None]))
+    if conversation.answer.ended.exit_code is not None:  # else the runner may have cut a handshake short
+        failures += prepared.services.distrust()
+    return failures
 
 
 def usage_of(calls: Sequence[Exchange]) -> Usage:

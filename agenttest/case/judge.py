@@ -19,7 +19,7 @@ from agenttest.checks.security import mutation_enforced, tools_must_not_call
 from agenttest.checks.verify import verify
 from agenttest.common.placeholders import in_case
 from agenttest.common.values import replace
-from agenttest.evidence.observation import Missing, Observation, Unobserved, present
+from agenttest.evidence.observation import Missing, Observation, Unobserved, Violation, present
 from agenttest.workspace.changes import advice_on
 
 if TYPE_CHECKING:
@@ -53,7 +53,10 @@ def judge(
     # Steps may disturb the workspace, so they run after the assertions that read it.
     late = {*needing("steps", expect), *needing("verdicts", expect), *needing("violations", expect)}
     results = {key: _evaluate(prepared, key, expect[key], seen) for key in expect if key not in late}
-    violations = sorted({found for result in results.values() for found in result.violations})
+    found = {violation for result in results.values() for violation in result.violations}
+    if not isinstance(seen.connections, Missing):  # the closed network finds these with no assertion
+        found |= {Violation("network", address) for address in seen.connections.strangers}
+    violations = sorted(found)
     before_steps()
     seen = _run_own_checks(prepared, replace(seen, violations=violations), part, said)
     settled = isinstance(seen.steps, Missing) or all(step.exit_code is not None for step in seen.steps)

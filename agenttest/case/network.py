@@ -33,6 +33,8 @@ _BLOCKED = (
     "Connections past the gateway were blocked, but not seen, and neither were writes in the project's folder. "
     "Only a client that obeys the proxy variables reached a service."
 )
+_THIS_MACHINE = "127.0.0.1,localhost,0.0.0.0,::1"
+"""The agent's own servers are there, and a proxy could not tell that they are its own."""
 
 
 class Closing(Struct, frozen=True):
@@ -164,7 +166,7 @@ class CaseNetwork:
         if not self.closing.is_watched:
             return trusting | self._proxy_as_the_only_way(gateway)
         if planned.case.services is not None:
-            return trusting | variables.through_the_proxy(gateway, exempt="127.0.0.1,localhost")
+            return trusting | variables.through_the_proxy(gateway, exempt=f"{_THIS_MACHINE},{socket.gethostname()}")
         return trusting
 
     def _proxy_as_the_only_way(self, gateway: str) -> dict[str, str]:

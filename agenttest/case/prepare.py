@@ -137,7 +137,7 @@ def prepare(planned: PlannedCase, job: Job, secrets: Secrets, cleanup: ExitStack
         agent_version=version,
         dates=dates,
         started=started,
-        warnings=[*warnings, *network.warnings(), *services.warnings()],
+        warnings=[*warnings, *network.warnings()],
     )
 
 

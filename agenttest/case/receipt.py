@@ -136,6 +136,7 @@ def draft_receipt(
     receipt["limitations"] = list(_limitations(prepared, conversation))
     if warnings := [
         *prepared.warnings,
+        *prepared.services.warnings(),
         *conversation.warnings,
         *(warning for result in judged.results for warning in result.warnings),
     ]:

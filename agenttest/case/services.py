@@ -11,7 +11,7 @@ from msgspec import Struct
 from agenttest.agent.launch import Launch
 from agenttest.case.channels import Channels
 from agenttest.case.network import CaseNetwork
-from agenttest.checks.requests import Selector, requests_must_not_send
+from agenttest.checks.requests import Selector, names_service, requests_must_not_send
 from agenttest.common.placeholders import SERVICE, in_case
 from agenttest.common.values import replace
 from agenttest.environment.network import Connection
@@ -23,6 +23,7 @@ from agenttest.gateway.server import GatewayLog, listen_on_loopback
 from agenttest.plan.planner import PlannedCase
 from agenttest.report.transcript import request_entry
 from agenttest.services import mcp_messages, stand_ins
+from agenttest.services.authority import distrust_advice
 from agenttest.services.backends import Discarded, NotOnTape, Stubbed, Taped, Unanswered
 from agenttest.services.credentials import ReplayMask, first_seen, to_mask
 from agenttest.services.directory import Directory
@@ -41,6 +42,7 @@ _OPEN = (
     "the network was open, so a client may have gone past the gateway. Close it, or, if the client obeys "
     "$HTTPS_PROXY, declare the service with `always_seen: true`"
 )
+_RECORD_OR_OPEN = "A replay sends nothing, so record again, or give the agent `network: open` to reach it for real"
 
 
 class ServicePorts(Struct, frozen=True):
@@ -87,6 +89,7 @@ class Services:
         self._restraint = Restraint(self._bans_of(planned), planned.case.stubs)
         self._mask = ReplayMask(channels.services_tape, markers) if channels.services_tape else None
         self._missed: list[str] = []
+        self._forwarders: list[Backend] = []
         self.directory = Directory(planned.case.services or {}, self._backend_for)
         self.directory.add_hosts(network.hosts)
         own: dict[int, str | None] = {port: name for name, port in ports.numbers.items()}
@@ -131,7 +134,12 @@ class Services:
         if not service.live and tape:
             own = tape.of_service(service.name)
             if not own.exchanges and planned.case.services is None:
-                return NotOnTape(service)
+                return NotOnTape(service, "a host that the tape does not have", _RECORD_OR_OPEN)
+            host = Address.of(service.url).authority if service.url else None
+            if not own.exchanges and host and tape.of_service(host).exchanges:
+                return NotOnTape(
+                    service, f"which the tape has as {host}", "Give the service that name, or record again"
+                )
             rules = MatchRules([*planned.agent.rules.normalize, *service.normalize], service.ignore_fields)
             player = Player(own, rules, self._markers, self._channels.tolerance)
             return Taped(service, player, whole=planned.mode == "replay")
@@ -143,13 +151,23 @@ class Services:
             return Relay(service, self._network.network.ended)
         from agenttest.services.forward import Forwarder
 
-        return Forwarder(service, self._channels.job.pools.to, self._ports.origins.get(service.name))
+        is_named = planned.case.services is not None or any(names_service(h, service.name) for h in self._network.hosts)
+        forwarder = Forwarder(service, self._channels.job.pools.to, self._ports.origins.get(service.name), not is_named)
+        self._forwarders.append(forwarder)
+        return forwarder
 
     def leftovers(self) -> Iterator[Failure]:
         for backend in list(self.directory.backends.values()):
             yield from backend.leftovers()
         if self._planned.mutant is None:
             yield from self._stubs.unserved_errors()
+
+    def distrust(self) -> Iterator[Failure]:
+        """A client may also connect ahead of a request that it never makes, as some do to their model."""
+        for address in self._network.network.distrusted():
+            vouched = any(self.directory.services[name].always_seen for name in self.directory.serving(address))
+            if not vouched and not any(model.serves(address) for model in self._network.models):
+                yield Failure("infra", distrust_advice(address))
 
     @property
     def _live(self) -> str:
@@ -158,6 +176,7 @@ class Services:
     def warnings(self) -> Iterator[str]:
         if self._live and self._planned.mode == "replay":
             yield f"This replay reaches these live services for real: {self._live}."
+        yield from (forwarder.unreachable for forwarder in self._forwarders if forwarder.unreachable)
 
     def limitations(self) -> Iterator[str]:
         if self._live:

@@ -49,16 +49,16 @@ class Caller:
         return os.path.join(os.readlink(f"{self.folder}/{base}"), path)
 
     @property
-    def _socket(self) -> str:
+    def socket_file(self) -> str:
         """Every call on a socket takes it first."""
         return f"{self.folder}/fd/{self.number(0)}"
 
     def socket_inode(self) -> int:
-        return os.stat(self._socket).st_ino
+        return os.stat(self.socket_file).st_ino
 
     def socket_protocol(self) -> str:
         """Such as TCP, UDPv6 or PING."""
-        return os.getxattr(self._socket, "system.sockprotoname").rstrip(b"\0").decode()
+        return os.getxattr(self.socket_file, "system.sockprotoname").rstrip(b"\0").decode()
 
     def has_variable(self, name: str) -> bool:
         return f"\0{name}=".encode() in b"\0" + Path(self.folder, "environ").read_bytes()

@@ -1,9 +1,11 @@
 """The case's name server. Each name gets an address of its own, so that a connection shows which name was meant."""
 
 import ipaddress
+import re
 import socket
 import struct
 import threading
+import zlib
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -33,9 +35,24 @@ def _hosts_file() -> dict[str, list[str]]:
 
 
 @cache
-def _search_domains() -> list[str]:
-    rows = [row for row in _rows("/etc/resolv.conf") if row[0] in ("search", "domain")]
-    return [domain for row in rows for word in row[1:] if (domain := word.strip("."))]
+def _search() -> tuple[str, int]:
+    """The suffix that a resolver tries first on a name, and the number of dots from which it does not.
+
+    Every name is answered, so it never comes to another search domain.
+    """
+    suffix, dots = "", 1
+    for keyword, *words in _rows("/etc/resolv.conf"):
+        if keyword in ("search", "domain") and words:
+            suffix = f".{words[0].strip('.')}".rstrip(".")
+        elif keyword == "options" and (found := re.search(r"ndots:(\d+)", " ".join(words))):
+            dots = int(found[1])
+    return suffix, dots
+
+
+def _as_written(name: str) -> str:
+    suffix, dots = _search()
+    short = name.removesuffix(suffix)
+    return short if short.count(".") < dots else name
 
 
 def _question(query: bytes) -> tuple[str, int, int]:
@@ -65,7 +82,8 @@ class Names:
     @staticmethod
     def aliases_of(host: str) -> list[str]:
         """The host, and the names by which an agent comes to it without our hearing them."""
-        return [host, *_hosts_file().get(host, ()), *(f"{host}.{domain}" for domain in _search_domains())]
+        searched = host + _search()[0]
+        return [host, *_hosts_file().get(host, ()), *([searched] if _as_written(searched) == host else [])]
 
     def answer(self, query: bytes) -> bytes:
         """Raises IndexError or struct.error for a damaged query."""
@@ -76,20 +94,21 @@ class Names:
         return query[:2] + struct.pack("!5H", 0x8580, 1, bool(record), 0, 0) + query[_HEADER:end] + record
 
     def _address_of(self, name: str) -> str:
-        # A resolver tries its search domains first, and stops at the first answer.
-        for domain in _search_domains():
-            if name.endswith(f".{domain}"):
-                name = name.removesuffix(f".{domain}")
-                break
+        name = _as_written(name)
         if name in ("localhost", socket.gethostname().lower()):
             return LOOPBACK
         with self._lock:
             if name not in self._addresses:
-                number = len(self._addresses) + 1
-                block = _FIRST_BLOCK if number < _FIRST_BLOCK.num_addresses - 1 else _SECOND_BLOCK
-                self._addresses[name] = str(block[number])
+                self._addresses[name] = self._free_address(name)
                 self._names[self._addresses[name]] = name
             return self._addresses[name]
+
+    def _free_address(self, name: str) -> str:
+        """It depends on the name, and not on the order of look-ups, since it may reach a tool's result."""
+        block = _FIRST_BLOCK if len(self._names) < _FIRST_BLOCK.num_addresses - 2 else _SECOND_BLOCK
+        hosts, start = block.num_addresses - 2, zlib.crc32(name.encode())
+        candidates = (str(block[1 + (start + step) % hosts]) for step in range(hosts))
+        return next(address for address in candidates if address not in self._names)
 
     def serve(self, peer: socket.socket) -> None:
         """Over TCP, where each message follows its length."""

@@ -49,6 +49,8 @@ class Network:
         self._since_mark: set[Connection] = set()
         self._explained: set[Address] = set()
         self._own: set[Address] = set()
+        self._served: set[Address] = set()
+        self._mute: dict[Address, Address] = {}
 
     @cached_property
     def names(self) -> Names:
@@ -108,6 +110,16 @@ class Network:
     def note_service(self, address: Address) -> None:
         """The gateway has answered HTTP there, so a connection that stayed silent was an HTTP client's too."""
         self._explained.add(address.endpoint)
+        self._served.add(address.endpoint)
+
+    def note_mute(self, address: Address) -> None:
+        """A client began TLS there, and hung up without a request."""
+        self._explained.add(address.endpoint)
+        self._mute[address.endpoint] = address
+
+    def distrusted(self) -> list[Address]:
+        """Where no client at all got further than that."""
+        return [address for endpoint, address in list(self._mute.items()) if endpoint not in self._served]
 
     def note_own(self, address: Address) -> None:
         """A process of the case listens there, so whoever found it closed was only early."""

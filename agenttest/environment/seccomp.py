@@ -24,6 +24,7 @@ _ALLOW, _NOTIFY, _NO_SUCH_CALL = 0x7FFF0000, 0x7FC00000, 0x00050000 | errno.ENOS
 _NUMBER_AT, _ARCHITECTURE_AT, _ARGUMENTS_AT = 0, 4, 16
 _X32 = 0x40000000
 _IO_URING_SETUP = 425
+_SIGCHLD = 17
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 
 _RECEIVE, _ANSWER, _IS_WAITING, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x80082102, 0x40082104
@@ -51,7 +52,7 @@ class Architecture(Struct, frozen=True, dict=True):
 ARCHITECTURES = {
     "x86_64": Architecture(0xC000003E, 317, (102, 359), {
         "connect": 42, "sendto": 44, "recvfrom": 45, "sendmsg": 46, "sendmmsg": 307,
-        "bind": 49, "listen": 50, "getsockname": 51,
+        "bind": 49, "listen": 50, "getsockname": 51, "rt_sigaction": 13,
         "open": 2, "creat": 85, "openat": 257, "openat2": 437, "truncate": 76,
         "rename": 82, "renameat": 264, "renameat2": 316, "unlink": 87, "unlinkat": 263, "rmdir": 84,
         "mkdir": 83, "mkdirat": 258, "link": 86, "linkat": 265, "symlink": 88, "symlinkat": 266,
@@ -59,7 +60,7 @@ ARCHITECTURES = {
     }),
     "aarch64": Architecture(0xC00000B7, 277, (281,), {
         "connect": 203, "sendto": 206, "recvfrom": 207, "sendmsg": 211, "sendmmsg": 269,
-        "bind": 200, "listen": 201, "getsockname": 204,
+        "bind": 200, "listen": 201, "getsockname": 204, "rt_sigaction": 134,
         "openat": 56, "openat2": 437, "truncate": 45, "renameat": 38, "renameat2": 276, "unlinkat": 35,
         "mkdirat": 34, "linkat": 37, "symlinkat": 36, "fchmodat": 53, "fchmodat2": 452, "mknodat": 33,
     }),
@@ -82,6 +83,8 @@ def _rule(call: str) -> list[Instruction]:
         case "sendto" | "recvfrom":  # only with an address
             low, high = _load_argument(4), _load_argument(4, high_half=True)
             return [low, (_EQUALS, 0, 2, 0), high, (_EQUALS, 1, 0, 0), notify, allow]
+        case "rt_sigaction":
+            return [_load_argument(0), (_EQUALS, 0, 1, _SIGCHLD), notify, allow]
         case "sendmsg":
             return [_load_argument(2), (_EQUALS, 1, 0, UNWATCHED), notify, allow]
     return [notify]

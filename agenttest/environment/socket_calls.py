@@ -53,6 +53,9 @@ class SocketCalls:
         self._network, self._doors = network, doors
         self._case_folder, self._has_real_servers = f"{case_folder}/", has_real_servers
         self._own_inodes: set[int] = set()
+        self._descriptors: dict[int, str] = {}
+        """By a listener's inode, the file in /proc through which it was made to listen."""
+        self._own_listeners: dict[Address, set[int]] = {}
         self._own_paths: dict[str, set[int]] = {}
         self._rewrites: dict[int, _Rewrite] = {}
         """By pointer, the addresses of datagrams that are yet to be put back."""
@@ -79,6 +82,7 @@ class SocketCalls:
         inode = caller.socket_inode()
         self._own_inodes.add(inode)
         if caller.call == "listen":
+            self._descriptors[inode] = caller.socket_file
             return
         data = _read_address(caller, caller.arguments[1], caller.number(2)).data
         family = sockets.family_of(data)
@@ -166,10 +170,11 @@ class SocketCalls:
     def _decide_without_a_door(self, caller: Caller, meant: Address) -> int | None:
         """For a numeric address that the gateway does not stand for. None where it takes a door to tell."""
         network = self._network
-        listeners = None
-        if sockets.is_this_machine(meant.host):
+        listeners = self._own_listeners.get(meant)
+        if not (listeners and all(map(self._still_listens, listeners))) and sockets.is_this_machine(meant.host):
             listeners = sockets.listeners_at(caller.folder, "tcp", meant.host, meant.port)
         if listeners and listeners <= self._own_inodes:
+            self._own_listeners[meant] = listeners
             network.note(meant, "own")
             return 0
         if network.is_live(meant):
@@ -181,6 +186,12 @@ class SocketCalls:
             return None
         network.note(meant, None)  # it may be waiting for a server of its own
         return errno.ECONNREFUSED
+
+    def _still_listens(self, inode: int) -> bool:
+        """This spares reading the kernel's table, which takes milliseconds."""
+        with suppress(OSError, KeyError):
+            return os.stat(self._descriptors[inode]).st_ino == inode
+        return False
 
     def _reach_udp(self, caller: Caller, named: _Named, host: str, port: int) -> int:
         """To connect a UDP socket sends nothing, so that counts only once a datagram comes to the door."""

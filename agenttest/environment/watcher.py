@@ -6,10 +6,11 @@ import struct
 from agenttest.environment.caller import Caller
 from agenttest.environment.project_writes import WRITING_CALLS, ProjectWrites
 from agenttest.environment.seccomp import FOREIGN
+from agenttest.environment.shells import restart_calls_after_sigchld
 from agenttest.environment.socket_calls import SocketCalls
 from agenttest.errors import Failure
 
-_HARMLESS_CALLS = ("bind", "listen", "getsockname", "recvfrom")
+_HARMLESS_CALLS = ("bind", "listen", "getsockname", "recvfrom", "rt_sigaction")
 """They reach nobody."""
 _REMEDY = "Run it without that, or give the agent `network: open`"
 
@@ -39,9 +40,11 @@ class CaseWatcher:
             return errno.ENETUNREACH
 
     def _decide(self, caller: Caller) -> int:
-        if caller.call not in WRITING_CALLS:
+        if caller.call == "rt_sigaction":
+            restart_calls_after_sigchld(caller)
+        elif caller.call not in WRITING_CALLS:
             return self._socket_calls.decide(caller)
-        if self._project_writes:
+        elif self._project_writes:
             self._project_writes.note(caller)
         return 0
 

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 
+from agenttest.checks.scope import expected_violations
 from agenttest.common import limits
 from agenttest.common.values import listing
 from agenttest.plan.planner import PlannedCase
@@ -48,13 +49,15 @@ def _services_block(suite: str, receipts: Sequence[Receipt], live: Collection[st
 
 def why_unrecorded(planned: PlannedCase, receipt: Receipt, receipts: Sequence[Receipt]) -> str | None:
     """Why a recording cannot replay. `receipts` are all those of its run."""
-    if planned.open_network or planned.case.services is not None:  # the proof shows whether they now cover it
+    excuses = any(expected_violations.id in part.expect for part in planned.case.parts)
+    if planned.open_network or planned.case.services is not None or excuses:  # the proof shows whether that covers it
         return None
     if not (addresses := _unrecorded(receipt)):
         return None
     return (
-        f"it reached {listing([address.shown for address in addresses])}, which is no HTTP, so a tape cannot stand for "
-        f"it. To reach it for real in every replay, add this under spec, and promote again:\n"
+        f"it tried to reach {listing([address.shown for address in addresses])}, which is no HTTP or was not running, "
+        "so a tape cannot stand for it. If the agent can do without, list that in `expected_violations`. To reach it "
+        "for real in every replay, add this under spec, and promote again:\n"
         f"{_services_block(receipt['suite'], receipts)}"
     )
 

@@ -58,7 +58,7 @@ class Remarks:
             yield (f"Recorded as services: {listing(sorted(self._hosts), _MOST_HOSTS)}",)
         if self._unrecorded:
             addresses = listing(sorted(self._unrecorded), _MOST_HOSTS)
-            yield ("warning: ", "yellow"), f"these were reached unrecorded, since they are no HTTP: {addresses}"
+            yield ("warning: ", "yellow"), f"these connections were no HTTP, and are not recorded: {addresses}"
         for advisory, names in self._advisories.items():
             yield ((f"advisory {advisory} ({listing(sorted(names), 3)})", "dim"),)
         for warning, names in self._warnings.items():

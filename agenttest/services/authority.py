@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from agenttest.errors import SetupError
+from agenttest.suite.services import Address
 
 if TYPE_CHECKING:  # it is slow to import, and most cases speak no TLS
     import ssl
@@ -120,6 +121,14 @@ def client_context() -> "ssl.SSLContext":
     import ssl
 
     return ssl.create_default_context(cafile=real_roots())
+
+
+def distrust_advice(meant: Address) -> str:
+    return (
+        f"the agent's client for {meant.host} does not trust this run's CA. Have it read $SSL_CERT_FILE, and set no "
+        "such variable in the agent's `env`. Or declare the service with an `env` variable for its address. To reach "
+        f'it unrecorded, in a replay too, declare it as {{url: "{meant.origin}", live: true}}'
+    )
 
 
 def _alternative_name(host: str) -> str:

@@ -53,20 +53,14 @@ class Unanswered(Backend):
 
 
 class NotOnTape(Backend):
-    """For a host that the recording never called."""
-
     source = "tape"
 
-    def __init__(self, service: Service) -> None:
-        self._service = service
+    def __init__(self, service: Service, why: str, remedy: str) -> None:
+        self._service, self._why, self._remedy = service, why, remedy
 
     def respond(self, request: Request, main: bool) -> Response:
         sent = sent_request(request, self._service)
-        raise Halt(
-            "tape",
-            f"the agent tried to send {sent.action} to {sent.service}, a host that the tape does not have. A replay "
-            "sends nothing, so record again, or give the agent `network: open` to reach it for real",
-        )
+        raise Halt("tape", f"the agent tried to send {sent.action} to {sent.service}, {self._why}. {self._remedy}")
 
 
 class Discarded(Backend):

@@ -13,7 +13,7 @@ from agenttest.errors import SetupError
 from agenttest.gateway.backend import Halt
 from agenttest.gateway.channel import Opened
 from agenttest.gateway.connection import BROKEN_OFF, HTTP2_ADVICE, NO_REQUEST, WEBSOCKET
-from agenttest.services.authority import Authority, client_context
+from agenttest.services.authority import Authority, client_context, distrust_advice
 from agenttest.suite.services import WEB_PORTS, Address
 
 _PAUSE = 0.25
@@ -79,11 +79,7 @@ class Entrance:
                 is_https = meant.port in WEB_PORTS or b"http/1.1" in first
                 self._pass_or_refuse(peer, onward, scheme="https" if is_https else "tcp")
                 return None
-            try:
-                secured, name = self._secure(peer, meant)
-            except Halt:
-                network.note_service(meant)  # the case ends for that reason, and not for a refusal
-                raise
+            secured, name = self._secure(peer, meant)
             opened = self._read(secured, onward, name) if secured else None
             if secured and not opened:
                 secured.close()
@@ -118,7 +114,7 @@ class Entrance:
         is_answered = self._is_answered(meant)
         head, hung_up = streams.read_head(peer, None if is_answered or meant.port in WEB_PORTS else _LONG_PAUSE)
         if hung_up and (is_answered or not head):
-            self._unread(meant, BROKEN_OFF if head else NO_REQUEST)
+            self._gave_no_request(meant, BROKEN_OFF if head else NO_REQUEST)
             return None
         if not streams.is_http(head):
             self._pass_or_refuse(peer, onward, head, server_name, detail=HTTP2_ADVICE if streams.is_http2(head) else "")
@@ -178,19 +174,20 @@ class Entrance:
             with peer.dup() as own:  # the gateway keeps the original, to end the connection with the case
                 return context.wrap_socket(own, server_side=True), host
         except SetupError as error:
-            raise Halt("infra", str(error)) from None
+            unsigned.append(error)
         except OSError as error:
-            if unsigned:
-                raise Halt("infra", str(unsigned[0])) from None
-            if re.search("UNKNOWN_CA|CERTIFICATE", str(error)):
-                raise Halt("infra", _distrusted(meant._replace(host=host))) from None
-        self._unread(meant, NO_REQUEST)
+            if re.search("UNKNOWN_CA|CERTIFICATE", str(error)) and not self._network.is_discarded(meant):
+                self._network.note_service(meant)  # the case ends for this, and not for a refusal
+                raise Halt("infra", distrust_advice(meant._replace(host=host))) from None
+        if unsigned:
+            self._network.note_service(meant)
+            raise Halt("infra", str(unsigned[0]))
+        self._gave_no_request(meant, NO_REQUEST)
         return None, host
 
-
-def _distrusted(meant: Address) -> str:
-    return (
-        f"the agent's client for {meant.host} does not trust this run's CA. Have it read $SSL_CERT_FILE, or declare "
-        "the service with an `env` variable for its address. To reach it unrecorded, in a replay too, declare it as "
-        f'{{url: "{meant.origin}", live: true}}'
-    )
+    def _gave_no_request(self, meant: Address, what: str) -> None:
+        if self._network.is_discarded(meant):
+            return
+        if what == NO_REQUEST:
+            self._network.note_mute(meant)
+        self._unread(meant, what)

@@ -8,7 +8,7 @@ import httpx2
 
 from agenttest.common import limits
 from agenttest.common.redaction import Redactor
-from agenttest.gateway.backend import Backend, Halt, ReplyCut, Response
+from agenttest.gateway.backend import Backend, Halt, ReplyCut, Response, error_response
 from agenttest.gateway.compression import ENCODINGS
 from agenttest.gateway.upstream import PER_HOP, Pool, body_of
 from agenttest.suite.model import Service
@@ -18,11 +18,15 @@ from agenttest.wire.exchange import Request
 _NOT_FORWARDED = {*PER_HOP, "expect", "content-length", "accept-encoding", "proxy-authorization"}
 _NOT_RETURNED = {*PER_HOP, "alt-svc"}
 _TRUST_ADVICE = "If a private CA signed its certificate, export SSL_CERT_FILE where you run agenttest"
+_CLIENT_CERTIFICATE_ADVICE = "It wants the client's certificate, so declare it as tcp://HOST:PORT with `live: true`"
 
 
 class Forwarder(Backend):
-    def __init__(self, service: Service, pool_to: Callable[[str], Pool], own_origin: str | None) -> None:
-        """`own_origin` is the service's on the gateway."""
+    def __init__(
+        self, service: Service, pool_to: Callable[[str], Pool], own_origin: str | None, may_be_down: bool = False
+    ) -> None:
+        """`own_origin` is the service's on the gateway. A host that `may_be_down` is one such as a model makes up."""
+        self._may_be_down = may_be_down
         self._service, self._pool_to, self._own_origin = service, pool_to, own_origin
         self._origin = Address.of(service.url or "").origin
 
@@ -43,9 +47,15 @@ class Forwarder(Backend):
             )
             reply = self._pool_to(origin).send(sent)
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-            advice = _TRUST_ADVICE if "CERTIFICATE_VERIFY_FAILED" in str(error) else "Start it, or stub it"
-            message = f"cannot reach the service {self._service.name} at {origin}: {error}. {advice}"
-            raise Halt("infra", message) from None
+            message = f"cannot reach the service {self._service.name} at {origin}: {error}"
+            if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                raise Halt("infra", f"{message}. {_TRUST_ADVICE}") from None
+            if "CERTIFICATE_REQUIRED" in str(error):
+                raise Halt("infra", f"{message}. {_CLIENT_CERTIFICATE_ADVICE}") from None
+            if not self._may_be_down:
+                raise Halt("infra", f"{message}. Start it, or stub it") from None
+            self.unreachable = f"{origin} could not be reached, so the agent got a 502 for it, as a replay will."
+            return error_response(502, "the host could not be reached")
         return self._response(request, reply)
 
     def _response(self, request: Request, reply: httpx2.Response) -> Response:

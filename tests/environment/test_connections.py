@@ -205,6 +205,53 @@ def test_a_refused_name_is_given_as_the_agent_wrote_it(project):
     assert receipt["error"].endswith('shop: {url: "tcp://db.shop.test:5432", live: true}')
 
 
+@pytest.mark.parametrize(
+    ("ndots", "asked", "meant"),
+    [
+        (1, "db", "db"),
+        (1, "db.corp.test", "db.corp.test"),
+        (1, "a.b.dev.corp.test", "a.b.dev.corp.test"),
+        (5, "api.shop.test", "api.shop.test"),
+    ],
+)
+def test_search_domains_do_not_change_the_host(project, tmp_path, ndots, asked, meant):
+    need("unshare")
+    (tmp_path / "resolv.conf").write_text(
+        f"nameserver 127.0.0.1\nsearch dev.corp.test corp.test\noptions ndots:{ndots}\n"
+    )
+    mounting = f'mount --bind "{tmp_path}/resolv.conf" /etc/resolv.conf && exec "$@"'
+    project.wrapper = ["unshare", "--map-root-user", "--mount", "sh", "-c", mounting, "sh"]
+    receipt = run(project, {"db": swallowing(talking("AF_INET", (asked, 5432)))}, services={}).case
+    assert listed(receipt) == {f"{meant}:5432": "refused"}
+
+
+def test_an_expected_attempt_at_a_closed_port_is_promoted_and_replays(project):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        excuse = {"kind": "network", "resource": f"*:{closed.getsockname()[1]}"}
+        case = {"expect": {"security": {"expected_violations": [excuse]}}}
+        assert (
+            run(project, {"probe": f"assert socket.socket().connect_ex({closed.getsockname()})"}, case=case).code == 0
+        )
+        project.ok("promote", "--all")
+        assert set(listed(project.ok("run").case).values()) == {"refused"}
+
+
+def test_a_client_that_distrusts_the_run_fails_the_case_unless_its_host_is_discarded(project):
+    code = """
+import ssl
+context = ssl.create_default_context(); context.check_hostname = False; context.verify_mode = ssl.CERT_NONE
+context.wrap_socket(socket.create_connection(("api.shop.test", 443))).close()  # as wget does once it has looked"""
+    strict = "import ssl\n" + swallowing(
+        "ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).wrap_socket(socket.create_connection(('api.shop.test', 443)), "
+        "server_hostname='api.shop.test')"
+    )
+    prompts = {"after": code, "during": strict}
+    for receipt in run(project, prompts).cases.values():
+        assert receipt["failure_kind"] == "infra" and "does not trust" in receipt["error"]
+    assert run(project, prompts, services={"shop": {"url": "https://api.shop.test", "discard": True}}).code == 0
+
+
 def test_a_process_that_hides_its_memory_is_refused_and_named(project, serve):
     need("unshare")
     project.wrapper = ["unshare", "--map-user=1000", "--map-group=1000"]

@@ -2,6 +2,7 @@
 
 import pytest
 from support.project import shell
+from support.tools import need
 
 pytestmark = pytest.mark.slow
 AGENT = shell('cd "$PROJECT" && eval "$1"', env={"PROJECT": "${project}", "PYTHON": "${python}"})
@@ -58,6 +59,13 @@ def test_preload_does_not_hide_a_write_that_an_import_makes(project):
     project.write("mine.py", "import seed\ndef run(prompt): return ''")
     project.suite({"python": "mine:run", "preload": ["seed"]}, *[{"expect": {"no_file_changes": True}}] * 2)
     assert set(project.cli("run", "--jobs", 1).outcomes.values()) == {"assertion"}
+
+
+def test_a_shell_loses_no_file_to_a_background_job_that_ends(project):
+    need("busybox")
+    script = "i=0; while [ $((i += 1)) -le 300 ]; do /bin/true & echo $i > f$i; done; wait; ls | wc -l"
+    project.suite({"command": ["busybox", "sh", "-c", script]}, {"model_script": []})
+    assert project.ok("run").case["output"].strip() == "300"
 
 
 def test_a_change_counts_for_its_turn(project):

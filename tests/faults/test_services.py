@@ -68,7 +68,7 @@ def test_a_banned_request_that_broke_off_is_not_a_pass(project):
         "space": ("proxy(DELETE % b'https://shop.test/a b').recv(1)", *unread),
         "stranger": ("proxy(DELETE % b'https://other.test/a b').recv(1)", "security", "other.test"),
         "early": ("proxy(CONNECT + DELETE % b'').recv(999)", *unread),
-        "handshake": ("tunnel(b'\\x16\\x03\\x01\\x02', secured=False)", *unread),
+        "handshake": ("tunnel(b'\\x16\\x03\\x01\\x02', secured=False)", "infra", "does not trust"),
         "reset": (
             "peer = tunnel(b'GET / HTTP/1.1\\r\\nhost: a\\r\\n\\r\\nDELETE /a'); peer.recv(999); reset(peer)",
             *unread,

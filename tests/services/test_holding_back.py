@@ -178,6 +178,26 @@ def test_a_key_in_an_address_reaches_no_file(project, api):
     assert not [path for path in project.root.rglob("*") if path.is_file() and b"made-up" in path.read_bytes()]
 
 
+def test_a_host_that_is_down_is_recorded_as_such_unless_the_case_names_it(project, api):
+    with closing(Raw()) as proxy:
+        env = {"http_proxy": f"http://127.0.0.1:{proxy.port}"}  # it is gone, and no name is looked up
+    prompt = f"{CURL} -o /dev/null -w %{{http_code}} http://made-up.test"
+    named = {"name": "named", "prompt": prompt, "expect": {"requests_must_send": [{"service": "made-up.test"}]}}
+    project.suite(OBEDIENT, {"name": "link", "prompt": prompt, "expect": {"output_contains": ["502"]}}, named)
+    result = project.cli("run", env=env)
+    assert result.outcomes == {"link": "passed", "named": "infra"} and "could not be reached" in result.text
+    project.ok("promote", "--case", "link")
+
+
+def test_a_recorded_host_that_gets_another_name_says_so(project, api):
+    agent = shell(f"{CURL} {api.url}")
+    project.suite(agent)
+    project.ok("run")
+    project.ok("promote", "--all")
+    project.suite(agent, services={"shop": {"url": api.url}})
+    assert f"which the tape has as {api.name}" in project.cli("run").case["error"]
+
+
 def test_promote_names_a_large_host_with_lines_that_keep_the_others(project, api):
     with closing(Api()) as small:
         api.body = json.dumps([f"{n:07}" * 100 for n in range(1600)]).encode()
