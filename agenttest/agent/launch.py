@@ -21,6 +21,7 @@ from agenttest.workspace.build import FIXED_TIME, CaseFolders, write_files
 _LOCALE = "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8"
 _COMMIT_DATE = f"{FIXED_TIME + 60} +0000"
 _PINNED = {"PYTHONHASHSEED": "0", "GIT_AUTHOR_DATE": _COMMIT_DATE, "GIT_COMMITTER_DATE": _COMMIT_DATE}
+_PLAIN_PROXIES = ("http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY")
 _GIT_IDENTITY = b"[user]\n\tname = agenttest\n\temail = agenttest@example.invalid\n"
 """In a file, since variables would override a repository's own identity."""
 
@@ -126,7 +127,7 @@ class Launch:
         }
         env |= {name: self._variables[name] for name in self.agent.launch.pass_env if name in self._variables}
         env |= {**provided, **expand(dict(self.agent.launch.env), self.values), **self.case.extra_env}
-        if "NO_PROXY" not in provided and any(name.lower() in ("http_proxy", "all_proxy") for name in env):
+        if "NO_PROXY" not in provided and not env.keys().isdisjoint(_PLAIN_PROXIES):
             exempt = ",".join(filter(None, ["127.0.0.1", env.get("no_proxy") or env.get("NO_PROXY")]))
             env |= {"no_proxy": exempt, "NO_PROXY": exempt}
         return env

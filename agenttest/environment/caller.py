@@ -1,6 +1,5 @@
 """A thread of the agent that is paused in a system call, as /proc shows it."""
 
-import ctypes
 import os
 from contextlib import suppress
 from pathlib import Path
@@ -9,6 +8,8 @@ from agenttest.environment.seccomp import Listener, Notification
 
 _AT_FDCWD = -100
 _LONGEST_PATH = 4096
+_ADDRESS_SPACE = 1 << 56
+"""On arm64, the bits above it are a tag."""
 
 
 class Caller:
@@ -22,7 +23,7 @@ class Caller:
     def read(self, pointer: int, size: int) -> bytes:
         memory = os.open(f"{self.folder}/mem", os.O_RDONLY)
         try:
-            return os.pread(memory, size, ctypes.c_int64(pointer).value)
+            return os.pread(memory, size, pointer % _ADDRESS_SPACE)
         finally:
             os.close(memory)
 
@@ -31,13 +32,13 @@ class Caller:
         try:
             if not self._listener.is_waiting(self._notification):  # it may be using that memory for something else
                 raise ProcessLookupError
-            os.pwrite(memory, data, pointer)
+            os.pwrite(memory, data, pointer % _ADDRESS_SPACE)
         finally:
             os.close(memory)
 
     def number(self, place: int) -> int:
         """An argument of the type `int`."""
-        return ctypes.c_int32(self.arguments[place]).value
+        return int.from_bytes(self.arguments[place].to_bytes(8, "little")[:4], "little", signed=True)
 
     def text(self, place: int) -> str:
         return os.fsdecode(self.read(self.arguments[place], _LONGEST_PATH).partition(b"\0")[0])

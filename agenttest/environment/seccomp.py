@@ -72,6 +72,12 @@ def _load_argument(place: int, high_half: bool = False) -> Instruction:
     return _LOAD, 0, 0, _ARGUMENTS_AT + 8 * place + 4 * high_half
 
 
+def _if_given(place: int) -> list[Instruction]:
+    """Pause the call unless this pointer is null."""
+    low, high = _load_argument(place), _load_argument(place, high_half=True)
+    return [low, (_EQUALS, 0, 2, 0), high, (_EQUALS, 1, 0, 0), (_RETURN, 0, 0, _NOTIFY), (_RETURN, 0, 0, _ALLOW)]
+
+
 def _rule(call: str) -> list[Instruction]:
     """The instructions that decide whether this call pauses."""
     notify, allow = (_RETURN, 0, 0, _NOTIFY), (_RETURN, 0, 0, _ALLOW)
@@ -80,11 +86,10 @@ def _rule(call: str) -> list[Instruction]:
             return [_load_argument(1), (_HAS_BITS, 0, 1, _WRITING), notify, allow]
         case "openat":
             return [_load_argument(2), (_HAS_BITS, 0, 1, _WRITING), notify, allow]
-        case "sendto" | "recvfrom":  # only with an address
-            low, high = _load_argument(4), _load_argument(4, high_half=True)
-            return [low, (_EQUALS, 0, 2, 0), high, (_EQUALS, 1, 0, 0), notify, allow]
+        case "sendto" | "recvfrom":
+            return _if_given(4)
         case "rt_sigaction":
-            return [_load_argument(0), (_EQUALS, 0, 1, _SIGCHLD), notify, allow]
+            return [_load_argument(0), (_EQUALS, 1, 0, _SIGCHLD), allow, *_if_given(1)]
         case "sendmsg":
             return [_load_argument(2), (_EQUALS, 1, 0, UNWATCHED), notify, allow]
     return [notify]

@@ -262,8 +262,8 @@ def _flags_of(caller: Caller) -> int:
 
 def _unix_path(caller: Caller, data: bytes) -> str:
     path = sockets.unix_path(data)
-    if path.startswith("@") or _SYSTEM_LOGS_AND_USERS.fullmatch(path):
-        return path
+    if path.startswith("@") or _SYSTEM_LOGS_AND_USERS.fullmatch(path) or _SYSTEM_NAMES_AND_BUS.fullmatch(path):
+        return path  # glibc asks for these all the time, and resolving links is slow
     return os.path.realpath(caller.absolute(path))
 
 

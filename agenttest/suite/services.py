@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Collection, Iterator, Mapping
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from itertools import combinations
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
@@ -29,6 +30,7 @@ class Address(NamedTuple):
     """With no slash at its end. That of an abstract Unix socket starts with @."""
 
     @classmethod
+    @lru_cache(maxsize=256)
     def of(cls, url: str) -> "Address":
         """Raises ValueError."""
         if url.startswith("unix://"):

@@ -60,6 +60,12 @@ def _path_spellings(path: str) -> tuple[str, str]:
     return _NOT_IN_A_SLUG.sub("-", path), quote(path, "", errors="surrogateescape")
 
 
+@lru_cache(maxsize=64)
+def _forms_of_place(value: str) -> set[str]:
+    in_json = json.dumps(value)[1:-1]
+    return {value, in_json, in_json.replace("/", "\\/")}
+
+
 def today() -> list[str]:
     """An agent may use local time or UTC."""
     return sorted({date.today().isoformat(), datetime.now(UTC).date().isoformat()})
@@ -112,10 +118,7 @@ class Markers(Struct, dict=True):
             # The slug of /app is an ordinary word.
             if name.partition(".")[0] in self.commonplace or (name.endswith(".slug") and value.count("-") < 2):
                 continue
-            forms = {value}
-            if name in self.places:
-                in_json = json.dumps(value)[1:-1]
-                forms |= {in_json, in_json.replace("/", "\\/")}
+            forms = _forms_of_place(value) if name in self.places else {value}
             replacements |= dict.fromkeys(forms, marker(name))
             if name != "literal" and not name.startswith("secret."):
                 words |= forms

@@ -38,7 +38,7 @@ def test_only_the_calls_that_name_a_peer_or_change_a_file_pause(machine):
     everything = [os.O_WRONLY] * 6
     paused = {number for number in range(600) if verdict(machine, number, everything) == NOTIFY}
     assert paused == set(calls.values()) - {calls["rt_sigaction"]}
-    assert verdict(machine, calls["rt_sigaction"], [17]) == NOTIFY
+    assert verdict(machine, calls["rt_sigaction"], [17, 1]) == NOTIFY
     assert {"connect", "sendto", "sendmsg", "sendmmsg", "openat", "unlinkat"} <= calls.keys()
     assert len(calls.keys() - WRITING_CALLS.keys()) == 9
     assert verdict(machine, calls["openat"], [0, 0, os.O_RDONLY | os.O_CLOEXEC]) == ALLOW
