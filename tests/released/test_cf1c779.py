@@ -5,12 +5,10 @@ on loopback, and none of them is stored, so only the tapes can answer.
 """
 
 import json
-import shutil
 from pathlib import Path
 
 import pytest
-from support.project import Project
-from support.released import contents, keys
+from support.released import keys
 from support.tools import need
 
 import agenttest
@@ -24,20 +22,6 @@ TABLE = "testsuite/agenttests/stock.csv"
 def edit(file, old, new):
     assert old in file.read_text()
     file.write_text(file.read_text().replace(old, new))
-
-
-@pytest.fixture
-def released(tmp_path):
-    shutil.copytree(STORED, tmp_path / "released")
-    project = Project(tmp_path / "released/project")
-    project.commit()
-    return project
-
-
-@pytest.fixture
-def untouched(released):
-    yield released
-    assert contents(released.root.parent) == contents(STORED)
 
 
 def test_the_suite_tapes_and_baseline_hold(untouched):

@@ -9,7 +9,6 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support.project import Project
 from support.released import contents, keys
 from support.tools import need
 
@@ -23,20 +22,6 @@ RUNS = ["recorded", "replayed"]
 
 def stored_report(run):
     return json.loads((STORED / "runs" / run / "report.json").read_text())
-
-
-@pytest.fixture
-def released(tmp_path):
-    shutil.copytree(STORED, tmp_path / "released")
-    project = Project(tmp_path / "released/project")
-    project.commit()
-    return project
-
-
-@pytest.fixture
-def untouched(released):
-    yield released
-    assert contents(released.root.parent) == contents(STORED)
 
 
 def test_no_flag_key_or_exported_name_is_gone():
