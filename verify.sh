@@ -91,7 +91,7 @@ case "${1:-all}" in
     gates
     ;;
   agents)
-    set_up . core
+    set_up '.[dev]' dev
     tests/real_agents/install.sh
     python tests/real_agents/matrix.py "${@:2}"
     [ $# -gt 1 ] || python tests/real_agents/http_clients.py
