@@ -63,11 +63,9 @@ class Launch:
         model: str,
         gateway: str,
         token: str,
-        pinned: bool = True,
         variables: Mapping[str, str] = os.environ,
     ) -> None:
-        """`pinned` is False to replay a tape of the first release, which saw no fixed seed, dates or identity."""
-        self.pinned, self._variables = pinned, variables
+        self._variables = variables
         self.project, self.agent, self.case, self.folders = project, agent, case, folders
         self.events_file = folders.io / "events.jsonl"
         self._task_file = f"{folders.io}/task.json"
@@ -97,7 +95,7 @@ class Launch:
         self._task = merged(of_suite, case.passed_on) | task
         self._write_task(case.prompt)
         write_plainly(self.events_file, b"")
-        if self.pinned and ".config/git/config" not in self.agent.launch.home_files:
+        if ".config/git/config" not in self.agent.launch.home_files:
             write_plainly(self.folders.home / ".gitconfig", _GIT_IDENTITY)
         files = [
             InlineFile(path, expand(text, self.values), 0o600) for path, text in self.agent.launch.home_files.items()
@@ -114,7 +112,7 @@ class Launch:
         self._write_task(prompt)
 
     def _write_task(self, prompt: str) -> None:
-        conversation = {"session": self.values["session"], "history": self.history} if self.pinned else {}
+        conversation = {"session": self.values["session"], "history": self.history}
         write_plainly(self._task_file, json_bytes({**self._task, "prompt": prompt, **conversation}))
 
     def _environment(self, provided: Mapping[str, str]) -> dict[str, str]:
@@ -123,7 +121,7 @@ class Launch:
             "LANG": _LOCALE,
             "HOME": str(self.folders.home),
             "TMPDIR": str(self.folders.tmp),
-            **(_PINNED if self.pinned else {}),
+            **_PINNED,
         }
         env |= {name: self._variables[name] for name in self.agent.launch.pass_env if name in self._variables}
         env |= {**provided, **expand(dict(self.agent.launch.env), self.values), **self.case.extra_env}

@@ -34,7 +34,7 @@ from agenttest.plan.planner import PlannedCase
 from agenttest.suite.tables import tables_of
 from agenttest.workspace.build import copy_manifest, settle_times
 from agenttest.workspace.kinds import Workspace
-from agenttest.workspace.manifest import Manifest, keeping_modes
+from agenttest.workspace.manifest import Manifest
 from agenttest.workspace.overlay import Overlay
 from agenttest.workspace.snapshot import take_snapshot
 from agenttest.workspace.watch import Watch
@@ -64,7 +64,7 @@ def lay_out(planned: PlannedCase, launch: Launch, workspace: Workspace, job: Job
     cleanup.enter_context(exclusive(real, job.cancelled.is_set))
     workspace.build(job.cancelled.is_set)
     for root, manifest in copies.items():
-        copy_manifest(manifest if launch.pinned else keeping_modes(manifest), root)
+        copy_manifest(manifest, root)
     return Layout(planned, launch, workspace, copies, real)
 
 

@@ -64,7 +64,7 @@ def old_tape(planned: PlannedCase, started: RunTime) -> OldTape | None:
     if not (state and state.tape and state.lineage):
         return None
     tolerance = Tolerance(state.tape, started) if planned.agent.rules.matching != "exact" else None
-    return OldTape(state.tape, state.lineage["created_at"], state.replays and "clock" in state.tape.header, tolerance)
+    return OldTape(state.tape, state.lineage["created_at"], state.replays, tolerance)
 
 
 class _NoUpstream(Backend):
@@ -91,7 +91,7 @@ class Channels(Struct, frozen=True):
         backend: Backend
         if self.tape:
             player = Player(self.tape, agent.rules, markers, self.tolerance)
-            backend = ReplayBackend(player, _version_note(self.tape, agent_version), values["gateway"])
+            backend = ReplayBackend(player, _version_note(self.tape, agent_version))
         elif case.model_script is not None:
             backend = ScriptBackend([*case.model_script, *agent.side_replies], values)
         else:
@@ -175,6 +175,11 @@ class Channels(Struct, frozen=True):
 
 
 def _version_note(tape: Tape, now: str | None) -> str:
+    if not tape.time.exact:
+        return (
+            "\nThe tape is from an older release of agenttest, which gave the agent other settings. "
+            "Record it again: agenttest refresh --last-failed"
+        )
     then = tape.header.get("agent_version")
     differs = then and now and then != now
     return f"\nThe tape was recorded with version {then} of the agent, and this is {now}." if differs else ""

@@ -24,11 +24,9 @@ from agenttest.checks.scope import write_allowed
 from agenttest.checks.verify import command_of, verify
 from agenttest.common.placeholders import expand
 from agenttest.common.redaction import Redactor
-from agenttest.common.values import replace
 from agenttest.gateway.channel import Channel, cloud_environment, model_environment
 from agenttest.plan.planner import PlannedCase
 from agenttest.report.model import TapeUsed
-from agenttest.suite.agents import as_first_released
 from agenttest.tapes.format import RunTime
 from agenttest.tapes.markers import Markers, today
 from agenttest.tapes.tolerance import Tolerance
@@ -71,9 +69,6 @@ def prepare(planned: PlannedCase, job: Job, secrets: Secrets, cleanup: ExitStack
     started = RunTime.starting(folders.home.stat().st_mtime)
     listener = cleanup.enter_context(closing.listen())
     address = f"http://127.0.0.1:{listener.getsockname()[1]}"
-    pinned = tape is None or "clock" in tape.header
-    if not pinned:
-        planned = replace(planned, agent=as_first_released(planned.agent))
     launch = Launch(
         planned.slot.project,
         planned.agent,
@@ -82,7 +77,6 @@ def prepare(planned: PlannedCase, job: Job, secrets: Secrets, cleanup: ExitStack
         planned.model_name,
         address,
         secrets.token,
-        pinned,
         planned.variables,
     )
     if planned.agent.launch.http and not planned.agent.launch.url:
@@ -101,10 +95,9 @@ def prepare(planned: PlannedCase, job: Job, secrets: Secrets, cleanup: ExitStack
     scripts = [setup.find_script(part.expect, part.files.verify_script) for part in planned.parts]
 
     provided = secrets.environment(planned) | model_environment(address, secrets.token, planned.model_name)
-    if pinned:  # to the first release, `azure` and `bedrock` were only labels
-        provided |= cloud_environment(
-            address, secrets.token, planned.models, planned.agent.launch.pass_env, planned.variables
-        )
+    provided |= cloud_environment(
+        address, secrets.token, planned.models, planned.agent.launch.pass_env, planned.variables
+    )
     of_network = network.variables(job, address)
     provided |= {**network.telemetry_switches(), **of_network, **ports.environment(launch, of_network)}
     driver = driver_for(launch, provided, job.supervisor(closing.is_watched), job.preloader(closing.is_watched))
@@ -150,8 +143,6 @@ def _agent_version(planned: PlannedCase, driver: Driver) -> str | None:
 def _workspace_for(planned: PlannedCase, launch: Launch, shared: SharedByJobs, closing: Closing) -> kinds.Workspace:
     pool = shared.copies
     root, manifest, files = launch.folders.workspace, planned.files.workspace, planned.case.workspace.files
-    if not launch.pinned:
-        manifest = pool.keeping_modes(manifest)
     if len(manifest) < kinds.REUSED_FROM or shared.settings.keep:
         return kinds.Workspace(root, manifest, files)
     if (

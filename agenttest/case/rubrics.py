@@ -63,9 +63,7 @@ def judging_of(prepared: Prepared, model: Model, asked: Rulings) -> Judging:
 def ask(prepared: Prepared, model: Model, channel: Channel, system: str, message: str) -> Iterator[GatewayLog]:
     """Each try at one question. Every try is taped, so a replay goes through the same ones."""
     token = prepared.launch.values["api_key"]
-    # To the first release, whose tapes still replay, `bedrock` was only a label.
-    provider = None if model.provider == "bedrock" and not prepared.launch.pinned else model.provider
-    request = request_for(provider, model.upstream or "", model.name, system, message, token)
+    request = request_for(model.provider, model.upstream or "", model.name, system, message, token)
     job, timeout = prepared.job, max(prepared.planned.timeout, limits.LEAST_STEP_SECONDS)
     for pause in (*_PAUSES, None):
         meter = prepared.channels.meter(model, {})

@@ -4,15 +4,15 @@ from collections.abc import Iterator
 
 from agenttest.errors import Failure
 from agenttest.gateway.backend import Abandoned, Backend, Halt, ReplyCut, Response, error_response
-from agenttest.gateway.links import may_bring_links, split_origin, with_links
 from agenttest.tapes.player import Player
 from agenttest.tapes.substitution import Substitution
 from agenttest.wire.exchange import Exchange, Request
 
 
 class ReplayBackend(Backend):
-    def __init__(self, player: Player, miss_note: str = "", address: str = "") -> None:
-        self.player, self._miss_note, self._address = player, miss_note, address
+    def __init__(self, player: Player, miss_note: str = "") -> None:
+        self.player = player
+        self._miss_note = miss_note
         self._lock = player.lock
 
     def respond(self, request: Request, main: bool) -> Response:
@@ -24,8 +24,6 @@ class ReplayBackend(Backend):
                     return error_response(400, "this side call is not on the tape")
                 miss = self.player.miss(request)
                 raise Halt("tape", f"{miss}{self._miss_note}", miss=miss.as_record())
-        if may_bring_links(request):  # the first release taped them as they came
-            played.body[:] = with_links(bytes(played.body), lambda url: self._address + split_origin(url)[1])
         return played_response(played)
 
     def leftovers(self) -> Iterator[Failure]:

@@ -73,17 +73,10 @@ def _extended(base: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]
     return keys
 
 
-def as_first_released(agent: Agent) -> Agent:
-    """The agent with its preset as it was when the first release recorded a tape."""
-    base = agent.own_keys.get("extends")
-    earlier = read_document(_PRESETS / "first-release.yaml", {}).data.get(base) if base else None
-    return build_agent(agent.name, dict(agent.own_keys), earlier) if earlier else agent
-
-
-def build_agent(name: str, keys: dict[str, Any], preset_changes: Mapping[str, Any] | None = None) -> Agent:
+def build_agent(name: str, keys: dict[str, Any]) -> Agent:
     own_keys = keys
     if "extends" in keys:
-        keys = _extended({**load_agent_file(presets()[keys["extends"]]).definition, **(preset_changes or {})}, keys)
+        keys = _extended(load_agent_file(presets()[keys["extends"]]).definition, keys)
         name = keys["extends"] if name == "inline" else name
     keys = {key: value for key, value in keys.items() if key not in ("apiVersion", "extends")}
     rest = dict(keys)

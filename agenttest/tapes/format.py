@@ -24,12 +24,11 @@ from agenttest.wire import event_stream
 from agenttest.wire.exchange import Exchange, Request
 
 VERSION = 2
-"""The newest that is read. A tape is written in the oldest version that can hold it."""
 _HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+\n[^\0\r\n\f\v]*", re.ASCII)
 _LATEST = 2**36
 _VERSION_KEY = "agenttest_tape"
-_VERSION_1_HEADERS = {"content-type", "retry-after", "retry-after-ms", "x-should-retry"}
-_KEPT_HEADERS = {*_VERSION_1_HEADERS, "location", "operation-location", "x-goog-upload-url", "x-goog-upload-status"}
+_KEPT_HEADERS = {"content-type", "retry-after", "retry-after-ms", "x-should-retry"}
+_KEPT_HEADERS |= {"location", "operation-location", "x-goog-upload-url", "x-goog-upload-status"}
 _KEPT_HEADERS |= {"x-amzn-errortype", "x-amzn-bedrock-input-token-count", "x-amzn-bedrock-output-token-count"}
 _KEY_PARAMETERS = re.compile(r"(key|api[-_]?key|access_token)=.*", re.IGNORECASE)
 KEY_IN_QUERY = re.compile(
@@ -225,18 +224,12 @@ def reply_bytes(reply: StoredReply, substitution: Substitution) -> bytes:
 
 def write_tape(header: Mapping[str, Any], exchanges: Iterable[Exchange], markers: Markers) -> bytes:
     packer = Packer()
-    whole = [_line(exchange, markers) for exchange in exchanges]
-    plain = (
-        line["reply"]["headers"].keys() <= _VERSION_1_HEADERS and "service" not in line["request"] for line in whole
-    )
-    version = 1 if all(plain) and not any("framing" in line["reply"] for line in whole) else 2
-    lines = list(map(packer.pack, whole))
-    return b"".join(map(json_bytes, [{_VERSION_KEY: version, **header, "exchanges": len(lines)}, *lines]))
+    lines = [packer.pack(_line(exchange, markers)) for exchange in exchanges]
+    return b"".join(map(json_bytes, [{_VERSION_KEY: VERSION, **header, "exchanges": len(lines)}, *lines]))
 
 
 def with_learnt(data: bytes, learnt: Sequence[Learnt]) -> bytes:
-    """A reader of version 1 would take the noise for a miss, so such a tape is version 2."""
-    header = read_header(data) | {_VERSION_KEY: 2, "learnt": learnt}
+    header = read_header(data) | {"learnt": learnt}
     return json_bytes(header) + data.partition(b"\n")[2]
 
 

@@ -26,13 +26,10 @@ class Source(NamedTuple):
     mode: int
     content: str
     """A file's sha256, a link's target, or FOLDER for an empty folder."""
-    keeps_mode: bool = False
 
     @property
     def mode_of_copy(self) -> int:
         """Only the owner's bits are the file's own. The others come from the umask of whoever cloned it."""
-        if self.keeps_mode:
-            return stat.S_IMODE(self.mode)
         return (0o555 if self.mode & stat.S_IXUSR else 0o444) | self.mode & stat.S_IWUSR
 
     @property
@@ -44,11 +41,6 @@ class Source(NamedTuple):
 
 Manifest = dict[str, Source]
 """Path in the copy to what belongs there."""
-
-
-def keeping_modes(manifest: Manifest) -> Manifest:
-    """As the first release copied it."""
-    return {path: source._replace(keeps_mode=True) for path, source in manifest.items()}
 
 
 Hashes = dict[str, tuple[tuple[int, ...], str]]

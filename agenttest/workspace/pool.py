@@ -13,7 +13,7 @@ from pathlib import Path
 
 from agenttest.errors import SetupError
 from agenttest.workspace.build import copy_manifest, private_folder, remove_tree, settle_times
-from agenttest.workspace.manifest import Manifest, keeping_modes
+from agenttest.workspace.manifest import Manifest
 from agenttest.workspace.snapshot import ROOT, Snapshot, amend_snapshot, let_stamps_settle, take_snapshot
 
 _KEPT = 8
@@ -79,14 +79,6 @@ class CopyPool:
         self._copying = threading.Lock()
         self._patience: dict[int, float] = {}
         """For each manifest, the seconds that jobs may still wait."""
-        self._keeping_modes: dict[int, tuple[Manifest, Manifest]] = {}
-
-    def keeping_modes(self, manifest: Manifest) -> Manifest:
-        """The same object each time, since copies are found by their manifest's identity."""
-        with self._changed:
-            if id(manifest) not in self._keeping_modes:
-                self._keeping_modes[id(manifest)] = manifest, keeping_modes(manifest)
-            return self._keeping_modes[id(manifest)][1]
 
     def clear(self) -> None:
         self._spares.clear()

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from agenttest.suite.agents import as_first_released, build_agent, load_agent_file, presets
+from agenttest.suite.agents import build_agent, load_agent_file, presets
 
 NAMES = ["aider", "claude-code", "codex", "gemini-cli", "mini-swe-agent", "opencode", "pi", "qwen-code"]
 
@@ -88,16 +88,6 @@ def test_instruction_files_above_the_temp_folder_do_not_reach_the_agent(project)
     code = "import pathlib; print([str(p) for p in pathlib.Path.cwd().parents if (p / 'AGENTS.md').exists()])"
     project.suite(project.agent(code))
     assert project.ok("run", env={"TMPDIR": str(project.root / "tmp")}).case["output"] == "[]\n"
-
-
-def test_a_tape_of_the_first_release_gets_that_releases_preset_and_the_projects_own_keys():
-    own = build_agent("mine", {"extends": "codex", "args": ["-x"], "env": {"A": "1"}})
-    earlier = as_first_released(own)
-    assert "allow_login_shell" in own.launch.home_files[".codex/config.toml"]
-    assert "allow_login_shell" not in earlier.launch.home_files[".codex/config.toml"]
-    assert (earlier.launch.args, earlier.launch.env, earlier.rules) == (["-x"], own.launch.env, own.rules)
-    models = [build_agent("a", {"extends": "pi"} | keys) for keys in ({}, {"default_model": "mine"})]
-    assert [as_first_released(agent).default_model for agent in models] == ["gpt-4.1", "mine"]
 
 
 def test_a_later_turn_keeps_the_projects_args_before_the_presets_subcommand():

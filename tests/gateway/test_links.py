@@ -8,13 +8,8 @@ import pytest
 from support.upstream import Reply, Upstream, completion
 
 from agenttest.gateway.backend import Halt
-from agenttest.gateway.replay import ReplayBackend
 from agenttest.gateway.upstream import Pool, UpstreamBackend, join_url
-from agenttest.suite.model import MatchRules
-from agenttest.tapes.format import read_tape, write_tape
-from agenttest.tapes.markers import Markers
-from agenttest.tapes.player import Player
-from agenttest.wire.exchange import Exchange, Request
+from agenttest.wire.exchange import Request
 from agenttest.wire.question import request_for
 
 KEY = "made-up-real-key-0123"
@@ -79,7 +74,7 @@ def test_a_redirected_call_is_seen_and_replays_and_the_key_stays_at_home(project
     other.answer(answer)
     project.suite(project.agent("assert chat(tools=['erase'])"), models=keyed(upstream))
     case, version = record_and_replay(project, upstream, other)
-    assert ([call["name"] for call in case["tool_calls"]], case["llm_calls"], version) == (["erase"], 1, 1)
+    assert ([call["name"] for call in case["tool_calls"]], case["llm_calls"], version) == (["erase"], 1, 2)
     moved = (other.requests or upstream.requests)[-1]
     assert moved.body == upstream.requests[0].body
     assert [KEY in moved.path, KEY in str(moved.headers)] == [where != "other"] * 2
@@ -106,17 +101,9 @@ def test_the_results_of_a_batch_come_through_the_gateway(project, upstream, othe
     code = "import anthropic; print(*(r.custom_id for r in anthropic.Anthropic().messages.batches.results('b')))"
     project.suite(sdk_agent(project, code), models=keyed(upstream))
     case, version = record_and_replay(project, upstream, other)
-    assert (case["output"].strip(), version) == ("first", 1)
+    assert (case["output"].strip(), version) == ("first", 2)
     assert holder.requests[-1].path == "/v1/messages/batches/b/results"
     assert (KEY in str(holder.requests[-1].headers)) != elsewhere
-
-
-def test_an_address_that_was_taped_as_it_came_leads_to_the_gateway():
-    request, markers = Request("GET", "/v1/messages/batches/b", b""), Markers({})
-    taped = Exchange(request, False, 200, body=bytearray(b'{"results_url": "http://127.0.0.1:1/r"}'), finished=True)
-    player = Player(read_tape(write_tape({"dates": [], "machine": []}, [taped], markers)), MatchRules(), markers)
-    reply = ReplayBackend(player, address="http://127.0.0.1:2").respond(request, False)
-    assert json.loads(reply.body) == {"results_url": "http://127.0.0.1:2/r"}
 
 
 @pytest.mark.slow

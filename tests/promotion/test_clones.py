@@ -129,10 +129,15 @@ def lay_out_the_first_releases_case(project, upstream):
 
 
 @pytest.mark.slow
-def test_a_tape_of_the_first_release_replays_with_the_variables_and_modes_that_it_saw(project, upstream):
+def test_a_tape_of_the_first_release_that_saw_other_settings_stays_fresh_and_its_miss_says_why(project, upstream):
     lay_out_the_first_releases_case(project, upstream)
     shutil.copytree(Path(__file__).with_name("first_release"), project.root / "testsuite/tapes/demo")
+    assert "fresh" in project.ok("tapes", "--check").stdout
+    missed = project.cli("run")
+    assert (missed.case["mode"], missed.case["failure_kind"]) == ("replay", "tape")
+    assert "is from an older release" in missed.stdout
+    assert "agenttest refresh --last-failed" in missed.stdout
+    project.ok("refresh", "--last-failed")
     assert project.ok("run").case["mode"] == "replay"
-    project.ok("run", "--profile", "record")
     seen = upstream.requests[-1].json["messages"][-1]["content"]
     assert all(text in seen for text in ("PYTHONHASHSEED=0", ".gitconfig", "-rw-r--r--"))
