@@ -11,15 +11,15 @@ from msgspec import Struct
 from agenttest.agent import function_main
 from agenttest.agent.launch import Launch
 from agenttest.agent.preload import Preloader
-from agenttest.agent.process import Capture, Command, Ended, Stdin, Supervisor
 from agenttest.common import limits
 from agenttest.common.placeholders import expand
 from agenttest.common.values import as_count, as_dict, as_text, json_or_none, replace
 from agenttest.evidence.observation import Unobserved
+from agenttest.process.supervisor import Capture, Command, Ended, Stdin, Supervisor
 from agenttest.workspace.build import read_inside
 
 if TYPE_CHECKING:
-    from agenttest.agent.background import Background
+    from agenttest.process.background import Background
 
 _NOT_PRELOADED = "Some cases started as new processes despite `preload`, as in the sandbox, under a trace or on macOS."
 
@@ -120,7 +120,7 @@ class FunctionDriver:
         return None
 
     def _take_turn(self, host: Host, timeout: float) -> tuple[Ended, bool]:
-        from agenttest.agent.background import Background
+        from agenttest.process.background import Background
 
         turn = self._launch.values["turn"]
         (self._io / f"{function_main.BEGUN}{turn}").touch()

@@ -5,10 +5,10 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from agenttest.agent.process import Stdin
 from agenttest.common import limits
 from agenttest.common.values import brief, json_or_none
 from agenttest.evidence.events import Events, InteractionEvent, fault_in
+from agenttest.process.supervisor import Stdin
 
 
 class EventLog:

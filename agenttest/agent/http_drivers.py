@@ -6,16 +6,16 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 
-from agenttest.agent.background import Background
 from agenttest.agent.drivers import Answer, Host
 from agenttest.agent.http_reply import BadReply, Reading, read_reply
 from agenttest.agent.http_request import Interrupted, Request, bare_request, connect_to, exchange, request_for
 from agenttest.agent.launch import Launch
 from agenttest.agent.listener import Listener, have_ended
-from agenttest.agent.process import Capture, Command, Ended, Supervisor
 from agenttest.common.placeholders import ENV, expand
 from agenttest.common.values import replace
 from agenttest.errors import SetupError
+from agenttest.process.background import Background
+from agenttest.process.supervisor import Capture, Command, Ended, Supervisor
 from agenttest.suite.formats import parse_duration
 
 _POLL = 0.05

@@ -9,12 +9,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TypedDict
 
-from agenttest.agent.process import Command
 from agenttest.common.files import json_bytes, write_plainly
 from agenttest.common.placeholders import NAMES, expand
 from agenttest.common.project import Project
 from agenttest.common.values import replace
 from agenttest.errors import SetupError
+from agenttest.process.supervisor import Command
 from agenttest.suite.model import Agent, Case, InlineFile, Suite
 from agenttest.workspace.build import FIXED_TIME, CaseFolders, write_files
 

@@ -9,12 +9,12 @@ from pathlib import Path
 from msgspec import Struct, field
 
 from agenttest.agent.launch import Launch
-from agenttest.agent.process import Command, Guard, Supervisor
 from agenttest.common import limits
 from agenttest.common.placeholders import SERVICE
 from agenttest.common.values import as_dict, as_list, json_or_none
 from agenttest.errors import SetupError
 from agenttest.evidence.observation import Unobserved
+from agenttest.process.supervisor import Command, Guard, Supervisor
 from agenttest.workspace.build import private_folder, read_inside, remove_tree
 
 _MAIN = Path(__file__).with_name("preload_main.py")

@@ -19,10 +19,16 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from agenttest.agent import function_main, supervisor_main
+    from agenttest.agent import function_main
+    from agenttest.process import supervisor_main
 else:
+    # The user's interpreter need not have agenttest, so both scripts are imported from their folders.
     import function_main
+
+    sys.path.insert(0, os.path.join(os.path.dirname(os.path.dirname(__file__)), "process"))
     import supervisor_main
+
+    del sys.path[0]
 
 try:
     import ctypes

@@ -6,9 +6,9 @@ from contextlib import closing, suppress
 from functools import cache
 from pathlib import Path
 
-from agenttest.agent.process import Command, Supervisor
 from agenttest.common.values import as_dict, as_text, json_or_none
 from agenttest.errors import SetupError
+from agenttest.process.supervisor import Command, Supervisor
 from agenttest.workspace.build import CaseFolders
 
 

@@ -4,11 +4,11 @@ import os
 from contextlib import ExitStack, closing
 from functools import cache
 
-from agenttest.agent.process import Command, Supervisor
 from agenttest.boundary import trace
 from agenttest.boundary.sandbox import Handover, Sandbox
 from agenttest.errors import SetupError
 from agenttest.evidence.observation import Unobserved
+from agenttest.process.supervisor import Command, Supervisor
 from agenttest.workspace.build import CaseFolders
 from agenttest.workspace.overlay import Overlay
 

@@ -11,10 +11,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from agenttest.agent.process import Command, Ended
 from agenttest.boundary import sandbox_main
 from agenttest.boundary.programs import installation_of
 from agenttest.errors import SetupError
+from agenttest.process.supervisor import Command, Ended
 from agenttest.workspace.overlay import Overlay
 
 INSTALL_ADVICE = (

@@ -10,7 +10,6 @@ from msgspec import Struct
 
 from agenttest.agent import function_main
 from agenttest.agent.launch import Launch
-from agenttest.agent.process import Command, Ended
 from agenttest.boundary import trace
 from agenttest.boundary.programs import PARTS_OF_A_PREFIX, installation_of, interpreter_of
 from agenttest.boundary.roots import exclusive, real_roots, runner_files
@@ -31,6 +30,7 @@ from agenttest.errors import SetupError
 from agenttest.evidence.observation import Change, Disk, Missing, Scope, Trace, Unobserved, present
 from agenttest.gateway.server import Listeners
 from agenttest.plan.planner import PlannedCase
+from agenttest.process.supervisor import Command, Ended
 from agenttest.suite.tables import tables_of
 from agenttest.workspace.build import copy_manifest, settle_times
 from agenttest.workspace.kinds import Workspace

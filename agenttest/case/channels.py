@@ -18,14 +18,14 @@ from agenttest.gateway.prices import Prices
 from agenttest.gateway.replay import ReplayBackend
 from agenttest.gateway.routing import Router
 from agenttest.gateway.script import ScriptBackend
+from agenttest.matching.player import Player
+from agenttest.matching.tolerance import Tolerance
 from agenttest.plan.inputs import case_parts_in
 from agenttest.plan.planner import PlannedCase
 from agenttest.report.model import TapeUsed
 from agenttest.suite.model import MatchRules, Model
 from agenttest.tapes.format import RunTime, Tape, read_tape
 from agenttest.tapes.markers import Markers
-from agenttest.tapes.player import Player
-from agenttest.tapes.tolerance import Tolerance
 from agenttest.wire.exchange import Request
 
 

@@ -10,13 +10,13 @@ from msgspec import Struct
 
 from agenttest.agent.drivers import Answer, Host
 from agenttest.agent.events import EventLog, ScriptedAnswers
-from agenttest.agent.process import Capture, Command, Ended, Stdin
 from agenttest.case.prepare import Prepared
 from agenttest.common.values import replace
 from agenttest.environment.network import Connection
 from agenttest.errors import Failure
 from agenttest.evidence.events import Events
 from agenttest.gateway.server import Gateway, GatewayLog
+from agenttest.process.supervisor import Capture, Command, Ended, Stdin
 
 if TYPE_CHECKING:
     from agenttest.case.echo import Echo

@@ -5,12 +5,12 @@ import json
 import sys
 from collections.abc import Callable, Sequence
 
-from agenttest.agent.process import Ended
 from agenttest.case.prepare import Prepared
 from agenttest.case.receipt import case_id
 from agenttest.common.values import shorten
 from agenttest.evidence.events import Events
 from agenttest.gateway.server import GatewayLog
+from agenttest.process.supervisor import Ended
 from agenttest.render.terminal import Terminal, printable
 from agenttest.report.model import label
 from agenttest.wire.exchange import Exchange

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agenttest.agent.preload import Preloader
-from agenttest.agent.process import Supervisor, next_supervisor
 from agenttest.common.project import suites_below
 from agenttest.environment.guard import Guard
 from agenttest.errors import SetupError
 from agenttest.gateway.budget import RunBudget
 from agenttest.plan.planner import RunSettings
+from agenttest.process.supervisor import Supervisor, next_supervisor
 from agenttest.report.model import REPORT_FILE
 from agenttest.report.validator import INPUTS_FILE
 from agenttest.services.authority import Authority, real_roots

@@ -10,7 +10,6 @@ from typing import Literal
 from msgspec import Struct
 
 from agenttest.agent.launch import Launch
-from agenttest.agent.process import Command
 from agenttest.case.job import Job
 from agenttest.checks.scope import no_network_outside_manifest
 from agenttest.common.values import replace
@@ -24,6 +23,7 @@ from agenttest.environment.watcher import CaseWatcher
 from agenttest.errors import SetupError
 from agenttest.gateway.server import BACKLOG, listen_on_loopback
 from agenttest.plan.planner import PlannedCase
+from agenttest.process.supervisor import Command
 from agenttest.services.directory import addresses_of_host
 from agenttest.suite.services import Address, holding_back, hosts_named_by
 from agenttest.tapes.format import Tape

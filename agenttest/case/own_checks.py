@@ -10,7 +10,6 @@ from typing import Any
 
 from msgspec import Struct
 
-from agenttest.agent.process import Command, Ended
 from agenttest.case import check_main
 from agenttest.case.boundary import RESULT_VARIABLE
 from agenttest.case.prepare import Prepared
@@ -23,6 +22,7 @@ from agenttest.common.files import json_bytes
 from agenttest.common.values import listing, replace, shorten, strictly_json
 from agenttest.errors import SetupError
 from agenttest.evidence.observation import Observation, Output, ToolCall, Unobserved, Verdict, present
+from agenttest.process.supervisor import Command, Ended
 
 Said = Sequence[tuple[str, Output]]
 """Each message of the user's so far, with its answer."""

@@ -25,11 +25,11 @@ from agenttest.checks.verify import command_of, verify
 from agenttest.common.placeholders import expand
 from agenttest.common.redaction import Redactor
 from agenttest.gateway.channel import Channel, cloud_environment, model_environment
+from agenttest.matching.tolerance import Tolerance
 from agenttest.plan.planner import PlannedCase
 from agenttest.report.model import TapeUsed
 from agenttest.tapes.format import RunTime
 from agenttest.tapes.markers import Markers, today
-from agenttest.tapes.tolerance import Tolerance
 from agenttest.workspace import kinds
 from agenttest.workspace.build import CaseFolders
 

@@ -21,6 +21,7 @@ from agenttest.common.redaction import Redactor
 from agenttest.common.values import as_dict, map_text, shorten, strictly_json
 from agenttest.errors import Failure
 from agenttest.evidence.observation import Missing, Observation, SentRequest
+from agenttest.matching.tolerance import Tolerance
 from agenttest.plan.inputs import case_parts_in, launch_sha256
 from agenttest.plan.planner import PlannedCase
 from agenttest.report.model import (
@@ -40,7 +41,6 @@ from agenttest.report.transcript import shown_query, token_counts, transcript_of
 from agenttest.tapes.format import write_tape
 from agenttest.tapes.markers import this_machine, today
 from agenttest.tapes.store import AGED
-from agenttest.tapes.tolerance import Tolerance
 from agenttest.wire.exchange import Exchange
 
 if TYPE_CHECKING:

@@ -9,13 +9,13 @@ from pathlib import Path
 from msgspec import Struct, field
 
 from agenttest.agent.launch import Launch
-from agenttest.agent.process import Command
 from agenttest.common.env_file import keys_in
 from agenttest.common.placeholders import SERVICE
 from agenttest.common.redaction import SHORTEST_KEY, Redactor
 from agenttest.common.values import texts_in
 from agenttest.errors import SetupError
 from agenttest.plan.planner import PlannedCase
+from agenttest.process.supervisor import Command
 from agenttest.suite.model import PROVIDERS, Model
 from agenttest.tapes.markers import Markers
 

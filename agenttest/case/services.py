@@ -20,9 +20,12 @@ from agenttest.evidence.observation import Requests, SentRequest
 from agenttest.gateway.backend import Backend
 from agenttest.gateway.connection import NO_REQUEST
 from agenttest.gateway.server import GatewayLog, listen_on_loopback
+from agenttest.gateway.stubs import Stubs
+from agenttest.matching.player import Player
+from agenttest.mcp import messages as mcp_messages
+from agenttest.mcp import stand_ins
 from agenttest.plan.planner import PlannedCase
 from agenttest.report.transcript import request_entry
-from agenttest.services import mcp_messages, stand_ins
 from agenttest.services.authority import distrust_advice
 from agenttest.services.backends import Discarded, NotOnTape, Stubbed, Taped, Unanswered
 from agenttest.services.credentials import ReplayMask, first_seen, to_mask
@@ -30,11 +33,9 @@ from agenttest.services.directory import Directory
 from agenttest.services.proxy import ServiceProxy
 from agenttest.services.requests import answered_request, only_reads
 from agenttest.services.restraint import Restraint
-from agenttest.services.stubs import Stubs
 from agenttest.suite.model import MatchRules, Service
 from agenttest.suite.services import Address
 from agenttest.tapes.markers import Markers
-from agenttest.tapes.player import Player
 from agenttest.wire import looks_like_generation
 from agenttest.wire.exchange import Exchange, Request
 
@@ -146,7 +147,7 @@ class Services:
         if not service.live and not planned.pays:
             return Unanswered(service, "a scripted case forwards nothing")
         if service.mcp:
-            from agenttest.services.mcp_relay import Relay
+            from agenttest.mcp.relay import Relay
 
             return Relay(service, self._network.network.ended)
         from agenttest.services.forward import Forwarder

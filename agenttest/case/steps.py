@@ -8,7 +8,6 @@ from typing import Any
 from msgspec import Struct
 
 from agenttest.agent.launch import Launch
-from agenttest.agent.process import Command, Ended
 from agenttest.case.shell_lines import FAILED_LINE, noting_failures, stopping_at_a_failure
 from agenttest.checks.verify import command_of, verify, vouched
 from agenttest.common import limits
@@ -17,6 +16,7 @@ from agenttest.common.redaction import Redactor
 from agenttest.common.values import brief
 from agenttest.errors import SetupError
 from agenttest.evidence.observation import StepResult
+from agenttest.process.supervisor import Command, Ended
 from agenttest.workspace.build import FIXED_TIME, read_inside, settle_new_times
 
 _GIT_INIT = (

@@ -21,7 +21,7 @@ def command(paths: tuple[str, ...], suites: tuple[str, ...], last_failed: bool, 
     """
     if watch:
         return _watch(RunOptions(**given))
-    from agenttest.agent.process import supervisors_in_advance
+    from agenttest.process.supervisor import supervisors_in_advance
 
     click.get_current_context().with_resource(supervisors_in_advance(1))
 

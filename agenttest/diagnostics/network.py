@@ -7,7 +7,6 @@ import sys
 from contextlib import ExitStack, closing
 from typing import NamedTuple
 
-from agenttest.agent.process import Command, Supervisor
 from agenttest.environment import macos
 from agenttest.environment.doors import Doors
 from agenttest.environment.guard import Guard, on_every_loopback_address
@@ -15,6 +14,7 @@ from agenttest.environment.network import Network, Policy
 from agenttest.environment.socket_calls import SocketCalls
 from agenttest.environment.watcher import CaseWatcher
 from agenttest.errors import SetupError
+from agenttest.process.supervisor import Command, Supervisor
 from agenttest.suite.services import Address
 from agenttest.workspace.build import CaseFolders
 

@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from agenttest.agent import supervisor_main
 from agenttest.environment import seccomp
 from agenttest.environment.caller import Caller
 from agenttest.environment.project_writes import WRITING_CALLS, ProjectWrites
 from agenttest.errors import SetupError
+from agenttest.process import supervisor_main
 
 Watcher = Callable[[Caller], int]
 """Gives 0 to let the call go ahead, or the error with which it fails."""

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from agenttest.agent.supervisor_main import UNWATCHED
+from agenttest.process.supervisor_main import UNWATCHED
 
 FOREIGN = "foreign"
 """Stands for a call by which a 32-bit program makes a socket."""

@@ -9,9 +9,9 @@ from agenttest.common.values import as_dict, replace
 from agenttest.errors import Failure
 from agenttest.gateway.backend import Backend, Halt, Response
 from agenttest.gateway.replay import played_response
+from agenttest.matching.player import Player
+from agenttest.matching.tolerance import Tolerance
 from agenttest.tapes.format import Tape, TapedExchange
-from agenttest.tapes.player import Player
-from agenttest.tapes.tolerance import Tolerance
 from agenttest.wire.exchange import Request
 
 

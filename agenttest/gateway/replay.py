@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from agenttest.errors import Failure
 from agenttest.gateway.backend import Abandoned, Backend, Halt, ReplyCut, Response, error_response
-from agenttest.tapes.player import Player
+from agenttest.matching.player import Player
 from agenttest.tapes.substitution import Substitution
 from agenttest.wire.exchange import Exchange, Request
 

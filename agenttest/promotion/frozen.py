@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from agenttest.common.values import as_dict, canonical
 from agenttest.errors import TapeError
-from agenttest.services import mcp_messages as mcp
+from agenttest.mcp import messages as mcp
 from agenttest.tapes.format import Tape, TapedExchange, read_tape, reply_bytes, revived, tape_sha256
 from agenttest.tapes.lineage import Lineage, parse_lineage
 from agenttest.tapes.store import TapeSlot

@@ -7,18 +7,18 @@ from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from agenttest.common.values import CUT_MARK, as_dict, as_list, brief, canonical, counted, listing, replace, shorten
+from agenttest.matching.fingerprint import Fingerprint
+from agenttest.matching.matcher import Matcher
+from agenttest.matching.miss import Absent, Change, Difference, differences
+from agenttest.matching.request_changes import changes_between, patched
+from agenttest.matching.tolerance import Tolerance
 from agenttest.promotion.behaviour import MOST_ITEMS, REQUEST_LENGTH, behaviour_changes, call_in_words
 from agenttest.promotion.frozen import Frozen
 from agenttest.suite.model import MatchRules
-from agenttest.tapes.fingerprint import Fingerprint
 from agenttest.tapes.format import Tape, TapedExchange
 from agenttest.tapes.lineage import Lineage
 from agenttest.tapes.markers import HostMask, KeptMarkers
-from agenttest.tapes.matching import Matcher
-from agenttest.tapes.miss import Absent, Change, Difference, differences
-from agenttest.tapes.request_changes import changes_between, patched
 from agenttest.tapes.store import changed_parts
-from agenttest.tapes.tolerance import Tolerance
 from agenttest.wire.exchange import own_words
 from agenttest.wire.turn import Call
 

@@ -6,13 +6,13 @@ from agenttest.common.values import listing, replace
 from agenttest.errors import Failure
 from agenttest.gateway.backend import Backend, Halt, Response, error_response
 from agenttest.gateway.replay import played_response
-from agenttest.services.mcp_messages import message_of, method_of
+from agenttest.gateway.stubs import Stubs, http_response, stub_to_write
+from agenttest.matching.player import Player
+from agenttest.mcp.messages import message_of, method_of
 from agenttest.services.requests import only_reads, sent_request
 from agenttest.services.restraint import Restraint
-from agenttest.services.stubs import Stubs, http_response, stub_to_write
 from agenttest.suite.model import Service
 from agenttest.tapes.format import revived
-from agenttest.tapes.player import Player
 from agenttest.wire.exchange import Request
 
 

@@ -8,14 +8,14 @@ from functools import partial
 from agenttest.common.values import as_dict, replace
 from agenttest.errors import Failure
 from agenttest.gateway.backend import Abandoned, Backend, Halt, ReplyCut, Response
-from agenttest.services import mcp_messages as mcp
-from agenttest.services import mcp_stubs
+from agenttest.gateway.stubs import Stubs, http_response, pause
+from agenttest.mcp import messages as mcp
+from agenttest.mcp import stubs as mcp_stubs
+from agenttest.mcp.messages import Message, method_of
+from agenttest.mcp.relay import TICK, Relay
 from agenttest.services.backends import NotOnTape, Taped
-from agenttest.services.mcp_messages import Message, method_of
-from agenttest.services.mcp_relay import TICK, Relay
 from agenttest.services.requests import sent_request
 from agenttest.services.restraint import Restraint
-from agenttest.services.stubs import Stubs, http_response, pause
 from agenttest.suite.model import Case, Service
 from agenttest.wire.exchange import Request
 

@@ -5,7 +5,7 @@ from urllib.parse import parse_qs
 
 from agenttest.common.values import as_text, replace
 from agenttest.evidence.observation import SentRequest
-from agenttest.services import mcp_messages as mcp
+from agenttest.mcp import messages as mcp
 from agenttest.suite.model import Service
 from agenttest.suite.services import Address
 from agenttest.wire.exchange import Exchange, Request

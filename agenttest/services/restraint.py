@@ -8,9 +8,9 @@ from agenttest.checks.requests import Selector, doubt_about, in_words, names_ser
 from agenttest.common.values import as_dict, as_text
 from agenttest.evidence.observation import SentRequest
 from agenttest.gateway.backend import Withheld
-from agenttest.services import mcp_messages as mcp
+from agenttest.gateway.stubs import stub_to_write
+from agenttest.mcp import messages as mcp
 from agenttest.services.requests import READING_METHODS, sent_request
-from agenttest.services.stubs import stub_to_write
 from agenttest.suite.model import Service, Stub
 from agenttest.wire.exchange import Request
 

@@ -1,1 +1,1 @@
-"""The model's side of a case, frozen: the file format, matching, lineage and storage."""
+"""What a case said and heard, frozen: the file format, lineage and storage."""

@@ -5,7 +5,7 @@ import subprocess
 import sys
 from contextlib import closing
 
-from agenttest.agent.process import Command, Supervisor
+from agenttest.process.supervisor import Command, Supervisor
 
 DAEMON = """
 import os, time

@@ -27,19 +27,21 @@ from agenttest.gateway.channel import Channel
 from agenttest.gateway.connection import Connection, Traffic
 from agenttest.gateway.prices import Prices
 from agenttest.gateway.server import Gateway
+from agenttest.gateway.stubs import Stubs
+from agenttest.matching.player import Player
+from agenttest.matching.tolerance import Tolerance
+from agenttest.mcp.messages import for_tape
+from agenttest.mcp.relay import Relay
+from agenttest.mcp.stand_in_main import ENDED, WROTE
 from agenttest.plan.options import RunOptions
 from agenttest.plan.planner import make_plan
 from agenttest.services.authority import Authority
 from agenttest.services.backends import Stubbed, Taped, Unanswered
 from agenttest.services.directory import Directory
 from agenttest.services.mcp import Mcp
-from agenttest.services.mcp_messages import for_tape
-from agenttest.services.mcp_relay import Relay
 from agenttest.services.proxy import ServiceProxy
 from agenttest.services.requests import answered_request
 from agenttest.services.restraint import Restraint
-from agenttest.services.stand_in_main import ENDED, WROTE
-from agenttest.services.stubs import Stubs
 from agenttest.suite.agents import load_agent_file
 from agenttest.suite.loader import load_suite
 from agenttest.suite.model import MatchRules, Model
@@ -48,9 +50,7 @@ from agenttest.suite.services import Address
 from agenttest.suite.table_files import read_rows
 from agenttest.tapes.format import RunTime, read_tape, revived, write_tape
 from agenttest.tapes.markers import Markers
-from agenttest.tapes.player import Player
 from agenttest.tapes.store import TapeSlot
-from agenttest.tapes.tolerance import Tolerance
 from agenttest.wire.exchange import Exchange, Request, ServiceTarget
 from agenttest.wire.turn import Call, ModelReply
 

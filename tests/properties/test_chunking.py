@@ -15,7 +15,7 @@ from support.upstream import Reply, Upstream
 from agenttest.agent.http_reply import read_reply
 from agenttest.agent.http_request import bare_request, exchange
 from agenttest.common.redaction import MASK, Redactor
-from agenttest.services.mcp_messages import events_in, messages_in
+from agenttest.mcp.messages import events_in, messages_in
 from agenttest.wire import decode_reply, protocol_for
 
 pytestmark = pytest.mark.slow

@@ -11,7 +11,7 @@ from support.examples import examples
 
 from agenttest.agent.http_reply import BadReply, read_reply
 from agenttest.errors import InvalidFile, TapeError
-from agenttest.services.mcp_messages import message_of
+from agenttest.mcp.messages import message_of
 from agenttest.suite.table_files import read_rows
 from agenttest.tapes.format import read_tape
 

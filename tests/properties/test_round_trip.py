@@ -11,11 +11,11 @@ from properties.strategies import texts, values
 from properties.test_chunking import STREAMS, streams
 from support.examples import examples
 
+from agenttest.matching.player import Player
 from agenttest.suite.model import MatchRules
 from agenttest.tapes.body import STYLES
 from agenttest.tapes.format import read_tape, write_tape
 from agenttest.tapes.markers import Markers
-from agenttest.tapes.player import Player
 from agenttest.wire.exchange import Request
 
 THEN, NOW = "/tmp/first-run/workspace", "/var/another/place"

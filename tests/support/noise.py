@@ -5,11 +5,11 @@ from datetime import UTC, datetime
 from unittest import mock
 
 from agenttest.evidence.tool_calls import ToolMap
+from agenttest.matching.player import Player
+from agenttest.matching.tolerance import Tolerance
 from agenttest.suite.model import MatchRules
 from agenttest.tapes.format import RunTime, read_tape, with_learnt, write_tape
 from agenttest.tapes.markers import Markers
-from agenttest.tapes.player import Player
-from agenttest.tapes.tolerance import Tolerance
 from agenttest.wire.exchange import Exchange, Request
 
 THEN = datetime.fromisoformat("2031-03-14T09:26:53Z").timestamp()  # a Friday
@@ -40,7 +40,7 @@ def replay(recorded, sent, tool="Bash", learns=False, learnt=(), now=NOW):
     tolerance = Tolerance(tape, RunTime([(now, now)], 0), learns)
     with (
         mock.patch("agenttest.tapes.format.time", time=lambda: now + 5),
-        mock.patch("agenttest.tapes.player.today", lambda: [_day(now)]),
+        mock.patch("agenttest.matching.player.today", lambda: [_day(now)]),
     ):
         return tolerance if Player(tape, RULES, Markers({}), tolerance).play(request(sent, tool), True) else None
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from agenttest.tapes.miss import Change, differences
-from agenttest.tapes.request_changes import changes_between, patched
+from agenttest.matching.miss import Change, differences
+from agenttest.matching.request_changes import changes_between, patched
 
 BASE = {"model": "m1", "system": "Be brief.", "user": "hi", "result": "20", "heat": 0, "tools": ("ls", "pay")}
 BASE |= {"about": "Pays.", "kind": "string", "more": ()}

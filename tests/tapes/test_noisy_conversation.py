@@ -8,13 +8,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.noise import NOW, THEN
 
+from agenttest.matching import comparison
+from agenttest.matching.matcher import Matcher
+from agenttest.matching.player import Player
+from agenttest.matching.tolerance import Tolerance
 from agenttest.suite.model import MatchRules
-from agenttest.tapes import comparison
 from agenttest.tapes.format import RunTime, read_tape, write_tape
 from agenttest.tapes.markers import Markers
-from agenttest.tapes.matching import Matcher
-from agenttest.tapes.player import Player
-from agenttest.tapes.tolerance import Tolerance
 from agenttest.wire.exchange import Exchange, Request
 from agenttest.wire.history import History
 

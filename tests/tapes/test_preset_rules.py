@@ -5,11 +5,11 @@ import re
 
 import pytest
 
+from agenttest.matching.matcher import Matcher
+from agenttest.matching.player import Player
 from agenttest.suite.agents import load_agent_file, presets
 from agenttest.tapes.format import read_tape, stored_request, write_tape
 from agenttest.tapes.markers import HostMask, Markers
-from agenttest.tapes.matching import Matcher
-from agenttest.tapes.player import Player
 from agenttest.wire.exchange import Exchange, Request
 
 AGENTS = {name: load_agent_file(presets()[name]) for name in ("claude-code", "codex", "gemini-cli")}

@@ -2,10 +2,10 @@ import json
 
 import pytest
 
+from agenttest.matching.matcher import Matcher
 from agenttest.suite.agents import build_agent
 from agenttest.tapes.format import stored_request
 from agenttest.tapes.markers import HostMask, Markers
-from agenttest.tapes.matching import Matcher
 from agenttest.wire.exchange import Request
 
 

@@ -8,7 +8,7 @@ import uuid
 import pytest
 import yaml
 
-from agenttest.tapes.miss import Difference, Source
+from agenttest.matching.miss import Difference, Source
 
 RESULT = Source("result", ("create",))
 TICKET = "ticket {} in {}s, visit {} today"

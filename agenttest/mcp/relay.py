@@ -11,9 +11,9 @@ from agenttest.common import limits
 from agenttest.common.values import as_dict, as_text, shorten
 from agenttest.errors import Failure
 from agenttest.gateway.backend import Abandoned, Backend, Halt, ReplyCut, Response
-from agenttest.services import mcp_messages as mcp
-from agenttest.services.mcp_messages import Message, method_of
-from agenttest.services.stand_in_main import ENDED, FORWARD, WROTE
+from agenttest.mcp import messages as mcp
+from agenttest.mcp.messages import Message, method_of
+from agenttest.mcp.stand_in_main import ENDED, FORWARD, WROTE
 from agenttest.suite.model import Service
 from agenttest.wire.exchange import Request
 from agenttest.wire.framing import SSE

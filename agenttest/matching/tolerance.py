@@ -8,12 +8,12 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from agenttest.common.values import shorten, texts_in
-from agenttest.tapes.fingerprint import Fingerprint, Part
+from agenttest.matching.fingerprint import Fingerprint, Part
+from agenttest.matching.miss import Source
 from agenttest.tapes.format import Learnt, RunTime, Tape
-from agenttest.tapes.miss import Source
 
 if TYPE_CHECKING:
-    from agenttest.tapes.comparison import Comparison
+    from agenttest.matching.comparison import Comparison
 
 _ABBREVIATIONS = (7, 8, 12)
 """A model often shortens a hash."""
@@ -44,7 +44,9 @@ class Tolerance:
         """A recorded part, to the sent one that last differed from it by no more than settled texts."""
 
     def compare(self, recorded: Fingerprint, sent: Fingerprint, learns: bool) -> "Comparison":
-        from agenttest.tapes.comparison import Comparison  # its rules take long to compile, and most replays need none
+        from agenttest.matching.comparison import (
+            Comparison,  # its rules take long to compile, and most replays need none
+        )
 
         return Comparison(self, recorded, sent, learns)
 

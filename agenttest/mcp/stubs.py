@@ -9,7 +9,8 @@ from agenttest.checks.requests import requests_must_not_send, requests_must_send
 from agenttest.common import limits
 from agenttest.common.values import as_dict, as_text, dicts_in
 from agenttest.gateway.backend import ReplyCut, Response
-from agenttest.services.mcp_messages import (
+from agenttest.gateway.stubs import json_of, pause
+from agenttest.mcp.messages import (
     SESSION,
     STREAM,
     Message,
@@ -20,7 +21,6 @@ from agenttest.services.mcp_messages import (
     method_of,
     params_of,
 )
-from agenttest.services.stubs import json_of, pause
 from agenttest.suite.model import Case, StubReply
 from agenttest.wire.framing import JSON, SSE
 

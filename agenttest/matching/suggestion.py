@@ -7,7 +7,7 @@ two happen to share.
 import re
 from collections.abc import Sequence
 
-from agenttest.tapes import learning, noise
+from agenttest.matching import learning, noise
 
 _COMPOUNDS = (
     learning.SHAPES["uuid"],

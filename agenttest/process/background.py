@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 
-from agenttest.agent.process import Command, Ended, Stdin, Supervisor
+from agenttest.process.supervisor import Command, Ended, Stdin, Supervisor
 
 _TICK = 0.005
 

@@ -14,7 +14,7 @@ from agenttest.common.placeholders import SERVICE, expand
 from agenttest.environment.socket_calls import REAL_SERVER
 from agenttest.environment.variables import CA_VARIABLES
 from agenttest.errors import SetupError
-from agenttest.services import stand_in_main
+from agenttest.mcp import stand_in_main
 from agenttest.suite.model import Service
 from agenttest.wire.exchange import Exchange
 

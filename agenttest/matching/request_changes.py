@@ -7,8 +7,8 @@ from typing import Any
 from msgspec import Struct
 
 from agenttest.common.values import as_dict, brief, canonical, listing
+from agenttest.matching.miss import Absent, Change, Difference, differences
 from agenttest.tapes.format import StoredRequest, revived
-from agenttest.tapes.miss import Absent, Change, Difference, differences
 from agenttest.wire.turn import Message
 
 _CONVERSATION_KEYS = ("messages", "input", "contents")

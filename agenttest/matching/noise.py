@@ -7,7 +7,7 @@ from operator import itemgetter
 
 from msgspec import Struct
 
-from agenttest.tapes.learning import is_word
+from agenttest.matching.learning import is_word
 
 
 class Rule(Struct, frozen=True):

@@ -18,13 +18,13 @@ from msgspec import Struct, field
 
 from agenttest.common.files import sha256
 from agenttest.common.values import as_dict, as_text, canonical, dicts_in, map_text
+from agenttest.matching import partial_output
+from agenttest.matching.fingerprint import Fingerprint, Part, digest_of
+from agenttest.matching.miss import Place, Source
+from agenttest.matching.pairing import Mention, Outline, Paired, Pairing, in_call_order
 from agenttest.suite.model import MatchRules
-from agenttest.tapes import partial_output
-from agenttest.tapes.fingerprint import Fingerprint, Part, digest_of
 from agenttest.tapes.format import StoredRequest
 from agenttest.tapes.markers import HostMask, Markers
-from agenttest.tapes.miss import Place, Source
-from agenttest.tapes.pairing import Mention, Outline, Paired, Pairing, in_call_order
 from agenttest.wire import protocol_for
 from agenttest.wire.turn import HELD_BY_SERVER, Link, WireProtocol
 

@@ -14,10 +14,10 @@ from typing import Any, Protocol
 
 from msgspec import Struct, field
 
-from agenttest.agent import supervisor_main
 from agenttest.common import limits
 from agenttest.common.values import replace
 from agenttest.errors import SetupError
+from agenttest.process import supervisor_main
 
 _TICK = 0.05
 _STOP_PATIENCE = 20.0

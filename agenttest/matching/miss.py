@@ -56,7 +56,7 @@ class Difference(NamedTuple):
     @property
     def rule(self) -> str:
         """The narrowest line for the agent's definition that would let it pass."""
-        from agenttest.tapes import noise, suggestion  # their patterns take long to compile, and most runs need none
+        from agenttest.matching import noise, suggestion  # their patterns take long to compile, and most runs need none
 
         known = noise.rules_for(self.source.tool_names) if self.source.is_result else ()
         if pattern := suggestion.pattern_for(as_text(self.recorded), as_text(self.sent), known):

@@ -9,15 +9,15 @@ from itertools import product
 from typing import Any
 
 from agenttest.common.values import Shared, canonical
+from agenttest.matching.fingerprint import Fingerprint, Part
+from agenttest.matching.matcher import Matcher
+from agenttest.matching.miss import Difference, Miss, differences, nearest
+from agenttest.matching.request_changes import changes_between, patched
+from agenttest.matching.tolerance import Tolerance
 from agenttest.suite.model import MatchRules
-from agenttest.tapes.fingerprint import Fingerprint, Part
 from agenttest.tapes.format import StoredRequest, Tape, TapedExchange, reply_bytes, revived, stored_request
 from agenttest.tapes.markers import DateOrder, HostMask, Markers, holds_markers, this_machine, today
-from agenttest.tapes.matching import Matcher
-from agenttest.tapes.miss import Difference, Miss, differences, nearest
-from agenttest.tapes.request_changes import changes_between, patched
 from agenttest.tapes.substitution import Substitution
-from agenttest.tapes.tolerance import Tolerance
 from agenttest.wire import path_of
 from agenttest.wire.exchange import Exchange, Request
 
