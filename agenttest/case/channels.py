@@ -26,7 +26,7 @@ from agenttest.report.model import TapeUsed
 from agenttest.suite.model import MatchRules, Model
 from agenttest.tapes.format import RunTime, Tape, read_tape
 from agenttest.tapes.markers import Markers
-from agenttest.wire.exchange import Request
+from agenttest.wire.exchange import MODEL, Destination, Request
 
 
 def tape_to_replay(planned: PlannedCase) -> tuple[Tape | None, TapeUsed | None]:
@@ -90,7 +90,7 @@ class Channels(Struct, frozen=True):
         planned, agent, case = self.planned, self.planned.agent, self.planned.case
         backend: Backend
         if self.tape:
-            player = Player(self.tape, agent.rules, markers, self.tolerance)
+            player = Player(self.tape.of(MODEL), agent.rules, markers, self.tolerance)
             backend = ReplayBackend(player, _version_note(self.tape, agent_version))
         elif case.model_script is not None:
             backend = ScriptBackend([*case.model_script, *agent.side_replies], values)
@@ -105,16 +105,18 @@ class Channels(Struct, frozen=True):
             )
         meter = self.meter(planned.model, case.budget, planned.other_models)
         if old := self.old:
-            player = Player(old.answered(old.tape.exchanges), agent.rules, markers, old.tolerance)
+            player = Player(old.answered(old.tape.of_kind("model")), agent.rules, markers, old.tolerance)
             backend = FromMissBackend(old, player, backend, meter.run_refusal)
         return Channel(backend, meter, agent.rules.side_calls, case.faults)
 
-    def judge(self, model: Model, rubric: str, markers: Markers) -> Channel:
+    def judge(self, model: Model, to: Destination, markers: Markers) -> Channel:
         """Raises Halt for a rubric that is not on the tape."""
         case = self.planned.case
+        rubric = to.name or "<simulated user>"
+        on_tape = Destination(to.kind, markers.to_markers.text(to.name))
         backend: Backend
         if self.tape:
-            tape = self.tape.of_rubric(markers.to_markers.text(rubric))
+            tape = self.tape.of(on_tape)
             if not tape.exchanges:
                 raise Halt("tape", f"the tape has no ruling on the rubric {brief(rubric)}")
             # The agent's other rules could hide a changed question.
@@ -128,7 +130,7 @@ class Channels(Struct, frozen=True):
             backend = self._upstream(model)
         meter = self.meter(model, {})
         if old := self.old:
-            tape = old.answered(old.tape.of_rubric(markers.to_markers.text(rubric)).exchanges)
+            tape = old.answered(old.tape.of(on_tape).exchanges)
             player = Player(tape, MatchRules(self.planned.agent.rules.normalize), markers, old.tolerance)
             backend = FromMissBackend(old, player, backend, meter.run_refusal)
         return Channel(backend, meter)

@@ -113,7 +113,7 @@ def network_failures(prepared: Prepared, conversation: Conversation) -> list[Fai
         conversation.connections,
         [scope for scope in prepared.boundary.scopes if isinstance(scope, Scope)],
         prepared.services.directory.called,
-        {exchange.request["service"] for exchange in tape.served} if tape else (),
+        {exchange.to.name for exchange in tape.of_kind("service")} if tape else (),
     )
     failures = list(filter(None, [refusal, watcher.failure if watcher else None]))
     if conversation.answer.ended.exit_code is not None:  # else the runner may have cut a handshake short

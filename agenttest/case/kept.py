@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from agenttest.case.collect import usage_of
 from agenttest.case.prepare import Prepared
-from agenttest.case.user import ON_TAPE
 from agenttest.gateway.budget import Spending
 from agenttest.gateway.from_miss import OldTape
 from agenttest.gateway.server import GatewayLog
@@ -22,16 +21,16 @@ def note_kept(receipt: Receipt, prepared: Prepared, old: OldTape, log: GatewayLo
     spent = Spending()
     for model, others, exchanges in (
         (planned.model, planned.other_models, agents),
-        (planned.judge, (), [exchange for exchange in own if exchange.rubric != ON_TAPE]),
-        (planned.user, (), [exchange for exchange in own if exchange.rubric == ON_TAPE]),
+        (planned.judge, (), [exchange for exchange in own if exchange.request.to.kind == "judge"]),
+        (planned.user, (), [exchange for exchange in own if exchange.request.to.kind == "user"]),
     ):
         sent = [exchange for exchange in exchanges if exchange.source != "tape" and not exchange.injected]
         if model and sent:
             paid += sent
             spent += prepared.channels.meter(model, {}, others).spending(sent)
-    on_tape = len(old.tape.exchanges) + len(old.tape.judged)
+    on_tape = len(old.tape.exchanges)
     # Services were reached anew, and may have been sent something else.
-    whole = old.replays and not paid and len(kept) == on_tape and not log.served and not old.tape.served
+    whole = old.replays and not paid and len(kept) == on_tape and not log.served
     calls = sum(exchange.request.is_model_call for exchange in kept)
     receipt["kept"] = Kept(llm_calls=calls, recorded_at=old.recorded_at, whole=whole)
     receipt["paid"] = OwnCalls(

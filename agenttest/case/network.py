@@ -104,7 +104,7 @@ class CaseNetwork:
             return []
         hosts = hosts_named_by(self._planned.case)
         if tape and not _bans_strangers(self._planned):
-            hosts += [exchange.request["service"] for exchange in tape.served]
+            hosts += [exchange.to.name for exchange in tape.of_kind("service")]
         return list(dict.fromkeys(hosts))
 
     def _policy(self, gateway_ports: Sequence[int]) -> Policy:

@@ -18,7 +18,7 @@ from agenttest.gateway.server import GatewayLog
 from agenttest.report.model import Judging, OwnCalls, RulingRecord
 from agenttest.report.transcript import token_counts
 from agenttest.suite.model import Model
-from agenttest.wire.exchange import Exchange
+from agenttest.wire.exchange import Destination, Exchange
 from agenttest.wire.question import request_for
 
 _SCRIPT_ADVICE = """Script its ruling: {when: "Rubric: ...", say: '{"met": true, "reason": "..."}'}"""
@@ -40,9 +40,10 @@ def ask_judge(prepared: Prepared, model: Model, rubrics: Sequence[str], task: st
     failure = None
     try:
         for rubric in dict.fromkeys(rubrics):
-            channel = prepared.channels.judge(model, rubric, prepared.markers)
+            to = Destination("judge", rubric)
+            channel = prepared.channels.judge(model, to, prepared.markers)
             for log in ask(prepared, model, channel, *question(rubric, task, answer, code)):
-                exchanges += [replace(exchange, rubric=rubric) for exchange in log.exchanges]
+                exchanges += [replace(e, request=replace(e.request, to=to)) for e in log.exchanges]
             rulings.append(_ruling(rubric, log, channel, None if prepared.planned.mode == "script" else code))
     except Halt as halt:
         failure = replace(halt.failure, message=f"the judge {model.name}: {halt.failure.message}")

@@ -37,7 +37,7 @@ from agenttest.suite.model import MatchRules, Service
 from agenttest.suite.services import Address
 from agenttest.tapes.markers import Markers
 from agenttest.wire import looks_like_generation
-from agenttest.wire.exchange import Exchange, Request
+from agenttest.wire.exchange import Destination, Exchange, Request
 
 _OPEN = (
     "the network was open, so a client may have gone past the gateway. Close it, or, if the client obeys "
@@ -114,8 +114,7 @@ class Services:
         self._restraint.begin_turn(self._bans_of(self._planned.parts[number]))
 
     def _note(self, request: Request) -> None:
-        assert request.service
-        self._restraint.note(request, self.directory.services[request.service.name])
+        self._restraint.note(request, self.directory.services[request.to.name])
         if self._mask:
             self._mask.note(request)
 
@@ -133,11 +132,11 @@ class Services:
         """What answers where no stub does."""
         planned, tape = self._planned, self._channels.services_tape
         if not service.live and tape:
-            own = tape.of_service(service.name)
+            own = tape.of(Destination("service", service.name))
             if not own.exchanges and planned.case.services is None:
                 return NotOnTape(service, "a host that the tape does not have", _RECORD_OR_OPEN)
             host = Address.of(service.url).authority if service.url else None
-            if not own.exchanges and host and tape.of_service(host).exchanges:
+            if not own.exchanges and host and tape.of(Destination("service", host)).exchanges:
                 return NotOnTape(
                     service, f"which the tape has as {host}", "Give the service that name, or record again"
                 )
@@ -274,5 +273,4 @@ class Services:
         return not (stand_ins.is_a_note(exchange, self._of(exchange)) or mcp_messages.is_upkeep(message))
 
     def _of(self, exchange: Exchange) -> Service:
-        assert exchange.request.service
-        return self.directory.services[exchange.request.service.name]
+        return self.directory.services[exchange.request.to.name]

@@ -11,10 +11,8 @@ from agenttest.errors import Failure
 from agenttest.gateway.backend import Halt
 from agenttest.gateway.channel import Channel
 from agenttest.suite.model import Model, Simulation
-from agenttest.wire.exchange import Exchange
+from agenttest.wire.exchange import SIMULATED_USER, Exchange
 
-ON_TAPE = "<simulated user>"
-"""Stands where an exchange with the judge has its rubric."""
 STOP = "###STOP###"
 # Tapes match on these texts, so a change to one makes every tape with a simulated user miss.
 _BRIEF = """\
@@ -37,9 +35,9 @@ class SimulatedUser(Struct):
         prepared, persona = self.prepared, f"Your persona: {brief_of.persona}" if brief_of.persona else ""
         system = "\n".join(filter(None, [_BRIEF.format(goal=brief_of.goal), persona, _ENDING * may_stop]))
         question = f"The chat so far:\n\n{so_far}\n\nYour next message:" if so_far else "Your first message:"
-        self._channel = self._channel or prepared.channels.judge(self.model, ON_TAPE, prepared.markers)
+        self._channel = self._channel or prepared.channels.judge(self.model, SIMULATED_USER, prepared.markers)
         for log in ask(prepared, self.model, self._channel, system, prepared.redactor.text(question)):
-            self.exchanges += [replace(exchange, rubric=ON_TAPE) for exchange in log.exchanges]
+            self.exchanges += [replace(e, request=replace(e.request, to=SIMULATED_USER)) for e in log.exchanges]
         if failure := log.failure:
             unscripted = prepared.planned.mode == "script" and not failure.traceback
             message = f"model_script does not answer it. {_SCRIPT_ADVICE}" if unscripted else failure.message

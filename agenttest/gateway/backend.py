@@ -72,7 +72,7 @@ def error_response(status: int, message: str, *, retry: bool = False) -> Respons
 
 def worded_for(request: Request, response: Response) -> Response:
     """Bedrock's clients look for an error's name in a header, and for its message at the top of the body."""
-    is_own_error = response.made_up and response.status >= 400 and not request.service
+    is_own_error = response.made_up and response.status >= 400 and not request.to.is_service
     if not (is_own_error and isinstance(response.body, bytes) and model_and_action(request.target)[0]):
         return response
     body = as_dict(json_or_none(response.body))

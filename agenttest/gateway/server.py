@@ -355,7 +355,7 @@ class Gateway:
         with self._changed:
             if not self._closed.is_set():
                 exchange.cut, exchange.finished, exchange.ended = cut, finished, time.monotonic() - self._began
-                if not exchange.request.service and is_fetch(exchange):
+                if not exchange.request.to.is_service and is_fetch(exchange):
                     attach_fetched(self._exchanges)
                 self.failure = self.failure or self._channel.meter.overspending(self._exchanges, over=False)
                 self._changed.notify_all()

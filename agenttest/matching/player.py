@@ -177,7 +177,7 @@ class Player:
         sent, name, tolerance = (
             self._fingerprint(request),
             f"{request.method} {request.target.partition('?')[0]}"
-            + (f" to {request.service.name}" if request.service else ""),
+            + (f" to {request.to.name}" if request.to.is_service else ""),
             self._tolerance,
         )
 

@@ -53,7 +53,7 @@ class Tolerance:
     @cached_property
     def on_tape(self) -> str:
         return "\n".join(
-            {text for exchange in (*self.tape.exchanges, *self.tape.served) for text in texts_in(exchange.request)}
+            {text for exchange in self.tape.of_kind("model", "service") for text in texts_in(exchange.request)}
         )
 
     def accept(self, comparison: "Comparison") -> None:

@@ -86,7 +86,7 @@ def reduced(request: Request, message: Message) -> Request:
     if method := method_of(message):
         params = {key: value for key, value in params_of(message).items() if key not in ("_meta", "clientInfo")}
         kept = {"method": method, **({"params": params} if params else {})}
-    return Request(TAPED, request.target, json.dumps(kept).encode(), service=request.service)
+    return Request(TAPED, request.target, json.dumps(kept).encode(), to=request.to, host=request.host)
 
 
 def event(message: Any) -> bytes:
@@ -144,12 +144,9 @@ def for_tape(exchanges: Sequence[Exchange]) -> Iterator[Exchange]:
     for exchange in exchanges:
         last = dict(exchange.request.headers).get("last-event-id") if message_of(exchange.request) else None
         mark = re.compile(rb"^id: ?%s\r?$" % re.escape((last or "").encode("latin-1")), re.MULTILINE)
-        if last and (
-            broken := next(
-                (e for e in reversed(whole) if e.request.service == exchange.request.service and mark.search(e.body)),
-                None,
-            )
-        ):  # one stream, resumed
+        server = exchange.request.to, exchange.request.host
+        earlier = (e for e in reversed(whole) if (e.request.to, e.request.host) == server)
+        if last and (broken := next((e for e in earlier if mark.search(e.body)), None)):  # one stream, resumed
             broken.body = bytearray(b"".join([*events_in([bytes(broken.body)]), exchange.body]))
             broken.cut, broken.finished = exchange.cut, exchange.finished
         else:

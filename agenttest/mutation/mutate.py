@@ -151,7 +151,7 @@ def _turns_of(planned: PlannedCase) -> list[ModelReply]:
             if "when" not in turn
         ]
     tape, turns = planned.slot.inspect(case_parts_in(planned.inputs)).tape, []
-    for stored in tape.exchanges if tape else ():
+    for stored in tape.of_kind("model") if tape else ():
         request, answer = revived(stored.request), stored.reply
         reply = decode_reply(
             request.protocol, answer["status"], reply_bytes(answer, Substitution({})), answer.get("ended") == "cut"

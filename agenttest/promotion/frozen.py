@@ -71,7 +71,7 @@ class Frozen(Struct, frozen=True, dict=True):
     @cached_property
     def replies(self) -> dict[TapedExchange, ModelReply]:
         """Of the agent's model calls."""
-        taped = self.tape.exchanges if self.tape else ()
+        taped = self.tape.of_kind("model") if self.tape else ()
         exchanges = {each: self._revived(each) for each in taped}
         return {each: exchange.reply for each, exchange in exchanges.items() if exchange.request.is_model_call}
 

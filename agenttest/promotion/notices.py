@@ -70,7 +70,7 @@ def large_services(receipts: Sequence[Receipt], promoted: Sequence[tuple[Receipt
         if not hosts:
             continue
         lines = tape.split(b"\n")
-        for exchange in read_tape(tape).served:
+        for exchange in read_tape(tape).of_kind("service"):
             if (service := exchange.request["service"]) in hosts:
                 sizes[receipt["suite"]][service] += len(lines[exchange.line - 1])
     for suite, by_host in sizes.items():

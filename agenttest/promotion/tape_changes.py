@@ -210,8 +210,8 @@ def _name(taped: TapedExchange) -> str:
 
 def _other_changes(old: Frozen, new: Frozen, was: Tape, now: Tape) -> Iterator[Item]:
     yield from _service_changes(old, new, was, now)
-    texts = {
-        "rubrics": [{taped.rubric for taped in tape.judged} for tape in (was, now)],
+    texts: dict[str, list[set[str | None]]] = {
+        "rubrics": [{taped.to.name for taped in tape.of_kind("judge")} for tape in (was, now)],
         "failed model calls": [{reply.error for reply in side.replies.values()} for side in (old, new)],
     }
     for what, (before, after) in texts.items():
@@ -226,8 +226,8 @@ def _service_changes(old: Frozen, new: Frozen, was: Tape, now: Tape) -> Iterator
     listed = [side.behaviour.get("requests") for side in (old, new)]
     in_lineage = all(isinstance(each, list) and len(each) < MOST_ITEMS for each in listed)
     in_lineage &= all(len(str(line)) <= REQUEST_LENGTH for each in listed for line in as_list(each))
-    waiting = list(now.served)
-    for taped in was.served:
+    waiting = list(now.of_kind("service"))
+    for taped in was.of_kind("service"):
         sent = old.steady.value(taped.request)
         alike = [other for other in waiting if _name(other) == _name(taped)]
         if not alike:
@@ -260,8 +260,11 @@ def _remainder(old: Frozen, new: Frozen) -> Item:
         return listing(sorted({next((s for s in reversed(p) if isinstance(s, str)), "exchanges") for p in places}))
 
     def whole(tape: Tape | None) -> list[Any]:
-        taped = [*tape.exchanges, *tape.judged, *tape.served] if tape else []
-        return [{"request": each.request, "ruling" if each.rubric else "reply": each.reply} for each in taped]
+        taped = tape.exchanges if tape else []
+        return [
+            {"request": each.request, "ruling" if each.to.kind in ("judge", "user") else "reply": each.reply}
+            for each in taped
+        ]
 
     if in_exchanges := fields(whole(old.tape), whole(new.tape)):
         return Item(f"recorded again, with the same calls and answer; these fields differ: {in_exchanges}")

@@ -89,7 +89,7 @@ class ReplayMask:
 
     @cached_property
     def _text(self) -> str:
-        return json.dumps([[taped.request, taped.reply] for taped in (*self._tape.exchanges, *self._tape.served)])
+        return json.dumps([[taped.request, taped.reply] for taped in self._tape.of_kind("model", "service")])
 
     def note(self, request: Request) -> None:
         with self._lock:

@@ -12,7 +12,7 @@ from agenttest.gateway.channel import Opened
 from agenttest.gateway.connection import WEBSOCKET
 from agenttest.services.directory import Directory
 from agenttest.suite.services import Address
-from agenttest.wire.exchange import Request, ServiceTarget
+from agenttest.wire.exchange import Destination, Request
 
 if TYPE_CHECKING:
     from agenttest.services.authority import Authority
@@ -54,7 +54,8 @@ class ServiceProxy:
         name = self._service_at(address, request) if address else self._ports.get(port)
         if name is None:
             return None
-        request.service = ServiceTarget(name, self._host_within(name, address))
+        request.to = Destination("service", name)
+        request.host = self._host_within(name, address)
         request.origin = address.origin if address else None
         self._note(request)
         return self._directory.backends[name]

@@ -21,10 +21,12 @@ from agenttest.tapes.markers import Markers
 from agenttest.tapes.sharing import DEEPEST, Packer, Unpacker
 from agenttest.tapes.substitution import Substitution
 from agenttest.wire import event_stream
-from agenttest.wire.exchange import Exchange, Request
+from agenttest.wire.exchange import MODEL, SIMULATED_USER, Destination, Exchange, Request
 
 VERSION = 2
 _HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+\n[^\0\r\n\f\v]*", re.ASCII)
+_USER_RUBRIC = "<simulated user>"
+"""On a line of the simulated user, it stands where a line of the judge has its rubric."""
 _LATEST = 2**36
 _VERSION_KEY = "agenttest_tape"
 _KEPT_HEADERS = {"content-type", "retry-after", "retry-after-ms", "x-should-retry"}
@@ -78,8 +80,7 @@ class TapedExchange:
     line: int
     request: StoredRequest = field(hash=False)
     reply: StoredReply = field(hash=False)
-    rubric: str | None = None
-    """Set where the runner asked the judge."""
+    to: Destination = MODEL
 
 
 class Learnt(TypedDict):
@@ -117,9 +118,7 @@ class RunTime(Struct, frozen=True):
 class Tape(Struct, frozen=True):
     header: Mapping[str, Any]
     exchanges: Sequence[TapedExchange]
-    judged: Sequence[TapedExchange] = ()
-    served: Sequence[TapedExchange] = ()
-    """Those with services."""
+    """Those of every channel."""
 
     @property
     def learnt(self) -> Sequence[Learnt]:
@@ -133,11 +132,12 @@ class Tape(Struct, frozen=True):
         noons = [datetime.fromisoformat(day).replace(hour=12, tzinfo=UTC).timestamp() for day in self.header["dates"]]
         return RunTime([(min(noons, default=0), max(noons, default=0))], 0, exact=False)
 
-    def of_service(self, name: str) -> "Tape":
-        return Tape(self.header, [exchange for exchange in self.served if exchange.request["service"] == name])
+    def of(self, to: Destination) -> "Tape":
+        """The part of the tape that one channel plays."""
+        return Tape(self.header, [exchange for exchange in self.exchanges if exchange.to == to])
 
-    def of_rubric(self, rubric: str) -> "Tape":
-        return Tape(self.header, [exchange for exchange in self.judged if exchange.rubric == rubric])
+    def of_kind(self, *kinds: str) -> list[TapedExchange]:
+        return [exchange for exchange in self.exchanges if exchange.to.kind in kinds]
 
 
 def tape_sha256(data: bytes) -> str:
@@ -155,15 +155,15 @@ def without_keys(query: str) -> str:
 
 def stored_request(request: Request, markers: Markers) -> StoredRequest:
     path, _, query = request.target.partition("?")
-    if request.service:  # the order of a repeated parameter may mean something
+    if request.to.is_service:  # the order of a repeated parameter may mean something
         parameters = sorted(filter(None, without_keys(query).split("&")), key=lambda part: part.split("=")[0])
     else:
         parameters = sorted(part for part in query.split("&") if part and not _KEY_PARAMETERS.fullmatch(part))
     stored: StoredRequest = {"method": request.method, "path": "?".join(filter(None, [path, "&".join(parameters)]))}
-    if request.service:
-        stored["service"] = request.service.name
-        if request.service.host:
-            stored["host"] = request.service.host
+    if request.to.is_service:
+        stored["service"] = request.to.name
+        if request.host:
+            stored["host"] = request.host
     if isinstance(request.json, dict | list):
         stored["json"] = request.json
     elif request.body:
@@ -180,12 +180,12 @@ def stored_request(request: Request, markers: Markers) -> StoredRequest:
 def _stored_reply(exchange: Exchange, markers: Markers) -> StoredReply:
     headers: dict[str, str] = {}
     for name, value in exchange.headers:
-        if not _UNTAPED_HEADER.search(name) if exchange.request.service else name in _KEPT_HEADERS:
+        if not _UNTAPED_HEADER.search(name) if exchange.request.to.is_service else name in _KEPT_HEADERS:
             headers[name] = f"{headers[name]}, {value}" if name in headers else value
     stored: StoredReply = {"status": exchange.status, "headers": markers.to_markers.value(headers)}
     if exchange.cut or not exchange.finished:
         stored["ended"] = "cut" if exchange.cut else "abandoned"
-    if not exchange.request.service and event_stream.is_event_stream(data := bytes(exchange.body)):
+    if not exchange.request.to.is_service and event_stream.is_event_stream(data := bytes(exchange.body)):
         events, damaged = event_stream.read_events(data)
         if not damaged:
             stored["framing"] = "aws-event-stream"
@@ -212,7 +212,12 @@ def revived(stored: StoredRequest) -> Request:
 
 def _line(exchange: Exchange, markers: Markers) -> dict[str, Any]:
     stored = {"request": stored_request(exchange.request, markers), "reply": _stored_reply(exchange, markers)}
-    return stored if exchange.rubric is None else {"rubric": markers.to_markers.text(exchange.rubric), **stored}
+    to = exchange.request.to
+    if to.kind == "judge":
+        return {"rubric": markers.to_markers.text(to.name), **stored}
+    if to.kind == "user":
+        return {"rubric": _USER_RUBRIC, **stored}
+    return stored
 
 
 def reply_bytes(reply: StoredReply, substitution: Substitution) -> bytes:
@@ -294,8 +299,7 @@ def read_tape(data: bytes) -> Tape:
         raise TapeError(f"line {number} is damaged ({mishap(data) or error})") from None
     if header.get("exchanges") != len(exchanges):
         raise TapeError(f"it has {len(exchanges)} exchanges, but its header says {header.get('exchanges')}")
-    served, judged = [e for e in exchanges if "service" in e.request], [e for e in exchanges if e.rubric is not None]
-    return Tape(header, [e for e in exchanges if "service" not in e.request and e.rubric is None], judged, served)
+    return Tape(header, exchanges)
 
 
 def _require(holds: bool) -> None:
@@ -333,4 +337,15 @@ def _exchange(line: int, exchange: Any) -> TapedExchange:
     else:
         _require(reply["style"] in STYLES and isinstance(reply["body"], list))
         _require(all(isinstance(as_dict(part).get("$text", ""), str) for part in reply["body"]))
-    return TapedExchange(line, request, reply, exchange.get("rubric"))
+    return TapedExchange(line, request, reply, _destination(request, exchange.get("rubric")))
+
+
+def _destination(request: StoredRequest, rubric: str | None) -> Destination:
+    if "service" in request:
+        return Destination("service", request["service"])
+    if rubric is None:
+        return MODEL
+    if rubric == _USER_RUBRIC:
+        return SIMULATED_USER
+    _require(isinstance(rubric, str))
+    return Destination("judge", rubric)

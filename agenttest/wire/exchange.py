@@ -51,10 +51,20 @@ def own_words(value: Any, depth: int = 4) -> Any:
     return value
 
 
-class ServiceTarget(Struct, frozen=True):
-    name: str
-    host: str | None = None
-    """Set where the service has several."""
+class Destination(Struct, frozen=True):
+    """Whom a request is for. Each destination of a case has one channel."""
+
+    kind: Literal["model", "service", "judge", "user"]
+    name: str = ""
+    """A service's name, or the rubric that the judge is asked about."""
+
+    @property
+    def is_service(self) -> bool:
+        return self.kind == "service"
+
+
+MODEL = Destination("model")
+SIMULATED_USER = Destination("user")
 
 
 @dataclass
@@ -68,7 +78,9 @@ class Request:
     """The body as it came, where it had a content encoding."""
     origin: str | None = None
     """The scheme and host that it was meant for, where that was not the gateway's own address."""
-    service: ServiceTarget | None = None
+    to: Destination = MODEL
+    host: str | None = None
+    """Which of a service's hosts it is for, where the service has several."""
 
     @cached_property
     def json(self) -> Any:
@@ -76,7 +88,7 @@ class Request:
 
     def share(self, history: History) -> None:
         """Keep only what is new in the body. From now on `body` is put together each time it is read."""
-        if not self.service and protocol_for(self.method, self.target) and (split := history.split(self.body)):
+        if not self.to.is_service and protocol_for(self.method, self.target) and (split := history.split(self.body)):
             self.json, self._texts = split
             del self.body
 
@@ -89,14 +101,14 @@ class Request:
 
     @cached_property
     def protocol(self) -> WireProtocol | None:
-        protocol = None if self.service else protocol_for(self.method, self.target)
+        protocol = None if self.to.is_service else protocol_for(self.method, self.target)
         if isinstance(protocol, BedrockInvoke) and not {"anthropic_version", "messages"} <= as_dict(self.json).keys():
             return None  # every other vendor's model has a body of its own there
         return protocol
 
     @cached_property
     def is_model_call(self) -> bool:
-        if self.service:
+        if self.to.is_service:
             return False
         if self.protocol is None or self.decoded is None:
             return self.is_batch or self.stores_context or looks_like_generation(self.method, self.target, self.json)
@@ -173,8 +185,6 @@ class Exchange(Struct, dict=True):
     """The gateway wrote the reply, so its token counts mean nothing."""
     injected: bool = False
     """A fault stood in for the back end. It is not taped, since it is injected again in replay."""
-    rubric: str | None = None
-    """Set where the runner asked the judge."""
     source: Source = "upstream"
     """Who answered."""
     attached: bool = False

@@ -51,7 +51,7 @@ from agenttest.suite.table_files import read_rows
 from agenttest.tapes.format import RunTime, read_tape, revived, write_tape
 from agenttest.tapes.markers import Markers
 from agenttest.tapes.store import TapeSlot
-from agenttest.wire.exchange import Exchange, Request, ServiceTarget
+from agenttest.wire.exchange import MODEL, Destination, Exchange, Request
 from agenttest.wire.turn import Call, ModelReply
 
 REFUSALS = (AgentTestError, OSError)
@@ -102,10 +102,10 @@ def tape(data, _root):
 
 
 def _play(read, agent):
-    player = Player(read, agent, HERE)
+    player = Player(read.of(MODEL), agent, HERE)
     player.unplayed()
     for request in [
-        *(revived(stored.request) for stored in read.exchanges),
+        *(revived(stored.request) for stored in read.of_kind("model")),
         samples.exchange(*samples.CALLS[1]).request,
     ]:
         str(player.miss(request))
@@ -233,8 +233,10 @@ def mcp(data, root):
     seen = answered(backend_for(root, "tickets", Server(written, kind=kind)), request)
     json_bytes(asdict(answered_request(seen, service)))
     recorded = _readable(write_tape(samples.HEADER, for_tape([seen]), HERE))
-    again = answered(backend_for(root, "tickets", Player(recorded.of_service("tickets"), RULES, HERE)), request)
-    assert again.status == seen.status or not recorded.served
+    again = answered(
+        backend_for(root, "tickets", Player(recorded.of(Destination("service", "tickets")), RULES, HERE)), request
+    )
+    assert again.status == seen.status or not recorded.of_kind("service")
 
 
 class _Accepted(socket.socket):
@@ -278,7 +280,7 @@ def proxied(data, root):
     *_, log = through_the_proxy(root, data)
     assert not (log.failure and log.failure.traceback), log.failure.traceback
     for seen in log.served:
-        json_bytes(asdict(answered_request(seen, _served_case(root).services[seen.request.service.name])))
+        json_bytes(asdict(answered_request(seen, _served_case(root).services[seen.request.to.name])))
     _readable(write_tape(samples.HEADER, for_tape(log.served), HERE))
 
 
@@ -286,16 +288,16 @@ def version_2_tape(data, root):
     read = read_tape(data)
     tape(data, root)
     tolerance = Tolerance(read, RunTime([(1.9e9, 1.9e9)], 0))
-    player = Player(read, RULES, HERE, tolerance)
-    for stored in read.exchanges:  # with other numbers, so that what was learnt is used
+    player = Player(read.of(MODEL), RULES, HERE, tolerance)
+    for stored in read.of_kind("model"):  # with other numbers, so that what was learnt is used
         request = revived(stored.request)
         request.body = request.body.replace(b"12345", b"54321").replace(b"b\\na", b"a\\nb")
         str(player.play(request, True) or player.miss(request))
     for name in ("orders", "tickets"):
-        backend = backend_for(root, name, Player(read.of_service(name), RULES, HERE, tolerance))
-        for stored in read.of_service(name).exchanges:
+        backend = backend_for(root, name, Player(read.of(Destination("service", name)), RULES, HERE, tolerance))
+        for stored in read.of(Destination("service", name)).exchanges:
             request = revived(stored.request)
-            request.service = ServiceTarget(name)
+            request.to = Destination("service", name)
             answered(backend, request)
         list(backend.leftovers())
 

@@ -15,7 +15,7 @@ from agenttest.mcp.messages import for_tape
 from agenttest.suite.agents import presets
 from agenttest.tapes.format import with_learnt, write_tape
 from agenttest.tapes.markers import Markers
-from agenttest.wire.exchange import Exchange, Request, ServiceTarget
+from agenttest.wire.exchange import MODEL, Destination, Exchange, Request
 
 HEADER = {"dates": ["2026-01-02"], "machine": ["6.1.0-test"]}
 GEMINI = "/v1beta/models/m:streamGenerateContent"
@@ -70,11 +70,16 @@ CALLS = [
 """Target, request and reply, in every protocol."""
 
 
-def exchange(target, request, reply, **fields):
-    return Exchange(Request("POST", target, request), True, 200, [], bytearray(reply), **{"finished": True, **fields})
+def exchange(target, request, reply, to=MODEL, **fields):
+    return Exchange(
+        Request("POST", target, request, to=to), True, 200, [], bytearray(reply), **{"finished": True, **fields}
+    )
 
 
-TAPES = [write_tape(HEADER, [exchange(*call), exchange(*call, rubric="kind")], Markers({})) for call in CALLS]
+TAPES = [
+    write_tape(HEADER, [exchange(*call), exchange(*call, to=Destination("judge", "kind"))], Markers({}))
+    for call in CALLS
+]
 LINEAGE = json.loads(min((REPOSITORY / "testsuite" / "tapes").rglob("*.lineage.json")).read_bytes())
 EVENTS = b"""\
 {"type": "route", "route": "explain", "family": "investigation", "decided_by": "keywords"}
@@ -275,7 +280,7 @@ BEDROCK_REQUEST = b'{"anthropic_version": "a", "messages": [{"role": "user", "co
 
 
 def served(body, reply, kind, service="tickets"):
-    request = Request("POST", "/", body, [("mcp-session-id", "a")], service=ServiceTarget(service))
+    request = Request("POST", "/", body, [("mcp-session-id", "a")], to=Destination("service", service))
     return Exchange(request, False, 200, [("content-type", kind), ("x-a", "b")], bytearray(reply), finished=True)
 
 

@@ -118,7 +118,11 @@ def test_a_tape_that_is_cut_anywhere_is_refused(whole):
 def test_a_reference_that_does_not_fit_is_refused(more):
     def read(reference):
         fields = json.dumps({"a": ["a", "b"], "json": reference})[1:-1].encode()
-        return read_tape(samples.VERSION_2_TAPES[3].replace(b'"text"', fields + b', "text"', 1)).served[0].request
+        return (
+            read_tape(samples.VERSION_2_TAPES[3].replace(b'"text"', fields + b', "text"', 1))
+            .of_kind("service")[0]
+            .request
+        )
 
     fitting = {"$same": [0, "request", "a"], "keep": 1, "then": ["c"]}
     assert read(fitting)["json"] == ["a", "c"]
