@@ -9,7 +9,8 @@ from msgspec import Struct, field
 
 from agenttest.common import limits
 from agenttest.common.values import as_dict, as_text, dicts_in, json_or_none, parse_json, shorten
-from agenttest.wire.framing import SSE, sse_events
+from agenttest.wire.framing import SSE
+from agenttest.wire.sse import parse_events
 
 _LINES = re.compile(r"(nd-?json|jsonl(ines)?|json-lines|stream\+json)$")
 _DONE = "[DONE]"
@@ -92,7 +93,8 @@ def read_reply(reply: Reply, path: str | None) -> Reading:
 
 
 def _sse(text: str) -> Iterator[_Event]:
-    for name, data, whole in sse_events(text):
+    for event in parse_events(text):
+        name, data, whole = event.name, event.data, event.whole
         value = json_or_none(data)
         if not (whole or isinstance(value, dict) or data == _DONE):
             raise BadReply(f"the stream was cut in the middle of an event: {shorten(data)!r}")

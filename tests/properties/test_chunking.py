@@ -15,8 +15,9 @@ from support.upstream import Reply, Upstream
 from agenttest.agent.http_reply import read_reply
 from agenttest.agent.http_request import bare_request, exchange
 from agenttest.common.redaction import MASK, Redactor
-from agenttest.mcp.messages import events_in, messages_in
+from agenttest.mcp.messages import messages_in
 from agenttest.wire import decode_reply, protocol_for
+from agenttest.wire.sse import split_events
 
 pytestmark = pytest.mark.slow
 
@@ -142,7 +143,7 @@ def events_of(draw, items):
 def test_an_mcp_stream_has_the_same_messages_wherever_the_bytes_are_cut(results, data):
     sent = [samples.rpc(id=1, result=result) for result in results]
     pieces = data.draw(events_of(sent).flatmap(chunks))
-    assert [message for event in events_in(pieces) for message in messages_in(event)] == sent
+    assert [message for event in split_events(pieces) for message in messages_in(event)] == sent
 
 
 @examples(30)
