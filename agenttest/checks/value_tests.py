@@ -14,7 +14,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from agenttest.checks.matching import same_scalar, wildcard
+from agenttest.checks.pairing import unpaired
 from agenttest.checks.regexes import regex_found
 from agenttest.common import globs
 from agenttest.common.placeholders import readings, values_of
@@ -50,6 +50,31 @@ def doubt(expected: Any, actual: Any) -> str | None:
     """Why the lack of a match proves nothing, with the remedy."""
     answer = _compare(expected, actual, "")
     return answer.reason if isinstance(answer, _Doubt) else None
+
+
+def contains(expected: Any, actual: Any) -> bool:
+    """Whether scalars are equal, and lists and mappings are contained. There are no tests and no wildcards."""
+    if isinstance(expected, dict):
+        if not isinstance(actual, dict):
+            return False
+        return all(key in actual and contains(value, actual[key]) for key, value in expected.items())
+    if isinstance(expected, list):
+        if not isinstance(actual, list):
+            return False
+        if not expected:  # an empty list is contained in every list, so it means "empty"
+            return not actual
+        return not unpaired(expected, actual, contains)
+    return _same_scalar(expected, actual)
+
+
+def _same_scalar(expected: Any, actual: Any) -> bool:
+    if isinstance(expected, Ambiguous) and not isinstance(actual, str):
+        expected = expected.other
+    if isinstance(expected, str):
+        return actual in readings(expected)
+    if type(expected) in (int, float) and isinstance(actual, str):
+        return str(expected) == actual
+    return isinstance(expected, bool) == isinstance(actual, bool) and bool(expected == actual)
 
 
 def names_a_path(key: str) -> bool:
@@ -183,7 +208,7 @@ def _scalar(expected: Any, actual: Any, key: str) -> _Answer:
     if isinstance(expected, str) and type(actual) in (int, float) and re.fullmatch(r"0\d+", expected):
         # As a code, 007 is not 7.
         return int(expected) == actual and _unlike(expected, actual, key, "For a number, drop the leading zeros")
-    if same_scalar(expected, actual):
+    if _same_scalar(expected, actual):
         return True
     if isinstance(expected, str) and _AS_A_TEST.fullmatch(expected) and _number(actual) is not None:
         return _unlike(expected, actual, key)  # a query, a form and many a model send numbers as text
@@ -209,7 +234,7 @@ def _text_matches(expected: str, actual: Any, key: str) -> bool:
     climbs = path is not None and _PATH_KEY.search(key) and ".." in actual.split("/") and ".." not in expected
     literal = isinstance(actual, str | list) or "*" in expected or isinstance(actual, int | float)
     return any(
-        (literal and not climbs and wildcard(pattern, _text(actual)))
+        (literal and not climbs and globs.text_matches(_text(actual), pattern))
         or (path is not None and _path_matches(pattern, path, values, key))
         for pattern in readings(expected)
     )
@@ -238,7 +263,7 @@ def _path_matches(written: str, path: str, values: Mapping[str, str], key: str) 
     forms = [pattern, f"{pattern}/*"] if written.endswith("/") and pattern.strip("./*") else [pattern]
     forms += [form.replace("/**/", "/").removeprefix("**/").removesuffix("/**") for form in forms]
     forms += [pattern[2:]] if pattern.startswith("*/") and pattern.strip("*/") else []
-    if any(wildcard(form, path) for form in forms):
+    if any(globs.text_matches(path, form) for form in forms):
         return True
     # Elsewhere, ? and [ are ordinary text.
     return bool(_PATH_KEY.search(key) and re.search(r"[*?\[]", pattern)) and globs.matcher([pattern])(path)
