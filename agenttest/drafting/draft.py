@@ -17,7 +17,8 @@ from agenttest.drafting.suite_text import as_yaml, lacks_cases, with_case
 from agenttest.errors import UsageError
 from agenttest.evidence.observation import CANONICAL_TOOLS
 from agenttest.plan.options import RunOptions
-from agenttest.plan.planner import Plan, plan_suites
+from agenttest.plan.planned import Plan
+from agenttest.plan.planner import plan_suites
 from agenttest.report.model import Receipt
 from agenttest.suite.loader import build_suite, find_suite_files, load_suite
 from agenttest.suite.model import Suite

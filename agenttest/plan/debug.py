@@ -2,7 +2,7 @@
 
 from agenttest.common.values import listing, replace
 from agenttest.errors import UsageError
-from agenttest.plan.planner import Plan
+from agenttest.plan.planned import Plan
 
 DEBUGGED = "The case ran with --debug: it had no timeout, and what was typed or printed there may have changed it."
 _NO_TIMEOUT = 7 * 86400.0

@@ -6,7 +6,8 @@ from agenttest.common.project import Project
 from agenttest.common.values import listing, replace
 from agenttest.errors import UsageError
 from agenttest.plan.options import CONDITIONS, RunOptions, flag_of
-from agenttest.plan.planner import Plan, make_plan
+from agenttest.plan.planned import Plan
+from agenttest.plan.planner import make_plan
 from agenttest.report.model import Report, label
 from agenttest.report.runs import find_run, read_run
 from agenttest.tapes.store import tape_stem

@@ -37,7 +37,8 @@ class Option:
         """For an option that has a `format`. Raises ValueError with the remedy."""
         from agenttest.suite.formats import FORMATS
 
-        return FORMATS[str(self.format)][1](text) or text
+        _, read = FORMATS[str(self.format)]
+        return read(text) or text  # a format that only checks its text returns None
 
     def check(self, value: Any) -> None:
         if self.choices and value not in self.choices:
@@ -47,11 +48,15 @@ class Option:
                 raise ValueError("give a number of seconds above 0.")
         elif self.format:
             self.parse(value)
-        elif self.type in (int, float) and not (self.least <= value <= self.most and math.isfinite(value)):
-            bounded = self.most < math.inf
-            raise ValueError(
-                f"give a number from {self.least} to {self.most}." if bounded else f"give {self.least} or more."
-            )
+        elif self.type in (int, float):
+            self._check_range(value)
+
+    def _check_range(self, number: float) -> None:
+        if self.least <= number <= self.most and math.isfinite(number):
+            return
+        if self.most == math.inf:
+            raise ValueError(f"give {self.least} or more.")
+        raise ValueError(f"give a number from {self.least} to {self.most}.")
 
 
 def _declare(default: Any, *described: Any, **details: Any) -> Any:
@@ -104,42 +109,72 @@ class RunOptions:
     only: Sequence[str] = ()
     """Narrows the selection to these cases, each named as its tape would be: `suite/case__model`."""
 
+    # Reports store `profile` and `lane` as they were typed, so Relurpify's spellings of them are read here.
+    @property
+    def recording(self) -> str | None:
+        """The mode that --profile asks for: live, record or replay."""
+        if not self.profile:
+            return None
+        return PROFILES[self.profile]
+
+    @property
+    def is_strict(self) -> bool:
+        from agenttest.suite.relurpify import STRICT_PROFILES
+
+        return self.strict or self.profile in STRICT_PROFILES
+
+    @property
+    def lane_tier(self) -> str | None:
+        return LANES.get(self.lane or "")
+
+    def spelled_out(self) -> "RunOptions":
+        """The options with what a lane or a tier implies filled in."""
+        options = self
+        if self.lane and not self.profile:
+            options = replace(options, profile="ci-live")
+        if self.lane == "quarantined-live" or self.tier == "quarantined":
+            options = replace(options, include_quarantined=True)
+        return options
+
     def checked(self, spelled: Callable[[str], str] = str) -> "RunOptions":
-        """For options that click has not checked. `spelled` gives an option's name as the caller wrote it."""
+        """Check options that did not come through click. `spelled` gives an option's name as the caller wrote it."""
         for name, option in OPTIONS.items():
+            value = getattr(self, name)
+            if value is None:
+                continue
             try:
-                if (value := getattr(self, name)) is not None:
-                    option.check(value)
+                option.check(value)
             except ValueError as error:
                 raise UsageError(f"{spelled(name)} cannot be {value!r}: {error}") from None
         return self
 
-    def spelled_out(self) -> "RunOptions":
-        """With what a lane or a tier implies filled in."""
-        quarantined = self.include_quarantined or self.lane == "quarantined-live" or self.tier == "quarantined"
-        profile = self.profile or ("ci-live" if self.lane else None)
-        return replace(self, profile=profile, include_quarantined=quarantined)
-
     def as_json(self, root: Path) -> dict[str, Any]:
-        """For a report, which may be read in another checkout."""
-        local = [name for name, option in OPTIONS.items() if option.effect == "local"]
-        given = {f.name: getattr(self, f.name) for f in fields(self) if f.name not in local}
+        """The options that differ from their defaults, for a report, which may be read in another checkout."""
+        given = {declared.name: getattr(self, declared.name) for declared in fields(self)}
         given["paths"] = [os.path.relpath(path, root) for path in self.paths]
-        given["env_file"] = self.env_file and os.path.relpath(self.env_file, root)
-        kept = {name: value for name, value in given.items() if value != getattr(RunOptions, name) and value != []}
-        return {name: list(value) if isinstance(value, tuple) else value for name, value in kept.items()}
+        if self.env_file:
+            given["env_file"] = os.path.relpath(self.env_file, root)
+
+        stored = {}
+        for name, value in given.items():
+            if name in _LOCAL or value in (getattr(RunOptions, name), []):
+                continue
+            stored[name] = list(value) if isinstance(value, tuple) else value
+        return stored
 
     @classmethod
     def from_json(cls, given: Mapping[str, Any], root: Path) -> "RunOptions":
-        """Without the env file, which need not be there where a report is checked."""
+        """The env file is left out, since it need not be there where a report is checked."""
         try:
-            return replace(cls(**{**given, "paths": [root / path for path in given.get("paths", ())]}), env_file=None)
+            paths = [root / path for path in given.get("paths", ())]
+            return replace(cls(**given), paths=paths, env_file=None)
         except TypeError as error:
             raise UsageError(f"the report's options cannot be read: {error}. Upgrade agenttest.") from None
 
 
 OPTIONS: dict[str, Option] = {f.name: f.metadata["option"] for f in fields(RunOptions) if f.metadata}
 CONDITIONS = [name for name, option in OPTIONS.items() if option.effect == "condition"]
+_LOCAL = [name for name, option in OPTIONS.items() if option.effect == "local"]
 
 
 def flag_of(name: str, prefix: str = "") -> str:
@@ -149,7 +184,13 @@ def flag_of(name: str, prefix: str = "") -> str:
 def as_flags(stored: Mapping[str, Any], names: Sequence[str]) -> list[str]:
     """The words that give these options again, as a report stored them."""
     words = []
-    for name in filter(stored.__contains__, names):
-        value = stored[name]
-        words += [flag_of(name, "" if value else "no-")] if isinstance(value, bool) else [flag_of(name), str(value)]
+    for name in names:
+        if name not in stored:
+            continue
+        if stored[name] is True:
+            words.append(flag_of(name))
+        elif stored[name] is False:
+            words.append(flag_of(name, "no-"))
+        else:
+            words += [flag_of(name), str(stored[name])]
     return words

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import chain
 
 from agenttest.common.values import texts_in
-from agenttest.plan.planner import Plan, PlannedCase
+from agenttest.plan.planned import Plan, PlannedCase
 from agenttest.suite.misnamed import misnamed_suites
 
 _PROJECT_SETTINGS = (

@@ -38,7 +38,7 @@ def entry_of(
     settings = {
         "tier": suite.tier,
         "quarantined": suite.quarantined or None,
-        "strict": suite.strict or (suite.profile or "").startswith("ci-") or None,
+        "strict": suite.strict or None,
         "manifest": _file(suite.manifest, digest) if suite.manifest else None,
     }
     cases = {

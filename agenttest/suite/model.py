@@ -4,26 +4,35 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
+from itertools import product
 from pathlib import Path
 from typing import Any, Required, TypedDict
 
 from msgspec import Struct, field
+from msgspec.structs import asdict
 
 from agenttest.common.project import shown_path
 from agenttest.common.values import replace
 from agenttest.evidence.tool_map import ToolMap
 
 DEFAULT_TIMEOUT = 120.0
+Expect = Mapping[str, Any]
+"""Each assertion's id, with what the suite expects of it."""
 
 
 class Provider(Struct, frozen=True):
     endpoint: str
-    """With a `*` where each customer or region has its own."""
+    """The base URL, with a `*` where each customer or region has its own."""
     key_variable: str | None
     hosts: str = ""
-    """For such a provider, a regex for all of its own."""
+    """For such a provider, a regex for all of its own hosts."""
     second_endpoint: str = ""
     """Where it serves further APIs, with the same keys."""
+
+    def owns(self, origin: str) -> bool:
+        if self.hosts:
+            return re.fullmatch(f"https://{self.hosts}", origin) is not None
+        return origin == self.endpoint
 
 
 PROVIDERS = {
@@ -56,8 +65,11 @@ class Model(Struct, frozen=True):
 
     @property
     def upstream(self) -> str | None:
-        usual = PROVIDERS.get(self.provider or "")
-        return self.endpoint or (usual.endpoint if usual else None)
+        if self.endpoint:
+            return self.endpoint
+        if self.provider in PROVIDERS:
+            return PROVIDERS[self.provider].endpoint
+        return None
 
     @property
     def endpoints(self) -> list[str]:
@@ -77,9 +89,7 @@ class Model(Struct, frozen=True):
     def vendor(self) -> str | None:
         """The provider whose own endpoint the upstream is."""
         for name, usual in PROVIDERS.items():
-            if usual.key_variable and re.fullmatch(
-                f"https://{usual.hosts}" if usual.hosts else re.escape(usual.endpoint), self._origin
-            ):
+            if usual.key_variable and usual.owns(self._origin):
                 return name
         return None
 
@@ -90,7 +100,9 @@ class Model(Struct, frozen=True):
     @property
     def region(self) -> str | None:
         found = self._bedrock_host
-        return found["region"] if found and found["region"] != "*" else None
+        if not found or found["region"] == "*":
+            return None
+        return found["region"]
 
     @property
     def is_at_mantle(self) -> bool:
@@ -101,22 +113,55 @@ class Model(Struct, frozen=True):
     @property
     def key_variable(self) -> str | None:
         """A provider's usual variable goes only to that provider's own endpoint."""
-        usual = PROVIDERS.get(self.vendor or "")
-        applies = usual and (not usual.hosts or self.provider == self.vendor)
-        return self.api_key_env or (usual.key_variable if usual and applies else None)
+        if self.api_key_env:
+            return self.api_key_env
+        vendor = self.vendor
+        if vendor is None:
+            return None
+        if PROVIDERS[vendor].hosts and self.provider != vendor:
+            return None  # where each customer has a host, the suite must name the provider too
+        return PROVIDERS[vendor].key_variable
 
     def answers_to(self, name: str) -> bool:
         return same_model(name, self.name) or fnmatchcase(name.removeprefix("models/"), self.name)
 
 
 def same_model(first: str, second: str) -> bool:
-    return len({name.removeprefix("models/").removesuffix(":latest") for name in (first, second)}) == 1
+    return _bare_name(first) == _bare_name(second)
+
+
+def _bare_name(name: str) -> str:
+    """The name without Gemini's prefix and Ollama's default tag."""
+    return name.removeprefix("models/").removesuffix(":latest")
 
 
 def entry_for(names: Sequence[str], models: Sequence[Model]) -> Model | None:
-    """The first that has one of these names, or else the first whose glob fits."""
-    exact = (model for name in names for model in models if same_model(name, model.name))
-    return next(exact, None) or next((model for name in names for model in models if model.answers_to(name)), None)
+    """The first model that has one of these names, or else the first whose glob fits."""
+    for name, model in product(names, models):
+        if same_model(name, model.name):
+            return model
+    for name, model in product(names, models):
+        if model.answers_to(name):
+            return model
+    return None
+
+
+def choose_model(name: str, models: Sequence[Model], others: Sequence[Model] = ()) -> Model:
+    """The model of that name, or else that name at the upstream of the other model that fits, or of the first model."""
+    for model in models:
+        if model.name == name:
+            return model
+    if other := entry_for([name], others):
+        return at_an_upstream(replace(other, name=name), models)
+    return replace(models[0], name=name, price=None)
+
+
+def at_an_upstream(own: Model, models: Sequence[Model], others: Sequence[Model] = ()) -> Model:
+    """A model that names no upstream borrows one of these."""
+    if own.upstream:
+        return own
+    given = {key: value for key, value in asdict(own).items() if value is not None}
+    return replace(choose_model(own.name, models, others), **given)
 
 
 class ScriptedCall(TypedDict, total=False):
@@ -176,7 +221,7 @@ class Simulation(Struct, frozen=True):
 class Turn(Struct, frozen=True):
     said: str | Simulation
     """The user's message, or the brief of a model that plays the user."""
-    expect: Mapping[str, Any]
+    expect: Expect
 
 
 class HttpSpec(TypedDict, total=False):
@@ -217,7 +262,9 @@ class LaunchSpec(Struct, frozen=True):
         first = [*self.command, *self.args]
         if not later or isinstance(self.resume, bool):
             return first
-        return [*first, *self.resume[1:]] if self.resume[0] == FIRST_COMMAND else [*self.resume, *self.args]
+        if self.resume[0] == FIRST_COMMAND:
+            return [*first, *self.resume[1:]]
+        return [*self.resume, *self.args]
 
 
 class MatchRules(Struct, frozen=True):
@@ -248,7 +295,7 @@ class Agent(Struct, frozen=True):
     approves_commands: bool = False
     network: str = "closed"
     own_keys: Mapping[str, Any] = field(default_factory=dict)
-    """With `extends`, and without what the preset gives."""
+    """The keys of its own file: with `extends`, and without what the preset gives."""
 
 
 class InlineFile(Struct, frozen=True):
@@ -278,51 +325,76 @@ class RowSource(Struct, frozen=True):
 
 
 class Case(Struct, frozen=True):
+    """One case of a suite, with the suite's settings merged into its own."""
+
     name: str
     line: int
-    prompt: str
-    expect: Mapping[str, Any]
-    """Assertion id to what it expects."""
-    task_type: str | None
     tags: Sequence[str]
-    timeout: float
+    row: Mapping[str, Any] | None
+    """The row of `each` that the case was made from."""
+    row_source: RowSource | None
+
+    # What the agent is given.
+    prompt: str
+    turns: Sequence[Turn]
+    """Empty for a case with a `prompt`. Otherwise `prompt` is that of the first turn, if it has one."""
     context: Mapping[str, Any]
+    task_type: str | None
+    passed_on: Mapping[str, Any]
+    """The keys that mean nothing to the runner, for the agent's task file."""
     workspace: WorkspaceSpec
+    extra_env: Mapping[str, str]
+    interaction_script: Sequence[Mapping[str, str]] | None
+
+    # What answers the agent.
     models: Sequence[Model]
+    suite_models: Sequence[Model]
+    """`spec.models`, also where the case runs with another."""
+    other_models: Sequence[Model]
+    user: Model | None
     recording: str | None
     """live, record, replay, or auto (replay if there is a tape); None where the suite does not say."""
-    executables: Sequence[str]
-    skip: str | None
-    allow_skip: bool
-    interaction_script: Sequence[Mapping[str, str]] | None
     model_script: Sequence[ScriptTurn] | None
-    extra_env: Mapping[str, str]
-    passed_on: Mapping[str, Any]
-    budget: Mapping[str, float] = field(default_factory=dict)
-    faults: Sequence[Fault] = ()
-    repeat: int = 1
-    min_pass_rate: float = 1.0
-    judge: Model | None = None
-    suite_models: Sequence[Model] = ()
-    """`spec.models`, also where the case runs with another."""
-    other_models: Sequence[Model] = ()
-    services: Mapping[str, Service] | None = None
+    faults: Sequence[Fault]
+    services: Mapping[str, Service] | None
     """None where the suite has no such key, and every HTTP host is a service."""
-    stubs: Sequence[Stub] = ()
-    turns: Sequence[Turn] = ()
-    """Empty for a case with a `prompt`. Otherwise `prompt` is that of the first turn, if it has one."""
-    user: Model | None = None
-    row: Mapping[str, Any] | None = None
-    """The row of `each` that the case was made from."""
-    row_source: RowSource | None = None
-    guarded: Mapping[str, Any] = field(default_factory=dict)
-    other_inputs: Mapping[str, Any] = field(default_factory=dict)
-    """Both hold keys as they were written, by their dotted paths. See roles.py."""
+    stubs: Sequence[Stub]
+
+    # Whether it runs, and how it is judged.
+    skip: str | None
+    executables: Sequence[str]
+    allow_skip: bool
+    timeout: float
+    budget: Mapping[str, float]
+    repeat: int
+    min_pass_rate: float
+    expect: Expect
+    judge: Model | None
+
+    # Keys as they were written, by their dotted paths. See roles.py.
+    guarded: Mapping[str, Any]
+    """The keys of which any change is a loss for the ratchet."""
+    other_inputs: Mapping[str, Any]
+    """The keys with no role, which make a tape stale."""
 
     @property
     def parts(self) -> list["Case"]:
         """The case itself, then for each turn, the case as if it expected only what that turn does."""
         return [self, *(replace(self, expect=turn.expect, turns=()) for turn in self.turns)]
+
+    def asserts(self, assertion_id: str) -> bool:
+        """Whether the case or one of its turns has this assertion."""
+        return assertion_id in self.expect or any(assertion_id in turn.expect for turn in self.turns)
+
+    @property
+    def simulates_user(self) -> bool:
+        return any(isinstance(turn.said, Simulation) for turn in self.turns)
+
+    @property
+    def declared_services(self) -> list[Service]:
+        if self.services is None:
+            return []
+        return list(self.services.values())
 
     @property
     def full_prompt(self) -> str:
@@ -330,20 +402,28 @@ class Case(Struct, frozen=True):
         return self.with_context(self.prompt)
 
     def with_context(self, prompt: str) -> str:
-        files = self.context.get("context_file_contents", ())
-        parts = [prompt, *(f"File {file['path']}:\n```\n{file['content']}\n```" for file in files)]
-        if (facts := self.context.get("facts")) not in (None, [], {}, ""):
-            parts.append("\n".join(["Facts from the caller:", *(f"- {line}" for line in _fact_lines(facts))]))
-        return "\n\n".join(parts)
+        paragraphs = [prompt]
+        for file in self.context.get("context_file_contents", ()):
+            paragraphs.append(f"File {file['path']}:\n```\n{file['content']}\n```")
+        facts = self.context.get("facts")
+        if facts not in (None, [], {}, ""):
+            bullets = [f"- {line}" for line in _fact_lines(facts)]
+            paragraphs.append("\n".join(["Facts from the caller:", *bullets]))
+        return "\n\n".join(paragraphs)
 
 
-def _fact_lines(facts: Any) -> list[str]:
-    def text(value: Any) -> str:
-        return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
+def _fact_lines(facts: object) -> list[str]:
     if isinstance(facts, list):
         return ["; ".join(_fact_lines(fact)) for fact in facts]
-    return [f"{key}: {text(value)}" for key, value in facts.items()] if isinstance(facts, dict) else [text(facts)]
+    if isinstance(facts, dict):
+        return [f"{key}: {_fact_text(value)}" for key, value in facts.items()]
+    return [_fact_text(facts)]
+
+
+def _fact_text(value: object) -> str:
+    if isinstance(value, str):
+        return value
+    return json.dumps(value, ensure_ascii=False)
 
 
 class Suite(Struct, frozen=True, eq=False):
@@ -352,8 +432,8 @@ class Suite(Struct, frozen=True, eq=False):
     sha256: str
     tier: str
     quarantined: bool
-    profile: str | None
     strict: bool
+    """A missing executable fails a case, which it otherwise skips."""
     agent_name: str | None
     inline_agent: Agent | None
     agent_line: int

@@ -5,8 +5,7 @@ from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 from typing import Any
 
-from agenttest.checks import ASSERTIONS, TIERS, needing
-from agenttest.checks.benchmark import max_tool_calls
+from agenttest.checks import ASSERTIONS, needing
 from agenttest.checks.judge import judge
 from agenttest.checks.scope import roots, write_allowed
 from agenttest.common import globs
@@ -14,26 +13,16 @@ from agenttest.common.project import file_name
 from agenttest.common.values import as_dict, as_list
 from agenttest.errors import did_you_mean
 from agenttest.suite.agents import check_agent
+from agenttest.suite.expect import written_assertions
 from agenttest.suite.model import PROVIDERS
 from agenttest.suite.schema import CASE
 from agenttest.suite.services import check_services
 from agenttest.suite.yaml_reader import Document, Location
 
-_SPELLINGS = {f"{max_tool_calls.id}_hint": max_tool_calls.id}
 _UNMISTAKABLE_ASSERTIONS = {
     declared.key for declared in ASSERTIONS.values() if re.search("must_|^no_|contain|_regex|_in_order", declared.key)
 }
 _UNRELATED_PATHS = ("a", ".b/c.d", "e/f/g/h.py")
-
-
-def written_assertions(expect: Any) -> Iterator[tuple[str, Any, Location]]:
-    """Each assertion's id, value and place under `expect`. Keys directly under it count as outcome."""
-    for key, value in as_dict(expect).items():
-        if key not in TIERS:
-            yield f"outcome.{key}", value, (key,)
-            continue
-        for inner, expected in as_dict(value).items():
-            yield _SPELLINGS.get(f"{key}.{inner}", f"{key}.{inner}"), expected, (key, inner)
 
 
 def check_suite(document: Document) -> None:

@@ -31,6 +31,7 @@ from agenttest.common.shapes import (
 )
 from agenttest.common.vocabulary import PROFILES, SUITE_TIERS
 from agenttest.evidence.observation import CANONICAL_TOOLS
+from agenttest.suite import relurpify
 from agenttest.suite.model import PROVIDERS
 from agenttest.suite.roles import KEYWORD, Role, with_role
 
@@ -38,17 +39,25 @@ ASKED, RULED, GUARDED, HARMLESS = Role.ASKED, Role.RULED, Role.GUARDED, Role.HAR
 _VARIABLE = {**NAME, "format": "variable"}
 _PASSED_ON = described(with_role(HARMLESS, ANYTHING), "Asserts nothing; passed on to the agent in the task file.")
 _API_VERSION = described(
-    with_role(HARMLESS, choice("agenttest/v1", "relurpify/v1alpha1")), "The version of this format."
+    with_role(HARMLESS, choice("agenttest/v1", relurpify.API_VERSION)), "The version of this format."
 )
 
 
 def _key(schema: Schema, description: str, role: Role | None = None) -> Schema:
-    return described(with_role(role, schema) if role else schema, description)
+    if role:
+        schema = with_role(role, schema)
+    return described(schema, description)
 
 
 def _block(*required: str, **keys: tuple[Schema, str, Role] | tuple[Schema, str] | Schema) -> Schema:
     """A mapping whose keys are each a schema, or a schema with its description and role."""
-    return record(*required, **{key: _key(*v) if isinstance(v, tuple) else v for key, v in keys.items()})
+    properties = {}
+    for key, given in keys.items():
+        if isinstance(given, tuple):
+            properties[key] = _key(*given)
+        else:
+            properties[key] = given
+    return record(*required, **properties)
 
 
 _REQUEST_PATH = {**NAME, "format": "request-path"}
@@ -214,7 +223,7 @@ _WORKSPACE = _block(
 
 _RECORDING = _block(
     mode=(choice("off", "record", "replay"), "`off` forwards model calls and keeps no tape."),
-    strategy=(choice("live", "replay-if-golden", "replay-only"), "Relurpify's spelling; it wins over `mode`."),
+    strategy=(choice(*relurpify.STRATEGIES), "Relurpify's spelling; it wins over `mode`."),
     tape=_PASSED_ON,
 )
 
@@ -283,9 +292,15 @@ _STUB = selector_schema("replies", replies=described(some(_STUB_REPLY), "Used in
 
 
 def _tier(tier: str) -> dict[str, Schema]:
-    keys = {a.key: described(a.schema, a.description) for a in ASSERTIONS.values() if a.tier == tier}
-    if tier == "benchmark":
-        keys["max_tool_calls_hint"] = described(keys["max_tool_calls"], "Relurpify's spelling of `max_tool_calls`.")
+    keys = {}
+    for declared in ASSERTIONS.values():
+        if declared.tier == tier:
+            keys[declared.key] = described(declared.schema, declared.description)
+    for theirs, ours in relurpify.ASSERTION_IDS.items():
+        declared = ASSERTIONS[ours]
+        if declared.tier == tier:
+            key = theirs.removeprefix(f"{tier}.")
+            keys[key] = described(declared.schema, f"Relurpify's spelling of `{declared.key}`.")
     return keys
 
 
@@ -436,26 +451,12 @@ def passed_on(value: Any, schema: Schema) -> dict[str, Any]:
         inner_schema = schema["properties"].get(key, _PASSED_ON)
         if inner_schema is _PASSED_ON:
             found[key] = inner
-        elif key == "models" and any(parts := [passed_on(model, _MODEL) for model in inner]):
-            found[key] = parts
-        elif key != "context" and (part := passed_on(inner, inner_schema)):
-            found[key] = part
+        elif key == "models":
+            parts = [passed_on(model, _MODEL) for model in inner]
+            if any(parts):
+                found[key] = parts
+        elif key != "context":  # the task file has all of it anyway
+            part = passed_on(inner, inner_schema)
+            if part:
+                found[key] = part
     return found
-
-
-def for_editors(schema: Schema) -> Schema:
-    """Editors see the YAML before the loader has wrapped bare items in lists and read scalars as text."""
-    result = {key: value for key, value in schema.items() if key not in ("format", KEYWORD)}
-    if "properties" in schema:
-        result["properties"] = {key: for_editors(inner) for key, inner in schema["properties"].items()}
-    for key in ("items", "additionalProperties"):
-        if isinstance(schema.get(key), dict):
-            result[key] = for_editors(schema[key])
-    if schema.get("type") == "array":
-        description = {"description": result.pop("description")} if "description" in result else {}
-        return {**description, "anyOf": [result, result["items"]]}
-    if "off" in schema.get("enum", ()):
-        return {**result, "type": ["string", "boolean"], "enum": [*schema["enum"], False]}
-    if schema.get("type") == "string" and "enum" not in schema:
-        result["type"] = ["string", "number", "boolean"]
-    return result
