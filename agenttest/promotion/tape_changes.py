@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from agenttest.common.values import CUT_MARK, as_dict, as_list, brief, canonical, counted, listing, replace, shorten
 from agenttest.matching.fingerprint import Fingerprint
 from agenttest.matching.matcher import Matcher
-from agenttest.matching.miss import Absent, Change, Difference, differences
+from agenttest.matching.miss import Absent, Difference, differences
 from agenttest.matching.request_changes import changes_between, patched
 from agenttest.matching.tolerance import Tolerance
 from agenttest.promotion.behaviour import MOST_ITEMS, REQUEST_LENGTH, behaviour_changes, call_in_words
@@ -19,6 +19,7 @@ from agenttest.tapes.format import Tape, TapedExchange
 from agenttest.tapes.lineage import Lineage
 from agenttest.tapes.markers import HostMask, KeptMarkers
 from agenttest.tapes.store import changed_parts
+from agenttest.transcript.change import Change
 from agenttest.wire.exchange import own_words
 from agenttest.wire.turn import Call
 

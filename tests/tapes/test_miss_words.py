@@ -2,8 +2,9 @@
 
 import pytest
 
-from agenttest.matching.miss import Change, differences
-from agenttest.matching.request_changes import changes_between, patched
+from agenttest.transcript.change import Change
+from agenttest.transcript.diff import differences, patched
+from agenttest.transcript.request_changes import changes_between
 
 BASE = {"model": "m1", "system": "Be brief.", "user": "hi", "result": "20", "heat": 0, "tools": ("ls", "pay")}
 BASE |= {"about": "Pays.", "kind": "string", "more": ()}

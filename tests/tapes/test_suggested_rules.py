@@ -8,7 +8,8 @@ import uuid
 import pytest
 import yaml
 
-from agenttest.matching.miss import Difference, Source
+from agenttest.matching.miss import suggested_rule
+from agenttest.transcript.diff import Difference, Source
 
 RESULT = Source("result", ("create",))
 TICKET = "ticket {} in {}s, visit {} today"
@@ -39,7 +40,7 @@ COINCIDENCES = {
 
 
 def rule_for(recorded, sent, source=RESULT):
-    return yaml.safe_load(Difference(("json", "content"), recorded, sent, source).rule)
+    return yaml.safe_load(suggested_rule(Difference(("json", "content"), recorded, sent, source)))
 
 
 def passes(recorded, sent, later, source=RESULT):
