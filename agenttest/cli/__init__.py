@@ -7,7 +7,7 @@ from importlib import import_module
 
 import click
 
-from agenttest import __version__
+from agenttest._version import __version__
 from agenttest.common.limits import OBJECTS_WHILE_LOADING
 
 COMMANDS = (

@@ -3,10 +3,11 @@
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import cast
 
 from msgspec import Struct
 
-from agenttest import __version__
+from agenttest._version import __version__
 from agenttest.case.receipt import blank_receipt, case_id, store_artifacts
 from agenttest.common.files import json_bytes, sha256_of_value
 from agenttest.errors import ExitCode
@@ -15,10 +16,9 @@ from agenttest.plan.debug import DEBUGGED
 from agenttest.plan.planner import Plan
 from agenttest.render.progress import Listener
 from agenttest.render.total import Spent, total_in_words
-from agenttest.report.model import VERSION, Receipt, ReportHead, Source, Summary
+from agenttest.report.model import INPUTS_FILE, VERSION, InputsFile, Receipt, ReportHead, Source, StoredOptions, Summary
 from agenttest.report.runs import create_run_folder, remember_latest
 from agenttest.report.tally import exit_code_of, summarise, verdicts_of
-from agenttest.report.validator import INPUTS_FILE
 from agenttest.report.writer import ReportWriter
 from agenttest.tapes.lineage import timestamp
 
@@ -86,18 +86,18 @@ def _source(plan: Plan) -> Source:
 
 
 def _head(plan: Plan, run_id: str, folder: Path, source: Source) -> ReportHead:
-    listings = json_bytes({"schema_version": VERSION, "listings": plan.inputs.listings}, indent=1)
+    inputs = InputsFile(schema_version=VERSION, listings=plan.inputs.listings)
     head = ReportHead(
         schema_version=VERSION,
         agenttest_version=__version__,
         run_id=run_id,
         started_at=timestamp(),
-        options=plan.options.as_json(plan.project.root),
+        options=cast(StoredOptions, plan.options.as_json(plan.project.root)),
         source=source,
         suites=plan.suite_hashes,
         planned=list(map(case_id, plan.cases)),
         outputs=sorted(set(map(plan.project.relative, plan.outputs))),
-        artifacts=store_artifacts(folder, "", {INPUTS_FILE: listings}),
+        artifacts=store_artifacts(folder, "", {INPUTS_FILE: json_bytes(inputs, indent=1)}),
         limitations=list(_limitations(plan)),
     )
     if plan.shard:

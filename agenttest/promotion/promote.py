@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
-from agenttest import __version__
+from agenttest._version import __version__
 from agenttest.common.env_file import keys_in, read_env_file
 from agenttest.common.files import json_bytes, sha256, sha256_of_value
 from agenttest.common.project import Project, file_name

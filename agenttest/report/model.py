@@ -1,6 +1,6 @@
 """The shape of report.json. `agenttest schema report` is derived from these types."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, NotRequired, TypedDict
 
 from agenttest.checks.table import Status as AssertionStatus
@@ -9,8 +9,13 @@ from agenttest.tapes.format import Learnt
 
 VERSION = 1
 REPORT_FILE = "report.json"
+INPUTS_FILE = "inputs.json"
 Mode = Literal["live", "record", "replay", "script"]
 Status = Literal["passed", "failed", "skipped", "cancelled"]
+VerdictKey = tuple[str, str, str]
+"""The suite, the case's name and the model: what the trials of one verdict share."""
+Listings = Mapping[str, Mapping[str, str]]
+"""For each hash of a run's inputs, the files behind it: each path with what identifies its content."""
 
 
 class TokenCounts(TypedDict):
@@ -225,8 +230,8 @@ class Receipt(CaseId):
     paid: NotRequired[OwnCalls]
     """With `kept`: the calls that went to an upstream, the judge's and the simulated user's included."""
     preloaded: NotRequired[bool]
-    slow_start: NotRequired[SlowStart]
     """The agent was forked from a warm process."""
+    slow_start: NotRequired[SlowStart]
 
 
 class Statistics(TypedDict):
@@ -278,6 +283,41 @@ class Shard(TypedDict):
     """For each planned case, its place in the whole plan."""
 
 
+class StoredOptions(TypedDict, total=False):
+    """The `RunOptions` that were given and can change a result. Paths are relative to the project."""
+
+    paths: list[str]
+    cases: list[str]
+    tags: list[str]
+    tier: str
+    agent: str
+    lane: str
+    include_quarantined: bool
+    use_agent: str
+    profile: str
+    model: str
+    endpoint: str
+    env_file: str
+    timeout: float
+    max_retries: int
+    strict: bool
+    sandbox: bool
+    open_network: bool
+    max_usd: float
+    replay_services: bool
+    repeat: int
+    fail_fast: bool
+    shard: str
+    only: list[str]
+
+
+class InputsFile(TypedDict):
+    """The shape of inputs.json, which lets a later check name the files that changed."""
+
+    schema_version: int
+    listings: Listings
+
+
 class ReportHead(TypedDict):
     """What is known before the first case starts."""
 
@@ -285,7 +325,7 @@ class ReportHead(TypedDict):
     agenttest_version: str
     run_id: str
     started_at: str
-    options: dict[str, Any]
+    options: StoredOptions
     source: Source
     suites: dict[str, str]
     """Each suite file's hash."""
@@ -306,30 +346,38 @@ class Report(ReportHead):
 
 
 def message_names(turns: Sequence[TurnRecord]) -> list[str]:
-    """By the turn that its assertions name, and by its place there if that turn has several messages."""
+    """A message is named by its turn, and by its place there if that turn has several messages."""
     numbers = [turn.get("turn", place) for place, turn in enumerate(turns, 1)]
-    return [
-        f"turn {number}" + (f", message {numbers[:place].count(number)}" if numbers.count(number) > 1 else "")
-        for place, number in enumerate(numbers, 1)
-    ]
+    names = []
+    for place, number in enumerate(numbers, 1):
+        name = f"turn {number}"
+        if numbers.count(number) > 1:
+            name += f", message {numbers[:place].count(number)}"
+        names.append(name)
+    return names
 
 
 def label(case: CaseId | Verdict) -> str:
-    model = "" if case["model"] == "default" else f" [{case['model']}]"
-    return f"{case['suite']}/{case['name']}{model}"
+    name = f"{case['suite']}/{case['name']}"
+    if case["model"] == "default":
+        return name
+    return f"{name} [{case['model']}]"
 
 
-def verdict_key(case: CaseId | Verdict) -> tuple[str, str, str]:
+def verdict_key(case: CaseId | Verdict) -> VerdictKey:
     return case["suite"], case["name"], case["model"]
 
 
-def trials_by_verdict(receipts: Iterable[Receipt]) -> dict[tuple[str, str, str], list[Receipt]]:
-    trials: dict[tuple[str, str, str], list[Receipt]] = {}
+def trials_by_verdict(receipts: Iterable[Receipt]) -> dict[VerdictKey, list[Receipt]]:
+    trials: dict[VerdictKey, list[Receipt]] = {}
     for receipt in receipts:
         trials.setdefault(verdict_key(receipt), []).append(receipt)
     return trials
 
 
 def count_of(receipt: Receipt, field: Literal["tool_calls", "changed_files", "violations"]) -> int:
-    whole = receipt.get("listings", {}).get(field)
-    return whole["count"] if whole else len(receipt[field])
+    """The length of the whole list, of which the receipt may hold only the start."""
+    listings = receipt.get("listings", {})
+    if field in listings:
+        return listings[field]["count"]
+    return len(receipt[field])

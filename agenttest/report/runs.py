@@ -11,15 +11,25 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from msgspec import Struct
 
 from agenttest.common.files import decode_text, write_atomically
-from agenttest.common.precheck import plainly_fits
 from agenttest.common.project import STATE, Project, shown_path
-from agenttest.common.values import as_dict, parse_json, shorten
+from agenttest.common.values import as_dict, parse_json
 from agenttest.errors import UsageError, did_you_mean
-from agenttest.report.model import REPORT_FILE, VERSION, Artifact, CaseId, Receipt, Report
-from agenttest.report.schema import report_schema
+from agenttest.report.model import (
+    INPUTS_FILE,
+    REPORT_FILE,
+    VERSION,
+    Artifact,
+    CaseId,
+    InputsFile,
+    Listings,
+    Receipt,
+    Report,
+)
+from agenttest.report.schema import why_invalid
 from agenttest.report.tally import Outcome, summarise, verdicts_of
 from agenttest.report.writer import JOURNAL_FILE
 from agenttest.workspace.build import remove_tree
@@ -71,31 +81,49 @@ def remember_latest(project: Project, folder: Path) -> None:
 
 def find_run(project: Project, name: str | Path | None) -> Path:
     """The folder of a run, given its id, its folder or its report; with none, the latest."""
-    known = sorted(report.parent for report in project.runs.glob(f"*/{REPORT_FILE}"))
     if name is None:
-        candidates = known[-1:]
-        with suppress(OSError):
-            if not (latest := (project.root / STATE / _LATEST).read_bytes()):
-                raise UsageError("the latest run could not be noted, as on a full disk. Name a run, or run again.")
-            candidates.insert(0, project.root / os.fsdecode(latest))
-    else:
-        candidates = [Path(name).parent if Path(name).name == REPORT_FILE else Path(name), project.runs / name]
-    for folder in candidates:
+        return _latest_run(project)
+    named = Path(name)
+    if named.name == REPORT_FILE:
+        named = named.parent
+    for folder in (named, project.runs / name):
         if (folder / REPORT_FILE).is_file():
             return folder.resolve()
-    if name is None:
-        raise UsageError("there is no run yet. Start one with `agenttest run`.")
-    hint = did_you_mean(str(name), [folder.name for folder in known])
+    hint = did_you_mean(str(name), [folder.name for folder in _known_runs(project)])
     raise UsageError(f"no run '{name}'.{hint} Give a run id from {STATE}/runs, or a folder with a {REPORT_FILE}.")
 
 
+def _latest_run(project: Project) -> Path:
+    """The run that was noted as the latest, or if that is gone, the newest in the project's own folder."""
+    candidates = []
+    with suppress(OSError):
+        noted = (project.root / STATE / _LATEST).read_bytes()
+        if not noted:
+            raise UsageError("the latest run could not be noted, as on a full disk. Name a run, or run again.")
+        candidates.append(project.root / os.fsdecode(noted))
+    candidates += _known_runs(project)[-1:]
+    for folder in candidates:
+        if (folder / REPORT_FILE).is_file():
+            return folder.resolve()
+    raise UsageError("there is no run yet. Start one with `agenttest run`.")
+
+
+def _known_runs(project: Project) -> list[Path]:
+    return sorted(report.parent for report in project.runs.glob(f"*/{REPORT_FILE}"))
+
+
 def remove_old_runs(project: Project, keep: int) -> tuple[int, int]:
-    """How many were removed, and how many are left. One that may still be running is left."""
-    runs = sorted(f for f in project.runs.glob("*") if _RUN_ID.fullmatch(f.name) and f.is_dir() and not f.is_symlink())
-    old = [folder for folder in runs[: max(len(runs) - keep, 0)] if not _may_be_running(folder)]
+    """Returns how many were removed, and how many are left. One that may still be running is left."""
+    runs = sorted(filter(_is_run_folder, project.runs.glob("*")))
+    surplus = max(len(runs) - keep, 0)
+    old = [folder for folder in runs[:surplus] if not _may_be_running(folder)]
     for folder in old:
         remove_tree(folder)
     return len(old), len(runs) - len(old)
+
+
+def _is_run_folder(path: Path) -> bool:
+    return bool(_RUN_ID.fullmatch(path.name)) and path.is_dir() and not path.is_symlink()
 
 
 def _may_be_running(folder: Path) -> bool:
@@ -114,14 +142,16 @@ class Run(Struct, frozen=True):
     report: Report
 
     def receipts(self, globs: Sequence[str] = ()) -> list[Receipt]:
-        """Those whose name matches a glob; with none, all. Each glob must match."""
+        """The receipts whose name matches a glob; with none, all. Each glob must match."""
+        if not globs:
+            return list(self.report["cases"])
         names = {receipt["name"] for receipt in self.report["cases"]}
-        chosen: set[str] = set() if globs else names
+        chosen: set[str] = set()
         for glob in globs:
-            if not (matched := {name for name in names if name == glob or fnmatchcase(name, glob)}):
-                raise UsageError(
-                    f"--case '{glob}' matches no case of run {self.report['run_id']}.{did_you_mean(glob, names)}"
-                )
+            matched = {name for name in names if name == glob or fnmatchcase(name, glob)}
+            if not matched:
+                hint = did_you_mean(glob, names)
+                raise UsageError(f"--case '{glob}' matches no case of run {self.report['run_id']}.{hint}")
             chosen |= matched
         return [receipt for receipt in self.report["cases"] if receipt["name"] in chosen]
 
@@ -134,8 +164,30 @@ class Run(Struct, frozen=True):
         return None
 
     def artifact(self, receipt: Receipt, name: str) -> bytes | None:
-        path = self.artifact_path(receipt["artifacts"][name]) if name in receipt["artifacts"] else None
-        return path.read_bytes() if path else None
+        return self._read(receipt["artifacts"].get(name))
+
+    def listings(self) -> Listings:
+        """The run's inputs.json. Without it a change is still found, but its files cannot be named."""
+        content = self._read(self.report["artifacts"].get(INPUTS_FILE))
+        if content is None:
+            return {}
+        try:
+            # msgspec's own parser refuses the lone surrogates of a file name that is not UTF-8.
+            return msgspec.convert(parse_json(content), InputsFile)["listings"]
+        except (ValueError, msgspec.ValidationError):
+            return {}
+
+    def outputs(self, project: Project) -> list[Path]:
+        """What the run wrote, which is therefore no source of its agents."""
+        return [self.folder, *(project.root / path for path in self.report["outputs"])]
+
+    def _read(self, artifact: Artifact | None) -> bytes | None:
+        if artifact is None:
+            return None
+        path = self.artifact_path(artifact)
+        if path is None:
+            return None
+        return path.read_bytes()
 
 
 def own_run(folder: Path) -> Run:
@@ -152,11 +204,8 @@ def read_run(folder: Path) -> Run:
     version = as_dict(report).get("schema_version", VERSION)
     if version != VERSION:
         raise UsageError(f"{file} has format version {version}; this agenttest reads {VERSION}. Upgrade agenttest.")
-    if not plainly_fits(schema := report_schema(), report, lambda *_: False):
-        from jsonschema import Draft202012Validator
-
-        if problem := next(Draft202012Validator(schema).iter_errors(report), None):
-            raise UsageError(f"{file} is not a valid report: at {problem.json_path}, {shorten(problem.message)}")
+    if problem := why_invalid(report, Report):
+        raise UsageError(f"{file} is not a valid report: {problem}")
     if not report["complete"]:
         with suppress(FileNotFoundError):  # a run that ends removes its journal
             _recover(report, (folder / JOURNAL_FILE).read_bytes())
@@ -165,13 +214,26 @@ def read_run(folder: Path) -> Run:
 
 def _recover(report: Report, journal: bytes) -> None:
     """Add the receipts that a killed runner had finished since it last wrote the report."""
-    receipts: list[Receipt] = []
-    for line in journal.splitlines():
-        with suppress(ValueError):  # the last one may be cut short
-            receipts.append(parse_json(line, _NESTING))
-    limitations = [limitation for receipt in receipts for limitation in receipt["limitations"]]
-    report["limitations"] = list(dict.fromkeys([*report["limitations"], *limitations]))
+    receipts = _receipts_in(journal)
+    limitations = list(report["limitations"])
+    for receipt in receipts:
+        limitations += receipt["limitations"]
+    report["limitations"] = list(dict.fromkeys(limitations))
     finished = {identity(receipt): receipt for receipt in receipts}
     report["cases"] = [finished.get(identity(receipt), receipt) for receipt in report["cases"]]
-    outcomes = list(map(Outcome.of, report["cases"]))
-    report["summary"], report["verdicts"] = summarise(outcomes), verdicts_of(outcomes)
+    outcomes = [Outcome.of(receipt) for receipt in report["cases"]]
+    report["summary"] = summarise(outcomes)
+    report["verdicts"] = verdicts_of(outcomes)
+
+
+def _receipts_in(journal: bytes) -> list[Receipt]:
+    """A line that is no receipt, such as a last one that was cut short, leaves its case cancelled."""
+    receipts = []
+    for line in journal.splitlines():
+        try:
+            receipt = parse_json(line, _NESTING)
+        except ValueError:
+            continue
+        if why_invalid(receipt, Receipt) is None:
+            receipts.append(receipt)
+    return receipts

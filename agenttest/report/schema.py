@@ -1,29 +1,56 @@
-"""The JSON Schema of report.json, derived from its types so that the two cannot drift apart."""
+"""The JSON Schema of report.json, derived from its types so that the two cannot drift apart, and the check of both."""
 
+from contextlib import suppress
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints, is_typeddict
 
+import msgspec
+
 from agenttest.common.shapes import Schema, list_of, map_of
-from agenttest.report.model import Report
+from agenttest.common.values import shorten
+from agenttest.report.model import Receipt, Report, StoredOptions
 
 _SCALARS = {str: "string", int: "integer", float: "number", bool: "boolean", NoneType: "null"}
+_OPEN_OBJECTS = (StoredOptions,)
+"""The schema promises nothing about their keys, which change without a new version of the report."""
+
+
+def report_schema() -> Schema:
+    return _schema_of(Report)
 
 
 def _schema_of(kind: Any) -> Schema:
-    origin, arguments = get_origin(kind), get_args(kind)
+    if kind is Any:
+        return {}
+    if kind in _OPEN_OBJECTS:
+        return map_of({})
     if is_typeddict(kind):
         properties = {name: _schema_of(hint) for name, hint in get_type_hints(kind).items()}
         return {"type": "object", "required": sorted(kind.__required_keys__), "properties": properties}
+    origin = get_origin(kind)
+    arguments = get_args(kind)
     if origin in (Union, UnionType):
-        return {"anyOf": list(map(_schema_of, arguments))}
+        return {"anyOf": [_schema_of(option) for option in arguments]}
     if origin is Literal:
         return {"enum": list(arguments)}
     if origin is list:
         return list_of(_schema_of(arguments[0]))
     if origin is dict:
         return map_of(_schema_of(arguments[1]))
-    return {} if kind is Any else {"type": _SCALARS[kind]}
+    return {"type": _SCALARS[kind]}
 
 
-def report_schema() -> Schema:
-    return _schema_of(Report)
+def why_invalid(stored: object, kind: type[Report] | type[Receipt]) -> str | None:
+    """Where parsed JSON is not of that kind, and how. None means that it may be used as one.
+
+    The caller keeps the JSON itself, since msgspec's copy would lack the keys that a later release added.
+    """
+    with suppress(msgspec.ValidationError, UnicodeError):  # msgspec cannot read a key with a lone surrogate
+        msgspec.convert(stored, kind)
+        return None
+    # The published schema has the last word: it allows a little more, such as 1.0 for an integer.
+    from jsonschema import Draft202012Validator
+
+    for problem in Draft202012Validator(_schema_of(kind)).iter_errors(stored):
+        return f"at {problem.json_path}, {shorten(problem.message)}"
+    return None

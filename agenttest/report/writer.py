@@ -21,9 +21,12 @@ class ReportWriter:
         self, folder: Path, head: ReportHead, count: int, unfinished: Callable[[int], Receipt], elapsed_ms: int = 0
     ) -> None:
         """`unfinished` gives the receipt of a case that has not ended, by its place in the plan."""
-        self.folder, self.head, self._unfinished = folder, head, unfinished
+        self.folder = folder
+        self.head = head
+        self._unfinished = unfinished
         self._journal = (folder / JOURNAL_FILE).open("xb+", buffering=0)
         self._spans: dict[int, tuple[int, int]] = {}
+        """For each case that has ended, the start and the length of its receipt in the journal."""
         self._began = time.monotonic() - elapsed_ms / 1000
         self._next_write = 0.0
         self.outcomes = [Outcome.of(unfinished(index)) for index in range(count)]
@@ -31,7 +34,8 @@ class ReportWriter:
         self._write(complete=False)
 
     def add(self, index: int, receipt: Receipt) -> None:
-        line, start = json_bytes(receipt), self._journal.tell()
+        line = json_bytes(receipt)
+        start = self._journal.tell()
         written = 0
         try:
             while written < len(line):
@@ -39,7 +43,7 @@ class ReportWriter:
         except OSError as error:
             error.filename = str(self.folder / JOURNAL_FILE)
             raise
-        self._spans[index] = (len(line) - 1, start)
+        self._spans[index] = (start, len(line) - 1)  # without the line end
         self.outcomes[index] = Outcome.of(receipt)
         self.limitations |= dict.fromkeys(receipt["limitations"])
         if len(self._spans) < len(self.outcomes) and time.monotonic() > self._next_write:
@@ -52,11 +56,13 @@ class ReportWriter:
 
     def _receipt(self, index: int) -> bytes:
         if index in self._spans:
-            return os.pread(self._journal.fileno(), *self._spans[index])
+            start, length = self._spans[index]
+            return os.pread(self._journal.fileno(), length, start)
         return json_bytes(self._unfinished(index)).rstrip()
 
     def _write(self, complete: bool, durable: bool = False) -> None:
-        began, cpu_began = time.monotonic(), time.thread_time()
+        began = time.monotonic()
+        cpu_began = time.thread_time()
         fields = {
             **self.head,
             "complete": complete,
@@ -72,6 +78,8 @@ class ReportWriter:
                 file.write(b' "%s": %s,\n' % (name.encode(), json_bytes(value).rstrip()))
             file.write(b' "cases": [')
             for index in range(len(self.outcomes)):
-                file.write(b"%s\n  %s" % (b"," if index else b"", self._receipt(index)))
+                if index:
+                    file.write(b",")
+                file.write(b"\n  " + self._receipt(index))
             file.write(b"\n ]\n}\n")
         self._next_write = began + _IDLE_RATIO * (time.thread_time() - cpu_began)

@@ -6,7 +6,7 @@ import pytest
 from support.project import shell
 from support.upstream import Reply, completion
 
-from agenttest.report.tally import statistics_of
+from agenttest.report.statistics import statistics_of
 
 
 def in_turn(project, *scripts):
