@@ -8,7 +8,7 @@ from pathlib import Path
 from agenttest.common import limits
 from agenttest.common.values import brief, json_or_none
 from agenttest.evidence.events import Events, InteractionEvent, fault_in
-from agenttest.process.supervisor import Stdin
+from agenttest.process.command import Stdin
 
 
 class EventLog:
@@ -17,8 +17,9 @@ class EventLog:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._fd = os.open(path, os.O_RDONLY)
-        self._parsed = 0
-        self._lines = self._line_ends = 0
+        self._bytes_parsed = 0
+        self._lines_parsed = 0
+        self._line_ends = 0
         self.data = bytearray()
         self.events = Events()
         self.fault: str | None = None
@@ -30,21 +31,30 @@ class EventLog:
     def poll(self) -> None:
         """Take in the lines that have been completed since the last call."""
         self._read()
-        self._parse(self.data.rfind(b"\n", self._parsed) + 1)
+        self._parse(self.data.rfind(b"\n", self._bytes_parsed) + 1)
 
     def finish(self) -> None:
         """Take in the rest, once the agent is dead."""
         try:
             self._read()
-            same_file = self._path.exists() and os.path.samestat(os.fstat(self._fd), self._path.lstat())
-            if not same_file or os.pread(self._fd, len(self.data), 0) != self.data:
+            if not self._was_only_appended_to():
                 self.fault = "the agent replaced or rewrote $AGENTTEST_EVENTS. Open it for appending only"
         finally:
             os.close(self._fd)
         self._parse(len(self.data))
 
+    def _was_only_appended_to(self) -> bool:
+        if not self._path.exists():
+            return False
+        if not os.path.samestat(os.fstat(self._fd), self._path.lstat()):
+            return False
+        return os.pread(self._fd, len(self.data), 0) == self.data
+
     def _read(self) -> None:
-        while not self.overflowed and (block := os.read(self._fd, 1 << 16)):
+        while not self.overflowed:
+            block = os.read(self._fd, 1 << 16)
+            if not block:
+                break
             self.data += block
             self._line_ends += max(block.count(b"\n"), block.count(b"\r"))
         if self.overflowed:
@@ -52,29 +62,38 @@ class EventLog:
             self.fault = f"the agent's events are past the limit of {most}. Send fewer"
 
     def _parse(self, end: int) -> None:
-        if end <= self._parsed:
+        if end <= self._bytes_parsed:
             return
-        lines, self._parsed = self.data[self._parsed : end].splitlines(), end
+        lines = self.data[self._bytes_parsed : end].splitlines()
+        self._bytes_parsed = end
         for line in lines:
-            self._lines += 1
+            self._lines_parsed += 1
             text = line.decode(errors="replace").lstrip("\ufeff")
-            if not text.strip():
-                continue
-            event = json_or_none(text)
-            if fault := fault_in(event):
-                self.fault = self.fault or f"line {self._lines} of the agent's events {fault}: {brief(text, 120)}"
-            else:
-                self.events.add(event)
+            if text.strip():
+                self._add(text)
+
+    def _add(self, line: str) -> None:
+        event = json_or_none(line)
+        fault = fault_in(event)
+        if not fault:
+            self.events.add(event)
+        elif not self.fault:
+            self.fault = f"line {self._lines_parsed} of the agent's events {fault}: {brief(line, 120)}"
 
 
-class ScriptedAnswers:
+class InteractionScript:
+    """Plays a case's `interaction_script`: each blocking question of the agent gets the next step, on its stdin."""
+
     def __init__(self, script: Sequence[Mapping[str, str]] | None, stdin: Stdin) -> None:
+        self.stdin = stdin
         self.unused = list(script or ())
         self.unanswered: str | None = None
-        self.stdin, self._heard = stdin, 0
+        """Why a question got no answer. Later ones then get none either."""
+        self._events_heard = 0
 
     def answer_new(self, events: Events) -> None:
-        new, self._heard = events.interaction[self._heard :], len(events.interaction)
+        new = events.interaction[self._events_heard :]
+        self._events_heard = len(events.interaction)
         for event in new:
             if event.get("blocking") and not self.unanswered:
                 self._answer(event)
@@ -83,11 +102,21 @@ class ScriptedAnswers:
         asked = {key: value for key, value in event.items() if key in ("kind", "phase", "text")}
         if not self.unused:
             self.unanswered = f"the agent asked {brief(asked)}, and no answer was left. Add one to interaction_script"
-        elif any(key in self.unused[0] and self.unused[0][key] != event.get(key) for key in ("kind", "phase")):
+            return
+        step = self.unused[0]
+        if not _is_meant_for(step, event):
             self.unanswered = (
-                f"the agent asked {brief(asked)}, but the next step of interaction_script is {brief(self.unused[0])}"
+                f"the agent asked {brief(asked)}, but the next step of interaction_script is {brief(step)}"
             )
-        else:
-            step = self.unused.pop(0)
-            answer = {key: step[key] for key in ("action", "text") if key in step}
-            self.stdin.pending += json.dumps(answer).encode() + b"\n"
+            return
+        self.unused.pop(0)
+        line = {key: step[key] for key in ("action", "text") if key in step}
+        self.stdin.pending += json.dumps(line).encode() + b"\n"
+
+
+def _is_meant_for(step: Mapping[str, str], event: InteractionEvent) -> bool:
+    """A step that names no kind, or no phase, suits any."""
+    return all(step[key] == event.get(key) for key in ("kind", "phase") if key in step)
+
+
+ScriptedAnswers = InteractionScript  # MOVED

@@ -14,7 +14,8 @@ from agenttest.common.placeholders import SERVICE
 from agenttest.common.values import as_dict, as_list, json_or_none
 from agenttest.errors import SetupError
 from agenttest.evidence.observation import Unobserved
-from agenttest.process.supervisor import Command, Guard, Supervisor
+from agenttest.process.command import Command
+from agenttest.process.supervisor import Supervisor, SyscallGuard
 from agenttest.workspace.build import private_folder, read_inside, remove_tree
 
 _MAIN = Path(__file__).with_name("preload_main.py")
@@ -37,7 +38,7 @@ class _Recipe(Struct):
 class Preloader:
     """One job's warm process."""
 
-    def __init__(self, project: Path, guard: Guard | None = None) -> None:
+    def __init__(self, project: Path, guard: SyscallGuard | None = None) -> None:
         self._project, self._guard = project, guard
         self._key: object = None
         self._asked_for: Sequence[str] = ()
@@ -100,7 +101,7 @@ class Preloader:
             return True
         request = {"import": new, "varying": sorted(varying), "cwd": str(folder), "seconds": math.ceil(seconds)}
         with self._guard.outside_any_case(self._project) if self._guard else nullcontext([]) as done:
-            reply = supervisor.ask(request, cancelled)
+            reply: dict[str, str] | None = supervisor.ask(request, cancelled)
         if done:  # each case must do that itself, to be judged on it
             self.close()
             unfit = [name.partition(".")[0] for name in new] if required else new

@@ -182,7 +182,7 @@ def _prepare(request: dict[str, Any]) -> dict[str, Any]:
     return {}
 
 
-def _fork(request: dict[str, Any], fds: list[int]) -> int:
+def _fork(request: supervisor_main.StartRequest, fds: list[int]) -> int:
     if pid := os.fork():
         return pid
     code = 1
@@ -193,7 +193,7 @@ def _fork(request: dict[str, Any], fds: list[int]) -> int:
         os._exit(code)
 
 
-def _become_the_case(request: dict[str, Any], fds: list[int]) -> None:
+def _become_the_case(request: supervisor_main.StartRequest, fds: list[int]) -> None:
     os.setpgid(0, 0)
     signal.set_wakeup_fd(-1)
     for number in _SUPERVISOR_SIGNALS:

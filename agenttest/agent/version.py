@@ -8,7 +8,8 @@ from pathlib import Path
 
 from agenttest.common.values import as_dict, as_text, json_or_none
 from agenttest.errors import SetupError
-from agenttest.process.supervisor import Command, Supervisor
+from agenttest.process.command import Command
+from agenttest.process.supervisor import Supervisor
 from agenttest.workspace.build import CaseFolders
 
 

@@ -12,7 +12,7 @@ from agenttest.common.values import as_dict, as_text, shorten
 from agenttest.errors import Failure
 from agenttest.gateway.backend import Abandoned, Backend, Halt, ReplyCut, Response
 from agenttest.mcp import messages as mcp
-from agenttest.mcp.messages import Message, method_of
+from agenttest.mcp.messages import RpcMessage, method_of
 from agenttest.mcp.stand_in_main import ENDED, FORWARD, WROTE
 from agenttest.suite.model import Service
 from agenttest.wire.exchange import Request
@@ -20,13 +20,13 @@ from agenttest.wire.framing import SSE
 
 TICK = 0.2
 """Seconds between looks at whether the case has ended, for a stream that nothing else will end."""
-_Outbox = queue.SimpleQueue[Message | type[Exception] | None]
+_Outbox = queue.SimpleQueue[RpcMessage | type[Exception] | None]
 
 
 class _Session(Struct):
     """One process of the server."""
 
-    open: list[tuple[Message, _Outbox]] = field(default_factory=list)
+    open: list[tuple[RpcMessage, _Outbox]] = field(default_factory=list)
     """The requests that it has not answered."""
     unasked: _Outbox = field(default_factory=queue.SimpleQueue)
     spoke: bool = False
@@ -72,7 +72,7 @@ class Relay(Backend):
     def _session(self, request: Request) -> _Session:
         return self._sessions.setdefault(dict(request.headers).get(mcp.SESSION, ""), _Session())
 
-    def _deliver(self, session: _Session, message: Message) -> None:
+    def _deliver(self, session: _Session, message: RpcMessage) -> None:
         """Unlike HTTP, stdio does not say which request a message belongs to. Failing an id, it is the latest."""
         session.spoke, params = True, mcp.params_of(message)
         if "method" not in message:

@@ -13,7 +13,7 @@ from agenttest.gateway.stubs import json_of, pause
 from agenttest.mcp.messages import (
     SESSION,
     STREAM,
-    Message,
+    RpcMessage,
     event,
     events_in,
     is_stream,
@@ -33,7 +33,7 @@ _EMPTY_LISTS = {
 }
 
 
-def _answer(asked: Message, result: dict[str, Any]) -> Message:
+def _answer(asked: RpcMessage, result: dict[str, Any]) -> RpcMessage:
     is_modern = _VERSION in as_dict(params_of(asked).get("_meta"))  # older clients refuse a key that they do not know
     return {
         "jsonrpc": "2.0",
@@ -42,21 +42,21 @@ def _answer(asked: Message, result: dict[str, Any]) -> Message:
     }
 
 
-def _whole(message: Message, status: int = 200) -> Response:
+def _whole(message: RpcMessage, status: int = 200) -> Response:
     return Response(status, [("content-type", JSON)], json.dumps(message).encode(), True, "stub")
 
 
-def refusal(asked: Message, why: str, code: int = -32603, status: int = 200) -> Response:
+def refusal(asked: RpcMessage, why: str, code: int = -32603, status: int = 200) -> Response:
     return _whole({"jsonrpc": "2.0", "id": asked.get("id"), "error": {"code": code, "message": why}}, status)
 
 
-def routine_reply(asked: Message) -> Response:
+def routine_reply(asked: RpcMessage) -> Response:
     if method_of(asked) == "ping":
         return _whole(_answer(asked, {}))
     return Response({STREAM: 405, "DELETE": 200}.get(method_of(asked), 202), [], b"", True, "stub")
 
 
-def stubbed_call(asked: Message, reply: StubReply) -> Response:
+def stubbed_call(asked: RpcMessage, reply: StubReply) -> Response:
     value = json_of(reply) if "json" in reply else None
     text = json.dumps(value, ensure_ascii=False) if "json" in reply else reply.get("text", "")
     if reply.get("status", 200) >= 400:
@@ -94,7 +94,7 @@ def offered_tools(case: Case, service: str) -> list[str]:
     return list(dict.fromkeys(name for name in (*named, *globbed) if "*" not in name))
 
 
-def scripted_reply(asked: Message, service: str, tools: Sequence[str]) -> Response | None:
+def scripted_reply(asked: RpcMessage, service: str, tools: Sequence[str]) -> Response | None:
     """None for what only a real server could say."""
     method = method_of(asked)
     able: dict[str, Any] = {"capabilities": {"tools": {}}}
@@ -115,10 +115,10 @@ def scripted_reply(asked: Message, service: str, tools: Sequence[str]) -> Respon
     return routine_reply(asked) if method == STREAM else None
 
 
-def without_output_schemas(response: Response, stubbed: Sequence[str], note: Callable[[Message], None]) -> Response:
+def without_output_schemas(response: Response, stubbed: Sequence[str], note: Callable[[RpcMessage], None]) -> Response:
     """For a list of tools, each of which `note` sees. Clients would hold a stub's reply against the real schema."""
 
-    def loosened(message: Message) -> Message:
+    def loosened(message: RpcMessage) -> RpcMessage:
         for tool in dicts_in(as_dict(message.get("result")).get("tools")):
             note(tool)
             if any(wildcard(glob, as_text(tool.get("name"))) for glob in stubbed):

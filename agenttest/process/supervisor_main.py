@@ -3,7 +3,8 @@
 On Linux it is a subreaper, so every orphan of the command becomes its child, whatever session it is in. It has
 its own session, and cleans up when the runner's socket closes, so a killed runner leaves no agent behind.
 
-Run as a script, with the standard library alone. Messages are JSON behind an 8-byte length.
+Run as a script, with the standard library alone. `preload` runs it under the user's interpreter, from Python 3.9.
+Requests and replies are JSON behind an 8-byte length.
 """
 
 from __future__ import annotations
@@ -19,35 +20,75 @@ import time
 from contextlib import suppress
 
 TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-    from typing import Any
+if TYPE_CHECKING:  # importing these would slow every start
+    from collections.abc import Callable, Mapping
+    from typing import Any, TypedDict
 
-    Spawn = Callable[[dict[str, Any], list[int]], int]
+    class StartRequest(TypedDict):
+        """It comes with the command's descriptors, from 0 up. A StartReply follows, and after a pid an EndReport."""
 
+        argv: list[str]
+        env: dict[str, str]
+        cwd: str
+        marker: str
+        """An entry of the environment, by which the command's descendants are known where there is no subreaper."""
+
+    class StartReply(TypedDict, total=False):
+        pid: int
+        error: str
+
+    class EndReport(TypedDict):
+        exit: int | None
+        """None if the command was stopped."""
+        clean: bool
+        """Whether all that it started is dead."""
+
+    class FilterRequest(TypedDict):
+        """Its reply comes with the listener's descriptor, or else has an `errno`."""
+
+        filter: str
+        """The seccomp program, in hexadecimal."""
+        call: int
+        """The number of seccomp(2) on this machine."""
+        flags: tuple[int, ...]
+        """The choices of flags, to be tried in turn."""
+
+    Spawn = Callable[[StartRequest, list[int]], int]
+
+STOP: Mapping[str, object] = {}
+"""The request to stop the running command."""
 UNWATCHED = 0x884
 """Flags of sendmsg that mean nothing on a Unix socket. The filter lets them pass, or its listener could not be sent."""
 FAREWELL = 0x6A7E57
 """As the backlog of `listen`, it tells the runner that no more calls will come, which Linux before 6.11 does not."""
-_PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS, _SET_MODE_FILTER = 36, 38, 1
+_PR_SET_CHILD_SUBREAPER = 36
+_PR_SET_NO_NEW_PRIVS = 38
+_SET_MODE_FILTER = 1
+_INSTRUCTION_BYTES = 8
+_HEADER_BYTES = 8
+_MOST_FDS = 8
 _PATIENCE = 10.0
 _SIGNALS = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP)
 
 
-def send(channel: socket.socket, message: dict[str, Any], fds: list[int] | None = None, flags: int = 0) -> None:
+def send(channel: socket.socket, message: Mapping[str, object], fds: list[int] | None = None, flags: int = 0) -> None:
     payload = json.dumps(message).encode()
-    header = len(payload).to_bytes(8, "big")
-    if fds:
-        rights = struct.pack(f"{len(fds)}i", *fds)
-        channel.sendmsg([header], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, rights)], flags)
-    channel.sendall(payload if fds else header + payload)
+    header = len(payload).to_bytes(_HEADER_BYTES, "big")
+    if not fds:
+        channel.sendall(header + payload)
+        return
+    rights = struct.pack(f"{len(fds)}i", *fds)
+    channel.sendmsg([header], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, rights)], flags)
+    channel.sendall(payload)
 
 
-def receive(channel: socket.socket) -> tuple[dict[str, Any], list[int]]:
-    header, fds, _, _ = socket.recv_fds(channel, 8, 8)
-    if len(header) < 8:
+def receive(channel: socket.socket) -> tuple[Any, list[int]]:
+    """Read a request or a reply, and the descriptors that came with it. Raises EOFError."""
+    header, fds, _, _ = socket.recv_fds(channel, _HEADER_BYTES, _MOST_FDS)
+    if len(header) < _HEADER_BYTES:
         raise EOFError
-    payload, size = b"", int.from_bytes(header, "big")
+    size = int.from_bytes(header, "big")
+    payload = b""
     while len(payload) < size:
         block = channel.recv(size - len(payload))
         if not block:
@@ -65,14 +106,14 @@ def _become_subreaper() -> bool:
         return False
 
 
-def _install_filter(request: dict[str, Any], channel: socket.socket) -> None:
+def _install_filter(request: FilterRequest, channel: socket.socket) -> None:
     """Put this process, and all that it will start, under a seccomp filter, and hand its listener to the runner."""
     import ctypes
 
     libc = ctypes.CDLL(None, use_errno=True)
     code = bytes.fromhex(request["filter"])
     instructions = ctypes.create_string_buffer(code)
-    program = struct.pack("HP", len(code) // 8, ctypes.addressof(instructions))
+    program = struct.pack("HP", len(code) // _INSTRUCTION_BYTES, ctypes.addressof(instructions))
     libc.prctl(_PR_SET_NO_NEW_PRIVS, *map(ctypes.c_ulong, (1, 0, 0, 0)))
     for flags in request["flags"]:
         listener = libc.syscall(*map(ctypes.c_long, (request["call"], _SET_MODE_FILTER, flags)), program)
@@ -89,12 +130,15 @@ def _children() -> list[int]:
     found = []
     for name in filter(str.isdigit, os.listdir("/proc")):
         with suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb") as status:
-            if int(status.read().rpartition(b")")[2].split()[1]) == os.getpid():
+            after_the_name = status.read().rpartition(b")")[2]
+            parent = int(after_the_name.split()[1])
+            if parent == os.getpid():
                 found.append(int(name))
     return found
 
 
 def _kill(pid: int) -> None:
+    """Kill a process and its group, unless that is the supervisor's own."""
     with suppress(OSError):
         if os.getpgid(pid) != os.getpgrp():
             os.killpg(os.getpgid(pid), signal.SIGKILL)
@@ -118,29 +162,58 @@ def _reap_all() -> bool:
 
 
 def _marked(group: int, marker: str) -> set[int]:
-    """Without a subreaper (macOS): the process group, whatever has the case's marker in its environment, and theirs."""
+    """Find the process group, whatever has the case's marker in its environment, and their descendants."""
     import subprocess
 
-    command = ["ps", "-A", "-ww", "-E" if sys.platform == "darwin" else "e", "-o", "pid=,ppid=,pgid=,stat=,command="]
+    with_environment = "-E" if sys.platform == "darwin" else "e"
+    command = ["ps", "-A", "-ww", with_environment, "-o", "pid=,ppid=,pgid=,stat=,command="]
     listing = subprocess.run(command, capture_output=True, check=True, env={"PATH": os.defpath}).stdout
-    rows = [row for line in listing.splitlines() if len(row := line.split(None, 4)) == 5 and row[3][:1] != b"Z"]
-    found = {int(row[0]) for row in rows if int(row[2]) == group or os.fsencode(marker) in row[4]}
-    while more := {int(row[0]) for row in rows if int(row[1]) in found} - found:
-        found |= more
-    return found
+    found = set()
+    parents = {}
+    for line in listing.splitlines():
+        row = line.split(None, 4)
+        if len(row) < 5:
+            continue
+        pid, parent, its_group, state, command_and_environment = row
+        if state.startswith(b"Z"):
+            continue
+        parents[int(pid)] = int(parent)
+        if int(its_group) == group or os.fsencode(marker) in command_and_environment:
+            found.add(int(pid))
+    return _with_descendants(found, parents)
+
+
+def _with_descendants(pids: set[int], parents: dict[int, int]) -> set[int]:
+    while True:
+        children = {pid for pid, parent in parents.items() if parent in pids}
+        if children <= pids:
+            return pids
+        pids = pids | children
 
 
 def _kill_marked(group: int, marker: str) -> bool:
+    """This is the way where there is no subreaper, as on macOS."""
     deadline = time.monotonic() + _PATIENCE
-    while (pids := _marked(group, marker)) and time.monotonic() < deadline:
-        for pid in pids:
+    alive = _marked(group, marker)
+    while alive and time.monotonic() < deadline:
+        for pid in alive:
             _kill(pid)
+        alive = _marked(group, marker)
     with suppress(ChildProcessError):
         os.waitpid(group, 0)
-    return not pids
+    return not alive
 
 
-def _spawn(request: dict[str, Any], fds: list[int]) -> int:
+def _kill_tree(pid: int, marker: str, is_subreaper: bool) -> bool:
+    """Kill the command and all that it started. Returns whether they are all dead."""
+    if not is_subreaper:
+        return _kill_marked(pid, marker)
+    with suppress(OSError):
+        os.killpg(pid, signal.SIGKILL)
+    return _reap_all()
+
+
+def _spawn(request: StartRequest, fds: list[int]) -> int:
     os.chdir(request["cwd"])
     actions = [(os.POSIX_SPAWN_DUP2, fd, number) for number, fd in enumerate(fds)]
     argv = request["argv"]
@@ -149,20 +222,22 @@ def _spawn(request: dict[str, Any], fds: list[int]) -> int:
 
 
 def _wait(pid: int, channel: socket.socket, wakeup: int) -> int | None:
-    """The exit code, or None once the runner asks for a stop."""
+    """Wait for the exit code. It is None once the runner asks for a stop, or has gone."""
     while True:
         ended, status = os.waitpid(-1, os.WNOHANG)
         if ended == pid:
             return os.waitstatus_to_exitcode(status)
         if not ended:
-            if channel.fileno() in select.select([channel.fileno(), wakeup], [], [])[0]:
+            readable, _, _ = select.select([channel.fileno(), wakeup], [], [])
+            if channel.fileno() in readable:
                 return None
             os.read(wakeup, 4096)
 
 
 def _supervise(
-    spawn: Spawn, request: dict[str, Any], fds: list[int], channel: socket.socket, wakeup: int, reaper: bool
+    spawn: Spawn, request: StartRequest, fds: list[int], channel: socket.socket, wakeup: int, is_subreaper: bool
 ) -> None:
+    """Run one command, and report its start and its end."""
     try:
         for fd in fds:
             os.set_inheritable(fd, False)
@@ -178,32 +253,37 @@ def _supervise(
         send(channel, {"pid": pid})
         code = _wait(pid, channel, wakeup)
     finally:
-        if reaper:
-            with suppress(OSError):
-                os.killpg(pid, signal.SIGKILL)
-        clean = _reap_all() if reaper else _kill_marked(pid, request["marker"])
+        clean = _kill_tree(pid, request["marker"], is_subreaper)
     send(channel, {"exit": code, "clean": clean})
 
 
-def main(spawn: Spawn = _spawn, prepare: Callable[[dict[str, Any]], dict[str, Any]] | None = None) -> None:
-    """A warm supervisor has its own way to spawn, and requests that prepare it."""
+def _wake_on_child_exit() -> int:
+    """Returns a descriptor that becomes readable whenever a child ends."""
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+    signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    return reader
+
+
+def main(spawn: Spawn = _spawn, prepare: Callable[[Any], Mapping[str, object]] | None = None) -> None:
+    """Serve the runner until it hangs up. A warm supervisor has its own `spawn`, and requests that `prepare` it."""
     channel = socket.socket(fileno=int(sys.argv[1]))
     channel.set_inheritable(False)
-    reaper = "--no-subreaper" not in sys.argv and _become_subreaper()
-    wakeup, wakeup_writer = os.pipe()
-    os.set_blocking(wakeup_writer, False)
-    signal.set_wakeup_fd(wakeup_writer, warn_on_full_buffer=False)
-    signal.signal(signal.SIGCHLD, lambda *_: None)
+    is_subreaper = "--no-subreaper" not in sys.argv and _become_subreaper()
+    wakeup = _wake_on_child_exit()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     os.umask(0o022)
     with suppress(EOFError, ConnectionError):
         while True:
             request, fds = receive(channel)
+            if request == STOP:  # the command ended before this came
+                continue
             if "argv" in request:
-                _supervise(spawn, request, fds, channel, wakeup, reaper)
+                _supervise(spawn, request, fds, channel, wakeup, is_subreaper)
             elif "filter" in request:
                 _install_filter(request, channel)
-            elif request and prepare:  # an empty one asks for a stop, which has already happened
+            elif prepare:
                 send(channel, prepare(request))
     with suppress(OSError):
         channel.listen(FAREWELL)

@@ -40,7 +40,7 @@ class Restraint:
                 with self._lock:
                     ban.count += 1
 
-    def note_tool(self, service: Service, tool: mcp.Message) -> None:
+    def note_tool(self, service: Service, tool: mcp.RpcMessage) -> None:
         """For each tool that an MCP server lists."""
         if isinstance(hint := as_dict(tool.get("annotations")).get("readOnlyHint"), bool):
             self._only_reads[service.name, as_text(tool.get("name"))] = hint

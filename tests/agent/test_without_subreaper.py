@@ -5,7 +5,8 @@ import subprocess
 import sys
 from contextlib import closing
 
-from agenttest.process.supervisor import Command, Supervisor
+from agenttest.process.command import Command
+from agenttest.process.supervisor import Supervisor
 
 DAEMON = """
 import os, time
