@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from agenttest.common import limits
 from agenttest.common.values import as_dict, as_text, dicts_in
 from agenttest.wire.exchange import Request
 from agenttest.wire.framing import JSON, SSE, frames_of
+from agenttest.wire.sse import split_events  # MOVED
 
 RpcMessage = dict[str, Any]
 """A JSON-RPC request, notification or response, as a client or a server wrote it. Any field may have any shape."""
@@ -26,7 +26,6 @@ SESSION = "mcp-session-id"
 SUBSCRIPTION = "io.modelcontextprotocol/subscriptionId"
 _METHODS_OF_MCP_ALONE = re.compile(r"server/discover|tools/(call|list)|(resources|prompts)/(list|read|get)")
 _CONNECTING = ("initialize", "server/discover", "logging/setLevel", *HELD_OPEN)
-_EVENT_END = re.compile(rb"\n\r?\n|\r\r")
 
 
 def message_of(request: Request) -> RpcMessage | None:
@@ -120,21 +119,6 @@ def event(message: RpcMessage) -> bytes:
     return b"event: message\ndata: %s\n\n" % json.dumps(message, separators=(",", ":")).encode()
 
 
-def events_in(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """Each whole event of a stream, with its end."""
-    pending = bytearray()
-    for chunk in chunks:
-        searched = max(len(pending) - 3, 0)
-        pending += chunk
-        while end := _EVENT_END.search(pending, searched):
-            yield bytes(pending[: end.end()])
-            del pending[: end.end()]
-            searched = 0
-        if len(pending) > limits.BODY_BYTES:
-            yield bytes(pending)  # the gateway refuses it
-            return
-
-
 def messages_in(body: bytes) -> list[RpcMessage]:
     """The messages in a reply's body, or in one event of it."""
     return [value for value in frames_of(body).values if _is_rpc(value)]
@@ -142,6 +126,7 @@ def messages_in(body: bytes) -> list[RpcMessage]:
 
 # MOVED from here to the end
 Message = RpcMessage
+events_in = split_events
 
 
 def for_tape(exchanges: Any) -> Iterator[Any]:

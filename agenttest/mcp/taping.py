@@ -8,6 +8,7 @@ from agenttest.common.values import replace
 from agenttest.mcp import messages as mcp
 from agenttest.mcp.messages import RpcMessage, method_of
 from agenttest.wire.exchange import Exchange, Headers, Request
+from agenttest.wire.sse import split_events
 
 _AFTER = re.compile(rb"^: after (\d{1,9}) calls$", re.MULTILINE)
 _VARYING_PARAMS = ("_meta", "clientInfo")
@@ -38,7 +39,7 @@ def _with_resumed_streams_joined(exchanges: Sequence[Exchange]) -> list[Exchange
         if broken is None:
             joined.append(replace(exchange))
             continue
-        whole_events = b"".join(mcp.events_in([bytes(broken.body)]))
+        whole_events = b"".join(split_events([bytes(broken.body)]))
         broken.body = bytearray(whole_events + exchange.body)
         broken.cut = exchange.cut
         broken.finished = exchange.finished
@@ -76,7 +77,7 @@ def _reduced_stream(body: bytes) -> tuple[bytes, bool]:
     """A stream's messages as events without ids, and whether a response is among them."""
     events = []
     has_response = False
-    for data in mcp.events_in([body]):
+    for data in split_events([body]):
         calls = calls_before(data)
         for message in mcp.messages_in(data):
             event = mcp.event(message)
