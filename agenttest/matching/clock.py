@@ -7,8 +7,8 @@ from datetime import UTC, date, datetime, timedelta
 
 from msgspec import Struct
 
-from agenttest.tapes.format import RunTime
-from agenttest.tapes.markers import MONTHS, WEEKDAYS
+from agenttest.tapes.dates import MONTHS, WEEKDAYS
+from agenttest.tapes.run_time import RunTime
 
 _HOUR, _DAY = 3600, 86400
 _SLACK = 1.0

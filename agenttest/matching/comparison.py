@@ -16,7 +16,7 @@ from agenttest.matching import clock, learning, noise, partial_output
 from agenttest.matching.fingerprint import Fingerprint
 from agenttest.matching.miss import Difference, Source, differences
 from agenttest.matching.tolerance import Noise, Tolerance
-from agenttest.tapes.format import Learnt
+from agenttest.tapes.model import Learnt
 from agenttest.tapes.substitution import whole_word
 
 _JSON_STRING = re.compile(r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"')

@@ -9,7 +9,7 @@ from msgspec import Struct, field
 from agenttest.common.files import sha256
 from agenttest.common.values import canonical
 from agenttest.matching.miss import Place, Source
-from agenttest.tapes.markers import HostMask
+from agenttest.tapes.host import HostMask
 
 
 def digest_of(text: str, host: HostMask) -> str:

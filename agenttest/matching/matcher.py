@@ -23,8 +23,9 @@ from agenttest.matching.fingerprint import Fingerprint, Part, digest_of
 from agenttest.matching.miss import Place, Source
 from agenttest.matching.pairing import Mention, Outline, Paired, Pairing, in_call_order
 from agenttest.suite.model import MatchRules
-from agenttest.tapes.format import StoredRequest
-from agenttest.tapes.markers import HostMask, Markers
+from agenttest.tapes.host import HostMask
+from agenttest.tapes.markers import Markers
+from agenttest.tapes.model import StoredRequest
 from agenttest.wire import protocol_for
 from agenttest.wire.turn import HELD_BY_SERVER, Link, WireProtocol
 

@@ -15,8 +15,11 @@ from agenttest.matching.miss import Difference, Miss, differences, nearest
 from agenttest.matching.request_changes import changes_between, patched
 from agenttest.matching.tolerance import Tolerance
 from agenttest.suite.model import MatchRules
-from agenttest.tapes.format import StoredRequest, Tape, TapedExchange, reply_bytes, revived, stored_request
-from agenttest.tapes.markers import DateOrder, HostMask, Markers, holds_markers, this_machine, today
+from agenttest.tapes.dates import DateOrder, today
+from agenttest.tapes.host import HostMask, this_machine
+from agenttest.tapes.markers import Markers, holds_markers
+from agenttest.tapes.model import StoredRequest, Tape, TapedExchange
+from agenttest.tapes.stored import reply_bytes, revived, stored_request
 from agenttest.tapes.substitution import Substitution
 from agenttest.wire import path_of
 from agenttest.wire.exchange import Exchange, Request

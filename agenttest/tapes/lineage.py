@@ -1,21 +1,57 @@
 """Where a promoted tape came from."""
 
-import re
-from collections.abc import Mapping
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, TypedDict, cast
 
-from agenttest.common.files import decode_text, sha256_of_value
+import msgspec
+
+from agenttest.common.files import decode_text
 from agenttest.common.shapes import FLAG, POSITIVE, TEXT, Schema, described, list_of, map_of, nullable
-from agenttest.common.values import listing, parse_json
+from agenttest.common.values import parse_json
 from agenttest.errors import TapeError
-from agenttest.tapes.format import NewerTape, mishap
+from agenttest.tapes.damage import NewerTape, mishap
+from agenttest.tapes.fixture_hashes import MOST_NAMED
+from agenttest.tapes.fixture_hashes import fixture_changes as fixture_changes
+from agenttest.tapes.fixture_hashes import fixture_files as fixture_files
 
 VERSION = 1
 FRESH = "fresh"
 STALE = "stale-awaiting-rerecord"
-Lineage = dict[str, Any]
-_MOST_NAMED, _HASH_LENGTH = 200, 6
+
+
+class Lineage(TypedDict, total=False):
+    """The file beside a tape, whose fields `SCHEMA` describes. An empty one stands for a file that cannot be read.
+
+    People edit it. A field of type `object` only informs, so a wrong value there does not make the tape corrupt."""
+
+    schema_version: object
+    suite_name: str
+    suite_path: str
+    case_name: str
+    model: str
+    provider: str
+    agent: str | None
+    model_from_flag: object
+    promoted_artifacts: object
+    destination_tape: str
+    source_run: str
+    created_at: str
+    status: str
+    stale_reason: str
+    tape_sha256: str
+    case_sha256: str
+    case_parts: object
+    fixture_files: object
+    commit: object
+    dirty: object
+    source_digest: str
+    passes: object
+    trials: object
+    pass_rate: object
+    behaviour: object
+    agenttest_version: str
+    pending: object
+
 
 _TEXT_FIELDS = {
     "suite_name": "The suite's name.",
@@ -43,7 +79,7 @@ SCHEMA: Schema = {
         "case_parts": described(map_of(TEXT), "The parts of `case_sha256`, to say which one changed."),
         "fixture_files": described(
             {"type": ["object", "string"]},
-            f"A short hash of each fixture file, to say which one changed. Of over {_MOST_NAMED}, the hashes joined.",
+            f"A short hash of each fixture file, to say which one changed. Of over {MOST_NAMED}, the hashes joined.",
         ),
         "agent": described(nullable(TEXT), "The agent given with --use-agent."),
         "model_from_flag": described(FLAG, "The model was given with --model, and the suite does not name it."),
@@ -66,61 +102,42 @@ def parse_lineage(data: bytes) -> Lineage:
     return checked(lineage)
 
 
-def checked(lineage: Any) -> Lineage:
-    if not isinstance(lineage, dict):
+def checked(value: Any) -> Lineage:
+    """The value as a lineage, with the fields that this release does not know."""
+    if not isinstance(value, dict):
         raise TapeError("its lineage is not a JSON object")
-    if not isinstance(lineage.get("schema_version", VERSION), int | float):
-        raise TapeError("in its lineage, schema_version is not a number")
-    if lineage.get("schema_version", VERSION) != VERSION:
-        raise NewerTape(f"its lineage has format version {lineage['schema_version']}, not {VERSION}. Upgrade agenttest")
-    if missing := [name for name in SCHEMA["required"] if name not in lineage]:
+    _check_version(value.get("schema_version", VERSION))
+    if missing := [name for name in SCHEMA["required"] if name not in value]:
         raise TapeError(f"its lineage lacks {', '.join(missing)}")
-    if wrong := [name for name in _TEXT_FIELDS if not isinstance(lineage.get(name, ""), str)]:
-        raise TapeError(f"in its lineage, {wrong[0]} is not text")
-    if not isinstance(lineage.get("agent") or "", str):
-        raise TapeError("in its lineage, agent is not text")
+    lineage = _typed(value)
     try:
         created_at(lineage)
     except ValueError:
         raise TapeError("in its lineage, created_at is not an ISO 8601 time") from None
-    return lineage | {"status": lineage["status"].strip()}  # people mark a tape stale by hand
+    return cast(Lineage, value | {"status": lineage["status"].strip()})  # people mark a tape stale by hand
+
+
+def _check_version(version: object) -> None:
+    if not isinstance(version, int | float):
+        raise TapeError("in its lineage, schema_version is not a number")
+    if version != VERSION:
+        raise NewerTape(f"its lineage has format version {version}, not {VERSION}. Upgrade agenttest")
+
+
+def _typed(value: object) -> Lineage:
+    try:
+        return msgspec.convert(value, Lineage)
+    except msgspec.ValidationError as error:  # it ends in "at `$.name`", and only the fields of text can be wrong
+        name = str(error).rpartition("$.")[2].rstrip("`")
+        raise TapeError(f"in its lineage, {name} is not text") from None
 
 
 def created_at(lineage: Lineage) -> datetime:
     moment = datetime.fromisoformat(lineage["created_at"])
-    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    if moment.tzinfo is None:
+        return moment.replace(tzinfo=UTC)
+    return moment
 
 
 def timestamp() -> str:
     return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-
-
-def _short_hash(path: str, identity: str) -> str:
-    return sha256_of_value([path, identity])[:_HASH_LENGTH]
-
-
-def fixture_files(identities: Mapping[str, str]) -> dict[str, str] | str:
-    """Enough to name a file that changes. Many files are kept without their names, which would outweigh the tape."""
-    hashes = {path: _short_hash(path, identity) for path, identity in sorted(identities.items())}
-    return hashes if len(hashes) <= _MOST_NAMED else "".join(hashes.values())
-
-
-def fixture_changes(kept: object, identities: Mapping[str, str]) -> str:
-    """How today's files differ from what `fixture_files` gave. Empty where that is unknown."""
-    now = {path: _short_hash(path, identity) for path, identity in sorted(identities.items())}
-    if isinstance(kept, str):
-        then = re.findall("." * _HASH_LENGTH, kept)
-        known, lost = set(then), len(then) - len(now)
-        groups = {
-            "changed or new": [path for path in now if now[path] not in known],
-            "missing": [f"{lost} of {len(then)} files"] if lost > 0 else [],
-        }
-    elif isinstance(kept, dict):
-        groups = {
-            "changed": [path for path in now if kept.get(path, now[path]) != now[path]],
-            "missing": [path for path in kept if path not in now],
-            "new": [path for path in now if path not in kept],
-        }
-    else:
-        return ""
-    return "; ".join(f"{how}: {listing(paths)}" for how, paths in groups.items() if paths)

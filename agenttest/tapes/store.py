@@ -13,19 +13,27 @@ from agenttest.common.files import json_bytes, sha256_of_value, write_atomically
 from agenttest.common.project import TAPES, Project, file_name
 from agenttest.common.values import as_dict
 from agenttest.errors import TapeError
-from agenttest.tapes.format import NewerTape, Tape, read_header, read_tape, require_readable_size, tape_sha256
-from agenttest.tapes.lineage import FRESH, STALE, Lineage, checked, created_at, fixture_changes, parse_lineage
+from agenttest.tapes.damage import NewerTape
+from agenttest.tapes.fixture_hashes import fixture_changes
+from agenttest.tapes.lineage import FRESH, STALE, Lineage, checked, created_at, parse_lineage
+from agenttest.tapes.model import Tape
+from agenttest.tapes.reader import read_header, read_tape, require_readable_size, tape_sha256
 
 TAPE_SUFFIX = ".tape.jsonl"
 LINEAGE_SUFFIX = ".lineage.json"
 DEFAULT_MAX_AGE = 30.0
-AGED, CORRUPT, MISSING, ORPHANED = "aged", "corrupt", "missing", "orphaned"
+AGED = "aged"
+CORRUPT = "corrupt"
+MISSING = "missing"
+ORPHANED = "orphaned"
 Fixtures = Callable[[], Mapping[str, str]]
 """Lists the identities of a case's fixture files. Only a stale tape needs them."""
 
 
 def tape_stem(suite: str, case: str, model: str, used_agent: str | None = None) -> str:
-    names = [case, model, *([used_agent] if used_agent else [])]
+    names = [case, model]
+    if used_agent:
+        names.append(used_agent)
     return f"{file_name(suite)}/{'__'.join(map(file_name, names))}"
 
 
@@ -42,7 +50,9 @@ class TapeState(Struct, frozen=True):
 
     @property
     def age_days(self) -> float | None:
-        return max((datetime.now(UTC) - created_at(self.lineage)).total_seconds(), 0) / 86400 if self.lineage else None
+        if not self.lineage:
+            return None
+        return _age_days(self.lineage)
 
 
 class TapeSlot(Struct, frozen=True):
@@ -78,25 +88,30 @@ class TapeSlot(Struct, frozen=True):
             os.close(folder)
 
     def _read(self) -> tuple[bytes, str, Lineage]:
+        """The tape, its hash, and the lineage that vouches for it."""
         with self.tape_file.open("rb") as file:
-            require_readable_size(size := os.fstat(file.fileno()).st_size)
+            size = os.fstat(file.fileno()).st_size
+            require_readable_size(size)
             data = file.read(size + 1)
         read_header(data)
         if not self.lineage_file.exists():
             raise TapeError(f"{self.lineage_file.name} is not beside it")
-        digest, lineage = tape_sha256(data), parse_lineage(self.lineage_file.read_bytes())
+        digest = tape_sha256(data)
+        lineage = parse_lineage(self.lineage_file.read_bytes())
         pending = as_dict(lineage.pop("pending", None))
-        return data, digest, checked(pending) if pending.get("tape_sha256") == digest else lineage
+        if pending.get("tape_sha256") == digest:  # a promotion was stopped just after it had replaced the tape
+            lineage = checked(pending)
+        return data, digest, lineage
 
     def lineage(self) -> Lineage:
-        """Empty where there is none that can be read."""
+        """The lineage, which is empty where there is none that can be read."""
         try:
             return parse_lineage(self.lineage_file.read_bytes())
         except (OSError, TapeError):
             return {}
 
     def mark_stale(self, seen: TapeState) -> bool:
-        """False if it was marked already, or has been promoted again since it was seen."""
+        """Returns False if it was marked already, or has been promoted again since it was seen."""
         with self._locked(fcntl.LOCK_EX):
             _, _, lineage = self._read()
             if lineage != seen.lineage or lineage["status"] == STALE:
@@ -122,15 +137,16 @@ class TapeSlot(Struct, frozen=True):
                 raise TapeError("its bytes do not match the hash in its lineage")
             tape = read_tape(data)
         except FileNotFoundError:
-            lost = self.lineage_file.exists()
-            return TapeState(MISSING, "its lineage is there, but the tape is not" if lost else "no tape is promoted")
+            if self.lineage_file.exists():
+                return TapeState(MISSING, "its lineage is there, but the tape is not")
+            return TapeState(MISSING, "no tape is promoted")
         except OSError as error:
             return TapeState(CORRUPT, f"it cannot be read: {error.strerror}")
         except TapeError as error:
             return TapeState(CORRUPT, str(error), lineage)
         if reason := _staleness(lineage, tape, case_parts, fixtures):
             return TapeState(STALE, reason, lineage, tape, digest)
-        age = TapeState(FRESH, "", lineage).age_days or 0
+        age = _age_days(lineage)
         if age > max_age:
             return TapeState(AGED, f"recorded {age:.0f} days ago", lineage, tape, digest)
         return TapeState(FRESH, "", lineage, tape, digest)
@@ -141,32 +157,40 @@ class TapeSlot(Struct, frozen=True):
         with self._locked(fcntl.LOCK_EX):
             for abandoned in self.tape_file.parent.glob(".*.partial"):
                 abandoned.unlink()
-            try:
-                interim = {**self._read()[2], "pending": lineage}
-            except NewerTape:
-                raise
-            except (FileNotFoundError, TapeError):
-                interim = lineage
-            write_atomically(self.lineage_file, json_bytes(interim, indent=2))
+            write_atomically(self.lineage_file, json_bytes(self._interim_lineage(lineage), indent=2))
             write_atomically(self.tape_file, data)
             write_atomically(self.lineage_file, json_bytes(lineage, indent=2))
+
+    def _interim_lineage(self, new: Lineage) -> Lineage:
+        try:
+            _, _, old = self._read()
+        except NewerTape:
+            raise
+        except (FileNotFoundError, TapeError):
+            return new
+        return old | {"pending": new}
 
 
 def occupied_slots(project: Project) -> list[TapeSlot]:
     folder = project.root / TAPES
-    stems = {
-        path.relative_to(folder).as_posix().removesuffix(suffix)
-        for suffix in (TAPE_SUFFIX, LINEAGE_SUFFIX)
-        for path in folder.rglob(f"*{suffix}")
-    }
+    stems = set()
+    for suffix in (TAPE_SUFFIX, LINEAGE_SUFFIX):
+        for path in folder.rglob(f"*{suffix}"):
+            stems.add(path.relative_to(folder).as_posix().removesuffix(suffix))
     return [TapeSlot(project, stem) for stem in sorted(stems)]
 
 
 def changed_parts(then: Mapping[str, str], now: Mapping[str, str]) -> str:
-    return (
-        " and ".join(name for name in {**now, **then} if then and then.get(name) != now.get(name))
-        or "prompt, context or fixtures"
-    )
+    """The parts of a case that differ, or all that could where the lineage does not say."""
+    changed = " and ".join(name for name in {**now, **then} if then.get(name) != now.get(name))
+    if then and changed:
+        return changed
+    return "prompt, context or fixtures"
+
+
+def _age_days(lineage: Lineage) -> float:
+    age = datetime.now(UTC) - created_at(lineage)
+    return max(age.total_seconds(), 0) / 86400
 
 
 def _staleness(
@@ -174,9 +198,17 @@ def _staleness(
 ) -> str | None:
     recorded = lineage.get("case_sha256") or tape.header.get("case_sha256")
     if case_parts is not None and recorded and recorded != sha256_of_value(case_parts):
-        parts = changed_parts(as_dict(lineage.get("case_parts")), case_parts)
-        files = fixture_changes(lineage.get("fixture_files"), fixtures()) if fixtures else ""
-        return f"the case's {parts} changed after recording" + (f" ({files})" if files else "")
+        return _how_the_case_changed(lineage, case_parts, fixtures)
     if lineage["status"].lower().startswith("stale"):
         return f"its lineage marks it stale ({lineage.get('stale_reason', 'no reason given')})"
     return None
+
+
+def _how_the_case_changed(lineage: Lineage, case_parts: Mapping[str, str], fixtures: Fixtures | None) -> str:
+    parts = changed_parts(as_dict(lineage.get("case_parts")), case_parts)
+    reason = f"the case's {parts} changed after recording"
+    if fixtures is None:
+        return reason
+    if files := fixture_changes(lineage.get("fixture_files"), fixtures()):
+        return f"{reason} ({files})"
+    return reason

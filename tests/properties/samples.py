@@ -13,8 +13,8 @@ from wire.test_captures import CAPTURES
 from agenttest.checks import ASSERTIONS
 from agenttest.mcp.messages import for_tape
 from agenttest.suite.agents import presets
-from agenttest.tapes.format import with_learnt, write_tape
 from agenttest.tapes.markers import Markers
+from agenttest.tapes.writer import with_learnt, write_tape
 from agenttest.wire.exchange import MODEL, Destination, Exchange, Request
 
 HEADER = {"dates": ["2026-01-02"], "machine": ["6.1.0-test"]}

@@ -14,8 +14,9 @@ from support.examples import examples
 from agenttest.matching.player import Player
 from agenttest.suite.model import MatchRules
 from agenttest.tapes.body import STYLES
-from agenttest.tapes.format import read_tape, write_tape
 from agenttest.tapes.markers import Markers
+from agenttest.tapes.reader import read_tape
+from agenttest.tapes.writer import write_tape
 from agenttest.wire.exchange import Request
 
 THEN, NOW = "/tmp/first-run/workspace", "/var/another/place"

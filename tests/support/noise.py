@@ -8,8 +8,10 @@ from agenttest.evidence.tool_calls import ToolMap
 from agenttest.matching.player import Player
 from agenttest.matching.tolerance import Tolerance
 from agenttest.suite.model import MatchRules
-from agenttest.tapes.format import RunTime, read_tape, with_learnt, write_tape
 from agenttest.tapes.markers import Markers
+from agenttest.tapes.reader import read_tape
+from agenttest.tapes.run_time import RunTime
+from agenttest.tapes.writer import with_learnt, write_tape
 from agenttest.wire.exchange import Exchange, Request
 
 THEN = datetime.fromisoformat("2031-03-14T09:26:53Z").timestamp()  # a Friday
@@ -39,7 +41,7 @@ def replay(recorded, sent, tool="Bash", learns=False, learnt=(), now=NOW):
     tape = read_tape(with_learnt(data, learnt) if learnt else data)
     tolerance = Tolerance(tape, RunTime([(now, now)], 0), learns)
     with (
-        mock.patch("agenttest.tapes.format.time", time=lambda: now + 5),
+        mock.patch("agenttest.tapes.run_time.time", time=lambda: now + 5),
         mock.patch("agenttest.matching.player.today", lambda: [_day(now)]),
     ):
         return tolerance if Player(tape, RULES, Markers({}), tolerance).play(request(sent, tool), True) else None

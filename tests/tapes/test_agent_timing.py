@@ -7,8 +7,10 @@ import pytest
 from agenttest.matching.player import Player
 from agenttest.matching.tolerance import Tolerance
 from agenttest.suite.agents import build_agent
-from agenttest.tapes.format import RunTime, read_tape, write_tape
 from agenttest.tapes.markers import Markers
+from agenttest.tapes.reader import read_tape
+from agenttest.tapes.run_time import RunTime
+from agenttest.tapes.writer import write_tape
 from agenttest.wire.exchange import Exchange, Request
 
 SLOW = "One of your commands was slow. From now on, make slow commands finish sooner."

@@ -10,8 +10,9 @@ from agenttest.common import limits
 from agenttest.common.values import json_or_none
 from agenttest.matching.player import Player
 from agenttest.suite.model import MatchRules
-from agenttest.tapes.format import read_tape, write_tape
 from agenttest.tapes.markers import Markers
+from agenttest.tapes.reader import read_tape
+from agenttest.tapes.writer import write_tape
 from agenttest.wire.exchange import Exchange, Request
 from agenttest.wire.history import History
 

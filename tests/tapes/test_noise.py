@@ -6,7 +6,7 @@ from unittest import mock
 import pytest
 from support.noise import NOW, THEN, kinds, replay
 
-from agenttest.tapes import markers
+from agenttest.tapes import host
 
 LISTING = "total {}\ndrwxr-xr-x {} {} {} Jan  1  2020 .\n{} 1 {} {} {} a.py"
 CLOCK = [
@@ -211,9 +211,9 @@ def test_the_distribution_of_either_run_is_masked_and_no_other():
     def machine(name, version):
         release = {"NAME": name, "VERSION_ID": version, "PRETTY_NAME": f"{name} {version} LTS"}
         with mock.patch("platform.freedesktop_os_release", return_value=release):
-            return markers._distribution.__wrapped__()
+            return host._distribution.__wrapped__()
 
-    mask = markers.HostMask([], [*machine("Ubuntu", "24.04"), *machine("Debian GNU/Linux", "13")]).mask_machine
+    mask = host.HostMask([], [*machine("Ubuntu", "24.04"), *machine("Debian GNU/Linux", "13")]).mask_machine
     assert mask("You run on Ubuntu 24.04 LTS.") == mask("You run on Debian GNU/Linux 13 LTS.")
     assert mask("You run on Ubuntu 24.04.") != mask("You run on Ubuntu 22.04.")
 

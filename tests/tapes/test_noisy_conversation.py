@@ -13,8 +13,10 @@ from agenttest.matching.matcher import Matcher
 from agenttest.matching.player import Player
 from agenttest.matching.tolerance import Tolerance
 from agenttest.suite.model import MatchRules
-from agenttest.tapes.format import RunTime, read_tape, write_tape
 from agenttest.tapes.markers import Markers
+from agenttest.tapes.reader import read_tape
+from agenttest.tapes.run_time import RunTime
+from agenttest.tapes.writer import write_tape
 from agenttest.wire.exchange import Exchange, Request
 from agenttest.wire.history import History
 
@@ -46,7 +48,7 @@ def played(requests, turns=TURNS):
     exchanges = [Exchange(request(m, history), True, 200, finished=True) for m in conversation(THEN, turns)]
     tape = read_tape(write_tape(header, exchanges, Markers({})))
     player = Player(tape, RULES, Markers({}), Tolerance(tape, RunTime([(NOW, NOW)], 0)))
-    with mock.patch("agenttest.tapes.format.time", time=lambda: NOW + 5):
+    with mock.patch("agenttest.tapes.run_time.time", time=lambda: NOW + 5):
         return [player.play(request(messages, history), True) is not None for messages in requests]
 
 

@@ -8,8 +8,11 @@ import pytest
 from agenttest.matching.matcher import Matcher
 from agenttest.matching.player import Player
 from agenttest.suite.agents import load_agent_file, presets
-from agenttest.tapes.format import read_tape, stored_request, write_tape
-from agenttest.tapes.markers import HostMask, Markers
+from agenttest.tapes.host import HostMask
+from agenttest.tapes.markers import Markers
+from agenttest.tapes.reader import read_tape
+from agenttest.tapes.stored import stored_request
+from agenttest.tapes.writer import write_tape
 from agenttest.wire.exchange import Exchange, Request
 
 AGENTS = {name: load_agent_file(presets()[name]) for name in ("claude-code", "codex", "gemini-cli")}

@@ -4,8 +4,9 @@ import pytest
 
 from agenttest.matching.matcher import Matcher
 from agenttest.suite.agents import build_agent
-from agenttest.tapes.format import stored_request
-from agenttest.tapes.markers import HostMask, Markers
+from agenttest.tapes.host import HostMask
+from agenttest.tapes.markers import Markers
+from agenttest.tapes.stored import stored_request
 from agenttest.wire.exchange import Request
 
 

@@ -7,8 +7,9 @@ import pytest
 from agenttest.common import limits
 from agenttest.errors import TapeError
 from agenttest.gateway.connection import TooMuch, Traffic
-from agenttest.tapes.format import read_tape, write_tape
 from agenttest.tapes.markers import Markers
+from agenttest.tapes.reader import read_tape
+from agenttest.tapes.writer import write_tape
 from agenttest.wire.exchange import Exchange, Request
 
 HEADER = {"dates": [], "machine": []}

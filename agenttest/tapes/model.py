@@ -1,0 +1,115 @@
+"""What a tape holds. docs/tapes.md describes the format.
+
+What is stored is a TypedDict, so that its keys keep their order and those that this release does not know are kept.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NotRequired, Required, TypedDict
+
+from msgspec import Struct
+
+from agenttest.common.values import replace
+from agenttest.tapes.run_time import RunTime, StoredClock
+from agenttest.wire.exchange import MODEL, Destination
+
+VERSION = 2
+USER_RUBRIC = "<simulated user>"
+"""On a line of the simulated user, it stands where a line of the judge has its rubric."""
+
+
+class Learnt(TypedDict):
+    """Noise that promotion saw. It holds for this tape alone."""
+
+    shape: str
+    """`order`, `time`, or one of learning.SHAPES."""
+    recorded: str
+    """The token as the tape has it; for an order, a hash of the text whose lines may move."""
+    where: str
+
+
+class Header(TypedDict, total=False):
+    """A tape's first line. The writer adds `agenttest_tape` and `exchanges`, and promotion adds `learnt`."""
+
+    agenttest_tape: int
+    """The format's version."""
+    suite: str
+    case: str
+    model: str
+    case_sha256: str
+    agent_version: str | None
+    dates: Required[list[str]]
+    """The days of the recording, in local time and in UTC."""
+    machine: Required[list[str]]
+    """The names of the kernel and the distribution."""
+    clock: StoredClock
+    launch_sha256: str
+    exchanges: int
+    """How many lines follow."""
+    learnt: list[Learnt]
+
+
+class StoredRequest(TypedDict, total=False):
+    """A request with markers in place of paths and secrets. Its body, if any, is one of the last three fields."""
+
+    method: Required[str]
+    path: Required[str]
+    service: str
+    host: str
+    json: Any
+    text: str
+    sha256: str
+
+
+class StoredReply(TypedDict):
+    """A reply with markers. It has either `base64`, or `style` and `body`, which tapes/body.py explains."""
+
+    status: int
+    """0 where none had come when the case ended."""
+    headers: dict[str, str]
+    ended: NotRequired[Literal["cut", "abandoned"]]
+    framing: NotRequired[Literal["aws-event-stream"]]
+    """The body holds its events, one a line."""
+    style: NotRequired[str]
+    body: NotRequired[list[Any]]
+    base64: NotRequired[str]
+
+
+class StoredExchange(TypedDict):
+    """Each line after the header."""
+
+    rubric: NotRequired[str | None]
+    request: StoredRequest
+    reply: StoredReply
+
+
+@dataclass(frozen=True)
+class TapedExchange:
+    line: int
+    request: StoredRequest = field(hash=False)
+    reply: StoredReply = field(hash=False)
+    to: Destination = MODEL
+
+
+class Tape(Struct, frozen=True):
+    header: Header
+    exchanges: Sequence[TapedExchange]
+    """Those of every channel."""
+    time: RunTime
+    """When it was recorded."""
+
+    @property
+    def learnt(self) -> Sequence[Learnt]:
+        return self.header.get("learnt", [])
+
+    @property
+    def is_from_first_release(self) -> bool:
+        """That release gave agents other settings, so its tapes may miss. It alone did not store the time of day."""
+        return not self.time.exact
+
+    def of(self, to: Destination) -> "Tape":
+        """The part of the tape that one channel plays."""
+        return replace(self, exchanges=[exchange for exchange in self.exchanges if exchange.to == to])
+
+    def of_kind(self, *kinds: str) -> list[TapedExchange]:
+        return [exchange for exchange in self.exchanges if exchange.to.kind in kinds]

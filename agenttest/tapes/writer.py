@@ -1,0 +1,36 @@
+"""Writing a tape: a header, and then a line for each exchange."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from agenttest.common.files import json_bytes
+from agenttest.tapes.markers import Markers
+from agenttest.tapes.model import USER_RUBRIC, VERSION, Learnt, StoredExchange
+from agenttest.tapes.reader import read_header
+from agenttest.tapes.sharing import Packer
+from agenttest.tapes.stored import stored_reply, stored_request
+from agenttest.wire.exchange import Exchange
+
+
+def write_tape(header: Mapping[str, object], exchanges: Iterable[Exchange], markers: Markers) -> bytes:
+    packer = Packer()
+    lines = [packer.pack(_stored_exchange(exchange, markers)) for exchange in exchanges]
+    first_line = {"agenttest_tape": VERSION, **header, "exchanges": len(lines)}
+    return b"".join(map(json_bytes, [first_line, *lines]))
+
+
+def _stored_exchange(exchange: Exchange, markers: Markers) -> StoredExchange:
+    request = stored_request(exchange.request, markers)
+    reply = stored_reply(exchange, markers)
+    to = exchange.request.to
+    if to.kind == "judge":
+        return {"rubric": markers.to_markers.text(to.name), "request": request, "reply": reply}
+    if to.kind == "user":
+        return {"rubric": USER_RUBRIC, "request": request, "reply": reply}
+    return {"request": request, "reply": reply}
+
+
+def with_learnt(data: bytes, learnt: Sequence[Learnt]) -> bytes:
+    """The same tape, with this noise in its header."""
+    header = read_header(data)
+    header["learnt"] = list(learnt)
+    return json_bytes(header) + data.partition(b"\n")[2]
