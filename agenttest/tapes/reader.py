@@ -6,7 +6,7 @@ then checks the parsed value against its type. The value itself is kept, since m
 
 import base64
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import date
 from typing import Any
@@ -40,6 +40,7 @@ def read_tape(data: bytes) -> Tape:
     with _reading_line(1, data):
         _check_header(header)
         time = _run_time(header)
+        _check_run_time(time)
     exchanges = list(_exchanges(lines, data))
     if header.get("exchanges") != len(exchanges):
         raise TapeError(f"it has {len(exchanges)} exchanges, but its header says {header.get('exchanges')}")
@@ -112,27 +113,31 @@ def _check_header(header: Header) -> None:
 
 def _run_time(header: Header) -> RunTime:
     if "clock" in header:
-        time = RunTime.from_json(header["clock"])
-    else:
-        time = older_tapes.run_time_from_dates(header)
+        return RunTime.from_json(header["clock"])
+    return older_tapes.run_time_from_dates(header)
+
+
+def _check_run_time(time: RunTime) -> None:
     _require(len(time.spans) > 0)
     for span in time.spans:
         _require(all(0 <= moment < _LATEST_MOMENT for moment in span))
     _require(abs(time.utc_offset) < _DAY)
-    return time
 
 
 def _exchanges(lines: list[str], data: bytes) -> Iterator[TapedExchange]:
-    has_references = any('"$same"' in line or '"$literal"' in line for line in lines)
-    unpacker = Unpacker()
+    parse = _line_parser(lines)
     for number, line in enumerate(lines, start=2):
         with _reading_line(number, data):
-            if has_references:
-                value = unpacker.unpack(parse_json(line, _DEEPEST_PACKED))
-            else:
-                value = parse_json(line, DEEPEST)
-            stored = _checked_exchange(value)
+            stored = _checked_exchange(parse(line))
         yield TapedExchange(number, stored["request"], stored["reply"], _destination(stored))
+
+
+def _line_parser(lines: list[str]) -> Callable[[str], Any]:
+    """A tape with no back references is spared the walk that expands them."""
+    if any('"$same"' in line or '"$literal"' in line for line in lines):
+        unpacker = Unpacker()
+        return lambda line: unpacker.unpack(parse_json(line, _DEEPEST_PACKED))
+    return lambda line: parse_json(line, DEEPEST)
 
 
 def _checked_exchange(value: Any) -> StoredExchange:
