@@ -1,5 +1,6 @@
 """Where a promoted tape came from."""
 
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any, TypedDict, cast
 
@@ -19,7 +20,10 @@ FRESH = "fresh"
 STALE = "stale-awaiting-rerecord"
 
 
-class Lineage(TypedDict, total=False):
+Lineage = dict[str, Any]  # until its callers take the type below
+
+
+class TypedLineage(TypedDict, total=False):
     """The file beside a tape, whose fields `SCHEMA` describes. An empty one stands for a file that cannot be read.
 
     People edit it. A field of type `object` only informs, so a wrong value there does not make the tape corrupt."""
@@ -109,12 +113,13 @@ def checked(value: Any) -> Lineage:
     _check_version(value.get("schema_version", VERSION))
     if missing := [name for name in SCHEMA["required"] if name not in value]:
         raise TapeError(f"its lineage lacks {', '.join(missing)}")
-    lineage = _typed(value)
+    _check_types(value)
+    lineage = cast(Lineage, value)
     try:
         created_at(lineage)
     except ValueError:
         raise TapeError("in its lineage, created_at is not an ISO 8601 time") from None
-    return cast(Lineage, value | {"status": lineage["status"].strip()})  # people mark a tape stale by hand
+    return lineage | {"status": lineage["status"].strip()}  # people mark a tape stale by hand
 
 
 def _check_version(version: object) -> None:
@@ -124,9 +129,10 @@ def _check_version(version: object) -> None:
         raise NewerTape(f"its lineage has format version {version}, not {VERSION}. Upgrade agenttest")
 
 
-def _typed(value: object) -> Lineage:
+def _check_types(fields: Mapping[str, object]) -> None:
+    known = {name: fields[name] for name in SCHEMA["properties"] if name in fields}
     try:
-        return msgspec.convert(value, Lineage)
+        msgspec.convert(known, TypedLineage)
     except msgspec.ValidationError as error:  # it ends in "at `$.name`", and only the fields of text can be wrong
         name = str(error).rpartition("$.")[2].rstrip("`")
         raise TapeError(f"in its lineage, {name} is not text") from None

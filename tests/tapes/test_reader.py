@@ -30,7 +30,7 @@ def tape(body=b"{}", **fields):
 
 def test_what_only_python_takes_for_json_is_read_back():
     body = b'{"\\ud800": "\\udfff", "a": NaN, "b": 1%s}' % (b"0" * 400)
-    (taped,) = read_tape(tape(body, **{"case": "\ud800", "\udfff": 1})).exchanges
+    (taped,) = read_tape(tape(body, case="\ud800")).exchanges
     assert json.dumps(taped.request["json"]).encode() == body
 
 
@@ -61,13 +61,13 @@ def test_a_tape_with_no_clock_is_from_the_first_release():
 
 
 def test_a_lineage_keeps_unknown_fields_and_odd_values_that_only_inform():
-    edited = {"note": "\ud800", **LINEAGE, "passes": "all", "behaviour": None}
+    edited = {"\udfff": 1, **LINEAGE, "model": "\ud800", "passes": "all", "behaviour": None}
     assert list(lineage.checked(edited).items()) == list(edited.items())
 
 
 def test_the_type_of_a_lineage_and_its_schema_agree():
     properties = lineage.SCHEMA["properties"]
-    assert lineage.Lineage.__annotations__.keys() == properties.keys()
+    assert lineage.TypedLineage.__annotations__.keys() == properties.keys()
     for name in ("agent", *(name for name, schema in properties.items() if schema.get("type") == "string")):
         with pytest.raises(TapeError, match=f"in its lineage, {name} is not text"):
             lineage.checked(LINEAGE | {name: 1})
