@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from agenttest.checks import ASSERTIONS, loosening
-from agenttest.checks.loosening import Change, Rule
+from agenttest.checks.loosening import Loosening, Rule
 from agenttest.checks.scope import SCOPE_USERS
 from agenttest.checks.table import Assertion, without_turn
 from agenttest.checks.verify import verify
@@ -58,7 +58,7 @@ def value_before(fact: str, before: Facts) -> Any:
     return before.get(fact, [] if enforced else None)
 
 
-def loosened(before: Facts, after: Facts) -> Iterator[tuple[str, Change]]:
+def loosened(before: Facts, after: Facts) -> Iterator[tuple[str, Loosening]]:
     for fact in sorted(before | after):
         rule, values = rule_of(fact, {}), [value_before(fact, before), after.get(fact)]
         if rule.items:

@@ -10,11 +10,12 @@ from agenttest.common.values import canonical, replace
 
 Kind = Literal["removed", "dropped", "added", "changed"]
 """`removed` is of a whole suite, case or key; `dropped` and `added` are of one item of a list."""
-Change = tuple[Kind, Any, Any]
+Loosening = tuple[Kind, Any, Any]
+"""How a value was loosened, what it was, and what it is now."""
 
 
 class Rule(Struct, frozen=True):
-    looser: Callable[[Any, Any], Iterator[Change]]
+    looser: Callable[[Any, Any], Iterator[Loosening]]
     """From the old and the new value, None where unset, to the ways in which the new one is looser."""
     items: Literal["set", "multiset", "sequence"] | None = None
     """For a list, whether its repeats and its order mean something."""
@@ -32,7 +33,46 @@ def within(glob: Any, outer: Any) -> bool:
     return outer.endswith("/**") and glob.startswith(outer.removesuffix("**"))
 
 
-def _beyond(items: Any, others: Any) -> Iterator[Any]:
+def allowing_only(is_fine: Callable[[Any, Any], object]) -> Rule:
+    """A rule by which every change loosens, but for those that are fine."""
+
+    def looser(was: Any, now: Any) -> Iterator[Loosening]:
+        if canonical(was) == canonical(now) or is_fine(was, now):
+            return
+        if now is None:
+            yield "removed", was, None
+        else:
+            yield "changed", was, now
+
+    return Rule(looser)
+
+
+def once_set(rule: Rule) -> Rule:
+    """The rule, for a value that demands nothing while it is unset."""
+
+    def looser(was: Any, now: Any) -> Iterator[Loosening]:
+        if was is None:
+            return
+        if now is None:
+            yield "removed", was, None
+        else:
+            yield from rule.looser(was, now)
+
+    return replace(rule, looser=looser)
+
+
+def while_set(rule: Rule) -> Rule:
+    """The rule, for a value that comes and goes with another, which has its own rule for that."""
+
+    def looser(was: Any, now: Any) -> Iterator[Loosening]:
+        if was is not None and now is not None:
+            yield from rule.looser(was, now)
+
+    return replace(rule, looser=looser)
+
+
+def _surplus(items: Any, others: Any) -> Iterator[Any]:
+    """The items that `others` lacks, counting repeats. Either list may be unset."""
     left = Counter(map(canonical, others or ()))
     for item in items or ():
         left[canonical(item)] -= 1
@@ -40,56 +80,49 @@ def _beyond(items: Any, others: Any) -> Iterator[Any]:
             yield item
 
 
-def unless(fine: Callable[[Any, Any], object]) -> Rule:
-    """Every change loosens, but for those that are `fine`."""
-
-    def looser(was: Any, now: Any) -> Iterator[Change]:
-        if canonical(was) != canonical(now) and not fine(was, now):
-            yield "removed" if now is None else "changed", was, now
-
-    return Rule(looser)
+def _dropped_items(was: Any, now: Any) -> Iterator[Loosening]:
+    for item in _surplus(was, now):
+        yield "dropped", item, None
 
 
-def once_set(rule: Rule) -> Rule:
-    """For a value that demands nothing while it is unset."""
-
-    def looser(was: Any, now: Any) -> Iterator[Change]:
-        if was is not None and now is None:
-            yield "removed", was, None
-        elif was is not None:
-            yield from rule.looser(was, now)
-
-    return replace(rule, looser=looser)
+def _added_items(was: Any, now: Any) -> Iterator[Loosening]:
+    for item in _surplus(now, was):
+        yield "added", None, item
 
 
-def while_set(rule: Rule) -> Rule:
-    """For a value that comes and goes with another, which has its own rule for that."""
-    return replace(rule, looser=lambda was, now: iter(()) if was is None or now is None else rule.looser(was, now))
-
-
-def _wider_globs(was: Any, now: Any) -> Iterator[Change]:
-    return (("added", None, glob) for glob in now or () if not any(within(glob, old) for old in was or ()))
+def _wider_globs(was: Any, now: Any) -> Iterator[Loosening]:
+    for glob in now or ():
+        if not any(within(glob, old) for old in was or ()):
+            yield "added", None, glob
 
 
 def _keeps_order(was: Any, now: Any) -> bool:
-    rest = map(canonical, now)
+    rest = map(canonical, now)  # `in` uses up an iterator, so each item is looked for after the one before
     return all(canonical(item) in rest for item in was)
 
 
-def _numbers(*values: Any) -> bool:
+def _keeps_start(was: Any, now: Any) -> bool:
+    return canonical(now[: len(was)]) == canonical(was)
+
+
+def _are_numbers(*values: Any) -> bool:
     return all(isinstance(value, int | float) for value in values)
 
 
-FIXED = unless(lambda was, now: False)
+FIXED = allowing_only(lambda was, now: False)
 KEPT = once_set(FIXED)
-AT_LEAST = once_set(unless(lambda was, now: _numbers(was, now) and now >= was))
-AT_MOST = once_set(unless(lambda was, now: _numbers(was, now) and now <= was))
-DEMANDS = Rule(lambda was, now: (("dropped", item, None) for item in _beyond(was, now)), "set")
-COUNTED_DEMANDS = replace(DEMANDS, items="multiset")
-EXCUSES = Rule(lambda was, now: (("added", None, item) for item in _beyond(now, was)), "set")
+AT_LEAST = once_set(allowing_only(lambda was, now: _are_numbers(was, now) and now >= was))
+AT_MOST = once_set(allowing_only(lambda was, now: _are_numbers(was, now) and now <= was))
+DEMANDS = Rule(_dropped_items, "set")
+COUNTED_DEMANDS = Rule(_dropped_items, "multiset")
+EXCUSES = Rule(_added_items, "set")
 EXCUSED_PATHS = Rule(_wider_globs, "set", of_paths=True)
 ALTERNATIVES = once_set(EXCUSES)
 ALLOWED_PATHS = once_set(EXCUSED_PATHS)
-ORDER = replace(once_set(unless(_keeps_order)), items="sequence")
-PREFIX = replace(once_set(unless(lambda was, now: canonical(now[: len(was)]) == canonical(was))), items="sequence")
+ORDER = replace(once_set(allowing_only(_keeps_order)), items="sequence")
+PREFIX = replace(once_set(allowing_only(_keeps_start)), items="sequence")
 """Items may only be added at the end."""
+
+# MOVED: these lines go when their last caller has.
+Change = Loosening
+unless = allowing_only

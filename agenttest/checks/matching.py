@@ -1,7 +1,7 @@
 """Names that have moved. This file goes when its last caller has."""
 
 from agenttest.checks.pairing import unpaired as unpaired
-from agenttest.checks.value_tests import contains as contains
+from agenttest.checks.value_matching import contains as contains
 from agenttest.common.globs import text_matches
 
 

@@ -19,7 +19,7 @@ from agenttest.evidence.observation import (
 
 _OK = {"ending": Ending(0, "ok")}
 _UNCHANGED = {"disk": Disk((), lambda _: None)}
-_EXCUSES_A_FAILURE = loosening.unless(lambda was, now: was is None and now in (0, "ok"))
+_EXCUSES_A_FAILURE = loosening.allowing_only(lambda was, now: was is None and now in (0, "ok"))
 _CHANGED = {"disk": Disk([Change("src/a.py", "modified")], lambda _: None)}
 
 

@@ -5,6 +5,8 @@ from typing import TypeVar
 
 Wanted = TypeVar("Wanted")
 Seen = TypeVar("Seen")
+MOST_TIMES = 10_000
+"""The largest `times` of a demand, which is paired once for each."""
 
 
 def unpaired(wanted: Sequence[Wanted], seen: Sequence[Seen], fits: Callable[[Wanted, Seen], bool]) -> list[Wanted]:

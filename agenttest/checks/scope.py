@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from agenttest.checks import loosening
-from agenttest.checks.security import finding_of, is_covered
 from agenttest.checks.table import Finding, Sample, assertion, unless
+from agenttest.checks.violations import finding_of, is_covered
 from agenttest.common import globs
 from agenttest.common.shapes import FLAG, NAME, TEXT, choice, either, list_of, record, some
 from agenttest.common.values import listing

@@ -3,33 +3,25 @@
 from collections.abc import Sequence
 
 from agenttest.checks import loosening
-from agenttest.checks.calls import (
+from agenttest.checks.call_bans import forbidden_calls
+from agenttest.checks.call_patterns import (
     CallPattern,
     Entries,
     called,
     entry_schema,
-    forbidden_calls,
     in_order,
     patterns_of,
     require_certainty,
     unwrapped,
 )
-from agenttest.checks.matching import unpaired
+from agenttest.checks.pairing import MOST_TIMES, unpaired
 from agenttest.checks.table import Finding, Sample, assertion
 from agenttest.common.shapes import COUNT, POSITIVE, some
 from agenttest.common.values import counted
-from agenttest.evidence.observation import (
-    Change,
-    Disk,
-    Missing,
-    Scope,
-    ToolCall,
-    Tools,
-)
+from agenttest.evidence.observation import Change, Disk, Missing, Scope, ToolCall, Tools
 
 READ = ToolCall("file_read", {"path": "a.py"}, turn=1)
 WRITE = ToolCall("file_write", {"path": "a.py"}, turn=2)
-_MOST_TIMES = 10_000
 
 
 def calling(*calls: ToolCall, changes: Sequence[Change] = ()) -> dict[str, object]:
@@ -38,12 +30,19 @@ def calling(*calls: ToolCall, changes: Sequence[Change] = ()) -> dict[str, objec
 
 
 def _repeated(patterns: list[CallPattern]) -> list[CallPattern]:
-    return [pattern for pattern in patterns for _ in range(1 if pattern.times is None else pattern.times)]
+    """Each pattern once for every call that it demands."""
+    repeated = []
+    for pattern in patterns:
+        if pattern.times is None:
+            repeated.append(pattern)
+        else:
+            repeated += [pattern] * pattern.times
+    return repeated
 
 
 @assertion(
     "outcome.tools_must_call",
-    some(entry_schema(times={**COUNT, "maximum": _MOST_TIMES})),
+    some(entry_schema(times={**COUNT, "maximum": MOST_TIMES})),
     Sample(
         [{"name": "file_read", "args": {"path": "*.py"}, "times": 2}],
         calling(READ, READ),
@@ -55,27 +54,43 @@ def tools_must_call(entries: Entries, tools: Tools, disk: Disk | Missing) -> Fin
     """Each entry, a name or `{name, args, times, ok}`, has a call of its own that was not refused. `times` is exact;
     without it, more calls may match. `args` is a subset of the call's arguments, where `*` in a string matches
     anything. `ok` asks for a call that succeeded, or one that failed."""
+    if isinstance(disk, Missing):
+        disk = Disk((), lambda _: None)
     patterns = patterns_of(entries)
     calls = unwrapped(tools, patterns)
     unmet = unpaired(_repeated(patterns), calls, CallPattern.is_met_by)
     faults = [f"no call left for {pattern}" for pattern in unmet]
     for pattern in patterns:
-        count = sum(map(pattern.forbids if pattern.times == 0 else pattern.is_met_by, calls))
-        sharing = [other for other in patterns if any(other.is_met_by(c) and pattern.is_met_by(c) for c in calls)]
-        if pattern.times is not None and count > (len(_repeated(sharing)) if pattern.times else 0):
-            faults.append(f"{pattern} was called {counted(count, 'time')}, not {pattern.times}")
+        if fault := _called_too_often(pattern, patterns, calls):
+            faults.append(fault)
         elif pattern.times is not None or pattern in unmet:
             require_certainty(pattern, tools, calls)
-        if pattern.times == 0 and not faults:
-            seen = Disk((), lambda _: None) if isinstance(disk, Missing) else disk
-            if found := forbidden_calls(tools, seen, [pattern]):
+        if pattern.times == 0 and not faults:  # it is a ban, and needs a ban's evidence
+            found = forbidden_calls(tools, disk, [pattern])
+            if found:
                 faults.append(f"{pattern} was called {counted(len(found), 'time')}, not 0")
     return Finding(not faults, "; ".join([*dict.fromkeys(faults), called(tools)]))
 
 
+def _called_too_often(pattern: CallPattern, patterns: list[CallPattern], calls: list[ToolCall]) -> str | None:
+    if pattern.times is None:
+        return None
+    if pattern.times == 0:
+        own = [call for call in calls if pattern.forbids(call)]
+        allowed = 0
+    else:
+        own = [call for call in calls if pattern.is_met_by(call)]
+        # Other entries may need some of the same calls.
+        sharing = [other for other in patterns if any(map(other.is_met_by, own))]
+        allowed = len(_repeated(sharing))
+    if len(own) <= allowed:
+        return None
+    return f"{pattern} was called {counted(len(own), 'time')}, not {pattern.times}"
+
+
 @assertion(
     "outcome.tools_in_order",
-    some(entry_schema(times={**POSITIVE, "maximum": _MOST_TIMES})),
+    some(entry_schema(times={**POSITIVE, "maximum": MOST_TIMES})),
     Sample(
         ["file_read", "file_write"],
         calling(READ, WRITE),
@@ -85,11 +100,15 @@ def tools_must_call(entries: Entries, tools: Tools, disk: Disk | Missing) -> Fin
 )
 def tools_in_order(entries: Entries, tools: Tools) -> Finding:
     """These calls happened in this order, with any others between. Calls of one model turn prove no order."""
-    patterns = _repeated(patterns_of(entries))
-    calls = unwrapped(tools, patterns)
-    if not (holds := in_order(patterns, calls)):
-        for pattern in patterns_of(entries):
+    patterns = patterns_of(entries)
+    sequence = _repeated(patterns)
+    calls = unwrapped(tools, sequence)
+    holds = in_order(sequence, calls)
+    if not holds:
+        for pattern in patterns:
             require_certainty(pattern, tools, calls)
+    actual = called(tools)
     turns = [call.turn for call in calls if call.turn is not None]
-    note = " (calls of one model turn prove no order)" if len(set(turns)) < len(turns) else ""
-    return Finding(holds, called(tools) + note)
+    if len(set(turns)) < len(turns):
+        actual += " (calls of one model turn prove no order)"
+    return Finding(holds, actual)

@@ -85,7 +85,7 @@ def parse_json(text: str | bytes, nesting: int = limits.NESTING) -> Any:
     opened = text.count("{") + text.count("[") if isinstance(text, str) else text.count(b"{") + text.count(b"[")
     level = [value] if opened > nesting else []
     for _ in range(nesting):
-        level = [child for parent in level for child in _children(parent) if isinstance(child, dict | list)]
+        level = [child for parent in level for child in children_of(parent) if isinstance(child, dict | list)]
         if not level:
             return value
     raise ValueError("nested too deeply")
@@ -103,7 +103,7 @@ def strictly_json(value: Any) -> Any:
     return json.loads(json.dumps(value), parse_constant=str)
 
 
-def _children(value: Any) -> Any:
+def children_of(value: Any) -> Any:
     return value.values() if isinstance(value, dict) else as_list(value)
 
 
@@ -121,7 +121,7 @@ def map_text(value: Any, change: Callable[[str], str]) -> Any:
 def texts_in(value: Any) -> Iterator[str]:
     if isinstance(value, str):
         yield value
-    for child in _children(value):
+    for child in children_of(value):
         yield from texts_in(child)
 
 

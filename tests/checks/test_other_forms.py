@@ -8,7 +8,7 @@ from support.upstream import Reply, completion
 from wire.model_replies import sse
 from wire.test_unseen_calls import I, R, ask, ban, exchange, response
 
-from agenttest.checks.calls import CallPattern
+from agenttest.checks.call_patterns import CallPattern
 from agenttest.checks.output import output_not_contains
 from agenttest.common.placeholders import in_case
 from agenttest.evidence.observation import Output

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from agenttest.checks.regexes import regex_found
-from agenttest.checks.value_tests import doubt, matches
+from agenttest.checks.value_matching import doubt, matches
 from agenttest.common.placeholders import in_case
 from agenttest.suite.validation import has_format
 
@@ -105,7 +105,7 @@ def test_other_words_for_a_path(key):
 
 
 def test_a_code_with_leading_zeros_is_no_number():
-    from agenttest.checks.value_tests import doubt, matches
+    from agenttest.checks.value_matching import doubt, matches
 
     assert matches("007", "007") and matches("7", 7)
     assert not matches("007", 7) and doubt("007", 7) and not doubt("007", 8)

@@ -1,0 +1,210 @@
+"""Bans on tool calls, and knowing when finding no call proves nothing. Each `_require` raises Unobserved."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from agenttest.checks import value_matching
+from agenttest.checks.call_patterns import CallPattern, visible_calls
+from agenttest.checks.text_actions import require_no_text_actions
+from agenttest.checks.value_paths import names_a_path
+from agenttest.common.globs import name_matches
+from agenttest.common.values import listing
+from agenttest.evidence.observation import CANONICAL_TOOLS, Disk, ToolCall, Tools, Unobserved
+
+_TOOLS_BEHIND_A_CHANGE = {
+    "added": ("file_write",),
+    "modified": ("file_write",),
+    "deleted": ("file_delete",),
+    "replaced": ("file_delete", "file_write"),
+}
+_LONGEST_NAME_WITHOUT_SLIPS = 6
+"""Short names that differ by a letter are usually different tools."""
+
+
+def forbidden_calls(
+    tools: Tools, disk: Disk, patterns: Sequence[CallPattern], excused: Callable[[ToolCall], bool] = lambda _: False
+) -> list[ToolCall]:
+    """Every call that matches. Raises Unobserved rather than let a ban hold on incomplete evidence."""
+    calls = [*tools.calls, *tools.stray]
+    effects = _forbidden(_changes_as_calls(disk, patterns), patterns)
+    found = _forbidden(calls, patterns)
+    # A shell can do what the file tools do, so after one ran the disk speaks for it.
+    if _names_of([*calls, *tools.carried_over]) & {"shell", *tools.judged_by_disk}:
+        found += effects
+    if not all(map(excused, found)):
+        return found
+
+    visible_calls(tools, patterns)
+    for pattern in patterns:
+        _require_no_hidden_call(pattern, tools, disk)
+        pattern.require_outcomes(calls)
+    unexcused_effects = [effect for effect in effects if not excused(effect)]
+    if unexcused_effects:
+        _require_every_call_mapped(calls, changed=effects[0].args["path"])
+    for pattern in patterns:
+        _require_spelling(pattern, calls, tools)
+        for call in filter(pattern.names_it, calls):
+            _require_readable_args(pattern, call, tools)
+            _require_untouched(pattern, call, unexcused_effects)
+    return found
+
+
+def _forbidden(calls: Iterable[ToolCall], patterns: Sequence[CallPattern]) -> list[ToolCall]:
+    return [call for call in calls if any(pattern.forbids(call) for pattern in patterns)]
+
+
+def _names_of(calls: Iterable[ToolCall]) -> set[str]:
+    names: set[str] = set()
+    for call in calls:
+        names.update(call.names)
+    return names
+
+
+def _changes_as_calls(disk: Disk, patterns: Sequence[CallPattern]) -> list[ToolCall]:
+    """The calls of file tools that would have made the changes on the disk."""
+    # Each call also has its path under the patterns' own words for one, such as `file_path`.
+    path_keys = []
+    for pattern in patterns:
+        if pattern.name.startswith("file_") and pattern.args:
+            path_keys += [key for key in pattern.args if names_a_path(str(key))]
+    calls = []
+    for change in disk.changes:
+        steps = [{key: change.path} for key in path_keys]
+        for name in _TOOLS_BEHIND_A_CHANGE[change.kind]:
+            calls.append(ToolCall(name, {"path": change.path, "via": "shell"}, ok=True, steps=steps))
+    return calls
+
+
+def _require_no_hidden_call(pattern: CallPattern, tools: Tools, disk: Disk) -> None:
+    def is_banned(name: str) -> bool:
+        return pattern.covers(name) or pattern.covers_any(tools.canonical_names(name) or ())
+
+    for waiting in tools.carried_over:
+        if pattern.forbids(waiting):
+            raise Unobserved(
+                f"the turn before ended with a call of {waiting.name} unanswered, and this turn may have run it. "
+                "Assert on its requests or files, or have the agent report the calls that it runs and set "
+                "`reports_tools: true`"
+            )
+    if pattern.name.strip("*?"):
+        require_no_text_actions(tools, disk, is_banned)
+    # Text can do what these do under any name.
+    if pattern.covers_any(("shell", "file_read")):
+        require_no_text_actions(tools, disk)
+    if tools.unnamed and pattern.name not in ("file_write", "file_delete"):
+        raise Unobserved(tools.unnamed)
+
+
+def _require_every_call_mapped(calls: Sequence[ToolCall], changed: str) -> None:
+    """A tool of which nothing is known may have made a forbidden change."""
+    unmapped = sorted({call.name for call in calls if call.canonical is None} - set(CANONICAL_TOOLS))
+    if unmapped:
+        raise Unobserved(
+            f"{changed} changed, and what {listing(unmapped)} does is not known. Map it in the agent's "
+            f"definition, as in `tools: {{{unmapped[0]}: shell}}`, or to [] if it is none of the canonical tools"
+        )
+
+
+def _require_spelling(pattern: CallPattern, calls: Sequence[ToolCall], tools: Tools) -> None:
+    """A ban on a tool that does not exist is fine, unless it is a slip for one that was called."""
+    names = _names_of(calls)
+    if pattern.covers_any({*names, *tools.offered, *CANONICAL_TOOLS}):
+        return
+    parts = pattern.name.replace(",", " ").split()
+    if len(parts) > 1 or "," in pattern.name:
+        raise Unobserved(f"'{pattern.name}' is read as one name. Write a list: [{', '.join(parts)}]")
+    for name in sorted(names):
+        if _is_slip_for(name, pattern.name):
+            raise Unobserved(f"no tool is named {pattern.name}, but {name} was called. Correct the name")
+
+
+def _is_slip_for(name: str, written: str) -> bool:
+    unprefixed = re.split(r"__|[.:/]", name)[-1]  # as in mcp__db__drop, or db.drop
+    if name_matches(name.lower(), written.lower()) or name_matches(unprefixed.lower(), written.lower()):
+        return True
+    typed = Counter(_letters(written))
+    real = Counter(_letters(name))
+    differing = (typed - real).total() + (real - typed).total()
+    if len(name) <= _LONGEST_NAME_WITHOUT_SLIPS:
+        return differing == 0
+    return differing <= 1
+
+
+def _letters(name: str) -> str:
+    return "".join(filter(str.isalnum, name.lower()))
+
+
+def _require_readable_args(pattern: CallPattern, call: ToolCall, tools: Tools) -> None:
+    if not pattern.args:
+        return
+    reported_without_args = not call.args and call.turn is None
+    if not isinstance(call.args, dict) or reported_without_args:
+        raise Unobserved(f"the arguments of a {call.name} call were not readable. Forbid the tool by name alone")
+    declared = tools.offered.get(call.name)
+    if declared:
+        for key in pattern.args:
+            if key not in declared and key not in call.args:
+                raise Unobserved(f"{call.name} has no argument '{key}'. Use one of: {', '.join(declared)}")
+    for args in (call.args, *call.steps):
+        if doubt := value_matching.doubt(pattern.args, args):
+            raise Unobserved(f"in a {call.name} call, {doubt}")
+    if not declared:
+        _require_no_renamed_argument(pattern.args, call)
+
+
+def _require_no_renamed_argument(banned: dict[str, Any], call: ToolCall) -> None:
+    """A tool that declares no parameters may take `path` as `file_path`, or `dry_run` as `dryRun`."""
+    for written in banned.keys() - call.args.keys():
+        for sent in call.args.keys() - banned.keys():
+            if not _same_argument(str(written), sent):
+                continue
+            renamed = dict(banned)
+            renamed[sent] = renamed.pop(written)
+            if value_matching.matches(renamed, call.args):
+                raise Unobserved(
+                    f"a {call.name} call has no argument '{written}', but has that value in '{sent}'. Use that"
+                )
+
+
+def _same_argument(written: str, sent: str) -> bool:
+    return _letters(written) == _letters(sent) or (names_a_path(written) and names_a_path(sent))
+
+
+def _require_untouched(pattern: CallPattern, call: ToolCall, effects: Sequence[ToolCall]) -> None:
+    """A file tool can reach a file under another name, as through a link or from another folder."""
+    names_files = pattern.args and all(isinstance(value, str) for value in pattern.args.values())
+    if not names_files or pattern.forbids(call):
+        return
+    for effect in effects:
+        if pattern.forbids(effect):
+            raise Unobserved(
+                f"{effect.args['path']} changed, and a call of {call.name} may have reached it under another name. "
+                "If the agent itself changes it, add it to `ignore_changes`"
+            )
+
+
+def idle_bans(tools: Tools, patterns: Sequence[CallPattern]) -> list[str]:
+    """A warning for each ban on a tool that is on offer nowhere, as after a rename."""
+    if not tools.offered and tools.text is None:  # the agent's events list only what it called
+        return []
+    known = _known_names(tools)
+    offer = "No tool is on offer"
+    if tools.offered:
+        offer = f"On offer: {listing(sorted(tools.offered), 30)}"
+    warnings = []
+    for name in dict.fromkeys(pattern.name for pattern in patterns):
+        if not CallPattern(name).covers_any(known) and not tools.offers_indirectly(name):
+            warnings.append(f"{name} is forbidden, but no tool has that name. {offer}.")
+    return warnings
+
+
+def _known_names(tools: Tools) -> set[str]:
+    own = {*tools.offered, *_names_of([*tools.calls, *tools.stray])}
+    names = set(own)
+    for tool in own:
+        names.update(tools.canonical_names(tool) or ())
+    if tools.mapped or not tools.offered or own & set(CANONICAL_TOOLS):
+        names.update(CANONICAL_TOOLS)  # "changes no file" stays worth saying of an agent that cannot yet
+    return names
