@@ -5,12 +5,12 @@ from pathlib import Path
 
 import click
 
-from agenttest.case.boundary import RESULT_VARIABLE
 from agenttest.checks import ASSERTIONS, TIERS
 from agenttest.checks.value_tests import TESTS
 from agenttest.cli import COMMANDS, agenttest
 from agenttest.common.placeholders import NAMES
 from agenttest.common.shapes import Schema
+from agenttest.environment.boundary import RESULT_VARIABLE
 from agenttest.suite.schema import AGENT, CASE, SUITE
 
 PAGE = Path(__file__).with_name("reference.md")

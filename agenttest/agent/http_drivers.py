@@ -3,19 +3,27 @@
 import signal
 import socket
 import time
+from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import cached_property
+from typing import NoReturn
 
-from agenttest.agent.drivers import Answer, Host
+from msgspec import Struct
+
+from agenttest.agent.driver import Answer, Driver, Host, Observes, how_it_ended
 from agenttest.agent.http_reply import BadReply, Reading, read_reply
 from agenttest.agent.http_request import Interrupted, Request, bare_request, connect_to, exchange, request_for
 from agenttest.agent.launch import Launch
 from agenttest.agent.listener import Listener, have_ended
+from agenttest.agent.message import UserMessage
+from agenttest.agent.preload import Preloader
 from agenttest.common.placeholders import ENV, expand
 from agenttest.common.values import replace
 from agenttest.errors import SetupError
 from agenttest.process.background import Background
-from agenttest.process.supervisor import Capture, Command, Ended, Supervisor
+from agenttest.process.command import Capture, Command, Ended
+from agenttest.process.supervisor import Supervisor
 from agenttest.suite.formats import parse_duration
 
 _POLL = 0.05
@@ -23,18 +31,28 @@ _SETTLE = "500ms"
 _MOST_COMPUTING = 3.0
 _TIME_TO_STOP = 5.0
 _TIME_FOR_WRAPPERS = 0.5
+_NOT_LISTENING = "the server no longer listens on its port"
 _KILLED = (
     f"the server was still running {_TIME_TO_STOP:g}s after SIGTERM and was killed, so what it had left to do is not "
     "checked. Have it stop on SIGTERM, or raise http.settle."
 )
 
 
-class _HttpDriver:
-    def __init__(self, launch: Launch, provided: Mapping[str, str], url: str) -> None:
-        self._launch, self._spec, self._url = launch, launch.agent.launch.http or {}, url
-        self._secrets = {ENV + name: provided.get(name, "") for name in launch.agent.launch.secret_env}
-        self._deadline, self._is_ready = 0.0, False
+class _HttpDriver(Driver):
+    def __init__(
+        self, launch: Launch, variables: Mapping[str, str], supervisor: Supervisor, preloader: Preloader
+    ) -> None:
+        super().__init__(launch, variables, supervisor, preloader)
+        self._spec = launch.agent.launch.http or {}
+        self._secrets = {ENV + name: variables.get(name, "") for name in launch.agent.launch.secret_env}
+        self._deadline = 0.0
+        self._is_ready = False
         self._waiting_for = ""
+        """It is what went wrong, should the time run out now."""
+
+    @property
+    @abstractmethod
+    def _url(self) -> str: ...
 
     @property
     def _late(self) -> bool:
@@ -42,7 +60,8 @@ class _HttpDriver:
 
     def _get_ready(self, connect: Callable[[], socket.socket | None], give_up: Callable[[], bool]) -> None:
         """Raises Interrupted."""
-        path, last = self._spec.get("ready"), "got no reply"
+        path = self._spec.get("ready")
+        last = "got no reply"
         while not self._is_ready:
             if give_up():
                 raise Interrupted
@@ -58,26 +77,39 @@ class _HttpDriver:
                     last = f"answered {reply.status}"
                     self._waiting_for = f"the server never got ready: GET {path} {last}"
             time.sleep(_POLL)
-        self._is_ready, self._waiting_for = True, "the server did not finish its reply"
+        self._is_ready = True
+        self._waiting_for = "the server did not finish its reply"
 
     def _probe(self, path: str) -> Request:
         return bare_request(self._spec, self._url, "GET", path, self._launch.values | self._secrets)
 
-    def _ask(self, peer: socket.socket, give_up: Callable[[], bool]) -> Reading:
-        request = request_for(self._spec, self._url, self._launch.values | self._secrets, self._launch.history)
+    def _ask(self, message: UserMessage, peer: socket.socket, give_up: Callable[[], bool]) -> Reading:
+        values = self._launch.values | message.placeholders | self._secrets
+        request = request_for(self._spec, self._url, values, message.history)
         return read_reply(exchange(peer, request, give_up), self._spec.get("output"))
 
 
 def _answer(ended: Ended, reading: Reading | None = None, alive: bool = False) -> Answer:
-    output, reading = Capture(), reading or Reading("")
+    if reading is None:
+        reading = Reading("")
+    output = Capture()
     output.add(reading.text.encode(errors="replace"))
-    return Answer(replace(ended, warning=reading.warning), output, alive, service=True, error=reading.error)
+    return Answer(replace(ended, warning=reading.warning), output, alive=alive, error=reading.error)
 
 
-class RunningServiceDriver(_HttpDriver):
-    command = None
+class RunningServerDriver(_HttpDriver):
+    observes = Observes(process=False, exit_code=False)
+    server = "running"
 
-    def send(self, host: Host, timeout: float) -> Answer:
+    @property
+    def command(self) -> None:
+        return None
+
+    @property
+    def _url(self) -> str:
+        return self._launch.agent.launch.url or ""
+
+    def send(self, message: UserMessage, host: Host, timeout: float) -> Answer:
         self._deadline = time.monotonic() + timeout
 
         def give_up() -> bool:
@@ -87,9 +119,11 @@ class RunningServiceDriver(_HttpDriver):
             if "ready" in self._spec:
                 self._get_ready(self._connect, give_up)
             with self._connect() as peer:
-                return _answer(Ended(0), self._ask(peer, give_up))
+                return _answer(Ended(0), self._ask(message, peer, give_up))
         except Interrupted:
-            return _answer(Ended(timed_out=self._late, fault=self._waiting_for if self._late else None))
+            if self._late:
+                return _answer(Ended(timed_out=True, fault=self._waiting_for))
+            return _answer(Ended())
         except BadReply as error:
             return _answer(Ended(0, fault=str(error)))
 
@@ -99,104 +133,126 @@ class RunningServiceDriver(_HttpDriver):
         except OSError as error:
             raise SetupError(f"cannot reach {self._url}: {error}. Start the server, or correct `url`") from None
 
-    def finish(self, timeout: float) -> None:
-        return None
+
+class _Server(Struct, frozen=True):
+    process: Background
+    listener: Listener
+
+    def wait(self, patience: float, until: Callable[[], bool] = lambda: False) -> bool:
+        """Wait until the condition holds or the command has ended. False if the patience ran out first."""
+        deadline = time.monotonic() + patience
+        while self.process.alive and not until():
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(0.01)
+        return True
 
 
-class ServiceDriver(_HttpDriver):
-    """The runner stops the server, so its exit code says nothing. Here 0 stands for "it was not cut short"."""
+class ServerDriver(_HttpDriver):
+    """The runner starts and stops the server. An exit code of 0 stands for "it was not cut short"."""
 
-    def __init__(self, launch: Launch, provided: Mapping[str, str], supervisor: Supervisor) -> None:
-        super().__init__(launch, provided, f"http://127.0.0.1:{launch.values['port']}")
-        spec, self._supervisor = launch.agent.launch, supervisor
-        self.command: Command = launch.agent_command(expand([*spec.command, *spec.args], launch.values), provided)
-        self._running: tuple[Background, Listener] | None = None
+    observes = Observes(exit_code=False)
+    server = "started"
+    _running: _Server | None = None
+
+    @cached_property
+    def command(self) -> Command:
+        launch = self._launch
+        return launch.agent_command(expand(launch.agent.launch.argv(later=False), launch.values), self._variables)
+
+    @property
+    def _url(self) -> str:
+        return f"http://127.0.0.1:{self._launch.values['port']}"
+
+    def send(self, message: UserMessage, host: Host, timeout: float) -> Answer:
+        self._deadline = time.monotonic() + timeout
+        server = self._running or self._start(host)
+        reading = None
+
+        def give_up() -> bool:
+            return self._late or not server.process.alive
+
+        try:
+            self._get_ready(server.listener.connect, give_up)
+            with server.listener.connect() or _not_listening() as peer:
+                reading = self._ask(message, peer, give_up)
+            self._waiting_for = "the server replied, but did not then stay quiet for http.settle"
+            self._settle(host, server.listener, give_up)
+            if not server.listener.holders():
+                _not_listening()
+        except Interrupted:
+            return _answer(self._cut_short(server, None), reading)
+        except BadReply as error:
+            server.wait(_TIME_FOR_WRAPPERS)  # if it is dying, let it say why
+            return _answer(self._cut_short(server, str(error)), reading)
+        return _answer(replace(server.process.printed(), exit_code=0), reading, alive=True)
+
+    def _start(self, host: Host) -> _Server:
+        port = self._launch.values["port"]
+        listener = Listener(self._supervisor.pid, int(port), host.socket_inside)
+        self._running = _Server(Background(lambda: self._started(host), host.should_stop, host.stdin), listener)
+        self._waiting_for = f"the server never got ready: none of its processes listens on ${{port}} ({port})"
+        return self._running
 
     @contextmanager
     def _started(self, host: Host) -> Iterator[tuple[Supervisor, Command, Ended]]:
         with host.enclose(self.command) as (wrapped, ended):
             yield self._supervisor, wrapped, ended
 
-    def send(self, host: Host, timeout: float) -> Answer:
-        self._deadline = time.monotonic() + timeout
-        if not self._running:
-            port = self._launch.values["port"]
-            listener = Listener(self._supervisor.pid, int(port), host.socket_inside)
-            self._running = Background(lambda: self._started(host), host.should_stop, host.stdin), listener
-            self._waiting_for = f"the server never got ready: none of its processes listens on ${{port}} ({port})"
-        process, listener = self._running
-        reading = None
-
-        def give_up() -> bool:
-            return self._late or not process.alive
-
-        try:
-            self._get_ready(listener.connect, give_up)
-            with listener.connect() or self._not_listening() as peer:
-                reading = self._ask(peer, give_up)
-            self._waiting_for = "the server replied, but did not then stay quiet for http.settle"
-            self._settle(host, listener, give_up)
-            if not listener.holders():
-                self._not_listening()
-        except Interrupted:
-            return _answer(self._cut_short(None), reading)
-        except BadReply as error:
-            self._until(lambda: False, _TIME_FOR_WRAPPERS)  # if it is dying, let it say why
-            return _answer(self._cut_short(str(error)), reading)
-        return _answer(replace(process.printed(), exit_code=0), reading, alive=True)
-
-    @staticmethod
-    def _not_listening() -> socket.socket:
-        raise BadReply("the server no longer listens on its port")
-
     def _settle(self, host: Host, listener: Listener, give_up: Callable[[], bool]) -> None:
         """What a server does after its reply belongs to the turn too, so wait until it has been quiet for a while."""
         quiet = parse_duration(self._spec.get("settle", _SETTLE))
-        before, heard = host.activity(), time.monotonic()
-        computed = heard
-        while (now := time.monotonic()) < computed + quiet:
+        known_requests = host.requests_answered()
+        last_request = last_busy = time.monotonic()
+        while (now := time.monotonic()) < last_busy + quiet:
             time.sleep(min(2 * _POLL, quiet))
             if give_up():
                 raise Interrupted
-            if (activity := host.activity()) is None or activity != before:
-                before, heard = activity, time.monotonic()
-                computed = heard
-            elif now < heard + _MOST_COMPUTING and listener.is_computing():
-                computed = time.monotonic()
+            requests = host.requests_answered()
+            if requests is None or requests != known_requests:
+                known_requests = requests
+                last_request = last_busy = time.monotonic()
+            elif now < last_request + _MOST_COMPUTING and listener.is_computing():
+                last_busy = time.monotonic()
 
-    def _until(self, condition: Callable[[], bool], patience: float) -> bool:
-        """Or until the command has ended."""
-        assert self._running
-        deadline = time.monotonic() + patience
-        while self._running[0].alive and not condition():
-            if time.monotonic() > deadline:
-                return False
-            time.sleep(0.01)
-        return True
-
-    def _cut_short(self, fault: str | None) -> Ended:
-        assert self._running
-        (process, _), self._running = self._running, None
-        alive, ended = process.alive, process.stop()
-        if alive:
-            return replace(ended, exit_code=0 if fault else None, timed_out=not fault, fault=fault or self._waiting_for)
-        if (code := ended.exit_code) is None:  # the runner ended the case, and says why
+    def _cut_short(self, server: _Server, fault: str | None) -> Ended:
+        self._running = None
+        was_alive = server.process.alive
+        ended = server.process.stop()
+        if was_alive and fault:
+            return replace(ended, exit_code=0, timed_out=False, fault=fault)
+        if was_alive:
+            return replace(ended, exit_code=None, timed_out=True, fault=self._waiting_for)
+        if ended.exit_code is None:  # the runner ended the case, and says why
             return ended
-        how = f"exited with code {code}" if code >= 0 else f"was killed by signal {-code}"
         when = "before the case was over" if self._is_ready else "before it was ready"
-        return replace(ended, exit_code=0, fault="; ".join(filter(None, [f"the server {how} {when}", fault])))
+        what_happened = f"the server {how_it_ended(ended.exit_code)} {when}"
+        if fault:
+            what_happened += f"; {fault}"
+        return replace(ended, exit_code=0, fault=what_happened)
 
     def finish(self, timeout: float) -> Ended | None:
         """It is asked to stop, so that what it does on its way out is seen."""
-        if not self._running:
+        server = self._running
+        if server is None:
             return None
-        process, listener = self._running
-        if not timeout or not (servers := listener.ask_to_stop()):
-            return self._cut_short("the server no longer listens on its port")
-        obeyed = self._until(lambda: have_ended(servers), _TIME_TO_STOP)
+        if not timeout:
+            return self._cut_short(server, _NOT_LISTENING)
+        holders = server.listener.ask_to_stop()
+        if not holders:
+            return self._cut_short(server, _NOT_LISTENING)
+        obeyed = server.wait(_TIME_TO_STOP, until=lambda: have_ended(holders))
+        patience = _TIME_FOR_WRAPPERS if obeyed else 0
         for number in (signal.SIGTERM, signal.SIGKILL):
-            if not self._until(lambda: False, _TIME_FOR_WRAPPERS if obeyed else 0):
-                listener.signal_all(number)
-        self._until(lambda: False, _TIME_FOR_WRAPPERS)
+            if not server.wait(patience):
+                server.listener.signal_all(number)
+        server.wait(_TIME_FOR_WRAPPERS)
         self._running = None
-        return replace(process.stop(), exit_code=0, warning=None if obeyed else _KILLED)
+        ended = replace(server.process.stop(), exit_code=0)
+        if not obeyed:
+            ended.warning = _KILLED
+        return ended
+
+
+def _not_listening() -> NoReturn:
+    raise BadReply(_NOT_LISTENING)

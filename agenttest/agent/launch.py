@@ -7,14 +7,14 @@ import sys
 import uuid
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TypedDict
 
+from agenttest.agent.message import HistoryEntry, UserMessage
 from agenttest.common.files import json_bytes, write_plainly
 from agenttest.common.placeholders import NAMES, expand
 from agenttest.common.project import Project
 from agenttest.common.values import replace
 from agenttest.errors import SetupError
-from agenttest.process.supervisor import Command
+from agenttest.process.command import Command
 from agenttest.suite.model import Agent, Case, InlineFile, Suite
 from agenttest.workspace.build import FIXED_TIME, CaseFolders, write_files
 
@@ -27,32 +27,38 @@ _GIT_IDENTITY = b"[user]\n\tname = agenttest\n\temail = agenttest@example.invali
 
 
 def find_interpreter(agent: Agent, project: Project) -> str:
-    environments = filter(None, [os.environ.get("VIRTUAL_ENV"), f"{project.root}/.venv"])
-    programs = (os.path.join(folder, "bin/python") for folder in environments)
-    default = next((os.path.abspath(path) for path in programs if os.path.exists(path)), sys.executable)
+    default = _projects_interpreter(project)
     if not agent.launch.interpreter:
         return default
-    named = expand(
-        agent.launch.interpreter, dict.fromkeys(NAMES, "") | {"project": str(project.root), "python": default}
-    )
-    return os.path.join(project.root, os.path.expanduser(named)) if "/" in named else shutil.which(named) or named
+    values = dict.fromkeys(NAMES, "") | {"project": str(project.root), "python": default}
+    named: str = expand(agent.launch.interpreter, values)
+    if "/" in named:
+        return os.path.join(project.root, os.path.expanduser(named))
+    return shutil.which(named) or named
+
+
+def _projects_interpreter(project: Project) -> str:
+    for folder in (os.environ.get("VIRTUAL_ENV"), f"{project.root}/.venv"):
+        if folder and os.path.exists(program := os.path.join(folder, "bin/python")):
+            return os.path.abspath(program)
+    return sys.executable
 
 
 def merged(first: Mapping[str, object], second: Mapping[str, object]) -> dict[str, object]:
     result = dict(first)
     for key, value in second.items():
         known = result.get(key)
-        result[key] = merged(known, value) if isinstance(known, dict) and isinstance(value, dict) else value
+        if isinstance(known, dict) and isinstance(value, dict):
+            value = merged(known, value)
+        result[key] = value
     return result
 
 
-class Said(TypedDict):
-    role: str
-    content: str
+Said = HistoryEntry  # MOVED
 
 
 class Launch:
-    """Builds the commands of one case: the agent's, and those of its setup and verify steps."""
+    """It builds the commands of one case: the agent's, and those of its setup and verify steps."""
 
     def __init__(
         self,
@@ -60,60 +66,55 @@ class Launch:
         agent: Agent,
         case: Case,
         folders: CaseFolders,
-        model: str,
-        gateway: str,
-        token: str,
-        variables: Mapping[str, str] = os.environ,
+        placeholders: Mapping[str, str],
+        callers_variables: Mapping[str, str],
     ) -> None:
-        self._variables = variables
-        self.project, self.agent, self.case, self.folders = project, agent, case, folders
+        """`placeholders` are those that the case's environment gives."""
+        self.project = project
+        self.agent = agent
+        self.case = case
+        self.folders = folders
         self.events_file = folders.io / "events.jsonl"
-        self._task_file = f"{folders.io}/task.json"
+        self.first_message = UserMessage(case.prompt, case.full_prompt)
+        self.values = {
+            **placeholders,
+            **self.first_message.placeholders,
+            "project": str(project.root),
+            "python": find_interpreter(agent, project),
+            "session": str(uuid.uuid4()),
+        }
+        """What each placeholder stands for. ${prompt} and ${turn} follow the conversation, for scripts and steps."""
         self.stand_ins: dict[str, str] = {}
         """The path of each program that stands in for an MCP server's, to that program."""
         self.server_arguments: list[str] = []
         self.first_on_path: str | None = None
-        self.values = {
-            "prompt": case.full_prompt,
-            "model": model,
-            "gateway": gateway,
-            "api_key": token,
-            "workspace": str(folders.workspace),
-            "home": str(folders.home),
-            "project": str(project.root),
-            "python": find_interpreter(agent, project),
-            "session": str(uuid.uuid4()),
-            "turn": "1",
-        }
-        self.history: Sequence[Said] = ()
+        self._callers_variables = callers_variables
+        self._task_file = f"{folders.io}/task.json"
         self._task: dict[str, object] = {}
 
     def write_inputs(self, suite: Suite) -> None:
+        """Write the files that the agent finds when it starts."""
         case = self.case
-        task = {"prompt": case.prompt, "task_type": case.task_type, "context": case.context}
-        of_suite = merged(suite.passed_on.get("spec", {}), {k: v for k, v in suite.passed_on.items() if k != "spec"})
-        self._task = merged(of_suite, case.passed_on) | task
-        self._write_task(case.prompt)
+        beside_spec = {key: value for key, value in suite.passed_on.items() if key != "spec"}
+        of_suite = merged(suite.passed_on.get("spec", {}), beside_spec)
+        self._task = merged(of_suite, case.passed_on)
+        self._task |= {"prompt": case.prompt, "task_type": case.task_type, "context": case.context}
+        self._write_task(self.first_message)
         write_plainly(self.events_file, b"")
-        if ".config/git/config" not in self.agent.launch.home_files:
+        home_files = self.agent.launch.home_files
+        if ".config/git/config" not in home_files:
             write_plainly(self.folders.home / ".gitconfig", _GIT_IDENTITY)
-        files = [
-            InlineFile(path, expand(text, self.values), 0o600) for path, text in self.agent.launch.home_files.items()
-        ]
+        files = [InlineFile(path, expand(text, self.values), 0o600) for path, text in home_files.items()]
         write_files(files, self.folders.home)
 
-    def begin_turn(self, prompt: str, history: Sequence[Said]) -> None:
-        """The case's context follows the first prompt only."""
-        self.history = history
-        self.values |= {
-            "prompt": prompt if history else self.case.with_context(prompt),
-            "turn": str(len(history) // 2 + 1),
-        }
-        self._write_task(prompt)
+    def move_on_to(self, message: UserMessage) -> None:
+        if message != self.first_message:
+            self.values |= message.placeholders
+            self._write_task(message)
 
-    def _write_task(self, prompt: str) -> None:
-        conversation = {"session": self.values["session"], "history": self.history}
-        write_plainly(self._task_file, json_bytes({**self._task, "prompt": prompt, **conversation}))
+    def _write_task(self, message: UserMessage) -> None:
+        task = {**self._task, "prompt": message.prompt, "session": self.values["session"], "history": message.history}
+        write_plainly(self._task_file, json_bytes(task))
 
     def _environment(self, provided: Mapping[str, str]) -> dict[str, str]:
         env = {
@@ -123,18 +124,21 @@ class Launch:
             "TMPDIR": str(self.folders.tmp),
             **_PINNED,
         }
-        env |= {name: self._variables[name] for name in self.agent.launch.pass_env if name in self._variables}
+        for name in self.agent.launch.pass_env:
+            if name in self._callers_variables:
+                env[name] = self._callers_variables[name]
         env |= {**provided, **expand(dict(self.agent.launch.env), self.values), **self.case.extra_env}
         if "NO_PROXY" not in provided and not env.keys().isdisjoint(_PLAIN_PROXIES):
-            exempt = ",".join(filter(None, ["127.0.0.1", env.get("no_proxy") or env.get("NO_PROXY")]))
+            exempt = "127.0.0.1"  # the gateway
+            if own := env.get("no_proxy") or env.get("NO_PROXY"):
+                exempt += f",{own}"
             env |= {"no_proxy": exempt, "NO_PROXY": exempt}
         return env
 
     def agent_command(self, argv: list[str], provided: Mapping[str, str]) -> Command:
-        """`provided` has the variables of the case's channels and secrets."""
-        env = self._environment(
-            {**provided, "AGENTTEST_TASK": self._task_file, "AGENTTEST_EVENTS": str(self.events_file)}
-        )
+        """`provided` has the variables that the case's environment gives."""
+        files = {"AGENTTEST_TASK": self._task_file, "AGENTTEST_EVENTS": str(self.events_file)}
+        env = self._environment({**provided, **files})
         command = self._command(argv, env, self.folders.workspace, [self.project.root, self.folders.workspace])
         if self.first_on_path:  # only now, since the agent's own program is never a server
             return replace(command, env=env | {"PATH": self.first_on_path + os.pathsep + env["PATH"]})
@@ -161,7 +165,12 @@ class Launch:
         else:
             found = shutil.which(program, path=env["PATH"])
         if found is None:
-            listed = " Write the command as a list, one argument an item." if " " in program else ""
-            where = "no such file" if "/" in program else "it is not on PATH"
-            raise SetupError(f"cannot start {program}: {where}.{listed or ' Install it, or correct the command.'}")
+            raise SetupError(_cannot_start(program))
         return Command([os.path.abspath(found), *argv[1:]], env, cwd)
+
+
+def _cannot_start(program: str) -> str:
+    why = "no such file" if "/" in program else "it is not on PATH"
+    if " " in program:
+        return f"cannot start {program}: {why}. Write the command as a list, one argument an item."
+    return f"cannot start {program}: {why}. Install it, or correct the command."

@@ -19,9 +19,23 @@ from importlib.machinery import PathFinder, SourceFileLoader
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Iterator, Mapping
     from importlib.machinery import ModuleSpec
-    from typing import Any, NoReturn
+    from typing import Any, NoReturn, TypedDict
+
+    class Task(TypedDict):
+        """What the runner writes in the JSON file."""
+
+        check: str
+        project: str
+        file: str
+        sources: dict[str, str]
+        path: list[str]
+        data: list[str]
+        values: Mapping[str, object]
+        missing: Mapping[str, str]
+        absent: list[str]
+
 
 VERDICT = "agenttest verdict: "
 _sources: dict[str, bytes] = {}
@@ -40,9 +54,11 @@ def _conclude(holds: bool | None, reason: str = "", unguarded: list[str] | None 
 class Seen(MutableMapping):  # type: ignore[type-arg]
     """Not a dict, whose C code would read past `__getitem__`."""
 
-    def __init__(self, values: dict[str, Any], missing: dict[str, str], absent: list[str]) -> None:
+    def __init__(self, values: Mapping[str, object], missing: Mapping[str, str], absent: list[str]) -> None:
         """`absent` are missing keys that are not listed, so that the mapping can be copied."""
-        self._values, self._missing, self._absent = dict(values), dict(missing), absent
+        self._values = dict(values)
+        self._missing = dict(missing)
+        self._absent = absent
 
     def __getitem__(self, key: str) -> Any:
         if key in self._values:
@@ -70,7 +86,7 @@ class Seen(MutableMapping):  # type: ignore[type-arg]
     def __repr__(self) -> str:
         return repr(dict(self))  # a check can search this text
 
-    def known(self) -> dict[str, Any]:
+    def known(self) -> dict[str, object]:
         return self._values
 
     def copy(self) -> Seen:
@@ -83,7 +99,9 @@ def _for_show(value: object) -> object:
 
 def _print(*values: object, _real: Any = print, **options: Any) -> None:
     """To print the mapping is how one learns what it holds, and decides nothing."""
-    _real(*(values if options.get("file") not in (None, sys.stderr) else map(_for_show, values)), **options)
+    if options.get("file") in (None, sys.stderr):
+        values = tuple(map(_for_show, values))
+    _real(*values, **options)
 
 
 class _AsPlanned(SourceFileLoader):
@@ -139,7 +157,7 @@ async def _awaited(pending: Any) -> object:
     return await pending
 
 
-def _function(task: dict[str, Any]) -> Any:
+def _function(task: Task) -> Any:
     module, _, attributes = task["check"].partition(":")
     function = importlib.import_module(module)
     if (loaded := getattr(function, "__file__", None)) != task["file"]:
@@ -149,18 +167,19 @@ def _function(task: dict[str, Any]) -> Any:
     return function
 
 
-def main(task_file: str) -> None:
-    global _verdict_fd
-    _verdict_fd = os.dup(1)
-    os.dup2(2, 1)
-    with open(task_file, encoding="utf-8") as file:
-        task = json.load(file)
-    project, before, function = task["project"], set(sys.modules), None
+def _set_up(task: Task) -> None:
+    """Make imports find the project's files as they were planned, and note which files are opened."""
     _sources.update({path: text.encode("latin-1") for path, text in task["sources"].items()})
-    sys.argv, sys.path[:0] = [task["check"]], task["path"]
+    sys.argv = [task["check"]]
+    sys.path[:0] = task["path"]
     sys.meta_path.insert(sys.meta_path.index(PathFinder), _AsPlanned)
-    builtins.print, workspace = _print, os.getcwd()
+    builtins.print = _print
     sys.addaudithook(_note_opened)
+
+
+def _call(task: Task) -> object:
+    """Give what the check returns. If it raises, conclude."""
+    function = None
     try:
         function = _function(task)
         returned = function(Seen(task["values"], task["missing"], task["absent"]))
@@ -169,13 +188,29 @@ def main(task_file: str) -> None:
 
             returned = asyncio.run(_awaited(returned))
     except BaseException as error:
-        place, error.args = _place(error, project), tuple(map(_for_show, error.args))
-        if isinstance(error, AssertionError) and function is not None:
-            _conclude(False, "\n".join(filter(None, [place, str(error)])) or "an assertion failed")
-        when = "it could not be loaded:" if function is None else "it raised"
-        _conclude(None, f"{when} {type(error).__name__}: {error}\n{place}".strip())
+        place = _place(error, task["project"])
+        error.args = tuple(map(_for_show, error.args))
+        if function is None:
+            _conclude(None, f"it could not be loaded: {type(error).__name__}: {error}\n{place}".strip())
+        if isinstance(error, AssertionError):
+            lines = [line for line in (place, str(error)) if line]
+            _conclude(False, "\n".join(lines) or "an assertion failed")
+        _conclude(None, f"it raised {type(error).__name__}: {error}\n{place}".strip())
+    return returned
+
+
+def main(task_file: str) -> None:
+    global _verdict_fd
+    _verdict_fd = os.dup(1)
+    os.dup2(2, 1)
+    with open(task_file, encoding="utf-8") as file:
+        task: Task = json.load(file)
+    modules_before = set(sys.modules)
+    workspace = os.getcwd()
+    _set_up(task)
+    returned = _call(task)
     if returned is None or returned is True:
-        _conclude(True, unguarded=_unguarded(project, before, task["data"], workspace))
+        _conclude(True, unguarded=_unguarded(task["project"], modules_before, task["data"], workspace))
     if returned is False:
         _conclude(False, "it returned False")
     if hasattr(returned, "__next__") or hasattr(returned, "__anext__"):

@@ -1,7 +1,6 @@
 """Showing a case while it runs, for `-v` and `--debug`."""
 
 import codecs
-import json
 import sys
 from collections.abc import Callable, Sequence
 
@@ -9,10 +8,13 @@ from agenttest.case.prepare import Prepared
 from agenttest.case.receipt import case_id
 from agenttest.common.values import shorten
 from agenttest.evidence.events import Events
-from agenttest.gateway.server import GatewayLog
-from agenttest.process.supervisor import Ended
+from agenttest.gateway.log import Log
+from agenttest.process.command import Ended
+from agenttest.render.live import reply_news, request_news, tool_call_news
 from agenttest.render.terminal import Terminal, printable
 from agenttest.report.model import label
+from agenttest.transcript.build import reply_of, service_request
+from agenttest.transcript.model import ToolCall
 from agenttest.wire.exchange import Exchange
 
 _WIDTH = 300
@@ -20,55 +22,65 @@ _WIDTH = 300
 
 class Echo:
     def __init__(self, prepared: Prepared) -> None:
-        self._prepared, self._settings = prepared, prepared.job.shared.settings
-        self._redactor, self._terminal, self._name = prepared.redactor, Terminal(), label(case_id(prepared.planned))
+        self._prepared = prepared
+        self._settings = prepared.job.shared.settings
+        self._terminal = Terminal()
+        self._name = label(case_id(prepared.planned))
         self._shown: set[int] = set()
         self._asked: set[object] = set()
-        self._events, self._unfinished_line = 0, b""
+        """The ids and names of the calls that the model asked for. An event that repeats one is not shown."""
+        self._events_shown = 0
+        self._unfinished_line = b""
 
     def follow(self, ended: Ended) -> None:
-        """For each process of the agent."""
+        """Show what one process of the agent prints."""
         if self._settings.debug:
-            ended.stdout.echo, ended.stderr.echo = self._at_once(), self._at_once()
+            ended.stdout.echo = self._at_once()
+            ended.stderr.echo = self._at_once()
         else:
             ended.stderr.echo = self._by_line
 
     def _at_once(self) -> Callable[[bytes], None]:
         """A debugger's prompt has no line end."""
-        decoder, held = codecs.getincrementaldecoder("utf-8")("replace"), b""
+        decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        held = b""
 
         def write(block: bytes) -> None:
             nonlocal held
-            safe, held = self._redactor.split_stream(held + block)
+            safe, held = self._prepared.redactor.split_stream(held + block)
             sys.stdout.write(printable(decoder.decode(safe)))
             sys.stdout.flush()
 
         return write
 
     def _by_line(self, block: bytes) -> None:
-        *lines, rest = self._redactor.data(self._unfinished_line + block).split(b"\n")
+        *lines, rest = self._prepared.redactor.data(self._unfinished_line + block).split(b"\n")
         self._unfinished_line = rest[-(1 << 16) :]
         for line in lines:
             self._say("stderr", line.decode(errors="replace").rstrip("\r"))
 
-    def news(self, log: GatewayLog, events: Events, last: bool = False) -> None:
+    def news(self, log: Log, events: Events, last: bool = False) -> None:
+        """Show what has happened since the last call."""
         if not self._settings.verbose:
             return
-        for sent in self._prepared.services.sent(self._new(log.served)):
-            self._say("request", f"{sent.service} {sent.action} -> {sent.status}")
-        for exchange in self._new([e for e in log.exchanges if e.request.is_model_call]):
-            reply = exchange.reply_so_far()
-            if reply.error or reply.text.strip():
-                self._say("model", f"error: {reply.error}" if reply.error else reply.text)
-            for call in reply.calls:
-                self._asked |= {call.id, call.name}
-                self._say("call", f"{call.name} {json.dumps(call.args, ensure_ascii=False)}")
-        for event in events.tool_call[self._events :]:
+        services = self._prepared.services
+        for exchange in services.listed(self._new(log.of_kind("service"))):
+            self._say(*request_news(service_request(services.as_sent(exchange), exchange)))
+        for exchange in self._new(log.model_calls):
+            self._show_reply(exchange)
+        for event in events.tool_call[self._events_shown :]:
             if event.get("id", event["name"]) not in self._asked:
-                self._say("call", f"{event['name']} {json.dumps(event.get('args', {}), ensure_ascii=False)}")
-        self._events = len(events.tool_call)
+                self._say(*tool_call_news(ToolCall(event["name"], event.get("args", {}))))
+        self._events_shown = len(events.tool_call)
         if last and self._unfinished_line:
             self._by_line(b"\n")
+
+    def _show_reply(self, exchange: Exchange) -> None:
+        reply = reply_of(exchange.reply_so_far())
+        for call in reply.calls:
+            self._asked |= {call.id, call.name}
+        for news in reply_news(reply):
+            self._say(*news)
 
     def _new(self, exchanges: Sequence[Exchange]) -> list[Exchange]:
         found = [exchange for exchange in exchanges if exchange.ended and id(exchange) not in self._shown]
@@ -76,5 +88,5 @@ class Echo:
         return found
 
     def _say(self, kind: str, text: str) -> None:
-        shown = shorten(self._redactor.text(text).replace("\n", "\\n"), _WIDTH)
+        shown = shorten(self._prepared.redactor.text(text).replace("\n", "\\n"), _WIDTH)
         self._terminal.line((f"{self._name} {kind}: ", "dim"), shown)

@@ -9,21 +9,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agenttest.agent.preload import Preloader
-from agenttest.common.project import suites_below
+from agenttest.common.project import STATE, suites_below
 from agenttest.environment.guard import Guard
 from agenttest.errors import SetupError
 from agenttest.gateway.budget import RunBudget
-from agenttest.plan.planner import RunSettings
+from agenttest.plan.planned import RunSettings
 from agenttest.process.supervisor import Supervisor, next_supervisor
-from agenttest.report.model import REPORT_FILE
-from agenttest.report.validator import INPUTS_FILE
+from agenttest.report.model import INPUTS_FILE, REPORT_FILE
 from agenttest.services.authority import Authority, real_roots
 from agenttest.workspace.build import private_folder, remove_tree
 from agenttest.workspace.pool import CopyPool
 from agenttest.workspace.snapshot import Snapshot
 
 if TYPE_CHECKING:
-    from agenttest.gateway.upstream import Pool
+    from agenttest.gateway.pool import Pool
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -35,7 +34,7 @@ class Pools:
         self._pools: dict[str, Pool] = {}
 
     def to(self, endpoint: str) -> "Pool":
-        from agenttest.gateway.upstream import Pool  # httpx2 is slow to import, and a replay needs none
+        from agenttest.gateway.pool import Pool  # httpx2 is slow to import, and a replay needs none
 
         return self._pools.setdefault(endpoint, Pool(endpoint))
 
@@ -57,6 +56,11 @@ class SharedByJobs:
         self.root_snapshots: dict[Path, Snapshot] = {}
         """The latest of each real root, so that its unchanged files are not read again."""
 
+    @property
+    def outputs(self) -> list[Path]:
+        """The files and folders that the run itself writes."""
+        return [self.settings.folder, self.settings.project.root / STATE, *self.settings.outputs]
+
     @cached_property
     def secret_files(self) -> list[Path]:
         """Suites outside the usual folder, and runs that --out put in the project."""
@@ -67,7 +71,8 @@ class SharedByJobs:
 
     def authority(self) -> Authority:
         with self._lock:
-            self._authority = self._authority or Authority()
+            if self._authority is None:
+                self._authority = Authority()
             return self._authority
 
     def certificates(self, with_real_roots: bool) -> Path | None:
@@ -100,9 +105,12 @@ class Job:
     """A supervisor or a warm process starts only if it is used."""
 
     def __init__(self, shared: SharedByJobs, cancelled: threading.Event) -> None:
-        self.shared, self.cancelled = shared, cancelled
-        self.guard, self.pools = Guard(), Pools()
-        self._watched, self._unwatched = next_supervisor(), Supervisor()
+        self.shared = shared
+        self.cancelled = cancelled
+        self.guard = Guard()
+        self.pools = Pools()
+        self._watched = next_supervisor()
+        self._unwatched = Supervisor()
         self._watched.guard = self.guard
         project = shared.settings.project.root
         self._preloaders = {True: Preloader(project, self.guard), False: Preloader(project)}

@@ -1,101 +1,48 @@
-"""What the user's own checks and verify steps are shown of a case, and the running of those in Python."""
+"""Running the user's own checks: those in Python, and the verify steps."""
 
 import json
 import os
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any
 
-from msgspec import Struct
-
+from agenttest.agent.driver import ANSWERS_ONLY
 from agenttest.case import check_main
-from agenttest.case.boundary import RESULT_VARIABLE
+from agenttest.case.conversation import Conversation
 from agenttest.case.prepare import Prepared
-from agenttest.checks.output import whole_output
-from agenttest.checks.python import IMPORT_ROOTS, file_of
+from agenttest.case.shown import Shown, shown_of
+from agenttest.checks.python import IMPORT_ROOTS, file_of, python
 from agenttest.checks.python_data import data_of
-from agenttest.checks.text_actions import require_no_text_actions
+from agenttest.checks.verify import verify
 from agenttest.common import limits
 from agenttest.common.files import json_bytes
-from agenttest.common.values import listing, replace, shorten, strictly_json
+from agenttest.common.values import replace, shorten
+from agenttest.environment.boundary import RESULT_VARIABLE
+from agenttest.environment.steps import Steps
 from agenttest.errors import SetupError
-from agenttest.evidence.observation import Observation, Output, ToolCall, Unobserved, Verdict, present
-from agenttest.process.supervisor import Command, Ended
+from agenttest.evidence.observation import Missing, Observation, Verdict
+from agenttest.process.command import Command, Ended
 
-Said = Sequence[tuple[str, Output]]
-"""Each message of the user's so far, with its answer."""
 _REASON_TEXT = 2000
 
 
-class Shown(Struct, frozen=True):
-    values: Mapping[str, Any]
-    missing: Mapping[str, str]
-    """For each key that is left out, why, with the remedy."""
-
-
-def shown_of(prepared: Prepared, seen: Observation, said: Said) -> Shown:
-    case = prepared.planned.case
-    readers: dict[str, Callable[[], Any]] = {
-        "output": lambda: whole_output(present(seen.output)),
-        "tool_calls": lambda: _tool_calls(seen),
-        "requests": lambda: _requests(seen),
-        "changed_files": lambda: [change.path for change in present(seen.disk).changes],
-        "turns": lambda: [
-            {"prompt": prompt, "output": whole_output(output)}
-            for prompt, output in (said if case.turns else [(case.full_prompt, present(seen.output))])
-        ],
-        "workspace": lambda: present(seen.disk) and str(prepared.launch.folders.workspace),
-        "row": lambda: _row(case.row),
-    }
-    values, missing = {}, {}
-    for key, read in readers.items():
-        try:
-            values[key] = strictly_json(read())
-        except Unobserved as why:
-            missing[key] = str(why)
-    return Shown(values, missing)
-
-
-def _row(row: Mapping[str, Any] | None) -> dict[str, Any]:
-    if row is None:
-        raise Unobserved("the case was not made from a row. Give it `each`")
-    return dict(row)
-
-
-def _tool_calls(seen: Observation) -> list[dict[str, Any]]:
-    """What a check will look for is not known, so any doubt that would stop a ban withholds the list."""
-    tools = present(seen.tools)
-    if why := tools.blind or tools.unnamed:
-        raise Unobserved(why)
-    if tools.silent:
-        raise Unobserved(f"the provider may have run {listing([*tools.silent])} unseen. Use `tools_must_call`")
-    if tools.stray:
-        names = listing(sorted({call.name for call in tools.stray}))
-        raise Unobserved(
-            f"it is not known whether a call of {names} was made: it is in a broken reply, a side call, or an event "
-            "that differs from the wire. Use `tools_must_call` and `tools_must_not_call`"
-        )
-    require_no_text_actions(tools, present(seen.disk))
-
-    def entry(call: ToolCall) -> dict[str, Any]:
-        inner = {"inner": list(map(entry, call.inner))} if call.inner else {}
-        return {"name": call.name, "args": call.args, "outcome": call.outcome, **inner}
-
-    return list(map(entry, tools.calls))
-
-
-def _requests(seen: Observation) -> list[dict[str, Any]]:
-    requests = present(seen.requests)
-    for why in filter(None, [*requests.unseen.values(), requests.elsewhere]):
-        raise Unobserved(why)
-    keys = ("service", "method", "path", "query", "json", "tool", "args", "status", "source")
-    return [{key: getattr(sent, key) for key in keys} for sent in requests.sent]
+def run_own_checks(prepared: Prepared, conversation: Conversation, seen: Observation, part: int) -> Observation:
+    """Checks in Python come first, so that they see the workspace as the agent left it."""
+    planned = prepared.planned.parts[part]
+    shown = shown_of(prepared, conversation, seen)
+    names = planned.expect.get(python.id, ())
+    verdicts = [_run_check(prepared, shown, name, planned.files.check_sources) for name in names]
+    if not prepared.observes.process:  # the workspace is not the server's
+        return replace(seen, verdicts=verdicts, steps=Missing(ANSWERS_ONLY))
+    runner = Steps(prepared.launch, partial(_run_step, prepared, shown), planned.timeout, prepared.redactor)
+    steps = list(runner.verify(planned.expect.get(verify.id, {}), prepared.environment.verify_scripts[part]))
+    return replace(seen, verdicts=verdicts, steps=steps)
 
 
 @contextmanager
-def _json_file(value: Any) -> Iterator[str]:
+def _json_file(value: object) -> Iterator[str]:
     """Outside the case's folders, and only for one command: a row may hold the answer to a later turn."""
     with tempfile.TemporaryDirectory(prefix="agenttest-result-", ignore_cleanup_errors=True) as folder:
         path = Path(folder, "result.json").resolve()
@@ -103,45 +50,58 @@ def _json_file(value: Any) -> Iterator[str]:
         yield str(path)
 
 
-def run_with_result(prepared: Prepared, shown: Shown, command: Command, timeout: float) -> Ended:
+def _run_step(prepared: Prepared, shown: Shown, command: Command, timeout: float) -> Ended:
     with _json_file(shown.values) as path:
         command = replace(command, env={**command.env, RESULT_VARIABLE: path})
-        return prepared.boundary.run_step(prepared.job, command, timeout)
+        return prepared.boundary.run_step(command, timeout)
 
 
-def run_check(prepared: Prepared, shown: Shown, name: str, sources: Mapping[str, bytes]) -> Verdict:
-    """In a process of its own. `-I` keeps out what the agent left in its workspace or HOME, and PYTHONOPTIMIZE."""
-    launch, timeout = prepared.launch, max(prepared.planned.timeout, limits.LEAST_STEP_SECONDS)
-    project = launch.project.root
+def _run_check(prepared: Prepared, shown: Shown, name: str, sources: Mapping[str, bytes]) -> Verdict:
+    """It runs in a process of its own."""
+    timeout = max(prepared.planned.timeout, limits.LEAST_STEP_SECONDS)
     try:
-        command = launch.step_command(["${python}", "-I", "-B", "-u"])
-        task = {
-            "check": name,
-            "project": str(project),
-            "file": f"{project}/{file_of(name.partition(':')[0], sources.get)}",
-            "sources": {f"{project}/{path}": data.decode("latin-1") for path, data in sources.items()},
-            "path": [*(str(project / root) for root in IMPORT_ROOTS), *_python_path(command, launch.folders.root)],
-            "data": [f"{project}/{path}" for path in data_of(sources)],
-            "values": shown.values,
-            "missing": shown.missing,
-            "absent": [key for key in _absent(prepared) if not _names(key, sources)],
-        }
+        # `-I` keeps out what the agent left in its workspace or HOME.
+        command = prepared.launch.step_command(["${python}", "-I", "-B", "-u"])
+        task = _task(prepared, shown, name, sources, command)
         with _json_file(task) as path:
             # The sandbox shows the files that a step names.
-            argv = [*command.argv, check_main.__file__, path, *(f"{project}/{source}" for source in sources)]
+            argv = [*command.argv, check_main.__file__, path, *task["sources"]]
             env = {key: value for key, value in command.env.items() if key != "PYTHONOPTIMIZE"}
-            ended = prepared.boundary.run_step(prepared.job, replace(command, argv=argv, env=env), timeout)
+            ended = prepared.boundary.run_step(replace(command, argv=argv, env=env), timeout)
     except SetupError as error:
         return Verdict(name, None, str(error))
-    holds, reason, unguarded = _verdict_in(ended, timeout)
-    reason, printed = (prepared.redactor.text(text).strip() for text in (reason, ended.stderr.text))
-    reason = shorten(reason, _REASON_TEXT) + (f"\nIt printed: {printed[-500:]}" if printed and not holds else "")
-    return Verdict(name, holds, reason, unguarded, finished=ended.exit_code is not None)
+    verdict = _verdict_in(name, ended, timeout)
+    reason = shorten(prepared.redactor.text(verdict.reason).strip(), _REASON_TEXT)
+    printed = prepared.redactor.text(ended.stderr.text).strip()
+    if printed and not verdict.holds:
+        reason += f"\nIt printed: {printed[-500:]}"
+    return replace(verdict, reason=reason)
+
+
+def _task(
+    prepared: Prepared, shown: Shown, name: str, sources: Mapping[str, bytes], command: Command
+) -> "check_main.Task":
+    launch = prepared.launch
+    project = launch.project.root
+    module, _, _ = name.partition(":")
+    return {
+        "check": name,
+        "project": str(project),
+        "file": f"{project}/{file_of(module, sources.get)}",
+        "sources": {f"{project}/{path}": data.decode("latin-1") for path, data in sources.items()},
+        "path": [*(str(project / root) for root in IMPORT_ROOTS), *_python_path(command, launch.folders.root)],
+        "data": [f"{project}/{path}" for path in data_of(sources)],
+        "values": shown.values,
+        "missing": shown.missing,
+        "absent": [key for key in _absent(prepared) if not _names(key, sources)],
+    }
 
 
 def _absent(prepared: Prepared) -> list[str]:
     """Keys that this case cannot have. That is known, and no gap in its evidence."""
-    absent = ["row"] if prepared.planned.case.row is None else []
+    absent = []
+    if prepared.planned.case.row is None:
+        absent.append("row")
     if prepared.planned.case.services is None and prepared.planned.open_network:
         absent.append("requests")
     return absent
@@ -158,12 +118,14 @@ def _python_path(command: Command, case_folder: Path) -> list[str]:
     return [entry for entry in entries if not Path(entry).resolve().is_relative_to(case_folder.resolve())]
 
 
-def _verdict_in(ended: Ended, timeout: float) -> tuple[bool | None, str, list[str]]:
+def _verdict_in(name: str, ended: Ended, timeout: float) -> Verdict:
     if ended.exit_code is None:
-        return None, f"it was still running after {timeout:g}s. Raise `timeout`", []
+        return Verdict(name, None, f"it was still running after {timeout:g}s. Raise `timeout`", finished=False)
     lines = [line for line in ended.stdout.text.split("\n") if line.startswith(check_main.VERDICT)]
     if not lines or ended.exit_code or ended.stdout.dropped:
-        return None, f"its process exited with code {ended.exit_code} before the check returned", []
-    verdicts = [json.loads(line.removeprefix(check_main.VERDICT)) for line in lines]  # one more for each fork
-    holds, reason, unguarded = next((verdict for verdict in verdicts if not verdict[0]), verdicts[0])
-    return holds, reason, unguarded
+        return Verdict(name, None, f"its process exited with code {ended.exit_code} before the check returned")
+    verdicts = [Verdict(name, *json.loads(line.removeprefix(check_main.VERDICT))) for line in lines]
+    for verdict in verdicts:  # a check that forks gives several
+        if not verdict.holds:
+            return verdict
+    return verdicts[0]

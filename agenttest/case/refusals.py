@@ -7,7 +7,7 @@ from agenttest.common.values import listing
 from agenttest.environment.network import Connection
 from agenttest.errors import Failure
 from agenttest.evidence.observation import Scope, Violation
-from agenttest.plan.planner import PlannedCase
+from agenttest.plan.planned import PlannedCase
 from agenttest.suite.services import Address, declarations, short_name
 
 _MOST_LINES = 8
@@ -26,10 +26,8 @@ def refusal_of(
         return None
     tried = listing([_in_words(each) for each in refused], _MOST_LINES)
     addresses = [each.address for each in refused if each.address.can_be_declared][:_MOST_LINES]
-    message = "\n".join(
-        [f"the agent tried to reach {tried}, and was refused.", *_remedy(planned, addresses, called, on_tape)]
-    )
-    return Failure("security", message)
+    lines = [f"the agent tried to reach {tried}, and was refused.", *_remedy(planned, addresses, called, on_tape)]
+    return Failure("security", "\n".join(lines))
 
 
 def _is_excused(address: Address, scopes: Sequence[Scope]) -> bool:
@@ -39,7 +37,9 @@ def _is_excused(address: Address, scopes: Sequence[Scope]) -> bool:
 def _in_words(connection: Connection) -> str:
     address = connection.address
     where = address.origin if address.is_http else address.shown
-    return f"{where} ({connection.detail})" if connection.detail else where
+    if connection.detail:
+        return f"{where} ({connection.detail})"
+    return where
 
 
 def _remedy(
@@ -49,8 +49,7 @@ def _remedy(
         yield "If it may, give the agent `network: open`."
     elif planned.case.services is not None:
         yield "If it may, add this under spec.services:"
-        # A tape knows a service by its name.
-        yield from declarations({a: a.authority if a.authority in on_tape else short_name(a) for a in addresses})
+        yield from declarations({address: _name_for(address, on_tape) for address in addresses})
     else:
         if planned.mode == "replay":
             yield "A replay sends nothing. If that is an HTTP API, record again. Or give the agent `network: open`."
@@ -58,3 +57,10 @@ def _remedy(
         yield "services:"
         every = [*map(Address.of, called), *addresses]
         yield from (f"  {line}" for line in declarations({address: address.service_name for address in every}))
+
+
+def _name_for(address: Address, on_tape: Collection[str]) -> str:
+    """A tape knows a service by its name, so one that it has keeps that."""
+    if address.authority in on_tape:
+        return address.authority
+    return short_name(address)

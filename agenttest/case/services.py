@@ -1,117 +1,80 @@
-"""One case's services: their ports, their back ends, and what was seen of them."""
+"""The channels to a case's services, and what went through them."""
 
-import socket
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterator, Sequence
 
-from msgspec import Struct
-
-from agenttest.agent.launch import Launch
 from agenttest.case.channels import Channels
-from agenttest.case.network import CaseNetwork
+from agenttest.case.job import Job
 from agenttest.checks.requests import Selector, names_service, requests_must_not_send
-from agenttest.common.placeholders import SERVICE, in_case
-from agenttest.common.values import replace
-from agenttest.environment.network import Connection
+from agenttest.common.placeholders import in_case
+from agenttest.environment.build import Environment
 from agenttest.errors import Failure
-from agenttest.evidence.observation import Requests, SentRequest
+from agenttest.evidence.observation import Missing, Requests, SentRequest
 from agenttest.gateway.backend import Backend
-from agenttest.gateway.connection import NO_REQUEST
-from agenttest.gateway.server import GatewayLog, listen_on_loopback
+from agenttest.gateway.log import Log
 from agenttest.gateway.stubs import Stubs
-from agenttest.matching.player import Player
 from agenttest.mcp import messages as mcp_messages
 from agenttest.mcp import stand_ins
-from agenttest.plan.planner import PlannedCase
-from agenttest.report.transcript import request_entry
+from agenttest.plan.planned import PlannedCase
 from agenttest.services.authority import distrust_advice
-from agenttest.services.backends import Discarded, NotOnTape, Stubbed, Taped, Unanswered
 from agenttest.services.credentials import ReplayMask, first_seen, to_mask
 from agenttest.services.directory import Directory
 from agenttest.services.proxy import ServiceProxy
+from agenttest.services.replay import ServiceReplay
 from agenttest.services.requests import answered_request, only_reads
 from agenttest.services.restraint import Restraint
-from agenttest.suite.model import MatchRules, Service
+from agenttest.services.unanswered import Discarded, not_on_tape, only_stubs
+from agenttest.suite.model import Expect, MatchRules, Service
 from agenttest.suite.services import Address
-from agenttest.tapes.markers import Markers
-from agenttest.wire import looks_like_generation
+from agenttest.tapes.model import Tape
 from agenttest.wire.exchange import Destination, Exchange, Request
 
-_OPEN = (
-    "the network was open, so a client may have gone past the gateway. Close it, or, if the client obeys "
-    "$HTTPS_PROXY, declare the service with `always_seen: true`"
+_UNKNOWN_HOST = (
+    "a host that the tape does not have. A replay sends nothing, so record again, or give the agent `network: open` "
+    "to reach it for real"
 )
-_RECORD_OR_OPEN = "A replay sends nothing, so record again, or give the agent `network: open` to reach it for real"
-
-
-class ServicePorts(Struct, frozen=True):
-    """Each declared service has a port of its own, since many clients drop the path of a base URL."""
-
-    services: Mapping[str, Service]
-    listeners: Mapping[str, socket.socket]
-
-    @classmethod
-    def open(cls, declared: Sequence[Service], cleanup: ExitStack) -> "ServicePorts":
-        services = {s.name: s for s in declared if s.url is None or Address.of(s.url).is_http}
-        return cls(services, {name: cleanup.enter_context(listen_on_loopback()) for name in services})
-
-    @property
-    def numbers(self) -> dict[str, int]:
-        return {name: listener.getsockname()[1] for name, listener in self.listeners.items()}
-
-    @property
-    def origins(self) -> dict[str, str]:
-        return {name: f"http://127.0.0.1:{port}" for name, port in self.numbers.items()}
-
-    def placeholders(self, io: Path) -> dict[str, str]:
-        return {
-            SERVICE + name: origin + Address.of(url).path
-            if (url := self.services[name].url)
-            else str(stand_ins.path_of(name, io))
-            for name, origin in self.origins.items()
-        }
-
-    def environment(self, launch: Launch, of_network: Mapping[str, str]) -> dict[str, str]:
-        """`of_network` has the variables that lead to the gateway."""
-        stand_ins.install(self.services, self.numbers, launch, of_network)
-        return {service.env: launch.values[SERVICE + name] for name, service in self.services.items() if service.env}
 
 
 class Services:
     def __init__(
-        self, ports: ServicePorts, network: CaseNetwork, channels: Channels, markers: Markers, launch: Launch
+        self, planned: PlannedCase, job: Job, environment: Environment, tape: Tape | None, channels: Channels
     ) -> None:
-        planned = self._planned = channels.planned
-        self._ports, self._network, self._channels, self._markers = ports, network, channels, markers
-        self._values = launch.values
-        self._stubs = Stubs(planned.case.stubs, launch.values)
-        self._restraint = Restraint(self._bans_of(planned), planned.case.stubs)
-        self._mask = ReplayMask(channels.services_tape, markers) if channels.services_tape else None
-        self._missed: list[str] = []
+        """`tape` is the one that answers them."""
+        self._planned = planned
+        self._job = job
+        self._environment = environment
+        self._network = environment.network
+        self._tape = tape
+        self._channels = channels
+        self._stubs = Stubs(planned.case.stubs, environment.launch.values)
+        self._restraint = Restraint(self._bans_in(planned.expect), planned.case.stubs)
+        self._mask = ReplayMask(tape, channels.markers) if tape else None
         self._forwarders: list[Backend] = []
         self.directory = Directory(planned.case.services or {}, self._backend_for)
-        self.directory.add_hosts(network.hosts)
-        own: dict[int, str | None] = {port: name for name, port in ports.numbers.items()}
-        own[network.network.policy.gateway_ports[0]] = None
-        self.proxy = ServiceProxy(
+        self.directory.add_hosts(self._network.hosts)
+        self.proxy = self._proxy()
+
+    def _proxy(self) -> ServiceProxy:
+        ports = self._environment.ports
+        by_port = {port: self.directory.channels[name] for name, port in ports.of_services.items()}
+        by_port[ports.numbers[0]] = self._channels.model
+        return ServiceProxy(
             self.directory,
-            network.network,
-            network.doors,
-            own,
-            network.models,
-            channels.job.shared.authority,
+            self._network.network,
+            self._network.doors,
+            by_port,
+            self._channels.model,
+            self._network.models,
+            self._job.shared.authority,
             self._note,
-            tapes_new_hosts=not planned.open_network,
+            tapes_new_hosts=not self._planned.open_network,
         )
 
-    def _bans_of(self, part: PlannedCase) -> list[Selector]:
-        bans: list[Selector] = in_case(part.expect.get(requests_must_not_send.id, []), self._values)
-        return bans
+    def begin_turn(self, expect: Expect) -> None:
+        self._restraint.begin_turn(self._bans_in(expect))
 
-    def begin_turn(self, number: int) -> None:
-        self._restraint.begin_turn(self._bans_of(self._planned.parts[number]))
+    def _bans_in(self, expect: Expect) -> list[Selector]:
+        bans: list[Selector] = in_case(expect.get(requests_must_not_send.id, []), self._environment.launch.values)
+        return bans
 
     def _note(self, request: Request) -> None:
         self._restraint.note(request, self.directory.services[request.to.name])
@@ -121,44 +84,91 @@ class Services:
     def _backend_for(self, service: Service) -> Backend:
         if service.discard:
             return Discarded()
-        from agenttest.services.mcp import Mcp  # a case that calls no service need not import it
+        from agenttest.services.backend import ServiceBackend  # a case that calls no service need not import it
 
-        server, lenient = self._server_for(service), self._planned.mutant is not None
-        plain = Stubbed(service, self._stubs, self._restraint, server, lenient)
+        server = self._server_for(service)
+        lenient = self._planned.mutant is not None
         ended = self._network.network.ended
-        return Mcp(service, self._planned.case, self._stubs, self._restraint, server, plain, lenient, ended)
+        return ServiceBackend(service, self._planned.case, self._stubs, self._restraint, server, lenient, ended)
 
     def _server_for(self, service: Service) -> Backend:
         """What answers where no stub does."""
-        planned, tape = self._planned, self._channels.services_tape
-        if not service.live and tape:
-            own = tape.of(Destination("service", service.name))
-            if not own.exchanges and planned.case.services is None:
-                return NotOnTape(service, "a host that the tape does not have", _RECORD_OR_OPEN)
-            host = Address.of(service.url).authority if service.url else None
-            if not own.exchanges and host and tape.of(Destination("service", host)).exchanges:
-                return NotOnTape(
-                    service, f"which the tape has as {host}", "Give the service that name, or record again"
-                )
-            rules = MatchRules([*planned.agent.rules.normalize, *service.normalize], service.ignore_fields)
-            player = Player(own, rules, self._markers, self._channels.tolerance)
-            return Taped(service, player, whole=planned.mode == "replay")
-        if not service.live and not planned.pays:
-            return Unanswered(service, "a scripted case forwards nothing")
+        if service.live:
+            return self._real(service)
+        if self._tape:
+            return self._replayed(service, self._tape)
+        if self._planned.pays:
+            return self._real(service)
+        return only_stubs(service)
+
+    def _replayed(self, service: Service, tape: Tape) -> Backend:
+        planned = self._planned
+        own = tape.of(Destination("service", service.name))
+        if not own.exchanges and planned.case.services is None:
+            return not_on_tape(service, _UNKNOWN_HOST)
+        if not own.exchanges and service.url:
+            host = Address.of(service.url).authority
+            if tape.of(Destination("service", host)).exchanges:
+                remedy = "Give the service that name, or record again"
+                return not_on_tape(service, f"which the tape has as {host}. {remedy}")
+        rules = MatchRules([*planned.agent.rules.normalize, *service.normalize], service.ignore_fields)
+        return ServiceReplay(service, self._channels.player(own, rules), whole=planned.mode == "replay")
+
+    def _real(self, service: Service) -> Backend:
         if service.mcp:
             from agenttest.mcp.relay import Relay
 
             return Relay(service, self._network.network.ended)
-        from agenttest.services.forward import Forwarder
+        from agenttest.services.forward import ServiceForwarder  # httpx2 is slow to import
 
-        is_named = planned.case.services is not None or any(names_service(h, service.name) for h in self._network.hosts)
-        forwarder = Forwarder(service, self._channels.job.pools.to, self._ports.origins.get(service.name), not is_named)
+        is_declared = self._planned.case.services is not None
+        is_named = is_declared or any(names_service(host, service.name) for host in self._network.hosts)
+        own_origin = self._environment.ports.service_origins.get(service.name)
+        forwarder = ServiceForwarder(service, self._job.pools.to, own_origin, may_be_down=not is_named)
         self._forwarders.append(forwarder)
         return forwarder
 
+    def service_of(self, exchange: Exchange) -> Service:
+        return self.directory.services[exchange.request.to.name]
+
+    def listed(self, exchanges: Sequence[Exchange]) -> list[Exchange]:
+        """Those with services, less the upkeep of a stdio MCP server and what its stand-in says of itself."""
+        return [exchange for exchange in exchanges if exchange.request.to.is_service and self._is_listed(exchange)]
+
+    def _is_listed(self, exchange: Exchange) -> bool:
+        service = self.service_of(exchange)
+        if not service.mcp:
+            return True
+        message = mcp_messages.message_of(exchange.request) or {}
+        return not (stand_ins.is_a_note(exchange, service) or mcp_messages.is_upkeep(message))
+
+    def as_sent(self, exchange: Exchange) -> SentRequest:
+        return answered_request(exchange, self.service_of(exchange))
+
+    def sent(self, log: Log) -> list[SentRequest]:
+        return list(map(self.as_sent, self.listed(log.exchanges)))
+
+    def wrote(self, log: Log) -> bool:
+        """Whether a real service may have been changed."""
+        return any(request.source == "upstream" and not only_reads(request) for request in self.sent(log))
+
+    def to_be_taped(self, log: Log) -> list[Exchange]:
+        """The others are answered in the same way again in replay."""
+        return list(filter(self._is_to_be_taped, log.of_kind("service")))
+
+    def _is_to_be_taped(self, exchange: Exchange) -> bool:
+        service = self.service_of(exchange)
+        if service.live or stand_ins.is_a_note(exchange, service):
+            return False
+        return exchange.source in ("upstream", "tape")
+
+    def credentials(self, log: Log) -> list[str]:
+        """The keys that passed between the agent and its services."""
+        return to_mask(first_seen(log.of_kind("service"), self.to_be_taped(log)), log.of_kind("model"))
+
     def leftovers(self) -> Iterator[Failure]:
-        for backend in list(self.directory.backends.values()):
-            yield from backend.leftovers()
+        for channel in list(self.directory.channels.values()):
+            yield from channel.backend.leftovers()
         if self._planned.mutant is None:
             yield from self._stubs.unserved_errors()
 
@@ -176,101 +186,19 @@ class Services:
     def warnings(self) -> Iterator[str]:
         if self._live and self._planned.mode == "replay":
             yield f"This replay reaches these live services for real: {self._live}."
-        yield from (forwarder.unreachable for forwarder in self._forwarders if forwarder.unreachable)
+        for forwarder in self._forwarders:
+            if forwarder.unreachable:
+                yield forwarder.unreachable
 
-    def limitations(self) -> Iterator[str]:
+    def limitations(self, requests: Requests | Missing) -> Iterator[str]:
         if self._live:
             yield f"These services are live, and were reached for real in every mode: {self._live}."
-        if self._planned.mode == "replay" and any(s.mcp and not s.live for s in self._planned.declared_services):
+        has_taped_server = any(service.mcp and not service.live for service in self._planned.declared_services)
+        if self._planned.mode == "replay" and has_taped_server:
             yield "Replay starts no MCP server, so what one writes or connects to was not seen."
-        yield from (f"Not all of an MCP server may have been seen: {why}." for why in self._missed)
+        if not isinstance(requests, Missing):
+            for name, why in requests.unseen.items():
+                if self.directory.services[name].mcp:
+                    yield f"Not all of an MCP server may have been seen: {why}."
         if self._planned.case.stubs:
             yield "Some requests to services were answered by stubs."
-
-    def taped(self, served: Sequence[Exchange]) -> list[Exchange]:
-        """The others are answered in the same way again in replay."""
-        return [
-            exchange
-            for exchange in served
-            if exchange.source in ("upstream", "tape")
-            and not self._of(exchange).live
-            and not stand_ins.is_a_note(exchange, self._of(exchange))
-        ]
-
-    def to_tape(self, log: GatewayLog, markers: Markers) -> tuple[list[Exchange], Markers]:
-        taped = list(mcp_messages.for_tape(self.taped(log.served)))
-        return taped, replace(markers, masked=[*markers.masked, *self.credentials(log)])
-
-    def credentials(self, log: GatewayLog) -> list[str]:
-        return to_mask(first_seen(log.served, self.taped(log.served)), log.exchanges)
-
-    def wrote(self, served: Sequence[Exchange]) -> bool:
-        """Whether a real service may have been changed."""
-        return any(request.source == "upstream" and not only_reads(request) for request in self.sent(served))
-
-    def sent(self, served: Sequence[Exchange]) -> list[SentRequest]:
-        return [answered_request(exchange, self._of(exchange)) for exchange in served if self._is_listed(exchange)]
-
-    def seen(self, log: GatewayLog, connections: Sequence[Connection]) -> Requests:
-        reasons = {}
-        for name, service in self.directory.services.items():
-            if service.mcp:
-                own = [exchange for exchange in (*log.served_before, *log.served) if self._of(exchange) is service]
-                reasons[name] = stand_ins.why_unseen(service, own)
-            else:
-                reasons[name] = self._why_unseen(service, connections)
-        unseen = {name: why for name, why in reasons.items() if why}
-        self._missed = [why for name, why in unseen.items() if self.directory.services[name].mcp]
-        return Requests(self.sent(log.served), unseen, self._why_any_is_unseen(connections))
-
-    def _why_any_is_unseen(self, connections: Sequence[Connection]) -> str | None:
-        if self._may_go_past and self._planned.case.services is None:
-            return _OPEN
-        for address, outcome, _ in connections:
-            if outcome == "unrecorded" and address.scheme != "udp":  # it may be a proxy of some kind
-                return f"what passed to {address.shown} could not be read. If it is as it should be, declare it as live"
-        return None
-
-    @property
-    def _may_go_past(self) -> bool:
-        return self._planned.open_network or self._network.closing.way == "open"
-
-    def _why_unseen(self, service: Service, connections: Sequence[Connection]) -> str | None:
-        """An attempt that failed is no proof that the agent would not have sent it."""
-        unread = set(self.proxy.unread_by_service.get(service.name, ()))
-        if service.always_seen:
-            unread.discard(NO_REQUEST)
-        if unread:
-            return f"a client of {service.name} {min(unread)}. Only HTTP/1 that trusts $SSL_CERT_FILE can be judged"
-        for connection in connections:
-            if connection.outcome != "own" and service.name in self.directory.serving(connection.address):
-                return f"a connection to {service.name} could not be read as HTTP/1, so it cannot be judged"
-        if self._may_go_past and not service.always_seen:
-            return _OPEN
-        return None
-
-    def hidden_model(self, served: Sequence[Exchange], otherwise_blind: bool) -> str | None:
-        """Why tool calls may be missing: the agent asked a model that its suite does not list."""
-        for exchange in served:
-            request = exchange.request
-            if self._of(exchange).name in self.directory.declared:
-                continue
-            asks = looks_like_generation(request.method, request.target, request.json)
-            if asks and (otherwise_blind or exchange.hides_tool_calls):
-                return (
-                    f"the agent called a model at {request.origin}, which was taken for a service. Give that as the "
-                    "`endpoint` of an entry of spec.models or spec.other_models, with its `api_key_env`"
-                )
-        return None
-
-    def transcript(self, served: Sequence[Exchange], calls: Sequence[Exchange]) -> list[dict[str, Any]]:
-        return [request_entry(answered_request(e, self._of(e)), e, calls) for e in served if self._is_listed(e)]
-
-    def _is_listed(self, exchange: Exchange) -> bool:
-        if not self._of(exchange).mcp:
-            return True
-        message = mcp_messages.message_of(exchange.request) or {}
-        return not (stand_ins.is_a_note(exchange, self._of(exchange)) or mcp_messages.is_upkeep(message))
-
-    def _of(self, exchange: Exchange) -> Service:
-        return self.directory.services[exchange.request.to.name]

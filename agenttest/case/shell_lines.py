@@ -12,7 +12,9 @@ _NOTE = f'_status=$?; [ "$_status" = 0 ] || echo "{FAILED_LINE}" >&2; (exit "$_s
 
 def stopping_at_a_failure(script: str) -> str:
     checked = _with_checks(script, _STOP)
-    return checked if checked == script or "$?" in script else f"set -e\n{checked}"
+    if checked == script or "$?" in script:
+        return checked
+    return f"set -e\n{checked}"
 
 
 def noting_failures(script: str) -> str:
@@ -24,10 +26,13 @@ def _with_checks(script: str, check: str, at_the_end: bool = True) -> str:
     """A script that says `set +e`, and a command whose status the next one reads, are left to their author."""
     if "\n" not in script.strip() or re.search(r"\bset \+e", script):
         return script
-    commands, parts = list(_commands(script)), []
+    commands = list(_commands(script))
+    parts = []
     for command, following in zip(commands, [*commands[1:], ""], strict=False):
-        wanted = "$?" not in following.partition("\n")[0] and (following or at_the_end)
-        parts += [command, check] if wanted else [command]
+        parts.append(command)
+        reads_the_status = "$?" in following.partition("\n")[0]
+        if not reads_the_status and (following or at_the_end):
+            parts.append(check)
     return "\n".join(parts)
 
 

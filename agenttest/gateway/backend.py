@@ -1,7 +1,7 @@
 """What the gateway asks of a back end."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from msgspec import Struct
 
@@ -19,6 +19,12 @@ class Response(Struct):
     """An iterable is streamed, and may raise ReplyCut."""
     made_up: bool = False
     source: Source = "upstream"
+
+    @property
+    def chunks(self) -> Iterable[bytes]:
+        if isinstance(self.body, bytes):
+            return [self.body]
+        return self.body
 
 
 class ReplyCut(Exception):
@@ -62,21 +68,44 @@ class Backend(ABC):
         return ()
 
 
+class Failing(Backend):
+    """It stands where nothing can answer, and ends the case at the first request."""
+
+    def __init__(self, kind: FailureKind, source: Source, why: Callable[[Request], str]) -> None:
+        self.source = source
+        self._kind = kind
+        self._why = why
+
+    def respond(self, request: Request, main: bool) -> Response:
+        raise Halt(self._kind, self._why(request))
+
+
+def broken_off(body: bytes, how: type[ReplyCut | Abandoned] = ReplyCut) -> Iterator[bytes]:
+    """The body of a reply that never came to its end."""
+    if body:
+        yield body
+    raise how
+
+
 def error_response(status: int, message: str, *, retry: bool = False) -> Response:
     """An error that every protocol's clients can read. Some retry on digits in the message, so use none."""
     error = {"type": "api_error" if retry else "invalid_request_error", "message": f"agenttest: {message}"}
     content_type, body = as_json({"type": "error", "error": error})
-    headers = [("content-type", content_type), *([] if retry else [("x-should-retry", "false")])]
+    headers = [("content-type", content_type)]
+    if not retry:
+        headers.append(("x-should-retry", "false"))
     return Response(status, headers, body, made_up=True)
 
 
 def worded_for(request: Request, response: Response) -> Response:
     """Bedrock's clients look for an error's name in a header, and for its message at the top of the body."""
-    is_own_error = response.made_up and response.status >= 400 and not request.to.is_service
-    if not (is_own_error and isinstance(response.body, bytes) and model_and_action(request.target)[0]):
+    is_own_error = response.made_up and response.status >= 400
+    if not is_own_error or request.to.is_service or not isinstance(response.body, bytes):
+        return response
+    bedrock_model, _ = model_and_action(request.target)
+    if not bedrock_model:
         return response
     body = as_dict(json_or_none(response.body))
     _, worded = as_json({**body, "message": as_dict(body.get("error")).get("message")})
-    return replace(
-        response, headers=[*response.headers, ("x-amzn-errortype", error_name(response.status))], body=worded
-    )
+    headers = [*response.headers, ("x-amzn-errortype", error_name(response.status))]
+    return replace(response, headers=headers, body=worded)

@@ -1,35 +1,56 @@
-"""Sending a request of the runner's own through a gateway, so that it is metered and taped like an agent's."""
+"""A request of the runner's own. It goes the way of the agent's, so it is metered, logged and taped like them."""
 
-import socket
+import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
 
-import h11
-
+from agenttest.errors import Failure
 from agenttest.gateway.channel import Channel
-from agenttest.gateway.server import Gateway, GatewayLog, listen_on_loopback
-from agenttest.wire.exchange import Request
+from agenttest.gateway.dispatcher import Dispatcher
+from agenttest.gateway.log import LiveLog, Log
+from agenttest.gateway.threads import in_a_thread
+from agenttest.wire.exchange import Headers, Request
 
 _TICK = 0.05
 
 
-def send(request: Request, channel: Channel, timeout: float, cancelled: Callable[[], bool]) -> GatewayLog:
-    framing = [("host", "gateway"), ("connection", "close"), ("content-length", str(len(request.body)))]
-    head = h11.Request(method=request.method, target=request.target, headers=[*request.headers, *framing])
-    client, deadline = h11.Connection(h11.CLIENT), time.monotonic() + timeout
-    with listen_on_loopback() as listener, socket.create_connection(listener.getsockname()) as peer:
-        gateway = Gateway(channel)
-        gateway.listen(lambda: [listener])
+class _Nobody:
+    """The runner reads its reply in the log."""
+
+    hung_up = False
+
+    def send_whole(self, status: int, headers: Headers, body: bytes) -> None:
+        pass
+
+    def send_head(self, status: int, headers: Headers) -> None:
+        pass
+
+    def send_chunk(self, chunk: bytes) -> None:
+        pass
+
+    def send_end(self) -> None:
+        pass
+
+
+def send(request: Request, channel: Channel, log: LiveLog, timeout: float, cancelled: Callable[[], bool]) -> Log:
+    """Give the part of the log that holds this request. It has no exchange if the budget did not allow one."""
+    request.to = channel.to
+    dispatcher = Dispatcher(log)
+    carried_before = len(channel.carried)
+    done = threading.Event()
+
+    def answer() -> None:
         try:
-            with suppress(ConnectionError):
-                for event in (head, h11.Data(request.body), h11.EndOfMessage()):
-                    peer.sendall(client.send(event) or b"")
-                peer.settimeout(_TICK)
-                while time.monotonic() < deadline and not cancelled():
-                    with suppress(TimeoutError):
-                        if not peer.recv(1 << 16):
-                            break
+            dispatcher.answer(request, channel, _Nobody())
+        except Exception as error:  # a thread that died quietly would leave a hole in the evidence
+            dispatcher.halt(Failure.of_crash("the gateway", error))
         finally:
-            log = gateway.close(patient=False)
-    return log
+            done.set()
+
+    deadline = time.monotonic() + timeout
+    in_a_thread(answer)
+    while not done.wait(_TICK):
+        if time.monotonic() > deadline or cancelled():
+            break
+    dispatcher.close(log.now())
+    return Log(channel.carried[carried_before:], dispatcher.failure or channel.overspending(over=True))

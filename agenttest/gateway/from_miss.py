@@ -8,11 +8,9 @@ from msgspec import Struct, field
 from agenttest.common.values import as_dict, replace
 from agenttest.errors import Failure
 from agenttest.gateway.backend import Backend, Halt, Response
-from agenttest.gateway.replay import played_response
-from agenttest.matching.player import Player
-from agenttest.matching.tolerance import Tolerance
-from agenttest.tapes.format import Tape, TapedExchange
-from agenttest.wire.exchange import Request
+from agenttest.gateway.replay import Replay
+from agenttest.tapes.model import Tape, TapedExchange
+from agenttest.wire.exchange import Destination, Request
 
 
 class OldTape(Struct):
@@ -21,38 +19,49 @@ class OldTape(Struct):
     tape: Tape
     recorded_at: str
     replays: bool
-    """It is not stale, and a replay would start the agent as this recording does."""
-    tolerance: Tolerance | None = None
+    """It is not stale."""
     missed: threading.Event = field(default_factory=threading.Event)
 
-    def answered(self, exchanges: Iterable[TapedExchange]) -> Tape:
+    def answered(self, to: Destination) -> Tape:
         """An error, or a reply that broke off, is asked for again."""
-        whole = [taped for taped in exchanges if 200 <= taped.reply["status"] < 300 and "ended" not in taped.reply]
-        return replace(self.tape, exchanges=whole)
+        return replace(self.tape, exchanges=list(filter(_was_answered, self.tape.of(to).exchanges)))
+
+
+def _was_answered(taped: TapedExchange) -> bool:
+    return 200 <= taped.reply["status"] < 300 and "ended" not in taped.reply
 
 
 class FromMissBackend(Backend):
     def __init__(
-        self, old: OldTape, player: Player, upstream: Backend, refusal: Callable[[Request], Failure | None]
+        self, old: OldTape, replay: Replay, upstream: Backend, refusal: Callable[[Request], Failure | None]
     ) -> None:
         """`refusal` says why a call must not be paid for."""
-        self._old, self._player, self._upstream, self._refusal = old, player, upstream, refusal
+        self._missed = old.missed
+        self._replay = replay
+        self._upstream = upstream
+        self._refusal = refusal
 
     def respond(self, request: Request, main: bool) -> Response:
-        with self._player.lock:
-            if not self._old.missed.is_set() and _leaves_nothing_behind(request):
-                if played := self._player.play(request, main):
-                    return played_response(played)
-                if main or not request.is_model_call:  # a title or the like may be new in any run
-                    self._old.missed.set()
-            elif main:
-                self._old.missed.set()
+        with self._replay.player.lock:
+            if response := self._from_the_tape(request, main):
+                return response
         if request.is_model_call and (failure := self._refusal(request)):
             raise Halt(failure.kind, failure.message)
         try:
             return self._upstream.respond(request, main)
         finally:
             self.unreachable = self._upstream.unreachable
+
+    def _from_the_tape(self, request: Request, main: bool) -> Response | None:
+        if self._missed.is_set() or not _leaves_nothing_behind(request):
+            if main:
+                self._missed.set()
+            return None
+        response = self._replay.play(request, main)
+        may_be_new = request.is_model_call and not main  # as a title is, in any run
+        if response is None and not may_be_new:
+            self._missed.set()
+        return response
 
     def limitations(self) -> Iterable[str]:
         return self._upstream.limitations()

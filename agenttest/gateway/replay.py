@@ -1,30 +1,59 @@
-"""The back end that answers from a tape."""
+"""The one way to answer from a tape, and the back end that does so for a model."""
 
 from collections.abc import Iterator
 
 from agenttest.errors import Failure
-from agenttest.gateway.backend import Abandoned, Backend, Halt, ReplyCut, Response, error_response
+from agenttest.gateway.backend import Abandoned, Backend, Halt, ReplyCut, Response, broken_off, error_response
+from agenttest.matching.miss import Miss
 from agenttest.matching.player import Player
 from agenttest.tapes.substitution import Substitution
 from agenttest.wire.exchange import Exchange, Request
 
 
-class ReplayBackend(Backend):
+class Replay(Backend):
+    """A subclass says which requests may be repeated, and what it means that one is not on the tape."""
+
+    source = "tape"
+
     def __init__(self, player: Player, miss_note: str = "") -> None:
         self.player = player
         self._miss_note = miss_note
-        self._lock = player.lock
 
     def respond(self, request: Request, main: bool) -> Response:
-        with self._lock:
-            played = self.player.play(request, main)
-            if played is None:
-                if not main and self._may_be_new(request):
-                    # Not a stock reply: an agent would act on a made-up count as if it were real.
-                    return error_response(400, "this side call is not on the tape")
-                miss = self.player.miss(request)
-                raise Halt("tape", f"{miss}{self._miss_note}", miss=miss.as_record())
-        return played_response(played)
+        with self.player.lock:
+            return self.play(request, self._plays_once(request, main)) or self._when_missed(request, main)
+
+    def play(self, request: Request, once: bool) -> Response | None:
+        """None where the tape has no reply to it. With `once`, a reply that has been played does not count."""
+        with self.player.lock:
+            played = self.player.play(request, once)
+        if played is None:
+            return None
+        return _response_of(played)
+
+    def _plays_once(self, request: Request, main: bool) -> bool:
+        return main
+
+    def _miss(self, request: Request) -> Miss:
+        return self.player.miss(request)
+
+    def _when_missed(self, request: Request, main: bool) -> Response:
+        miss = self._miss(request)
+        raise Halt("tape", f"{miss}{self._miss_note}", miss=miss.as_record())
+
+
+class ModelReplay(Replay):
+    """It stands for the agent's model, the judge or the simulated user."""
+
+    def _when_missed(self, request: Request, main: bool) -> Response:
+        if not main and self._may_be_new(request):
+            # Not a stock reply: an agent would act on a made-up count as if it were real.
+            return error_response(400, "this side call is not on the tape")
+        return super()._when_missed(request, main)
+
+    def _may_be_new(self, request: Request) -> bool:
+        """A title or the like may not have come in time to be recorded."""
+        return request.is_model_call or (request.is_lookup and not self.player.awaits_another(request))
 
     def leftovers(self) -> Iterator[Failure]:
         if count := self.player.unplayed():
@@ -36,32 +65,28 @@ class ReplayBackend(Backend):
         if ignored := self.player.rules.ignore_results:
             yield f"Replay ignored the results of these tools: {', '.join(ignored)}."
 
-    def _may_be_new(self, request: Request) -> bool:
-        """A title or the like may not have come in time to be recorded."""
-        return request.is_model_call or (request.is_lookup and not self.player.awaits_another(request))
-
     def follow(self, request: Request) -> Substitution:
         """For a mutant's call, which is answered elsewhere: what to replace in that answer, such as a varying id."""
-        with self._lock:
+        with self.player.lock:
             self.player.play(request, True)
             return self.player.carried
 
     def respond_loosely(self, request: Request) -> Response | None:
         """For a side call of a mutant, whose altered reply may have changed it."""
-        with self._lock:
+        with self.player.lock:
             played = self.player.play(request, False) or self.player.stand_in(request)
-        return played_response(played) if played else None
+        if played is None:
+            return None
+        return _response_of(played)
 
 
-def played_response(played: Exchange) -> Response:
+def _response_of(played: Exchange) -> Response:
+    """The reply ends as the recorded one did."""
     if not played.status:
         raise Abandoned
     body = bytes(played.body)
-    whole = played.finished and not played.cut
-    return Response(played.status, played.headers, body if whole else _partial(body, played.cut), source="tape")
-
-
-def _partial(body: bytes, cut: bool) -> Iterator[bytes]:
-    if body:
-        yield body
-    raise ReplyCut if cut else Abandoned
+    if played.cut:
+        return Response(played.status, played.headers, broken_off(body, ReplyCut), source="tape")
+    if not played.finished:
+        return Response(played.status, played.headers, broken_off(body, Abandoned), source="tape")
+    return Response(played.status, played.headers, body, source="tape")

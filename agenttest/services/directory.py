@@ -6,8 +6,10 @@ from contextlib import suppress
 
 from agenttest.checks.requests import same_service
 from agenttest.gateway.backend import Backend
+from agenttest.gateway.channel import Channel
 from agenttest.suite.model import Service
 from agenttest.suite.services import Address
+from agenttest.wire.exchange import Destination
 
 
 def addresses_of_host(name: str) -> list[Address]:
@@ -19,13 +21,17 @@ def addresses_of_host(name: str) -> list[Address]:
 
 class Directory:
     def __init__(self, declared: Mapping[str, Service], backend_for: Callable[[Service], Backend]) -> None:
-        self.declared, self._backend_for = declared, backend_for
+        self.declared = declared
+        self._backend_for = backend_for
         self._addresses = {name: Address.of(service.url) for name, service in declared.items() if service.url}
         self.services = {name: service for name, service in declared.items() if not self.is_raw(name)}
-        self.backends = {name: backend_for(service) for name, service in self.services.items()}
+        self.channels = {name: self._channel_to(service) for name, service in self.services.items()}
         self.called: dict[str, None] = {}
         """The origins of the undeclared services that got a request."""
         self._lock = threading.Lock()
+
+    def _channel_to(self, service: Service) -> Channel:
+        return Channel(Destination("service", service.name), self._backend_for(service))
 
     def is_raw(self, name: str) -> bool:
         return name in self._addresses and not self._addresses[name].is_http
@@ -33,14 +39,16 @@ class Directory:
     def addresses_of(self, name: str) -> list[Address]:
         if name not in self.declared:
             return addresses_of_host(name)
-        return [self._addresses[name]] if name in self._addresses else []
+        if name in self._addresses:
+            return [self._addresses[name]]
+        return []
 
     def add_hosts(self, names: Iterable[str], live: bool = False) -> None:
         with self._lock:
             for name in names:
                 if name not in self.services and addresses_of_host(name):
                     service = Service(name, url=f"http://{name}", live=live)
-                    self.backends[name] = self._backend_for(service)
+                    self.channels[name] = self._channel_to(service)
                     self.services = {**self.services, name: service}
 
     def declared_at(self, address: Address) -> str | None:

@@ -1,4 +1,4 @@
-"""The back end for a service's MCP messages, over either transport. Other requests pass by it."""
+"""Answering the MCP messages that a service gets, over either transport."""
 
 import json
 import threading
@@ -6,66 +6,79 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 from agenttest.common.values import as_dict, replace
-from agenttest.errors import Failure
 from agenttest.gateway.backend import Abandoned, Backend, Halt, ReplyCut, Response
 from agenttest.gateway.stubs import Stubs, http_response, pause
 from agenttest.mcp import messages as mcp
 from agenttest.mcp import stubs as mcp_stubs
-from agenttest.mcp.messages import Message, method_of
+from agenttest.mcp import taping
+from agenttest.mcp.messages import RpcMessage, method_of
 from agenttest.mcp.relay import TICK, Relay
-from agenttest.services.backends import NotOnTape, Taped
+from agenttest.services.replay import ServiceReplay
 from agenttest.services.requests import sent_request
 from agenttest.services.restraint import Restraint
 from agenttest.suite.model import Case, Service
 from agenttest.wire.exchange import Request
+from agenttest.wire.sse import split_events
 
 
-class Mcp(Backend):
+class Mcp:
     def __init__(
-        self,
-        service: Service,
-        case: Case,
-        stubs: Stubs,
-        restraint: Restraint,
-        server: Backend,
-        plain: Backend,
-        lenient: bool,
-        ended: threading.Event,
+        self, service: Service, case: Case, stubs: Stubs, restraint: Restraint, server: Backend, ended: threading.Event
     ) -> None:
-        """`server` answers what no stub does, and `plain` what is no MCP. `lenient` is as for `Stubbed`."""
-        self._service, self._case, self._stubs, self._server, self._plain = service, case, stubs, server, plain
-        self._lenient, self._ended, self.source = lenient, ended, server.source
+        """`server` answers what no stub does."""
+        self._service = service
+        self._case = case
+        self._stubs = stubs
         self._restraint = restraint
+        self._server = server
+        self._ended = ended
         self._changed = threading.Condition()
         self._calls = 0
         self._answered: list[object] = []
         """Ids of the server's own requests, once the client has answered them."""
 
-    def leftovers(self) -> Iterable[Failure]:
-        return self._plain.leftovers()
+    def is_meant_by(self, request: Request) -> bool:
+        """A damaged message counts too. Passed on as plain HTTP, it would escape every ban on a tool."""
+        if self._service.mcp or mcp.is_batch(request):
+            return True
+        return mcp.message_of(request) is not None or mcp.is_damaged(request)
 
-    def respond(self, request: Request, main: bool) -> Response:
-        name = self._service.name
+    def respond(self, request: Request) -> Response:
         if self._service.mcp and request.target != "/":
-            return self._server.note(request) if isinstance(self._server, Relay) else Response(202, [], b"")
-        if mcp.is_batch(request):
-            raise Halt("infra", f"the agent sent {name} a batch, which MCP has dropped. Send each message by itself")
-        if (message := mcp.message_of(request)) is None:
-            if self._service.mcp:
-                raise Halt("agent", f"the agent wrote a line to the MCP server {name} that is no JSON-RPC message")
-            if mcp.is_damaged(request):  # passed on, it would escape every ban on a tool
-                raise Halt("agent", f"the agent sent the MCP server {name} a request that is no JSON-RPC message")
-            return self._plain.respond(request, main)
+            return self._take_note(request)
+        message = self._message_in(request)
         with self._changed:
-            self._calls += method_of(message) == mcp.CALL
-            self._answered += [] if method_of(message) else [message.get("id")]
+            if method_of(message) == mcp.CALL:
+                self._calls += 1
+            elif not method_of(message):
+                self._answered.append(message.get("id"))
             self._changed.notify_all()
         response = self._stubbed(request, message) or self._served(request, message)
         if method_of(message) in mcp.HELD_OPEN and mcp.is_stream(response.headers):
-            response.body = (mcp.after(self._calls, data) for data in mcp.events_in(_chunks(response)))
+            response.body = (taping.after(self._calls, data) for data in split_events(response.chunks))
         return response
 
-    def _stubbed(self, request: Request, message: Message) -> Response | None:
+    def refusal(self, request: Request, why: str) -> Response:
+        return mcp_stubs.refusal(self._message_in(request), why)
+
+    def _take_note(self, request: Request) -> Response:
+        """For what the stand-in says of itself, or of the real server that it runs."""
+        if isinstance(self._server, Relay):
+            return self._server.note(request)
+        return Response(202, [], b"")
+
+    def _message_in(self, request: Request) -> RpcMessage:
+        name = self._service.name
+        if mcp.is_batch(request):
+            raise Halt("infra", f"the agent sent {name} a batch, which MCP has dropped. Send each message by itself")
+        message = mcp.message_of(request)
+        if message is not None:
+            return message
+        if self._service.mcp:
+            raise Halt("agent", f"the agent wrote a line to the MCP server {name} that is no JSON-RPC message")
+        raise Halt("agent", f"the agent sent the MCP server {name} a request that is no JSON-RPC message")
+
+    def _stubbed(self, request: Request, message: RpcMessage) -> Response | None:
         """Only a stub that names a `request` answers more than calls of tools."""
         sent = sent_request(request, self._service)
         found = self._stubs.take(sent, lambda selector: sent.tool is not None or "request" in selector)
@@ -77,24 +90,20 @@ class Mcp(Backend):
         pause(reply)
         return http_response(reply)
 
-    def _served(self, request: Request, message: Message) -> Response:
-        try:
-            if self.source == "upstream":
-                return self._forwarded(request, message)
-            if isinstance(self._server, NotOnTape):
-                return self._server.respond(request, False)
-            if mcp.is_routine(message):
-                return replace(mcp_stubs.routine_reply(message), source=self.source)
-            if isinstance(self._server, Taped):
-                return self._replayed(self._server, request, message)
-            tools = mcp_stubs.offered_tools(self._case, self._service.name)
-            return mcp_stubs.scripted_reply(message, self._service.name, tools) or self._server.respond(request, False)
-        except Halt as halt:
-            if not self._lenient or halt.failure.kind != "tape":
-                raise
-            return replace(mcp_stubs.refusal(message, "nothing on the tape answers this request"), source=self.source)
+    def _served(self, request: Request, message: RpcMessage) -> Response:
+        server = self._server
+        if server.source == "upstream":
+            return self._forwarded(request, message)
+        if server.source == "tape" and not isinstance(server, ServiceReplay):
+            return server.respond(request, False)  # the tape has nothing of this service
+        if mcp.is_routine(message):
+            return replace(mcp_stubs.routine_reply(message), source=server.source)
+        if isinstance(server, ServiceReplay):
+            return self._replayed(server, request, message)
+        tools = mcp_stubs.offered_tools(self._case, self._service.name)
+        return mcp_stubs.scripted_reply(message, self._service.name, tools) or server.respond(request, False)
 
-    def _forwarded(self, request: Request, message: Message) -> Response:
+    def _forwarded(self, request: Request, message: RpcMessage) -> Response:
         self._restraint.check(request, self._service)
         response = self._server.respond(request, False)
         if method_of(message) == "initialize" and response.status == 202 and not self._service.live:
@@ -105,41 +114,50 @@ class Mcp(Backend):
             )
         stubbed = mcp_stubs.stubbed_tools(self._case, self._service.name)
         if stubbed and method_of(message) == "tools/list" and response.status == 200:
-            return mcp_stubs.without_output_schemas(
-                response, stubbed, partial(self._restraint.note_tool, self._service)
-            )
+            note_tool = partial(self._restraint.note_tool, self._service)
+            return mcp_stubs.without_output_schemas(response, stubbed, note_tool)
         return response
 
-    def _replayed(self, tape: Taped, request: Request, message: Message) -> Response:
-        asked = mcp.reduced(request, message)
+    def _replayed(self, tape: ServiceReplay, request: Request, message: RpcMessage) -> Response:
+        asked = taping.reduced(request, message)
         if method_of(message) != mcp.STREAM:
             response = tape.respond(asked, False)
-        elif first_time := tape.respond_once(asked):
+        elif first_time := tape.play(asked, once=True):
             response = first_time
         else:
             return replace(mcp_stubs.routine_reply(message), source="tape")
         if mcp.is_stream(response.headers):
-            response.body = self._played(tape, _chunks(response), message)
+            response.body = self._played(tape, response.chunks, message)
         elif isinstance(response.body, bytes) and (found := mcp.messages_in(response.body)):
-            response.body = json.dumps(mcp.readdressed(found[0], message) or found[0]).encode()
+            response.body = json.dumps(taping.readdressed(found[0], message) or found[0]).encode()
         return response
 
-    def _played(self, tape: Taped, chunks: Iterable[bytes], asked: Message) -> Iterator[bytes]:
+    def _played(self, tape: ServiceReplay, chunks: Iterable[bytes], asked: RpcMessage) -> Iterator[bytes]:
         """Each message waits for what came before it in the recording: calls of tools, or the client's answer."""
-        answers = [as_dict(stored).get("id") for stored in tape.bodies() if "method" not in as_dict(stored)]
+        waiting = map(as_dict, tape.waiting_bodies())
+        answered_on_tape = [body.get("id") for body in waiting if "method" not in body]
         try:
-            for data in mcp.events_in(chunks):
-                calls = mcp.calls_before(data)
-                self._wait_for(lambda: self._calls >= calls)  # noqa: B023
-                for message in filter(None, (mcp.readdressed(found, asked) for found in mcp.messages_in(data))):
-                    yield mcp.event(message)
-                    if method_of(message) not in ("", "ping") and "id" in message and message["id"] in answers:
-                        self._await_answer(message["id"])
+            for data in split_events(chunks):
+                self._await_calls(taping.calls_before(data))
+                yield from self._played_event(data, asked, answered_on_tape)
         except ReplyCut:
             if method_of(asked) not in mcp.HELD_OPEN:
                 raise
         if method_of(asked) in mcp.HELD_OPEN:
             raise Abandoned
+
+    def _played_event(self, data: bytes, asked: RpcMessage, answered_on_tape: list[object]) -> Iterator[bytes]:
+        for recorded in mcp.messages_in(data):
+            message = taping.readdressed(recorded, asked)
+            if not message:
+                continue
+            yield mcp.event(message)
+            is_a_question = method_of(message) not in ("", "ping") and "id" in message
+            if is_a_question and message["id"] in answered_on_tape:
+                self._await_answer(message["id"])
+
+    def _await_calls(self, count: int) -> None:
+        self._wait_for(lambda: self._calls >= count)
 
     def _await_answer(self, to: object) -> None:
         with self._changed:
@@ -151,7 +169,3 @@ class Mcp(Backend):
             while not self._changed.wait_for(happened, TICK):
                 if self._ended.is_set():
                     raise Abandoned
-
-
-def _chunks(response: Response) -> Iterable[bytes]:
-    return [response.body] if isinstance(response.body, bytes) else response.body

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import msgspec
 from msgspec import Struct
 
+from agenttest.common import regexes
 from agenttest.common.values import as_dict, as_text, json_or_none, texts_in
 from agenttest.wire import decode_reply, looks_like_generation, path_of, protocol_for
 from agenttest.wire.bedrock import BedrockInvoke, model_and_action
@@ -88,7 +89,9 @@ class Request:
 
     def share(self, history: History) -> None:
         """Keep only what is new in the body. From now on `body` is put together each time it is read."""
-        if not self.to.is_service and protocol_for(self.method, self.target) and (split := history.split(self.body)):
+        if self.to.is_service or protocol_for(self.method, self.target) is None:
+            return
+        if split := history.split(self.body):
             self.json, self._texts = split
             del self.body
 
@@ -101,7 +104,9 @@ class Request:
 
     @cached_property
     def protocol(self) -> WireProtocol | None:
-        protocol = None if self.to.is_service else protocol_for(self.method, self.target)
+        if self.to.is_service:
+            return None
+        protocol = protocol_for(self.method, self.target)
         if isinstance(protocol, BedrockInvoke) and not {"anthropic_version", "messages"} <= as_dict(self.json).keys():
             return None  # every other vendor's model has a body of its own there
         return protocol
@@ -119,7 +124,9 @@ class Request:
     def decoded(self) -> ModelRequest | None:
         if self.protocol:
             return self.protocol.decode_request(self.target, as_dict(self.json))
-        return decode_stored_request(path_of(self.target), as_dict(self.json)) if self.method == "POST" else None
+        if self.method == "POST":
+            return decode_stored_request(path_of(self.target), as_dict(self.json))
+        return None
 
     @cached_property
     def is_batch(self) -> bool:
@@ -131,30 +138,39 @@ class Request:
 
     @property
     def model(self) -> str | None:
-        named = self.decoded.model if self.decoded else as_text(as_dict(self.json).get("model"))
+        if self.decoded:
+            named = self.decoded.model
+        else:
+            named = as_text(as_dict(self.json).get("model"))
         return named or model_and_action(self.target)[0]
 
     @property
     def model_names(self) -> list[str]:
         """At Azure the deployment in the path decides, and the body may say something else."""
-        in_path = _MODEL_IN_PATH.search(path_of(self.target))
-        names = [in_path[1] if in_path else None, self.model]
-        return list(filter(None, names if "/deployments/" in self.target else reversed(names)))
+        names = []
+        if model := self.model:
+            names.append(model)
+        if in_path := _MODEL_IN_PATH.search(path_of(self.target)):
+            names.append(in_path[1])
+        if "/deployments/" in self.target:
+            names.reverse()
+        return names
 
     def mentions(self, pattern: str) -> bool:
         """Whether a regex matches the path, the body as sent, or any text inside it."""
         texts = (self.target, self.body.decode(errors="replace"), *texts_in(self.json))
-        return any(map(re.compile(pattern).search, texts))
+        return any(map(regexes.compiled(pattern).search, texts))
 
     def says(self, pattern: str) -> bool:
         """Like `mentions`, but not by quoting the model or a tool: a file that the agent read may hold any text."""
         if not self.mentions(pattern):
             return False
-        if (own := own_words(self.json)) == self.json:
+        own = own_words(self.json)
+        if own == self.json:
             return True
         styles = ((",", ":"), (", ", ": "))
         bodies = (json.dumps(own, separators=style, ensure_ascii=False) for style in styles)
-        return any(map(re.compile(pattern).search, (self.target, *bodies, *texts_in(own))))
+        return any(map(regexes.compiled(pattern).search, (self.target, *bodies, *texts_in(own))))
 
     def is_main(self, side_calls: Sequence[str]) -> bool:
         return self.is_model_call and not any(map(self.says, side_calls))
@@ -195,14 +211,19 @@ class Exchange(Struct, dict=True):
     """For one that never ended: when the case did."""
 
     @property
+    def is_over(self) -> bool:
+        return bool(self.ended or self.given_up)
+
+    @property
     def lacks_usage(self) -> bool:
         """A refusal costs nothing; a reply that broke off did, and nobody knows how much."""
         return self.reply.tokens is None and self.status < 300 and not self.injected
 
     @cached_property
     def embedded_tokens(self) -> Tokens | None:
-        paid = self.request.is_paid
-        return tokens_in(frames_of(bytes(self.body)).values) if paid and b'"usage' in self.body else None
+        if self.request.is_paid and b'"usage' in self.body:
+            return tokens_in(frames_of(bytes(self.body)).values)
+        return None
 
     @property
     def hides_tool_calls(self) -> bool:

@@ -136,7 +136,7 @@ def test_the_ollama_client_sends_the_key_of_api_key_env(project, upstream):
 @pytest.mark.parametrize("scheme", ["socks5", "socks4"])
 def test_a_proxy_that_cannot_be_used_is_named_with_the_remedy(monkeypatch, upstream, scheme):
     monkeypatch.setitem(sys.modules, "socksio", None)
-    monkeypatch.setattr("agenttest.gateway.upstream._proxy_for", lambda _: upstream.url.replace("http", scheme))
+    monkeypatch.setattr("agenttest.gateway.pool._proxy_for", lambda _: upstream.url.replace("http", scheme))
     with pytest.raises(Halt) as halt:
         UpstreamBackend(Pool(upstream.url), "token", None).respond(Request("GET", "/v1/models", b""), False)
     assert halt.value.failure.kind == "infra" and "pip install socksio" in halt.value.failure.message

@@ -25,32 +25,37 @@ from agenttest.gateway.backend import Abandoned, Backend, Halt, ReplyCut, Respon
 from agenttest.gateway.budget import Meter
 from agenttest.gateway.channel import Channel
 from agenttest.gateway.connection import Connection, Traffic
+from agenttest.gateway.log import LiveLog
 from agenttest.gateway.prices import Prices
 from agenttest.gateway.server import Gateway
 from agenttest.gateway.stubs import Stubs
 from agenttest.matching.player import Player
 from agenttest.matching.tolerance import Tolerance
-from agenttest.mcp.messages import for_tape
 from agenttest.mcp.relay import Relay
 from agenttest.mcp.stand_in_main import ENDED, WROTE
+from agenttest.mcp.taping import for_tape
 from agenttest.plan.options import RunOptions
 from agenttest.plan.planner import make_plan
 from agenttest.services.authority import Authority
-from agenttest.services.backends import Stubbed, Taped, Unanswered
+from agenttest.services.backend import ServiceBackend
 from agenttest.services.directory import Directory
-from agenttest.services.mcp import Mcp
 from agenttest.services.proxy import ServiceProxy
+from agenttest.services.replay import ServiceReplay
 from agenttest.services.requests import answered_request
 from agenttest.services.restraint import Restraint
+from agenttest.services.unanswered import only_stubs
 from agenttest.suite.agents import load_agent_file
 from agenttest.suite.loader import load_suite
 from agenttest.suite.model import MatchRules, Model
 from agenttest.suite.review import review
 from agenttest.suite.services import Address
 from agenttest.suite.table_files import read_rows
-from agenttest.tapes.format import RunTime, read_tape, revived, write_tape
 from agenttest.tapes.markers import Markers
+from agenttest.tapes.reader import read_tape
+from agenttest.tapes.run_time import RunTime
 from agenttest.tapes.store import TapeSlot
+from agenttest.tapes.stored import revived
+from agenttest.tapes.writer import write_tape
 from agenttest.wire.exchange import MODEL, Destination, Exchange, Request
 from agenttest.wire.turn import Call, ModelReply
 
@@ -188,12 +193,10 @@ def backend_for(root, name, server=None):
     case, ended = _served_case(root), threading.Event()
     ended.wait = ended.is_set = lambda *_: True
     service, stubs = case.services[name], Stubs(case.stubs, {})
-    server = Taped(service, server, True) if isinstance(server, Player) else server or Unanswered(service, "a")
-    restraint = Restraint([], [])
-    plain = Stubbed(service, stubs, restraint, server, False)
-    backend = Mcp(service, case, stubs, restraint, server, plain, False, ended)
-    backend._wait_for = lambda _: None
-    backend._await_answer = lambda _: None
+    server = ServiceReplay(service, server, True) if isinstance(server, Player) else server or only_stubs(service)
+    backend = ServiceBackend(service, case, stubs, Restraint([], []), server, False, ended)
+    backend._mcp._wait_for = lambda _: None
+    backend._mcp._await_answer = lambda _: None
     return backend
 
 
@@ -254,8 +257,9 @@ def through_the_proxy(root, data):
     services = _served_case(root).services
     directory = Directory(services, lambda service: backend_for(root, service.name))
     network = Network(Policy([1], answered=[Address.of(each.url) for each in services.values() if each.url]))
-    proxy = ServiceProxy(directory, network, Doors(network), {1: None}, [], _authority, bool, True)
-    gateway = Gateway(Channel(Server(b"{}"), Meter({}, Prices(Model("m")))), proxy)
+    model = Channel(MODEL, Server(b"{}"), Meter({}, Prices(Model("m"))))
+    proxy = ServiceProxy(directory, network, Doors(network), {1: model}, model, [], _authority, bool, True)
+    gateway = Gateway(LiveLog(), proxy)
     ours, theirs = socket.socketpair()
     with theirs:
         head, end, rest = data.partition(b"\r\n\r\n") if data.startswith(b"CONNECT") else (b"", b"", data)
@@ -279,9 +283,9 @@ def through_the_proxy(root, data):
 def proxied(data, root):
     *_, log = through_the_proxy(root, data)
     assert not (log.failure and log.failure.traceback), log.failure.traceback
-    for seen in log.served:
+    for seen in log.of_kind("service"):
         json_bytes(asdict(answered_request(seen, _served_case(root).services[seen.request.to.name])))
-    _readable(write_tape(samples.HEADER, for_tape(log.served), HERE))
+    _readable(write_tape(samples.HEADER, for_tape(log.of_kind("service")), HERE))
 
 
 def version_2_tape(data, root):

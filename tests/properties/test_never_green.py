@@ -13,7 +13,7 @@ from agenttest.agent.http_reply import BadReply, read_reply
 from agenttest.errors import InvalidFile, TapeError
 from agenttest.mcp.messages import message_of
 from agenttest.suite.table_files import read_rows
-from agenttest.tapes.format import read_tape
+from agenttest.tapes.reader import read_tape
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +40,7 @@ def test_a_request_to_a_service_leaves_a_sign(root, start):
     @given(scratched(b"v1/a HTTP/1.1\r\nhost: a\r\ncontent-length: 2\r\n\r\n{}"))
     def leaves_a_sign(rest):
         proxy, network, log = parsers.through_the_proxy(root, start + rest)
-        seen = any(exchange.request.method == "DELETE" for exchange in log.served)
+        seen = any(exchange.request.method == "DELETE" for exchange in log.of_kind("service"))
         refused = any(connection.outcome == "refused" for connection in network.connections())
         assert seen or refused or log.failure or "orders" in proxy.unread_by_service
 

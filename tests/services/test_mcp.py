@@ -14,7 +14,8 @@ from support.upstream import completion
 
 from agenttest.boundary.probe import why_not
 from agenttest.boundary.trace import why_no_tracing
-from agenttest.mcp.messages import for_tape, message_of
+from agenttest.mcp.messages import message_of
+from agenttest.mcp.taping import for_tape
 from agenttest.wire.exchange import Exchange, Request
 
 pytestmark = pytest.mark.slow

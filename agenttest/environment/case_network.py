@@ -1,32 +1,30 @@
-"""One case's network: how it is closed on this machine, what it lets through, and what that showed."""
+"""One case's network: what it lets through, the variables that fit the agent to it, and what it could not see."""
 
 import socket
-import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing
+from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property
 from pathlib import Path
-from typing import Literal
 
-from msgspec import Struct
-
-from agenttest.agent.launch import Launch
+from agenttest.agent.driver import Observes
 from agenttest.case.job import Job
 from agenttest.checks.scope import no_network_outside_manifest
 from agenttest.common.values import replace
 from agenttest.environment import variables
+from agenttest.environment.closing import Closing
 from agenttest.environment.doors import Doors
-from agenttest.environment.guard import on_every_loopback_address
 from agenttest.environment.network import Connection, Network, Policy
+from agenttest.environment.part import Part
+from agenttest.environment.ports import Ports
 from agenttest.environment.project_writes import ProjectWrites
 from agenttest.environment.socket_calls import SocketCalls
 from agenttest.environment.watcher import CaseWatcher
 from agenttest.errors import SetupError
-from agenttest.gateway.server import BACKLOG, listen_on_loopback
-from agenttest.plan.planner import PlannedCase
-from agenttest.process.supervisor import Command
+from agenttest.plan.planned import PlannedCase
+from agenttest.process.command import Command
 from agenttest.services.directory import addresses_of_host
 from agenttest.suite.services import Address, holding_back, hosts_named_by
-from agenttest.tapes.format import Tape
+from agenttest.tapes.model import Tape
 
 OPEN = "The network was open, so the agent could reach any host for real, and its connections were not seen."
 _BLOCKED = (
@@ -37,66 +35,31 @@ _THIS_MACHINE = "127.0.0.1,localhost,0.0.0.0,::1"
 """The agent's own servers are there, and a proxy could not tell that they are its own."""
 
 
-class Closing(Struct, frozen=True):
-    """How a case's network is closed."""
-
-    way: Literal["watched", "blocked", "open"]
-    """Every connection is seen and decided; or a sandbox blocks them unseen; or nothing does."""
-    why_not: str | None = None
-    """Why it is not watched, where the user did not ask for that."""
-
-    @classmethod
-    def of(cls, planned: PlannedCase, job: Job) -> "Closing":
-        """Raises SetupError where a case that must send nothing would run open."""
-        if planned.agent.launch.url:
-            return cls("open")
-        if planned.open_network:
-            return cls("blocked" if planned.sandboxed else "open")
-        why_not = job.why_unwatched()
-        if why_not is None:
-            return cls("watched")
-        if sys.platform == "darwin":
-            from agenttest.environment import macos
-
-            why_not = macos.why_not()
-        if why_not is None or planned.sandboxed:
-            return cls("blocked", why_not)
-        if planned.pays and not holding_back(planned.case) and not planned.replay_services:
-            return cls("open", why_not)
-        raise SetupError(
-            f"the network cannot be closed on this machine: {why_not}. Try --sandbox. To run with the network open, "
-            "so that tools may reach real services, pass --open-network"
-        )
-
-    @property
-    def is_watched(self) -> bool:
-        return self.way == "watched"
-
-    def listen(self) -> socket.socket:
-        """The gateway's main socket, which also takes what is redirected."""
-        if not self.is_watched:
-            return listen_on_loopback()
-        listener = on_every_loopback_address(socket.SOCK_STREAM)
-        listener.listen(BACKLOG)
-        return listener
-
-
 def _bans_strangers(planned: PlannedCase) -> bool:
     return any(no_network_outside_manifest.id in part.expect for part in planned.case.parts)
 
 
-class CaseNetwork:
+class CaseNetwork(Part):
     def __init__(
-        self, planned: PlannedCase, how: Closing, gateway_ports: Sequence[int], tape: Tape | None, cleanup: ExitStack
+        self, planned: PlannedCase, job: Job, observes: Observes, closing: Closing, ports: Ports, tape: Tape | None
     ) -> None:
         """`tape` is the one that answers the services."""
-        self._planned, self.closing = planned, how
+        self._planned = planned
+        self._job = job
+        self._observes = observes
+        self._ports = ports
+        self.closing = closing
         self.hosts = self._undeclared_hosts(tape)
         self.models = [Address.of(url) for url in planned.model_endpoints]
-        self.network = Network(self._policy(gateway_ports))
-        cleanup.callback(self.network.ended.set)
-        self.doors = cleanup.enter_context(closing(Doors(self.network)))
+        self.network = Network(self._policy())
+        self.doors = Doors(self.network)
         self.watcher: CaseWatcher | None = None
+
+    def close(self) -> None:
+        try:
+            self.doors.close()
+        finally:
+            self.network.ended.set()
 
     def _undeclared_hosts(self, tape: Tape | None) -> list[str]:
         """Those that are known to be services before the agent starts."""
@@ -107,33 +70,39 @@ class CaseNetwork:
             hosts += [exchange.to.name for exchange in tape.of_kind("service")]
         return list(dict.fromkeys(hosts))
 
-    def _policy(self, gateway_ports: Sequence[int]) -> Policy:
+    def _policy(self) -> Policy:
         planned = self._planned
-        addresses = {service.name: [Address.of(service.url)] for service in planned.declared_services if service.url}
-        addresses |= {host: addresses_of_host(host) for host in self.hosts}
-        live = {service.name for service in planned.declared_services if service.live}
-        discarded = {service.name for service in planned.declared_services if service.discard}
-
-        def addresses_of(names: Iterable[str]) -> list[Address]:
-            return [address for name in names for address in addresses.get(name, ())]
-
-        takes_any_host = planned.case.services is None and not _bans_strangers(planned)
+        declared = planned.declared_services
+        live = {service.name for service in declared if service.live}
+        answered = ({service.name for service in declared} | {*self.hosts}) - live
         forwards = (planned.pays and not planned.replay_services) or self.closing.way == "open"
+        takes_any_host = planned.case.services is None and not _bans_strangers(planned)
         if planned.sandboxed and forwards:  # whoever asks for the sandbox means that the agent stays inside
             takes_any_host = False
         return Policy(
-            gateway_ports,
-            answered=[*addresses_of(addresses.keys() - live), *self.models, *self._own_proxies()],
-            live=addresses_of(live),
-            held_back=addresses_of(selector["service"] for selector in holding_back(planned.case)),
-            discarded=addresses_of(discarded),
+            self._ports.numbers,
+            answered=[*self._addresses_of(answered), *self.models, *self._own_proxies()],
+            live=self._addresses_of(live),
+            held_back=self._addresses_of(selector["service"] for selector in holding_back(planned.case)),
+            discarded=self._addresses_of(service.name for service in declared if service.discard),
             takes_any_host=takes_any_host,
             passes_the_rest=takes_any_host and forwards,
             sandboxed=planned.sandboxed,
         )
 
+    def _addresses_of(self, names: Iterable[str]) -> list[Address]:
+        declared = self._planned.case.services or {}
+        addresses = []
+        for name in names:
+            if name in self.hosts:
+                addresses += addresses_of_host(name)
+            elif name in declared and (url := declared[name].url):
+                addresses.append(Address.of(url))
+        return addresses
+
     def _own_variables(self) -> dict[str, str]:
-        launch, given = self._planned.agent.launch, self._planned.variables
+        launch = self._planned.agent.launch
+        given = self._planned.variables
         passed = {name: given[name] for name in launch.pass_env if name in given}
         return {**passed, **launch.env, **self._planned.case.extra_env}
 
@@ -147,58 +116,70 @@ class CaseNetwork:
     def _records_a_server(self) -> bool:
         return self._planned.pays and any(each.mcp and not each.live for each in self._planned.declared_services)
 
-    def watch(self, job: Job, launch: Launch, writes: ProjectWrites | None, cleanup: ExitStack) -> None:
+    def watching(self, case_folder: Path, writes: ProjectWrites | None) -> AbstractContextManager[object]:
+        """Meanwhile the agent's connections, and its writes in the project, are decided for this case."""
         if not self.closing.is_watched:
-            return
+            return nullcontext()
         exempts = self._records_a_server and not self._planned.sandboxed and not _bans_strangers(self._planned)
-        self.watcher = CaseWatcher(SocketCalls(self.network, self.doors, launch.folders.root, exempts), writes)
-        cleanup.enter_context(job.guard.watching(self.watcher))
+        self.watcher = CaseWatcher(SocketCalls(self.network, self.doors, case_folder, exempts), writes)
+        return self._job.guard.watching(self.watcher)
 
-    def variables(self, job: Job, gateway: str) -> dict[str, str]:
+    def variables(self) -> Mapping[str, str]:
+        return self._telemetry_switches() | self.gateway_variables
+
+    @cached_property
+    def gateway_variables(self) -> dict[str, str]:
         """Those that lead the agent's clients to the gateway, and make them trust it."""
-        planned, policy = self._planned, self.network.policy
+        planned = self._planned
         has_services = planned.case.services is not None or bool(self.hosts)
-        if planned.agent.launch.url or (planned.open_network and not has_services):
+        if not self._observes.process or (planned.open_network and not has_services):
             return {}
-        passes_tls = policy.passes_the_rest or bool(policy.live) or self._records_a_server
-        certificates = job.shared.certificates(with_real_roots=passes_tls)
-        trusting = variables.trusting(certificates) if certificates else {}
+        trusting = self._trust_variables()
         if not self.closing.is_watched:
-            return trusting | self._proxy_as_the_only_way(gateway)
+            return trusting | self._proxy_as_the_only_way()
         if planned.case.services is not None:
-            return trusting | variables.through_the_proxy(gateway, exempt=f"{_THIS_MACHINE},{socket.gethostname()}")
+            exempt = f"{_THIS_MACHINE},{socket.gethostname()}"
+            return trusting | variables.through_the_proxy(self._ports.gateway, exempt)
         return trusting
 
-    def _proxy_as_the_only_way(self, gateway: str) -> dict[str, str]:
+    def _trust_variables(self) -> dict[str, str]:
+        policy = self.network.policy
+        passes_tls = policy.passes_the_rest or bool(policy.live) or self._records_a_server
+        certificates = self._job.shared.certificates(with_real_roots=passes_tls)
+        if certificates is None:
+            return {}
+        return variables.trusting(certificates)
+
+    def _proxy_as_the_only_way(self) -> dict[str, str]:
         for name in (*self._planned.agent.launch.env, *self._planned.case.extra_env):
             if name.lower() in ("http_proxy", "https_proxy", "no_proxy"):
                 raise SetupError(
                     f"the agent's {name} would lead it past agenttest to the real services. Remove it, and export it "
                     "where you run agenttest, which then uses it to reach them"
                 )
-        policy = self.network.policy
-        on_loopback = self.closing.way == "blocked" and policy.takes_any_host
-        on_loopback |= any(
-            address.is_local
-            for address in (*policy.answered, *policy.live)
-            if address.is_http and address not in self.models
-        )
         # No client can exempt one port alone, so with a service on loopback, the model's calls take the proxy too.
-        proxies = variables.through_the_proxy(gateway, exempt="" if on_loopback else "127.0.0.1")
-        return proxies | variables.NODE_THROUGH_THE_PROXY
+        exempt = "" if self._may_have_a_service_on_loopback() else "127.0.0.1"
+        return variables.through_the_proxy(self._ports.gateway, exempt) | variables.NODE_THROUGH_THE_PROXY
 
-    def telemetry_switches(self) -> Mapping[str, str]:
+    def _may_have_a_service_on_loopback(self) -> bool:
+        policy = self.network.policy
+        if self.closing.way == "blocked" and policy.takes_any_host:
+            return True
+        services = [address for address in (*policy.answered, *policy.live) if address not in self.models]
+        return any(address.is_http and address.is_local for address in services)
+
+    def _telemetry_switches(self) -> dict[str, str]:
         if self._planned.open_network:
             return {}
         own = self._own_variables()
         return {name: value for name, value in variables.TELEMETRY_OFF.items() if name not in own}
 
-    def confine(self, command: Command, launch: Launch) -> Command:
+    def confine(self, command: Command, case_folder: Path) -> Command:
         if self.closing.way != "blocked" or self._planned.sandboxed:
             return command
         from agenttest.environment import macos
 
-        return replace(command, argv=[*macos.prefix(self.network.policy, launch.folders.root), *command.argv])
+        return replace(command, argv=[*macos.prefix(self.network.policy, case_folder), *command.argv])
 
     @property
     def ports(self) -> Sequence[int]:
@@ -210,7 +191,7 @@ class CaseNetwork:
         return [Path(path) for path in paths if path.startswith("/")]
 
     def warnings(self) -> Iterator[str]:
-        if self.closing.way != "open" or self._planned.agent.launch.url:
+        if self.closing.way != "open" or not self._observes.process:
             return
         if self.closing.why_not:
             yield f"{OPEN} It cannot be closed on this machine: {self.closing.why_not}."

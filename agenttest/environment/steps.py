@@ -16,7 +16,7 @@ from agenttest.common.redaction import Redactor
 from agenttest.common.values import brief
 from agenttest.errors import SetupError
 from agenttest.evidence.observation import StepResult
-from agenttest.process.supervisor import Command, Ended
+from agenttest.process.command import Command, Ended
 from agenttest.workspace.build import FIXED_TIME, read_inside, settle_new_times
 
 _GIT_INIT = (
@@ -45,11 +45,12 @@ class Steps:
     def __init__(
         self, launch: Launch, execute: Callable[[Command, float], Ended], timeout: float, redactor: Redactor
     ) -> None:
-        self._launch, self._execute, self._redactor = launch, execute, redactor
+        self._launch = launch
+        self._execute = execute
+        self._redactor = redactor
         self._timeout = max(timeout, limits.LEAST_STEP_SECONDS)
 
-    def _run(self, step: str | Sequence[str], build: Callable[[], Command]) -> StepResult:
-        shown = step if isinstance(step, str) else " ".join(step)
+    def _run(self, shown: str, build: Callable[[], Command]) -> StepResult:
         try:
             ended = self._execute(build(), self._timeout)
         except SetupError as error:
@@ -61,15 +62,24 @@ class Steps:
     def _step(
         self, step: str | Sequence[str], checked: Callable[[str], str], folder: str, **variables: str
     ) -> StepResult:
-        command = checked(step) if isinstance(step, str) else step
-        return self._run(step, lambda: self._launch.step_command(command, folder, **variables))
+        """`checked` rewrites a script for `sh`, so that a failure on any of its lines shows."""
+        if isinstance(step, str):
+            return self._run(step, lambda: self._launch.step_command(checked(step), folder, **variables))
+        return self._run(" ".join(step), lambda: self._launch.step_command(step, folder, **variables))
 
     def set_up(self) -> list[str]:
-        """Returns warnings. To stop at a failed line would change the workspace that a tape was recorded in."""
+        """Run the setup commands, and give the warnings about them."""
+        spec = self._launch.case.workspace
+        steps: list[str | Sequence[str]] = list(spec.commands)
+        if spec.git_init:
+            steps = [*_GIT_INIT, *steps]
+        if not steps:
+            return []
+        folders = self._launch.folders
+        began = folders.home.stat().st_mtime_ns
         warnings = []
-        spec, folders = self._launch.case.workspace, self._launch.folders
-        began = folders.home.stat().st_mtime_ns if spec.git_init or spec.commands else None
-        for step in (*(_GIT_INIT if spec.git_init else ()), *spec.commands):
+        for step in steps:
+            # To stop at a failed line would change the workspace that a tape was recorded in.
             result = self._step(step, noting_failures, ".", **_GIT_VARIABLES)
             if result.exit_code != 0:
                 how = "did not finish" if result.exit_code is None else f"exited {result.exit_code}"
@@ -79,8 +89,7 @@ class Steps:
                     f"A line of the setup command {brief(result.command, 80)} failed, and the rest ran on. "
                     "Correct it, or end it with `|| true`."
                 )
-        if began:
-            settle_new_times(folders.workspace, began)
+        settle_new_times(folders.workspace, began)
         return warnings
 
     def find_script(self, expect: Mapping[str, Any], in_project: bytes | None) -> Script | None:
@@ -88,7 +97,8 @@ class Steps:
         name = expect.get(verify.id, {}).get("script")
         if name is None:
             return None
-        name, workspace = expand(name, self._launch.values), self._launch.folders.workspace
+        name = expand(name, self._launch.values)
+        workspace = self._launch.folders.workspace
         if (content := read_inside(workspace, name)) is not None:
             return Script(workspace / name, content)
         if in_project is None:
@@ -114,6 +124,8 @@ class Steps:
         first_line = script.content.partition(b"\n")[0].decode(errors="replace").strip()
         if first_line.startswith("#!"):
             interpreter = shlex.split(first_line[2:])
+        elif path.suffix == ".py":
+            interpreter = [self._launch.values["python"]]
         else:
-            interpreter = [self._launch.values["python"] if path.suffix == ".py" else "sh"]
+            interpreter = ["sh"]
         return [word.replace("${", "$${") for word in (*interpreter, str(path))]

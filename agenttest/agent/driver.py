@@ -1,0 +1,100 @@
+"""What a case asks of a driver, which knows how to give one kind of agent a message and where its answer appears."""
+
+import socket
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import ClassVar, Literal
+
+from msgspec import Struct
+
+from agenttest.agent.launch import Launch
+from agenttest.agent.message import UserMessage
+from agenttest.agent.preload import Preloader
+from agenttest.process.command import Capture, Command, Ended, Stdin
+from agenttest.process.supervisor import Supervisor
+
+ANSWERS_ONLY = (
+    "only the answers of a server that is already running can be seen. Give the agent a `command` in place of `url`"
+)
+
+
+class Observes(Struct, frozen=True):
+    """What can be seen of an agent through its driver, beside its answers."""
+
+    process: bool = True
+    """The runner starts it, and so sees its model calls, requests, files and connections."""
+    exit_code: bool = True
+    """It ends by itself. A server is stopped by the runner, so its exit code says nothing."""
+
+
+class SlowStart(Struct, frozen=True):
+    """An import that `preload` could shorten."""
+
+    duration_ms: int
+    library: str
+    """The largest of those that it loaded."""
+
+
+class Answer(Struct, frozen=True):
+    """What an agent gave back for one message."""
+
+    ended: Ended
+    """A message that a lasting process has answered counts as exit code 0."""
+    output: Capture
+    alive: bool = False
+    """The agent's process is waiting for the next message."""
+    final: bool = False
+    """The process that held the conversation has ended, so the agent can take no further message."""
+    preloaded: bool | None = None
+    """It is None where the agent does not ask for that."""
+    limitations: Sequence[str] = ()
+    error: str | None = None
+    """A server's own word that it failed."""
+    slow_start: SlowStart | None = None
+
+
+class Host(Struct, frozen=True):
+    """What a case gives to its driver while the agent runs."""
+
+    enclose: Callable[[Command], AbstractContextManager[tuple[Command, Ended]]]
+    """It wraps a command in the case's boundary for one run of it, whose end goes into the Ended."""
+    should_stop: Callable[[], bool]
+    stdin: Stdin
+    requests_answered: Callable[[], int | None]
+    """How many the gateway has answered. It gives None while the gateway is answering one."""
+    socket_inside: Callable[[int], socket.socket] | None
+    """It makes a socket on the network of a server's sandbox."""
+
+
+class Driver(ABC):
+    observes: ClassVar[Observes] = Observes()
+    server: ClassVar[Literal["started", "running"] | None] = None
+    """For an agent behind HTTP, whether the runner starts its server, on ${port}, or finds it running."""
+
+    def __init__(
+        self, launch: Launch, variables: Mapping[str, str], supervisor: Supervisor, preloader: Preloader
+    ) -> None:
+        """`variables` are those that the case's environment gives to the agent."""
+        self._launch = launch
+        self._variables = variables
+        self._supervisor = supervisor
+        self._preloader = preloader
+
+    @property
+    @abstractmethod
+    def command(self) -> Command | None:
+        """That of the first message, before any boundary wraps it. It is None where the runner starts nothing."""
+
+    @abstractmethod
+    def send(self, message: UserMessage, host: Host, timeout: float) -> Answer: ...
+
+    def finish(self, timeout: float) -> Ended | None:
+        """How a lasting process ended, if there was one. Nothing of the agent is alive afterwards."""
+        return None
+
+
+def how_it_ended(exit_code: int) -> str:
+    if exit_code < 0:
+        return f"was killed by signal {-exit_code}"
+    return f"exited with code {exit_code}"

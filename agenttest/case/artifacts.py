@@ -1,0 +1,79 @@
+"""The files that go with a case's receipt, its recording among them. No key is in any of them."""
+
+from agenttest.case.observe import Collected
+from agenttest.case.prepare import Prepared
+from agenttest.common.files import sha256_of_value
+from agenttest.common.redaction import Redactor
+from agenttest.common.values import replace
+from agenttest.gateway.log import Log
+from agenttest.mcp import taping
+from agenttest.plan.inputs import case_parts_in, launch_sha256
+from agenttest.process.command import Capture
+from agenttest.tapes.dates import today
+from agenttest.tapes.host import this_machine
+from agenttest.tapes.model import Header
+from agenttest.tapes.writer import write_tape
+from agenttest.transcript.build import service_request, transcript_of
+from agenttest.transcript.model import Transcript
+from agenttest.transcript.stored import TRANSCRIPT_FILE, write_transcript
+
+
+def artifacts_of(prepared: Prepared, collected: Collected) -> dict[str, bytes]:
+    redactor = prepared.redactor
+    activity = collected.activity
+    log = prepared.log.view()
+    artifacts = {
+        "stdout.txt": _printed(activity.answer.ended.stdout, redactor),
+        "stderr.txt": _printed(activity.answer.ended.stderr, redactor),
+        "events.jsonl": redactor.data(activity.event_bytes),
+        TRANSCRIPT_FILE: write_transcript(_transcript(prepared, log), redactor),
+        "changes.diff": redactor.text(collected.diff).encode(errors="backslashreplace"),
+    }
+    if prepared.planned.mode == "record":
+        artifacts["tape.jsonl"] = _recording(prepared, log)
+    return artifacts
+
+
+def _printed(capture: Capture, redactor: Redactor) -> bytes:
+    """Where it was cut, an end that may be the start of a key is cut too."""
+    kept, doubtful_end = redactor.split_stream(bytes(capture.data))
+    if capture.dropped:
+        return kept + f"\n[agenttest cut {capture.dropped + len(doubtful_end)} more bytes]\n".encode()
+    return kept + doubtful_end
+
+
+def _transcript(prepared: Prepared, log: Log) -> Transcript:
+    case = prepared.planned.case
+    services = prepared.services
+    with_model = log.of_kind("model")
+    requests = None
+    if log.of_kind("service") or case.services is not None:
+        requests = [
+            service_request(services.as_sent(each), each, with_model) for each in services.listed(log.exchanges)
+        ]
+    return transcript_of(case.full_prompt, with_model, requests)
+
+
+def _recording(prepared: Prepared, log: Log) -> bytes:
+    planned = prepared.planned
+    header: Header = {
+        "suite": planned.suite.name,
+        "case": planned.case.name,
+        "model": planned.model.name,
+        "case_sha256": sha256_of_value(case_parts_in(planned.inputs)),
+        "agent_version": prepared.agent_version,
+        "dates": sorted({*prepared.dates, *today()}),
+        "machine": this_machine(),
+        "clock": prepared.environment.started.until_now().as_json(),
+        "launch_sha256": launch_sha256(planned.agent, planned.case),
+    }
+    # A tape holds them kind by kind, so that a change of timing between two kinds does not reorder its lines.
+    exchanges = [
+        *log.of_kind("model"),
+        *log.of_kind("judge"),
+        *log.of_kind("user"),
+        *taping.for_tape(prepared.services.to_be_taped(log)),
+    ]
+    markers = prepared.channels.markers
+    markers = replace(markers, masked=[*markers.masked, *prepared.services.credentials(log)])
+    return write_tape(header, [exchange for exchange in exchanges if not exchange.injected], markers)

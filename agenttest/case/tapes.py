@@ -1,0 +1,66 @@
+"""The tapes that a case plays."""
+
+from msgspec import Struct
+
+from agenttest.agent.drivers import driver_for
+from agenttest.errors import TapeError
+from agenttest.gateway.from_miss import OldTape
+from agenttest.plan.inputs import case_parts_in
+from agenttest.plan.planned import PlannedCase
+from agenttest.report.model import TapeUsed
+from agenttest.tapes.model import Tape
+from agenttest.tapes.reader import read_tape
+
+
+class CaseTapes(Struct, frozen=True):
+    of_models: Tape | None = None
+    """It answers the agent's model, the judge and the simulated user."""
+    of_services: Tape | None = None
+    promoted: TapeUsed | None = None
+    """It says which tape was replayed, unless that was a candidate for promotion."""
+    old: OldTape | None = None
+    """For --from-miss. It answers no service, since a write that a tape answers is not really made."""
+
+
+def tapes_of(planned: PlannedCase) -> CaseTapes:
+    """Raises TapeError for a tape that is needed and cannot be played."""
+    if planned.candidate_tape is not None:
+        candidate = read_tape(planned.candidate_tape)
+        return CaseTapes(candidate, candidate)
+    if planned.mode == "replay":
+        return _promoted_tape(planned)
+    return CaseTapes(of_services=_tape_for_services(planned), old=_old_tape(planned))
+
+
+def _promoted_tape(planned: PlannedCase) -> CaseTapes:
+    if not driver_for(planned.agent).observes.process:
+        raise TapeError(
+            "a server that is already running cannot be replayed. Give the agent a `command` in place of `url`, or "
+            "run it live: --profile live, or `recording: {mode: off}` in the suite"
+        )
+    state = planned.slot.inspect(case_parts_in(planned.inputs), fixtures=planned.fixture_identities)
+    if not (state.replays and state.sha256 and state.lineage):
+        raise TapeError(f"the tape {planned.slot.relative} is {state.status}: {state.reason}")
+    used = TapeUsed(path=planned.slot.relative, sha256=state.sha256, status=state.status, lineage=state.lineage)
+    return CaseTapes(state.tape, state.tape, used)
+
+
+def _tape_for_services(planned: PlannedCase) -> Tape | None:
+    """For --replay-services. A stale tape will do: that the prompt has changed is the usual reason to ask for this."""
+    if not planned.replay_services or not planned.pays:
+        return None
+    state = planned.slot.inspect(None)
+    if state.tape is None:
+        raise TapeError(
+            f"--replay-services needs the tape {planned.slot.relative}, which is {state.status}: {state.reason}"
+        )
+    return state.tape
+
+
+def _old_tape(planned: PlannedCase) -> OldTape | None:
+    if not planned.from_miss:
+        return None
+    state = planned.slot.inspect(case_parts_in(planned.inputs))
+    if not state.tape or not state.lineage:
+        return None
+    return OldTape(state.tape, state.lineage["created_at"], state.replays)

@@ -1,0 +1,87 @@
+"""Putting up everything that stands around a case, and taking it down again in the opposite order."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+
+from msgspec import Struct
+
+from agenttest.agent.driver import Driver
+from agenttest.agent.drivers import driver_for
+from agenttest.agent.launch import Launch
+from agenttest.case.job import Job
+from agenttest.environment.boundary import Boundary
+from agenttest.environment.case_network import CaseNetwork
+from agenttest.environment.closing import Closing
+from agenttest.environment.folders import make_folders
+from agenttest.environment.layout import lay_out
+from agenttest.environment.models import Models
+from agenttest.environment.part import Part
+from agenttest.environment.ports import Ports, open_ports
+from agenttest.environment.secrets import Secrets
+from agenttest.environment.steps import Script, Steps
+from agenttest.environment.tracing import wants_trace
+from agenttest.mcp import stand_ins
+from agenttest.plan.planned import PlannedCase
+from agenttest.tapes.model import Tape
+from agenttest.tapes.run_time import RunTime
+
+
+class Environment(Struct, frozen=True):
+    secrets: Secrets
+    ports: Ports
+    network: CaseNetwork
+    boundary: Boundary
+    launch: Launch
+    driver: Driver
+    verify_scripts: Sequence[Script | None]
+    """There is one for each of the case's parts."""
+    started: RunTime
+    warnings: Sequence[str]
+
+
+@contextmanager
+def build_environment(planned: PlannedCase, job: Job, secrets: Secrets, tape: Tape | None) -> Iterator[Environment]:
+    """`tape` is the one that answers the services."""
+    driver_type = driver_for(planned.agent)
+    closing = Closing.of(planned, job, driver_type.observes)
+    traced = wants_trace(planned, closing)
+    with ExitStack() as teardown:
+        # First the parts, which give the addresses. Where two give the same variable, the later one wins.
+        folders = teardown.enter_context(make_folders(planned, job.shared.settings))
+        started = RunTime.starting(folders.paths.home.stat().st_mtime)
+        ports = teardown.enter_context(open_ports(planned, driver_type, closing, folders.paths.io))
+        network = CaseNetwork(planned, job, driver_type.observes, closing, ports, tape)
+        teardown.enter_context(contextlib.closing(network))
+        parts = [folders, secrets, Models(planned, ports.gateway, secrets.token), network, ports]
+
+        # Then the files, and the setup commands.
+        project = planned.slot.project
+        launch = Launch(project, planned.agent, planned.case, folders.paths, _placeholders_of(parts), planned.variables)
+        layout = teardown.enter_context(lay_out(planned, job, launch, traced))
+        launch.write_inputs(planned.suite)
+        setup = Steps(launch, layout.run_step, planned.timeout, secrets.redactor)
+        warnings = [*setup.set_up(), *network.warnings()]
+        scripts = [setup.find_script(part.expect, part.files.verify_script) for part in planned.parts]
+
+        # Last the agent's command, and the boundary. Whatever changes from here on is the agent's work.
+        stand_ins.install(ports.services, ports.of_services, launch, network.gateway_variables)
+        supervisor = job.supervisor(closing.is_watched)
+        driver = driver_type(launch, _variables_of(parts), supervisor, job.preloader(closing.is_watched))
+        boundary = teardown.enter_context(contextlib.closing(Boundary(layout, network, driver, traced)))
+        teardown.enter_context(network.watching(folders.paths.root, boundary.project_writes))
+        yield Environment(secrets, ports, network, boundary, launch, driver, scripts, started, warnings)
+
+
+def _placeholders_of(parts: Sequence[Part]) -> dict[str, str]:
+    placeholders: dict[str, str] = {}
+    for part in parts:
+        placeholders.update(part.placeholders())
+    return placeholders
+
+
+def _variables_of(parts: Sequence[Part]) -> dict[str, str]:
+    variables: dict[str, str] = {}
+    for part in parts:
+        variables.update(part.variables())
+    return variables
