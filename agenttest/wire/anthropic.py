@@ -1,12 +1,12 @@
 """Anthropic Messages, as Anthropic and the servers that imitate it speak it."""
 
-import json
 import re
 from collections.abc import Iterator
 from typing import Any
 
 from agenttest.common.values import as_count, as_dict, as_list, as_text, dicts_in, once_if_shared
 from agenttest.wire.builtin_tools import mcp_names, searches_in
+from agenttest.wire.encoded import Encoded
 from agenttest.wire.framing import Frames, as_json, as_sse
 from agenttest.wire.turn import (
     UNFINISHED,
@@ -15,10 +15,14 @@ from agenttest.wire.turn import (
     Message,
     ModelReply,
     ModelRequest,
+    arguments_as_text,
     arguments_of,
     fresh_id,
+    opening_messages,
     text_of,
+    text_or_none,
     unknown_types,
+    with_results,
 )
 from agenttest.wire.usage import tokens_in
 
@@ -26,22 +30,18 @@ _PATH = re.compile(r"(^|/v1|/anthropic)/messages$")  # not /threads/ID/messages,
 _EVENTS = ("message_start", "content_block_start", "content_block_delta", "message_delta")
 _OTHER_EVENTS = ("content_block_stop", "message_stop", "ping", "error")
 _DELTAS = {f"{kind}_delta" for kind in ("text", "input_json", "citations", "thinking", "signature", "compaction")}
-_BLOCKS = {"text", "thinking", "redacted_thinking", "container_upload", "compaction", "fallback", "mcp_tool_listing"}
-_SERVER_TOOLS = "web_search web_fetch advisor code_execution bash_code_execution text_editor_code_execution tool_search"
-_BLOCKS |= {f"{tool}_tool_result" for tool in (*_SERVER_TOOLS.split(), "mcp")}
-_DISCARD = "schema_enforcement_failed"
-
-
-@once_if_shared
-def _messages_of(message: dict[str, Any]) -> list[Message]:
-    role, content = as_text(message.get("role")), message.get("content")
-    blocks = dicts_in(content)
-    results = [_result_of(block) for block in blocks if _is_result(block)]
-    text = _joined(blocks, "text") if role == "assistant" and blocks else text_of(content)
-    said = Message("system" if role == "developer" else role, text, _calls_in(blocks))
-    if role == "assistant":  # its results are those of calls that the provider ran
-        return [said, *results]
-    return [*results, said] if text or not results else results
+_SERVER_TOOLS = (
+    *("web_search", "web_fetch", "advisor", "tool_search", "mcp"),
+    *("code_execution", "bash_code_execution", "text_editor_code_execution"),
+)
+_BLOCKS = {
+    *("text", "thinking", "redacted_thinking", "container_upload", "compaction", "fallback", "mcp_tool_listing"),
+    *(f"{tool}_tool_result" for tool in _SERVER_TOOLS),
+}
+_STREAMED_FIELDS = {"text": "text", "thinking": "thinking", "partial_json": "input"}
+"""A field of a delta, to the field of the block that it adds to."""
+_FAILED = "schema_enforcement_failed"
+_NO_USAGE = {"input_tokens": 0, "cache_creation_input_tokens": 0, "cache_read_input_tokens": 0, "output_tokens": 0}
 
 
 class AnthropicMessages:
@@ -51,16 +51,18 @@ class AnthropicMessages:
         return _PATH.search(path) is not None
 
     def decode_request(self, target: str, body: dict[str, Any]) -> ModelRequest:
-        messages = [Message("system", system)] if (system := text_of(body.get("system"))) else []
-        messages += [each for message in dicts_in(body.get("messages")) for each in _messages_of(message)]
-        tools = {
-            as_text(tool.get("name") or tool.get("type")): as_dict(tool.get("input_schema"))
-            for tool in dicts_in(body.get("tools"))
-        }
-        kinds = (as_text(tool.get("type")) for tool in dicts_in(body.get("tools")) if "input_schema" not in tool)
-        builtins = [kind for kind in kinds if kind not in ("", "custom")]
-        model, stream = as_text(body.get("model")) or None, bool(body.get("stream"))
-        return ModelRequest(model, messages, tools, stream, builtins, list(searches_in(body)))
+        messages = opening_messages(text_of(body.get("system")))
+        for message in dicts_in(body.get("messages")):
+            messages += _messages_of(message)
+        tools = {}
+        builtins = []
+        for tool in dicts_in(body.get("tools")):
+            tools[as_text(tool.get("name") or tool.get("type"))] = as_dict(tool.get("input_schema"))
+            kind = as_text(tool.get("type"))
+            if "input_schema" not in tool and kind not in ("", "custom"):
+                builtins.append(kind)
+        model = text_or_none(body.get("model"))
+        return ModelRequest(model, messages, tools, bool(body.get("stream")), builtins, searches_in(body))
 
     def links(self, body: dict[str, Any]) -> Iterator[Link]:
         for message in dicts_in(body.get("messages")):
@@ -81,13 +83,13 @@ class AnthropicMessages:
             return None
         return _reply_of(dicts_in(values[0]["content"]), values)
 
-    def encode_reply(self, target: str, body: dict[str, Any], reply: ModelReply) -> tuple[str, bytes]:
-        blocks: list[dict[str, Any]] = [{"type": "text", "text": reply.text}] if reply.text or not reply.calls else []
-        blocks += [
-            {"type": "tool_use", "id": call.id or fresh_id("toolu"), "name": call.name, "input": call.args}
-            for call in reply.calls
-        ]
-        counts = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "output_tokens")
+    def encode_reply(self, target: str, body: dict[str, Any], reply: ModelReply) -> Encoded:
+        blocks = []
+        if reply.needs_text_part:
+            blocks.append({"type": "text", "text": reply.text})
+        for call in reply.calls:
+            call_id = call.id or fresh_id("toolu")
+            blocks.append({"type": "tool_use", "id": call_id, "name": call.name, "input": call.args})
         message = {
             "id": fresh_id("msg"),  # Claude Code merges messages that share an id
             "type": "message",
@@ -96,9 +98,23 @@ class AnthropicMessages:
             "content": blocks,
             "stop_reason": "tool_use" if reply.calls else "end_turn",
             "stop_sequence": None,
-            "usage": dict.fromkeys(counts, 0),
+            "usage": _NO_USAGE,
         }
-        return as_sse(_events(message), named=True) if body.get("stream") else as_json(message)
+        if body.get("stream"):
+            return as_sse(_events(message), named=True)
+        return as_json(message)
+
+
+@once_if_shared
+def _messages_of(message: dict[str, Any]) -> list[Message]:
+    role = as_text(message.get("role"))
+    if role == "developer":
+        role = "system"
+    blocks = dicts_in(message.get("content"))
+    results = [_result_of(block) for block in blocks if _is_result(block)]
+    if role == "assistant" and blocks:
+        return with_results(Message(role, _joined(blocks, "text"), _calls_in(blocks)), results)
+    return with_results(Message(role, text_of(message.get("content")), _calls_in(blocks)), results)
 
 
 def _is_call(block: dict[str, Any]) -> bool:
@@ -110,75 +126,91 @@ def _is_result(block: dict[str, Any]) -> bool:
 
 
 def _calls_in(blocks: list[dict[str, Any]]) -> list[Call]:
-    return list(map(_call_of, filter(_is_call, blocks)))
+    return [_call_of(block) for block in blocks if _is_call(block)]
 
 
 def _call_of(block: dict[str, Any]) -> Call:
-    name, hosted = as_text(block.get("name")), block["type"] != "tool_use"
-    aliases = mcp_names(block.get("server_name"), name) if block["type"] == "mcp_tool_use" else ()
-    aliases += ("code_execution",) if hosted and name.endswith("_code_execution") else ()
-    aliases += (toolset,) if (toolset := as_text(block.get("toolset_name"))) else ()
-    args, call_id = arguments_of(block.get("input")), as_text(block.get("id")) or None
-    return Call(name, args, call_id, aliases=aliases, hosted=hosted or bool(toolset))
+    call = Call(as_text(block.get("name")), arguments_of(block.get("input")), text_or_none(block.get("id")))
+    call.hosted = block["type"] != "tool_use"
+    if block["type"] == "mcp_tool_use":
+        call.aliases += mcp_names(block.get("server_name"), call.name)
+    if call.hosted and call.name.endswith("_code_execution"):
+        call.aliases += ("code_execution",)
+    if toolset := as_text(block.get("toolset_name")):
+        call.aliases += (toolset,)
+        call.hosted = True
+    return call
 
 
 def _result_of(block: dict[str, Any]) -> Message:
     content = block.get("content")
     failed = bool(block.get("is_error")) or as_text(as_dict(content).get("type")).endswith("_error")
-    return Message("tool", text_of(content), call_id=as_text(block.get("tool_use_id")) or None, failed=failed)
+    return Message("tool", text_of(content), call_id=text_or_none(block.get("tool_use_id")), failed=failed)
 
 
 def _joined(blocks: list[dict[str, Any]], kind: str) -> str:
-    """With nothing between: citations cut one sentence into several blocks."""
+    """The text of one kind of block, with nothing between: citations cut one sentence into several blocks."""
     return "".join(as_text(block.get(kind)) for block in blocks if block.get("type") == kind)
 
 
 def _reply_of(blocks: list[dict[str, Any]], frames: list[dict[str, Any]]) -> ModelReply:
     reply = ModelReply(_joined(blocks, "text"), _joined(blocks, "thinking"), _calls_in(blocks), tokens_in(frames))
-    asked = [call.id for call in reply.calls if call.id]
-    others = [block for block in blocks if not _is_call(block) and block.get("tool_use_id") not in asked]
+    # A result of any type is known if its call is there.
+    call_ids = [call.id for call in reply.calls if call.id]
+    others = [block for block in blocks if not _is_call(block) and block.get("tool_use_id") not in call_ids]
     reply.unknown = unknown_types(others, _BLOCKS)
-    holders = (as_dict(holder) for frame in frames for holder in (frame, frame.get("delta"), frame.get("message")))
-    if any(holder.get("stop_reason") == _DISCARD for holder in holders):
-        reply.error = f"the model stopped with {_DISCARD}"
+    for frame in frames:
+        for holder in (frame, frame.get("delta"), frame.get("message")):
+            if as_dict(holder).get("stop_reason") == _FAILED:
+                reply.error = f"the model stopped with {_FAILED}"
     return reply
 
 
 def _decode_stream(events: list[dict[str, Any]]) -> ModelReply:
-    blocks: list[dict[str, Any]] = []
-    latest: dict[int | None, dict[str, Any]] = {}
-    finished = False
-    for event in events:
-        kind, index = event.get("type"), as_count(event.get("index"))
-        message, delta = as_dict(event.get("message")), as_dict(event.get("delta"))
-        finished |= kind == "message_stop" or bool(delta.get("stop_reason"))
-        blocks += dicts_in(message.get("content"))
-        if kind == "content_block_start":
-            latest[index] = dict(as_dict(event.get("content_block")))
-            blocks.append(latest[index])
-        elif kind == "content_block_delta":
-            if index not in latest:
-                latest[index] = {"type": as_text(delta.get("type")).removesuffix("_delta")}
-                blocks.append(latest[index])
-            for source, key in (("text", "text"), ("thinking", "thinking"), ("partial_json", "input")):
-                if piece := as_text(delta.get(source)):
-                    latest[index][key] = as_text(latest[index].get(key)) + piece
-    reply = _reply_of(blocks, events)
+    reply = _reply_of(_streamed_blocks(events), events)
+    block_deltas = [as_dict(event.get("delta")) for event in events if "index" in event]
     reply.unknown += unknown_types(events, _EVENTS + _OTHER_EVENTS)
-    reply.unknown += unknown_types((as_dict(e.get("delta")) for e in events if "index" in e), _DELTAS)
-    if not finished:
-        reply.error, reply.tokens = UNFINISHED, None  # the first event's count is not what the call cost
+    reply.unknown += unknown_types(block_deltas, _DELTAS)
+    if not any(_ends_the_reply(event) for event in reversed(events)):
+        reply.error = UNFINISHED
+        reply.tokens = None  # the first event's count is not what the call cost
     return reply
+
+
+def _ends_the_reply(event: dict[str, Any]) -> bool:
+    return event.get("type") == "message_stop" or bool(as_dict(event.get("delta")).get("stop_reason"))
+
+
+def _streamed_blocks(events: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    blocks: list[dict[str, Any]] = []
+    by_index: dict[int | None, dict[str, Any]] = {}
+    for event in events:
+        blocks += dicts_in(as_dict(event.get("message")).get("content"))
+        index = as_count(event.get("index"))
+        if event.get("type") == "content_block_start":
+            by_index[index] = dict(as_dict(event.get("content_block")))
+            blocks.append(by_index[index])
+        elif event.get("type") == "content_block_delta":
+            delta = as_dict(event.get("delta"))
+            if index not in by_index:
+                by_index[index] = {"type": as_text(delta.get("type")).removesuffix("_delta")}
+                blocks.append(by_index[index])
+            block = by_index[index]
+            for source, key in _STREAMED_FIELDS.items():
+                if piece := as_text(delta.get(source)):
+                    block[key] = as_text(block.get(key)) + piece
+    return blocks
 
 
 def _events(message: dict[str, Any]) -> Iterator[dict[str, Any]]:
     yield {"type": "message_start", "message": {**message, "content": [], "stop_reason": None}}
     for index, block in enumerate(message["content"]):
         if block["type"] == "text":
-            start, delta = {**block, "text": ""}, {"type": "text_delta", "text": block["text"]}
+            start = {**block, "text": ""}
+            delta = {"type": "text_delta", "text": block["text"]}
         else:
-            arguments = block["input"] if isinstance(block["input"], str) else json.dumps(block["input"])
-            start, delta = {**block, "input": {}}, {"type": "input_json_delta", "partial_json": arguments}
+            start = {**block, "input": {}}
+            delta = {"type": "input_json_delta", "partial_json": arguments_as_text(block["input"])}
         yield {"type": "content_block_start", "index": index, "content_block": start}
         yield {"type": "content_block_delta", "index": index, "delta": delta}
         yield {"type": "content_block_stop", "index": index}

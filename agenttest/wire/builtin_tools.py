@@ -1,8 +1,9 @@
 """Tools that a provider defines: the names that their calls go by, and which of them may run without a trace."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
+from itertools import product
 from typing import Any
 
 from agenttest.common.values import as_dict, as_text, dicts_in, replace
@@ -10,10 +11,12 @@ from agenttest.wire.turn import Call
 
 _DATE = re.compile(r"_20\d\d_?\d\d_?\d\d$")
 _SEARCH = ("web_search", "google_search")
-_OWN_NAME = """advisor apply_patch bash browser_search clock computer google_maps google_search image_generation
-    local_shell mcp memory shell tool_search tool_search_tool_bm25 tool_search_tool_regex url_context wait web_fetch
-    web_search"""
-_CALLED = {name: (name,) for name in _OWN_NAME.split()} | {
+_CALLED_BY_OWN_NAME = (
+    *("advisor", "apply_patch", "bash", "browser_search", "clock", "computer", "google_maps", "google_search"),
+    *("image_generation", "local_shell", "mcp", "memory", "shell", "tool_search", "tool_search_tool_bm25"),
+    *("tool_search_tool_regex", "url_context", "wait", "web_fetch", "web_search"),
+)
+_CALLED = {name: (name,) for name in _CALLED_BY_OWN_NAME} | {
     "browser_toolset": ("browser",),
     "code_execution": ("*code_execution", "code_interpreter"),
     "code_interpreter": ("code_interpreter", "code_execution"),
@@ -45,27 +48,44 @@ def is_known(kind: str) -> bool:
 
 
 def with_offered_names(call: Call, offered: Sequence[str]) -> Call:
+    """The call, with the type of each offered tool that it belongs to among its aliases."""
     aliases = list(call.aliases)
     for kind in offered:
         family = _DATE.sub("", kind)
-        if any(fnmatchcase(name, glob) for name in (call.name, *call.aliases) for glob in _CALLED.get(family, ())):
+        if _belongs_to(call, family):
             aliases += [kind, family]
     return replace(call, aliases=tuple(name for name in dict.fromkeys(aliases) if name != call.name))
 
 
+def _belongs_to(call: Call, family: str) -> bool:
+    names = (call.name, *call.aliases)
+    return any(fnmatchcase(name, glob) for name, glob in product(names, _CALLED.get(family, ())))
+
+
 def mcp_names(server: Any, tool: str) -> tuple[str, ...]:
-    """For a call through a provider's MCP connector: the connector, the server, and the name that agents use."""
-    return ("mcp", server, f"mcp__{server}__{tool}") if as_text(server) else ("mcp",)
+    """The aliases of a call through a provider's MCP connector: the connector, the server, and what agents call it."""
+    if not as_text(server):
+        return ("mcp",)
+    return ("mcp", server, f"mcp__{server}__{tool}")
 
 
-def searches_in(body: dict[str, Any]) -> Iterator[str]:
+def searches_in(body: dict[str, Any]) -> list[str]:
     """Searches that an option or the model's name turns on. A reply shows one only if it cites what was found."""
-    options = (body.get(key) for key in _SEARCH_OPTIONS)
-    if (
-        any(option not in (None, False) and as_dict(option).get("mode") != "off" for option in options)
-        or any(plugin.get("id") == "web" and plugin.get("enabled", True) for plugin in dicts_in(body.get("plugins")))
-        or (_SEARCH_MODEL.search(as_text(body.get("model"))) and not body.get("disable_search"))
-    ):
-        yield "web_search"
+    searches = []
+    if _turns_on_web_search(body):
+        searches.append("web_search")
     if body.get("data_sources"):
-        yield "file_search"
+        searches.append("file_search")
+    return searches
+
+
+def _turns_on_web_search(body: dict[str, Any]) -> bool:
+    for key in _SEARCH_OPTIONS:
+        option = body.get(key)
+        if option not in (None, False) and as_dict(option).get("mode") != "off":
+            return True
+    for plugin in dicts_in(body.get("plugins")):
+        if plugin.get("id") == "web" and plugin.get("enabled", True):
+            return True
+    is_search_model = _SEARCH_MODEL.search(as_text(body.get("model"))) is not None
+    return is_search_model and not body.get("disable_search")

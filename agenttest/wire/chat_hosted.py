@@ -18,55 +18,85 @@ _GROQ_NAMES = {
 _PARTS = {"text", "output_text", "refusal", "thinking", "reasoning", "reference", "image_url", "audio"}
 _CALL_FIELD = re.compile(r"(^|_)(tools?|calls?)($|_)")
 _READ_FIELDS = ("tool_calls", "function_call", "executed_tools")
+_NAMING_FIELDS = {"function", "custom", "name"}
+_SEARCH_OF_CITATION = {"url_citation": "web_search", "file_citation": "file_search"}
 
 
 def hosted_calls(chunks: list[dict[str, Any]]) -> list[Call]:
+    """The calls that the reply lists, and a search for each kind of citation that none of them explains."""
+    calls = _executed_calls(chunks)
+    for name, sources in _cited_sources(chunks).items():
+        if not any(call.is_named(name) for call in calls):
+            urls = [url for url in dict.fromkeys(map(as_text, sources)) if url]
+            calls.append(Call(name, {"urls": urls}, hosted=True))
+    return calls
+
+
+def _executed_calls(chunks: list[dict[str, Any]]) -> list[Call]:
     executed: dict[str, dict[str, Any]] = {}
-    cited: dict[str, list[Any]] = {}
-    for place, part in _messages(chunks):
-        for entry in dicts_in(part.get("executed_tools")):
+    for choice_index, message in _messages(chunks):
+        for entry in dicts_in(message.get("executed_tools")):
             # A stream has each twice: when it starts, and with its output.
-            key = repr((place, entry.get("index", len(executed)), entry.get("type"), entry.get("arguments")))
+            key = repr((choice_index, entry.get("index", len(executed)), entry.get("type"), entry.get("arguments")))
             executed[key] = executed.get(key, {}) | entry
-        for note in dicts_in(part.get("annotations")):
-            if note.get("type") in ("url_citation", "file_citation"):
-                name = "web_search" if note["type"] == "url_citation" else "file_search"
-                cited.setdefault(name, []).append(as_dict(note.get("url_citation", note)).get("url"))
-        if as_dict(part.get("context")).get("citations"):
+    return [_executed_call(entry) for entry in executed.values()]
+
+
+def _executed_call(entry: dict[str, Any]) -> Call:
+    kind = as_text(entry.get("type"))
+    name = as_text(entry.get("name")) or kind or "executed_tool"
+    aliases = _usual_names(name) + _usual_names(kind)
+    if kind == "mcp":
+        aliases += mcp_names(entry.get("server_label"), name)
+    elif kind:
+        aliases += (kind,)
+    return Call(name, arguments_of(entry.get("arguments")), aliases=aliases, hosted=True)
+
+
+def _usual_names(groq_name: str) -> tuple[str, ...]:
+    return _GROQ_NAMES.get(groq_name.partition(".")[0], ())
+
+
+def _cited_sources(chunks: list[dict[str, Any]]) -> dict[str, list[Any]]:
+    """The name of each search whose findings are cited, to the URLs of those."""
+    cited: dict[str, list[Any]] = {}
+    for _, message in _messages(chunks):
+        for annotation in dicts_in(message.get("annotations")):
+            if search := _SEARCH_OF_CITATION.get(as_text(annotation.get("type"))):
+                citation = as_dict(annotation.get("url_citation", annotation))
+                cited.setdefault(search, []).append(citation.get("url"))
+        if as_dict(message.get("context")).get("citations"):
             cited.setdefault("file_search", [])
     for chunk in chunks:
         for key in ("citations", "search_results", "web_search"):
             for source in as_list(chunk.get(key)):
                 cited.setdefault("web_search", []).append(as_dict(source).get("url", source))
-    calls = list(map(_executed, executed.values()))
-    for name, sources in cited.items():
-        if not any(name in (call.name, *call.aliases) for call in calls):
-            calls.append(Call(name, {"urls": list(dict.fromkeys(filter(None, map(as_text, sources))))}, hosted=True))
-    return calls
+    return cited
 
 
-def _executed(entry: dict[str, Any]) -> Call:
-    kind = as_text(entry.get("type"))
-    name = as_text(entry.get("name")) or kind or "executed_tool"
-    aliases = [other for own in (name, kind) for other in _GROQ_NAMES.get(own.partition(".")[0], ())]
-    aliases += mcp_names(entry.get("server_label"), name) if kind == "mcp" else filter(None, [kind])
-    return Call(name, arguments_of(entry.get("arguments")), aliases=tuple(aliases), hosted=True)
-
-
-def unknown_in(chunks: list[dict[str, Any]]) -> Iterator[str]:
+def unknown_in(chunks: list[dict[str, Any]]) -> list[str]:
     events = [chunk for chunk in chunks if not isinstance(chunk.get("choices"), list)]
-    yield from unknown_types(events, {"ping", "error", "keepalive"})
-    for _, part in _messages(chunks):
-        yield from unknown_types(dicts_in(part.get("content")), _PARTS)
-        strange = [call for call in dicts_in(part.get("tool_calls")) if not {"function", "custom", "name"} & set(call)]
-        yield from unknown_types(strange, {"function", "custom"})
-        for key, value in part.items():
-            if value and isinstance(value, list | dict) and key not in _READ_FIELDS and _CALL_FIELD.search(key):
-                yield key
+    unknown = unknown_types(events, {"ping", "error", "keepalive"})
+    for _, message in _messages(chunks):
+        unknown += unknown_types(dicts_in(message.get("content")), _PARTS)
+        unnamed = [call for call in dicts_in(message.get("tool_calls")) if _NAMING_FIELDS.isdisjoint(call)]
+        unknown += unknown_types(unnamed, {"function", "custom"})
+        unknown += [key for key, value in message.items() if _may_hold_unread_calls(key, value)]
+    return unknown
+
+
+def _may_hold_unread_calls(key: str, value: Any) -> bool:
+    if key in _READ_FIELDS or not value or not isinstance(value, list | dict):
+        return False
+    return _CALL_FIELD.search(key) is not None
 
 
 def _messages(chunks: list[dict[str, Any]]) -> Iterator[tuple[Any, dict[str, Any]]]:
+    """Each choice's index, and its message or the piece of that which a chunk brings."""
     for chunk in chunks:
         for choice in dicts_in(chunk.get("choices")):
-            whole = len(chunks) == 1 and choice.get("message")
-            yield choice.get("index"), as_dict(whole or choice.get("delta") or choice.get("message"))
+            if len(chunks) == 1:
+                message = choice.get("message") or choice.get("delta")
+            else:
+                message = choice.get("delta") or choice.get("message")
+            yield choice.get("index"), as_dict(message)

@@ -12,12 +12,16 @@ from typing import Any
 from zlib import crc32
 
 from agenttest.common.values import as_dict, as_text, json_or_none, parse_json
+from agenttest.wire.encoded import Encoded
 
 EVENT_STREAM = "application/vnd.amazon.eventstream"
 _PRELUDE = struct.Struct(">III")
 """The message's length, that of its headers, and a checksum of the two."""
-_BYTES, _STRING = 6, 7
+_CHECKSUM_BYTES = 4
+_BYTES_TYPE = 6
+_STRING_TYPE = 7
 _VALUE_SIZES = {0: 0, 1: 0, 2: 1, 3: 2, 4: 4, 5: 8, 8: 8, 9: 16}
+"""The size of a header's value, for each type that has a fixed one."""
 
 
 def is_event_stream(body: bytes) -> bool:
@@ -29,32 +33,44 @@ def read_events(body: bytes) -> tuple[list[dict[str, Any]], bool]:
     events: list[dict[str, Any]] = []
     start = 0
     while start + _PRELUDE.size <= len(body):
-        length, of_headers, checksum = _PRELUDE.unpack_from(body, start)
-        if checksum != crc32(body[start : start + 8]) or length < of_headers + _PRELUDE.size + 4:
+        length, headers_length, checksum = _PRELUDE.unpack_from(body, start)
+        if checksum != crc32(body[start : start + 8]):
             return events, True
-        message, start = body[start : start + length], start + length
+        if length < _PRELUDE.size + headers_length + _CHECKSUM_BYTES:
+            return events, True
+        message = body[start : start + length]
         if len(message) < length:
             break
-        if message[-4:] != crc32(message[:-4]).to_bytes(4):
-            return events, True
-        rest = message[_PRELUDE.size : -4]
         try:
-            events.append(_event(_headers(rest[:of_headers]), rest[of_headers:]))
+            events.append(_read_message(message, headers_length))
         except (ValueError, LookupError):
             return events, True
+        start += length
     return events, False
 
 
-def _headers(data: bytes) -> dict[str, str]:
-    headers, at = {}, 0
+def _read_message(message: bytes, headers_length: int) -> dict[str, Any]:
+    if message != _with_checksum(message[:-_CHECKSUM_BYTES]):
+        raise ValueError("wrong checksum")
+    content = message[_PRELUDE.size : -_CHECKSUM_BYTES]
+    return _event(_read_headers(content[:headers_length]), content[headers_length:])
+
+
+def _read_headers(data: bytes) -> dict[str, str]:
+    """Each header is its name's length, its name, its value's type and its value. Only texts are kept."""
+    headers = {}
+    at = 0
     while at < len(data):
-        name, at = data[at + 1 : at + 1 + data[at]].decode(), at + 1 + data[at]
-        kind, at = data[at], at + 1
-        if kind in (_BYTES, _STRING):
-            size, at = int.from_bytes(data[at : at + 2]), at + 2
+        name_end = at + 1 + data[at]
+        name = data[at + 1 : name_end].decode()
+        value_type = data[name_end]
+        at = name_end + 1
+        if value_type in (_BYTES_TYPE, _STRING_TYPE):
+            size = int.from_bytes(data[at : at + 2])
+            at += 2
             headers[name] = data[at : at + size].decode(errors="replace")
         else:
-            size = _VALUE_SIZES[kind]
+            size = _VALUE_SIZES[value_type]
         at += size
     return headers
 
@@ -74,17 +90,21 @@ def _event(headers: dict[str, str], payload: bytes) -> dict[str, Any]:
     return {headers[":event-type"]: fields}
 
 
-def as_event_stream(events: Iterable[dict[str, Any]]) -> tuple[str, bytes]:
-    return EVENT_STREAM, b"".join(_message(kind, dict(as_dict(fields))) for e in events for kind, fields in e.items())
+def as_event_stream(events: Iterable[dict[str, Any]]) -> Encoded:
+    messages = []
+    for event in events:
+        for kind, fields in event.items():
+            messages.append(_message(kind, dict(as_dict(fields))))
+    return Encoded(EVENT_STREAM, b"".join(messages))
 
 
 def as_lines(events: Iterable[dict[str, Any]]) -> str:
-    """For a tape, where people can read them and markers can be put in."""
+    """The events as a tape holds them, where people can read them and markers can be put in."""
     return "".join(json.dumps(event, separators=(",", ":")) + "\n" for event in events)
 
 
 def from_lines(lines: bytes) -> bytes:
-    return as_event_stream(as_dict(json_or_none(line)) for line in lines.split(b"\n"))[1]
+    return as_event_stream(as_dict(json_or_none(line)) for line in lines.split(b"\n")).body
 
 
 def _message(kind: str, fields: dict[str, Any]) -> bytes:
@@ -96,11 +116,16 @@ def _message(kind: str, fields: dict[str, Any]) -> bytes:
         headers[":message-type"] = "error"
     elif kind == "chunk" and "json" in fields:
         fields = {"bytes": base64.b64encode(json.dumps(fields["json"]).encode()).decode()}
-    head = b""
-    for name, text in headers.items():
-        value = text.encode(errors="replace")[:0xFFFF]
-        head += bytes([len(name)]) + name.encode() + bytes([_STRING]) + len(value).to_bytes(2) + value
+    head = b"".join(_header(name, text) for name, text in headers.items())
     payload = json.dumps(fields).encode()
-    lengths = struct.pack(">II", _PRELUDE.size + len(head) + len(payload) + 4, len(head))
-    message = lengths + crc32(lengths).to_bytes(4) + head + payload
-    return message + crc32(message).to_bytes(4)
+    lengths = struct.pack(">II", _PRELUDE.size + len(head) + len(payload) + _CHECKSUM_BYTES, len(head))
+    return _with_checksum(_with_checksum(lengths) + head + payload)
+
+
+def _header(name: str, text: str) -> bytes:
+    value = text.encode(errors="replace")[:0xFFFF]
+    return bytes([len(name)]) + name.encode() + bytes([_STRING_TYPE]) + len(value).to_bytes(2) + value
+
+
+def _with_checksum(data: bytes) -> bytes:
+    return data + crc32(data).to_bytes(_CHECKSUM_BYTES)

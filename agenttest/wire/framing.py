@@ -9,6 +9,7 @@ from msgspec import Struct, field
 
 from agenttest.common.values import parse_json
 from agenttest.wire import event_stream, sse
+from agenttest.wire.encoded import Encoded
 
 JSON = "application/json"
 SSE = "text/event-stream"
@@ -70,15 +71,15 @@ def _compact(value: Any) -> str:
     return json.dumps(value, separators=(",", ":"))
 
 
-def as_json(value: Any) -> tuple[str, bytes]:
-    return JSON, _compact(value).encode()
+def as_json(value: Any) -> Encoded:
+    return Encoded(JSON, _compact(value).encode())
 
 
-def as_ndjson(values: Iterable[Any]) -> tuple[str, bytes]:
-    return NDJSON, "".join(f"{_compact(value)}\n" for value in values).encode()
+def as_ndjson(values: Iterable[Any]) -> Encoded:
+    return Encoded(NDJSON, "".join(f"{_compact(value)}\n" for value in values).encode())
 
 
-def as_sse(values: Iterable[dict[str, Any]], *, named: bool = False, done: bool = False) -> tuple[str, bytes]:
+def as_sse(values: Iterable[dict[str, Any]], *, named: bool = False, done: bool = False) -> Encoded:
     """With `named`, each event is named after its value's `type`. With `done`, the stream ends with [DONE]."""
     text = []
     for value in values:
@@ -87,4 +88,4 @@ def as_sse(values: Iterable[dict[str, Any]], *, named: bool = False, done: bool 
         text.append(f"data: {_compact(value)}\n\n")
     if done:
         text.append(f"data: {sse.DONE}\n\n")
-    return SSE, "".join(text).encode()
+    return Encoded(SSE, "".join(text).encode())

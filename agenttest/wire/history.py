@@ -10,15 +10,21 @@ from agenttest.common import limits
 from agenttest.common.values import Shared, parse_json
 
 _SPACE = r"[ \t\n\r]*"
-_FIRST_KEY, _NEXT_KEY = (re.compile(rf'{_SPACE}{mark}{_SPACE}("\w+"){_SPACE}:{_SPACE}') for mark in (r"\{", ","))
-_FIRST_ITEM, _NEXT_ITEM = (re.compile(rf"{_SPACE}{mark}{_SPACE}(?=\{{)") for mark in (r"\[", ","))
-_LIST_END, _END = re.compile(rf"{_SPACE}\]"), re.compile(rf"{_SPACE}\}}{_SPACE}")
+_KEY = rf'{_SPACE}"(\w+)"{_SPACE}:{_SPACE}'
+_FIRST_KEY = re.compile(rf"{_SPACE}\{{{_KEY}")
+_NEXT_KEY = re.compile(rf"{_SPACE},{_KEY}")
+_FIRST_ITEM = re.compile(rf"{_SPACE}\[{_SPACE}(?=\{{)")
+_NEXT_ITEM = re.compile(rf"{_SPACE},{_SPACE}(?=\{{)")
+_LIST_END = re.compile(rf"{_SPACE}\]")
+_OBJECT_END = re.compile(rf"{_SPACE}\}}{_SPACE}")
 _MOST_PIECES = 100_000
 """Each costs more than its value does."""
 _DECODER = json.JSONDecoder()
 
 
 class _Piece(Struct):
+    """The value of a field, or an item of a list, with its text in the body."""
+
     text: str
     value: Any
     following: "_Piece | None" = None
@@ -43,45 +49,63 @@ class History:
         fields: dict[str, Any] = {}
         texts: list[str] = []
         at = 0
-        while key := (_NEXT_KEY if fields else _FIRST_KEY).match(text, at):
+        key = _FIRST_KEY.match(text)
+        while key:
             texts.append(key[0])
-            if _FIRST_ITEM.match(text, at := key.end()):
-                fields[key[1][1:-1]], at = self._list(text, at, texts)
+            at = key.end()
+            if _FIRST_ITEM.match(text, at):
+                fields[key[1]], at = self._list(text, at, texts)
             else:
-                source = text[at : (at := _DECODER.raw_decode(text, at)[1])]
-                if source not in self._fields:
-                    self._require_room()
-                    self._fields[source] = _Piece(source, parse_json(source, limits.NESTING - 1))
-                fields[key[1][1:-1]] = self._fields[source].value
-                texts.append(self._fields[source].text)
-        return (fields, [*texts, text[at:]]) if fields and _END.fullmatch(text, at) else None
+                piece = self._field(text[at : _end_of_value(text, at)])
+                fields[key[1]] = piece.value
+                texts.append(piece.text)
+                at += len(piece.text)
+            key = _NEXT_KEY.match(text, at)
+        if not fields or not _OBJECT_END.fullmatch(text, at):
+            return None
+        return fields, [*texts, text[at:]]
 
     def _list(self, text: str, at: int, texts: list[str]) -> tuple[list[Any], int]:
         """A list of objects, and where it ends. An item's text begins with the bracket or comma before it."""
         items: list[Any] = []
-        last = None
-        while True:
-            piece = last.following if last else None
-            if piece is None or not text.startswith(piece.text, at):
-                if not (before := (_NEXT_ITEM if last else _FIRST_ITEM).match(text, at)):
-                    break
-                piece = self._item(text[at : _DECODER.raw_decode(text, before.end())[1]], len(before[0]))
-                if last:
-                    last.following = piece
+        piece = self._item_at(text, at, _FIRST_ITEM)
+        while piece is not None:
             items.append(piece.value)
             texts.append(piece.text)
-            at, last = at + len(piece.text), piece
-        if not (end := _LIST_END.match(text, at)):
+            at += len(piece.text)
+            # Most items are followed by the same one as in the last request, which then needs no parsing.
+            following = piece.following
+            if following is None or not text.startswith(following.text, at):
+                following = self._item_at(text, at, _NEXT_ITEM)
+                piece.following = following or piece.following
+            piece = following
+        end = _LIST_END.match(text, at)
+        if not end:
             raise ValueError("not a list of objects")
         texts.append(end[0])
         return items, end.end()
 
-    def _item(self, source: str, start: int) -> _Piece:
+    def _field(self, source: str) -> _Piece:
+        if source not in self._fields:
+            self._require_room()
+            self._fields[source] = _Piece(source, parse_json(source, limits.NESTING - 1))
+        return self._fields[source]
+
+    def _item_at(self, text: str, at: int, separator: re.Pattern[str]) -> _Piece | None:
+        before = separator.match(text, at)
+        if not before:
+            return None
+        source = text[at : _end_of_value(text, before.end())]
         if source not in self._items:
             self._require_room()
-            self._items[source] = _Piece(source, Shared(parse_json(source[start:], limits.NESTING - 2)))
+            value = parse_json(source[len(before[0]) :], limits.NESTING - 2)
+            self._items[source] = _Piece(source, Shared(value))
         return self._items[source]
 
     def _require_room(self) -> None:
         if len(self._items) + len(self._fields) >= _MOST_PIECES:
             raise ValueError("too many pieces")
+
+
+def _end_of_value(text: str, start: int) -> int:
+    return _DECODER.raw_decode(text, start)[1]

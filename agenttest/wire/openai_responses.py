@@ -6,6 +6,7 @@ from typing import Any
 
 from agenttest.common.values import as_count, as_dict, as_list, as_text, dicts_in
 from agenttest.wire.builtin_tools import searches_in
+from agenttest.wire.encoded import Encoded
 from agenttest.wire.framing import Frames, as_json, as_sse
 from agenttest.wire.responses_items import (
     builtin_types,
@@ -28,7 +29,11 @@ from agenttest.wire.turn import (
     ModelRequest,
     error_in,
     fresh_id,
+    join_lines,
+    open_assistant_message,
+    opening_messages,
     text_of,
+    text_or_none,
 )
 from agenttest.wire.usage import tokens_in
 
@@ -42,12 +47,14 @@ _DELTA_FIELDS = {
     "response.mcp_call_arguments.delta": ("mcp_call", "arguments"),
     "response.custom_tool_call_input.delta": ("custom_tool_call", "input"),
 }
+"""The type of a delta event, to the type of its item and the field that it adds to."""
 _EVENT = re.compile(
     r"error|ping|keepalive|codex\.(rate_limits|response\.metadata)|response\.(created|queued|in_progress|completed"
     r"|incomplete|failed|cancelled|done|metadata|(output_item|content_part|output_text|refusal|audio|compaction"
     r"|reasoning\w*|mcp_list_tools|rate_limits)\..+)"
 )
 _CALL_EVENT = re.compile(r"response\.(\w+?_call)\w*\..+")
+_BEFORE_ANY_DELTA = {"content": [], "arguments": "", "input": ""}
 _NO_USAGE = {
     "input_tokens": 0,
     "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
@@ -64,30 +71,19 @@ class OpenAIResponses:
         return path.endswith("/responses")
 
     def decode_request(self, target: str, body: dict[str, Any]) -> ModelRequest:
-        plain = {"system": text_of(body.get("instructions")), "user": as_text(body.get("input"))}
-        messages = [Message(role, text) for role, text in plain.items() if text]
-        for item in dicts_in(body.get("input")):
-            role = as_text(item.get("role")) if kind_of(item) == "message" else None
-            if is_result(item):
-                messages.append(result_of(item))
-            elif is_call(item) or role == "assistant":
-                # One turn of the model is several items.
-                if not messages or messages[-1].role != "assistant":
-                    messages.append(Message("assistant"))
-                if is_call(item):
-                    messages[-1].calls.append(call_of(item))
-                else:
-                    messages[-1].text = text_of([messages[-1].text, text_in(item)])
-            elif role is not None:
-                messages.append(Message("system" if role == "developer" else role, text_in(item)))
-        tools = {name: schema_of(tool) for name, tool in offered_tools(body).items()}
-        model, stream = as_text(body.get("model")) or None, bool(body.get("stream"))
-        return ModelRequest(model, messages, tools, stream, builtin_types(body), list(searches_in(body)))
+        return ModelRequest(
+            model=text_or_none(body.get("model")),
+            messages=_conversation(body),
+            tools={name: schema_of(tool) for name, tool in offered_tools(body).items()},
+            stream=bool(body.get("stream")),
+            builtins=builtin_types(body),
+            silent=searches_in(body),
+        )
 
     def links(self, body: dict[str, Any]) -> Iterator[Link]:
-        items = as_list(body.get("input"))
         if body.get("previous_response_id") or body.get("conversation"):
             return  # the server holds the calls, so only the ids say which result answers which
+        items = as_list(body.get("input"))
         for index, item in enumerate(map(as_dict, items)):
             if is_result(item):
                 yield Link(item, "call_id", None, "result" if "result" in item else "output", items, index)
@@ -96,25 +92,20 @@ class OpenAIResponses:
 
     def decode_reply(self, frames: Frames) -> ModelReply | None:
         values = dicts_in(frames.values)
-        if events := [value for value in values if kind_of(value).startswith("response.")]:
-            last: dict[str, Any] = next((event for event in reversed(events) if kind_of(event) in _ENDINGS), {})
-            response = as_dict(last.get("response"))
-            items = _merged(_streamed_items(events), dicts_in(response.get("output")))
-            reply = _reply_of(items, response)
-            reply.unknown += _unknown_events(values, items)
-            reply.pending = not last and any(as_dict(event.get("response")).get("background") for event in events)
-            reply.error = _failure(response, _ENDINGS[kind_of(last)]) if last else UNFINISHED
-            return reply
+        if any(map(_is_about_the_response, values)):
+            return _decode_stream(values)
         if len(values) != 1 or not isinstance(values[0].get("output"), list):
             return None
-        reply = _reply_of(dicts_in(values[0]["output"]), values[0])
-        if values[0].get("status") in ("queued", "in_progress"):
-            reply.pending, reply.tokens = True, None
+        response = values[0]
+        reply = _reply_of(dicts_in(response["output"]), response)
+        if response.get("status") in ("queued", "in_progress"):
+            reply.pending = True
+            reply.tokens = None
         else:
-            reply.error = _failure(values[0], "completed")
+            reply.error = _failure(response, "completed")
         return reply
 
-    def encode_reply(self, target: str, body: dict[str, Any], reply: ModelReply) -> tuple[str, bytes]:
+    def encode_reply(self, target: str, body: dict[str, Any], reply: ModelReply) -> Encoded:
         response = {
             "id": fresh_id("resp"),
             "object": "response",
@@ -138,78 +129,146 @@ class OpenAIResponses:
         return as_sse(events, named=True)
 
 
+def _conversation(body: dict[str, Any]) -> list[Message]:
+    messages = opening_messages(text_of(body.get("instructions")), as_text(body.get("input")))
+    for item in dicts_in(body.get("input")):
+        if is_result(item):
+            messages.append(result_of(item))
+        elif is_call(item):
+            open_assistant_message(messages).calls.append(call_of(item))
+        elif kind_of(item) == "message":
+            role = as_text(item.get("role"))
+            if role == "assistant":
+                message = open_assistant_message(messages)
+                message.text = join_lines([message.text, text_in(item)])
+            elif role == "developer":
+                messages.append(Message("system", text_in(item)))
+            else:
+                messages.append(Message(role, text_in(item)))
+    return messages
+
+
+def _is_about_the_response(event: dict[str, Any]) -> bool:
+    return kind_of(event).startswith("response.")
+
+
+def _decode_stream(all_events: list[dict[str, Any]]) -> ModelReply:
+    events = [event for event in all_events if _is_about_the_response(event)]
+    ending = None
+    response = {}
+    for event in reversed(events):
+        if kind_of(event) in _ENDINGS:
+            ending = _ENDINGS[kind_of(event)]
+            response = as_dict(event.get("response"))
+            break
+    items = _merged(_streamed_items(events), dicts_in(response.get("output")))
+    reply = _reply_of(items, response)
+    reply.unknown += _unknown_events(all_events, items)
+    if ending:
+        reply.error = _failure(response, ending)
+    else:
+        reply.error = UNFINISHED
+        reply.pending = any(as_dict(event.get("response")).get("background") for event in events)
+    return reply
+
+
 def _streamed_items(events: list[dict[str, Any]]) -> list[dict[str, Any]]:
     items: list[dict[str, Any]] = []
     unfinished: dict[int | str, dict[str, Any]] = {}
     for event in events:
-        kind, whole = kind_of(event), as_dict(event.get("item"))
-        # llama.cpp sends no output_index, and names a call's item by its call_id.
-        names = (event.get("item_id"), whole.get("id"), whole.get("call_id"))
-        keys = [key for key in (*map(as_text, names), as_count(event.get("output_index"))) if key or key == 0]
-        item = next((unfinished[key] for key in keys if key in unfinished), None)
+        kind = kind_of(event)
+        whole = as_dict(event.get("item"))
         if kind not in _DELTA_FIELDS and not whole:
             continue
+        keys = _keys_of_item(event)
+        item = next((unfinished[key] for key in keys if key in unfinished), None)
         if item is None or kind == "response.output_item.added":
-            items.append(item := {})
+            item = {}
+            items.append(item)
         unfinished |= dict.fromkeys(keys, item)
         if whole:
             item.update(whole)
         else:
-            item_kind, key = _DELTA_FIELDS[kind]
+            item_kind, field = _DELTA_FIELDS[kind]
             item.setdefault("type", item_kind)
-            item[key] = as_text(item.get(key)) + as_text(event.get("delta"))
+            item[field] = as_text(item.get(field)) + as_text(event.get("delta"))
         if kind == "response.output_item.done":
             unfinished = {key: other for key, other in unfinished.items() if other is not item}
     return items
 
 
+def _keys_of_item(event: dict[str, Any]) -> list[int | str]:
+    """All that an event calls its item by. llama.cpp sends no output_index, and names a call's item by its call_id."""
+    item = as_dict(event.get("item"))
+    keys = [name for name in (event.get("item_id"), item.get("id"), item.get("call_id")) if as_text(name)]
+    index = as_count(event.get("output_index"))
+    if index is not None:
+        keys.append(index)
+    return keys
+
+
 def _merged(streamed: list[dict[str, Any]], final: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """The last event has the last word. Some servers leave items out of it, and clients act on those all the same."""
-    unmatched = [item for item in final if is_call(item)]
-    kinds = set(map(kind_of, final))
+    unmatched_calls = [item for item in final if is_call(item)]
+    final_kinds = set(map(kind_of, final))
     left_out = []
     for item in streamed:
-        if not is_call(item):
-            left_out += [item] if kind_of(item) not in kinds else []
-        elif twin := next((other for other in unmatched if _same_call(item, other)), None):
-            unmatched.remove(twin)
-        else:
+        if is_call(item):
+            twin = next((other for other in unmatched_calls if _same_call(item, other)), None)
+            if twin:
+                unmatched_calls.remove(twin)
+            else:
+                left_out.append(item)
+        elif kind_of(item) not in final_kinds:
             left_out.append(item)
     return left_out + final
 
 
 def _same_call(streamed: dict[str, Any], final: dict[str, Any]) -> bool:
-    if ids := [key for key in ("call_id", "id") if streamed.get(key) and final.get(key)]:
-        return bool(streamed[ids[0]] == final[ids[0]])
+    for key in ("call_id", "id"):
+        if streamed.get(key) and final.get(key):
+            return bool(streamed[key] == final[key])
     return kind_of(streamed) == kind_of(final) and streamed.get("name") in (None, final.get("name"))
 
 
 def _reply_of(items: list[dict[str, Any]], response: dict[str, Any]) -> ModelReply:
+    messages = [item for item in items if kind_of(item) == "message"]
     thoughts = [item for item in items if kind_of(item) == "reasoning"]
     return ModelReply(
-        text_of([text_in(item) for item in items if kind_of(item) == "message"]),
-        text_of([text_in(item) or text_of(item.get("summary")) for item in thoughts]),
-        [call_of(item) for item in items if is_call(item)],
-        tokens_in([response]),
+        text=join_lines(map(text_in, messages)),
+        reasoning=join_lines(text_in(item) or text_of(item.get("summary")) for item in thoughts),
+        calls=[call_of(item) for item in items if is_call(item)],
+        tokens=tokens_in([response]),
         unknown=unknown_items(items),
     )
 
 
-def _unknown_events(events: list[dict[str, Any]], items: list[dict[str, Any]]) -> Iterator[str]:
+def _unknown_events(events: list[dict[str, Any]], items: list[dict[str, Any]]) -> list[str]:
+    item_kinds = set(map(kind_of, items))
+    event_kinds = dict.fromkeys(map(kind_of, events))
+    return [kind for kind in event_kinds if kind and not _is_known_event(kind, item_kinds)]
+
+
+def _is_known_event(kind: str, item_kinds: set[str]) -> bool:
     """An event about a call is known if the call's item is there."""
-    kinds = set(map(kind_of, items))
-    for kind in dict.fromkeys(filter(None, map(kind_of, events))):
-        about = _CALL_EVENT.fullmatch(kind)
-        if not (kinds & {about[1], f"{about[1]}_output"} if about else _EVENT.fullmatch(kind)):
-            yield kind
+    if about := _CALL_EVENT.fullmatch(kind):
+        return about[1] in item_kinds or f"{about[1]}_output" in item_kinds
+    return _EVENT.fullmatch(kind) is not None
 
 
 def _failure(response: dict[str, Any], ending: str) -> str | None:
-    status = (as_text(response.get("status")) or ending) if ending == "completed" else ending
+    if error := error_in(response):
+        return error
+    status = ending
+    if ending == "completed":  # the response may still say that it was not
+        status = as_text(response.get("status")) or ending
     reason = as_text(as_dict(response.get("incomplete_details")).get("reason"))
-    if status == "completed" or (status == "incomplete" and reason in ("max_output_tokens", "max_tokens")):
-        return error_in(response)
-    return error_in(response) or f"the response's status is {status}" + (f" ({reason})" if reason else "")
+    ran_out_of_tokens = status == "incomplete" and reason in ("max_output_tokens", "max_tokens")
+    if status == "completed" or ran_out_of_tokens:
+        return None
+    if reason:
+        return f"the response's status is {status} ({reason})"
+    return f"the response's status is {status}"
 
 
 def _events(response: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -217,7 +276,7 @@ def _events(response: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
     yield "created", {"response": started}
     yield "in_progress", {"response": started}
     for index, item in enumerate(response["output"]):
-        empty = {key: type(item[key])() for key in ("content", "arguments", "input") if key in item}
+        empty = {key: value for key, value in _BEFORE_ANY_DELTA.items() if key in item}
         yield "output_item.added", {"output_index": index, "item": {**item, **empty, "status": "in_progress"}}
         place = {"item_id": item["id"], "output_index": index}
         for part in item.get("content", ()):

@@ -1,6 +1,7 @@
 """Requests that leave something with the provider: a batch, a cache or a compacted history."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from agenttest.common.values import as_dict, as_list, as_text, dicts_in
@@ -9,7 +10,7 @@ from agenttest.wire.anthropic import AnthropicMessages
 from agenttest.wire.framing import as_json, frames_of
 from agenttest.wire.gemini import Gemini
 from agenttest.wire.openai_responses import OpenAIResponses
-from agenttest.wire.turn import ModelReply, ModelRequest
+from agenttest.wire.turn import ModelReply, ModelRequest, join_lines, text_or_none
 from agenttest.wire.usage import tokens_in
 
 CONTEXT = re.compile(r"/(responses/compact|cachedContents)$")
@@ -29,22 +30,28 @@ def decode_stored_request(path: str, body: dict[str, Any]) -> ModelRequest | Non
         return OpenAIResponses().decode_request(path, body)
     if path.endswith("/cachedContents"):
         request = Gemini().decode_request(path, body)
-        request.model = as_text(body.get("model")) or None
+        request.model = text_or_none(body.get("model"))
         return request
     if path.endswith("/messages/batches"):
         bodies = (as_dict(entry.get("params")) for entry in dicts_in(body.get("requests")))
-        return as_one([AnthropicMessages().decode_request(path, each) for each in bodies])
+        return _as_one([AnthropicMessages().decode_request(path, each) for each in bodies])
     return None
 
 
 def uploaded_requests(upload: bytes) -> ModelRequest:
     """The lines of an OpenAI batch's input file."""
-    lines = [(as_text(line.get("url")), as_dict(line.get("body"))) for line in dicts_in(frames_of(upload).values)]
-    return as_one([spoken.decode_request(url, body) for url, body in lines if (spoken := protocol_for("POST", url))])
+    requests = []
+    for line in dicts_in(frames_of(upload).values):
+        url = as_text(line.get("url"))
+        if protocol := protocol_for("POST", url):
+            requests.append(protocol.decode_request(url, as_dict(line.get("body"))))
+    return _as_one(requests)
 
 
-def as_one(requests: list[ModelRequest]) -> ModelRequest:
-    whole = ModelRequest(requests[0].model if requests else None, [], {}, stream=False)
+def _as_one(requests: list[ModelRequest]) -> ModelRequest:
+    whole = ModelRequest(None, [], {}, stream=False)
+    if requests:
+        whole.model = requests[0].model
     for request in requests:
         whole.messages += request.messages
         whole.tools |= request.tools
@@ -64,21 +71,37 @@ def batch_results(body: bytes) -> list[dict[str, Any]]:
 
 
 def batch_reply(entries: list[dict[str, Any]]) -> ModelReply:
-    whole, usages, counted = ModelReply(), [], True
-    for entry in entries:
-        result, response = as_dict(entry.get("result")), as_dict(entry.get("response"))
-        body = result.get("message") or response.get("body", response)
-        if not body or as_dict(body).get("error"):
-            continue  # this request was refused, or expired
-        replies = (decode_reply(protocol, 200, as_json(body)[1]) for protocol in PROTOCOLS)
-        reply = next((each for each in replies if each.readable), ModelReply(readable=False))
+    """All the replies of a batch as one. Its tokens are known only if each reply's are."""
+    whole = ModelReply()
+    replies = list(_replies_in(entries))
+    usages = []
+    for reply in replies:
         whole.readable &= reply.readable
         whole.unknown += reply.unknown
-        whole.text = "\n".join(filter(None, (whole.text, reply.text)))
-        (whole.discarded if reply.error else whole.calls).extend(reply.calls)
+        if reply.error:
+            whole.discarded += reply.calls
+        else:
+            whole.calls += reply.calls
         if reply.tokens:
-            said = reply.tokens.reported
-            usages.append({"model": said.get("model") or said.get("modelVersion"), **said["usage"]})
-        counted &= reply.tokens is not None
-    whole.tokens = tokens_in([{"usage": {"iterations": usages}}]) if counted else None
+            reported = reply.tokens.reported
+            usages.append({"model": reported.get("model") or reported.get("modelVersion"), **reported["usage"]})
+    whole.text = join_lines(reply.text for reply in replies)
+    if len(usages) == len(replies):
+        whole.tokens = tokens_in([{"usage": {"iterations": usages}}])
     return whole
+
+
+def _replies_in(entries: list[dict[str, Any]]) -> Iterator[ModelReply]:
+    for entry in entries:
+        response = as_dict(entry.get("response"))
+        body = as_dict(entry.get("result")).get("message") or response.get("body", response)
+        if body and not as_dict(body).get("error"):  # else this request was refused, or expired
+            yield _decode_in_any_protocol(as_json(body).body)
+
+
+def _decode_in_any_protocol(body: bytes) -> ModelReply:
+    for protocol in PROTOCOLS:
+        reply = decode_reply(protocol, 200, body)
+        if reply.readable:
+            return reply
+    return ModelReply(readable=False)

@@ -1,19 +1,30 @@
 """A model turn in no protocol's terms, and what a protocol module provides."""
 
+import json
 import secrets
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Protocol, TypedDict
 
 import msgspec
 from msgspec import Struct
 
 from agenttest.common.values import as_dict, as_list, as_text, brief, json_or_none
+from agenttest.wire.encoded import Encoded
 from agenttest.wire.framing import Frames
 
 UNFINISHED = "the stream ended before the reply was complete"
 HELD_BY_SERVER = ("previous_response_id", "conversation", "previous_interaction_id")
 """Fields of a request that stand for its earlier turns."""
+
+
+class Reported(TypedDict, total=False):
+    """The fields of a reply by which it is priced, with the provider's own names and values."""
+
+    usage: dict[str, Any]
+    model: Any
+    modelVersion: Any
+    service_tier: Any
 
 
 @dataclass(frozen=True)
@@ -23,8 +34,7 @@ class Tokens:
     cache_read: int = 0
     cache_written: int = 0
     """Both are part of `prompt`, and priced differently."""
-    reported: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
-    """The reply's own usage, model and service tier, for pricing."""
+    reported: Reported = field(default_factory=Reported, compare=False, repr=False)
 
     @property
     def total(self) -> int:
@@ -45,8 +55,13 @@ class Call:
     steps: tuple[dict[str, Any], ...] = field(default=(), compare=False)
     """The arguments of each action, where one call holds several."""
 
+    def is_named(self, name: str) -> bool:
+        return name == self.name or name in self.aliases
+
 
 class Message(Struct):
+    """One message of a conversation with a model."""
+
     role: str
     """system, user, assistant or tool."""
     text: str = ""
@@ -79,7 +94,7 @@ class ModelReply(Struct):
     calls: list[Call] = msgspec.field(default_factory=list)
     tokens: Tokens | None = None
     error: str | None = None
-    """Why this is not an answer."""
+    """Why the reply cannot be used."""
     readable: bool = True
     """False for a reply in no known shape, which may hold calls that nobody saw."""
     unknown: list[str] = msgspec.field(default_factory=list)
@@ -87,7 +102,12 @@ class ModelReply(Struct):
     pending: bool = False
     """The provider is still at work, and the rest has to be fetched."""
     discarded: list[Call] = msgspec.field(default_factory=list)
-    """Asked for in a part that is no answer."""
+    """Calls that were asked for in a part of the reply that failed."""
+
+    @property
+    def needs_text_part(self) -> bool:
+        """Whether the encoded reply has a part for the text. Without calls it has one, even if that is empty."""
+        return bool(self.text) or not self.calls
 
 
 class Link(Struct):
@@ -104,6 +124,8 @@ class Link(Struct):
 
 
 class WireProtocol(Protocol):
+    """A model protocol. To add one, write a class with these methods and list it in `PROTOCOLS`."""
+
     name: str
 
     def serves(self, path: str) -> bool: ...
@@ -113,7 +135,7 @@ class WireProtocol(Protocol):
     def decode_reply(self, frames: Frames) -> ModelReply | None:
         """None if the reply is not in this protocol's shape. Never raises, whatever the frames hold."""
 
-    def encode_reply(self, target: str, body: dict[str, Any], reply: ModelReply) -> tuple[str, bytes]:
+    def encode_reply(self, target: str, body: dict[str, Any], reply: ModelReply) -> Encoded:
         """The content type and the bytes that answer this request."""
 
     def links(self, body: dict[str, Any]) -> Iterator[Link]:
@@ -124,29 +146,93 @@ class WireProtocol(Protocol):
 
 
 def fresh_id(prefix: str) -> str:
-    """For a made-up reply. Clients file messages and items by id, so no two may share one."""
+    """An id for a made-up reply. Clients file messages and items by id, so no two may share one."""
     return f"{prefix}_{secrets.token_hex(12)}"
 
 
+def text_or_none(value: Any) -> str | None:
+    """Reads an id or a name, where an empty one is as good as none."""
+    return as_text(value) or None
+
+
 def arguments_of(raw: Any) -> Any:
-    if isinstance(raw, str):
-        parsed = json_or_none(raw) if raw.strip() else {}
-        return parsed if isinstance(parsed, dict) else raw
-    return {} if raw is None else raw if isinstance(raw, dict) else brief(raw, 10_000)
+    """A call's arguments as a mapping, or as text if they are not a JSON object."""
+    if raw is None:
+        return {}
+    if isinstance(raw, dict):
+        return raw
+    if not isinstance(raw, str):
+        return brief(raw, 10_000)
+    if not raw.strip():
+        return {}
+    parsed = json_or_none(raw)
+    if isinstance(parsed, dict):
+        return parsed
+    return raw
+
+
+def arguments_as_text(arguments: Any) -> str:
+    """The inverse of `arguments_of`."""
+    if isinstance(arguments, str):
+        return arguments
+    return json.dumps(arguments)
 
 
 def text_of(content: Any) -> str:
     """The text of a string, or of a list of parts."""
     if isinstance(content, str):
         return content
-    return "\n".join(filter(None, (as_text(as_dict(part).get("text", part)) for part in as_list(content))))
+    return join_lines(as_text(as_dict(part).get("text", part)) for part in as_list(content))
+
+
+def join_lines(texts: Iterable[str]) -> str:
+    """Puts each text that is not empty on a line of its own."""
+    return "\n".join([text for text in texts if text])
+
+
+def opening_messages(system: str, user: str = "") -> list[Message]:
+    """The messages for the texts that a request has in fields of their own."""
+    messages = []
+    if system:
+        messages.append(Message("system", system))
+    if user:
+        messages.append(Message("user", user))
+    return messages
+
+
+def with_results(message: Message, results: list[Message]) -> list[Message]:
+    """Puts a message, and the tool results that came inside it, in the order in which they happened."""
+    if message.role == "assistant":  # its results are those of calls that the provider ran
+        return [message, *results]
+    if results and not message.text:
+        return results
+    return [*results, message]
+
+
+def open_assistant_message(messages: list[Message]) -> Message:
+    """The last message if it is the model's, or else a new one. Some protocols spread it over several items."""
+    if not messages or messages[-1].role != "assistant":
+        messages.append(Message("assistant"))
+    return messages[-1]
 
 
 def error_in(value: Any) -> str | None:
     frame = as_dict(value)
-    error = frame.get("error") or (frame if "error" in (frame.get("type"), frame.get("object")) else None)
-    return (as_text(as_dict(error).get("message")) or as_text(error) or brief(error)) if error else None
+    error = frame.get("error")
+    if not error and "error" in (frame.get("type"), frame.get("object")):
+        error = frame
+    if not error:
+        return None
+    return as_text(as_dict(error).get("message")) or as_text(error) or brief(error)
+
+
+def first_error(values: Iterable[Any]) -> str | None:
+    for value in values:
+        if error := error_in(value):
+            return error
+    return None
 
 
 def unknown_types(values: Iterable[dict[str, Any]], known: Container[str]) -> list[str]:
-    return [kind for value in values if (kind := as_text(value.get("type"))) and kind not in known]
+    kinds = [as_text(value.get("type")) for value in values]
+    return [kind for kind in kinds if kind and kind not in known]

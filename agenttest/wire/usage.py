@@ -2,56 +2,75 @@
 
 import re
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Final
 
 from agenttest.common.values import as_count, as_dict, dicts_in
-from agenttest.wire.turn import Tokens
+from agenttest.wire.turn import Reported, Tokens
 
 _ENVELOPES = ("message", "response", "interaction", "x_groq")
 _OLLAMA_COUNTS = ("prompt_eval_count", "eval_count")
 _CAPITAL = re.compile("(?=[A-Z])")
-_PRICED_BY = ("model", "modelVersion", "service_tier")
+_PRICED_BY: Final = ("model", "modelVersion", "service_tier")
+_COUNTS_IN_PAIRS = (("prompt_tokens", "completion_tokens"), ("input_tokens", "output_tokens"))
+_TICKS_IN_A_DOLLAR = 1e10
 
 
 def tokens_in(frames: Iterable[Any]) -> Tokens | None:
-    """`frames` is one reply: its JSON body, or each event of its stream.
-
-    A server that does not count sends zeros, and no real call costs nothing.
-    """
+    """The tokens of one reply. `frames` holds its JSON body, or each event of its stream."""
     usage: dict[str, Any] = {}
-    reported: dict[str, Any] = {}
+    reported = Reported()
     for frame in map(as_dict, frames):
-        inner = [*dicts_in(frame.get("choices")), *(as_dict(frame[key]) for key in _ENVELOPES if key in frame)]
-        for holder in (*inner, frame):
-            found = holder.get("usage") or holder.get("usageMetadata") or holder.get("usage_metadata")
-            if found := as_dict(found) or {key: holder[key] for key in _OLLAMA_COUNTS if key in holder}:
+        for holder in _holders_in(frame):
+            if found := _usage_of(holder):
                 usage = _updated(usage, found)
-            reported |= {key: holder[key] for key in _PRICED_BY if holder.get(key)}
-        if usage and not frame.keys().isdisjoint(("data", "embeddings")):
+            for key in _PRICED_BY:
+                if holder.get(key):
+                    reported[key] = holder[key]
+        if usage and ("data" in frame or "embeddings" in frame):
             usage.setdefault("completion_tokens", 0)  # an embedding writes none
-    tokens = _counted(usage, {**reported, "usage": usage})
-    return tokens if tokens and tokens.total else None
+    reported["usage"] = usage
+    tokens = _counted(usage, reported)
+    if tokens is None or not tokens.total:
+        return None  # a server that does not count sends zeros, and no real call costs nothing
+    return tokens
 
 
 def steps_of(tokens: Tokens) -> list[Tokens]:
     """The parts of a reply that are priced apart: Anthropic's iterations may each have a model of their own."""
     usage = as_dict(tokens.reported.get("usage"))
-    shared = {key: usage[key] for key in ("service_tier", "speed") if key in usage}
-    once, steps = {"server_tool_use": usage.get("server_tool_use")}, []
-    for entry in dicts_in(usage.get("iterations")):
-        model = entry.get("model") or tokens.reported.get("model")
-        if step := tokens_in([{"model": model, "usage": once | shared | entry}]):
-            once = {}
+    in_every_step = {key: usage[key] for key in ("service_tier", "speed") if key in usage}
+    in_first_step = {"server_tool_use": usage.get("server_tool_use")}
+    steps = []
+    for iteration in dicts_in(usage.get("iterations")):
+        model = iteration.get("model") or tokens.reported.get("model")
+        step = tokens_in([{"model": model, "usage": in_first_step | in_every_step | iteration}])
+        if step:
+            in_first_step = {}
             steps.append(step)
-    return steps if steps and sum(step.total for step in steps) >= tokens.total else [tokens]
+    if steps and sum(step.total for step in steps) >= tokens.total:
+        return steps
+    return [tokens]
 
 
 def billed_usd(tokens: Tokens) -> float:
     """What the reply itself says that it cost, as those of OpenRouter, Perplexity and xAI do; else 0."""
     usage = as_dict(tokens.reported.get("usage"))
-    said = as_dict(usage.get("cost")).get("total_cost", usage.get("cost"))
-    in_ticks = (as_count(usage.get("cost_in_usd_ticks")) or 0) / 1e10
-    return max(in_ticks, said) if isinstance(said, int | float) and said < 1e9 else in_ticks
+    from_ticks = (as_count(usage.get("cost_in_usd_ticks")) or 0) / _TICKS_IN_A_DOLLAR
+    cost = as_dict(usage.get("cost")).get("total_cost", usage.get("cost"))
+    if isinstance(cost, int | float) and cost < 1e9:  # not NaN, nor infinite
+        return max(from_ticks, cost)
+    return from_ticks
+
+
+def _holders_in(frame: dict[str, Any]) -> list[dict[str, Any]]:
+    """The objects of a frame in which some vendor puts the usage. The frame itself has the last word."""
+    envelopes = [as_dict(frame[key]) for key in _ENVELOPES if key in frame]
+    return [*dicts_in(frame.get("choices")), *envelopes, frame]
+
+
+def _usage_of(holder: dict[str, Any]) -> dict[str, Any]:
+    usage = as_dict(holder.get("usage") or holder.get("usageMetadata") or holder.get("usage_metadata"))
+    return usage or {key: holder[key] for key in _OLLAMA_COUNTS if key in holder}
 
 
 def _updated(usage: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
@@ -59,41 +78,87 @@ def _updated(usage: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
     return usage | {key: value or usage.get(key, value) for key, value in later.items()}
 
 
-def _counted(raw: dict[str, Any], reported: dict[str, Any]) -> Tokens | None:
-    usage = {key if key.islower() else _CAPITAL.sub("_", key).lower(): value for key, value in raw.items()}
-    counts = {key: value for key, value in usage.items() if as_count(value)}
-    for key, details in usage.items():
-        if isinstance(details, dict):
-            counts |= {f"{key}.{inner}": value for inner, value in details.items() if as_count(value)}
+def _snake_case(key: str) -> str:
+    if key.islower():
+        return key
+    return _CAPITAL.sub("_", key).lower()
 
-    def most(*paths: str) -> int:
-        found = counts.keys() & paths
-        return max(map(counts.__getitem__, found)) if found else 0
 
-    total = most("total_tokens", "total_token_count")
-    for pair in (("prompt_tokens", "completion_tokens"), ("input_tokens", "output_tokens")):
-        if not total and sum(as_count(usage.get(key)) is not None for key in pair) == 1:
-            return None  # half a count; only Gemini and Ollama leave out one that is zero
-    read, written = most("cache_read_input_tokens"), most("cache_creation_input_tokens")
-    prompt = most("prompt_tokens") or most("input_tokens") + read + written  # Anthropic keeps its cache apart
-    prompt = prompt or most("prompt_token_count", "total_input_tokens", "prompt_eval_count")
-    prompt += most("tool_use_prompt_token_count", "total_tool_use_tokens")
-    completion = most(
-        "completion_tokens", "output_tokens", "candidates_token_count", "total_output_tokens", "eval_count"
-    )
-    completion += most("thoughts_token_count", "total_thought_tokens")
-    reasoning = most(
-        "reasoning_tokens", *(f"{kind}_tokens_details.reasoning_tokens" for kind in ("completion", "output"))
-    )
-    if reasoning > completion and not total:  # too many to be a part of it
-        completion += reasoning
-    details = ("prompt_tokens_details", "input_tokens_details")
-    read = read or most(*(f"{key}.cached_tokens" for key in details), "cached_content_token_count")
-    written = written or most(*(f"{key}.cache_write_tokens" for key in details))
-    steps = [step for entry in dicts_in(usage.get("iterations")) if (step := _counted(entry, {"usage": entry}))]
-    prompt = max(prompt, sum(step.prompt for step in steps))
-    completion = max(completion, sum(step.completion for step in steps))
+class _Counts:
+    """The counts in a usage object, by their names in snake case. A nested one is named `outer.inner`."""
+
+    def __init__(self, usage: dict[str, Any]) -> None:
+        self.fields = {_snake_case(key): value for key, value in usage.items()}
+        self._counts: dict[str, int] = {key: value for key, value in self.fields.items() if as_count(value)}
+        for key, details in self.fields.items():
+            if isinstance(details, dict):
+                self._counts |= {f"{key}.{inner}": value for inner, value in details.items() if as_count(value)}
+
+    def largest(self, *names: str) -> int:
+        found = self._counts.keys() & names
+        if not found:
+            return 0
+        return max(map(self._counts.__getitem__, found))
+
+    def has_one_of_a_pair(self) -> bool:
+        for prompt, completion in _COUNTS_IN_PAIRS:
+            has_prompt = as_count(self.fields.get(prompt)) is not None
+            has_completion = as_count(self.fields.get(completion)) is not None
+            if has_prompt != has_completion:
+                return True
+        return False
+
+
+def _counted(usage: dict[str, Any], reported: Reported) -> Tokens | None:
+    counts = _Counts(usage)
+    total = counts.largest("total_tokens", "total_token_count")
+    if not total and counts.has_one_of_a_pair():
+        return None  # half a count; only Gemini and Ollama leave out one that is zero
+    steps = _iterations(counts)
+    prompt = max(_prompt_tokens(counts), sum(step.prompt for step in steps))
+    completion = max(_completion_tokens(counts, total), sum(step.completion for step in steps))
     # What only the total shows is reasoning, unless nothing was written at all.
     if completion:
         completion = max(completion, total - prompt)
-    return Tokens(max(prompt, total - completion), completion, read, written, reported)
+    prompt = max(prompt, total - completion)
+    return Tokens(prompt, completion, _read_from_cache(counts), _written_to_cache(counts), reported)
+
+
+def _iterations(counts: _Counts) -> list[Tokens]:
+    steps = [_counted(iteration, {"usage": iteration}) for iteration in dicts_in(counts.fields.get("iterations"))]
+    return [step for step in steps if step]
+
+
+def _prompt_tokens(counts: _Counts) -> int:
+    prompt = counts.largest("prompt_tokens")
+    if not prompt:  # Anthropic keeps its cache apart
+        cached = counts.largest("cache_read_input_tokens") + counts.largest("cache_creation_input_tokens")
+        prompt = counts.largest("input_tokens") + cached
+    if not prompt:
+        prompt = counts.largest("prompt_token_count", "total_input_tokens", "prompt_eval_count")
+    return prompt + counts.largest("tool_use_prompt_token_count", "total_tool_use_tokens")
+
+
+def _completion_tokens(counts: _Counts, total: int) -> int:
+    completion = counts.largest(
+        "completion_tokens", "output_tokens", "candidates_token_count", "total_output_tokens", "eval_count"
+    )
+    completion += counts.largest("thoughts_token_count", "total_thought_tokens")
+    reasoning = counts.largest(
+        "reasoning_tokens", "completion_tokens_details.reasoning_tokens", "output_tokens_details.reasoning_tokens"
+    )
+    if reasoning > completion and not total:  # too many to be a part of it
+        completion += reasoning
+    return completion
+
+
+def _read_from_cache(counts: _Counts) -> int:
+    return counts.largest("cache_read_input_tokens") or counts.largest(
+        "prompt_tokens_details.cached_tokens", "input_tokens_details.cached_tokens", "cached_content_token_count"
+    )
+
+
+def _written_to_cache(counts: _Counts) -> int:
+    return counts.largest("cache_creation_input_tokens") or counts.largest(
+        "prompt_tokens_details.cache_write_tokens", "input_tokens_details.cache_write_tokens"
+    )
