@@ -8,7 +8,8 @@ from agenttest.boundary import trace
 from agenttest.boundary.sandbox import Handover, Sandbox
 from agenttest.errors import SetupError
 from agenttest.evidence.observation import Unobserved
-from agenttest.process.supervisor import Command, Supervisor
+from agenttest.process.command import Command
+from agenttest.process.supervisor import Supervisor
 from agenttest.workspace.build import CaseFolders
 from agenttest.workspace.overlay import Overlay
 

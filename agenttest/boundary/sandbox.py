@@ -14,7 +14,7 @@ from pathlib import Path
 from agenttest.boundary import sandbox_main
 from agenttest.boundary.programs import installation_of
 from agenttest.errors import SetupError
-from agenttest.process.supervisor import Command, Ended
+from agenttest.process.command import Command, Ended
 from agenttest.workspace.overlay import Overlay
 
 INSTALL_ADVICE = (

@@ -16,7 +16,7 @@ from agenttest.common import limits
 from agenttest.common.values import replace
 from agenttest.errors import SetupError
 from agenttest.evidence.observation import Unobserved
-from agenttest.process.supervisor import Command
+from agenttest.process.command import Command
 
 INSTALL_ADVICE = "Install strace (Linux only; on Debian and Ubuntu: apt-get install strace)"
 _OPENS = ("open", "openat", "openat2", "creat")

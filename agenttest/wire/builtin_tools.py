@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Sequence
-from fnmatch import fnmatchcase
 from itertools import product
 from typing import Any
 
+from agenttest.common.globs import name_matches
 from agenttest.common.values import as_dict, as_text, dicts_in, replace
 from agenttest.wire.turn import Call
 
@@ -59,7 +59,7 @@ def with_offered_names(call: Call, offered: Sequence[str]) -> Call:
 
 def _belongs_to(call: Call, family: str) -> bool:
     names = (call.name, *call.aliases)
-    return any(fnmatchcase(name, glob) for name, glob in product(names, _CALLED.get(family, ())))
+    return any(name_matches(name, glob) for name, glob in product(names, _CALLED.get(family, ())))
 
 
 def mcp_names(server: Any, tool: str) -> tuple[str, ...]:

@@ -15,8 +15,8 @@ _OF_ONE_REPLY = re.compile(
     r"(?P<endpoint>.*/(?:responses|interactions))/(?!compact$|input_tokens$)(?P<id>[^/]+)(?:/cancel)?$"
 )
 _OF_BATCH = re.compile(r"/(?:batches|files)/(?P<id>[^/:]+)(?:/results|/content|:download)?$")
-_START_OF_A_STREAM = 1_000_000
-"""Bytes, and events below: as much of a stream as is searched for the reply's id."""
+# So much of a stream is searched for the reply's id.
+_FIRST_BYTES = 1_000_000
 _FIRST_EVENTS = 3
 
 _Fetches = dict[str, list[Exchange]]
@@ -80,7 +80,7 @@ def _id_of(exchange: Exchange) -> str:
     """The id that the provider gave to the reply, the batch or the file. Empty if it gave none."""
     body = exchange.body
     if not body.startswith(b"{"):
-        body = body[:_START_OF_A_STREAM]
+        body = body[:_FIRST_BYTES]
     for value in dicts_in(frames_of(bytes(body)).values)[:_FIRST_EVENTS]:
         holder = as_dict(value.get("response") or value.get("interaction")) or value
         if name := as_text(holder.get("id") or holder.get("name")):

@@ -206,7 +206,7 @@ def _streamed_steps(events: list[dict[str, Any]]) -> list[dict[str, Any]]:
 def _events(steps: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
     for index, step in enumerate(steps):
         if step["type"] == "model_output":
-            start = {"type": "model_output"}
+            start: dict[str, object] = {"type": "model_output"}
             delta = step["content"][0]
         else:
             start = step | {"arguments": {}}

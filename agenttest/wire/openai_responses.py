@@ -200,7 +200,8 @@ def _streamed_items(events: list[dict[str, Any]]) -> list[dict[str, Any]]:
 def _keys_of_item(event: dict[str, Any]) -> list[int | str]:
     """All that an event calls its item by. llama.cpp sends no output_index, and names a call's item by its call_id."""
     item = as_dict(event.get("item"))
-    keys = [name for name in (event.get("item_id"), item.get("id"), item.get("call_id")) if as_text(name)]
+    names = (event.get("item_id"), item.get("id"), item.get("call_id"))
+    keys: list[int | str] = [name for name in map(as_text, names) if name]
     index = as_count(event.get("output_index"))
     if index is not None:
         keys.append(index)

@@ -73,7 +73,7 @@ def call_of(item: dict[str, Any]) -> Call:
     if kind.startswith("mcp_"):
         call.aliases = mcp_names(item.get("server_label"), call.name)
     elif kind == "multi_agent_call" and as_text(action):
-        call.aliases = (action,)
+        call.aliases = (as_text(action),)
     elif call.hosted:
         call.aliases = (tool,)
     return call
