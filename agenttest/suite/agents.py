@@ -11,40 +11,18 @@ from agenttest.common.placeholders import ENV, names_in
 from agenttest.common.project import AGENTS, Project, shown_path
 from agenttest.errors import FileProblem, InvalidFile, UsageError, did_you_mean
 from agenttest.evidence.tool_map import ToolMap
-from agenttest.suite.http import http_problems
-from agenttest.suite.model import FIRST_COMMAND, Agent, Case, LaunchSpec, MatchRules, Suite
+from agenttest.suite.agent_rules import check_agent
+from agenttest.suite.model import Agent, Case, LaunchSpec, MatchRules, Suite
 from agenttest.suite.schema import AGENT
 from agenttest.suite.validation import refuse_nul, validate
-from agenttest.suite.yaml_reader import Document, Location, read_document
+from agenttest.suite.yaml_reader import read_document
 
 AGENT_SUFFIXES = (".agent.yaml", ".agent.yml")
 _PRESETS = Path(__file__).parents[1] / "presets"
 
 
-def check_agent(document: Document, keys: Any, location: Location) -> None:
-    """The rules that the schema does not express."""
-    if not isinstance(keys, dict):
-        return
-    base = keys.get("extends")
-    if isinstance(base, str) and base not in presets():
-        hint = did_you_mean(base, presets()) or f" There are: {', '.join(presets())}."
-        document.complain((*location, "extends"), f"no preset is named '{base}'.{hint}")
-    elif keys.keys() & {"http", "url"}:
-        for key, message in http_problems(keys):
-            document.complain((*location, key), message)
-    elif len(keys.keys() & {"command", "python"}) not in ((0, 1) if base else (1,)):
-        document.complain(location, "an agent needs either 'command' or 'python', and not both.")
-    elif keys.get("preload") and "python" not in keys:
-        document.complain((*location, "preload"), "'preload' works only with 'python: module:function'. Remove it.")
-    elif "python" in keys and "args" in keys:
-        document.complain((*location, "args"), "a python function gets only the prompt. Remove 'args', or use 'env'.")
-    if isinstance(resume := keys.get("resume"), list) and FIRST_COMMAND in resume[1:]:
-        document.complain((*location, "resume"), f"{FIRST_COMMAND} can only be the first item. Move it there.")
-
-
 def cannot_converse(agent: Agent, case: Case) -> str | None:
-    simulates = not all(isinstance(turn.said, str) for turn in case.turns)
-    if agent.launch.resume is False and (simulates or len(case.turns) > 1):
+    if agent.launch.resume is False and (case.simulates_user or len(case.turns) > 1):
         return f"the agent {agent.name} cannot resume a conversation, so it takes no 'turns'. Give it `resume`."
     return None
 
@@ -60,7 +38,10 @@ def _agent_files(folder: Path) -> dict[str, Path]:
 
 def _extended(base: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
     """Mappings merge, `command` and `resume` are replaced, and other lists are added to."""
-    keys = {key: value for key, value in base.items() if not ("python" in own and key in ("command", "resume", "args"))}
+    keys = dict(base)
+    if "python" in own:
+        for key in ("command", "resume", "args"):
+            keys.pop(key, None)
     if "command" in own and "resume" in keys:
         keys["resume"] = False  # another program may not take the preset's flags
     for key, value in own.items():
@@ -73,22 +54,26 @@ def _extended(base: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]
     return keys
 
 
-def build_agent(name: str, keys: dict[str, Any]) -> Agent:
-    own_keys = keys
-    if "extends" in keys:
-        keys = _extended(load_agent_file(presets()[keys["extends"]]).definition, keys)
-        name = keys["extends"] if name == "inline" else name
-    keys = {key: value for key, value in keys.items() if key not in ("apiVersion", "extends")}
-    rest = dict(keys)
-    if sent := names_in(keys.get("http"), ENV):
-        rest["secret_env"] = sorted({*keys.get("secret_env", ()), *sent})
+def build_agent(name: str, own_keys: dict[str, Any]) -> Agent:
+    keys = own_keys
+    if "extends" in own_keys:
+        preset = own_keys["extends"]
+        keys = _extended(load_agent_file(presets()[preset]).definition, own_keys)
+        if name == "inline":
+            name = preset
+    definition = {key: value for key, value in keys.items() if key not in ("apiVersion", "extends")}
 
-    def take(part: type[Struct]) -> dict[str, Any]:
-        return {name: rest.pop(name) for name in part.__struct_fields__ if name in rest}
+    rest = dict(definition)
+    if sent_secrets := names_in(definition.get("http"), ENV):
+        rest["secret_env"] = sorted({*definition.get("secret_env", ()), *sent_secrets})
 
-    launch, tool_map = LaunchSpec(**take(LaunchSpec)), ToolMap(**take(ToolMap))
-    rules = MatchRules(**take(MatchRules), tool_map=tool_map)
-    return Agent(name, keys, launch, tool_map, rules, own_keys=own_keys, **rest)
+    def take_fields_of(part: type[Struct]) -> dict[str, Any]:
+        return {field: rest.pop(field) for field in part.__struct_fields__ if field in rest}
+
+    launch = LaunchSpec(**take_fields_of(LaunchSpec))
+    tool_map = ToolMap(**take_fields_of(ToolMap))
+    rules = MatchRules(**take_fields_of(MatchRules), tool_map=tool_map)
+    return Agent(name, definition, launch, tool_map, rules, own_keys=own_keys, **rest)
 
 
 def load_agent_file(path: Path) -> Agent:
@@ -96,7 +81,7 @@ def load_agent_file(path: Path) -> Agent:
     document.drop_extensions()
     refuse_nul(document)
     validate(document, AGENT, document.data)
-    check_agent(document, document.data, ())
+    check_agent(document, document.data, (), presets())
     document.raise_problems()
     return build_agent(_name_of(path), document.data)
 
@@ -119,9 +104,13 @@ class Agents:
         if name not in self:
             raise UsageError(self.unknown(name))
         if name not in self._loaded:
-            own = self.files.get(name)
-            self._loaded[name] = load_agent_file(own) if own else build_agent(name, {"extends": name})
+            self._loaded[name] = self._load(name)
         return self._loaded[name]
+
+    def _load(self, name: str) -> Agent:
+        if name in self.files:
+            return load_agent_file(self.files[name])
+        return build_agent(name, {"extends": name})
 
     def of(self, suite: Suite) -> Agent:
         if suite.inline_agent:
@@ -132,9 +121,13 @@ class Agents:
         return self.named(name)
 
     def find(self, suite: Suite, used: str | None = None) -> Agent | None:
-        """None if it is not defined. `used` is as --use-agent."""
+        """The suite's agent, or None if it is not defined. `used` is the name that --use-agent gave."""
         name = used or suite.agent_name
-        return suite.inline_agent if name is None else self.named(name) if name in self else None
+        if name is None:
+            return suite.inline_agent
+        if name not in self:
+            return None
+        return self.named(name)
 
     def unknown(self, name: str) -> str:
         hint = did_you_mean(name, [*self.files, *presets()])

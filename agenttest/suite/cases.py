@@ -25,7 +25,7 @@ from agenttest.suite.model import (
 )
 from agenttest.suite.roles import guarded_keys, input_keys
 from agenttest.suite.schema import CASE, SUITE, passed_on
-from agenttest.suite.table_files import column_name
+from agenttest.suite.table_format import column_name
 from agenttest.suite.tables import Row
 
 _SPEC = SUITE["properties"]["spec"]

@@ -3,8 +3,8 @@
 from agenttest.checks import TIERS
 from agenttest.common.shapes import Schema
 from agenttest.common.values import canonical
+from agenttest.suite.nodes import Node, construct, inner_schema, items_of, keys_of, types_of, without_keys
 from agenttest.suite.schema import CASE
-from agenttest.suite.yaml_reader import Node, construct, inner_schema, types_of
 
 LEFT_OUT_IF_BLANK = ("skip", "tags", "timeout", "repeat", "min_pass_rate")
 _ALTERNATIVES = {"prompt": "turns", "turns": "prompt"}
@@ -12,73 +12,87 @@ _SEQUENCES = ("tools_in_order", "sequence", "tool_sequence_expected")
 """Where an entry that stands twice means something."""
 
 
-def keys_of(node: Node | None) -> dict[str, Node]:
-    return node.content if node and isinstance(node.content, dict) else {}
-
-
 def applying_to(case: Node, defaults: Node) -> Node:
     """The defaults, less those that the case replaces whole."""
     own = keys_of(case)
-    kept = {
-        key: value
-        for key, value in keys_of(defaults).items()
-        if _ALTERNATIVES.get(key) not in own
-        and (
-            key not in own
-            or key in (*LEFT_OUT_IF_BLANK, "stubs")
-            or "object" in types_of(inner_schema(CASE, key))
-            or keys_of(value)
-        )
-    }
-    return Node(defaults.line, kept)
+    replaced = []
+    for key, default in keys_of(defaults).items():
+        if _ALTERNATIVES.get(key) in own or (key in own and not _outlives_own_value(key, default)):
+            replaced.append(key)
+    return without_keys(defaults, *replaced)
+
+
+def _outlives_own_value(key: str, default: Node) -> bool:
+    """Whether the default may still count in a case that has the key: it merges, or stands in for an empty cell."""
+    if key == "stubs" or key in LEFT_OUT_IF_BLANK:
+        return True
+    return "object" in types_of(inner_schema(CASE, key)) or bool(keys_of(default))
 
 
 def with_defaults(case: Node, defaults: Node) -> Node:
-    return _merged(defaults, case, CASE, ()) if defaults.content else case
+    if not defaults.content:
+        return case
+    return _merged(defaults, case, CASE, ())
 
 
 def _merged(default: Node, own: Node, schema: Schema, path: tuple[str, ...]) -> Node:
-    if path == ("expect",):
-        default, own = _in_tiers(default), _in_tiers(own)
     if path == ("stubs",):
-        # The first match answers, so a default with the selector of one of the case's own could never serve.
-        replaced = {_selector(stub) for stub in _items(own)}
-        return Node(own.line, [*_items(own), *(stub for stub in _items(default) if _selector(stub) not in replaced)])
+        return _merged_stubs(default, own)
+    if path == ("expect",):
+        default = _in_tiers(default)
+        own = _in_tiers(own)
     if _adds_up(path, schema, default, own):
-        first, more = _items(default), _items(own)
-        if path[-1] not in _SEQUENCES:
-            present = {canonical(construct(item, {})) for item in first}
-            more = [item for item in more if canonical(construct(item, {})) not in present]
-        return Node(own.line, [*first, *more])
+        return _added_up(default, own, keeps_repeats=path[-1] in _SEQUENCES)
     if not isinstance(default.content, dict) or not isinstance(own.content, dict):
         return own
-    keys = dict(default.content)
+    keys = default.content | own.content
     for key, value in own.content.items():
-        keys[key] = _merged(keys[key], value, inner_schema(schema, key), (*path, key)) if key in keys else value
+        if key in default.content:
+            keys[key] = _merged(default.content[key], value, inner_schema(schema, key), (*path, key))
     return Node(own.line, keys)
 
 
-def _items(node: Node) -> list[Node]:
-    return node.content if isinstance(node.content, list) else [node]
+def _merged_stubs(default: Node, own: Node) -> Node:
+    """The first match answers, so a default with the selector of one of the case's own could never serve."""
+    own_selectors = {_selector(stub) for stub in items_of(own)}
+    further = [stub for stub in items_of(default) if _selector(stub) not in own_selectors]
+    return Node(own.line, [*items_of(own), *further])
 
 
 def _selector(stub: Node) -> str:
-    return canonical({key: construct(value, {}) for key, value in keys_of(stub).items() if key != "replies"})
+    return _comparable(without_keys(stub, "replies"))
+
+
+def _comparable(node: Node) -> str:
+    return canonical(construct(node, {}))
 
 
 def _adds_up(path: tuple[str, ...], schema: Schema, default: Node, own: Node) -> bool:
-    # In a JSON Schema, a longer `enum` or `type` would let more through than the case says.
-    if path[:1] != ("expect",) or ("output_schema" in path and path[-1] != "required"):
+    if path[:1] != ("expect",):
         return False
-    return "array" in types_of(schema) or all(isinstance(node.content, list) for node in (default, own))
+    if "output_schema" in path and path[-1] != "required":
+        return False  # in a JSON Schema, a longer `enum` or `type` would let more through than the case says
+    if "array" in types_of(schema):
+        return True
+    return isinstance(default.content, list) and isinstance(own.content, list)
+
+
+def _added_up(default: Node, own: Node, keeps_repeats: bool) -> Node:
+    further = items_of(own)
+    if not keeps_repeats:
+        present = {_comparable(item) for item in items_of(default)}
+        further = [item for item in further if _comparable(item) not in present]
+    return Node(own.line, [*items_of(default), *further])
 
 
 def _in_tiers(expect: Node) -> Node:
-    """With the keys that stand directly under `expect` moved to `outcome`. One that is in both stays, to be refused."""
+    """Move the keys that stand directly under `expect` to `outcome`. One that is in both stays, to be refused."""
     keys = keys_of(expect)
     outcome = keys.get("outcome", Node(expect.line, {}))
-    flat = {key: value for key, value in keys.items() if key not in TIERS and key not in keys_of(outcome)}
-    if not flat or not isinstance(outcome.content, dict):
+    if not isinstance(outcome.content, dict):
         return expect
-    rest = {key: value for key, value in keys.items() if key not in flat}
-    return Node(expect.line, rest | {"outcome": Node(outcome.line, outcome.content | flat)})
+    moved = keys_of(without_keys(expect, *TIERS, *outcome.content))
+    if not moved:
+        return expect
+    staying = keys_of(without_keys(expect, *moved))
+    return Node(expect.line, staying | {"outcome": Node(outcome.line, outcome.content | moved)})

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from agenttest.checks import TIERS
-from agenttest.common.values import as_dict
+from agenttest.common.values import as_dict, as_list
 from agenttest.suite import relurpify
 from agenttest.suite.yaml_reader import Location
 
@@ -28,3 +28,11 @@ def written_assertions(expect: object) -> Iterator[Written]:
         for name, expected in as_dict(value).items():
             spelled = f"{key}.{name}"
             yield Written(relurpify.ASSERTION_IDS.get(spelled, spelled), expected, (key, name))
+
+
+def case_and_turns(case: dict[str, Any]) -> list[tuple[dict[str, Any], Location]]:
+    """Whatever can have an `expect`, with its place in the case."""
+    found: list[tuple[dict[str, Any], Location]] = [(case, ())]
+    for index, turn in enumerate(as_list(case.get("turns"))):
+        found.append((as_dict(turn), ("turns", index)))
+    return found

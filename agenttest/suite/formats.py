@@ -2,7 +2,6 @@
 
 import posixpath
 import re
-import warnings
 from collections.abc import Callable
 from typing import Any
 from urllib.parse import urlsplit
@@ -11,8 +10,8 @@ from agenttest.checks.answer_schema import prepare_schema
 from agenttest.checks.requests import check_selector, is_a_host
 from agenttest.checks.value_tests import check_tests
 from agenttest.checks.verify import check_step
-from agenttest.common import placeholders
-from agenttest.common.values import texts_in
+from agenttest.common import json_path, placeholders, regexes
+from agenttest.common.values import as_text, texts_in
 from agenttest.suite.model import FIRST_COMMAND
 from agenttest.suite.services import RAW_SCHEMES
 
@@ -24,10 +23,13 @@ _UNRELATED_OUTPUTS = ("", "\n", "a", "Z 9.\n\n{}", " é")
 
 def parse_duration(text: str) -> float:
     """Seconds, from `90s`, `2m30s`, `500ms` or a bare number."""
-    spelled = text.replace(" ", "") + ("s" if re.fullmatch(_NUMBER, text) else "")
+    spelled = text.replace(" ", "")
+    if re.fullmatch(_NUMBER, text):
+        spelled += "s"
     parts = re.findall(rf"({_NUMBER})(ms|s|m|h)", spelled)
     seconds = sum(float(number) * _UNITS[unit] for number, unit in parts)
-    if "".join(map("".join, parts)) != spelled or not 0 < seconds <= 1000 * _UNITS["h"]:
+    understood = "".join(number + unit for number, unit in parts)
+    if understood != spelled or not 0 < seconds <= 1000 * _UNITS["h"]:
         raise ValueError(f"'{text}' is not a duration above zero. Write 90s, 2m30s, 500ms or a number of seconds.")
     return seconds
 
@@ -44,24 +46,17 @@ def check_endpoint(url: str) -> None:
         raise ValueError("an endpoint holds no credentials and no query. Name the key's variable in api_key_env.")
 
 
-def _regex(pattern: str) -> re.Pattern[str]:
-    try:
-        with warnings.catch_warnings(action="error", category=FutureWarning):
-            return re.compile(pattern)
-    except (re.error, OverflowError, RecursionError, FutureWarning) as error:
-        raise ValueError(f"bad regex '{pattern}': {error}. Put \\ before a character that is meant as text.") from None
-
-
 def _selective_regex(pattern: str) -> None:
-    compiled = _regex(pattern)
-    # One that only rules something out matches unrelated outputs too.
-    if all(map(compiled.search, _UNRELATED_OUTPUTS)) and not re.match(r"(\(\?\w+\))?(\\A|\^)\(\?!", pattern):
+    compiled = regexes.check(pattern)
+    if re.match(r"(\(\?\w+\))?(\\A|\^)\(\?!", pattern):
+        return  # it only rules something out, and so matches unrelated outputs too
+    if all(compiled.search(output) for output in _UNRELATED_OUTPUTS):
         raise ValueError(f"the regex '{pattern}' matches any output, so it cannot fail. Make it require some text.")
 
 
 def _value_tests(expected: dict[str, Any]) -> None:
     for pattern in check_tests(expected):
-        _regex(pattern)
+        regexes.check(pattern)
 
 
 def _path_template(pattern: str) -> None:
@@ -75,11 +70,12 @@ def _path_template(pattern: str) -> None:
 
 def _rewrite(rule: dict[str, Any]) -> None:
     try:
-        pattern, replacement = _regex(rule["pattern"]), rule["replace"]
+        pattern = regexes.check(rule["pattern"])
+        replacement = rule["replace"]
     except (KeyError, TypeError, ValueError):
         return  # the pattern has its own message
     try:
-        pattern.sub(replacement if isinstance(replacement, str) else "", "")
+        pattern.sub(as_text(replacement), "")
     except (re.error, IndexError) as error:
         raise ValueError(
             f"bad 'replace': {error}. Name a group of the pattern, or write \\\\ for a backslash."
@@ -89,6 +85,11 @@ def _rewrite(rule: dict[str, Any]) -> None:
 def _inner_path(path: str) -> None:
     if path.startswith(("/", "~/")) or posixpath.normpath(path).split("/")[0] == ".." or "\0" in path:
         raise ValueError(f"the path '{path}' leaves the workspace. Use a relative path that stays inside it.")
+
+
+def _resume_item(item: str) -> None:
+    if item != FIRST_COMMAND:
+        placeholders.check(item)
 
 
 def _templates(value: Any) -> None:
@@ -121,8 +122,9 @@ def _script_turn(turn: dict[str, Any]) -> None:
 
 
 def _fault(fault: dict[str, Any]) -> None:
-    kinds = sum(bool(fault.get(key)) for key in ("status", "cut", "malformed"))
-    if kinds > 1 or not (kinds or "delay" in fault):
+    kinds = [key for key in ("status", "cut", "malformed") if fault.get(key)]
+    does_nothing = not kinds and "delay" not in fault
+    if len(kinds) > 1 or does_nothing:
         raise ValueError("a fault needs one of 'status', 'cut: true' and 'malformed: true', or a 'delay'.")
 
 
@@ -142,7 +144,9 @@ def _service(service: dict[str, Any]) -> None:
 
 def _raw_url(url: str) -> None:
     on_a_port = re.fullmatch(r"(?:tcp|udp)://(?:[\w.*-]+|\[[0-9a-fA-F:]+\]):(\d{1,5})/?", url)
-    if not (on_a_port and 0 < int(on_a_port[1]) < 65536) and not re.fullmatch(r"unix:///.+", url):
+    if on_a_port and 0 < int(on_a_port[1]) < 65536:
+        return
+    if not re.fullmatch(r"unix:///.+", url):
         raise ValueError(f"'{url}' is no socket's address. Write it like tcp://localhost:5432 or unix:///run/db.sock.")
 
 
@@ -174,24 +178,21 @@ def _stub_reply(reply: dict[str, Any]) -> None:
 FORMATS: dict[str, tuple[type, Callable[[Any], object]]] = {
     "duration-text": (str, parse_duration),
     "endpoint": (str, check_endpoint),
-    "python-regex": (str, _regex),
+    "python-regex": (str, regexes.check),
     "selective-regex": (str, _selective_regex),
     "template": (str, placeholders.check),
-    "resume-item": (str, lambda item: None if item == FIRST_COMMAND else placeholders.check(item)),
+    "resume-item": (str, _resume_item),
     "templates": (dict, _templates),
     "request-templates": (dict, _request_templates),
     "agent-url": (str, _agent_url),
     "request-path": (str, _shaped(r"/.*", "a path. Start it with /, like /chat")),
-    "output-path": (
-        str,
-        _shaped(r"([^.\[\]*]+|\[-?\d+\])(\.[^.\[\]*]+|\[-?\d+\])*", "a dotted path like choices.0.message.content"),
-    ),
+    "output-path": (str, json_path.check_one),
     "inner-path": (str, _inner_path),
     "file-mode": (str, _shaped(r"(0o?)?[0-7]{3}", "a file mode. Write it in octal, like 755 or 0644")),
     "variable": (str, _shaped(r"[^=\0\s$]+", "the name of an environment variable. Write it like MY_KEY")),
     "function": (str, _shaped(r"[\w.]+:[\w.]+", "a function. Write it like package.module:function")),
     "module": (str, _shaped(r"\w+(\.\w+)*", "a module. Write it as in an import, like google.genai")),
-    "json-path": (str, _shaped(r"(\$\.)?[^.\[\]]+(\.[^.\[\]]+|\[(\*|\d*)\])*", "a JSON path like input[*].id")),
+    "json-path": (str, json_path.check_many),
     "root-name": (str, _shaped(r"(?!(workspace|home|tmp|io)$)\w[\w.-]*", "a free folder name. Use one like lib")),
     "answer-schema": (dict, prepare_schema),
     "value-tests": (dict, _value_tests),

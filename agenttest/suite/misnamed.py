@@ -12,7 +12,7 @@ _SUITE = re.compile(rb"""(?ms)^\s*\{?["']?spec["']?\s*:.*\bcases["']?\s*:""")
 
 
 def misnamed_suites(project: Project, loaded: Collection[Path] = ()) -> Iterator[str]:
-    """A warning for each. One that was named by its path, and so is `loaded`, needs none."""
+    """A warning for each such file. One that was named by its path, and so is `loaded`, needs none."""
     for path in sorted((project.root / SUITES).rglob("[!.]*")):
         if path.name.endswith(SUITE_SUFFIXES) or path.suffix.lower() not in _ENDINGS or not path.is_file():
             continue

@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
-from fnmatch import fnmatchcase
 from itertools import product
 from pathlib import Path
 from typing import Any, Required, TypedDict
@@ -11,6 +10,7 @@ from typing import Any, Required, TypedDict
 from msgspec import Struct, field
 from msgspec.structs import asdict
 
+from agenttest.common.globs import name_matches
 from agenttest.common.project import shown_path
 from agenttest.common.values import replace
 from agenttest.evidence.tool_map import ToolMap
@@ -123,7 +123,7 @@ class Model(Struct, frozen=True):
         return PROVIDERS[vendor].key_variable
 
     def answers_to(self, name: str) -> bool:
-        return same_model(name, self.name) or fnmatchcase(name.removeprefix("models/"), self.name)
+        return same_model(name, self.name) or name_matches(name.removeprefix("models/"), self.name)
 
 
 def same_model(first: str, second: str) -> bool:

@@ -12,6 +12,7 @@ from agenttest.suite.yaml_reader import read_document
 
 
 def _open(*required: str, **properties: object) -> dict[str, object]:
+    """The schema of a mapping that may have further keys."""
     return {"type": "object", "required": list(required), "properties": properties}
 
 
@@ -44,8 +45,9 @@ def load_permissions(path: Path) -> Permissions:
     spec = document.data["spec"]
     # A kind of permission that the manifest states replaces its default.
     granted = as_dict(spec.get("defaults", {}).get("permissions")) | spec.get("permissions", {})
-    read, write = (
-        tuple(entry["path"] for entry in granted.get("filesystem", ()) if entry["action"] == action)
-        for action in ("fs:read", "fs:write")
+    filesystem = granted.get("filesystem", ())
+    return Permissions(
+        read=tuple(entry["path"] for entry in filesystem if entry["action"] == "fs:read"),
+        write=tuple(entry["path"] for entry in filesystem if entry["action"] == "fs:write"),
+        programs=tuple(entry["binary"] for entry in granted.get("executables", ())),
     )
-    return Permissions(read, write, tuple(entry["binary"] for entry in granted.get("executables", ())))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from agenttest.checks.python import python, require_defined
 from agenttest.common.files import read_if_file
@@ -17,35 +17,65 @@ from agenttest.suite.model import Suite
 _BLOCKS = ("spec", "metadata", "setup", "overrides", "requires", "execution", "workspace", "recording")
 
 
-def review(project: Project, paths: Sequence[str]) -> list[tuple[Path, str, list[str]]]:
-    """For each file: its path, a summary and notes. A suite's agent need not exist."""
+class Reviewed(NamedTuple):
+    path: Path
+    summary: str
+    notes: list[str]
+
+
+def review(project: Project, paths: Sequence[str]) -> list[Reviewed]:
+    """Review the files that `paths` name, or all. Raises InvalidFile. A suite's agent need not exist."""
     agents = Agents(project)
-    agent_files = [Path(path).absolute() for path in paths if path.endswith(AGENT_SUFFIXES)]
-    suite_paths = [path for path in paths if not path.endswith(AGENT_SUFFIXES)]
     problems: list[FileProblem] = []
     suites: list[Suite] = []
     try:
-        suites = load_suites(find_suite_files(project, suite_paths)) if suite_paths or not paths else []
+        suites = load_suites(_suite_files(project, paths))
     except InvalidFile as error:
         problems += error.problems
-    problems += [problem for suite in suites for problem in _undefined_checks(suite, project)]
-    used = {suite.agent_name for suite in suites}
-    agent_files += [path for name, path in agents.files.items() if not paths or name in used]
+    for suite in suites:
+        problems += _undefined_checks(suite, project)
+
+    agent_files = _agent_files(paths, suites, agents)
     for path in agent_files:
         try:
             load_agent_file(path)
         except InvalidFile as error:
             problems += error.problems
-    problems = problems or [problem for suite in suites for problem in _refused_turns(suite, agents)]
+
+    if not problems:  # this needs the agents to load
+        for suite in suites:
+            problems += _refused_turns(suite, agents)
     if problems:
         raise InvalidFile(problems)
-    reviewed = [(suite.path, counted(len(suite.cases), "case"), list(_notes(suite, agents))) for suite in suites]
-    return reviewed + [(path, "agent", []) for path in dict.fromkeys(agent_files)]
+
+    reviewed = [Reviewed(suite.path, counted(len(suite.cases), "case"), _notes(suite, agents)) for suite in suites]
+    return reviewed + [Reviewed(path, "agent", []) for path in agent_files]
+
+
+def _suite_files(project: Project, paths: Sequence[str]) -> list[Path]:
+    of_suites = [path for path in paths if not path.endswith(AGENT_SUFFIXES)]
+    if paths and not of_suites:
+        return []
+    return find_suite_files(project, of_suites)
+
+
+def _agent_files(paths: Sequence[str], suites: Sequence[Suite], agents: Agents) -> list[Path]:
+    """The agent files that the paths name or that their suites use. With no paths, all."""
+    if not paths:
+        return list(agents.files.values())
+    named = [Path(path).absolute() for path in paths if path.endswith(AGENT_SUFFIXES)]
+    used_names = {suite.agent_name for suite in suites}
+    used = [path for name, path in agents.files.items() if name in used_names]
+    return list(dict.fromkeys(named + used))
 
 
 def _undefined_checks(suite: Suite, project: Project) -> Iterator[FileProblem]:
-    parts = (part for case in reversed(suite.cases) for part in case.parts)
-    for name, line in {name: part.line for part in parts for name in part.expect.get(python.id, ())}.items():
+    first_lines: dict[str, int] = {}
+    for case in suite.cases:
+        for part in case.parts:
+            for name in part.expect.get(python.id, ()):
+                first_lines.setdefault(name, case.line)
+    for name, line in first_lines.items():
         try:
             require_defined(name, partial(read_if_file, project.root))
         except UsageError as error:
@@ -53,19 +83,24 @@ def _undefined_checks(suite: Suite, project: Project) -> Iterator[FileProblem]:
 
 
 def _refused_turns(suite: Suite, agents: Agents) -> Iterator[FileProblem]:
-    if suite.inline_agent or (suite.agent_name or "") in agents:
-        agent = agents.of(suite)
-        for line, problem in {case.line: cannot_converse(agent, case) for case in suite.cases}.items():
-            if problem:
-                yield FileProblem(shown_path(suite.path), line, problem)
+    agent = agents.find(suite)
+    if agent is None:
+        return
+    for case in suite.cases:
+        if problem := cannot_converse(agent, case):
+            yield FileProblem(shown_path(suite.path), case.line, problem)
 
 
-def _notes(suite: Suite, agents: Agents) -> Iterator[str]:
+def _notes(suite: Suite, agents: Agents) -> list[str]:
+    notes = []
     if suite.agent_name and suite.agent_name not in agents:
-        yield agents.unknown(suite.agent_name)
-    keys = {key for source in (suite, *suite.cases) for key in _key_paths(source.passed_on)}  # type: ignore[attr-defined]
+        notes.append(agents.unknown(suite.agent_name))
+    keys = set(_key_paths(suite.passed_on))
+    for case in suite.cases:
+        keys.update(_key_paths(case.passed_on))
     if keys:
-        yield f"only passed on to the agent, and asserting nothing: {', '.join(sorted(keys))}"
+        notes.append(f"only passed on to the agent, and asserting nothing: {', '.join(sorted(keys))}")
+    return notes
 
 
 def _key_paths(passed_on: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
@@ -73,6 +108,7 @@ def _key_paths(passed_on: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
         if key in _BLOCKS and isinstance(value, dict):
             yield from _key_paths(value, f"{prefix}{key}.")
         elif key == "models" and prefix == "spec.":
-            yield from (f"spec.models.{name}" for model in value for name in model)
+            for model in value:
+                yield from (f"spec.models.{name}" for name in model)
         else:
             yield prefix + key

@@ -1,20 +1,17 @@
-"""Where a service is, and the refusals about services that a schema cannot express."""
+"""Where a service is, what it is called, and which ones a case names."""
 
 import json
 import os
 import re
 from collections.abc import Collection, Iterator, Mapping
-from fnmatch import fnmatchcase
 from functools import lru_cache
-from itertools import combinations
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from agenttest.checks.requests import Selector, is_a_host, requests_must_not_send, requests_must_send
-from agenttest.common.values import as_dict, as_list, as_text
+from agenttest.checks.requests import Selector, requests_must_not_send, requests_must_send
+from agenttest.common.globs import name_matches
 from agenttest.errors import did_you_mean
 from agenttest.suite.model import Case, Service
-from agenttest.suite.yaml_reader import Document, Location
 
 _USUAL_PORTS = {"http": 80, "https": 443}
 WEB_PORTS = tuple(_USUAL_PORTS.values())
@@ -27,7 +24,7 @@ class Address(NamedTuple):
     host: str
     port: int
     path: str
-    """With no slash at its end. That of an abstract Unix socket starts with @."""
+    """It has no slash at its end. That of an abstract Unix socket starts with @."""
 
     @classmethod
     @lru_cache(maxsize=256)
@@ -35,14 +32,18 @@ class Address(NamedTuple):
         """Raises ValueError."""
         if url.startswith("unix://"):
             path = url.removeprefix("unix://")
-            return cls("unix", "", 0, path[1:] if path.startswith("/@") else path)
+            if path.startswith("/@"):
+                path = path.removeprefix("/")
+            return cls("unix", "", 0, path)
         parts = urlsplit(url)
         host = (parts.hostname or "").rstrip(".")
         return cls(parts.scheme, host, parts.port or _USUAL_PORTS.get(parts.scheme, 0), parts.path.rstrip("/"))
 
     @property
     def _bracketed(self) -> str:
-        return f"[{self.host}]" if ":" in self.host else self.host
+        if ":" in self.host:
+            return f"[{self.host}]"
+        return self.host
 
     @property
     def authority(self) -> str:
@@ -59,24 +60,32 @@ class Address(NamedTuple):
 
     @property
     def resource(self) -> str:
-        """As a violation names it."""
-        return self.path if self.scheme == "unix" else f"{self._bracketed}:{self.port}"
+        """The address as a violation names it."""
+        if self.scheme == "unix":
+            return self.path
+        return f"{self._bracketed}:{self.port}"
 
     @property
     def shown(self) -> str:
-        """As a receipt names it."""
-        return self.resource if self.transport in ("tcp", "unix") else f"{self.scheme}://{self.resource}"
+        """The address as a receipt names it."""
+        if self.transport in ("tcp", "unix"):
+            return self.resource
+        return f"{self.scheme}://{self.resource}"
 
     @classmethod
     def from_shown(cls, text: str) -> "Address":
         if text.startswith(("/", "@")):
             return cls("unix", "", 0, text)
-        return cls.of(text if "://" in text else f"tcp://{text}")
+        if "://" in text:
+            return cls.of(text)
+        return cls.of(f"tcp://{text}")
 
     @property
     def service_name(self) -> str:
         """What it is called where the suite does not name it."""
-        return short_name(self) if self.scheme == "unix" else self.authority
+        if self.scheme == "unix":
+            return short_name(self)
+        return self.authority
 
     @property
     def is_http(self) -> bool:
@@ -88,21 +97,27 @@ class Address(NamedTuple):
 
     @property
     def transport(self) -> str:
-        return "tcp" if self.is_http else self.scheme
+        if self.is_http:
+            return "tcp"
+        return self.scheme
 
     @property
     def endpoint(self) -> "Address":
-        """The same for every spelling of one socket."""
+        """An address that is the same for every spelling of one socket."""
         if self.scheme == "unix":
-            return self._replace(path=self.path if self.path.startswith("@") else os.path.realpath(self.path))
-        return Address(self.transport, "localhost" if self.is_local else self.host, self.port, "")
+            if self.path.startswith("@"):
+                return self
+            return self._replace(path=os.path.realpath(self.path))
+        if self.is_local:
+            return Address(self.transport, "localhost", self.port, "")
+        return Address(self.transport, self.host, self.port, "")
 
     @property
     def is_local(self) -> bool:
         return self.host in _THIS_MACHINE
 
     def has_host(self, host: str) -> bool:
-        return fnmatchcase(host, self.host) or (self.is_local and host in _THIS_MACHINE)
+        return name_matches(host, self.host) or (self.is_local and host in _THIS_MACHINE)
 
     def serves(self, other: "Address") -> bool:
         """Whether the other's host and port are among this one's."""
@@ -113,37 +128,51 @@ class Address(NamedTuple):
 
 
 def short_name(address: Address) -> str:
-    """Such as `shop` for api.shop.test."""
-    word = os.path.basename(address.path) if address.scheme == "unix" else address.host
-    return re.sub(r"^[^a-z]+|[^a-z0-9_-]", "", [word, *word.split(".")][-2]) or "other"
+    """A name for the service, such as `shop` for api.shop.test."""
+    name = address.host
+    if address.scheme == "unix":
+        name = os.path.basename(address.path)
+    if "." in name:
+        name = name.split(".")[-2]
+    return re.sub(r"^[^a-z]+|[^a-z0-9_-]", "", name) or "other"
 
 
 def declarations(names: Mapping[Address, str], live: Collection[str] = ()) -> Iterator[str]:
     """A line of `services` for each address. What is no HTTP is live, and so is what `live` names."""
     used: set[str] = set()
     for address, name in names.items():
-        more = ", live: true" if name in live or not address.is_http else ""
+        keys = f"url: {json.dumps(address.origin)}"
+        if name in live or not address.is_http:
+            keys += ", live: true"
         if name in used:
             name = f"{name}-{address.scheme}-{address.port}"
         used.add(name)
-        key = name if re.fullmatch(r"[a-z][\w.-]*", name) else json.dumps(name)
-        yield f"{key}: {{url: {json.dumps(address.origin)}{more}}}"
+        if not re.fullmatch(r"[a-z][\w.-]*", name):
+            name = json.dumps(name)
+        yield f"{name}: {{{keys}}}"
 
 
 def holding_back(case: Case) -> list[Selector]:
-    """The selectors of its stubs, and of its bans on requests."""
-    bans = [selector for part in case.parts for selector in part.expect.get(requests_must_not_send.id, ())]
-    return [*(stub.selector for stub in case.stubs), *bans]
+    """The selectors of the case's stubs, and of its bans on requests."""
+    stubbed = [stub.selector for stub in case.stubs]
+    return [*stubbed, *_selectors_of(requests_must_not_send.id, case)]
 
 
 def hosts_named_by(case: Case) -> list[str]:
-    """The services of its stubs and assertions, in a suite that declares none."""
-    demands = [selector for part in case.parts for selector in part.expect.get(requests_must_send.id, ())]
-    return [selector["service"] for selector in (*holding_back(case), *demands)]
+    """The services of the case's stubs and assertions, in a suite that declares none."""
+    selectors = holding_back(case) + _selectors_of(requests_must_send.id, case)
+    return [selector["service"] for selector in selectors]
 
 
-def unknown_service(name: str, known: Any) -> str:
-    return f"no service is named '{name}'.{did_you_mean(name, known or ())} Declare it under spec.services."
+def _selectors_of(assertion_id: str, case: Case) -> list[Selector]:
+    selectors = []
+    for part in case.parts:
+        selectors += part.expect.get(assertion_id, ())
+    return selectors
+
+
+def unknown_service(name: str, known: Collection[str]) -> str:
+    return f"no service is named '{name}'.{did_you_mean(name, known)} Declare it under spec.services."
 
 
 def uncatchable(service: Service) -> str | None:
@@ -156,41 +185,3 @@ def uncatchable(service: Service) -> str | None:
         f"  {service.name}: {{mcp: {json.dumps(list(service.mcp))}, env: {variable}}}\n"
         f"and have the agent start the program in ${variable}. Or put ${{services.{service.name}}} in its definition."
     )
-
-
-def check_services(document: Document, spec: dict[str, Any], selectors: Iterator[tuple[Any, Location]]) -> None:
-    """`selectors` are those of every stub and assertion."""
-    services = {name: as_dict(keys) for name, keys in as_dict(spec.get("services")).items()}
-    for (first, one), (second, other) in combinations(services.items(), 2):
-        for key in ("url", "mcp", "env"):
-            if key in one and key in other and _claim(one, key) == _claim(other, key):
-                message = f"the services '{first}' and '{second}' claim the same {key}. Keep one."
-                document.complain(("spec", "services", second, key), message)
-    for selector, location in selectors:
-        name = as_dict(selector).get("service")
-        if not isinstance(name, str):
-            continue
-        service = services.get(name, {})
-        if "services" not in spec and not is_a_host(name):
-            advice = "Write its host, such as api.shop.test or localhost:9200, or declare it under spec.services."
-            document.complain((*location, "service"), f"no service is named '{name}'. {advice}")
-        elif "services" in spec and name not in services:
-            document.complain((*location, "service"), unknown_service(name, services))
-        elif as_text(service.get("url")).partition(":")[0] in RAW_SCHEMES:
-            document.complain(location, f"'{name}' is no HTTP service, so its requests cannot be read. Remove this.")
-        elif service.get("discard") and "replies" in selector:
-            document.complain(location, f"'{name}' has `discard`, which answers every request. Drop that or the stub.")
-        elif "mcp" in service and selector.keys() & {"request", "query", "json"}:
-            document.complain(location, f"'{name}' is an MCP server, so select its calls by 'tool' and 'args'.")
-        elif "tool" not in selector and any(as_dict(reply).get("error") for reply in as_list(selector.get("replies"))):
-            document.complain(location, "'error' is for an MCP 'tool'. Give an HTTP reply a 'status' instead.")
-
-
-def _claim(service: dict[str, Any], key: str) -> object:
-    try:
-        if key != "url":
-            return service[key]
-        address = Address.of(as_text(service[key]))
-        return address._replace(host="localhost") if address.is_local else address
-    except ValueError:
-        return object()  # it has its own message

@@ -12,7 +12,11 @@ _CODE_NEXT = re.compile(
     rf"{_PROGRAM}(?:(?:{_SHELL}|python[\d.]*|\$\{{python\}}|node|perl|ruby|php){_FLAGS}\s+(?:-\w*[cepr]|--eval)"
     rf"|(?:awk|sed|jq){_FLAGS}|eval\b[^;|&\n]*)\s*$"
 )
+_PIPED_INTO_A_SHELL = re.compile(rf"(?<!\|)\|\s*(?:{_SHELL}|xargs)\b")
 _TOKEN = re.compile(r"\$\(\(|\$\(|\$'|\$\{\w+\}|\$\{|<<|\[\[|.", re.DOTALL)
+_OWN_RULES = ("`", "$((", "${")
+"""These start syntax in which quotes work differently."""
+_OWN_RULES_OUTSIDE_QUOTES = ("<<", "$'", "[[")
 _AS_ARGUMENT = "Pass it as an argument of its own, as in [python, check.py, '${row.NAME}']."
 
 
@@ -25,45 +29,78 @@ def as_argument(cell: str, words_before: str, starts_word: bool) -> str:
         raise ValueError(f"would be run as code here. {_AS_ARGUMENT}")
     if "grep" in words_before and cell and "" in cell.split("\n"):
         raise ValueError("has an empty line or ends in a line break, so grep would match anything. Remove it.")
-    if starts_word and re.match(r"--?[A-Za-z]", cell) and words_before.split()[-1:] not in (["--"], ["-e"], ["="]):
+    is_announced_as_value = words_before.split()[-1:] in (["--"], ["-e"], ["="])
+    if starts_word and re.match(r"--?[A-Za-z]", cell) and not is_announced_as_value:
         raise ValueError("would be read as an option of the command. Put -- before it.")
     return cell
 
 
 def in_shell_line(cell: str, before: str, after: str) -> str:
-    """Quoted to suit the quotes that are open at the end of `before`."""
-    quote, word_start = _open_quote(before)
-    as_argument(cell, before[:word_start], starts_word=not before[word_start:].strip("'\""))
+    """The cell, quoted to suit the quotes that are open at the end of `before`."""
+    scanner = _Scanner()
+    quote = scanner.open_quote(before)
+    words_before = before[: scanner.word_start]
+    word_so_far = before[scanner.word_start :].strip("'\"")
+    as_argument(cell, words_before, starts_word=not word_so_far)
     if _PLAIN.fullmatch(cell):
         return cell
-    if quote is None or re.search(rf"(?<!\|)\|\s*(?:{_SHELL}|xargs)\b", after):
+    if quote is None or _PIPED_INTO_A_SHELL.search(after):
         raise ValueError(f"cannot be quoted safely in this part of a shell line. {_AS_ARGUMENT}")
     return quote + shlex.quote(cell) + quote
 
 
-def _open_quote(line: str) -> tuple[str | None, int]:
-    """The quote, or None within syntax that has rules of its own; and where the last word starts."""
-    quotes, word_start, escaped = [""], 0, False
-    for match in _TOKEN.finditer(line):
-        token, quote = match[0], quotes[-1]
-        if escaped:
-            escaped = False
-        elif quote == "'":
-            quotes[-1] = "" if token.endswith("'") else quote
-        elif token == "\\":
-            escaped = True
-        elif token in ("`", "$((", "${") or (not quote and token in ("<<", "$'", "[[")):
-            return None, word_start
-        elif token == "$(" or (token == "(" and not quote):
-            quotes.append("")
-        elif token == '"' or (token == "'" and not quote):
-            quotes[-1] = "" if quote else token
-        elif quote:
-            continue
-        elif token == "#" and match.start() == word_start:
-            return None, word_start
-        elif token == ")" and len(quotes) > 1:
-            quotes.pop()
+class _Scanner:
+    """Follows the quotes through the start of a shell line."""
+
+    def __init__(self) -> None:
+        self.word_start = 0
+        """Where the last word that was read starts."""
+        self._quotes = [""]
+        """The open quote or "", for the line itself and for each parenthesis that is open in it."""
+        self._escaped = False
+
+    def open_quote(self, line: str) -> str | None:
+        """The quote that is open at the end, or "". None within syntax that has rules of its own."""
+        for token in _TOKEN.finditer(line):
+            if self._escaped:
+                self._escaped = False
+            elif self._quotes[-1] == "'":
+                if token[0].endswith("'"):
+                    self._quotes[-1] = ""
+            elif self._has_own_rules(token):
+                return None
+            elif self._quotes[-1] == '"':
+                self._read_in_double_quotes(token[0])
+            else:
+                self._read_unquoted(token[0], token.end())
+        if self._escaped or (line.endswith("$") and not self._quotes[-1]):
+            return None  # it would change the meaning of the cell's opening quote
+        return self._quotes[-1]
+
+    def _has_own_rules(self, token: re.Match[str]) -> bool:
+        if token[0] in _OWN_RULES:
+            return True
+        if self._quotes[-1]:
+            return False
+        starts_comment = token[0] == "#" and token.start() == self.word_start
+        return starts_comment or token[0] in _OWN_RULES_OUTSIDE_QUOTES
+
+    def _read_in_double_quotes(self, token: str) -> None:
+        if token == "\\":
+            self._escaped = True
+        elif token == "$(":
+            self._quotes.append("")
+        elif token == '"':
+            self._quotes[-1] = ""
+
+    def _read_unquoted(self, token: str, end: int) -> None:
+        if token == "\\":
+            self._escaped = True
+        elif token in ("$(", "("):
+            self._quotes.append("")
+        elif token == ")" and len(self._quotes) > 1:
+            self._quotes.pop()
+        elif token in ('"', "'"):
+            self._quotes[-1] = token
         elif token.isspace():
-            word_start = match.end()
-    return None if escaped or (line.endswith("$") and not quotes[-1]) else quotes[-1], word_start
+            self.word_start = end

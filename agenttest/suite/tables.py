@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -12,15 +12,18 @@ from msgspec import Struct, field
 from agenttest.common import limits
 from agenttest.common.project import Project, shown_path
 from agenttest.errors import FileProblem, InvalidFile, UsageError
-from agenttest.suite.cells import CELL, BadCell, Filler, FromRow, mentions
-from agenttest.suite.defaults import applying_to, keys_of, with_defaults
+from agenttest.suite.cell_values import FromRow
+from agenttest.suite.cells import CELL, BadCell, Filler, Mention, mentions
+from agenttest.suite.defaults import applying_to, with_defaults
 from agenttest.suite.model import RowSource
-from agenttest.suite.schema import CASE, SUITE
-from agenttest.suite.table_files import SUFFIXES, column_name, no_column, read_rows
-from agenttest.suite.yaml_reader import Document, Location, Node, construct, read_document
+from agenttest.suite.nodes import Node, children_of, construct, items_of, keys_of, without_keys
+from agenttest.suite.schema import SUITE
+from agenttest.suite.table_files import SUFFIXES, read_rows
+from agenttest.suite.table_format import column_name, no_column
+from agenttest.suite.yaml_reader import Document, Location, read_document
 
 ReadTable = Callable[[Path], bytes | None]
-"""None where there is no such file."""
+"""A table's path to its content, or to None where there is no such file."""
 _MOST_PROBLEMS = 20
 
 
@@ -45,25 +48,26 @@ class Expanded(Document, dict=True):
     """A suite with one case for each row. A fault in a value that holds a cell is reported at that row."""
 
     rows: dict[int, Row] = field(default_factory=dict)
-    """By the place of its case."""
+    """Each row, by the index of its case."""
 
     def place(self, location: Location) -> tuple[str, int]:
-        row = self.rows.get(int(location[2])) if location[:2] == ("spec", "cases") and location[2:] else None
-        if row and _holds_a_cell(self.node(location)):
-            return shown_path(row.source.file), row.source.line
+        if len(location) > 2 and location[:2] == ("spec", "cases"):
+            row = self.rows.get(int(location[2]))
+            if row and _holds_a_cell(self.node(location)):
+                return shown_path(row.source.file), row.source.line
         return super().place(location)
 
     def raise_problems(self) -> None:
         problems = sorted(set(self.problems))
-        if self.rows and (more := len(problems) - _MOST_PROBLEMS) > 0:
+        more = len(problems) - _MOST_PROBLEMS
+        if self.rows and more > 0:
             last = problems[_MOST_PROBLEMS]
             self.problems = [*problems[:_MOST_PROBLEMS], FileProblem(last.file, last.line, f"and {more} more.")]
         super().raise_problems()
 
 
 def _holds_a_cell(node: Node) -> bool:
-    inner = node.content if isinstance(node.content, list) else keys_of(node).values()
-    return isinstance(node, FromRow) or any(map(_holds_a_cell, inner))
+    return isinstance(node, FromRow) or any(_holds_a_cell(child) for child in children_of(node))
 
 
 def _spec(document: Document) -> dict[str, Node]:
@@ -71,37 +75,49 @@ def _spec(document: Document) -> dict[str, Node]:
 
 
 def _cases(document: Document) -> list[Node]:
-    cases = _spec(document).get("cases", Node(1, []))
-    return cases.content if isinstance(cases.content, list) else [cases]
+    return items_of(_spec(document).get("cases", Node(1, [])))
 
 
-def _places(name: str, suite: Path) -> list[Path]:
+def _possible_paths(name: str, suite: Path) -> list[Path]:
     """A table's path starts at the suite's folder, or at the project's."""
     root = Project.find(suite.parent).root
-    folders = [root] if name.startswith("${project}/") else [suite.parent, root]
-    return list(dict.fromkeys(Path(os.path.normpath(folder / name.removeprefix("${project}/"))) for folder in folders))
+    if name.startswith("${project}/"):
+        paths = [root / name.removeprefix("${project}/")]
+    else:
+        paths = [suite.parent / name, root / name]
+    return list(dict.fromkeys(Path(os.path.normpath(path)) for path in paths))
 
 
 def tables_of(suites: Iterable[Path]) -> Iterator[Path]:
     """The files that these suites may read rows from, whether or not they are valid."""
-    for path in suites:
+    for suite in suites:
         with suppress(UsageError, ValueError):
-            if b"each" in (from_disk(path) or b"").replace(b"\0", b""):
-                document = read_document(path, {})
-                for case in (_spec(document).get("defaults"), *_cases(document)):
-                    if (each := keys_of(case).get("each")) and isinstance(each.content, str):
-                        yield from filter(os.path.isfile, _places(each.content, path))
+            for name in _table_names(suite):
+                yield from filter(os.path.isfile, _possible_paths(name, suite))
+
+
+def _table_names(suite: Path) -> Iterator[str]:
+    data = from_disk(suite) or b""
+    if b"each" not in data.replace(b"\0", b""):  # quicker than parsing; UTF-16 has a NUL beside each letter
+        return
+    document = read_document(suite, {})
+    for case in (_spec(document).get("defaults"), *_cases(document)):
+        each = keys_of(case).get("each")
+        if each and isinstance(each.content, str):
+            yield each.content
 
 
 def expand_cases(document: Document, path: Path, read: ReadTable) -> Expanded:
     """Raises InvalidFile where the cases cannot be made."""
     expanded = Expanded(document.file, document.data, document.sha256, document.problems, document.root)
-    spec, cases = _spec(document), _cases(document)
-    is_used = "defaults" in spec or any("each" in keys_of(case) for case in cases)
+    spec = _spec(document)
+    cases = _cases(document)
     defaults = spec.get("defaults", Node(1, {}))
     if not isinstance(defaults.content, dict):
         raise InvalidFile([FileProblem(document.file, defaults.line, "'defaults' must be a mapping of case keys.")])
-    expansion = _Expansion(expanded, path, read, is_used)
+
+    has_templates = "defaults" in spec or any("each" in keys_of(case) for case in cases)
+    expansion = _Expansion(expanded, path, read, has_templates)
     for case in cases:
         try:
             expansion.add(case, applying_to(case, defaults))
@@ -112,135 +128,180 @@ def expand_cases(document: Document, path: Path, read: ReadTable) -> Expanded:
             expansion.failed = True
     if expansion.failed:
         expanded.raise_problems()
-    if is_used and "cases" in spec:
-        keys = {key: value for key, value in spec.items() if key != "defaults"}
-        keys["cases"] = Node(spec["cases"].line, expansion.cases)
-        top = keys_of(document.root)
-        expanded.root = Node(document.root.line, top | {"spec": Node(top["spec"].line, keys)})
+    if has_templates and "cases" in spec:
+        expanded.root = _with_cases(document.root, expansion.cases)
         expanded.data = construct(expanded.root, SUITE)
     return expanded
+
+
+def _with_cases(root: Node, cases: list[Node]) -> Node:
+    """The suite with these cases in place of its own, and without `defaults`."""
+    spec = keys_of(root)["spec"]
+    keys = keys_of(without_keys(spec, "defaults"))
+    keys["cases"] = Node(keys["cases"].line, cases)
+    return Node(root.line, keys_of(root) | {"spec": Node(spec.line, keys)})
 
 
 class _TooLarge(Exception):
     pass
 
 
-class _Expansion:
-    def __init__(self, document: Expanded, path: Path, read: ReadTable, is_used: bool) -> None:
-        self._document, self._path, self._read, self._is_used = document, path, read, is_used
-        self.cases: list[Node] = []
-        self.failed = False
-        self._values = self._characters = 0
+class _Size:
+    """Counts a node before it is copied, since a small file can ask for any number of copies."""
 
-    def _count(self, node: Node, times: int = 1) -> None:
-        """Before it is copied: a small file can ask for any number of copies."""
+    def __init__(self) -> None:
+        self._values = 0
+        self._characters = 0
+
+    def add(self, node: Node, times: int = 1) -> None:
+        self._values += times
         if isinstance(node.content, dict):
             self._characters += times * sum(map(len, node.content))
         elif isinstance(node.content, str):
             self._characters += times * len(node.content)
-        self._values += times
         if self._values > limits.CASE_VALUES or self._characters > limits.SUITE_TEXT:
             raise _TooLarge(
                 f"with their defaults and rows, the cases are past the limit of {limits.CASE_VALUES:,} values or "
                 f"{limits.SUITE_TEXT // limits.MB} MB of text. Split the suite."
             )
-        for inner in node.content if isinstance(node.content, list) else keys_of(node).values():
-            self._count(inner, times)
+        for child in children_of(node):
+            self.add(child, times)
+
+
+class _Expansion:
+    """Gathers the cases that those of one suite stand for."""
+
+    def __init__(self, document: Expanded, path: Path, read: ReadTable, has_templates: bool) -> None:
+        """`has_templates` says whether the suite uses `defaults` or `each` anywhere."""
+        self.cases: list[Node] = []
+        self.failed = False
+        self._document = document
+        self._path = path
+        self._read = read
+        self._has_templates = has_templates
+        self._size = _Size()
+
+    def add(self, case: Node, defaults: Node) -> None:
+        each = keys_of(case).get("each") or keys_of(defaults).get("each")
+        if not isinstance(case.content, dict):
+            self.cases.append(case)  # validation refuses it
+        elif each is None:
+            self._size.add(defaults)
+            self._refuse_cells(case, defaults)
+            self.cases.append(with_defaults(case, defaults))
+        else:
+            self._add_rows(each, without_keys(case, "each"), without_keys(defaults, "each"))
 
     def _refusal(self, node: Node, message: str) -> InvalidFile:
         return InvalidFile([FileProblem(self._document.file, node.line, message)])
 
-    def add(self, case: Node, defaults: Node) -> None:
-        each = (keys_of(defaults) | keys_of(case)).get("each")
-        if not isinstance(case.content, dict):
-            self.cases.append(case)
-        elif each is None:
-            self._count(defaults)
-            self._refuse_cells(case, defaults)
-            self.cases.append(with_defaults(case, defaults))
-        else:
-            own, shared = (Node(n.line, {k: v for k, v in keys_of(n).items() if k != "each"}) for n in (case, defaults))
-            self._add_rows(each, own, shared)
-
     def _refuse_cells(self, case: Node, defaults: Node) -> None:
-        """A file or a prompt may hold code with such text, so only what must be a slip is refused."""
-        slips = [node for _, _, node in mentions(defaults)] + [
-            node
-            for _, path, node in mentions(case)
-            if path == ("name",)
-            or (path[-1:] == ("prompt",) and CELL.fullmatch(str(node.content).strip()))
-            or (self._is_used and "expect" in path)
-        ]
+        slips = [*mentions(defaults), *filter(self._is_a_slip, mentions(case))]
         if slips:
             message = f"${{row...}} needs rows, and the case on line {case.line} has none. Give it 'each'."
-            raise self._refusal(slips[0], message)
+            raise self._refusal(slips[0].node, message)
+
+    def _is_a_slip(self, mention: Mention) -> bool:
+        """A file or a prompt may hold code with such text, so only what must be a slip is refused."""
+        if mention.keys == ("name",):
+            return True
+        if mention.keys[-1:] == ("prompt",) and CELL.fullmatch(str(mention.node.content).strip()):
+            return True
+        return self._has_templates and "expect" in mention.keys
 
     def _add_rows(self, each: Node, case: Node, defaults: Node) -> None:
         named = [*mentions(defaults), *mentions(case)]
-        wanted = Counter(name for name, _, _ in named)
-        asked = frozenset(name for name, path, _ in named if path[-1:] in (("name",), ("prompt",)))
-        file, rows = self._rows(each, wanted)
-        if len(rows) > 1 and not any(path == ("name",) for _, path, _ in named):
+        uses = Counter(mention.column for mention in named)
+        asked = frozenset(mention.column for mention in named if mention.keys[-1:] in (("name",), ("prompt",)))
+        file, rows = self._rows(each, uses)
+        if len(rows) > 1 and not any(mention.keys == ("name",) for mention in named):
             message = "every row would have the same name, repeated. Put a column in it, as in name: case_${row.id}."
             raise self._refusal(keys_of(case).get("name", case), message)
         if len(self.cases) + len(rows) > limits.TABLE_ROWS:
             raise self._refusal(each, f"a suite can have {limits.TABLE_ROWS:,} rows. Split it.")
-        self._count(Node(each.line, rows))
-        self._count(Node(case.line, [case, defaults]), len(rows))
-        for row in rows:
-            try:
-                filler = Filler(written := _cells(row, wanted))
-                for name, times in wanted.items():
-                    self._count(written[name], times)
-                own, shared = (filler.fill(filler.without_blanks(node), CASE) for node in (case, defaults))
-                _check_name(own if "name" in keys_of(own) else shared)
-            except BadCell as error:
-                line, message = error.args
-                used = f" (used at {self._document.file}:{line})" if line else ""
-                self._document.problems.append(FileProblem(shown_path(file), row.line, message + used))
-                self.failed, own, shared = True, case, defaults
-            cells = {key: _plain(construct(cell, {})) for key, cell in keys_of(row).items()}
-            self._document.rows[len(self.cases)] = Row(cells, RowSource(file, row.line), asked)
-            self.cases.append(with_defaults(own, shared))
+        self._size.add(Node(each.line, rows))
+        self._size.add(Node(case.line, [case, defaults]), len(rows))
 
-    def _rows(self, each: Node, wanted: Counter[str]) -> tuple[Path, list[Node]]:
+        for row in rows:
+            source = RowSource(file, row.line)
+            try:
+                filled = self._filled(case, defaults, row, uses)
+            except BadCell as error:
+                self._complain(source, error)
+                filled = case  # it only keeps the place
+            self._document.rows[len(self.cases)] = Row(_plain_cells(row), source, asked)
+            self.cases.append(filled)
+
+    def _filled(self, case: Node, defaults: Node, row: Node, uses: Counter[str]) -> Node:
+        """The case of one row. `uses` says how often each column is named. Raises BadCell."""
+        cells = _cells(row, uses)
+        for column, times in uses.items():
+            self._size.add(cells[column], times)
+        filler = Filler(cells)
+        filled = with_defaults(filler.fill_case(case), filler.fill_case(defaults))
+        _check_name(filled)
+        return filled
+
+    def _complain(self, source: RowSource, error: BadCell) -> None:
+        message = str(error)
+        if error.line:
+            message += f" (used at {self._document.file}:{error.line})"
+        self._document.problems.append(FileProblem(shown_path(source.file), source.line, message))
+        self.failed = True
+
+    def _rows(self, each: Node, wanted: Collection[str]) -> tuple[Path, list[Node]]:
+        """The rows, and the file that has them."""
         if isinstance(each.content, list):
             if not each.content:
                 raise self._refusal(each, "'each' has no rows, so the case would check nothing. Add one.")
             return self._path, each.content
-        if not isinstance(each.content, str) or not each.content.lower().endswith(SUFFIXES):
-            raise self._refusal(each, f"'each' is a list of rows, or a file that ends in {', '.join(SUFFIXES)}.")
-        places = _places(each.content, self._path)
-        found = {place: data for place in places if (data := self._read(place)) is not None}
-        if not found:
-            message = f"there is no table at {' or '.join(map(shown_path, places))}."
-            remedy = "Correct the path." if self._read is from_disk else "The ratchet reads only what git tracks."
-            raise self._refusal(each, f"{message} {remedy}")
-        if len(found) > 1:
-            raise self._refusal(each, f"this could be {' or '.join(map(shown_path, found))}. Rename one.")
-        [(file, data)] = found.items()
+        file, data = self._find_table(each)
         if rows := read_rows(data, shown_path(file), wanted):
             return file, rows
         raise InvalidFile([FileProblem(shown_path(file), 1, "the table has no rows, so it checks nothing. Add one.")])
 
+    def _find_table(self, each: Node) -> tuple[Path, bytes]:
+        if not isinstance(each.content, str) or not each.content.lower().endswith(SUFFIXES):
+            raise self._refusal(each, f"'each' is a list of rows, or a file that ends in {', '.join(SUFFIXES)}.")
+        paths = _possible_paths(each.content, self._path)
+        found = {}
+        for path in paths:
+            data = self._read(path)
+            if data is not None:
+                found[path] = data
+        if not found:
+            remedy = "Correct the path." if self._read is from_disk else "The ratchet reads only what git tracks."
+            raise self._refusal(each, f"there is no table at {' or '.join(map(shown_path, paths))}. {remedy}")
+        if len(found) > 1:
+            raise self._refusal(each, f"this could be {' or '.join(map(shown_path, found))}. Rename one.")
+        return found.popitem()
+
 
 def _cells(row: Node, wanted: Iterable[str]) -> dict[str, Node]:
     if not isinstance(row.content, dict):
-        raise BadCell(None, 'a row is a mapping of columns, such as {"id": "a", "question": "Why?"}.')
+        raise BadCell('a row is a mapping of columns, such as {"id": "a", "question": "Why?"}.')
     cells = {column_name(key): cell for key, cell in row.content.items()}
     if len(cells) < len(row.content):
-        raise BadCell(None, "two columns of this row differ only in letter case or spacing. Rename one.")
+        raise BadCell("two columns of this row differ only in letter case or spacing. Rename one.")
     for name in wanted:
         if name not in cells:
-            raise BadCell(None, no_column(name, cells))
+            raise BadCell(no_column(name, cells))
     return cells
 
 
 def _check_name(case: Node) -> None:
     name = keys_of(case).get("name")
-    if name and isinstance(name.content, str) and (not name.content.strip() or "\n" in name.content):
-        raise BadCell(name.line, "the case's name would be empty, or have a line break. Name it by a short column.")
+    if name is None or not isinstance(name.content, str):
+        return
+    if not name.content.strip() or "\n" in name.content:
+        raise BadCell("the case's name would be empty, or have a line break. Name it by a short column.", name.line)
 
 
-def _plain(value: Any) -> Any:
-    return str(value) if isinstance(value, str) else value
+def _plain_cells(row: Node) -> dict[str, object]:
+    cells = {}
+    for column, cell in keys_of(row).items():
+        value = construct(cell, {})
+        if isinstance(value, str):
+            value = str(value)  # no longer a CsvCell or Ambiguous
+        cells[column] = value
+    return cells

@@ -10,6 +10,7 @@ from agenttest.common.shapes import Schema
 from agenttest.common.values import as_dict, brief
 from agenttest.errors import did_you_mean
 from agenttest.suite.formats import FORMATS
+from agenttest.suite.nodes import types_of
 from agenttest.suite.yaml_reader import Document, Location
 
 if TYPE_CHECKING:
@@ -46,7 +47,8 @@ def validator_class() -> Any:
     from jsonschema import Draft202012Validator, ValidationError, validators
 
     def check_format(_validator: Any, name: str, value: Any, _schema: Schema) -> Iterator[ValidationError]:
-        if (fault := _format_fault(name, value)) is not None:
+        fault = _format_fault(name, value)
+        if fault is not None:
             yield ValidationError(fault)
 
     return validators.extend(Draft202012Validator, {"format": check_format})  # type: ignore[no-untyped-call]
@@ -67,50 +69,76 @@ def validate(document: Document, schema: Schema, value: Any, location: Location 
 
 
 def _advice(key: str, siblings: Schema, schema: Schema) -> str:
-    if homes := sorted({home for home, known in _keys(schema, "") if known == key}, key=len):
+    homes = sorted({home for home, known in _keys(schema, "") if known == key}, key=len)
+    if homes:
         return f" It belongs under {' or '.join(repr(home) for home in homes[:2])}; check its indentation."
     return did_you_mean(key, siblings) or f" Known here: {', '.join(siblings)}."
 
 
 def _keys(schema: Schema, home: str) -> Iterator[tuple[str, str]]:
+    """Every key that the schema knows, after the dotted path of the mapping that has it."""
     for key, inner in as_dict(schema.get("items", schema).get("properties")).items():
         yield home or "the top level", key
         yield from _keys(inner, f"{home}.{key}".lstrip("."))
 
 
 def _explain(error: "ValidationError", where: Location) -> str:
-    key = next((step for step in reversed(where) if isinstance(step, str)), None)
-    subject = "the file" if key is None else f"'{key}'" if where[-1] == key else f"an entry of '{key}'"
+    subject = _subject(where)
     rule: Any = error.validator_value
     value: Any = error.instance
     match error.validator:
         case "format":
             return error.message
         case "required":
-            return f"{subject} needs {' and '.join(repr(name) for name in rule if name not in value)}."
+            missing = [repr(name) for name in rule if name not in value]
+            return f"{subject} needs {' and '.join(missing)}."
         case "type":
-            wanted = " or ".join(_TYPE_WORDS[name] for name in ([rule] if isinstance(rule, str) else rule))
-            if value is None:
-                return f"{subject} is empty. Give it {wanted}."
-            quoting = " Quote text that holds ': ' or starts with a bracket." if "string" in rule else ""
-            return f"{subject} must be {wanted}, not {brief(value, 60)}.{quoting}"
+            return _wrong_type(subject, value, types_of({"type": rule}))
         case "enum":
-            hint = did_you_mean(str(value), filter(None, rule))
+            hint = did_you_mean(str(value), [choice for choice in rule if choice])
             return f"{subject} cannot be {brief(value, 60)}.{hint} Choose from: {', '.join(map(str, rule))}."
-        case "minItems" if key == "cases":
+        case "minItems" if _last_key(where) == "cases":
             return "the suite has no cases. Add one under 'cases'."
         case "minLength" | "minItems" | "minProperties" | "pattern":
-            effect = ", so it cannot fail" if "expect" in where else ""
-            return f"{subject} is empty{effect}. Fill it in or remove it."
+            if "expect" in where:
+                return f"{subject} is empty, so it cannot fail. Fill it in or remove it."
+            return f"{subject} is empty. Fill it in or remove it."
         case bound if bound in _BOUNDS:
             return f"{subject} must be {_BOUNDS[str(bound)]} {rule}, not {value}."
     return f"{subject}: {error.message}"
+
+
+def _last_key(where: Location) -> str | None:
+    for step in reversed(where):
+        if isinstance(step, str):
+            return step
+    return None
+
+
+def _subject(where: Location) -> str:
+    key = _last_key(where)
+    if key is None:
+        return "the file"
+    if where[-1] == key:
+        return f"'{key}'"
+    return f"an entry of '{key}'"
+
+
+def _wrong_type(subject: str, value: object, types: tuple[str, ...]) -> str:
+    wanted = " or ".join(_TYPE_WORDS[name] for name in types)
+    if value is None:
+        return f"{subject} is empty. Give it {wanted}."
+    message = f"{subject} must be {wanted}, not {brief(value, 60)}."
+    if "string" in types:
+        message += " Quote text that holds ': ' or starts with a bracket."
+    return message
 
 
 _FREE_TEXT = {
     *("content", "prompt", "context", "model_script", "interaction_script", "extensions"),
     *("contains", "not_contains", "output_contains", "output_not_contains", "output_regex"),
 }
+"""The keys whose values may hold a NUL."""
 
 
 def refuse_nul(document: Document) -> None:
@@ -123,8 +151,11 @@ def refuse_nul(document: Document) -> None:
 def _with_nul(value: Any, location: Location) -> Iterator[Location]:
     if isinstance(value, str) and "\0" in value:
         yield location
-    elif isinstance(value, dict | list):
-        for step, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _with_nul(step, (*location, step))
-            if step not in _FREE_TEXT:
-                yield from _with_nul(item, (*location, step))
+    elif isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from _with_nul(item, (*location, index))
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            yield from _with_nul(key, (*location, key))
+            if key not in _FREE_TEXT:
+                yield from _with_nul(item, (*location, key))

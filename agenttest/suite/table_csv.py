@@ -1,0 +1,133 @@
+"""The rows of a CSV or TSV file, read by the standard library's `csv`."""
+
+import csv
+import io
+import re
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from itertools import islice
+
+from agenttest.common import limits
+from agenttest.common.values import brief
+from agenttest.suite.nodes import Node
+from agenttest.suite.table_format import BadTable, column_name, first_repeated, no_column, require_few_cells
+
+DELIMITERS = {"csv": ",;\t|", "tsv": "\t,;"}
+"""For each suffix, the delimiters that such a file may have."""
+_NO_DELIMITER = "\uffff"
+_DECLARED_DELIMITER = re.compile(r'(?i)"?sep=([^"\n])"?[,;\t]*(?=\n)')
+"""Excel's first line, as in `sep=;`."""
+_TITLE_ROWS = 20
+
+
+class CsvCell(str):
+    """Text from a format that has no other type, so it may stand for a number or a list where a key needs one."""
+
+
+def csv_rows(text: str, delimiters: str, wanted: Collection[str]) -> Iterator[Node]:
+    """`wanted` are the columns that the case names. Raises BadTable."""
+    csv.field_size_limit(max(csv.field_size_limit(), limits.SUITE_BYTES))
+    _refuse_merge_conflict(text)
+    if declared := _DECLARED_DELIMITER.match(text):
+        text = text[declared.end() :]
+        delimiters = declared[1]
+    require_few_cells(text, delimiters)
+
+    delimiter = _delimiter(text, delimiters, wanted)
+    records = _records(text, delimiter, padded=_is_padded(text, delimiter))
+    header_line, header = next(records, (1, []))
+    if not header:
+        return
+    if wanted and not _count_wanted(header, wanted):
+        _refuse_title(text, header_line, delimiters, wanted)
+    names = _column_names(header, header_line, wanted)
+
+    for line, cells in records:
+        if len(cells) < len(names) or _has_text(cells[len(names) :]):
+            remedy = f"Give it one for each column, and put a cell that holds {brief(delimiter)} in quotes."
+            raise BadTable(line, f"this row has {len(cells)} cells, and the header has {len(names)}. {remedy}")
+        if cells == header:
+            raise BadTable(line, "this row repeats the header. Remove it.")
+        yield Node(line, {name: Node(line, CsvCell(cell)) for name, cell in zip(names, cells, strict=False) if name})
+
+
+def _records(text: str, delimiter: str, padded: bool = True) -> Iterator[tuple[int, list[str]]]:
+    """The records that are not empty, each with the line on which it starts."""
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, strict=True, skipinitialspace=padded)
+    line = 1
+    try:
+        for cells in reader:
+            if _has_text(cells):
+                yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        remedy = 'Put the whole cell in quotes, and write a quote inside it as "".'
+        raise BadTable(line, f"a quote in this row is not closed where its cell ends ({error}). {remedy}") from None
+
+
+def _delimiter(text: str, delimiters: str, wanted: Collection[str]) -> str:
+    """The delimiter that splits the header into the wanted columns.
+
+    csv.Sniffer counts characters, and so takes the comma in a header such as `id;Price, net`.
+    """
+    headers = {}
+    for delimiter in delimiters:
+        with suppress(BadTable, StopIteration):
+            _, headers[delimiter] = next(_records(text, delimiter))
+    if not headers:
+        return delimiters[0]
+    best = max(headers, key=lambda delimiter: (_count_wanted(headers[delimiter], wanted), len(headers[delimiter])))
+    if len(headers[best]) == 1:
+        return _NO_DELIMITER  # the cells of a single column need no quotes around a comma
+    return best
+
+
+def _is_padded(text: str, delimiter: str) -> bool:
+    """`a, b` in the header shows that the space after a delimiter is no part of a cell."""
+    header = text.lstrip().partition("\n")[0]
+    return delimiter != "\t" and 0 < header.count(delimiter) == header.count(f"{delimiter} ")
+
+
+def _has_text(cells: list[str]) -> bool:
+    return any(cell.strip() for cell in cells)
+
+
+def _count_wanted(cells: list[str], wanted: Collection[str]) -> int:
+    return len({column_name(cell) for cell in cells}.intersection(wanted))
+
+
+def _column_names(header: list[str], line: int, wanted: Collection[str]) -> list[str]:
+    """A column with no name is "", and is left out at the end, where spreadsheets add them."""
+    names = [column_name(name) for name in header]
+    while names and not names[-1]:
+        names.pop()
+    columns = [name for name in names if name]
+    if len(set(columns)) < len(columns):
+        raise BadTable(line, f"the column '{first_repeated(columns)}' is repeated. Rename one.")
+    for name in wanted:
+        if name not in columns:
+            raise BadTable(line, no_column(name, columns))
+    return names
+
+
+def _refuse_merge_conflict(text: str) -> None:
+    start = re.search(r"(?m)^<<<<<<< ", text)
+    if start and re.search(r"(?m)^=======$", text[start.start() :]):
+        raise BadTable(text.count("\n", 0, start.start()) + 1, "this is a merge conflict. Resolve it.")
+
+
+def _refuse_title(text: str, first_line: int, delimiters: str, wanted: Collection[str]) -> None:
+    """The first row has no wanted column, so the file is refused anyway. Say so plainly if a later row has them."""
+    for delimiter in delimiters:
+        if line := _line_with_columns(text, delimiter, wanted):
+            title = brief(text.split("\n")[first_line - 1], 60)
+            message = f"{title} looks like a title above the header on line {line}. Remove what is above it."
+            raise BadTable(first_line, message)
+
+
+def _line_with_columns(text: str, delimiter: str, wanted: Collection[str]) -> int | None:
+    with suppress(BadTable):
+        for line, cells in islice(_records(text, delimiter), 1, _TITLE_ROWS):
+            if _count_wanted(cells, wanted) == len(wanted):
+                return line
+    return None

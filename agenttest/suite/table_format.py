@@ -1,0 +1,37 @@
+"""What the formats of a table share: the names of columns, and how a reader refuses a file."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Iterable
+
+from agenttest.common import limits
+from agenttest.common.values import brief, listing
+from agenttest.errors import did_you_mean
+
+
+class BadTable(Exception):
+    def __init__(self, line: int, message: str) -> None:
+        super().__init__(message)
+        self.line = line
+
+
+def column_name(written: str) -> str:
+    """`Order ID` is `order_id`."""
+    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFC", written).strip()).lower()
+
+
+def no_column(name: str, columns: Collection[str]) -> str:
+    hint = did_you_mean(name, columns) or " Add it, or write $${row. for text that only looks like a cell."
+    return f"there is no column '{name}', only {listing([brief(column, 60) for column in columns])}.{hint}"
+
+
+def first_repeated(names: Iterable[str]) -> str:
+    return next(name for name, count in Counter(names).items() if count > 1)
+
+
+def require_few_cells(text: str, delimiters: str = "") -> None:
+    """Parsed, a short cell takes a hundred times its size, so bytes alone do not bound memory."""
+    cell_starts = set(",\n[{" + delimiters)
+    if sum(text.count(character) for character in cell_starts) > limits.TABLE_CELLS:
+        raise BadTable(1, f"the table is past the limit of {limits.TABLE_CELLS:,} cells. Split it.")
