@@ -22,13 +22,11 @@ def command(before: str, after: str) -> int:
     from agenttest.report.compare import compare
     from agenttest.report.runs import find_run, read_run
 
-    project, terminal = Project.find(), Terminal()
-    runs = [read_run(find_run(project, name)) for name in (before, after)]
-    entries = compare(*runs)
-    names = [run.report["run_id"] + ("" if run.report["complete"] else " (unfinished)") for run in runs]
-    terminal.line((f"run {names[0]} -> {names[1]}", "bold"))
-    if runs[0].folder == runs[1].folder:
-        terminal.line(("warning: ", "yellow"), "both names lead to the same run, so nothing can differ.")
-    for line in comparison_lines(entries):
-        terminal.line(*line)
-    return ExitCode.FAILED if any(entry.group.regression for entry in entries) else ExitCode.OK
+    project = Project.find()
+    old = read_run(find_run(project, before))
+    new = read_run(find_run(project, after))
+    entries = compare(old, new)
+    Terminal().lines(comparison_lines(old, new, entries))
+    if any(entry.group.regression for entry in entries):
+        return ExitCode.FAILED
+    return ExitCode.OK

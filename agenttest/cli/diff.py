@@ -13,12 +13,15 @@ def command(ref: str, markdown: bool) -> None:
     """
     from agenttest.common.project import Project
     from agenttest.common.values import counted
-    from agenttest.promotion.review import sections, since
+    from agenttest.promotion.committed import replacements_since
+    from agenttest.promotion.review import sections
     from agenttest.render.sections import as_markdown, print_sections
     from agenttest.render.terminal import Terminal
 
-    changed, terminal = since(Project.find(), ref), Terminal()
-    summary = f"{counted(len(changed), 'tape') if changed else 'No tape'} changed against {ref}."
+    changed = replacements_since(Project.find(), ref)
+    tapes = counted(len(changed), "tape") if changed else "No tape"
+    summary = f"{tapes} changed against {ref}."
+    terminal = Terminal()
     if markdown:
         terminal.raw(as_markdown("agenttest: tapes", summary, sections(changed)))
     else:

@@ -1,100 +1,106 @@
-"""What a case did, in brief. Lineage keeps it, so that recording again can show what changed."""
+"""What a case did, in brief. Its lineage keeps this, so that recording again can show what changed."""
 
 import os
-import re
-from collections import Counter
-from collections.abc import Iterator, Mapping
-from itertools import takewhile
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import NotRequired, TypedDict
 
-from agenttest.common.values import as_dict, as_list, brief, map_text, shorten
-from agenttest.report.model import Receipt, count_of, message_names
+from agenttest.common.values import map_text, shorten
+from agenttest.report.model import OwnCalls, Receipt, TurnRecord, count_of, message_names
 from agenttest.report.requests import request_in_full
 from agenttest.tapes.substitution import Substitution
+from agenttest.transcript.call_changes import call_in_words, without_case_folder
 
-_CASE_FOLDER = re.compile(r"(?:/[\w.+@-]+)*/agenttest-[0-9a-f]{12}")
-MOST_ITEMS, REQUEST_LENGTH = 50, 300
-_ARGUMENT_LENGTH = 200
+MOST_ITEMS = 50
+REQUEST_LENGTH = 300
+_TEXT_LENGTH = 1000
 
-
-def call_in_words(name: str, args: Any) -> str:
-    """As in Python, whose single quotes need no escapes in a lineage. Each argument is cut by itself."""
-    if not isinstance(args, dict):
-        return f"{name}({shorten(repr(args), _ARGUMENT_LENGTH)})"
-    return f"{name}({', '.join(f'{key}={shorten(repr(args[key]), _ARGUMENT_LENGTH)}' for key in sorted(args))})"
+Portable = Callable[[str], str]
+TurnBehaviour = TypedDict("TurnBehaviour", {"simulated user": NotRequired[str], "tools": list[str], "answer": str})
 
 
-def behaviour_of(receipt: Receipt, root: Path) -> dict[str, Any]:
-    """Holds no path of this machine, so that it can be committed and compared."""
+class Behaviour(TypedDict, total=False):
+    """A lineage has these keys in this order, and that is the order in which their changes are told."""
+
+    route: str | None
+    tools: list[str]
+    calls: list[str]
+    files: list[str]
+    further_tool_calls: int
+    further_changed_files: int
+    """Both count what did not fit into the lists above."""
+    requests: list[str]
+    tokens: int | None
+    cost_usd: float | None
+    other_cost_usd: float | None
+    other_tokens: int
+    """Both are of the judge and the simulated user."""
+    answer: str
+    turns: dict[str, TurnBehaviour]
+
+
+def behaviour_of(receipt: Receipt, root: Path) -> Behaviour:
+    """The result holds no path of this machine, so that it can be committed and compared."""
     places = {str(root): "<project>", os.path.expanduser("~").rstrip("/"): "~"}
+    substitution = Substitution(places, places)
 
     def portable(text: str) -> str:
-        return Substitution(places, places).text(_CASE_FOLDER.sub("<case>", text))
+        return substitution.text(without_case_folder(text))
 
-    sent = [
-        shorten(portable(request_in_full(request)), REQUEST_LENGTH)
-        for request in receipt.get("requests", [])[:MOST_ITEMS]
-    ]
-    turns = receipt.get("turns", [])
-    messages = {
-        name: {
-            **({"simulated user": shorten(portable(turn["prompt"]), 1000)} if turn.get("simulated") else {}),
-            "tools": turn.get("tools", []),
-            "answer": shorten(portable(turn["output"]).strip(), 1000),
-        }
-        for name, turn in zip(message_names(turns), turns, strict=True)
-    }
-    calls = [call_in_words(c["name"], map_text(c["args"], portable)) for c in receipt["tool_calls"][:MOST_ITEMS]]
-    more = {key: count_of(receipt, key) - MOST_ITEMS for key in ("tool_calls", "changed_files")}
+    behaviour = _actions(receipt, portable)
+    behaviour.update(_spending(receipt))
+    behaviour["answer"] = _answer(receipt["output"], portable)
+    if turns := receipt.get("turns"):
+        names = message_names(turns)
+        behaviour["turns"] = {name: _turn(turn, portable) for name, turn in zip(names, turns, strict=True)}
+    return behaviour
+
+
+def _actions(receipt: Receipt, portable: Portable) -> Behaviour:
+    calls = receipt["tool_calls"][:MOST_ITEMS]
+    actions = Behaviour(
+        route=receipt["route"],
+        tools=[call["name"] for call in calls],
+        calls=[call_in_words(call["name"], map_text(call["args"], portable)) for call in calls],
+        files=[portable(path) for path in receipt["changed_files"][:MOST_ITEMS]],
+    )
+    if count_of(receipt, "tool_calls") > MOST_ITEMS:
+        actions["further_tool_calls"] = count_of(receipt, "tool_calls") - MOST_ITEMS
+    if count_of(receipt, "changed_files") > MOST_ITEMS:
+        actions["further_changed_files"] = count_of(receipt, "changed_files") - MOST_ITEMS
+    if "requests" in receipt:
+        requests = receipt["requests"][:MOST_ITEMS]
+        actions["requests"] = [shorten(portable(request_in_full(request)), REQUEST_LENGTH) for request in requests]
+    return actions
+
+
+def _spending(receipt: Receipt) -> Behaviour:
+    tokens = receipt["tokens"]
+    spending = Behaviour(tokens=tokens["total"] if tokens else None, cost_usd=receipt["cost_usd"])
     others = [own for own in (receipt.get("judge"), receipt.get("user")) if own]
-    costs, tokens = [own["cost_usd"] for own in others], [own["tokens"] for own in others]
-    return {
-        "route": receipt["route"],
-        "tools": [call["name"] for call in receipt["tool_calls"]][:MOST_ITEMS],
-        "calls": calls,
-        "files": [portable(path) for path in receipt["changed_files"][:MOST_ITEMS]],
-        **{f"further_{key}": count for key, count in more.items() if count > 0},
-        **({"requests": sent} if "requests" in receipt else {}),
-        "tokens": receipt["tokens"]["total"] if receipt["tokens"] else None,
-        "cost_usd": receipt["cost_usd"],
-        **({"other_cost_usd": None if None in costs else sum(filter(None, costs))} if others else {}),
-        **({"other_tokens": sum(used["total"] for used in tokens if used)} if others and all(tokens) else {}),
-        "answer": shorten(portable(receipt["output"]).strip(), 1000),
-        **({"turns": messages} if messages else {}),
-    }
+    if others:
+        spending["other_cost_usd"] = _total_cost(others)
+        counts = [own["tokens"]["total"] for own in others if own["tokens"]]
+        if len(counts) == len(others):
+            spending["other_tokens"] = sum(counts)
+    return spending
 
 
-def behaviour_changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator[str]:
-    no_further: dict[str, Any] = {name: 0 for name in before if name.startswith("further_")}
-    for name, new in (no_further | dict(after)).items():
-        old = before.get(name)
-        if name == "requests":  # their order is the tools' own affair
-            was, now = Counter(map(str, as_list(old))), Counter(new)
-            yield from (f"requests: -{request}" for request in (was - now).elements())
-            yield from (f"requests: +{request}" for request in (now - was).elements())
-        elif name == "turns":
-            yield from _turn_changes(as_dict(old), new)
-        elif name == "files" and len(str([old, new])) > _ARGUMENT_LENGTH:  # whole lists would be cut short
-            were, are = (dict.fromkeys(map(str, as_list(paths))) for paths in (old, new))
-            yield from (f"files: -{brief(path)}" for path in were if path not in are)
-            yield from (f"files: +{brief(path)}" for path in are if path not in were)
-        elif old != new and not (name == "answer" and "turns" in after):  # there it is the last turn's
-            # Two long answers may part ways late.
-            common = len(os.path.commonprefix([old, new])) if isinstance(old, str) and isinstance(new, str) else 0
-            if common > 100:
-                old, new = (f"...{str(text)[common - 40 :]}" for text in (old, new))
-            elif isinstance(old, list) and isinstance(new, list):
-                same = len(list(takewhile(lambda pair: pair[0] == pair[1], zip(old, new, strict=False))))
-                old, new = (["...", *items[same - 1 :]] if same > 3 else items for items in (old, new))
-            yield f"{name}: {brief(old)} -> {brief(new)}"
+def _total_cost(callers: Sequence[OwnCalls]) -> float | None:
+    """The total is unknown if any part is."""
+    costs = [caller["cost_usd"] for caller in callers]
+    if None in costs:
+        return None
+    return sum(cost for cost in costs if cost)
 
 
-def _turn_changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator[str]:
-    # A turn's only message has no number, and is still the first when there come to be more.
-    old, new = ({name.removesuffix(", message 1"): as_dict(m) for name, m in side.items()} for side in (before, after))
-    for name in new | old:
-        if name in old and name in new:
-            yield from (f"{name}: {change}" for change in behaviour_changes(old[name], new[name]))
-        else:
-            yield f"{name}: {'+' if name in new else '-'}{brief((new | old)[name])}"
+def _answer(output: str, portable: Portable) -> str:
+    return shorten(portable(output).strip(), _TEXT_LENGTH)
+
+
+def _turn(turn: TurnRecord, portable: Portable) -> TurnBehaviour:
+    tools = turn.get("tools", [])
+    answer = _answer(turn["output"], portable)
+    if turn.get("simulated"):
+        return {"simulated user": shorten(portable(turn["prompt"]), _TEXT_LENGTH), "tools": tools, "answer": answer}
+    return {"tools": tools, "answer": answer}

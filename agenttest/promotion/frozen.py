@@ -1,19 +1,26 @@
 """A promoted tape with its lineage, read for review."""
 
+from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
+from pathlib import Path
+from typing import NamedTuple
 
 from msgspec import Struct
 
-from agenttest.common.values import as_dict, canonical
+from agenttest.common.values import as_dict
 from agenttest.errors import TapeError
-from agenttest.mcp import messages as mcp
-from agenttest.tapes.format import Tape, TapedExchange, read_tape, reply_bytes, revived, tape_sha256
+from agenttest.tapes.format import Tape, TapedExchange, read_tape, tape_sha256
 from agenttest.tapes.lineage import Lineage, parse_lineage
 from agenttest.tapes.store import TapeSlot
 from agenttest.tapes.substitution import Substitution
-from agenttest.wire.exchange import Exchange
-from agenttest.wire.turn import Call, ModelReply
+from agenttest.transcript.build import transcript_of_tape
+from agenttest.transcript.model import Reply, Transcript
+
+
+class _Contents(NamedTuple):
+    tape: Tape | None
+    lineage: Lineage
+    errors: list[str]
 
 
 class Frozen(Struct, frozen=True, dict=True):
@@ -24,70 +31,81 @@ class Frozen(Struct, frozen=True, dict=True):
 
     @classmethod
     def in_slot(cls, slot: TapeSlot) -> "Frozen":
-        return cls(*(file.read_bytes() if file.is_file() else None for file in (slot.tape_file, slot.lineage_file)))
+        return cls(_bytes_of(slot.tape_file), _bytes_of(slot.lineage_file))
 
     def __bool__(self) -> bool:
-        return self != Frozen()
+        return self.tape_bytes is not None or self.lineage_bytes is not None
 
     @cached_property
-    def _read(self) -> tuple[Tape | None, Lineage, list[str]]:
-        tape, lineage, problems = None, {}, []
-        try:
-            tape = None if self.tape_bytes is None else read_tape(self.tape_bytes)
-        except TapeError as error:
-            problems.append(f"the tape cannot be read: {error}")
-        try:
-            lineage = {} if self.lineage_bytes is None else parse_lineage(self.lineage_bytes)
-        except TapeError as error:
-            problems.append(str(error))
-        if self.tape_bytes is None or self.lineage_bytes is None:
-            problems.append(f"the {'tape' if self.tape_bytes is None else 'lineage'} is missing")
-        elif tape and lineage.get("tape_sha256") not in (None, tape_sha256(self.tape_bytes)):
-            problems.append("the tape does not match the hash in its lineage")
-        return tape, lineage, problems if self else []
+    def _contents(self) -> _Contents:
+        tape = None
+        lineage: Lineage = {}
+        errors = []
+        if self.tape_bytes is not None:
+            try:
+                tape = read_tape(self.tape_bytes)
+            except TapeError as error:
+                errors.append(f"the tape cannot be read: {error}")
+        if self.lineage_bytes is not None:
+            try:
+                lineage = parse_lineage(self.lineage_bytes)
+            except TapeError as error:
+                errors.append(str(error))
+        return _Contents(tape, lineage, errors)
 
     @property
     def tape(self) -> Tape | None:
-        return self._read[0]
+        return self._contents.tape
 
     @property
     def lineage(self) -> Lineage:
-        return self._read[1]
+        return self._contents.lineage
 
-    @property
+    @cached_property
     def problems(self) -> list[str]:
-        return self._read[2]
+        if not self:
+            return []
+        problems = list(self._contents.errors)
+        if self.tape_bytes is None:
+            problems.append("the tape is missing")
+        elif self.lineage_bytes is None:
+            problems.append("the lineage is missing")
+        elif self.tape and self.lineage.get("tape_sha256") not in (None, tape_sha256(self.tape_bytes)):
+            problems.append("the tape does not match the hash in its lineage")
+        return problems
 
     @cached_property
     def steady(self) -> Substitution:
-        """Hides the tokens that are known to be new in every run."""
-        tokens = [item["recorded"] for item in (self.tape.learnt if self.tape else ()) if item["shape"] != "order"]
+        """This hides the tokens that are known to be new in every run."""
+        tokens = []
+        if self.tape:
+            tokens = [noise["recorded"] for noise in self.tape.learnt if noise["shape"] != "order"]
         return Substitution(dict.fromkeys(tokens, "<varies>"), tokens)
 
     @cached_property
-    def behaviour(self) -> dict[str, Any]:
+    def behaviour(self) -> Mapping[str, object]:
+        """This was written as a `Behaviour`, but may have been edited since."""
         return as_dict(self.steady.value(self.lineage.get("behaviour")))
 
     @cached_property
-    def replies(self) -> dict[TapedExchange, ModelReply]:
-        """Of the agent's model calls."""
-        taped = self.tape.of_kind("model") if self.tape else ()
-        exchanges = {each: self._revived(each) for each in taped}
-        return {each: exchange.reply for each, exchange in exchanges.items() if exchange.request.is_model_call}
+    def transcript(self) -> Transcript:
+        if self.tape is None:
+            return Transcript()
+        return transcript_of_tape(self.tape, self.steady)
 
     @property
-    def calls(self) -> list[Call]:
-        return [call for reply in self.replies.values() for call in reply.calls]
+    def model_calls(self) -> list[tuple[TapedExchange, Reply]]:
+        """The agent's model calls as the tape has them, each with its reply."""
+        pairs = zip(self.exchanges("model"), self.transcript.calls, strict=True)
+        return [(taped, call.reply) for taped, call in pairs if call.reply]
 
-    def _revived(self, taped: TapedExchange) -> Exchange:
-        body = bytearray(reply_bytes(taped.reply, self.steady))
-        return Exchange(revived(taped.request), True, taped.reply["status"], body=body, finished=True)
+    def exchanges(self, kind: str) -> list[TapedExchange]:
+        if self.tape is None:
+            return []
+        return self.tape.of_kind(kind)
 
-    def answer_to(self, taped: TapedExchange) -> str:
-        reply = self._revived(taped)
-        said = reply.reply.text if reply.request.is_model_call else reply.body.decode(errors="replace")
-        if reply.request.method == mcp.TAPED and (messages := mcp.messages_in(bytes(reply.body))):
-            # Ids are the client's own, and progress is new in every run.
-            kept = (message for message in messages if mcp.method_of(message) != "notifications/progress")
-            said = "\n".join(canonical({k: v for k, v in each.items() if k not in ("jsonrpc", "id")}) for each in kept)
-        return f"{reply.status} {said}"
+
+def _bytes_of(file: Path) -> bytes | None:
+    if not file.is_file():
+        return None
+    return file.read_bytes()

@@ -1,22 +1,17 @@
 """Two runs side by side, verdict by verdict."""
 
-from collections.abc import Callable, Iterator
-from statistics import fmean
 from typing import NamedTuple
 
 from msgspec import Struct
 
-from agenttest.checks.outcome import exit_code, status
-from agenttest.checks.table import without_turn
 from agenttest.common.project import shown_path
-from agenttest.common.values import dollars, listing, shorten
+from agenttest.common.values import shorten
 from agenttest.errors import UsageError
-from agenttest.report.differences import Trials, argument_changes, loosenings, request_changes, with_status, worsenings
-from agenttest.report.model import Receipt, Verdict, count_of, label, trials_by_verdict, verdict_key
+from agenttest.report.model import Report, Verdict, label, trials_by_verdict, verdict_key
+from agenttest.report.regressions import Trials, is_excused, worsenings
 from agenttest.report.runs import Run, identity
 from agenttest.report.tally import Outcome, failure_kind, verdicts_of
-
-_RAN = ("passed", "failed")
+from agenttest.report.trial_changes import RAN, trial_changes
 
 
 class Group(NamedTuple):
@@ -62,120 +57,90 @@ class Entry(Struct, frozen=True):
     details: list[str]
 
 
+class _Side(NamedTuple):
+    """One case in one run. Where the run lacks the case, there is no verdict."""
+
+    verdict: Verdict | None = None
+    trials: Trials = ()
+
+    @property
+    def status(self) -> str | None:
+        if self.verdict is None:
+            return None
+        return self.verdict["status"]
+
+
 def compare(before: Run, after: Run) -> list[Entry]:
-    old, new = _verdicts(before), _verdicts(after)
-    if not any(verdict["status"] in _RAN for verdict in (*old.values(), *new.values())):
+    old = _sides(before)
+    new = _sides(after)
+    if not any(side.status in RAN for side in (*old.values(), *new.values())):
         raise UsageError("no case ran in either run, so there is nothing to compare. Name runs in which cases ran.")
-    old_trials, new_trials = (trials_by_verdict(run.report["cases"]) for run in (before, after))
     entries = []
-    for key, verdict in (old | new).items():
-        was, now = (side[key]["status"] if key in side else None for side in (old, new))
-        changes = list(changes_between(old_trials[key], new_trials[key])) if was in _RAN and now in _RAN else []
-        errors = [trial["error"] for trial in new_trials[key] if trial["error"]] if now == "failed" else []
-        why = [shorten(error.partition("\n")[0]) for error in errors[:1]]
-        group = _group(was, now, bool(changes))
-        if group is FIXED and _excused(old_trials[key], new_trials[key]):
-            group = EXCUSED
-        elif group is STILL_FAILING and (worse := list(worsenings(old_trials[key], new_trials[key]))):
-            group, why = WORSE, why + worse
-        entries.append(Entry(group, label(verdict), old.get(key), new.get(key), why + changes))
+    for key, side in (old | new).items():
+        entries.append(_entry(label(side.trials[0]), old.get(key, _Side()), new.get(key, _Side())))
     return entries
 
 
-def _excused(before: Trials, after: Trials) -> bool:
-    """Whether an assertion that failed is gone or looser, or the pass needs a lower min_pass_rate."""
-    failed = with_status(before, "failed", "unobserved")
-    kept = {result["id"] for trial in after for result in trial["assertions"]}
-    rate = sum(trial["status"] == "passed" for trial in after) / len(after)
-    # One assertion can excuse another: an allowed path a scope, or an expected exit code a crash.
-    bearing = {"security" if name.startswith("security.") else name for name in map(without_turn, failed)}
-    if any(trial["failures"] for trial in before):
-        bearing |= {exit_code.id, status.id}
-    looser = any(
-        f"{without_turn(fact)}.".startswith(f"{name}.") for fact, _ in loosenings(before, after) for name in bearing
-    )
-    return looser or not failed <= kept or rate < before[0]["min_pass_rate"]
-
-
-def _verdicts(run: Run) -> dict[tuple[str, str, str], Verdict]:
+def _sides(run: Run) -> dict[tuple[str, str, str], _Side]:
     """Artifacts are not needed, so a baseline may be a lone report.json. It must agree with itself, though."""
-    report, receipts = run.report, run.report["cases"]
-    if (
-        sorted(map(identity, receipts)) != sorted(map(identity, report["planned"]))
-        or any((receipt["status"] == "failed") != bool(failure_kind(receipt)) for receipt in receipts)
-        or report["verdicts"] != verdicts_of(map(Outcome.of, receipts))
-    ):
+    if _contradicts_itself(run.report):
         folder = shown_path(run.folder)
         raise UsageError(
             f"the report in {folder} contradicts itself; `agenttest verify` says how. Run the suites again."
         )
-    return {verdict_key(verdict): verdict for verdict in report["verdicts"]}
+    trials = trials_by_verdict(run.report["cases"])
+    return {verdict_key(verdict): _Side(verdict, trials[verdict_key(verdict)]) for verdict in run.report["verdicts"]}
 
 
-def _group(was: str | None, now: str | None, changed: bool) -> Group:
-    if now == "failed":
-        return STILL_FAILING if was == "failed" else NEWLY_FAILING if was else NEW_FAILING
-    if now == "passed":
-        return FIXED if was == "failed" else NEW if was != "passed" else CHANGED if changed else UNCHANGED
-    if was in _RAN:
-        return LOST if was == "passed" else VANISHED
-    return UNFINISHED if now == "cancelled" else NEVER_RAN
+def _contradicts_itself(report: Report) -> bool:
+    receipts = report["cases"]
+    if sorted(map(identity, receipts)) != sorted(map(identity, report["planned"])):
+        return True
+    if any((receipt["status"] == "failed") != bool(failure_kind(receipt)) for receipt in receipts):
+        return True
+    return report["verdicts"] != verdicts_of(map(Outcome.of, receipts))
 
 
-def _tools(receipt: Receipt) -> str:
-    names = [call["name"] for call in receipt["tool_calls"]]
-    return listing(names, len(names), count_of(receipt, "tool_calls")) or "none"
+def _entry(case: str, old: _Side, new: _Side) -> Entry:
+    changes = []
+    if old.status in RAN and new.status in RAN:
+        changes = trial_changes(old.trials, new.trials)
+    if new.status == "failed":
+        group, reasons = _failing(old, new)
+        return Entry(group, case, old.verdict, new.verdict, reasons + changes)
+    if new.status == "passed":
+        return Entry(_passing(old, new, changed=bool(changes)), case, old.verdict, new.verdict, changes)
+    return Entry(_not_run(old, new), case, old.verdict, new.verdict, [])
 
 
-_WAYS: dict[str, Callable[[Receipt], str]] = {
-    "mode": lambda receipt: receipt["mode"],
-    "min_pass_rate": lambda receipt: f"{receipt['min_pass_rate']:g}",
-    "route": lambda receipt: " > ".join(receipt["routes"]) or "none",
-    "tools": _tools,
-}
-_SETS: dict[str, Callable[[Receipt], list[str]]] = {
-    "files": lambda receipt: receipt["changed_files"],
-    "assertions": lambda receipt: [result["id"] for result in receipt["assertions"]],
-}
-_AMOUNTS: dict[str, tuple[Callable[[Receipt], float | None], Callable[[float], str]]] = {
-    "tokens": (lambda r: r["tokens"]["total"] if r["tokens"] else None, lambda n: f"{n:,.1f}".removesuffix(".0")),
-    "cost": (lambda receipt: receipt["cost_usd"], dollars),
-}
+def _failing(old: _Side, new: _Side) -> tuple[Group, list[str]]:
+    """The group of a case that now fails, and why it does."""
+    errors = [trial["error"] for trial in new.trials if trial["error"]]
+    reasons = []
+    if errors:
+        reasons.append(shorten(errors[0].partition("\n")[0]))
+    if old.status is None:
+        return NEW_FAILING, reasons
+    if old.status != "failed":
+        return NEWLY_FAILING, reasons
+    if worse := list(worsenings(old.trials, new.trials)):
+        return WORSE, reasons + worse
+    return STILL_FAILING, reasons
 
 
-def changes_between(before: Trials, after: Trials) -> Iterator[str]:
-    sides = [[trial for trial in trials if trial["status"] in ("passed", "failed")] for trials in (before, after)]
-    rates = [sum(trial["status"] == "passed" for trial in side) / len(side) for side in sides]
-    repeated = any(len(side) > 1 for side in sides)
-    if repeated and rates[0] != rates[1]:
-        yield f"pass rate: {rates[0]:.2f} -> {rates[1]:.2f}"
-    for name, way in _WAYS.items():
-        old, new = (sorted(set(map(way, side))) for side in sides)
-        if old != new:
-            yield f"{name}: {shorten(' | '.join(old), 300)} -> {shorten(' | '.join(new), 300)}"
-    yield from argument_changes(sides[0], sides[1])
-    yield from request_changes(*sides)
-    yield from (f"loosened {fact}: {how}" for fact, how in loosenings(*sides))
-    for name, members in _SETS.items():
-        was, now = ({member for trial in side for member in members(trial)} for side in sides)
-        if was != now:
-            yield f"{name}: {listing([*(f'+{m}' for m in sorted(now - was)), *(f'-{m}' for m in sorted(was - now))])}"
-    if _long_lists(sides[0]) != _long_lists(sides[1]):
-        counts = [max(count_of(trial, "changed_files") for trial in side) for side in sides]
-        yield f"files: {counts[0]:,} -> {counts[1]:,} in all; the lists differ, and the receipts hold only their start"
-    for name, (amount, words) in _AMOUNTS.items():
-        first, second = (_mean(side, amount) for side in sides)
-        shown = ["unknown" if mean is None else words(mean) for mean in (first, second)]
-        if shown[0] != shown[1]:
-            share = f" ({second / first - 1:+.1%})" if first and second is not None else ""
-            yield f"{name}{' a trial' if repeated else ''}: {shown[0]} -> {shown[1]}{share}"
+def _passing(old: _Side, new: _Side, changed: bool) -> Group:
+    if old.status not in RAN:
+        return NEW
+    if old.status == "failed":
+        return EXCUSED if is_excused(old.trials, new.trials) else FIXED
+    return CHANGED if changed else UNCHANGED
 
 
-def _long_lists(trials: Trials) -> set[str]:
-    return {whole["sha256"] for trial in trials if (whole := trial.get("listings", {}).get("changed_files"))}
-
-
-def _mean(trials: Trials, amount: Callable[[Receipt], float | None]) -> float | None:
-    """Over the trials that reported one: an unknown amount is not zero."""
-    known = [value for value in map(amount, trials) if value is not None]
-    return fmean(known) if known else None
+def _not_run(old: _Side, new: _Side) -> Group:
+    if old.status == "passed":
+        return LOST
+    if old.status == "failed":
+        return VANISHED
+    if new.status == "cancelled":
+        return UNFINISHED
+    return NEVER_RAN

@@ -31,6 +31,8 @@ class Change(Struct, frozen=True, dict=True):
     new: Any = Absent.VALUE
     detail: str = ""
     """What the words had to leave out."""
+    same_as: str = ""
+    """Changes that share this count as the same, although their words differ."""
 
     @property
     def diff(self) -> list[str]:
@@ -48,7 +50,7 @@ class Change(Struct, frozen=True, dict=True):
     @cached_property
     def key(self) -> str:
         """The key is equal for the same edit, whatever text stands around it. It covers more than `diff` shows."""
-        return sha256_of_value([self.words, self.detail, self._edit()])[:16]
+        return self.same_as or sha256_of_value([self.words, self.detail, self._edit()])[:16]
 
     def _edit(self) -> object:
         if self._is_of_text:

@@ -9,7 +9,7 @@ from support.recorded import SUITE, replace_in
 from support.shop import clerk, open_shop
 from support.upstream import completion
 
-from agenttest.promotion.behaviour import behaviour_changes
+from agenttest.promotion.behaviour_changes import field_changes
 from agenttest.promotion.frozen import Frozen
 from agenttest.promotion.tape_changes import tape_changes
 
@@ -64,7 +64,7 @@ FILES = [f"src/package/module_{number}.py" for number in range(20)]
     ],
 )
 def test_a_change_at_the_end_of_a_long_list_is_told(old, new, words):
-    assert words in "\n".join(behaviour_changes(old, new))
+    assert words in "\n".join(field_changes(old, new))
 
 
 def test_a_new_tape_names_each_file():

@@ -1,0 +1,120 @@
+"""Regressions that a case's status hides: a pass by weaker checks, and a failure that got worse."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from agenttest.checks import ASSERTIONS
+from agenttest.checks.facts import Facts, assertion_facts, loosened
+from agenttest.checks.outcome import exit_code, status
+from agenttest.checks.python import CHECK_SOURCE
+from agenttest.checks.table import without_turn
+from agenttest.common.values import canonical, shorten
+from agenttest.report.model import Receipt
+
+Trials = Sequence[Receipt]
+_DIGEST_LENGTH = 12
+
+
+class Loosening(NamedTuple):
+    fact: str
+    how: str
+
+
+def pass_rate(trials: Trials) -> float:
+    return sum(trial["status"] == "passed" for trial in trials) / len(trials)
+
+
+def is_excused(before: Trials, after: Trials) -> bool:
+    """Whether an assertion that failed is gone or looser, or the pass needs a lower min_pass_rate."""
+    failed = _assertions(before, "failed", "unobserved")
+    kept = _assertions(after, "passed", "failed", "unobserved", "advisory")
+    if not failed <= kept or pass_rate(after) < before[0]["min_pass_rate"]:
+        return True
+    # One assertion can excuse another: an allowed path a scope, or an expected exit code a crash.
+    bearing = {"security" if _is_of_security(name) else without_turn(name) for name in failed}
+    if any(trial["failures"] for trial in before):
+        bearing |= {exit_code.id, status.id}
+    prefixes = tuple(f"{name}." for name in bearing)
+    return any(f"{without_turn(loosening.fact)}.".startswith(prefixes) for loosening in loosenings(before, after))
+
+
+def loosenings(before: Trials, after: Trials) -> Iterator[Loosening]:
+    """Each fact that is looser by its assertion's own rule."""
+    for side in (before, after):
+        if not any(trial["assertions"] for trial in side):
+            return  # a case that could not start has no results to read its expectations from
+    for fact, (kind, old, new) in loosened(_facts(before), _facts(after)):
+        if kind == "dropped":
+            yield Loosening(fact, f"{_shown(old)} dropped")
+        elif kind == "added":
+            yield Loosening(fact, f"{_shown(new)} added")
+        else:
+            yield Loosening(fact, f"{_shown(old)} -> {_shown(new)}")
+
+
+def _shown(value: object) -> str:
+    if value is None:
+        return "unset"
+    return shorten(canonical(value), 150)
+
+
+def _facts(trials: Trials) -> Facts:
+    facts: Facts = {}
+    for trial in trials:
+        facts |= _facts_of(trial)
+    return facts
+
+
+def _facts_of(trial: Receipt) -> Facts:
+    inputs = trial["inputs"]
+
+    def pin(path: str) -> object:  # a schema's file is in the receipt whole, so only a script needs its hash
+        return [path, inputs.get("verify_script", "")[:_DIGEST_LENGTH]]
+
+    facts: Facts = {name: digest[:_DIGEST_LENGTH] for name, digest in inputs.items() if name.startswith(CHECK_SOURCE)}
+    for result in trial["assertions"]:
+        declared = ASSERTIONS.get(without_turn(result["id"]))
+        if declared and declared.hard:
+            turn = result["id"].removesuffix(declared.id)
+            for name, value in assertion_facts(declared, result["expected"], pin).items():
+                facts[turn + name] = value
+    return facts
+
+
+def worsenings(before: Trials, after: Trials) -> Iterator[str]:
+    """How a case that failed both times now fails worse."""
+    old_kinds = _failure_kinds(before)
+    for kind in sorted(_failure_kinds(after) - old_kinds):
+        # A missed assertion is the mildest failure, and a breach of security the gravest.
+        if kind == "security" or old_kinds == {"assertion"}:
+            yield f"now fails as {kind}"
+
+    held = _assertions(before, "passed") - _assertions(before, "unobserved")
+    for name in sorted(_assertions(after, "failed") - _assertions(before, "failed")):
+        if name in held or _is_of_security(name):
+            yield f"now fails {name}"
+
+    old_count = max(map(_unexpected_violations, before))
+    new_count = max(map(_unexpected_violations, after))
+    if new_count > old_count:
+        yield f"violations: {old_count} -> {new_count}"
+
+
+def _assertions(trials: Trials, *statuses: str) -> set[str]:
+    """The ids of the assertions that had one of these statuses in any trial."""
+    ids: set[str] = set()
+    for trial in trials:
+        ids.update(result["id"] for result in trial["assertions"] if result["status"] in statuses)
+    return ids
+
+
+def _is_of_security(assertion_id: str) -> bool:
+    return without_turn(assertion_id).startswith("security.")
+
+
+def _failure_kinds(trials: Trials) -> set[str]:
+    return {trial["failure_kind"] for trial in trials if trial["failure_kind"]}
+
+
+def _unexpected_violations(trial: Receipt) -> int:
+    return sum(not violation.get("expected") for violation in trial["violations"])
