@@ -9,8 +9,9 @@ from msgspec import Struct
 
 from agenttest.common.values import as_dict
 from agenttest.errors import TapeError
-from agenttest.tapes.format import Tape, TapedExchange, read_tape, tape_sha256
 from agenttest.tapes.lineage import Lineage, parse_lineage
+from agenttest.tapes.model import Tape, TapedExchange
+from agenttest.tapes.reader import read_tape, tape_sha256
 from agenttest.tapes.store import TapeSlot
 from agenttest.tapes.substitution import Substitution
 from agenttest.transcript.build import transcript_of_tape

@@ -10,8 +10,9 @@ from agenttest.matching.matcher import Matcher
 from agenttest.matching.tolerance import Tolerance
 from agenttest.promotion.frozen import Frozen
 from agenttest.suite.model import MatchRules
-from agenttest.tapes.format import Tape
-from agenttest.tapes.markers import HostMask, KeptMarkers
+from agenttest.tapes.host import HostMask
+from agenttest.tapes.markers import KeptMarkers
+from agenttest.tapes.model import Tape
 from agenttest.transcript.call_changes import content_of
 from agenttest.transcript.change import Change
 from agenttest.transcript.diff import Absent, Difference, Paired, differences, patched
@@ -49,10 +50,10 @@ def _changes(old: Frozen, new: Frozen, rules: MatchRules) -> list[Change]:
     if old.tape is None or new.tape is None:
         return []
     matcher = _matcher(old.tape, new.tape, rules)
-    comparison = _Comparison(Tolerance(old.tape, new.tape.time))
+    reviewer = _Reviewer(Tolerance(old.tape, new.tape.time))
     found: dict[str, Change] = {}
     for pair in _pairs(_taped_calls(old, matcher), _taped_calls(new, matcher)):
-        for change in comparison.add(pair.old, pair.new):
+        for change in reviewer.add(pair.old, pair.new):
             found.setdefault(change.key, change)
     return list(found.values())
 
@@ -88,7 +89,7 @@ def _distance(first: Fingerprint, second: Fingerprint) -> tuple[int, int]:
     return lone_items, len(found)
 
 
-class _Comparison:
+class _Reviewer:
     """Goes through the paired calls in order. What one pair showed decides what is worth telling of the next."""
 
     def __init__(self, tolerance: Tolerance) -> None:
@@ -136,7 +137,9 @@ class _Comparison:
     def _unexplained(self, old: Fingerprint, new: Fingerprint) -> list[Difference]:
         if old.key == new.key:
             return []
-        return list(self._tolerance.compare(old, new, False).unexplained())
+        from agenttest.matching.comparison import Comparison  # its patterns take long to compile
+
+        return list(Comparison(self._tolerance, old, new).unexplained())
 
 
 def _own_words(request: Fingerprint) -> Fingerprint:

@@ -6,7 +6,7 @@ from agenttest.common.values import as_dict, canonical, shorten
 from agenttest.mcp import messages as mcp
 from agenttest.promotion.behaviour import MOST_ITEMS, REQUEST_LENGTH
 from agenttest.promotion.frozen import Frozen
-from agenttest.tapes.format import TapedExchange
+from agenttest.tapes.model import TapedExchange
 from agenttest.transcript.build import exchange_of
 from agenttest.transcript.call_changes import value_changes
 from agenttest.transcript.change import Change

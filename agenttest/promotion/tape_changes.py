@@ -9,8 +9,8 @@ from agenttest.promotion.frozen import Frozen
 from agenttest.promotion.input_changes import input_changes
 from agenttest.promotion.service_changes import service_changes
 from agenttest.suite.model import MatchRules
-from agenttest.tapes.format import Tape
 from agenttest.tapes.lineage import Lineage
+from agenttest.tapes.model import Tape
 from agenttest.tapes.store import changed_parts
 from agenttest.transcript.call_changes import same_calls
 from agenttest.transcript.change import Change, sign_of

@@ -1,8 +1,8 @@
-"""The end of a run on the console: each warning once, then the failures, grouped by cause."""
+"""The failures of a run, grouped by cause, for its end on the console."""
 
 import re
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,58 +19,20 @@ from agenttest.render.commands import (
     refresh_failed_command,
     rerun_command,
 )
-from agenttest.render.explain import STATUS, Line, last_words, reasons, row_lines, shown_results
-from agenttest.report.model import FailureRecord, Receipt, Verdict, label, verdict_key
-from agenttest.tapes.store import AGED, TAPE_SUFFIX
+from agenttest.render.explain import STATUS, last_words, reasons, row_lines, shown_results
+from agenttest.render.terminal import Line, Segment, one_line
+from agenttest.report.model import FailureRecord, Receipt, Verdict, VerdictKey, label, verdict_key
+from agenttest.tapes.store import TAPE_SUFFIX
 
 _TAPE_PATH = re.compile(rf"\S+{re.escape(TAPE_SUFFIX)}")
 _WIDTH = 120
 _MOST_ROWS = 5
-_MOST_HOSTS = 20
-
-
-class Remarks:
-    """Warnings and advisories, each with the cases that it is about."""
-
-    def __init__(self) -> None:
-        self._warnings: dict[str, dict[str, None]] = {}
-        self._advisories: dict[str, dict[str, None]] = {}
-        self._aged: dict[str, str] = {}
-        self._hosts: set[str] = set()
-        self._unrecorded: set[str] = set()
-
-    def add(self, receipt: Receipt) -> None:
-        for warning in receipt.get("warnings", ()):
-            self._warnings.setdefault(warning, {})[label(receipt)] = None
-        if receipt["mode"] == "record":
-            self._hosts.update(receipt.get("hosts", ()))
-            self._unrecorded.update(
-                c["address"] for c in receipt.get("connections", ()) if c["outcome"] == "unrecorded"
-            )
-        if "tape" in receipt and receipt["tape"]["status"] == AGED:
-            self._aged[receipt["tape"]["path"]] = receipt["tape"]["lineage"]["created_at"]
-        for result in receipt["assertions"]:
-            if result["status"] == "advisory":
-                self._advisories.setdefault(f"{result['id']}: {result['message']}", {})[label(receipt)] = None
-
-    def lines(self) -> Iterator[Line]:
-        if self._hosts:
-            yield (f"Recorded as services: {listing(sorted(self._hosts), _MOST_HOSTS)}",)
-        if self._unrecorded:
-            addresses = listing(sorted(self._unrecorded), _MOST_HOSTS)
-            yield ("warning: ", "yellow"), f"these connections were no HTTP, and are not recorded: {addresses}"
-        for advisory, names in self._advisories.items():
-            yield ((f"advisory {advisory} ({listing(sorted(names), 3)})", "dim"),)
-        for warning, names in self._warnings.items():
-            yield ("warning: ", "yellow"), f"{listing(sorted(names), 3)}: {warning}"
-        if self._aged:
-            path, others = min(self._aged, key=lambda path: (self._aged[path], path)), len(self._aged) - 1
-            rest = f", like {others} more. Renew them" if others else ". Renew it"
-            yield ("warning: ", "yellow"), f"{path} is aged ({self._aged[path]}){rest}: agenttest refresh --stale"
 
 
 class _Trial(NamedTuple):
-    key: tuple[str, str, str]
+    """The little of a failed trial that is kept until the run ends."""
+
+    key: VerdictKey
     number: int
     label: str
     selected: Selected
@@ -81,108 +43,147 @@ class _Cause(Struct):
     example: Receipt
     """The first in the order of names, so that the text does not depend on which job ended first."""
     trials: list[_Trial] = field(default_factory=list)
-    unmet: dict[str, None] = field(default_factory=dict)
+    unmet: set[str] = field(default_factory=set)
 
+    def by_case(self) -> dict[VerdictKey, list[_Trial]]:
+        cases: dict[VerdictKey, list[_Trial]] = {}
+        for trial in self.trials:
+            cases.setdefault(trial.key, []).append(trial)
+        return cases
 
-def _identity(failure: FailureRecord) -> object:
-    if cause := failure["miss"].get("cause") if "miss" in failure else None:
-        return cause
-    return failure["kind"], _TAPE_PATH.sub("", failure["message"]) if failure["kind"] == "tape" else failure["message"]
-
-
-def _is_crash(receipt: Receipt) -> bool:
-    """One that says why. What its cases then fail to meet is no cause of its own."""
-    return bool(last_words(receipt))
-
-
-def _cause_of(receipt: Receipt) -> str:
-    results = shown_results(receipt, cut_short=_is_crash(receipt))
-    failures = list(map(_identity, receipt["failures"]))
-    route = None if receipt["llm_calls"] or failures else receipt["route"]  # the advice then names it
-    return sha256_of_value([receipt["failure_kind"], receipt["mode"], failures, results, route])
+    def fails_the_run(self, verdicts: Mapping[VerdictKey, Verdict]) -> bool:
+        """It does not where min_pass_rate tolerates it in each of its cases."""
+        return any(verdicts[trial.key]["status"] != "passed" for trial in self.trials)
 
 
 class Causes:
     def __init__(self, root: Path, options: Options, is_latest: bool) -> None:
         """`is_latest` says that `--last-failed` will mean this run."""
-        self._root, self._options, self._is_latest = root, options, is_latest
+        self._root = root
+        self._options = options
+        self._is_latest = is_latest
         self._causes: dict[str, _Cause] = {}
 
     def add(self, receipt: Receipt) -> int:
         """Returns how many trials have failed in this way."""
-        cause = self._causes.setdefault(_cause_of(receipt), _Cause(receipt))
+        cause = self._causes.setdefault(_cause_key(receipt), _Cause(receipt))
         cause.example = min(cause.example, receipt, key=_order)
         row = list(row_lines(receipt))
         cause.trials.append(_Trial(verdict_key(receipt), receipt["trial"], label(receipt), Selected.of(receipt), row))
-        cause.unmet |= {r["id"]: None for r in receipt["assertions"] if failure_kind_of(r["id"], r["status"])}
+        for result in receipt["assertions"]:
+            if failure_kind_of(result["id"], result["status"]):
+                cause.unmet.add(result["id"])
         return len(cause.trials)
 
     def lines(self, verdicts: Sequence[Verdict]) -> Iterator[Line]:
+        if not self._causes:
+            return
         by_key = {verdict_key(verdict): verdict for verdict in verdicts}
-
-        def counts(cause: _Cause) -> bool:
-            return any(by_key[trial.key]["status"] != "passed" for trial in cause.trials)
-
         # What min_pass_rate tolerates comes first, so that what failed the run is nearest the prompt.
-        causes = sorted(self._causes.values(), key=lambda cause: (counts(cause), _order(cause.example)))
+        causes = sorted(self._causes.values(), key=lambda cause: (cause.fails_the_run(by_key), _order(cause.example)))
         for cause in causes:
             cause.trials.sort()
             yield ("",)
-            yield from _heading(cause, by_key, counts(cause))
+            yield from _heading(cause, by_key)
             yield from self._explanation(cause)
-        yield from self._recording(list(filter(counts, causes)))
-        if causes:
+        commands = self._record_commands([cause for cause in causes if cause.fails_the_run(by_key)])
+        if commands:
             yield ("",)
-
-    def _explanation(self, cause: _Cause) -> Iterator[Line]:
-        example, alone = cause.example, len({trial.key for trial in cause.trials}) == 1
-        rows = [line for lines in {trial.key: trial.row for trial in cause.trials}.values() for line in lines]
-        yield from rows[:_MOST_ROWS]
-        if example.get("turns") and not alone:
-            yield ((f"  The messages are those of {label(example)}.", "dim"),)
-        follows = _is_crash(example) and not alone
-        yield from reasons(example, with_row=False, cut_short=follows)
-        if follows and cause.unmet:
-            yield ((f"  Not met as a result: {listing(sorted(cause.unmet))}", "dim"),)
-        if alone or not needs_recording(example):
-            command = rerun_command(Selected.of(example), self._root, self._options)
-            yield ("  rerun: " if alone else "  rerun one: ", "bold"), command
-
-    def _recording(self, causes: Sequence[_Cause]) -> Iterator[Line]:
-        missed = [trial.selected for cause in causes if needs_recording(cause.example) for trial in cause.trials]
-        if not missed:
-            return
-        # `--last-failed` would also pay for cases that a new tape does not mend.
-        others = any(c.example["mode"] in ("replay", "record") and not needs_recording(c.example) for c in causes)
-        commands = (
-            [refresh_failed_command(self._root, self._options)]
-            if self._is_latest and not others
-            else record_commands(missed, self._root, self._options)
-        )
-        yield ("",)
         for command in commands:
             yield ("If the change is meant, record again: ", "bold"), command
+        yield ("",)
+
+    def _explanation(self, cause: _Cause) -> Iterator[Line]:
+        example = cause.example
+        cases = cause.by_case()
+        rows: list[Line] = []
+        for trials in cases.values():
+            rows += trials[-1].row
+        yield from rows[:_MOST_ROWS]
+        if len(cases) == 1:
+            yield from reasons(example, with_row=False)
+            yield ("  rerun: ", "bold"), self._rerun_command(example)
+            return
+        if example.get("turns"):
+            yield ((f"  The messages are those of {label(example)}.", "dim"),)
+        yield from reasons(example, with_row=False, cut_short=_is_crash(example))
+        if _is_crash(example) and cause.unmet:
+            yield ((f"  Not met as a result: {listing(sorted(cause.unmet))}", "dim"),)
+        if not needs_recording(example):
+            yield ("  rerun one: ", "bold"), self._rerun_command(example)
+
+    def _rerun_command(self, receipt: Receipt) -> str:
+        return rerun_command(Selected.of(receipt), self._root, self._options)
+
+    def _record_commands(self, causes: Sequence[_Cause]) -> list[str]:
+        missed = []
+        tapes_mend_all = True
+        for cause in causes:
+            if needs_recording(cause.example):
+                missed += [trial.selected for trial in cause.trials]
+            elif cause.example["mode"] in ("replay", "record"):
+                tapes_mend_all = False  # `--last-failed` would pay for this case too
+        if not missed:
+            return []
+        if self._is_latest and tapes_mend_all:
+            return [refresh_failed_command(self._root, self._options)]
+        return list(record_commands(missed, self._root, self._options))
 
 
-def _order(receipt: Receipt) -> tuple[tuple[str, str, str], int]:
+def _cause_key(receipt: Receipt) -> str:
+    results = shown_results(receipt, cut_short=_is_crash(receipt))
+    failures = [_failure_key(failure) for failure in receipt["failures"]]
+    route = None
+    if not receipt["llm_calls"] and not failures:
+        route = receipt["route"]  # the advice then names it
+    return sha256_of_value([receipt["failure_kind"], receipt["mode"], failures, results, route])
+
+
+def _failure_key(failure: FailureRecord) -> object:
+    if "miss" in failure and failure["miss"].get("cause"):
+        return failure["miss"]["cause"]
+    if failure["kind"] == "tape":  # each case has a tape of its own
+        return failure["kind"], _TAPE_PATH.sub("", failure["message"])
+    return failure["kind"], failure["message"]
+
+
+def _is_crash(receipt: Receipt) -> bool:
+    """Whether the agent crashed and said why. What its cases then fail to meet is no cause of its own."""
+    return bool(last_words(receipt))
+
+
+def _order(receipt: Receipt) -> tuple[VerdictKey, int]:
     return verdict_key(receipt), receipt["trial"]
 
 
-def _heading(cause: _Cause, verdicts: dict[tuple[str, str, str], Verdict], counts: bool) -> Iterator[Line]:
-    numbers: dict[tuple[tuple[str, str, str], str], list[str]] = {}
-    for trial in cause.trials:
-        numbers.setdefault((trial.key, trial.label), []).append(str(trial.number))
-    names = [
-        name + (f" (trial{'s' * (len(failed) > 1)} {', '.join(failed)})" if verdicts[key]["trials"] > 1 else "")
-        for (key, name), failed in numbers.items()
-    ]
-    lead = STATUS["failed"] if counts else ("Within min_pass_rate:", "yellow")
+def _heading(cause: _Cause, verdicts: Mapping[VerdictKey, Verdict]) -> Iterator[Line]:
+    names = [_case_name(trials, verdicts[key]) for key, trials in cause.by_case().items()]
+    lead: Segment = ("Within min_pass_rate:", "yellow")
+    if cause.fails_the_run(verdicts):
+        lead = STATUS["failed"]
     kind = (f" ({cause.example['failure_kind']})", "red")
     if len(names) == 1:
         yield lead, (f" {names[0]}", "bold"), kind
         return
-    yield lead, (f" {'trials of ' * (len(names) < len(cause.trials))}{len(names)} cases, with one cause", "bold"), kind
-    # No break inside a name, whose own spaces stand aside meanwhile.
-    text = ", ".join(name.replace("\0", "\\x00").replace("\n", "\\n").replace(" ", "\0") for name in names)
-    for line in textwrap.wrap(text, _WIDTH - 2, break_long_words=False, break_on_hyphens=False):
-        yield ("  " + line.replace("\0", " "),)
+    cases = f"{len(names)} cases"
+    if len(cause.trials) > len(names):
+        cases = f"trials of {cases}"
+    yield lead, (f" {cases}, with one cause", "bold"), kind
+    for line in _wrapped(names, _WIDTH - 2):
+        yield (f"  {line}",)
+
+
+def _case_name(failed: Sequence[_Trial], verdict: Verdict) -> str:
+    name = failed[0].label
+    if verdict["trials"] <= 1:
+        return name
+    if len(failed) == 1:
+        return f"{name} (trial {failed[0].number})"
+    return f"{name} (trials {', '.join(str(trial.number) for trial in failed)})"
+
+
+def _wrapped(names: Sequence[str], width: int) -> list[str]:
+    """No line breaks inside a name: while the text is wrapped, NUL stands for a name's own spaces."""
+    unbreakable = [one_line(name).replace("\0", "\\x00").replace(" ", "\0") for name in names]
+    lines = textwrap.wrap(", ".join(unbreakable), width, break_long_words=False, break_on_hyphens=False)
+    return [line.replace("\0", " ") for line in lines]

@@ -2,17 +2,19 @@
 
 import glob
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from agenttest.common.project import shown_path
 from agenttest.plan.options import CONDITIONS, as_flags
 from agenttest.report.model import Receipt
 
-Options = Mapping[str, Any]
+Options = Mapping[str, object]
 """A run's options, as its report has them."""
 _REFRESH_FLAGS = ("endpoint", "env_file", "timeout", "open_network", "replay_services")
+_NOT_FOR_REFRESH = ("use_agent", "model", "sandbox")
+"""`refresh` has no flag for these, so with one of them a case is recorded by `run` and then promoted."""
 
 
 class Selected(NamedTuple):
@@ -28,10 +30,13 @@ class Selected(NamedTuple):
 
 
 def needs_recording(receipt: Receipt) -> bool:
-    """An agent that crashed leaves its tape unplayed, and would crash in a recording too. A server that was already
-    running cannot be recorded."""
+    if receipt["mode"] != "replay":
+        return False
+    if receipt.get("http") == "running":  # a server that was already running cannot be recorded
+        return False
     kinds = {failure["kind"] for failure in receipt["failures"]}
-    return receipt["mode"] == "replay" and "tape" in kinds and "agent" not in kinds and receipt.get("http") != "running"
+    # An agent that crashed leaves its tape unplayed, and would crash in a recording too.
+    return "tape" in kinds and "agent" not in kinds
 
 
 def rerun_command(case: Selected, root: Path, options: Options) -> str:
@@ -43,35 +48,43 @@ def refresh_failed_command(root: Path, options: Options) -> str:
 
 
 def record_commands(cases: Sequence[Selected], root: Path, options: Options) -> Iterator[str]:
-    """They name their cases, so they hold on any machine, and whichever run is the latest."""
-    # `refresh` has no flag for these.
-    by_run = any(name in options for name in ("use_agent", "model", "sandbox"))
-    batches: dict[tuple[str, str], list[Selected]] = {}
-    for case in cases:
-        batches.setdefault((case.suite_path, case.model if by_run else ""), []).append(case)
-    for batch in batches.values():
-        if by_run:
-            flags = _flags(options, ["open_network"], root)
-            promote = shlex.join(["agenttest", "promote", *_selection(batch, root), *flags])
-            yield f"{_run(batch, root, {**options, 'profile': 'record'})} && {promote}"
-        else:
+    """The commands name their cases, so they hold on any machine, and whichever run is the latest."""
+    if any(name in options for name in _NOT_FOR_REFRESH):
+        for batch in _batches(cases, lambda case: (case.suite_path, case.model)):
+            record = _run(batch, root, {**options, "profile": "record"})
+            promote = ["agenttest", "promote", *_selection(batch, root), *_flags(options, ["open_network"], root)]
+            yield f"{record} && {shlex.join(promote)}"
+    else:
+        for batch in _batches(cases, lambda case: case.suite_path):
             yield shlex.join(["agenttest", "refresh", *_selection(batch, root), *_flags(options, _REFRESH_FLAGS, root)])
 
 
+def _batches(cases: Sequence[Selected], key: Callable[[Selected], object]) -> list[list[Selected]]:
+    batches: dict[object, list[Selected]] = {}
+    for case in cases:
+        batches.setdefault(key(case), []).append(case)
+    return list(batches.values())
+
+
 def _run(cases: Sequence[Selected], root: Path, options: Options) -> str:
-    model = [] if cases[0].model == "default" else ["--model", cases[0].model]
-    flags = _flags(options, [*CONDITIONS, "include_quarantined"], root)
-    return shlex.join(["agenttest", "run", *_selection(cases, root), *model, *flags])
+    words = ["agenttest", "run", *_selection(cases, root)]
+    if cases[0].model != "default":
+        words += ["--model", cases[0].model]
+    words += _flags(options, [*CONDITIONS, "include_quarantined"], root)
+    return shlex.join(words)
 
 
 def _selection(cases: Sequence[Selected], root: Path) -> list[str]:
     words = ["--suite", shown_path(root / cases[0].suite_path)]
     for name in dict.fromkeys(glob.escape(case.name) for case in cases):
-        words += [f"--case={name}"] if name.startswith("-") else ["--case", name]
+        if name.startswith("-"):  # as a word of its own it would be read as a flag
+            words.append(f"--case={name}")
+        else:
+            words += ["--case", name]
     return words
 
 
 def _flags(options: Options, names: Sequence[str], root: Path) -> list[str]:
     if "env_file" in options:
-        options = {**options, "env_file": shown_path(root / options["env_file"])}
-    return list(as_flags(options, list(names)))
+        options = {**options, "env_file": shown_path(root / str(options["env_file"]))}
+    return as_flags(options, names)

@@ -1,33 +1,51 @@
 """What `compare` prints."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from agenttest.render.explain import Line
+from agenttest.render.explain import kind_suffix
+from agenttest.render.terminal import Line, Segment, one_line
+from agenttest.render.verdict_text import run_name, tally_suffix
 from agenttest.report.compare import GROUPS, UNCHANGED, Entry
 from agenttest.report.model import Verdict
+from agenttest.report.runs import Run
+
+
+def comparison_lines(before: Run, after: Run, entries: Sequence[Entry]) -> Iterator[Line]:
+    yield ((f"run {run_name(before.report)} -> {run_name(after.report)}", "bold"),)
+    if before.folder == after.folder:
+        yield ("warning: ", "yellow"), "both names lead to the same run, so nothing can differ."
+    counts = []
+    for group in (*GROUPS, UNCHANGED):
+        members = [entry for entry in entries if entry.group == group]
+        if not members:
+            continue
+        counts.append(f"{len(members)} {group.title}")
+        if group != UNCHANGED:
+            yield ((f"{group.title}:", group.style),)
+            for entry in members:
+                yield from _entry_lines(entry)
+    yield _conclusion(entries), f": {', '.join(counts)}."
+
+
+def _entry_lines(entry: Entry) -> Iterator[Line]:
+    states = _state(entry.before)
+    if _state(entry.after) != states:
+        states += f" -> {_state(entry.after)}"
+    yield one_line(f"  {entry.case}"), (f"  {states}", "dim")
+    for detail in entry.details:
+        yield (one_line(f"    {detail}"),)
 
 
 def _state(verdict: Verdict | None) -> str:
     if verdict is None:
         return "absent"
-    kind = f" ({verdict['failure_kind']})" if verdict["failure_kind"] else ""
-    return verdict["status"] + kind + (f" {verdict['passes']}/{verdict['trials']}" if verdict["trials"] > 1 else "")
+    return verdict["status"] + kind_suffix(verdict) + tally_suffix(verdict)
 
 
-def comparison_lines(entries: list[Entry]) -> Iterator[Line]:
-    groups = {group: [entry for entry in entries if entry.group == group] for group in (*GROUPS, UNCHANGED)}
-    for group in filter(groups.get, GROUPS):
-        yield ((f"{group.title}:", group.style),)
-        for entry in groups[group]:
-            states = " -> ".join(dict.fromkeys(map(_state, (entry.before, entry.after))))
-            yield _one_line(f"  {entry.case}"), (f"  {states}", "dim")
-            for detail in entry.details:
-                yield (_one_line(f"    {detail}"),)
+def _conclusion(entries: Sequence[Entry]) -> Segment:
     count = sum(entry.group.regression for entry in entries)
-    verdict = (f"{count} regression{'' if count == 1 else 's'}", "bold red") if count else ("No regression", "bold")
-    yield verdict, f": {', '.join(f'{len(members)} {group.title}' for group, members in groups.items() if members)}."
-
-
-def _one_line(text: str) -> str:
-    """An agent chooses the names of its routes and files, and must not be able to add a line with one."""
-    return text.replace("\n", "\\n")
+    if count == 0:
+        return "No regression", "bold"
+    if count == 1:
+        return "1 regression", "bold red"
+    return f"{count} regressions", "bold red"

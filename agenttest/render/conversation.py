@@ -1,79 +1,112 @@
-"""One case in full: the conversation, the output, the diff and every assertion."""
+"""One case in full, for `show --case`: the conversation, the output, the diff and every assertion."""
 
 import json
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
 
-from agenttest.common.values import as_dict, as_text, brief, dicts_in, json_or_none
-from agenttest.render.explain import Line, headline, reasons
-from agenttest.render.requests import ShownRequest, requests_by_call
-from agenttest.render.terminal import quoted
-from agenttest.render.turns import messages_of_calls, turn_lines
+from agenttest.common.values import brief
+from agenttest.render.explain import headline, reasons_in_full
+from agenttest.render.requests import shown_request
+from agenttest.render.terminal import Line, as_json_unless_text, quoted
+from agenttest.render.turns import all_turn_lines, turn_names_of_calls
 from agenttest.report.model import Receipt
 from agenttest.report.runs import Run
+from agenttest.transcript.model import Message, ModelCall, Reply, ServiceRequest, ToolCall
+from agenttest.transcript.stored import TRANSCRIPT_FILE, read_transcript
 
-
-def transcript_in(run: Run, receipt: Receipt) -> dict[str, Any]:
-    return as_dict(json_or_none(run.artifact(receipt, "transcript.json") or b""))
-
-
-def _turn(role: str, message: dict[str, Any]) -> Iterator[Line]:
-    yield ((f"  {role}", "cyan"),)
-    if message.get("reasoning"):
-        yield ((quoted(as_text(message["reasoning"]), "    ~ "), "dim"),)
-    if message.get("text"):
-        yield (quoted(as_text(message["text"])),)
-    for call in dicts_in(message.get("calls")):
-        yield ((f"    -> {call.get('name')} {json.dumps(call.get('args'), ensure_ascii=False)}", "magenta"),)
-    if message.get("error"):
-        yield ((quoted(f"no answer: {message['error']}", "    ! "), "red"),)
-    elif message.get("readable") is False:
-        yield (("    ! the reply is in no known shape", "yellow"),)
-
-
-def _requests(requests: Iterable[ShownRequest]) -> Iterator[Line]:
-    for request in requests:
-        title = " ".join(request.title.split())  # an agent must not be able to add a line
-        yield (f"  request to {title}", "cyan"), (f" -> {request.outcome}", "red" if request.failed else "dim")
-        for name, body in request.bodies:
-            text = body if isinstance(body, str) else json.dumps(body, ensure_ascii=False)
-            yield (quoted(text, "    > " if name == "sent" else "    < "),)
+_SHOWN_ARTIFACTS = ("events.jsonl", "stderr.txt", "changes.diff")
+_BODY_PREFIXES = {"sent": "    > ", "answered": "    < "}
 
 
 def conversation(run: Run, receipt: Receipt) -> Iterator[Line]:
-    transcript = transcript_in(run, receipt)
+    transcript = read_transcript(run.artifact(receipt, TRANSCRIPT_FILE) or b"", receipt["duration_ms"])
     yield headline(receipt)
     if "turns" in receipt:
         yield (("turns", "bold"),)
-        yield from turn_lines(receipt)
+        yield from all_turn_lines(receipt)
     else:
         yield (("prompt", "bold"),)
-        yield (quoted(as_text(transcript.get("prompt"))),)
-    messages = messages_of_calls(receipt, dicts_in(transcript.get("calls")))
-    requests = requests_by_call(transcript)
-    yield from _requests(requests.get(0, ()))
-    for number, call in enumerate(dicts_in(transcript.get("calls")), 1):
-        title = f"call {number}: {call.get('method')} {call.get('path')} -> {call.get('status')}"
-        about = filter(None, [call.get("kind"), call.get("model"), number in messages and f"({messages[number]})"])
-        yield (title, "bold"), (f"  {' '.join(map(str, about))}", "dim")
-        for message in dicts_in(call.get("messages")):
-            yield from _turn(as_text(message.get("role")), message)
-        if "reply" in call:
-            yield from _turn("assistant", as_dict(call["reply"]))
-        yield from _requests(requests.get(number, ()))
-    texts = {name: (run.artifact(receipt, name) or b"").decode(errors="replace") for name in _SHOWN_ARTIFACTS}
-    for name, text in {"output": "" if "turns" in receipt else receipt["output"], **texts}.items():
+        yield (quoted(transcript.prompt),)
+
+    turn_names = turn_names_of_calls(receipt, transcript)
+    for number, step in transcript.in_order():
+        if isinstance(step, ServiceRequest):
+            yield from _request_lines(step)
+        else:
+            yield from _call_lines(number, step, turn_names.get(number))
+
+    yield from _output_lines(run, receipt)
+    yield from _ruling_lines(receipt)
+    yield from _noise_lines(receipt)
+    yield (("assertions", "bold"),)
+    yield from reasons_in_full(receipt)
+
+
+def _call_lines(number: int, call: ModelCall, turn_name: str | None) -> Iterator[Line]:
+    about = f"  {call.kind}"
+    if call.model:
+        about += f" {call.model}"
+    if turn_name:
+        about += f" ({turn_name})"
+    yield (f"call {number}: {call.method} {call.path} -> {call.status}", "bold"), (about, "dim")
+    for message in call.messages:
+        yield from _message_lines(message)
+    if call.reply:
+        yield from _reply_lines(call.reply)
+
+
+def _message_lines(message: Message) -> Iterator[Line]:
+    yield ((f"  {message.role}", "cyan"),)
+    yield from _content_lines(message.text, message.calls)
+
+
+def _reply_lines(reply: Reply) -> Iterator[Line]:
+    yield (("  assistant", "cyan"),)
+    if reply.reasoning:
+        yield ((quoted(reply.reasoning, "    ~ "), "dim"),)
+    yield from _content_lines(reply.text, reply.calls)
+    if reply.error:
+        yield ((quoted(f"no answer: {reply.error}", "    ! "), "red"),)
+    elif not reply.readable:
+        yield (("    ! the reply is in no known shape", "yellow"),)
+
+
+def _content_lines(text: str, calls: Sequence[ToolCall]) -> Iterator[Line]:
+    if text:
+        yield (quoted(text),)
+    for call in calls:
+        yield ((f"    -> {call.name} {json.dumps(call.args, ensure_ascii=False)}", "magenta"),)
+
+
+def _request_lines(request: ServiceRequest) -> Iterator[Line]:
+    shown = shown_request(request)
+    title = " ".join(shown.title.split())  # an agent must not be able to add a line
+    yield (f"  request to {title}", "cyan"), (f" -> {shown.outcome}", "red" if shown.failed else "dim")
+    for name, body in shown.bodies:
+        yield (quoted(as_json_unless_text(body), _BODY_PREFIXES[name]),)
+
+
+def _output_lines(run: Run, receipt: Receipt) -> Iterator[Line]:
+    texts = {}
+    if "turns" not in receipt:  # else each turn has shown its own
+        texts["output"] = receipt["output"]
+    for name in _SHOWN_ARTIFACTS:
+        texts[name] = (run.artifact(receipt, name) or b"").decode(errors="replace")
+    for name, text in texts.items():
         if text.strip():
             yield ((name, "bold"),)
             yield (quoted(text),)
-    for ruling in receipt["judge"]["rulings"] if "judge" in receipt else ():
-        yield (f"judge: {'met' if ruling['met'] else 'not met'}", "bold"), f"  {brief(ruling['rubric'])}"
+
+
+def _ruling_lines(receipt: Receipt) -> Iterator[Line]:
+    if "judge" not in receipt:
+        return
+    for ruling in receipt["judge"]["rulings"]:
+        title = "judge: met" if ruling["met"] else "judge: not met"
+        yield (title, "bold"), f"  {brief(ruling['rubric'])}"
         yield (quoted(ruling["reason"]),)
+
+
+def _noise_lines(receipt: Receipt) -> Iterator[Line]:
     for noise in receipt.get("noise", ()):
         yield (f"noise let pass: {noise['kind']}", "bold"), (f"  {noise['count']} in all, such as", "dim")
         yield (quoted(noise["example"]),)
-    yield (("assertions", "bold"),)
-    yield from reasons(receipt, everything=True)
-
-
-_SHOWN_ARTIFACTS = ("events.jsonl", "stderr.txt", "changes.diff")

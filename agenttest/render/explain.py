@@ -1,19 +1,18 @@
 """One receipt in words."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from agenttest.checks.table import failure_kind_of
 from agenttest.common.values import brief, counted, dollars, listing
 from agenttest.render.commands import Options, Selected, needs_recording, record_commands, rerun_command
-from agenttest.render.terminal import Segment, quoted
+from agenttest.render.terminal import Line as Line
+from agenttest.render.terminal import Segment, one_line, quoted, text_of
 from agenttest.render.total import pays
-from agenttest.render.turns import turn_facts, turn_lines
-from agenttest.report.model import AssertionRecord, FailureRecord, Receipt, count_of, label
+from agenttest.render.turns import brief_turn_lines, turn_facts
+from agenttest.report.model import AssertionRecord, FailureRecord, Receipt, Verdict, count_of, label
 
-Line = tuple[Segment, ...]
-TURN_TEXT = 400
 _LISTED = 3
 STATUS: dict[str, Segment] = {
     "passed": ("PASS", "green"),
@@ -21,58 +20,12 @@ STATUS: dict[str, Segment] = {
     "skipped": ("SKIP", "yellow"),
     "cancelled": ("STOP", "yellow"),
 }
+_ASSERTION_STYLES = {"passed": "green", "advisory": "yellow"}
 
 
 def is_bookkeeping(path: str) -> bool:
-    """Git's own files and caches, which sort first and would bury an agent's edit."""
+    """Whether a path is one of git's own files or a cache. These sort first, and would bury an agent's edit."""
     return bool(re.search(r"(^|/)(\.git|__pycache__|\.\w+_cache)/", path))
-
-
-def facts(receipt: Receipt) -> str:
-    """Only what there is to say."""
-    tokens, calls, cost = receipt["tokens"], receipt["llm_calls"], receipt.get("paid", receipt)["cost_usd"]
-    tools = listing(list(dict.fromkeys(call["name"] for call in receipt["tool_calls"])), _LISTED)
-    changed = listing(sorted(receipt["changed_files"], key=is_bookkeeping), _LISTED, count_of(receipt, "changed_files"))
-    parts = [
-        f"{receipt['duration_ms'] / 1000:.1f}s",
-        receipt["route"] and f"route {receipt['route']}",
-        calls and counted(calls, "model call"),
-        tokens and tokens["total"] and f"{tokens['total']} tokens",
-        pays(receipt) and cost and dollars(cost) + " paid in all" * ("paid" in receipt),
-        tools and f"tools {tools}",
-        changed and f"changed {changed}",
-        *turn_facts(receipt),
-    ]
-    # These names are the agent's text, and must not be able to add a line.
-    return ", ".join(str(part) for part in parts if part).replace("\n", "\\n")
-
-
-def headline(receipt: Receipt, repeated: bool = False) -> Line:
-    name = label(receipt) + (f" trial {receipt['trial']}" if repeated or receipt["trial"] > 1 else "")
-    if receipt["status"] in ("skipped", "cancelled"):
-        return STATUS[receipt["status"]], f" {name}: {receipt['skip_reason'] or receipt['status']}"
-    kind = f" ({receipt['failure_kind']})" if receipt["failure_kind"] else ""
-    return STATUS[receipt["status"]], f" {name}", (kind, "red"), (f"  {facts(receipt)}", "dim")
-
-
-def failures_in_order(receipt: Receipt) -> list[FailureRecord]:
-    """A crash leads. Reports of the first release put the tape that it left unplayed before it."""
-    return sorted(receipt["failures"], key=lambda failure: failure["kind"] != "agent")
-
-
-def last_words(receipt: Receipt) -> str:
-    """Of an agent that crashed: the line of its output that says why."""
-    message = next((failure["message"] for failure in receipt["failures"] if failure["kind"] == "agent"), "")
-    return telling_line(message.partition("\n")[2])
-
-
-def telling_line(output: str) -> str:
-    """The last line, or the one before the stack that Node prints after an error."""
-    lines = [line.strip() for line in output.split("\n") if line.strip()]
-    errors = (
-        [line for line in lines if re.match(r"\w*Error\b", line)] if lines and lines[-1].startswith("Node.js v") else []
-    )
-    return (errors or lines or [""])[-1]
 
 
 def is_ban(assertion_id: str) -> bool:
@@ -80,11 +33,87 @@ def is_ban(assertion_id: str) -> bool:
     return bool(re.search(r"must_not_|_not_contains$|_not_expected$", assertion_id))
 
 
+def kind_suffix(case: Receipt | Verdict) -> str:
+    """The kind of failure in brackets, to follow a name or a status. Empty for a case that did not fail."""
+    if not case["failure_kind"]:
+        return ""
+    return f" ({case['failure_kind']})"
+
+
+def headline(receipt: Receipt, repeated: bool = False) -> Line:
+    status = receipt["status"]
+    name = label(receipt)
+    if repeated or receipt["trial"] > 1:
+        name += f" trial {receipt['trial']}"
+    if status in ("skipped", "cancelled"):
+        return STATUS[status], f" {name}: {receipt['skip_reason'] or status}"
+    facts = one_line(", ".join(_facts(receipt)))
+    return STATUS[status], f" {name}", (kind_suffix(receipt), "red"), (f"  {facts}", "dim")
+
+
+def _facts(receipt: Receipt) -> Iterator[str]:
+    yield f"{receipt['duration_ms'] / 1000:.1f}s"
+    if receipt["route"]:
+        yield f"route {receipt['route']}"
+    yield from _spending_facts(receipt)
+    tools = listing(list(dict.fromkeys(call["name"] for call in receipt["tool_calls"])), _LISTED)
+    if tools:
+        yield f"tools {tools}"
+    changed = listing(sorted(receipt["changed_files"], key=is_bookkeeping), _LISTED, count_of(receipt, "changed_files"))
+    if changed:
+        yield f"changed {changed}"
+    yield from turn_facts(receipt)
+
+
+def _spending_facts(receipt: Receipt) -> Iterator[str]:
+    if receipt["llm_calls"]:
+        yield counted(receipt["llm_calls"], "model call")
+    if receipt["tokens"] and receipt["tokens"]["total"]:
+        yield f"{receipt['tokens']['total']} tokens"
+    if not pays(receipt):
+        return
+    if "paid" in receipt:
+        if receipt["paid"]["cost_usd"]:
+            yield f"{dollars(receipt['paid']['cost_usd'])} paid in all"
+    elif receipt["cost_usd"]:
+        yield dollars(receipt["cost_usd"])
+
+
+def failures_in_order(receipt: Receipt) -> list[FailureRecord]:
+    """A crash is shown first, whatever outranks it."""
+    return sorted(receipt["failures"], key=lambda failure: failure["kind"] != "agent")
+
+
+def last_words(receipt: Receipt) -> str:
+    """The line of a crashed agent's output that says why. Empty where there is none."""
+    for failure in receipt["failures"]:
+        if failure["kind"] == "agent":
+            return telling_line(failure["message"].partition("\n")[2])
+    return ""
+
+
+def telling_line(output: str) -> str:
+    """The last line, or the one before the stack that Node prints after an error."""
+    lines = [line.strip() for line in output.split("\n") if line.strip()]
+    if not lines:
+        return ""
+    if lines[-1].startswith("Node.js v"):
+        for line in reversed(lines):
+            if re.match(r"\w*Error\b", line):
+                return line
+    return lines[-1]
+
+
 def shown_results(receipt: Receipt, cut_short: bool = False) -> list[AssertionRecord]:
     """The assertions that failed a case. What follows from its having been cut short is left out."""
-    cut_short = cut_short or any(failure["kind"] != "agent" for failure in receipt["failures"])
-    kinds = ((result, failure_kind_of(result["id"], result["status"])) for result in receipt["assertions"])
-    return [result for result, kind in kinds if kind == "security" or (kind and not cut_short)]
+    if any(failure["kind"] != "agent" for failure in receipt["failures"]):
+        cut_short = True
+    shown = []
+    for result in receipt["assertions"]:
+        kind = failure_kind_of(result["id"], result["status"])
+        if kind == "security" or (kind and not cut_short):
+            shown.append(result)
+    return shown
 
 
 def row_lines(receipt: Receipt, length: int = 300) -> Iterator[Line]:
@@ -92,27 +121,40 @@ def row_lines(receipt: Receipt, length: int = 300) -> Iterator[Line]:
         yield ((f"  row {receipt.get('row_source')}: {brief(receipt['row'], length)}", "dim"),)
 
 
-def reasons(
-    receipt: Receipt, everything: bool = False, with_row: bool = True, cut_short: bool = False
-) -> Iterator[Line]:
+def reasons(receipt: Receipt, with_row: bool = True, cut_short: bool = False) -> Iterator[Line]:
     """Why a case failed: expected against actual."""
-    if with_row and (everything or receipt["status"] == "failed"):
-        yield from row_lines(receipt, 2000 if everything else 300)
+    if with_row and receipt["status"] == "failed":
+        yield from row_lines(receipt)
+    yield from _findings(receipt, shown_results(receipt, cut_short))
+    yield from brief_turn_lines(receipt)
+
+
+def reasons_in_full(receipt: Receipt) -> Iterator[Line]:
+    """A case's failures and all its assertions, whether it failed or not."""
+    yield from row_lines(receipt, 2000)
+    yield from _findings(receipt, receipt["assertions"])
+
+
+def _findings(receipt: Receipt, results: Iterable[AssertionRecord]) -> Iterator[Line]:
     for failure in failures_in_order(receipt):
         yield from _message((f"  {failure['kind']}: ", "red"), failure["message"])
-    for result in receipt["assertions"] if everything else shown_results(receipt, cut_short):
-        style = {"passed": "green", "advisory": "yellow"}.get(result["status"], "red")
-        yield ((f"  {result['id']}: {result['status']}", style),)
-        yield (f"    {'forbidden' if is_ban(result['id']) else 'expected'}: {brief(result['expected'], 300)}",)
+    for result in results:
+        yield ((f"  {result['id']}: {result['status']}", _ASSERTION_STYLES.get(result["status"], "red")),)
+        verb = "forbidden" if is_ban(result["id"]) else "expected"
+        yield (f"    {verb}: {brief(result['expected'], 300)}",)
         yield from _message("    actual:   ", result["message"])
-    ended = receipt["exit_code"] is not None and not last_words(receipt)
-    if receipt["status"] == "failed" and not receipt["llm_calls"] and ended:
-        if receipt["route"]:
-            yield (f"  The agent made no model call. It took the route '{receipt['route']}': look at routing first.",)
-        else:
-            yield ("  The agent made no model call and reported no route. Does it use $OPENAI_BASE_URL or the like?",)
-    if not everything:
-        yield from turn_lines(receipt, TURN_TEXT)
+    yield from _advice_without_calls(receipt)
+
+
+def _advice_without_calls(receipt: Receipt) -> Iterator[Line]:
+    if receipt["status"] != "failed" or receipt["llm_calls"]:
+        return
+    if receipt["exit_code"] is None or last_words(receipt):
+        return  # it was stopped or it crashed, which is reason enough
+    if receipt["route"]:
+        yield (f"  The agent made no model call. It took the route '{receipt['route']}': look at routing first.",)
+    else:
+        yield ("  The agent made no model call and reported no route. Does it use $OPENAI_BASE_URL or the like?",)
 
 
 def _message(lead: Segment, message: str) -> Iterator[Line]:
@@ -122,11 +164,13 @@ def _message(lead: Segment, message: str) -> Iterator[Line]:
         yield (quoted(rest),)
 
 
-def plain(lines: Iterator[Line]) -> str:
-    return "\n".join("".join(part if isinstance(part, str) else part[0] for part in line) for line in lines)
+def plain(lines: Iterable[Line]) -> str:
+    return "\n".join(map(text_of, lines))
 
 
 def next_steps(receipt: Receipt, root: Path, options: Options) -> Iterator[Line]:
-    yield ("  rerun: ", "bold"), rerun_command(Selected.of(receipt), root, options)
-    for command in record_commands([Selected.of(receipt)] * needs_recording(receipt), root, options):
-        yield ("  record again: ", "bold"), command
+    case = Selected.of(receipt)
+    yield ("  rerun: ", "bold"), rerun_command(case, root, options)
+    if needs_recording(receipt):
+        for command in record_commands([case], root, options):
+            yield ("  record again: ", "bold"), command

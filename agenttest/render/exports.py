@@ -7,9 +7,8 @@ from pathlib import Path
 from agenttest.common.project import shown_path
 from agenttest.errors import UsageError
 from agenttest.render.terminal import Terminal
-from agenttest.report.model import REPORT_FILE
+from agenttest.report.model import INPUTS_FILE, REPORT_FILE
 from agenttest.report.runs import own_run
-from agenttest.report.validator import INPUTS_FILE
 
 _OUR_START = re.compile(
     rb"\s*(<\?xml[^>]*>\s*)?<testsuites?[\s>]|\s*<!doctype html>.*<title>[^<]* agenttest [^<]*</title>", re.DOTALL
@@ -17,8 +16,11 @@ _OUR_START = re.compile(
 
 
 def discard_old(*paths: Path) -> None:
-    """First of all, so that a run which never ends leaves no green report. A file that is no report stays."""
-    for file in (Path(os.path.realpath(path)) for path in paths if os.path.isfile(path)):
+    """Call this first of all, so that a run which never ends leaves no green report. A file that is no report stays."""
+    for path in paths:
+        if not os.path.isfile(path):
+            continue
+        file = Path(os.path.realpath(path))
         with file.open("rb") as stream:
             is_report = _OUR_START.match(stream.read(4096))
         if is_report and not _belongs_to_a_run(file, None):
@@ -26,10 +28,10 @@ def discard_old(*paths: Path) -> None:
 
 
 def require_writable(*paths: Path | None, out: Path | None = None) -> None:
-    """Before the run, so that a slip does not show only after it has been paid for."""
+    """Call this before the run, so that a slip does not show only after the run has been paid for."""
     files = [path.resolve() for path in paths if path]
     for file in files:
-        if _belongs_to_a_run(file, out.resolve() if out else None):
+        if _belongs_to_a_run(file, out):
             raise UsageError(f"{shown_path(file)} is needed for a run's own receipts. Name another file.")
         nearest = next(folder for folder in file.parents if folder.exists())
         if file.exists() and not file.is_file():
@@ -42,11 +44,16 @@ def require_writable(*paths: Path | None, out: Path | None = None) -> None:
 
 def _belongs_to_a_run(file: Path, out: Path | None) -> bool:
     """`out` is the folder of the run to come."""
-    if out and out.is_relative_to(file):
-        return True
-    runs = [folder for folder in file.parents if folder == out or os.path.isfile(folder / INPUTS_FILE)]
-    runs = [folder for folder in runs if folder == out or os.path.isfile(folder / REPORT_FILE)]
+    if out:
+        out = out.resolve()
+        if out.is_relative_to(file):
+            return True
+    runs = [folder for folder in file.parents if folder == out or _holds_a_run(folder)]
     return any(file.relative_to(run).parts[0] in (REPORT_FILE, INPUTS_FILE, "cases") for run in runs)
+
+
+def _holds_a_run(folder: Path) -> bool:
+    return os.path.isfile(folder / INPUTS_FILE) and os.path.isfile(folder / REPORT_FILE)
 
 
 def tell_ci(folder: Path, root: Path, terminal: Terminal) -> None:

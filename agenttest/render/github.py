@@ -6,7 +6,7 @@ from pathlib import Path
 from agenttest.render.step_summary import step_summary
 from agenttest.render.terminal import Terminal, printable
 from agenttest.render.verdict_text import VerdictTrials, verdicts_with_trials
-from agenttest.report.model import label
+from agenttest.report.model import Report, label
 from agenttest.report.runs import Run
 
 _MESSAGE_CHARACTERS = 3500
@@ -18,20 +18,30 @@ def tell_github(run: Run, root: Path, terminal: Terminal) -> None:
     for entry in verdicts_with_trials(run.report):
         if entry.verdict["status"] == "failed":
             terminal.raw(_annotation(entry, root))
-    if file := os.environ.get("GITHUB_STEP_SUMMARY"):
-        try:
-            with open(file, "ab") as summary:
-                text = step_summary(run.report, _SUMMARY_BYTES - os.fstat(summary.fileno()).st_size)
-                summary.write(text.encode())
-            problem = "" if text else "it is full"
-        except OSError as error:
-            problem = error.strerror or str(error)
-        if problem:
-            terminal.line(("warning: ", "yellow"), f"the step summary was not written to {file}: {problem}.")
+    file = os.environ.get("GITHUB_STEP_SUMMARY")
+    if not file:
+        return
+    problem = _append_summary(run.report, file)
+    if problem:
+        terminal.line(("warning: ", "yellow"), f"the step summary was not written to {file}: {problem}.")
+
+
+def _append_summary(report: Report, file: str) -> str | None:
+    """Returns why it could not."""
+    try:
+        with open(file, "ab") as summary:
+            text = step_summary(report, _SUMMARY_BYTES - os.fstat(summary.fileno()).st_size)
+            summary.write(text.encode())
+    except OSError as error:
+        return error.strerror or str(error)
+    if not text:
+        return "it is full"
+    return None
 
 
 def _annotation(entry: VerdictTrials, root: Path) -> str:
-    verdict, receipt = entry.verdict, entry.telling
+    verdict = entry.verdict
+    receipt = entry.telling
     properties = {
         "file": _in_checkout(root, receipt["suite_path"]),
         "line": str(receipt["line"]),
@@ -43,7 +53,8 @@ def _annotation(entry: VerdictTrials, root: Path) -> str:
 
 def _in_checkout(root: Path, suite_path: str) -> str:
     """GitHub looks the file up from the top of the repository."""
-    path, top = Path(os.path.normpath(root.resolve() / suite_path)), os.environ.get("GITHUB_WORKSPACE")
+    path = Path(os.path.normpath(root.resolve() / suite_path))
+    top = os.environ.get("GITHUB_WORKSPACE")
     if top and path.is_relative_to(Path(top).resolve()):
         return path.relative_to(Path(top).resolve()).as_posix()
     return suite_path

@@ -8,6 +8,7 @@ from agenttest.common.files import write_atomically
 from agenttest.common.values import brief, shorten
 from agenttest.render.terminal import printable, without_directives
 from agenttest.render.verdict_text import VerdictTrials, verdicts_with_trials
+from agenttest.report.model import Report, Verdict
 from agenttest.report.runs import Run
 
 _CASE_CHARACTERS = 20_000
@@ -16,68 +17,101 @@ _FILE_CHARACTERS = 4_000_000
 
 
 def write_junit(run: Run, path: Path) -> None:
-    report, entries = run.report, verdicts_with_trials(run.report)
-    failed = sum(entry.verdict["status"] == "failed" for entry in entries)
-    nothing_ran = all(entry.verdict["status"] == "skipped" for entry in entries)
-    # Failures have half of the room to themselves.
-    room, failure_room = (min(_CASE_CHARACTERS, _FILE_CHARACTERS // 2 // max(n, 1)) for n in (len(entries), failed))
-    suites: dict[str, list[VerdictTrials]] = {}
-    for entry in entries:
-        suites.setdefault(entry.verdict["suite"], []).append(entry)
-
-    root = Element("testsuites", name="agenttest", time=_seconds(report["duration_ms"]))
-    for name, members in suites.items():
-        receipts = [receipt for entry in members for receipt in entry.trials]
-        suite = SubElement(root, "testsuite", name=_inert(name), file=_inert(receipts[0]["suite_path"]))
-        suite.set("time", _seconds(sum(receipt["duration_ms"] for receipt in receipts)))
-        suite.set("timestamp", report["started_at"][:19])
-        properties = SubElement(suite, "properties")
-        for key, value in [("run_id", report["run_id"]), *(("limitation", text) for text in report["limitations"])]:
-            SubElement(properties, "property", name=key, value=_inert(value))
-        for entry in members:
-            for key, value in _row_properties(entry, room):
-                SubElement(properties, "property", name=_inert(key), value=_inert(value))
-            length = failure_room if entry.verdict["status"] == "failed" else room
-            suite.append(_testcase(entry, length, already_red=failed > 0, nothing_ran=nothing_ran))
-        _count(suite, ("failures", "errors", "skipped"))
-    _count(root, ("failures", "errors"))
+    root = _Document(run.report).root()
     indent(root)
     write_atomically(path, tostring(root, encoding="utf-8", xml_declaration=True) + b"\n")
 
 
+class _Document:
+    def __init__(self, report: Report) -> None:
+        self._report = report
+        self._entries = verdicts_with_trials(report)
+        statuses = [entry.verdict["status"] for entry in self._entries]
+        self._any_failed = "failed" in statuses
+        self._nothing_ran = all(status == "skipped" for status in statuses)
+        # Failures have half of the room to themselves.
+        self._room = _room_for_each(len(statuses))
+        self._failure_room = _room_for_each(statuses.count("failed"))
+
+    def root(self) -> Element:
+        suites: dict[str, list[VerdictTrials]] = {}
+        for entry in self._entries:
+            suites.setdefault(entry.verdict["suite"], []).append(entry)
+        root = Element("testsuites", name="agenttest", time=_seconds(self._report["duration_ms"]))
+        for name, entries in suites.items():
+            root.append(self._testsuite(name, entries))
+        _set_counts(root, failures="failure", errors="error")
+        return root
+
+    def _testsuite(self, name: str, entries: Sequence[VerdictTrials]) -> Element:
+        suite = Element("testsuite", name=_inert(name), file=_inert(entries[0].trials[0]["suite_path"]))
+        suite.set("time", _seconds(sum(map(_duration_ms, entries))))
+        suite.set("timestamp", self._report["started_at"][:19])
+        properties = SubElement(suite, "properties")
+        for key, value in self._properties(entries):
+            SubElement(properties, "property", name=_inert(key), value=_inert(value))
+        for entry in entries:
+            suite.append(self._testcase(entry))
+        _set_counts(suite, failures="failure", errors="error", skipped="skipped")
+        return suite
+
+    def _properties(self, entries: Sequence[VerdictTrials]) -> Iterator[tuple[str, str]]:
+        yield "run_id", self._report["run_id"]
+        for limitation in self._report["limitations"]:
+            yield "limitation", limitation
+        for entry in entries:  # the schema allows a testcase no properties of its own
+            yield from _row_properties(entry, self._room)
+
+    def _testcase(self, entry: VerdictTrials) -> Element:
+        verdict = entry.verdict
+        name = verdict["name"]
+        if verdict["model"] != "default":
+            name += f" [{verdict['model']}]"
+        case = Element("testcase", classname=_inert(verdict["suite"]), name=_inert(name))
+        case.set("time", _seconds(_duration_ms(entry)))
+        if verdict["status"] == "passed":
+            element = SubElement(case, "system-out")
+        else:
+            kind = verdict["failure_kind"] or verdict["status"]
+            element = SubElement(case, self._tag(verdict), type=kind, message=_inert(entry.gist()))
+        room = self._failure_room if verdict["status"] == "failed" else self._room
+        element.text = _inert(entry.text(room))
+        return case
+
+    def _tag(self, verdict: Verdict) -> str:
+        """Servers show skips as green, which a run that checked nothing or was cut short is not."""
+        status = verdict["status"]
+        if status == "failed" and verdict["failure_kind"] != "infra":
+            return "failure"
+        if status == "skipped" and not self._nothing_ran:
+            return "skipped"
+        if status == "cancelled" and self._any_failed:
+            return "skipped"
+        return "error"
+
+
+def _room_for_each(count: int) -> int:
+    return min(_CASE_CHARACTERS, _FILE_CHARACTERS // 2 // max(count, 1))
+
+
 def _row_properties(entry: VerdictTrials, room: int) -> Iterator[tuple[str, str]]:
-    """They stand in the suite, since the schema allows a testcase none."""
-    row = entry.trials[0].get("row", {}) if entry.trials else {}
-    for column, cell in row.items():
-        key, value = f"{entry.verdict['name']}.row.{column}", shorten(cell) if isinstance(cell, str) else brief(cell)
-        if (room := room - len(key + value)) >= 0:
-            yield key, value
+    for column, cell in entry.trials[0].get("row", {}).items():
+        key = f"{entry.verdict['name']}.row.{column}"
+        value = shorten(cell) if isinstance(cell, str) else brief(cell)
+        room -= len(key) + len(value)
+        if room < 0:
+            return
+        yield key, value
 
 
-def _testcase(entry: VerdictTrials, length: int, already_red: bool, nothing_ran: bool) -> Element:
-    verdict = entry.verdict
-    name = verdict["name"] + ("" if verdict["model"] == "default" else f" [{verdict['model']}]")
-    case = Element("testcase", classname=_inert(verdict["suite"]), name=_inert(name))
-    case.set("time", _seconds(sum(receipt["duration_ms"] for receipt in entry.trials)))
-    if verdict["status"] == "passed":
-        element = SubElement(case, "system-out")
-    else:
-        tag = {
-            "failed": "error" if verdict["failure_kind"] == "infra" else "failure",
-            # Servers show skips as green, which a run that checked nothing or was cut short is not.
-            "skipped": "error" if nothing_ran else "skipped",
-            "cancelled": "skipped" if already_red else "error",
-        }[verdict["status"]]
-        kind = verdict["failure_kind"] or verdict["status"]
-        element = SubElement(case, tag, type=kind, message=_inert(entry.gist()))
-    element.text = _inert(entry.text(length))
-    return case
-
-
-def _count(parent: Element, totals: Sequence[str]) -> None:
+def _set_counts(parent: Element, **tags_by_attribute: str) -> None:
     parent.set("tests", str(len(parent.findall(".//testcase"))))
-    for total in totals:
-        parent.set(total, str(len(parent.findall(f".//testcase/{total.removesuffix('s')}"))))
+    for attribute, tag in tags_by_attribute.items():
+        parent.set(attribute, str(len(parent.findall(f".//testcase/{tag}"))))
+
+
+def _duration_ms(entry: VerdictTrials) -> int:
+    return sum(trial["duration_ms"] for trial in entry.trials)
 
 
 def _seconds(milliseconds: int) -> str:

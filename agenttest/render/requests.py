@@ -1,11 +1,11 @@
 """A transcript's requests to services, as `show` and the page put them."""
 
-from collections import defaultdict
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import ClassVar
 from urllib.parse import urlencode
 
-from agenttest.common.values import as_count, as_dict, as_text, dicts_in
+from msgspec import Struct
+
+from agenttest.transcript.model import ServiceRequest
 
 _SOURCES = {
     "upstream": "from the real service",
@@ -16,28 +16,29 @@ _SOURCES = {
 }
 
 
-class ShownRequest(NamedTuple):
+class ShownRequest(Struct, frozen=True):
+    kind: ClassVar[str] = "request"
     title: str
     outcome: str
     failed: bool
-    bodies: list[tuple[str, Any]]
+    bodies: list[tuple[str, object]]
     """`sent` and `answered`, where there was one."""
 
 
-def requests_by_call(transcript: Mapping[str, Any]) -> dict[int, list[ShownRequest]]:
-    """Under the number of the call that each followed; 0 is before the first."""
-    found = defaultdict(list)
-    for request in dicts_in(transcript.get("requests")):
-        query = urlencode(as_dict(request.get("query")), doseq=True, safe="[]/:,@")
-        action = as_text(request.get("tool")) or f"{request.get('method')} {request.get('path')}{query and '?'}{query}"
-        status, cut = as_count(request.get("status")), bool(request.get("cut"))
-        outcome = f"{status} {_SOURCES.get(as_text(request.get('source')), '')}" if status else "no reply"
-        found[as_count(request.get("after_call")) or 0].append(
-            ShownRequest(
-                f"{request.get('service')}: {action}",
-                outcome + ", cut short" * cut,
-                not status or status >= 400 or cut,
-                [(name, request[name]) for name in ("sent", "answered") if request.get(name) is not None],
-            )
-        )
-    return dict(found)
+def shown_request(request: ServiceRequest) -> ShownRequest:
+    title = f"{request.service}: {request.action}"
+    query = urlencode(request.query, doseq=True, safe="[]/:,@")
+    if query and not request.tool:
+        title += f"?{query}"
+    failed = not request.status or request.status >= 400 or request.cut
+    bodies = [("sent", request.sent), ("answered", request.answered)]
+    return ShownRequest(title, _outcome(request), failed, [(name, body) for name, body in bodies if body is not None])
+
+
+def _outcome(request: ServiceRequest) -> str:
+    outcome = "no reply"
+    if request.status:
+        outcome = f"{request.status} {_SOURCES.get(request.source, '')}"
+    if request.cut:
+        outcome += ", cut short"
+    return outcome

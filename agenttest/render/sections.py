@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from html import escape
 from typing import NamedTuple
 
-from agenttest.render.terminal import Terminal, printable
+from agenttest.render.terminal import Terminal, one_line, printable
 
 _MOST_BYTES = 900_000
 """GitHub drops a step's whole summary when it passes 1 MiB."""
@@ -19,30 +19,28 @@ class Section(NamedTuple):
 def print_sections(sections: Sequence[Section], terminal: Terminal) -> None:
     for title, lines in sections:
         if len(lines) == 1:
-            terminal.line((f"{_one_line(title)}: ", "bold"), _one_line(lines[0]))
+            terminal.line((f"{one_line(title)}: ", "bold"), one_line(lines[0]))
             continue
-        terminal.line((f"{_one_line(title)}:", "bold"))
+        terminal.line((f"{one_line(title)}:", "bold"))
         for line in lines:
-            terminal.line((f"  {_one_line(line)}", _STYLES.get(line[:4], "")))
+            terminal.line((f"  {one_line(line)}", _STYLES.get(line[:4], "")))
 
 
 def as_markdown(heading: str, summary: str, sections: Sequence[Section]) -> str:
     """Each block is one line of HTML, inside which Markdown is not read."""
-    blocks, room = [f"<h2>{_text(heading)}</h2><p><code>{_text(summary)}</code></p>"], _MOST_BYTES
+    blocks = [f"<h2>{_text(heading)}</h2><p><code>{_text(summary)}</code></p>"]
+    room = _MOST_BYTES
     for index, (title, lines) in enumerate(sections):
         block = f"<p><b><code>{_text(title)}</code></b></p><pre>{'&#10;'.join(map(_text, lines))}</pre>"
-        if (room := room - len(block)) < 0:
+        room -= len(block)
+        if room < 0:
             blocks.append(f"<p>{len(sections) - index} more do not fit. See <code>agenttest diff</code>.</p>")
             break
         blocks.append(block)
     return "\n" + "\n\n".join(blocks) + "\n"
 
 
-def _one_line(text: str) -> str:
-    return text.replace("\n", "\\n")
-
-
 def _text(text: str) -> str:
-    """ASCII for any locale, and with no `[`, since a CI server obeys `##[` anywhere in a line of its log."""
-    escaped = escape(printable(_one_line(text)), quote=False).replace("[", "&#91;")
+    """The result is ASCII, for any locale. It has no `[`, since a CI server obeys `##[` anywhere in its log."""
+    escaped = escape(printable(one_line(text)), quote=False).replace("[", "&#91;")
     return escaped.encode("ascii", "xmlcharrefreplace").decode()

@@ -28,40 +28,64 @@ _TITLES = {
 
 
 def step_summary(report: Report, most_bytes: int) -> str:
-    """Whole blocks, the most important first. Empty if not even the heading fits."""
-    kept, room = [], most_bytes - len(_CUT) - 2
+    """The summary has whole blocks, the most important first. It is empty if not even the heading fits."""
+    kept = []
+    room = most_bytes - len(_CUT) - 2
     for block in _blocks(report):
         room -= len(block.encode()) + 2
         if room < 0:
             break
         kept.append(f"{block}\n\n")
+    if not kept:
+        return ""
+    if room < 0:
+        kept.append(_CUT)
     # The blank line ends whatever an earlier command of the step left open.
-    return "".join(["\n\n", *kept, _CUT * (room < 0)]) if kept else ""
+    return "\n\n" + "".join(kept)
 
 
 def _blocks(report: Report) -> Iterator[str]:
-    verdicts = report["verdicts"]
-    totals = total_of(report)
-    part = f" shard {report['shard']['index']}/{report['shard']['count']}" if "shard" in report else ""
-    yield f"<h2>agenttest{part}: {_TITLES[exit_code_of(verdicts)]}</h2><p>{totals}. Run {_code(report['run_id'])}.</p>"
+    yield _heading(report)
+    yield _suites(report)
+    if report["limitations"]:
+        yield f"<h3>Limitations</h3>{_list(report['limitations'])}"
+    yield from _failures(report)
+    if grid := model_grid(report["verdicts"]):
+        yield f"<h3>Models</h3>{_table(grid[0], grid[1:])}"
+    repeated = [verdict for verdict in report["verdicts"] if verdict["trials"] > 1]
+    if repeated:
+        rows = [[label(verdict), verdict["status"], trials_in_words(verdict)] for verdict in repeated]
+        yield f"<h3>Trials</h3>{_table(['case', 'verdict', 'trials'], rows)}"
+
+
+def _heading(report: Report) -> str:
+    name = "agenttest"
+    if "shard" in report:
+        name += f" shard {report['shard']['index']}/{report['shard']['count']}"
+    title = _TITLES[exit_code_of(report["verdicts"])]
+    return f"<h2>{name}: {title}</h2><p>{total_of(report)}. Run {_code(report['run_id'])}.</p>"
+
+
+def _suites(report: Report) -> str:
     suites: dict[str, list[Outcome]] = {}
     for receipt in report["cases"]:
         suites.setdefault(receipt["suite_path"], []).append(Outcome.of(receipt))
-    yield _list([suite_line(path.rpartition("/")[2], outcomes) for path, outcomes in suites.items()])
-    if report["limitations"]:
-        yield f"<h3>Limitations</h3>{_list(report['limitations'])}"
+    return _list([suite_line(path.rpartition("/")[2], outcomes) for path, outcomes in suites.items()])
+
+
+def _failures(report: Report) -> Iterator[str]:
     failures = [entry for entry in verdicts_with_trials(report) if entry.verdict["status"] == "failed"]
     for index, entry in enumerate(failures):
-        yield "<h3>Failures</h3>" * (index == 0) + _failure(entry, index < _OPEN_FAILURES)
-    if grid := model_grid(verdicts):
-        yield f"<h3>Models</h3>{_table(grid[0], grid[1:])}"
-    if repeated := [[label(v), v["status"], trials_in_words(v)] for v in verdicts if v["trials"] > 1]:
-        yield f"<h3>Trials</h3>{_table(['case', 'verdict', 'trials'], repeated)}"
+        block = _failure(entry, unfolded=index < _OPEN_FAILURES)
+        if index == 0:  # in one block, so that a cut never leaves the heading alone
+            block = f"<h3>Failures</h3>{block}"
+        yield block
 
 
 def _failure(entry: VerdictTrials, unfolded: bool) -> str:
+    opening = "<details open>" if unfolded else "<details>"
     title = f"<summary>{_code(label(entry.verdict))} ({entry.verdict['failure_kind']})</summary>"
-    return f"<details{' open' * unfolded}>{title}<pre>{_text(entry.text(_FAILURE_CHARACTERS))}</pre></details>"
+    return f"{opening}{title}<pre>{_text(entry.text(_FAILURE_CHARACTERS))}</pre></details>"
 
 
 def _list(items: Sequence[str]) -> str:
@@ -74,7 +98,9 @@ def _table(heading: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 
 
 def _rest(count: int) -> str:
-    return f"<p>{count - _ROWS} more are in the run's report.</p>" if count > _ROWS else ""
+    if count <= _ROWS:
+        return ""
+    return f"<p>{count - _ROWS} more are in the run's report.</p>"
 
 
 def _each(tag: str, texts: Iterable[str]) -> str:

@@ -1,8 +1,10 @@
 """Writing lines for people: styled by rich on a terminal, plain elsewhere, and never as markup or control codes."""
 
+import json
 import os
 import re
 import sys
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING, TextIO
 
@@ -11,13 +13,14 @@ if TYPE_CHECKING:
 
 Segment = str | tuple[str, str]
 """Text, or text with a rich style."""
+Line = tuple[Segment, ...]
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _CI_COMMAND = re.compile(r"(^\s*:)(?=:)|(##)(?=(?:vso|teamcity)?\[)", re.MULTILINE)
 _JUNIT_DIRECTIVE = re.compile(r"\[(?=\[\s*\w+\s*\|)")
 
 
 def printable(text: str) -> str:
-    """Control characters and lone surrogates as their escapes."""
+    """The text with its control characters and lone surrogates as their escapes."""
     return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
@@ -35,6 +38,28 @@ def quoted(text: str, prefix: str = "    | ") -> str:
     return "\n".join(prefix + line for line in text.replace("\r\n", "\n").rstrip("\n").split("\n"))
 
 
+def one_line(text: str) -> str:
+    """An agent chooses the names of its routes, tools and files, and must not be able to add a line with one."""
+    return text.replace("\n", "\\n")
+
+
+def as_json_unless_text(value: object) -> str:
+    if isinstance(value, str):
+        return value
+    return json.dumps(value, ensure_ascii=False)
+
+
+def text_of(line: Line) -> str:
+    """A line without its styles."""
+    return "".join(text for text, _ in map(_with_style, line))
+
+
+def _with_style(segment: Segment) -> tuple[str, str]:
+    if isinstance(segment, str):
+        return segment, ""
+    return segment
+
+
 class Terminal:
     def __init__(self, stream: TextIO | None = None) -> None:
         self._stream = stream or sys.stdout
@@ -45,13 +70,17 @@ class Terminal:
             self.console = console.Console(file=self._stream, highlight=False, soft_wrap=True)
 
     def line(self, *segments: Segment) -> None:
-        parts = [(segment, "") if isinstance(segment, str) else segment for segment in segments]
         if self.console:
             from rich.text import Text
 
-            self.console.print(Text.assemble(*((_inert(text), style) for text, style in parts)))
+            parts = [(_inert(text), style) for text, style in map(_with_style, segments)]
+            self.console.print(Text.assemble(*parts))
         else:
-            self.raw(_inert("".join(text for text, _ in parts)))
+            self.raw(_inert(text_of(segments)))
+
+    def lines(self, lines: Iterable[Line]) -> None:
+        for line in lines:
+            self.line(*line)
 
     def raw(self, text: str) -> None:
         encoding = self._stream.encoding or "utf-8"
@@ -66,7 +95,11 @@ class Terminal:
         """The first row is the heading."""
         if not rows:
             return
-        cells = [[printable(cell).replace("\n", "\\n") for cell in row] for row in rows]
+        cells = []
+        for row in rows:
+            cells.append([one_line(printable(cell)) for cell in row])
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        for index, row in enumerate(cells):
-            self.line(("  ".join(map(str.ljust, row, widths)).rstrip(), "" if index else "bold"))
+        heading, *body = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+        self.line((heading, "bold"))
+        for line in body:
+            self.line(line)

@@ -10,7 +10,7 @@ from agenttest.report.model import OwnCalls, Receipt, Report, Verdict
 
 
 def pays(receipt: Receipt) -> bool:
-    """Whether its calls went to a real model."""
+    """Whether a trial's calls went to a real model."""
     return receipt["mode"] in ("live", "record")
 
 
@@ -21,68 +21,93 @@ class Usage(Struct):
     calls: int = 0
     tokens: int = 0
     cost: float = 0
-    counted: int = 0
-    priced: int = 0
+    callers_with_tokens: int = 0
+    callers_with_cost: int = 0
 
-    def add(self, record: Receipt | OwnCalls, unseen: bool = False) -> None:
-        """`unseen` is for an agent whose calls do not pass the gateway."""
-        tokens, cost = record["tokens"], record["cost_usd"]
-        if record["llm_calls"] or tokens or unseen:
-            self.callers, self.calls = self.callers + 1, self.calls + record["llm_calls"]
-            self.tokens, self.counted = self.tokens + (tokens["total"] if tokens else 0), self.counted + bool(tokens)
-            self.cost, self.priced = self.cost + (cost or 0), self.priced + (cost is not None)
+    def add(self, caller: Receipt | OwnCalls) -> None:
+        unseen = caller.get("http") == "running"  # its calls do not pass the gateway
+        if not (caller["llm_calls"] or caller["tokens"] or unseen):
+            return
+        self.callers += 1
+        self.calls += caller["llm_calls"]
+        if caller["tokens"]:
+            self.tokens += caller["tokens"]["total"]
+            self.callers_with_tokens += 1
+        if caller["cost_usd"] is not None:
+            self.cost += caller["cost_usd"]
+            self.callers_with_cost += 1
 
     def shown_tokens(self, at_least: str = "at least ") -> str | None:
-        return f"{at_least * (self.counted < self.callers)}{self.tokens:,}" if self.counted else None
+        return self._shown(f"{self.tokens:,}", self.callers_with_tokens, at_least)
 
     def shown_cost(self, at_least: str = "at least ") -> str | None:
-        return f"{at_least * (self.priced < self.callers)}{dollars(self.cost)}" if self.priced else None
+        return self._shown(dollars(self.cost), self.callers_with_cost, at_least)
+
+    def _shown(self, amount: str, known_callers: int, at_least: str) -> str | None:
+        if not known_callers:
+            return None
+        if known_callers < self.callers:
+            return at_least + amount
+        return amount
 
 
 class Spent:
     """What a run's agents, judges and simulated users used together. Tapes and scripts cost nothing."""
 
     def __init__(self, receipts: Iterable[Receipt] = ()) -> None:
-        self.paid, self._replayed, self._unpaid = Usage(), Usage(), False
+        self.paid = Usage()
+        self._replayed = Usage()
+        self._had_free_calls = False
         for receipt in receipts:
             self.add(receipt)
 
     def add(self, receipt: Receipt) -> None:
         if receipt["mode"] == "script":
-            self._unpaid |= receipt["llm_calls"] > 0
+            if receipt["llm_calls"] > 0:
+                self._had_free_calls = True
             return
         if "paid" in receipt:  # the rest came from the old tape
             self.paid.add(receipt["paid"])
-            self._unpaid = True
+            self._had_free_calls = True
             return
         usage = self.paid if pays(receipt) else self._replayed
-        usage.add(receipt, unseen=receipt.get("http") == "running")
-        for own in filter(None, (receipt.get("judge"), receipt.get("user"))):
-            usage.add(own)
+        usage.add(receipt)
+        if "judge" in receipt:
+            usage.add(receipt["judge"])
+        if "user" in receipt:
+            usage.add(receipt["user"])
 
     def in_words(self) -> list[str]:
-        tokens, replayed = self.paid.shown_tokens(), self._replayed.shown_tokens()
-        words = [f"{replayed} tokens replayed"] if replayed else []
+        words = []
+        if replayed := self._replayed.shown_tokens():
+            words.append(f"{replayed} tokens replayed")
         if self.paid.callers:
-            return [
-                *words,
-                f"{tokens} tokens" if tokens else "tokens unknown",
-                self.paid.shown_cost() or "cost unknown",
-            ]
-        return [*words, "nothing spent" if self._replayed.callers or self._unpaid else "no model call seen"]
+            tokens = self.paid.shown_tokens()
+            words.append(f"{tokens} tokens" if tokens else "tokens unknown")
+            words.append(self.paid.shown_cost() or "cost unknown")
+        elif self._replayed.callers or self._had_free_calls:
+            words.append("nothing spent")
+        else:
+            words.append("no model call seen")
+        return words
 
 
 def cases_in_words(verdicts: Sequence[Verdict]) -> str:
-    count = Counter(verdict["status"] for verdict in verdicts)
-    words = ", ".join(f"{count[s]} {s}" for s in ("passed", "failed", "skipped", "cancelled") if count[s])
+    if not verdicts:
+        return "no cases"
+    counts: Counter[str] = Counter(verdict["status"] for verdict in verdicts)
+    statuses = [status for status in ("passed", "failed", "skipped", "cancelled") if counts[status]]
+    words = ", ".join(f"{counts[status]} {status}" for status in statuses)
     if any(verdict["trials"] > 1 for verdict in verdicts):
-        passes, trials = sum(v["passes"] for v in verdicts), sum(v["trials"] for v in verdicts)
+        passes = sum(verdict["passes"] for verdict in verdicts)
+        trials = sum(verdict["trials"] for verdict in verdicts)
         words += f" ({passes} of {trials} trials passed)"
-    return words or "no cases"
+    return words
 
 
 def total_in_words(verdicts: Sequence[Verdict], spent: Spent, milliseconds: int) -> str:
-    return f"{cases_in_words(verdicts)}; {', '.join([f'{milliseconds / 1000:,.1f}s', *spent.in_words()])}"
+    used = [f"{milliseconds / 1000:,.1f}s", *spent.in_words()]
+    return f"{cases_in_words(verdicts)}; {', '.join(used)}"
 
 
 def total_of(report: Report) -> str:

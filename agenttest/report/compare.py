@@ -7,7 +7,7 @@ from msgspec import Struct
 from agenttest.common.project import shown_path
 from agenttest.common.values import shorten
 from agenttest.errors import UsageError
-from agenttest.report.model import Report, Verdict, label, trials_by_verdict, verdict_key
+from agenttest.report.model import Report, Verdict, VerdictKey, label, trials_by_verdict, verdict_key
 from agenttest.report.regressions import Trials, is_excused, worsenings
 from agenttest.report.runs import Run, identity
 from agenttest.report.tally import Outcome, failure_kind, verdicts_of
@@ -81,7 +81,7 @@ def compare(before: Run, after: Run) -> list[Entry]:
     return entries
 
 
-def _sides(run: Run) -> dict[tuple[str, str, str], _Side]:
+def _sides(run: Run) -> dict[VerdictKey, _Side]:
     """Artifacts are not needed, so a baseline may be a lone report.json. It must agree with itself, though."""
     if _contradicts_itself(run.report):
         folder = shown_path(run.folder)

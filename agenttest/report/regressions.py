@@ -1,12 +1,13 @@
 """Regressions that a case's status hides: a pass by weaker checks, and a failure that got worse."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from agenttest.checks import ASSERTIONS
 from agenttest.checks.facts import Facts, assertion_facts, loosened
 from agenttest.checks.outcome import exit_code, status
 from agenttest.checks.python import CHECK_SOURCE
+from agenttest.checks.table import Status as AssertionStatus
 from agenttest.checks.table import without_turn
 from agenttest.common.values import canonical, shorten
 from agenttest.report.model import Receipt
@@ -27,7 +28,7 @@ def pass_rate(trials: Trials) -> float:
 def is_excused(before: Trials, after: Trials) -> bool:
     """Whether an assertion that failed is gone or looser, or the pass needs a lower min_pass_rate."""
     failed = _assertions(before, "failed", "unobserved")
-    kept = _assertions(after, "passed", "failed", "unobserved", "advisory")
+    kept = _assertions(after, *get_args(AssertionStatus))
     if not failed <= kept or pass_rate(after) < before[0]["min_pass_rate"]:
         return True
     # One assertion can excuse another: an allowed path a scope, or an expected exit code a crash.

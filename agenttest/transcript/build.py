@@ -7,7 +7,9 @@ from urllib.parse import parse_qs, urlencode
 
 from agenttest.common.values import json_or_none, shorten, strictly_json
 from agenttest.evidence.observation import SentRequest
-from agenttest.tapes.format import Tape, TapedExchange, reply_bytes, revived, without_keys
+from agenttest.tapes.keys import without_keys
+from agenttest.tapes.model import Tape, TapedExchange
+from agenttest.tapes.stored import reply_bytes, revived
 from agenttest.tapes.substitution import Substitution
 from agenttest.transcript.diff import common_start
 from agenttest.transcript.model import (

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 
 from agenttest.common.values import as_dict, brief, canonical, listing
-from agenttest.tapes.format import StoredRequest, revived
+from agenttest.tapes.model import StoredRequest
+from agenttest.tapes.stored import revived
 from agenttest.transcript.change import Change
 from agenttest.transcript.diff import Absent, Added, Difference, Removed, align_messages, differences, patched
 from agenttest.wire.turn import Message, ModelRequest

@@ -10,8 +10,8 @@ from support import reviewed
 from support.tools import OBEDIENT
 
 from agenttest.common.files import sha256
+from agenttest.render.allowance import Allowance
 from agenttest.render.html import write_html
-from agenttest.render.html_trial import Allowance
 from agenttest.report.runs import read_run
 
 pytestmark = pytest.mark.slow

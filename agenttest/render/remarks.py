@@ -1,0 +1,56 @@
+"""A run's warnings and advisories, each said once at its end."""
+
+from collections.abc import Iterator
+
+from agenttest.common.values import listing
+from agenttest.render.terminal import Line
+from agenttest.report.model import Receipt, label
+from agenttest.tapes.store import AGED
+
+_MOST_HOSTS = 20
+_MOST_CASES = 3
+
+
+class Remarks:
+    def __init__(self) -> None:
+        self._cases_by_warning: dict[str, set[str]] = {}
+        self._cases_by_advisory: dict[str, set[str]] = {}
+        self._dates_of_aged_tapes: dict[str, str] = {}
+        self._hosts: set[str] = set()
+        self._unrecorded: set[str] = set()
+
+    def add(self, receipt: Receipt) -> None:
+        for warning in receipt.get("warnings", ()):
+            self._cases_by_warning.setdefault(warning, set()).add(label(receipt))
+        for result in receipt["assertions"]:
+            if result["status"] == "advisory":
+                advisory = f"{result['id']}: {result['message']}"
+                self._cases_by_advisory.setdefault(advisory, set()).add(label(receipt))
+        if receipt["mode"] == "record":
+            self._hosts.update(receipt.get("hosts", ()))
+            for connection in receipt.get("connections", ()):
+                if connection["outcome"] == "unrecorded":
+                    self._unrecorded.add(connection["address"])
+        tape = receipt.get("tape")
+        if tape and tape["status"] == AGED:
+            self._dates_of_aged_tapes[tape["path"]] = tape["lineage"]["created_at"]
+
+    def lines(self) -> Iterator[Line]:
+        if self._hosts:
+            yield (f"Recorded as services: {listing(sorted(self._hosts), _MOST_HOSTS)}",)
+        if self._unrecorded:
+            addresses = listing(sorted(self._unrecorded), _MOST_HOSTS)
+            yield ("warning: ", "yellow"), f"these connections were no HTTP, and are not recorded: {addresses}"
+        for advisory, cases in self._cases_by_advisory.items():
+            yield ((f"advisory {advisory} ({listing(sorted(cases), _MOST_CASES)})", "dim"),)
+        for warning, cases in self._cases_by_warning.items():
+            yield ("warning: ", "yellow"), f"{listing(sorted(cases), _MOST_CASES)}: {warning}"
+        if self._dates_of_aged_tapes:
+            yield ("warning: ", "yellow"), self._oldest_tape()
+
+    def _oldest_tape(self) -> str:
+        date, path = min((date, path) for path, date in self._dates_of_aged_tapes.items())
+        others = len(self._dates_of_aged_tapes) - 1
+        if others:
+            return f"{path} is aged ({date}), like {others} more. Renew them: agenttest refresh --stale"
+        return f"{path} is aged ({date}). Renew it: agenttest refresh --stale"
