@@ -9,7 +9,7 @@ from typing import Any, Literal
 from agenttest.common.project import Project
 from agenttest.common.vocabulary import default_jobs
 from agenttest.errors import AgentTestError, ExitCode, UsageError
-from agenttest.render.explain import Line
+from agenttest.render.terminal import Line
 from agenttest.render.verdict_text import failure_lines, inert_text
 from agenttest.report.model import Report, trials_by_verdict, verdict_key
 from agenttest.report.runs import Run, find_run, own_run, read_run

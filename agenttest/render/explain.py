@@ -7,8 +7,7 @@ from pathlib import Path
 from agenttest.checks.table import failure_kind_of
 from agenttest.common.values import brief, counted, dollars, listing
 from agenttest.render.commands import Options, Selected, needs_recording, record_commands, rerun_command
-from agenttest.render.terminal import Line as Line
-from agenttest.render.terminal import Segment, one_line, quoted, text_of
+from agenttest.render.terminal import Line, Segment, one_line, quoted, text_of
 from agenttest.render.total import pays
 from agenttest.render.turns import brief_turn_lines, turn_facts
 from agenttest.report.model import AssertionRecord, FailureRecord, Receipt, Verdict, count_of, label
