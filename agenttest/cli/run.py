@@ -30,7 +30,7 @@ def command(paths: tuple[str, ...], suites: tuple[str, ...], last_failed: bool, 
     from agenttest.execution.execute import run_plan
     from agenttest.plan.debug import for_debugging
     from agenttest.plan.planner import make_plan
-    from agenttest.promotion.relink import relink_hints
+    from agenttest.promotion.relink import relink_hint
     from agenttest.render.exports import export, require_writable, tell_ci
     from agenttest.render.progress import ConsoleListener
     from agenttest.render.terminal import Terminal
@@ -47,7 +47,7 @@ def command(paths: tuple[str, ...], suites: tuple[str, ...], last_failed: bool, 
         plan = make_plan(project, options)
     if options.debug:
         plan, terminal.console = for_debugging(plan), None  # a progress bar would draw over the debugger
-    for hint in relink_hints(plan):
+    if hint := relink_hint(plan):
         terminal.line(("warning: ", "yellow"), hint)
     result = run_plan(plan, ConsoleListener(terminal, project.root, plan.options.as_json(project.root)))
     terminal.line((f"Total: {result.total}.", "bold"), f" Report: {shown_path(result.folder / REPORT_FILE)}")

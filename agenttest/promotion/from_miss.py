@@ -6,26 +6,29 @@ from collections.abc import Callable, Sequence
 from agenttest.common.files import sha256_of_value
 from agenttest.common.values import listing, replace
 from agenttest.plan.inputs import case_parts_in
-from agenttest.plan.planner import PlannedCase
+from agenttest.plan.planned import PlannedCase
 from agenttest.report.model import Receipt, label
 from agenttest.tapes.lineage import STALE
 
 
 def resumed(cases: Sequence[PlannedCase], note: Callable[[str], None]) -> list[PlannedCase]:
-    reasons = [_why_whole(planned) if planned.mode == "record" else None for planned in cases]
-    whole: dict[str, dict[str, None]] = defaultdict(dict)
-    for planned, reason in zip(cases, reasons, strict=True):
-        if reason:
-            whole[reason][f"{planned.suite.name}/{planned.case.name}"] = None
-    for reason, names in whole.items():
-        note(f"Recorded from the start, since {reason}: {listing(list(names))}.")
-    return [
-        replace(planned, from_miss=planned.mode == "record" and not reason)
-        for planned, reason in zip(cases, reasons, strict=True)
-    ]
+    """The same cases, with each recording that can start on its old tape set to do so."""
+    result = []
+    from_the_start: dict[str, list[str]] = defaultdict(list)
+    for planned in cases:
+        if planned.mode != "record":
+            result.append(planned)
+        elif reason := _why_from_the_start(planned):
+            from_the_start[reason].append(f"{planned.suite.name}/{planned.case.name}")
+            result.append(planned)
+        else:
+            result.append(replace(planned, from_miss=True))
+    for reason, names in from_the_start.items():
+        note(f"Recorded from the start, since {reason}: {listing(list(dict.fromkeys(names)))}.")
+    return result
 
 
-def _why_whole(planned: PlannedCase) -> str | None:
+def _why_from_the_start(planned: PlannedCase) -> str | None:
     if planned.trials > 1:
         return "trials that share a tape would be no separate samples"
     state = planned.slot.inspect(None)

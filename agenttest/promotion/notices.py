@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from agenttest.checks.scope import expected_violations
 from agenttest.common import limits
 from agenttest.common.values import listing
-from agenttest.plan.planner import PlannedCase
+from agenttest.plan.planned import PlannedCase
 from agenttest.report.model import Receipt
 from agenttest.suite.services import Address, declarations
 from agenttest.tapes.format import read_tape
@@ -18,19 +18,27 @@ class RealEffects:
     """Says, once each, what running a case again does for real."""
 
     def __init__(self, command: str, say: Callable[[str], None]) -> None:
-        self._command, self._say = command, say
+        self._command = command
+        self._say = say
         self._said: set[str] = set()
 
     def announce(self, planned: PlannedCase) -> None:
-        if planned.open_network and not planned.sandboxed:
-            notice = f"{self._command} runs the agent again with an open network, so its tools reach real services."
-        elif live := [service.name for service in planned.declared_services if service.live]:
-            notice = f"{self._command} reaches these live services again for real: {', '.join(live)}."
-        else:
-            return
-        if notice not in self._said:
+        notice = self._notice(planned)
+        if notice and notice not in self._said:
             self._said.add(notice)
             self._say(notice)
+
+    def _notice(self, planned: PlannedCase) -> str | None:
+        if planned.open_network and not planned.sandboxed:
+            return f"{self._command} runs the agent again with an open network, so its tools reach real services."
+        live = [service.name for service in planned.declared_services if service.live]
+        if live:
+            return f"{self._command} reaches these live services again for real: {', '.join(live)}."
+        return None
+
+
+def _undeclared(receipt: Receipt) -> list[Address]:
+    return [Address.of(origin) for origin in receipt.get("hosts", ())]
 
 
 def _unrecorded(receipt: Receipt) -> list[Address]:
@@ -39,20 +47,23 @@ def _unrecorded(receipt: Receipt) -> list[Address]:
 
 
 def _services_block(suite: str, receipts: Sequence[Receipt], live: Collection[str] = ()) -> str:
-    """It names every host that the suite's cases used, since with a `services` key any other is refused."""
+    """The YAML names every host that the suite's cases used, since with a `services` key any other is refused."""
     own = [receipt for receipt in receipts if receipt["suite"] == suite]
-    addresses = [Address.of(origin) for receipt in own for origin in receipt.get("hosts", ())]
-    addresses += [address for receipt in own for address in _unrecorded(receipt)]
+    addresses: list[Address] = []
+    for receipt in own:
+        addresses += _undeclared(receipt)
+    for receipt in own:
+        addresses += _unrecorded(receipt)
     lines = declarations({address: address.service_name for address in addresses}, live)
     return "\n".join(["  services:", *(f"    {line}" for line in lines)])
 
 
 def why_unrecorded(planned: PlannedCase, receipt: Receipt, receipts: Sequence[Receipt]) -> str | None:
     """Why a recording cannot replay. `receipts` are all those of its run."""
-    excuses = any(expected_violations.id in part.expect for part in planned.case.parts)
-    if planned.open_network or planned.case.services is not None or excuses:  # the proof shows whether that covers it
-        return None
-    if not (addresses := _unrecorded(receipt)):
+    if planned.open_network or planned.case.services is not None or planned.case.asserts(expected_violations.id):
+        return None  # the proof shows whether that covers it
+    addresses = _unrecorded(receipt)
+    if not addresses:
         return None
     return (
         f"it tried to reach {listing([address.shown for address in addresses])}, which is no HTTP or was not running, "
@@ -66,17 +77,26 @@ def large_services(receipts: Sequence[Receipt], promoted: Sequence[tuple[Receipt
     """A warning for each suite in which an undeclared host adds much to the tapes."""
     sizes: dict[str, Counter[str]] = defaultdict(Counter)
     for receipt, tape in promoted:
-        hosts = {Address.of(origin).authority for origin in receipt.get("hosts", ())}
-        if not hosts:
-            continue
-        lines = tape.split(b"\n")
-        for exchange in read_tape(tape).of_kind("service"):
-            if (service := exchange.request["service"]) in hosts:
-                sizes[receipt["suite"]][service] += len(lines[exchange.line - 1])
+        if by_host := _bytes_by_undeclared_host(receipt, tape):
+            sizes[receipt["suite"]].update(by_host)
     for suite, by_host in sizes.items():
-        if large := {host: size for host, size in by_host.items() if size > _LARGE}:
+        large = {host: size for host, size in by_host.items() if size > _LARGE}
+        if large:
             added = ", ".join(f"{host} adds {size / limits.MB:.1f} MB" for host, size in large.items())
             yield (
                 f"{suite}: {added} to the tapes. To reach that for real in every replay instead, add this under spec, "
                 f"and record again:\n{_services_block(suite, receipts, large)}"
             )
+
+
+def _bytes_by_undeclared_host(receipt: Receipt, tape: bytes) -> Counter[str]:
+    sizes: Counter[str] = Counter()
+    hosts = {address.authority for address in _undeclared(receipt)}
+    if not hosts:  # spares reading the tape
+        return sizes
+    lines = tape.split(b"\n")
+    for exchange in read_tape(tape).of_kind("service"):
+        service = exchange.request["service"]
+        if service in hosts:
+            sizes[service] += len(lines[exchange.line - 1])
+    return sizes

@@ -4,14 +4,13 @@ import os
 import stat
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
-from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from agenttest.common.project import Project
 from agenttest.common.values import listing
 from agenttest.common.vcs import GitError, Repository
-from agenttest.plan.planner import PlannedCase
+from agenttest.plan.planned import PlannedCase
+from agenttest.tapes.store import TapeSlot
 from agenttest.workspace.manifest import FOLDER, Source
 
 _OUTSIDE = "a clone will lack {}, outside the repository. Move that into it"
@@ -29,38 +28,48 @@ class Portability:
     """Asks git once for all the tapes of a promotion."""
 
     def __init__(self, project: Project, repository: Repository | None) -> None:
-        self._project, self._repository = project, repository
+        self._project = project
+        self._repository = repository
+        self._clone: _Clone | None = None
         self._said: set[str] = set()
 
     def new_warnings(self, planned: PlannedCase) -> list[str]:
         """Cases often share their fixtures, so each warning is given once."""
         if self._repository is None:
             return []
-        files = defaultdict(list)
         try:
-            for manifest in (planned.files.workspace, *planned.files.copied_roots.values()):
-                for source in manifest.values():
-                    if problem := self._problem(source):
-                        files[problem].append(os.path.relpath(source.origin, self._project.root))
+            paths_by_problem = self._fixture_problems(planned, self._repository)
         except GitError as error:
             return [f"it is unknown whether a clone will have its fixtures: {error}"]
-        with suppress(GitError):  # it fails when neither is ignored
-            pair = (str(planned.slot.tape_file), str(planned.slot.lineage_file))
-            self._repository.output("check-ignore", "--", *pair)
-            files[_TAPE_IGNORED] = [f"{planned.slot.relative} or its lineage"]
-        warnings = [problem.format(listing(sorted(set(paths)))) for problem, paths in files.items()]
+        if _ignores_tape(self._repository, planned.slot):
+            paths_by_problem[_TAPE_IGNORED] = {f"{planned.slot.relative} or its lineage"}
+        warnings = [problem.format(listing(sorted(paths))) for problem, paths in paths_by_problem.items()]
         new = [warning for warning in warnings if warning not in self._said]
         self._said.update(new)
         return new
 
-    @cached_property
-    def _clone(self) -> "_Clone":
-        assert self._repository
-        top = os.fsdecode(self._repository.output("rev-parse", "--show-toplevel")).removesuffix("\n")
-        return _Clone(Path(top))
+    def _fixture_problems(self, planned: PlannedCase, repository: Repository) -> dict[str, set[str]]:
+        """For each problem, the files of which it is the gravest."""
+        paths_by_problem = defaultdict(set)
+        for manifest in (planned.files.workspace, *planned.files.copied_roots.values()):
+            for source in manifest.values():
+                if problem := next(self._clone_of(repository).problems(source), None):
+                    paths_by_problem[problem].add(os.path.relpath(source.origin, self._project.root))
+        return paths_by_problem
 
-    def _problem(self, source: Source) -> str | None:
-        return next(self._clone.problems(source), None)
+    def _clone_of(self, repository: Repository) -> "_Clone":
+        if self._clone is None:
+            top = os.fsdecode(repository.output("rev-parse", "--show-toplevel")).removesuffix("\n")
+            self._clone = _Clone(Path(top))
+        return self._clone
+
+
+def _ignores_tape(repository: Repository, slot: TapeSlot) -> bool:
+    try:
+        repository.output("check-ignore", "--", str(slot.tape_file), str(slot.lineage_file))
+    except GitError:  # it fails when neither is ignored
+        return False
+    return True
 
 
 class _Clone:
@@ -69,46 +78,66 @@ class _Clone:
     def __init__(self, top: Path) -> None:
         git = Repository(top)
         self._top = f"{top}/"
-        listed = git.paths("ls-files", "-z", "--eol", "--cached", "--others", "--exclude-standard")
-        self._line_ends = {path.rstrip("/"): about for about, path in (line.split("\t", 1) for line in listed)}
-        staged = (line.split("\t", 1) for line in git.paths("ls-files", "-z", "--stage"))
-        self._modes = {path: int(about.split()[0], 8) for about, path in staged}
-        self._converts = _setting(git, "core.autocrlf", "false") != "false"
-        self._sees_modes = _setting(git, "core.fileMode", "true") == "true"
+        self._line_ends: dict[str, str] = {}
+        """For each path that git does not ignore, what it says of its line ends."""
+        for line in git.paths("ls-files", "-z", "--eol", "--cached", "--others", "--exclude-standard"):
+            about, path = line.split("\t", 1)
+            self._line_ends[path.rstrip("/")] = about
+        self._tracked_modes: dict[str, int] = {}
+        for line in git.paths("ls-files", "-z", "--stage"):
+            about, path = line.split("\t", 1)
+            self._tracked_modes[path] = int(about.split()[0], 8)
+        self._converts = _is_on(git, "core.autocrlf", default="false")
+        self._sees_modes = _is_on(git, "core.fileMode", default="true")
 
     def problems(self, source: Source) -> Iterator[str]:
         """The gravest comes first."""
         origin = os.path.normpath(source.origin)
-        path = origin.removeprefix(self._top)
-        if path == origin:
+        if not origin.startswith(self._top):
             yield _OUTSIDE
-        elif source.content == FOLDER and ".git" not in path.split("/"):
-            if path not in self._modes:  # a submodule that is not checked out is empty in a clone too
+            return
+        path = origin.removeprefix(self._top)
+        in_dot_git = ".git" in path.split("/")
+        is_tracked = path in self._tracked_modes
+        if source.content == FOLDER and not in_dot_git:
+            if not is_tracked:  # a submodule that is not checked out is empty in a clone too
                 yield _EMPTY
-        elif path not in self._line_ends:
-            nested = any(str(above) in self._line_ends for above in PurePosixPath(path).parents)
-            yield _NESTED if nested or ".git" in path.split("/") else _IGNORED
-        else:
+        elif path in self._line_ends:
             if stat.S_ISREG(source.mode):
-                if self._converted(self._line_ends[path]):
-                    yield _LINE_ENDS
-                if not source.mode & stat.S_IWUSR:
-                    yield _READ_ONLY
-                if not self._sees_modes and (source.mode ^ self._modes.get(path, 0)) & stat.S_IXUSR:
-                    yield _EXECUTABLE
-            if path not in self._modes:
+                yield from self._file_problems(path, source.mode)
+            if not is_tracked:
                 yield _UNTRACKED
+        elif in_dot_git or self._in_nested_repository(path):
+            yield _NESTED
+        else:
+            yield _IGNORED
 
-    def _converted(self, about: str) -> bool:
+    def _in_nested_repository(self, path: str) -> bool:
+        """Git lists such a repository's folder as if it were a file."""
+        return any(str(above) in self._line_ends for above in PurePosixPath(path).parents)
+
+    def _file_problems(self, path: str, mode: int) -> Iterator[str]:
+        if self._is_converted(self._line_ends[path]):
+            yield _LINE_ENDS
+        if not mode & stat.S_IWUSR:
+            yield _READ_ONLY
+        differing_bits = mode ^ self._tracked_modes.get(path, 0)
+        if differing_bits & stat.S_IXUSR and not self._sees_modes:
+            yield _EXECUTABLE
+
+    def _is_converted(self, about: str) -> bool:
         """`about` reads like `i/lf w/crlf attr/text=auto eol=lf`: the index, the file, and its attributes."""
         staged, here, *attributes = (word.rpartition("/")[2] for word in about.split())
-        if "-text" in attributes or here in ("none", "-text") or not (any(attributes) or self._converts):
+        if "-text" in attributes or here in ("none", "-text"):  # it is binary, or has no line ends
+            return False
+        if not any(attributes) and not self._converts:
             return False
         if "text" not in attributes and staged in ("crlf", "mixed"):  # git leaves these alone unless it is told
             return False
-        return here != ("crlf" if "eol=crlf" in attributes else "lf")
+        in_a_clone = "crlf" if "eol=crlf" in attributes else "lf"
+        return here != in_a_clone
 
 
-def _setting(git: Repository, name: str, default: str) -> str:
+def _is_on(git: Repository, name: str, default: str) -> bool:
     value = git.output("config", "--default", default, "--get", name).decode().strip().lower()
-    return "false" if value in ("false", "no", "off", "0") else "true"
+    return value not in ("false", "no", "off", "0")

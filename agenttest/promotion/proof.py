@@ -8,12 +8,12 @@ from msgspec import Struct, field
 from agenttest.common.project import AGENTS
 from agenttest.common.values import listing, replace
 from agenttest.common.vocabulary import default_jobs
-from agenttest.execution.drift import IF_ONLY_OUTPUT, Listings, names_a_source
+from agenttest.execution.drift import IF_ONLY_OUTPUT, differing_files, names_a_source
 from agenttest.execution.workers import schedule
 from agenttest.plan.inputs import FILE_INPUTS, launch_sha256
-from agenttest.plan.planner import PlannedCase, RunSettings
+from agenttest.plan.planned import PlannedCase, RunSettings
 from agenttest.render.explain import plain, reasons
-from agenttest.report.model import Receipt
+from agenttest.report.model import Listings, Receipt
 from agenttest.suite.agents import AGENT_SUFFIXES
 from agenttest.tapes.format import Learnt, read_header, with_learnt
 
@@ -22,14 +22,26 @@ _MOST_LESSONS = 4
 
 
 class Proof(Struct):
+    """One recording on its way to promotion."""
+
+    recording: Receipt
     planned: PlannedCase
     tape: bytes
     changed: str | None
     """What has changed since the recording, so that a difference may be no noise."""
     learnt: list[Learnt] = field(default_factory=list)
     lessons: int = 0
-    clean: int = 0
+    """How many replays found new noise."""
+    clean_replays: int = 0
+    """How many have passed since the last of those."""
     refusal: str | None = None
+
+    def next_replay(self) -> PlannedCase:
+        learns = not self.changed and self.lessons < _MOST_LESSONS
+        return replace(self.planned, candidate_tape=self.tape, learns=learns)
+
+    def has_ended(self, wanted: int) -> bool:
+        return bool(self.refusal) or self.clean_replays >= wanted
 
     def hear(self, receipt: Receipt) -> None:
         if receipt["status"] == "cancelled":
@@ -38,13 +50,16 @@ class Proof(Struct):
             self.refusal = "\n".join(["its tape does not replay to a pass:", *self._why(receipt)])
         elif "learnt" in receipt:
             self.learnt += receipt["learnt"]
-            self.tape, self.lessons, self.clean = with_learnt(self.tape, self.learnt), self.lessons + 1, 0
+            self.tape = with_learnt(self.tape, self.learnt)
+            self.lessons += 1
+            self.clean_replays = 0
         else:
-            self.clean += 1
+            self.clean_replays += 1
 
     def _why(self, receipt: Receipt) -> Iterator[str]:
         yield receipt["skip_reason"] or plain(reasons(receipt))
-        for miss in (failure["miss"] for failure in receipt["failures"] if "miss" in failure):
+        misses = [failure["miss"] for failure in receipt["failures"] if "miss" in failure]
+        for miss in misses:
             if self.changed:
                 yield f"  Nothing was learnt, since {self.changed} changed after the run. Record it again."
                 if names_a_source(self.changed):
@@ -58,43 +73,51 @@ def prove(
     wanted: int,
     settings: RunSettings,
     interrupted: threading.Event,
-    on_end: Callable[[int], None],
+    on_end: Callable[[Proof], None],
 ) -> None:
-    """`on_end` gets a proof's place once it is refused, or has replayed `wanted` times with nothing to learn."""
-    waiting = list(range(len(proofs)))
+    """`on_end` gets a proof once it is refused, or has replayed `wanted` times with nothing to learn."""
+    waiting = list(proofs)
 
     def on_receipt(index: int, receipt: Receipt) -> None:
-        (proof := proofs[waiting[index]]).hear(receipt)
-        if proof.refusal or proof.clean >= wanted:
-            on_end(waiting[index])
+        proof = waiting[index]
+        proof.hear(receipt)
+        if proof.has_ended(wanted):
+            on_end(proof)
 
     while waiting and not interrupted.is_set():
-        cases = [
-            replace(p.planned, candidate_tape=p.tape, learns=not p.changed and p.lessons < _MOST_LESSONS)
-            for p in (proofs[place] for place in waiting)
-        ]
-        schedule(cases, settings, default_jobs(), interrupted, on_receipt)
-        waiting = [place for place in waiting if not proofs[place].refusal and proofs[place].clean < wanted]
+        replays = [proof.next_replay() for proof in waiting]
+        schedule(replays, settings, default_jobs(), interrupted, on_receipt)
+        waiting = [proof for proof in waiting if not proof.has_ended(wanted)]
 
 
-def changed_since(receipt: Receipt, planned: PlannedCase, tape: bytes, listings: Listings) -> str | None:
-    """Adding a matching rule to the agent is no change of its code."""
-    then, now = receipt["inputs"], planned.inputs
-    launched = read_header(tape).get("launch_sha256")
-    if launched != launch_sha256(planned.agent, planned.case) and (launched or then.get("agent") != now["agent"]):
+def changed_since(recording: Receipt, planned: PlannedCase, tape: bytes, listings: Listings) -> str | None:
+    """What of the agent's code or fixtures has changed. Adding a matching rule to the agent is no such change."""
+    if _launch_changed(recording, planned, tape):
         return "the agent's definition"
     for name in ("sources", "workspace"):
-        if then.get(name) != now[name]:
-            old, new = (listings.get(inputs.get(name, "")) for inputs in (then, now))
-            if old is None or new is None:
-                return FILE_INPUTS[name]
-            differing = sorted(path for path in {*old, *new} if old.get(path) != new.get(path))
-            if files := [path for path in differing if not (path.startswith(AGENTS) and path.endswith(AGENT_SUFFIXES))]:
-                return f"{FILE_INPUTS[name]} ({listing(files)})"
+        then = recording["inputs"].get(name, "")
+        now = planned.inputs[name]
+        if then == now:
+            continue
+        if then not in listings or now not in listings:
+            return FILE_INPUTS[name]
+        files = [path for path in differing_files(listings[then], listings[now]) if not _is_agent_file(path)]
+        if files:
+            return f"{FILE_INPUTS[name]} ({listing(files)})"
     return None
 
 
-def in_words(learnt: Sequence[Learnt]) -> Iterator[str]:
-    for item in learnt:
-        what = "the order of lines" if item["shape"] == "order" else item["recorded"]
-        yield f"learnt that {what} varies, in {item['where']}"
+def _launch_changed(recording: Receipt, planned: PlannedCase, tape: bytes) -> bool:
+    if launched := read_header(tape).get("launch_sha256"):
+        return bool(launched != launch_sha256(planned.agent, planned.case))
+    # The tape does not say how its agent was launched, so any edit of the definition counts.
+    return recording["inputs"].get("agent") != planned.inputs["agent"]
+
+
+def _is_agent_file(path: str) -> bool:
+    return path.startswith(AGENTS) and path.endswith(AGENT_SUFFIXES)
+
+
+def in_words(learnt: Learnt) -> str:
+    what = "the order of lines" if learnt["shape"] == "order" else learnt["recorded"]
+    return f"learnt that {what} varies, in {learnt['where']}"

@@ -1,8 +1,7 @@
 """After a rename: giving an orphaned tape to the case that has the same inputs."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from msgspec import Struct
 
@@ -10,8 +9,8 @@ from agenttest.common.files import sha256_of_value
 from agenttest.common.project import Project
 from agenttest.errors import UsageError
 from agenttest.plan.inputs import Inputs, case_parts_in
-from agenttest.plan.planner import Plan
-from agenttest.promotion.status import TapeEntry, prune, tape_entries
+from agenttest.plan.planned import Plan
+from agenttest.promotion.status import TapeEntry, fits_model, prune, tape_entries
 from agenttest.suite.agents import Agents
 from agenttest.suite.loader import load_suites
 from agenttest.suite.model import Case, Suite
@@ -20,45 +19,79 @@ from agenttest.workspace.manifest import ProjectFiles
 
 
 class Link(Struct, frozen=True):
+    """An orphaned tape, and the empty slot of a case that it fits."""
+
     orphan: TapeEntry
     suite: Suite
     case: Case
     slot: TapeSlot
 
 
-def links(project: Project, entries: Sequence[TapeEntry]) -> tuple[list[Link], list[Link]]:
-    """Those that are certain, and those where a tape fits several cases or a case several tapes."""
-    orphans: dict[object, list[TapeEntry]] = defaultdict(list)
+class Links(Struct, frozen=True):
+    certain: list[Link]
+    doubtful: list[Link]
+    """Here a tape fits several cases, or a case several tapes."""
+
+
+_PREFERENCES: tuple[Callable[[Link], bool], ...] = (
+    lambda link: link.case.name == link.orphan.case,  # a renamed suite keeps the names of its cases
+    lambda link: link.suite.name == link.orphan.suite,  # a renamed case stays in its suite
+    lambda link: True,
+)
+
+
+def find_links(project: Project, entries: Sequence[TapeEntry]) -> Links:
+    orphans: dict[str | None, list[TapeEntry]] = defaultdict(list)
     for entry in entries:
         if entry.state.status == ORPHANED and entry.state.lineage:
             orphans[entry.state.lineage.get("case_sha256")].append(entry)
-    possible = list(_possible(project, orphans)) if orphans else []
-    # A renamed suite keeps the names of its cases, and a renamed case stays in its suite.
-    certain: list[Link] = []
-    for fits in (lambda k: k.case.name == k.orphan.case, lambda k: k.suite.name == k.orphan.suite, lambda k: True):
-        for link in _alone(list(filter(fits, possible))):
+    if not orphans:
+        return Links([], [])
+    certain = []
+    possible = list(_possible(project, orphans))
+    for is_preferred in _PREFERENCES:
+        preferred = [link for link in possible if is_preferred(link)]
+        for link in _without_rivals(preferred):
             certain.append(link)
             possible = [other for other in possible if other.orphan is not link.orphan and other.slot != link.slot]
-    return certain, possible
+    return Links(certain, doubtful=possible)
 
 
-def _alone(found: Sequence[Link]) -> list[Link]:
-    uses = Counter(slot.stem for link in found for slot in (link.slot, link.orphan.slot))
-    return [link for link in found if uses[link.slot.stem] == uses[link.orphan.slot.stem] == 1]
+def _without_rivals(links: Sequence[Link]) -> list[Link]:
+    """Those that share neither their tape nor their slot with another."""
+    uses: Counter[str] = Counter()
+    for link in links:
+        uses.update([link.slot.stem, link.orphan.slot.stem])
+    return [link for link in links if uses[link.slot.stem] == uses[link.orphan.slot.stem] == 1]
 
 
-def _possible(project: Project, orphans: dict[object, list[TapeEntry]]) -> Iterator[Link]:
-    inputs, agents = Inputs(ProjectFiles(project)), Agents(project)
-    used = {orphan.agent for found in orphans.values() for orphan in found}
+def _possible(project: Project, orphans: Mapping[str | None, Sequence[TapeEntry]]) -> Iterator[Link]:
+    """`orphans` go by the hash of the case that they were recorded for."""
+    inputs = Inputs(ProjectFiles(project))
+    agents = Agents(project)
+    used_agents: set[str | None] = set()
+    for alike in orphans.values():
+        used_agents.update(orphan.agent for orphan in alike)
+
+    def orphans_of(suite: Suite, case: Case) -> Iterator[TapeEntry]:
+        for agent in used_agents:
+            case_sha256 = sha256_of_value(inputs.case_parts(case, agents.find(suite, agent)))
+            yield from (orphan for orphan in orphans.get(case_sha256, ()) if orphan.agent == agent)
+
     for suite in load_suites(project.suite_files()):
-        for case in (case for case in suite.cases if case.model_script is None):
-            hashes = {name: sha256_of_value(inputs.case_parts(case, agents.find(suite, name))) for name in used}
-            for orphan in (o for name, sha in hashes.items() for o in orphans.get(sha, ()) if o.agent == name):
+        for case in suite.cases:
+            if case.model_script is not None:
+                continue
+            for orphan in orphans_of(suite, case):
                 slot = TapeSlot(project, tape_stem(suite.name, case.name, orphan.model, orphan.agent))
-                by_flag = orphan.slot.lineage().get("model_from_flag")
-                named = by_flag or any(model.name == orphan.model for model in case.models)
-                if named and not slot.occupied() and orphan.slot.inspect(None).tape:
+                if _can_move(orphan, case, slot):
                     yield Link(orphan, suite, case, slot)
+
+
+def _can_move(orphan: TapeEntry, case: Case, slot: TapeSlot) -> bool:
+    if not fits_model(case, orphan.model, orphan.slot.lineage()) or slot.occupied():
+        return False
+    return orphan.slot.inspect(None).tape is not None
 
 
 def relink(link: Link) -> None:
@@ -74,17 +107,35 @@ def relink(link: Link) -> None:
     prune([link.orphan])
 
 
-def relink_hints(plan: Plan) -> Iterator[str]:
-    """Said before a run, which would otherwise pay for a recording that exists."""
-    tapeless = [p for p in plan.cases if p.mode in ("record", "replay") and not p.slot.occupied()]
+def relink_hint(plan: Plan) -> str | None:
+    """This is said before a run, which would otherwise pay for a recording that exists."""
+    links = _links_into(plan)
+    if not links:
+        return None
+    first = links[0]
+    renamed = f"{first.suite.name}/{first.case.name}"
+    if len(links) > 1:
+        renamed += f" and {len(links) - 1} more"
+    return (
+        f"{renamed} seems renamed from {first.orphan.suite}/{first.orphan.case}. "
+        "To keep the recording: agenttest tapes --relink"
+    )
+
+
+def _links_into(plan: Plan) -> list[Link]:
+    """The certain links that would give a tape to a case of the plan."""
+    tapeless = [
+        planned for planned in plan.cases if planned.mode in ("record", "replay") and not planned.slot.occupied()
+    ]
+    if not tapeless:
+        return []
+    # The lineages alone rule out most runs, which are then spared loading every suite.
     wanted = {sha256_of_value(case_parts_in(planned.inputs)) for planned in tapeless}
-    if wanted and any(slot.lineage().get("case_sha256") in wanted for slot in occupied_slots(plan.project)):
-        stems = {planned.slot.stem for planned in tapeless}
-        with suppress(UsageError):  # a suite outside this run does not load
-            found = [link for link in links(plan.project, tape_entries(plan.project))[0] if link.slot.stem in stems]
-            if found:
-                first, more = found[0], f" and {len(found) - 1} more" * (len(found) > 1)
-                yield (
-                    f"{first.suite.name}/{first.case.name}{more} seems renamed from {first.orphan.suite}/"
-                    f"{first.orphan.case}. To keep the recording: agenttest tapes --relink"
-                )
+    if not any(slot.lineage().get("case_sha256") in wanted for slot in occupied_slots(plan.project)):
+        return []
+    try:
+        links = find_links(plan.project, tape_entries(plan.project))
+    except UsageError:  # a suite outside this run does not load
+        return []
+    stems = {planned.slot.stem for planned in tapeless}
+    return [link for link in links.certain if link.slot.stem in stems]

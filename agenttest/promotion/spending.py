@@ -3,54 +3,90 @@
 from collections.abc import Sequence
 
 from agenttest.common.values import as_dict, counted, dollars
-from agenttest.plan.planner import PlannedCase
+from agenttest.plan.planned import PlannedCase
 from agenttest.report.model import OwnCalls, Receipt
 
 
-def _last_time(planned: PlannedCase, key: str) -> float | None:
-    """With the share of the judge and the simulated user."""
-    behaviour = as_dict(planned.slot.lineage().get("behaviour"))
-    parts = [behaviour.get(key), behaviour.get(f"other_{key}") if planned.judge or planned.user else 0]
-    known = [part for part in parts if isinstance(part, int | float)]
-    return sum(known) if len(known) == len(parts) else None
-
-
 def cost_last_time(cases: Sequence[PlannedCase]) -> str:
-    """Each trial costs what the case's tape did."""
-    costs, tokens = ([_last_time(planned, key) for planned in cases] for key in ("cost_usd", "tokens"))
-    used = f" and used {counted(int(sum(filter(None, tokens))), 'token')}" if tokens and None not in tokens else ""
+    """Each trial is taken to cost what the case's tape did."""
     count = len({planned.slot.stem for planned in cases})
-    trials = f" in {counted(len(cases), 'trial')}" if len(cases) > count else ""
-    return f"Recording {counted(count, 'case')}{trials}. Last time that cost {_in_all(costs)}{used}."
+    recording = counted(count, "case")
+    if len(cases) > count:
+        recording += f" in {counted(len(cases), 'trial')}"
+    cost = _in_all([_last_time(planned, "cost_usd") for planned in cases])
+    tokens = _sum_if_known([_last_time(planned, "tokens") for planned in cases])
+    if cases and tokens is not None:
+        cost += f" and used {counted(int(tokens), 'token')}"
+    return f"Recording {recording}. Last time that cost {cost}."
 
 
-def paid_calls(receipt: Receipt) -> list[OwnCalls]:
-    if "paid" in receipt:
-        found = [receipt["paid"]]
+def _last_time(planned: PlannedCase, key: str) -> float | None:
+    """An amount from the tape's lineage, with the share of the judge and the simulated user."""
+    behaviour = as_dict(planned.slot.lineage().get("behaviour"))
+    shares = [behaviour.get(key)]
+    if planned.judge or planned.user:
+        shares.append(behaviour.get(f"other_{key}"))
+    return _sum_if_known(shares)
+
+
+def known_cost(receipts: Sequence[Receipt]) -> float:
+    """What can be counted against --max-usd."""
+    total = 0.0
+    for receipt in receipts:
+        for calls in _paid_calls(receipt):
+            total += calls["cost_usd"] or 0
+    return total
+
+
+def spent(receipts: Sequence[Receipt]) -> str:
+    """Failed cases were paid for too."""
+    sentence = f"Spent {_paid_in_words(receipts)}."
+    kept = sum(receipt["kept"]["llm_calls"] for receipt in receipts if "kept" in receipt)
+    if kept:
+        sentence += f" {counted(kept, 'model call')} came from the old tapes."
+    return sentence
+
+
+def _paid_in_words(receipts: Sequence[Receipt]) -> str:
+    paid: list[OwnCalls] = []
+    case_costs = []
+    for receipt in receipts:
+        if of_case := _paid_calls(receipt):
+            paid += of_case
+            case_costs.append(_sum_if_known([calls["cost_usd"] for calls in of_case]))
+    if not paid:
+        return "nothing"
+    count = sum(calls["llm_calls"] for calls in paid)
+    words = f"{_in_all(case_costs)} on {counted(count, 'model call')}"
+    tokens = [calls["tokens"]["total"] for calls in paid if calls["tokens"]]
+    if len(tokens) == len(paid):
+        words += f" and {counted(sum(tokens), 'token')}"
+    return words
+
+
+def _paid_calls(receipt: Receipt) -> list[OwnCalls]:
+    if "paid" in receipt:  # the other calls came from the old tape
+        made = [receipt["paid"]]
     else:
-        own = OwnCalls(
+        of_agent = OwnCalls(
             model=receipt["model"],
             llm_calls=receipt["llm_calls"],
             tokens=receipt["tokens"],
             cost_usd=receipt["cost_usd"],
         )
-        found = [own, *filter(None, [receipt.get("judge"), receipt.get("user")])]
-    return [calls for calls in found if calls["llm_calls"] or calls["cost_usd"]]
+        made = [of_agent]
+        if "judge" in receipt:
+            made.append(receipt["judge"])
+        if "user" in receipt:
+            made.append(receipt["user"])
+    return [calls for calls in made if calls["llm_calls"] or calls["cost_usd"]]
 
 
-def spent(receipts: Sequence[Receipt]) -> str:
-    """Failed cases were paid for too."""
-    paid = [calls for receipt in receipts if (calls := paid_calls(receipt))]
-    kept = sum(receipt["kept"]["llm_calls"] for receipt in receipts if "kept" in receipt)
-    reused = f" {counted(kept, 'model call')} came from the old tapes." if kept else ""
-    if not paid:
-        return f"Spent nothing.{reused}"
-    costs = [[calls["cost_usd"] for calls in case] for case in paid]
-    total = _in_all([None if None in case else sum(filter(None, case)) for case in costs])
-    every = [calls for case in paid for calls in case]
-    tokens = [calls["tokens"]["total"] for calls in every if calls["tokens"]]
-    used = f" and {counted(sum(tokens), 'token')}" if len(tokens) == len(every) else ""
-    return f"Spent {total} on {counted(sum(calls['llm_calls'] for calls in every), 'model call')}{used}.{reused}"
+def _sum_if_known(amounts: Sequence[object]) -> float | None:
+    known = [amount for amount in amounts if isinstance(amount, int | float)]
+    if len(known) < len(amounts):
+        return None
+    return sum(known)
 
 
 def _in_all(costs: Sequence[float | None]) -> str:

@@ -1,0 +1,68 @@
+"""Promoting, with each result told on the terminal. `promote` and `refresh` share this."""
+
+from collections.abc import Sequence
+
+from agenttest.case.receipt import NOTHING_FROZEN
+from agenttest.common.project import Project
+from agenttest.common.values import counted
+from agenttest.errors import ExitCode
+from agenttest.promotion.promote import Promotion, promote
+from agenttest.promotion.review import Replacement, sections
+from agenttest.render.sections import print_sections
+from agenttest.render.terminal import Terminal
+from agenttest.report.model import Receipt, label
+from agenttest.report.runs import Run
+
+_FEW = 5
+
+
+def promote_aloud(
+    project: Project,
+    run: Run,
+    receipts: Sequence[Receipt],
+    terminal: Terminal,
+    open_network: bool = False,
+    clean_replays: int = 1,
+    briefly: bool = False,
+) -> ExitCode:
+    """Where `briefly`, many tapes that replace others get one line together."""
+    console = _Console(terminal, briefly and len(receipts) > _FEW)
+    promote(project, run, receipts, console.report, console.say, clean_replays, open_network)
+    console.sum_up()
+    if console.any_refused:
+        return ExitCode.FAILED
+    return ExitCode.OK
+
+
+class _Console:
+    def __init__(self, terminal: Terminal, briefly: bool) -> None:
+        self._terminal = terminal
+        self._briefly = briefly
+        self._replaced: list[Replacement] = []
+        self.any_refused = False
+
+    def say(self, level: str, text: str) -> None:
+        self._terminal.line((f"{level}: ", "yellow"), text)
+
+    def report(self, promotion: Promotion) -> None:
+        name = label(promotion.receipt)
+        if promotion.refusal:
+            self.any_refused = True
+            self._terminal.line(("refused ", "red"), f"{name}: {promotion.refusal}")
+            return
+        if promotion.replaced:
+            self._replaced.append(promotion.replaced)
+        if not (self._briefly and promotion.replaced):
+            self._terminal.line(("promoted ", "green"), f"{name} -> {promotion.destination}")
+            for learnt in promotion.learnt:
+                self._terminal.line(f"  {learnt}")
+        for warning in promotion.warnings:
+            self.say("warning", f"{name}: {warning}.")
+        if NOTHING_FROZEN in promotion.receipt.get("warnings", ()):
+            self.say("warning", f"{name}: {NOTHING_FROZEN}")
+
+    def sum_up(self) -> None:
+        if self._briefly and self._replaced:
+            self._terminal.line(("promoted ", "green"), f"{counted(len(self._replaced), 'tape')} in place of the old")
+        in_order = sorted(self._replaced, key=lambda replacement: replacement.stem)
+        print_sections(sections(in_order), self._terminal)
