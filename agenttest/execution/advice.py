@@ -8,12 +8,15 @@ _SEVERAL = 3
 
 
 class SlowStarts:
+    """Counts the cases that spent most of their time on imports."""
+
     def __init__(self, jobs: int) -> None:
         self._fewest = max(_SEVERAL, 2 * jobs)  # each job still imports once
         self._milliseconds: dict[tuple[str, str], list[int]] = defaultdict(list)
 
     def add(self, receipt: Receipt) -> None:
-        if (slow := receipt.get("slow_start")) and slow["duration_ms"] > receipt["duration_ms"] / 2:
+        slow = receipt.get("slow_start")
+        if slow and slow["duration_ms"] > receipt["duration_ms"] / 2:
             self._milliseconds[receipt["agent"], slow["library"]].append(slow["duration_ms"])
 
     def advice(self) -> str | None:

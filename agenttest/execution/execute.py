@@ -2,43 +2,60 @@
 
 import threading
 from collections import defaultdict
-from functools import partial
 
 from agenttest.common.values import replace
 from agenttest.errors import ExitCode
 from agenttest.execution.advice import SlowStarts
 from agenttest.execution.record import RunRecord, RunResult
 from agenttest.execution.workers import interruptible, schedule
-from agenttest.plan.planner import Plan, PlannedCase
-from agenttest.plan.warnings import warnings_for
+from agenttest.plan.planned import Plan, PlannedCase
 from agenttest.render.progress import Listener
 from agenttest.report.model import Receipt
 from agenttest.report.tally import Outcome, beyond_saving
 
 
+class _FailFast:
+    """Stops the run once a case has failed, whatever its other trials bring."""
+
+    def __init__(self, stopped: threading.Event) -> None:
+        self._stopped = stopped
+        self._failed: dict[str, list[Outcome]] = defaultdict(list)
+        self.gave_up = False
+        """It was this that stopped the run, and no interrupt."""
+
+    def hear(self, planned: PlannedCase, receipt: Receipt) -> None:
+        if receipt["status"] != "failed":
+            return
+        failed = self._failed[planned.slot.stem]
+        failed.append(Outcome.of(receipt))
+        if beyond_saving(failed, planned.trials) and not self._stopped.is_set():
+            self.gave_up = True
+            self._stopped.set()
+
+
 def run_plan(plan: Plan, listener: Listener) -> RunResult:
-    options, gave_up = plan.options, threading.Event()
-    failed: dict[str, list[Outcome]] = defaultdict(list)
-    slow_starts = SlowStarts(options.jobs)
-
-    def case_ended(planned: PlannedCase, receipt: Receipt) -> None:
-        slow_starts.add(receipt)
-        if options.fail_fast and receipt["status"] == "failed":
-            failed[planned.slot.stem].append(Outcome.of(receipt))
-            if beyond_saving(failed[planned.slot.stem], planned.trials) and not stopped.is_set():
-                gave_up.set()
-                stopped.set()
-
+    slow_starts = SlowStarts(plan.options.jobs)
     with interruptible() as stopped:
+        fail_fast = _FailFast(stopped)
         record = RunRecord(plan, listener)
-        for warning in (*record.head["limitations"], *warnings_for(plan)):
-            listener.warn(warning)
-        settings, begin = plan.settings(record.folder), partial(listener.begin, record.head["planned"])
+        record.give_warnings()
+
+        def before_next(planned: PlannedCase, receipt: Receipt) -> None:
+            slow_starts.add(receipt)
+            if plan.options.fail_fast:
+                fail_fast.hear(planned, receipt)
+
+        def on_start() -> None:
+            listener.begin(record.head["planned"])
+
+        settings = plan.settings(record.folder)
         try:
-            schedule(plan.cases, settings, options.jobs, stopped, record.add, case_ended, begin)
+            schedule(plan.cases, settings, plan.options.jobs, stopped, record.add, before_next, on_start)
             for receipt in record.unheard():
                 listener.case_ended(receipt)
         finally:
             listener.end()
         result = replace(record.close(), advice=slow_starts.advice())
-    return replace(result, exit_code=ExitCode.INTERRUPTED) if stopped.is_set() and not gave_up.is_set() else result
+    if stopped.is_set() and not fail_fast.gave_up:
+        return replace(result, exit_code=ExitCode.INTERRUPTED)
+    return result

@@ -10,12 +10,12 @@ import threading
 import traceback
 from collections.abc import Sequence
 from contextlib import closing, suppress
-from typing import NoReturn
+from typing import NoReturn, cast
 
 from agenttest.case.job import STOP_SIGNALS, Job, SharedByJobs
 from agenttest.case.phases import run_case
 from agenttest.errors import SetupError
-from agenttest.plan.planner import PlannedCase, RunSettings
+from agenttest.plan.planned import PlannedCase, RunSettings
 from agenttest.report.model import Receipt
 from agenttest.workspace.build import private_folder
 
@@ -26,7 +26,8 @@ class _Pipe:
     """One end of the link between the runner and a job. They take turns to send."""
 
     def __init__(self, end: socket.socket) -> None:
-        self.socket, self._reader = end, end.makefile("rb")
+        self.socket = end
+        self._reader = end.makefile("rb")
 
     def send(self, message: object) -> None:
         self.socket.sendall(pickle.dumps(message))
@@ -38,9 +39,11 @@ class _Pipe:
         return None
 
     def has_news(self, within: float | None) -> bool:
+        """`within` is in seconds. With None it waits for as long as it takes."""
         poll = select.poll()
         poll.register(self.socket, select.POLLIN)
-        return bool(poll.poll(within and within * 1000))
+        milliseconds = None if within is None else within * 1000
+        return bool(poll.poll(milliseconds))
 
     def close(self) -> None:
         self._reader.close()
@@ -65,7 +68,9 @@ class JobProcess:
     """The runner's end. The fork has the plan, so only a case's place in it is sent."""
 
     def __init__(self, pid: int, pipe: _Pipe, cancelled: threading.Event) -> None:
-        self._pid, self.pipe, self._cancelled = pid, pipe, cancelled
+        self._pid = pid
+        self.pipe = pipe
+        self._cancelled = cancelled
 
     def run(self, index: int, planned: PlannedCase) -> Receipt:
         with suppress(OSError):
@@ -81,7 +86,7 @@ class JobProcess:
             )
         if isinstance(reply, str):
             raise RuntimeError(f"a job crashed:\n{reply}")
-        return reply  # type: ignore[return-value]
+        return cast(Receipt, reply)
 
     def close(self) -> None:
         self.pipe.close()
@@ -99,7 +104,8 @@ def fork_jobs(
         for _ in range(count):
             ours, theirs = map(_Pipe, socket.socketpair())
             with closing(theirs):
-                if not (pid := os.fork()):
+                pid = os.fork()
+                if pid == 0:
                     _be_a_job(theirs, [ours, *(job.pipe for job in jobs)], cases, settings)
             jobs.append(JobProcess(pid, ours, cancelled))
     return jobs
@@ -113,7 +119,10 @@ def _be_a_job(pipe: _Pipe, inherited: Sequence[_Pipe], cases: Sequence[PlannedCa
         for number in STOP_SIGNALS:  # the runner decides; SIG_IGN would reach the agent
             signal.signal(number, lambda *_: None)
         with closing(SharedByJobs(settings)) as shared, closing(Job(shared, _HungUp(pipe))) as job:
-            while isinstance(index := pipe.receive(), int):
+            while True:
+                index = pipe.receive()
+                if not isinstance(index, int):  # the runner has hung up
+                    break
                 pipe.send(run_case(cases[index], job))
     except BaseException:
         pipe.send(traceback.format_exc())

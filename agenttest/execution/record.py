@@ -13,10 +13,21 @@ from agenttest.common.files import json_bytes, sha256_of_value
 from agenttest.errors import ExitCode
 from agenttest.execution.drift import changed_since_planning
 from agenttest.plan.debug import DEBUGGED
-from agenttest.plan.planner import Plan
+from agenttest.plan.planned import Plan
+from agenttest.plan.warnings import warnings_for
 from agenttest.render.progress import Listener
 from agenttest.render.total import Spent, total_in_words
-from agenttest.report.model import INPUTS_FILE, VERSION, InputsFile, Receipt, ReportHead, Source, StoredOptions, Summary
+from agenttest.report.model import (
+    INPUTS_FILE,
+    VERSION,
+    InputsFile,
+    Receipt,
+    ReportHead,
+    Source,
+    StoredOptions,
+    Summary,
+    verdict_key,
+)
 from agenttest.report.runs import create_run_folder, remember_latest
 from agenttest.report.tally import exit_code_of, summarise, verdicts_of
 from agenttest.report.writer import ReportWriter
@@ -28,7 +39,7 @@ class RunResult(Struct, frozen=True):
     exit_code: ExitCode
     summary: Summary
     promotable: int
-    """Cases that passed while recording."""
+    """How many cases passed while recording."""
     total: str
     """Its cases, time, tokens and cost in words."""
     advice: str | None = None
@@ -38,13 +49,21 @@ class RunRecord:
     """Whoever runs the cases, here or in other processes, hands each receipt to `add`."""
 
     def __init__(self, plan: Plan, listener: Listener) -> None:
-        self._plan, self._listener, self._source = plan, listener, _source(plan)
+        self._plan = plan
+        self._listener = listener
+        self._source = _source(plan)
         run_id, self.folder = create_run_folder(plan.project, plan.options.out)
         self.head = _head(plan, run_id, self.folder, self._source)
         self._writer = ReportWriter(self.folder, self.head, len(plan.cases), lambda i: blank_receipt(plan.cases[i]))
         self._unheard = dict.fromkeys(range(len(plan.cases)))
-        self._spent, self._began = Spent(), time.monotonic()
+        self._spent = Spent()
+        self._began = time.monotonic()
         remember_latest(plan.project, self.folder)
+
+    def give_warnings(self) -> None:
+        """Tell the listener what is known before the first case."""
+        for warning in (*self.head["limitations"], *warnings_for(self._plan)):
+            self._listener.warn(warning)
 
     def add(self, index: int, receipt: Receipt) -> None:
         """`index` is the case's place in the plan."""
@@ -54,35 +73,44 @@ class RunRecord:
         self._listener.case_ended(receipt)
 
     def unheard(self) -> Iterator[Receipt]:
+        """A receipt for each case that never ended."""
         return (blank_receipt(self._plan.cases[index]) for index in self._unheard)
 
     def close(self) -> RunResult:
-        writer = self._writer
-        self._source["changed_during_run"] = changed_since_planning(self._plan)
-        for change in self._source["changed_during_run"]:
-            limitation = f"During the run, {change}, so the report may not describe what ran."
-            writer.limitations[limitation] = None
-            self._listener.warn(limitation)
-        summary, verdicts = summarise(writer.outcomes), verdicts_of(writer.outcomes)
+        self._note_changed_inputs()
+        outcomes = self._writer.outcomes
+        summary = summarise(outcomes)
+        verdicts = verdicts_of(outcomes)
         if summary["cancelled"]:
-            writer.limitations["The run was stopped early; cancelled cases show nothing."] = None
-        if any(verdict["status"] == "passed" and verdict["passes"] < verdict["trials"] for verdict in verdicts):
-            writer.limitations["Some cases passed with failed trials, as their min_pass_rate allows."] = None
-        writer.finish(complete=not summary["cancelled"])
-        recorded = {outcome[:3] for outcome in writer.outcomes if outcome.mode == "record"}
-        promotable = sum(v["status"] == "passed" and (v["suite"], v["name"], v["model"]) in recorded for v in verdicts)
-        total = total_in_words(verdicts, self._spent, round((time.monotonic() - self._began) * 1000))
+            self._writer.add_limitation("The run was stopped early; cancelled cases show nothing.")
+        passed = [verdict for verdict in verdicts if verdict["status"] == "passed"]
+        if any(verdict["passes"] < verdict["trials"] for verdict in passed):
+            self._writer.add_limitation("Some cases passed with failed trials, as their min_pass_rate allows.")
+        self._writer.finish(complete=not summary["cancelled"])
+
+        recorded = {outcome.verdict_key for outcome in outcomes if outcome.mode == "record"}
+        promotable = sum(verdict_key(verdict) in recorded for verdict in passed)
+        duration_ms = round((time.monotonic() - self._began) * 1000)
+        total = total_in_words(verdicts, self._spent, duration_ms)
         return RunResult(self.folder, exit_code_of(verdicts), summary, promotable, total)
+
+    def _note_changed_inputs(self) -> None:
+        changes = changed_since_planning(self._plan)
+        self._source["changed_during_run"] = changes
+        for change in changes:
+            limitation = f"During the run, {change}, so the report may not describe what ran."
+            self._writer.add_limitation(limitation)
+            self._listener.warn(limitation)
 
 
 def _source(plan: Plan) -> Source:
-    repository, digests = plan.inputs.files.repository, plan.source_digests
-    return Source(
-        commit=repository.commit() if repository else None,
-        dirty=repository.is_dirty() if repository else None,
-        digest=digests[0] if len(digests) == 1 else sha256_of_value(digests),
-        changed_during_run=[],
-    )
+    digests = plan.source_digests
+    digest = digests[0] if len(digests) == 1 else sha256_of_value(digests)
+    source = Source(commit=None, dirty=None, digest=digest, changed_during_run=[])
+    if repository := plan.inputs.files.repository:
+        source["commit"] = repository.commit()
+        source["dirty"] = repository.is_dirty()
+    return source
 
 
 def _head(plan: Plan, run_id: str, folder: Path, source: Source) -> ReportHead:
@@ -95,8 +123,8 @@ def _head(plan: Plan, run_id: str, folder: Path, source: Source) -> ReportHead:
         options=cast(StoredOptions, plan.options.as_json(plan.project.root)),
         source=source,
         suites=plan.suite_hashes,
-        planned=list(map(case_id, plan.cases)),
-        outputs=sorted(set(map(plan.project.relative, plan.outputs))),
+        planned=[case_id(planned) for planned in plan.cases],
+        outputs=sorted({plan.project.relative(path) for path in plan.outputs}),
         artifacts=store_artifacts(folder, "", {INPUTS_FILE: json_bytes(inputs, indent=1)}),
         limitations=list(_limitations(plan)),
     )
@@ -108,6 +136,7 @@ def _head(plan: Plan, run_id: str, folder: Path, source: Source) -> ReportHead:
 def _limitations(plan: Plan) -> Iterator[str]:
     if plan.options.debug:
         yield DEBUGGED
-    yield from (f"The suite {suite.name} is quarantined and was left out." for suite in plan.quarantined)
+    for suite in plan.quarantined:
+        yield f"The suite {suite.name} is quarantined and was left out."
     if any(planned.trials < (plan.options.repeat or planned.case.repeat) for planned in plan.cases):
         yield "Replayed cases ran once, whatever `repeat` says: one tape is one sample."

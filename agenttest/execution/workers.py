@@ -13,7 +13,7 @@ from typing import Protocol
 from agenttest.case.job import STOP_SIGNALS, Job, SharedByJobs
 from agenttest.case.phases import run_case
 from agenttest.common.limits import OBJECTS_WHILE_LOADING
-from agenttest.plan.planner import PlannedCase, RunSettings
+from agenttest.plan.planned import PlannedCase, RunSettings
 from agenttest.report.model import Receipt
 from agenttest.workspace.kinds import OVERLAID_FROM
 
@@ -44,15 +44,22 @@ class _JobThread:
 def interruptible() -> Iterator[threading.Event]:
     """An event that Ctrl-C and its kin set, in place of ending the process."""
     interrupted = threading.Event()
-    on_main_thread = threading.current_thread() is threading.main_thread()
-    # nohup ignores SIGHUP on purpose.
-    caught = [s for s in STOP_SIGNALS if on_main_thread and (s, signal.getsignal(s)) != (signal.SIGHUP, signal.SIG_IGN)]
-    previous = {number: signal.signal(number, lambda *_: interrupted.set()) for number in caught}
+    previous = {}
+    for number in _signals_to_catch():
+        previous[number] = signal.signal(number, lambda *_: interrupted.set())
     try:
         yield interrupted
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
+
+
+def _signals_to_catch() -> list[int]:
+    if threading.current_thread() is not threading.main_thread():  # only that one may set a handler
+        return []
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:  # nohup ignores it on purpose
+        return [number for number in STOP_SIGNALS if number != signal.SIGHUP]
+    return list(STOP_SIGNALS)
 
 
 def schedule(
@@ -70,48 +77,79 @@ def schedule(
     `on_start` comes before the first case, and may start threads.
     """
     _collect_as_usual()
-    count, shared = min(jobs, len(cases)), SharedByJobs(settings)
-    waiting = deque([*enumerate(cases), *[None] * count])
+    shared = SharedByJobs(settings)
+    waiting = deque(enumerate(cases))
     finished: queue.SimpleQueue[_Finished] = queue.SimpleQueue()
 
     def work(worker: _Worker) -> None:
         try:
             with closing(worker):
-                while not cancelled.is_set() and (taken := waiting.popleft()):
-                    index, planned = taken
-                    before_next(planned, receipt := worker.run(index, planned))
+                for index, planned in _take(waiting, cancelled):
+                    receipt = worker.run(index, planned)
+                    before_next(planned, receipt)
                     finished.put((index, receipt))
         except BaseException as error:
             finished.put(error)
         finally:
             finished.put(None)
 
-    workers: list[_Worker] = []
-    if count > 1 and _gain_from_processes(cases, settings):
-        from agenttest.execution.processes import fork_jobs
-
-        workers += fork_jobs(count, cases, settings, cancelled)
-    workers += [_JobThread(Job(shared, cancelled)) for _ in range(count - len(workers))]
+    workers = _make_workers(min(jobs, len(cases)), cases, settings, shared, cancelled)
     threads: list[threading.Thread] = []
     try:
         on_start()
         for worker in workers:
-            (thread := threading.Thread(target=work, args=[worker])).start()
+            thread = threading.Thread(target=work, args=[worker])
+            thread.start()
             threads.append(thread)
-        for _ in threads:
-            while (item := _next(finished)) is not None:
-                if isinstance(item, BaseException):
-                    raise item
-                on_receipt(*item)
+        for index, receipt in _receipts(finished, len(threads)):
+            on_receipt(index, receipt)
     except BaseException:
         cancelled.set()
         raise
     finally:
         for thread in threads:
             thread.join()
-        for worker in workers[len(threads) :]:
+        for worker in workers[len(threads) :]:  # these were never started
             worker.close()
         shared.close()
+
+
+def _take(waiting: deque[tuple[int, PlannedCase]], cancelled: threading.Event) -> Iterator[tuple[int, PlannedCase]]:
+    """The cases of one job. The other jobs take from the same queue."""
+    while not cancelled.is_set():
+        try:
+            taken = waiting.popleft()
+        except IndexError:
+            return
+        yield taken
+
+
+def _receipts(finished: queue.SimpleQueue[_Finished], jobs: int) -> Iterator[tuple[int, Receipt]]:
+    """Each receipt as it comes, until every job has ended. The crash of a job is raised here."""
+    while jobs:
+        try:
+            item = finished.get(timeout=0.1)  # a signal that lands on another thread does not wake this one
+        except queue.Empty:
+            continue
+        if item is None:
+            jobs -= 1
+        elif isinstance(item, BaseException):
+            raise item
+        else:
+            yield item
+
+
+def _make_workers(
+    count: int, cases: Sequence[PlannedCase], settings: RunSettings, shared: SharedByJobs, cancelled: threading.Event
+) -> list[_Worker]:
+    workers: list[_Worker] = []
+    if count > 1 and _gain_from_processes(cases, settings):
+        from agenttest.execution.processes import fork_jobs
+
+        workers += fork_jobs(count, cases, settings, cancelled)
+    while len(workers) < count:
+        workers.append(_JobThread(Job(shared, cancelled)))
+    return workers
 
 
 def _collect_as_usual() -> None:
@@ -131,9 +169,3 @@ def _gain_from_processes(cases: Sequence[PlannedCase], settings: RunSettings) ->
     with suppress(OSError):
         return len(os.listdir("/proc/self/task")) == 1
     return False
-
-
-def _next(finished: queue.SimpleQueue[_Finished]) -> _Finished:
-    while True:  # a signal that lands on another thread does not wake this one
-        with suppress(queue.Empty):
-            return finished.get(timeout=0.1)

@@ -15,7 +15,7 @@ from agenttest.common.values import map_text, replace
 from agenttest.execution.workers import interruptible, schedule
 from agenttest.mutation.mutants import Mutant, mutants_of
 from agenttest.plan.inputs import case_parts_in
-from agenttest.plan.planner import Plan, PlannedCase
+from agenttest.plan.planned import Plan, PlannedCase
 from agenttest.promotion.notices import RealEffects
 from agenttest.report.model import Receipt, label, message_names
 from agenttest.tapes.format import reply_bytes, revived

@@ -25,7 +25,7 @@ def refresh(
         _say_nothing_to_record(project, terminal)
         return ExitCode.OK
     terminal.line(_estimate(plans, from_miss))
-    codes = set()
+    codes: set[ExitCode] = set()
     receipts: list[Receipt] = []
     try:
         for plan in plans:

@@ -10,7 +10,8 @@ import pytest
 from agenttest.case.job import Job, SharedByJobs
 from agenttest.case.phases import run_case
 from agenttest.errors import AgentTestError, UsageError
-from agenttest.plan.planner import Plan, PlannedCase, Planner
+from agenttest.plan.planned import Plan, PlannedCase
+from agenttest.plan.planner import Planner
 from agenttest.pytest_plugin import MAILBOX
 from agenttest.pytest_plugin.mailbox import Mailbox
 from agenttest.pytest_plugin.recorder import Recorder

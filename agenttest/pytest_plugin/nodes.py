@@ -10,7 +10,7 @@ import pytest
 from agenttest.common.project import shown_path
 from agenttest.common.values import shorten
 from agenttest.errors import AgentTestError, InvalidFile, UsageError
-from agenttest.plan.planner import models_of
+from agenttest.plan.models import models_of
 from agenttest.pytest_plugin import discard_old_reports, runs_tests
 from agenttest.pytest_plugin.executor import Executor
 from agenttest.pytest_plugin.recorder import RECEIPTS

@@ -8,7 +8,7 @@ import pytest
 from agenttest.common.project import shown_path
 from agenttest.errors import AgentTestError, ExitCode, UsageError
 from agenttest.execution.record import RunRecord
-from agenttest.plan.planner import Plan
+from agenttest.plan.planned import Plan
 from agenttest.plan.warnings import warnings_for
 from agenttest.pytest_plugin.mailbox import Mailbox
 from agenttest.pytest_plugin.settings import Selection, Settings

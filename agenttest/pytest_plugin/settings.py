@@ -9,7 +9,8 @@ from agenttest.common.project import Project
 from agenttest.common.values import replace
 from agenttest.errors import UsageError
 from agenttest.plan.options import OPTIONS, RunOptions, flag_of
-from agenttest.plan.planner import Plan, make_plan
+from agenttest.plan.planned import Plan
+from agenttest.plan.planner import make_plan
 from agenttest.pytest_plugin import OUTPUTS, PREFIX
 
 

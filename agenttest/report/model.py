@@ -6,6 +6,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 from agenttest.checks.table import Status as AssertionStatus
 from agenttest.errors import FailureKind, MissRecord
 from agenttest.tapes.format import Learnt
+from agenttest.transcript.model import TokenCounts
 
 VERSION = 1
 REPORT_FILE = "report.json"
@@ -16,12 +17,6 @@ VerdictKey = tuple[str, str, str]
 """The suite, the case's name and the model: what the trials of one verdict share."""
 Listings = Mapping[str, Mapping[str, str]]
 """For each hash of a run's inputs, the files behind it: each path with what identifies its content."""
-
-
-class TokenCounts(TypedDict):
-    prompt: int
-    completion: int
-    total: int
 
 
 class ToolCallRecord(TypedDict):

@@ -7,7 +7,6 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ import msgspec
 from msgspec import Struct
 
 from agenttest.common.files import decode_text, write_atomically
+from agenttest.common.globs import name_matches
 from agenttest.common.project import STATE, Project, shown_path
 from agenttest.common.values import as_dict, parse_json
 from agenttest.errors import UsageError, did_you_mean
@@ -148,7 +148,7 @@ class Run(Struct, frozen=True):
         names = {receipt["name"] for receipt in self.report["cases"]}
         chosen: set[str] = set()
         for glob in globs:
-            matched = {name for name in names if name == glob or fnmatchcase(name, glob)}
+            matched = {name for name in names if name_matches(name, glob)}
             if not matched:
                 hint = did_you_mean(glob, names)
                 raise UsageError(f"--case '{glob}' matches no case of run {self.report['run_id']}.{hint}")

@@ -30,7 +30,7 @@ class ReportWriter:
         self._began = time.monotonic() - elapsed_ms / 1000
         self._next_write = 0.0
         self.outcomes = [Outcome.of(unfinished(index)) for index in range(count)]
-        self.limitations = dict.fromkeys(head["limitations"])
+        self._limitations = dict.fromkeys(head["limitations"])
         self._write(complete=False)
 
     def add(self, index: int, receipt: Receipt) -> None:
@@ -45,9 +45,12 @@ class ReportWriter:
             raise
         self._spans[index] = (start, len(line) - 1)  # without the line end
         self.outcomes[index] = Outcome.of(receipt)
-        self.limitations |= dict.fromkeys(receipt["limitations"])
+        self._limitations |= dict.fromkeys(receipt["limitations"])
         if len(self._spans) < len(self.outcomes) and time.monotonic() > self._next_write:
             self._write(complete=False)
+
+    def add_limitation(self, limitation: str) -> None:
+        self._limitations[limitation] = None
 
     def finish(self, complete: bool) -> None:
         with self._journal:
@@ -67,7 +70,7 @@ class ReportWriter:
             **self.head,
             "complete": complete,
             "duration_ms": round((began - self._began) * 1000),
-            "limitations": list(self.limitations),
+            "limitations": list(self._limitations),
             "summary": summarise(self.outcomes),
             "verdicts": verdicts_of(self.outcomes),
         }

@@ -11,7 +11,7 @@ from agenttest.errors import UsageError
 from agenttest.plan.options import OPTIONS, RunOptions
 from agenttest.report.model import StoredOptions
 from agenttest.report.runs import read_run
-from agenttest.report.upgrade import marks_gaps, upgrade_transcript
+from agenttest.report.upgrade import marks_gaps
 
 RELEASED = REPOSITORY / "tests/released"
 
@@ -80,14 +80,3 @@ def test_every_option_that_a_report_stores_has_its_type():
 def test_only_the_first_release_marks_no_gaps(folder):
     assert marks_gaps(read_run(folder).report)
     assert not marks_gaps(read_run(RELEASED / "stored/runs/replayed").report)
-
-
-def test_an_unanswered_call_with_no_wait_lasts_until_its_case_ends():
-    calls = [
-        {"started_ms": 10, "duration_ms": 5},
-        {"started_ms": 20, "duration_ms": None, "waited_ms": 7},
-        {"started_ms": 30, "duration_ms": None},
-        {"started_ms": 200, "duration_ms": None},
-    ]
-    upgrade_transcript({"calls": calls}, {"duration_ms": 100})
-    assert [call.get("waited_ms") for call in calls] == [None, 7, 70, 0]

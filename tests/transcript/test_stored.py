@@ -44,6 +44,7 @@ def test_any_text_is_kept_and_no_key_is():
 def test_an_unanswered_call_of_the_first_release_waited_until_the_case_ended():
     calls = [{"started_ms": 200, "duration_ms": None}, {"duration_ms": None, "waited_ms": 7}, {"duration_ms": 3}]
     assert [call.waited_ms for call in read({"calls": calls}).calls] == [700, 7, None]
+    assert read({"calls": [{"started_ms": 1000, "duration_ms": None}]}).calls[0].waited_ms == 0
 
 
 def test_a_wrong_field_costs_only_itself():
