@@ -14,12 +14,17 @@ import time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
     from collections.abc import Callable
     from typing import Any
 
-BEGUN, ANSWERED, OVER = "begun-", "answered-", "over"
+BEGUN = "begun-"
+ANSWERED = "answered-"
+OVER = "over"
 SLOW_START = "slow-start.json"
-_SLOW_CPU_SECONDS, _MANY_MODULES = 0.2, 20
+_SLOW_CPU_SECONDS = 0.2
+_MANY_MODULES = 20
+_TICK = 0.005
 _SETTLE = 0.5
 """Seconds that a turn waits for the threads and tasks that it began, whose work is that turn's."""
 
@@ -34,26 +39,37 @@ def _run_once(pending: Any) -> object:
     return asyncio.run(_awaited(pending))
 
 
-def _extras(function: Any, task_file: str, conversing: bool) -> dict[str, object]:
-    """Outside a conversation, a parameter that has a default keeps it."""
+def _plainly_takes_one_argument(function: Any) -> bool:
     code = getattr(function, "__code__", None)
-    if code and code.co_argcount == 1 and not code.co_kwonlyargcount and not hasattr(function, "__wrapped__"):
+    if not code or hasattr(function, "__wrapped__"):
+        return False
+    return bool(code.co_argcount == 1 and not code.co_kwonlyargcount)
+
+
+def _extras(function: Any, task_file: str, conversing: bool) -> dict[str, object]:
+    """The `history` and `session` that the function asks for. Outside a conversation, a default value stays."""
+    if _plainly_takes_one_argument(function):
         return {}  # spares most agents the import
     import inspect
 
     try:
-        _, *parameters = inspect.signature(function).parameters.values()
+        _prompt, *parameters = inspect.signature(function).parameters.values()
     except ValueError:
         return {}
-    wanted = [p.name for p in parameters if p.name in ("history", "session") and (conversing or p.default is p.empty)]
     with open(task_file, encoding="utf-8") as file:
         task = json.load(file)
-    return {name: task.get(name) for name in wanted}
+    extras = {}
+    for parameter in parameters:
+        is_required = parameter.default is parameter.empty
+        if parameter.name in ("history", "session") and (conversing or is_required):
+            extras[parameter.name] = task.get(parameter.name)
+    return extras
 
 
 def _call(
     function: Any, extras: dict[str, object], run: Callable[[Any], object], prompt_file: str, returned_file: str
 ) -> None:
+    """`run` awaits what an async function returns."""
     with open(prompt_file, encoding="utf-8", newline="") as file:
         prompt = file.read()
     returned = function(prompt, **extras)
@@ -62,63 +78,108 @@ def _call(
     if hasattr(returned, "__next__") or hasattr(returned, "__anext__"):
         sys.exit(f"{sys.argv[0]} returned a generator, so its body never ran. Return the whole output instead.")
     if returned is not None:
-        structured = isinstance(returned, (dict, list))
         with open(returned_file, "w", encoding="utf-8", errors="replace", newline="") as file:
-            file.write(json.dumps(returned, ensure_ascii=False, default=str) if structured else str(returned))
+            file.write(_as_text(returned))
+
+
+def _as_text(returned: object) -> str:
+    if isinstance(returned, (dict, list)):
+        return json.dumps(returned, ensure_ascii=False, default=str)
+    return str(returned)
+
+
+def _package_of(module: str) -> str:
+    return module.partition(".")[0]
+
+
+def _import_agent(module: str, folder: str) -> Any:
+    began = time.monotonic()
+    cpu_before = time.process_time()
+    modules_before = set(sys.modules)
+    imported = importlib.import_module(module)
+    if time.process_time() - cpu_before > _SLOW_CPU_SECONDS:
+        new = [name for name in list(sys.modules) if name not in modules_before]
+        not_its_own = [name for name in new if _package_of(name) != _package_of(module)]
+        _note_slow_start(folder, time.monotonic() - began, not_its_own)
+    return imported
 
 
 def _note_slow_start(folder: str, seconds: float, loaded: list[str]) -> None:
-    """Only where a library may be the cause: `preload` does not spare the agent's own code."""
-    # By the file system, since touching a lazy module would load it.
-    roots = [root for root in sys.path if str(root).endswith(("site-packages", "dist-packages"))]
-    libraries = {name for name in loaded if "." not in name and any(os.path.isdir(f"{root}/{name}") for root in roots)}
-    packages = [package for name in loaded if (package := name.partition(".")[0]) in libraries]
-    if len(packages) >= _MANY_MODULES:
-        with open(f"{folder}/{SLOW_START}", "w") as file:
-            json.dump(
-                {"duration_ms": round(seconds * 1000), "library": max(sorted(libraries), key=packages.count)}, file
-            )
-
-
-def main(project: str, target: str, prompt_file: str, returned_file: str) -> None:
-    sys.path[0] = project
-    if os.path.isdir(source := os.path.join(project, "src")):
-        sys.path.append(source)  # last, so that nothing in it hides a library
-    sys.dont_write_bytecode = True  # the project is not the agent's to change
-    sys.argv = [target]
-    folder, task_file = os.path.dirname(prompt_file), os.environ["AGENTTEST_TASK"]
-    module, _, attributes = target.partition(":")
-    began, cpu, before = time.monotonic(), time.process_time(), set(sys.modules)
-    function = importlib.import_module(module)
-    if time.process_time() - cpu > _SLOW_CPU_SECONDS:
-        own = module.partition(".")[0]
-        loaded = [name for name in list(sys.modules) if name not in before and name.partition(".")[0] != own]
-        _note_slow_start(folder, time.monotonic() - began, loaded)
-    for attribute in attributes.split("."):
-        function = getattr(function, attribute)
-    if not os.path.exists(f"{folder}/{BEGUN}1"):
-        _call(function, _extras(function, task_file, False), _run_once, prompt_file, returned_file)
+    """Name the library that loaded most modules, if libraries may be the cause: `preload` spares nothing else."""
+    libraries = _libraries_among(loaded)
+    packages = [_package_of(name) for name in loaded if _package_of(name) in libraries]
+    if len(packages) < _MANY_MODULES:
         return
+    largest = max(sorted(libraries), key=packages.count)
+    with open(f"{folder}/{SLOW_START}", "w") as file:
+        json.dump({"duration_ms": round(seconds * 1000), "library": largest}, file)
+
+
+def _libraries_among(modules: list[str]) -> set[str]:
+    """This asks the file system, since touching a lazy module would load it."""
+    roots = [root for root in sys.path if str(root).endswith(("site-packages", "dist-packages"))]
+    libraries = set()
+    for name in modules:
+        if "." not in name and any(os.path.isdir(f"{root}/{name}") for root in roots):
+            libraries.add(name)
+    return libraries
+
+
+def _converse(function: Any, task_file: str, prompt_file: str, returned_file: str) -> None:
+    """Call the function for each turn that begins, until the conversation is over."""
     import asyncio
     import atexit
-    import threading
 
-    loop, turn = asyncio.new_event_loop(), 1  # one for all turns, since a client's connections belong to it
+    folder = os.path.dirname(prompt_file)
+    loop = asyncio.new_event_loop()  # one for all turns, since a client's connections belong to it
     atexit.register(loop.close)  # left to the garbage collector, it may print a traceback
+
+    def run(pending: Any) -> object:
+        return loop.run_until_complete(_awaited(pending))
+
+    turn = 1
     while not os.path.exists(f"{folder}/{OVER}"):
         if not os.path.exists(f"{folder}/{BEGUN}{turn}"):
-            time.sleep(0.005)
+            time.sleep(_TICK)
             continue
-        extras = _extras(function, task_file, True)
-        threads, tasks = set(threading.enumerate()), asyncio.all_tasks(loop)
-        _call(function, extras, lambda pending: loop.run_until_complete(_awaited(pending)), prompt_file, returned_file)
+        extras = _extras(function, task_file, conversing=True)
+        earlier_work = _threads_and_tasks(loop)
+        _call(function, extras, run, prompt_file, returned_file)
         deadline = time.monotonic() + _SETTLE
-        while time.monotonic() < deadline and ({*threading.enumerate()} - threads or asyncio.all_tasks(loop) - tasks):
-            loop.run_until_complete(asyncio.sleep(0.005))
+        while time.monotonic() < deadline and _threads_and_tasks(loop) - earlier_work:
+            loop.run_until_complete(asyncio.sleep(_TICK))
         sys.stdout.flush()
         sys.stderr.flush()
         open(f"{folder}/{ANSWERED}{turn}", "w").close()
         turn += 1
+
+
+def _threads_and_tasks(loop: AbstractEventLoop) -> set[object]:
+    import asyncio
+    import threading
+
+    return {*threading.enumerate(), *asyncio.all_tasks(loop)}
+
+
+def main(project: str, target: str, prompt_file: str, returned_file: str) -> None:
+    sys.path[0] = project
+    source = os.path.join(project, "src")
+    if os.path.isdir(source):
+        sys.path.append(source)  # last, so that nothing in it hides a library
+    sys.dont_write_bytecode = True  # the project is not the agent's to change
+    sys.argv = [target]
+    folder = os.path.dirname(prompt_file)
+    task_file = os.environ["AGENTTEST_TASK"]
+
+    module, _, attributes = target.partition(":")
+    function = _import_agent(module, folder)
+    for attribute in attributes.split("."):
+        function = getattr(function, attribute)
+
+    if os.path.exists(f"{folder}/{BEGUN}1"):
+        _converse(function, task_file, prompt_file, returned_file)
+    else:
+        _call(function, _extras(function, task_file, conversing=False), _run_once, prompt_file, returned_file)
 
 
 if __name__ == "__main__":

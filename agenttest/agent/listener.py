@@ -6,7 +6,7 @@ import random
 import signal
 import socket
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, suppress
 
 import psutil
 
@@ -17,13 +17,21 @@ _PORTS = range(20000, 32768)
 _WRAPPERS = ("bwrap", "strace")
 _LOOPBACK = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 _GONE = (psutil.Error, OSError)
+_PORTS_TRIED = 200
+_CONNECT_TIMEOUT = 5
+_LISTENING = "0A"
+"""A socket's state in the kernel's table."""
 
 
 def reserve_port(cleanup: ExitStack) -> int:
-    """The UDP port of the same number is the lock: every job and run respects it, and it ends with its process."""
-    for port in random.SystemRandom().sample(_PORTS, 200):
+    """Find a free TCP port, and keep it from other cases until `cleanup` closes.
+
+    The UDP port of the same number is the lock: every job and run respects it, and it ends with its process.
+    """
+    for port in random.SystemRandom().sample(_PORTS, _PORTS_TRIED):
         with suppress(OSError), ExitStack() as attempt:
-            attempt.enter_context(closing(socket.socket(type=socket.SOCK_DGRAM))).bind(("127.0.0.1", port))
+            lock = attempt.enter_context(socket.socket(type=socket.SOCK_DGRAM))
+            lock.bind(("127.0.0.1", port))
             with socket.socket() as probe:
                 probe.bind(("127.0.0.1", port))
             cleanup.enter_context(attempt.pop_all())
@@ -32,18 +40,21 @@ def reserve_port(cleanup: ExitStack) -> int:
 
 
 class Listener:
-    """Only the supervisor's descendants count, so a stranger on the port is never spoken to."""
+    """The processes of a server. Only the supervisor's descendants count, so a stranger is never spoken to."""
 
     def __init__(self, supervisor: int, port: int, socket_inside: Callable[[int], socket.socket] | None) -> None:
         """`socket_inside` makes a socket of a given family on the sandbox's network, if there is one."""
-        self._supervisor, self._port, self._socket_inside = supervisor, port, socket_inside
+        self._supervisor = supervisor
+        self._port = port
+        self._socket_inside = socket_inside
 
     def _tree(self) -> list[psutil.Process]:
         found = []
         with suppress(*_GONE):
             for process in psutil.Process(self._supervisor).children(recursive=True):
                 with suppress(*_GONE):
-                    found += [] if process.name() in _WRAPPERS else [process]
+                    if process.name() not in _WRAPPERS:
+                        found.append(process)
         return found
 
     def holders(self) -> dict[psutil.Process, list[str]]:
@@ -51,17 +62,22 @@ class Listener:
         found = {}
         for process in self._tree():
             with suppress(*_GONE):
-                if hosts := list(self._inside(process.pid) if self._socket_inside else self._outside(process)):
+                hosts = self._hosts_of(process)
+                if hosts:
                     found[process] = hosts
         return found
 
-    def _outside(self, process: psutil.Process) -> Iterator[str]:
+    def _hosts_of(self, process: psutil.Process) -> list[str]:
+        if self._socket_inside:
+            return list(self._hosts_in_sandbox(process.pid))
+        hosts = []
         for each in process.net_connections("tcp"):
             if each.status == psutil.CONN_LISTEN and each.laddr and each.laddr.port == self._port:
-                yield each.laddr.ip
+                hosts.append(each.laddr.ip)
+        return hosts
 
-    def _inside(self, pid: int) -> Iterator[str]:
-        """psutil reads only the runner's own network."""
+    def _hosts_in_sandbox(self, pid: int) -> Iterator[str]:
+        """This reads the kernel's tables, since psutil knows only the runner's own network."""
         held = set()
         for entry in os.scandir(f"/proc/{pid}/fd"):
             with suppress(OSError):
@@ -69,12 +85,16 @@ class Listener:
         for name, host in (("tcp", "0.0.0.0"), ("tcp6", "::")):
             with suppress(FileNotFoundError), open(f"/proc/{pid}/net/{name}") as table:
                 for row in map(str.split, table):
-                    if row[1].endswith(f":{self._port:04X}") and row[3] == "0A" and f"socket:[{row[9]}]" in held:
+                    listens_on_the_port = row[1].endswith(f":{self._port:04X}") and row[3] == _LISTENING
+                    if listens_on_the_port and f"socket:[{row[9]}]" in held:
                         yield host
 
     def connect(self) -> socket.socket | None:
-        """None while nothing of the server listens."""
-        for host in sorted({host for hosts in self.holders().values() for host in hosts}):
+        """Returns None while nothing of the server listens."""
+        hosts: set[str] = set()
+        for addresses in self.holders().values():
+            hosts.update(addresses)
+        for host in sorted(hosts):
             try:
                 return self._connect(_LOOPBACK.get(host, host))
             except OSError as error:
@@ -84,9 +104,11 @@ class Listener:
         return None
 
     def _connect(self, host: str) -> socket.socket:
-        peer = (self._socket_inside or socket.socket)(socket.AF_INET6 if ":" in host else socket.AF_INET)
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        new_socket = self._socket_inside or socket.socket
+        peer = new_socket(family)
         try:
-            peer.settimeout(5)
+            peer.settimeout(_CONNECT_TIMEOUT)
             peer.connect((host, self._port))
         except OSError:
             peer.close()
@@ -101,14 +123,19 @@ class Listener:
         return False
 
     def ask_to_stop(self) -> list[psutil.Process]:
-        """Only the servers: a shell or `npm` around one would end at once, and cut its shutdown short."""
+        """Send SIGTERM to the servers, but not to their workers, and return them.
+
+        A shell or `npm` around a server is spared too. It would end at once, and cut the server's shutdown short.
+        """
         holders = self.holders()
-        pids, first = {process.pid for process in holders}, []
+        pids = {process.pid for process in holders}
+        servers = []
         for process in holders:
             with suppress(*_GONE):
-                first += [] if process.ppid() in pids else [process]
-        _send(signal.SIGTERM, first)
-        return first
+                if process.ppid() not in pids:
+                    servers.append(process)
+        _send(signal.SIGTERM, servers)
+        return servers
 
     def signal_all(self, number: int) -> None:
         """The tracer and the sandbox are left to end by themselves, so that a trace is whole."""

@@ -12,6 +12,8 @@ from agenttest.process.command import Command
 from agenttest.process.supervisor import Supervisor
 from agenttest.workspace.build import CaseFolders
 
+_PATIENCE = 30
+
 
 @cache
 def installed_version(program: str, package: str, environment: tuple[tuple[str, str], ...]) -> str | None:
@@ -19,26 +21,33 @@ def installed_version(program: str, package: str, environment: tuple[tuple[str, 
 
 
 def _from_metadata(program: Path, package: str) -> str | None:
+    """Read the version of the npm package around the program, or else of the Python package beside it."""
     for folder in program.parents:
         for file in (folder / "package.json", folder / "node_modules" / package / "package.json"):
             with suppress(OSError):
-                if (described := as_dict(json_or_none(file.read_bytes()))).get("name") == package:
+                described = as_dict(json_or_none(file.read_bytes()))
+                if described.get("name") == package:
                     return as_text(described.get("version")) or None
     name = re.sub(r"[-.]", "_", package)
-    found = next(program.parent.parent.glob(f"lib/python*/site-packages/{name}-*.dist-info"), None)
-    return found.stem.rpartition("-")[2] if found else None
+    dist_info = next(program.parent.parent.glob(f"lib/python*/site-packages/{name}-*.dist-info"), None)
+    if dist_info is None:
+        return None
+    return dist_info.stem.rpartition("-")[2]
 
 
 def _from_program(program: str, env: dict[str, str]) -> str | None:
-    """For a native build, which has no package around it."""
+    """Ask a native build, which has no package around it."""
     folders = CaseFolders.create()
     env = {"PATH": os.environ.get("PATH", os.defpath), **env, "HOME": str(folders.home), "TMPDIR": str(folders.tmp)}
+    command = Command([program, "--version"], env, folders.workspace)
     try:
         with closing(Supervisor()) as supervisor:
-            printed = supervisor.run(Command([program, "--version"], env, folders.workspace), 30, bool).stdout.text
+            ended = supervisor.run(command, _PATIENCE, should_stop=lambda: False)
     except SetupError:
         return None
     finally:
         folders.remove()
-    found = re.search(r"\d+\.\d+[\w.+-]*", printed)
-    return found[0] if found else None
+    found = re.search(r"\d+\.\d+[\w.+-]*", ended.stdout.text)
+    if not found:
+        return None
+    return found[0]
