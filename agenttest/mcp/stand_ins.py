@@ -6,7 +6,7 @@ import shutil
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from agenttest.agent.launch import Launch
 from agenttest.common import limits
@@ -18,44 +18,72 @@ from agenttest.mcp import stand_in_main
 from agenttest.suite.model import Service
 from agenttest.wire.exchange import Exchange
 
+if TYPE_CHECKING:
+    from agenttest.mcp.stand_in_main import Server, Settings
+
 
 def path_of(name: str, io: Path) -> Path:
+    """Where the stand-in for a service is, for an agent that starts it by its path."""
     return io / "mcp" / name
+
+
+def _folder_on_path(launch: Launch) -> Path:
+    return launch.folders.io / "bin"
 
 
 def install(
     services: Mapping[str, Service], ports: Mapping[str, int], launch: Launch, proxy: Mapping[str, str]
 ) -> None:
-    """`proxy` has the variables that lead to the gateway. A taped server does without: replay skips what it sends."""
-    on_path, by_program = launch.folders.io / "bin", dict[str, list[dict[str, Any]]]()
-    passed = {name: os.environ[name] for name in proxy if name in launch.agent.launch.pass_env and name in os.environ}
-    trusting = {name: value for name, value in proxy.items() if name in CA_VARIABLES}
+    """Write a stand-in for each stdio server, and one on PATH for each program that starts such servers.
+
+    `proxy` has the variables that lead to the gateway.
+    """
+    by_program: dict[str, list[Server]] = {}
     for name, service in services.items():
         if not service.mcp:
             continue
-        program, *arguments = expand(list(service.mcp), launch.values)
-        if "/" in program and os.path.exists(launch.project.root / program):
-            program = str(launch.project.root / program)
-        server = {"argv": [program, *arguments], "port": ports[name], "unset": {}, "set": dict(proxy)}
+        server: Server = {"argv": _argv(service.mcp, launch), "port": ports[name], "unset": {}, "set": dict(proxy)}
         if not service.live:
-            server |= {"unset": dict(proxy), "set": passed | trusting | {REAL_SERVER: name}}
-        _write(path_of(name, launch.folders.io), None, [server], on_path, launch)
+            server["unset"] = dict(proxy)
+            server["set"] = _variables_while_recorded(name, launch, proxy)
+        _write(path_of(name, launch.folders.io), None, [server], launch)
+        program = server["argv"][0]
         if "/" not in program:
             by_program.setdefault(program, []).append(server)
+
     for program, servers in by_program.items():
-        _write(on_path / program, program, servers, on_path, launch)
-        launch.first_on_path = str(on_path)
+        _write(_folder_on_path(launch) / program, program, servers, launch)
+        launch.first_on_path = str(_folder_on_path(launch))
 
 
-def _write(path: Path, program: str | None, servers: Sequence[dict[str, Any]], on_path: Path, launch: Launch) -> None:
-    """The settings are written into it, since MCP clients strip the environment."""
-    settings = {"program": program, "servers": servers, "folder": str(on_path), "longest": limits.BODY_BYTES}
-    python = Path(sys.executable).resolve()
-    if " " in str(python):  # which a first line cannot quote
-        link = launch.folders.io / "python"
-        link.unlink(missing_ok=True)
-        link.symlink_to(python)
-        python = link
+def _argv(command: Sequence[str], launch: Launch) -> list[str]:
+    program, *arguments = expand(list(command), launch.values)
+    if "/" in program and os.path.exists(launch.project.root / program):
+        program = str(launch.project.root / program)
+    return [program, *arguments]
+
+
+def _variables_while_recorded(name: str, launch: Launch, proxy: Mapping[str, str]) -> dict[str, str]:
+    """A recorded server goes past the gateway, since a replay skips what it sends. It gets the user's own proxy."""
+    variables = {}
+    for variable, value in proxy.items():
+        if variable in CA_VARIABLES:
+            variables[variable] = value
+        elif variable in launch.agent.launch.pass_env and variable in os.environ:
+            variables[variable] = os.environ[variable]
+    variables[REAL_SERVER] = name
+    return variables
+
+
+def _write(path: Path, program: str | None, servers: "list[Server]", launch: Launch) -> None:
+    """Write one stand-in. Its settings are in its text, since MCP clients strip the environment."""
+    settings: Settings = {
+        "program": program,
+        "servers": servers,
+        "folder": str(_folder_on_path(launch)),
+        "longest": limits.BODY_BYTES,
+    }
+    python = _interpreter(launch.folders.io)
     path.parent.mkdir(exist_ok=True)
     source = Path(stand_in_main.__file__).read_bytes()
     path.write_bytes(b"#!%s -IS\n%s\n\nmain(%a)\n" % (bytes(python), source, settings))
@@ -65,21 +93,38 @@ def _write(path: Path, program: str | None, servers: Sequence[dict[str, Any]], o
             f"programs in {launch.folders.root.parent} cannot run, as under `noexec`, so no MCP server can be stood "
             "in for. Set TMPDIR to a folder where they can"
         )
+
     real = servers[0]["argv"][0]
     launch.stand_ins[str(path)] = shutil.which(real, path=launch.search_path) or real
-    launch.server_arguments += [word for server in servers for word in server["argv"][1:]]
+    for server in servers:
+        launch.server_arguments += server["argv"][1:]
+
+
+def _interpreter(io: Path) -> Path:
+    """The runner's Python, by a path without a space, which a script's first line cannot quote."""
+    python = Path(sys.executable).resolve()
+    if " " not in str(python):
+        return python
+    link = io / "python"
+    link.unlink(missing_ok=True)
+    link.symlink_to(python)
+    return link
 
 
 def is_a_note(exchange: Exchange, service: Service) -> bool:
-    """Whether the stand-in said it, and not the agent."""
+    """Whether the stand-in itself sent this request, and not the agent."""
     return bool(service.mcp) and exchange.request.target != "/"
 
 
 def why_unseen(service: Service, served: Sequence[Exchange]) -> str | None:
-    """`served` are this service's. Neither the sandbox nor the model's calls show who talks to a program."""
+    """Why the agent may have spoken to the server unobserved, judging by this service's exchanges.
+
+    Neither the sandbox nor the model's calls show who talks to a program.
+    """
     if service.always_seen:
         return None
-    if passed := [exchange.request.json for exchange in served if exchange.request.target == stand_in_main.PASSED]:
+    passed = [exchange.request.json for exchange in served if exchange.request.target == stand_in_main.PASSED]
+    if passed:
         return (
             f"the agent ran a command much like that of the MCP server {service.name}, past its stand-in. "
             f"If that is the server, write: {service.name}: {{mcp: {json.dumps(passed[0])}}}. "
