@@ -17,15 +17,17 @@ from agenttest.wire.exchange import Headers, Request
 
 _SIGNATURE = ("authorization", "x-amz-date", "x-amz-security-token", "x-amz-content-sha256")
 _SIGNING_NAME = re.compile(r"/([\w-]+)/aws4_request")
-_RUNTIME, _MANTLE = "bedrock", "bedrock-mantle"
-"""The signing names of Bedrock's two hosts."""
+# The signing names of Bedrock's two hosts.
+_RUNTIME = "bedrock"
+_MANTLE = "bedrock-mantle"
 _OR_BEARER = "or export a Bedrock API key in AWS_BEARER_TOKEN_BEDROCK"
 
 
 class AzureBackend(UpstreamBackend):
     def _url_of(self, request: Request) -> str:
         if request.target.startswith("/openai/") and not request.origin:
-            return re.sub(r"/openai(/v1|/deployments/[^/]+)?$", "", self._pool.endpoint.rstrip("/")) + request.target
+            root = re.sub(r"/openai(/v1|/deployments/[^/]+)?$", "", self._pool.endpoint.rstrip("/"))
+            return root + request.target
         return super()._url_of(request)
 
     def _follow(self, request: Request) -> tuple[str, httpx2.Response]:
@@ -51,9 +53,11 @@ class BedrockBackend(UpstreamBackend):
         self._model = Model(provider="bedrock", endpoint=pool.endpoint)
         self._at_amazon = self._model.vendor == "bedrock"
         self._region = self._model.region or region_in(variables) or "us-east-1"
-        self._credentials = None if key else _credentials(variables, self._at_amazon)
+        self._credentials: Any = None
+        if not key:
+            self._credentials = _credentials(variables, self._at_amazon)
         if self._credentials:
-            self._mask(*self._credentials[:3])
+            self._mask(self._credentials.access_key, self._credentials.secret_key, self._credentials.token)
 
     def _gets_key(self, url: str) -> bool:
         """Amazon's keys are good at both of Bedrock's hosts, in every region."""
@@ -92,7 +96,8 @@ class BedrockBackend(UpstreamBackend):
         from botocore.auth import SigV4Auth
         from botocore.awsrequest import AWSRequest
 
-        service, region = _service_of(request), self._region
+        service = _service_of(request)
+        region = self._region
         host = Model(endpoint=url)
         if host.region:  # each of Amazon's hosts accepts one name and one region
             service = _MANTLE if host.is_at_mantle else _RUNTIME
@@ -108,7 +113,9 @@ def _service_of(request: Request) -> str:
     found = _SIGNING_NAME.search(dict(request.headers).get("authorization", ""))
     if found and found[1] in (_RUNTIME, _MANTLE):
         return found[1]
-    return _MANTLE if request.target.startswith(f"{MANTLE_PATH}/") else _RUNTIME
+    if request.target.startswith(f"{MANTLE_PATH}/"):
+        return _MANTLE
+    return _RUNTIME
 
 
 def _join_mantle(endpoint: str, target: str) -> str:
@@ -129,10 +136,11 @@ def region_in(variables: Mapping[str, str]) -> str | None:
 
 def _credentials(variables: Mapping[str, str], at_amazon: bool) -> Any:
     """Profiles and roles are looked up for Amazon's own endpoint only. Another may need no credentials at all."""
-    keys = [
-        variables.get(f"AWS_{name}", "").strip() for name in ("ACCESS_KEY_ID", "SECRET_ACCESS_KEY", "SESSION_TOKEN")
-    ]
-    if not all(keys[:2]) and not at_amazon:
+    key_id = variables.get("AWS_ACCESS_KEY_ID", "").strip()
+    secret = variables.get("AWS_SECRET_ACCESS_KEY", "").strip()
+    session_token = variables.get("AWS_SESSION_TOKEN", "").strip()
+    has_keys = bool(key_id and secret)
+    if not has_keys and not at_amazon:
         return None
     try:
         from botocore.credentials import Credentials
@@ -142,10 +150,11 @@ def _credentials(variables: Mapping[str, str], at_amazon: bool) -> Any:
         raise Halt(
             "infra", f"signing for Bedrock needs botocore. Run `pip install 'agenttest-runner[bedrock]'`, {_OR_BEARER}"
         ) from None
-    if all(keys[:2]):
-        return Credentials(keys[0], keys[1], keys[2] or None).get_frozen_credentials()
+    if has_keys:
+        return Credentials(key_id, secret, session_token or None).get_frozen_credentials()
     try:
-        if found := Session(profile=variables.get("AWS_PROFILE") or None).get_credentials():
+        found = Session(profile=variables.get("AWS_PROFILE") or None).get_credentials()
+        if found:
             return found.get_frozen_credentials()
     except (BotoCoreError, ClientError) as error:
         raise Halt("infra", f"the AWS credentials cannot be read: {error}. Mend them, {_OR_BEARER}") from None

@@ -15,22 +15,26 @@ class BadEncoding(Exception):
 
 
 def decompressed(chunks: Iterable[bytes], encoding: str) -> Iterator[bytes]:
-    decoder, step = None, _SLICE.get(encoding, 4096)
-    for chunk in chunks:
-        for start in range(0, len(chunk), step):
-            data = chunk[start : start + step]
-            while data:
-                if decoder is None or decoder.eof:  # a body may have several members or frames
-                    decoder, failure = _decoder(encoding, data[0])
-                try:
-                    piece = decoder.decompress(data)
-                except failure as error:
-                    raise BadEncoding(str(error)) from None
-                data = decoder.unused_data if decoder.eof else b""
-                if piece:
-                    yield piece
+    decoder = None
+    for data in _sliced(chunks, _SLICE.get(encoding, 4096)):
+        while data:
+            if decoder is None or decoder.eof:  # a body may have several members or frames
+                decoder, failure = _decoder(encoding, data[0])
+            try:
+                piece = decoder.decompress(data)
+            except failure as error:
+                raise BadEncoding(str(error)) from None
+            data = decoder.unused_data if decoder.eof else b""
+            if piece:
+                yield piece
     if decoder and not decoder.eof:
         raise BadEncoding("it ends early")
+
+
+def _sliced(chunks: Iterable[bytes], size: int) -> Iterator[bytes]:
+    for chunk in chunks:
+        for start in range(0, len(chunk), size):
+            yield chunk[start : start + size]
 
 
 def _decoder(encoding: str, first_byte: int) -> tuple[Any, type[Exception]]:
@@ -41,7 +45,8 @@ def _decoder(encoding: str, first_byte: int) -> tuple[Any, type[Exception]]:
         else:
             from backports import zstd
         return zstd.ZstdDecompressor(), zstd.ZstdError
-    if encoding == "deflate":  # some servers leave out the zlib header
-        window = zlib.MAX_WBITS if first_byte & 0x0F == zlib.DEFLATED else -zlib.MAX_WBITS
-        return zlib.decompressobj(window), zlib.error
-    return zlib.decompressobj(zlib.MAX_WBITS | 16), zlib.error
+    if encoding != "deflate":
+        return zlib.decompressobj(zlib.MAX_WBITS | 16), zlib.error
+    if first_byte & 0x0F == zlib.DEFLATED:
+        return zlib.decompressobj(zlib.MAX_WBITS), zlib.error
+    return zlib.decompressobj(-zlib.MAX_WBITS), zlib.error  # some servers leave out the zlib header

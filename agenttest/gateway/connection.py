@@ -37,7 +37,8 @@ def _encoding_of(headers: Headers) -> str:
 
 def require_readable(request: Request) -> None:
     """A service may get any encoding, but a model call must be read."""
-    if request.body and (encoding := _encoding_of(request.headers)) not in ("identity", *ENCODINGS):
+    encoding = _encoding_of(request.headers)
+    if request.body and encoding not in ("identity", *ENCODINGS):
         raise BadRequest(f"a request has the content encoding {encoding}. Send it plain, or as gzip or zstd")
 
 
@@ -46,8 +47,11 @@ class TooMuch(Exception):
 
 
 class Traffic:
+    """Counts what passes through all of a case's connections, and raises TooMuch past the limits."""
+
     def __init__(self) -> None:
-        self._bytes = self._marks = 0
+        self._bytes = 0
+        self._marks = 0
         self._lock = threading.Lock()
 
     def add(self, data: bytes | bytearray) -> None:
@@ -73,11 +77,13 @@ class Connection:
     ) -> None:
         """`origin` is the one that the client meant, if that is not the gateway."""
         self._origin = origin
-        self._peer, self._traffic = peer, traffic
+        self._peer = peer
+        self._traffic = traffic
         self._http = h11.Connection(h11.SERVER, max_incomplete_event_size=limits.MB)
         if already_read:
             self._http.receive_data(already_read)
         self._has_body = True
+        """Whether the latest request's reply may have a body."""
         self.hung_up = False
         self.garbled = False
         """Something came that was not a whole HTTP/1 request."""
@@ -86,12 +92,15 @@ class Connection:
 
     @property
     def named_origin(self) -> str | None:
-        """The one in the latest request's first line, however bad the rest of that request."""
-        found = _ORIGIN_IN_LINE.search(self._opening.lstrip().partition(b"\n")[0])
-        return found[1].decode("latin-1") if found else None
+        """The origin in the latest request's first line, however bad the rest of that request."""
+        first_line = self._opening.lstrip().partition(b"\n")[0]
+        found = _ORIGIN_IN_LINE.search(first_line)
+        if not found:
+            return None
+        return found[1].decode("latin-1")
 
     def read_request(self) -> Request | None:
-        """None once the connection is over."""
+        """Returns None once the connection is over."""
         if self._http.our_state is h11.DONE and self._http.their_state is h11.DONE:
             self._http.start_next_cycle()
         if self.hung_up or self._http.our_state is not h11.IDLE:
@@ -101,20 +110,37 @@ class Connection:
         if not isinstance(head, h11.Request):
             return None
         self._has_body = head.method != b"HEAD"
-        pieces, size = [], 0
+        body = self._read_body()
+        if body is None:
+            return None
+        return self._request_of(head, body)
+
+    def _read_body(self) -> bytes | None:
+        """Returns None if it broke off."""
+        pieces = []
+        size = 0
         while isinstance(event := self._next_event(), h11.Data):
             pieces.append(event.data)
-            if (size := size + len(event.data)) > limits.BODY_BYTES:
+            size += len(event.data)
+            if size > limits.BODY_BYTES:
                 raise BadRequest(f"a request {TOO_LARGE}")
         if not isinstance(event, h11.EndOfMessage):
             return None
+        return b"".join(pieces)
+
+    def _request_of(self, head: h11.Request, body: bytes) -> Request:
+        method = head.method.decode()
         headers = [(name.decode(), value.decode("latin-1")) for name, value in head.headers]
-        target, origin, data = head.target.decode("latin-1"), self._origin, b"".join(pieces)
-        if absolute := _ABSOLUTE.fullmatch(target):
-            origin, target = absolute[1], "/" + absolute[2].removeprefix("/")
-        if not data or (encoding := _encoding_of(headers)) not in ENCODINGS:
-            return Request(head.method.decode(), target, data, headers, origin=origin)
-        return Request(head.method.decode(), target, self._decompress(data, encoding), headers, data, origin)
+        origin = self._origin
+        target = head.target.decode("latin-1")
+        absolute = _ABSOLUTE.fullmatch(target)
+        if absolute:  # as a client writes it to a proxy
+            origin = absolute[1]
+            target = "/" + absolute[2].removeprefix("/")
+        encoding = _encoding_of(headers)
+        if body and encoding in ENCODINGS:
+            return Request(method, target, self._decompress(body, encoding), headers, encoded=body, origin=origin)
+        return Request(method, target, body, headers, origin=origin)
 
     def open_tunnel(self) -> None:
         self.garbled = bool(self._http.trailing_data[0])  # it came before the tunnel was open, and is lost
@@ -137,11 +163,13 @@ class Connection:
             while (event := self._http.next_event()) is h11.NEED_DATA:
                 if self._http.they_are_waiting_for_100_continue:
                     self._send(h11.InformationalResponse(status_code=100, headers=[]))
-                self._traffic.add(received := self._peer.recv(1 << 16))
+                received = self._peer.recv(1 << 16)
+                self._traffic.add(received)
                 self._opening += received[: _OPENING - len(self._opening)]
                 self._http.receive_data(received)
         except OSError:
-            self.garbled |= bool(self._opening)
+            if self._opening:
+                self.garbled = True
             return None
         except h11.RemoteProtocolError:
             self.garbled = True
@@ -156,7 +184,8 @@ class Connection:
             self.hung_up = True
 
     def _head(self, status: int, headers: Headers) -> h11.Response:
-        self._has_body &= status not in _BODILESS
+        if status in _BODILESS:
+            self._has_body = False
         reason = ""
         with suppress(ValueError):
             reason = HTTPStatus(status).phrase
@@ -167,10 +196,17 @@ class Connection:
             raise Halt("infra", f"a reply is not valid HTTP: {error}. Correct its stub, or record it again") from None
 
     def send_whole(self, status: int, headers: Headers, body: bytes) -> None:
-        stated = dict(headers).get("content-length", "") if not self._has_body else ""  # in a reply to HEAD
-        length = ("content-length", stated if stated.isascii() and stated.isdigit() else str(len(body)))
-        head = self._head(status, [*(header for header in headers if header[0] != length[0]), length])
-        self._send(head, *([h11.Data(body)] if self._has_body else []), h11.EndOfMessage())
+        length = str(len(body))
+        if not self._has_body:  # a reply to HEAD states the length of a body that it lacks
+            stated = dict(headers).get("content-length", "")
+            if stated.isascii() and stated.isdigit():
+                length = stated
+        others = [(name, value) for name, value in headers if name != "content-length"]
+        head = self._head(status, [*others, ("content-length", length)])
+        if self._has_body:
+            self._send(head, h11.Data(body), h11.EndOfMessage())
+        else:
+            self._send(head, h11.EndOfMessage())
 
     def send_head(self, status: int, headers: Headers) -> None:
         self._send(self._head(status, headers))

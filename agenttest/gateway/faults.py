@@ -23,7 +23,9 @@ def fault_for(faults: Sequence[Fault], number: int) -> Fault:
 
 
 def delay_of(fault: Fault) -> float:
-    return parse_duration(fault["delay"]) if "delay" in fault else 0.0
+    if "delay" not in fault:
+        return 0.0
+    return parse_duration(fault["delay"])
 
 
 def faulty_response(fault: Fault, request: Request) -> Response | None:
@@ -41,7 +43,9 @@ def faulty_response(fault: Fault, request: Request) -> Response | None:
     headers = [("content-type", content_type)]
     if fault.get("cut"):
         return Response(200, headers, _cut(body), made_up=True)
-    return Response(200, headers, b"data: %s\n\n" % _BROKEN_JSON if content_type == SSE else _BROKEN_JSON + b"\n", True)
+    if content_type == SSE:
+        return Response(200, headers, b"data: %s\n\n" % _BROKEN_JSON, made_up=True)
+    return Response(200, headers, _BROKEN_JSON + b"\n", made_up=True)
 
 
 def _cut(body: bytes) -> Iterator[bytes]:

@@ -21,10 +21,19 @@ def may_bring_links(request: Request) -> bool:
 
 
 def with_links(body: bytes, replace: Callable[[str], str]) -> bytes:
-    return _LINK_FIELD.sub(lambda found: found[1] + json.dumps(replace(as_text(json_or_none(found[2])))).encode(), body)
+    """Put each address that a JSON body hands out through `replace`."""
+
+    def replaced(found: re.Match[bytes]) -> bytes:
+        url = as_text(json_or_none(found[2]))
+        return found[1] + json.dumps(replace(url)).encode()
+
+    return _LINK_FIELD.sub(replaced, body)
 
 
 def split_origin(url: str) -> tuple[str, str]:
     """The scheme with the host, and the path with the query."""
     parts = urlsplit(url)
-    return f"{parts.scheme}://{parts.netloc}", (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
+    target = parts.path or "/"
+    if parts.query:
+        target += f"?{parts.query}"
+    return f"{parts.scheme}://{parts.netloc}", target

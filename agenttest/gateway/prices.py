@@ -23,50 +23,58 @@ class Prices:
     """A side call may ask for another model than the suite's, so each question names the one asked for."""
 
     def __init__(self, model: Model, use_library: bool = True, others: Sequence[Model] = ()) -> None:
-        self._model, self._use_library = model, use_library and model.provider != "ollama"
-        self._models, self._of_others = [model, *others], [Prices(other, use_library) for other in others]
+        self._models = [model, *others]
+        self._use_library = use_library
 
     def has_entry(self, name: str) -> bool:
         return entry_for([name], self._models) is not None
 
-    def _of(self, asked_for: str | None) -> "Prices":
-        """Those of the entry that names this model."""
-        entry = entry_for([asked_for] if asked_for else [], self._models)
-        return [self, *self._of_others][self._models.index(entry)] if entry else self
-
     def knows(self, asked_for: str | None) -> bool:
-        if (other := self._of(asked_for)) is not self:
-            return other.knows(asked_for)
-        return bool(self._own_price(asked_for) or self._listed(asked_for or self._model.name))
+        tariff = self._tariff_for(asked_for)
+        return bool(tariff.own_price() or tariff.listing(tariff.name))
 
     def cost(self, asked_for: str | None, tokens: Tokens, calls: Sequence[Call] = ()) -> float | None:
-        """In USD, or None where no price is known."""
-        if (other := self._of(asked_for)) is not self:
-            return other.cost(asked_for, tokens, calls)
-        if price := self._own_price(asked_for):
+        """The cost is in USD. It is None where no price is known."""
+        tariff = self._tariff_for(asked_for)
+        price = tariff.own_price()
+        cost: float | None
+        if price:
             cost = (tokens.prompt * price["input"] + tokens.completion * price["output"]) / 1_000_000
         else:
-            name = asked_for or self._model.name
-            first, *others = steps = steps_of(tokens)
-            counts_them = any(as_dict(step.reported.get("usage")).get("server_tool_use") for step in steps)
-            parts = [self._listed_cost(name, first, {} if counts_them else _searches(name, calls))]
-            parts += [self._listed_cost(name, step, {}) for step in others]
-            if None in parts:
-                return None
-            cost = sum(filter(None, parts))
+            cost = tariff.listed_cost(tokens, calls)
+        if cost is None:
+            return None
         return max(cost, billed_usd(tokens))
 
-    def _own_price(self, asked_for: str | None) -> Mapping[str, float] | None:
-        model = self._model
-        return model.price if model.name == "default" or model.answers_to(asked_for or model.name) else None
+    def _tariff_for(self, asked_for: str | None) -> "_Tariff":
+        """The entry that names the model decides, or else the case's own."""
+        own = self._models[0]
+        if not asked_for:
+            return _Tariff(own, own.name, self._use_library)
+        return _Tariff(entry_for([asked_for], self._models) or own, asked_for, self._use_library)
 
-    def _listed(self, name: str) -> "tuple[Provider, ModelInfo] | None":
+
+class _Tariff:
+    """What one entry of the suite pays for a model of one name: its own `price`, or what genai-prices lists."""
+
+    def __init__(self, model: Model, name: str, use_library: bool) -> None:
+        self.name = name
+        self._model = model
+        self._use_library = use_library and model.provider != "ollama"
+
+    def own_price(self) -> Mapping[str, float] | None:
+        if self._model.name == "default" or self._model.answers_to(self.name):
+            return self._model.price
+        return None
+
+    def listing(self, name: str) -> "tuple[Provider, ModelInfo] | None":
         """The host says who bills. Behind one that the library does not know, the provider or the name does."""
         if not self._use_library or not name:
             return None
         from genai_prices.data_snapshot import get_snapshot  # slow to import; it makes no request
 
-        table, host = get_snapshot(), None
+        table = get_snapshot()
+        host = None
         with suppress(LookupError):
             host = table.find_provider(None, None, self._model.upstream)
         with suppress(LookupError):
@@ -74,16 +82,32 @@ class Prices:
             return table.find_provider_model(name.removeprefix("models/"), host, provider, None)
         return None
 
-    def _listed_cost(self, asked_for: str, tokens: Tokens, searches: Mapping[str, int]) -> float | None:
+    def listed_cost(self, tokens: Tokens, calls: Sequence[Call]) -> float | None:
+        """One reply may be billed in several steps. Its searches are added to the first."""
+        steps = steps_of(tokens)
+        searches: Mapping[str, int] = {}
+        if not any(_counts_searches(step) for step in steps):
+            searches = _searches(self.name, calls)
+        costs = []
+        for step in steps:
+            cost = self._cost_of_step(step, searches)
+            if cost is None:
+                return None
+            costs.append(cost)
+            searches = {}
+        return sum(costs)
+
+    def _cost_of_step(self, tokens: Tokens, searches: Mapping[str, int]) -> float | None:
         answered_by = as_text(tokens.reported.get("model") or tokens.reported.get("modelVersion"))
-        names = [answered_by, asked_for]
         if self._model.provider == "bedrock":  # only the request says whether it is served globally, which costs less
-            names.reverse()
-        if not (listed := self._listed(names[0]) or self._listed(names[1])):
+            listing = self.listing(self.name) or self.listing(answered_by)
+        else:
+            listing = self.listing(answered_by) or self.listing(self.name)
+        if not listing:
             return None
         from genai_prices import Usage
 
-        provider, model = listed
+        provider, model = listing
         counted: dict[str, Any] = {
             "input_tokens": tokens.prompt,
             "output_tokens": tokens.completion,
@@ -98,30 +122,49 @@ class Prices:
         return None
 
 
+def _counts_searches(tokens: Tokens) -> bool:
+    return bool(as_dict(tokens.reported.get("usage")).get("server_tool_use"))
+
+
 def _searches(model: str, calls: Sequence[Call]) -> dict[str, int]:
-    """For vendors that bill a search, but show it only as a call and not in the usage."""
-    web = files = 0
-    for call in (call for call in calls if call.hosted and "mcp" not in call.aliases):
-        args = as_dict(call.args)
-        if call.name == "google_search":  # billed for each query since Gemini 3, and for each prompt before
-            web += 1 if re.search(r"gemini-[12]\b", model) else len(as_list(args.get("queries"))) or 1
-        web += call.name == "web_search" and args.get("type") not in ("open_page", "find_in_page", "find")
-        files += call.name == "file_search"
-    return {name: count for name, count in (("web_searches", web), ("storage_searches", files)) if count}
+    """Count the searches, for vendors that bill one but show it only as a call and not in the usage."""
+    hosted = [call for call in calls if call.hosted and "mcp" not in call.aliases]
+    counts = {
+        "web_searches": sum(_web_searches_in(call, model) for call in hosted),
+        "storage_searches": sum(call.name == "file_search" for call in hosted),
+    }
+    return {name: count for name, count in counts.items() if count}
+
+
+def _web_searches_in(call: Call, model: str) -> int:
+    args = as_dict(call.args)
+    if call.name == "google_search":  # billed for each query since Gemini 3, and for each prompt before
+        if re.search(r"gemini-[12]\b", model):
+            return 1
+        return max(1, len(as_list(args.get("queries"))))
+    if call.name == "web_search" and args.get("type") not in ("open_page", "find_in_page", "find"):
+        return 1
+    return 0
 
 
 def _with_details(counted: dict[str, Any], provider: "Provider", tokens: Tokens) -> dict[str, Any]:
-    """Adds what the library reads in the reply, such as searches, audio and the lifetime of a cache."""
-    counts, reply = dict(counted), dict.fromkeys(("usage", "usageMetadata"), tokens.reported.get("usage"))
+    """Add what the library reads in the reply, such as searches, audio and the lifetime of a cache."""
+    counts = dict(counted)
+    usage = tokens.reported.get("usage")
+    reply = {"usage": usage, "usageMetadata": usage}
     for flavor in _FLAVORS:
         with suppress(ValueError):  # not this shape
-            for name, count in vars(provider.extract_usage(reply, api_flavor=flavor)[1]).items():
+            _, details = provider.extract_usage(reply, api_flavor=flavor)
+            for name, count in vars(details).items():
                 counts[name] = max(count, counts.get(name, 0))
     return counts
 
 
 def _tier(tokens: Tokens) -> dict[str, str]:
+    """The service tier and the speed that a reply reports, as the library names them."""
     said = {**tokens.reported, **as_dict(tokens.reported.get("usage"))}
     tier = as_text(said.get("service_tier") or said.get("serviceTier") or said.get("trafficType"))
     context = {"service_tier": tier.lower().removeprefix("on_demand_"), "speed": as_text(said.get("speed"))}
-    return context | ({"processing": "batch"} if tier == "batch" else {})
+    if tier == "batch":
+        context["processing"] = "batch"
+    return context

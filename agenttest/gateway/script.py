@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 from agenttest.common.placeholders import expand
 from agenttest.common.values import as_dict
@@ -25,33 +24,51 @@ def scripted_response(request: Request, reply: ModelReply) -> Response:
 
 
 def stock_response(request: Request, model: str) -> Response:
-    """For a side call that nothing provides for: enough to let a client carry on."""
+    """Answer a side call that nothing provides for, with enough to let a client carry on."""
     if request.protocol:
         return scripted_response(request, ModelReply(STOCK_TEXT))
-    path = path_of(request.target)
-    folder, _, last = path.rpartition("/")
-    if last == "models" or (folder.endswith("/models") and request.method == "GET"):
-        # OpenAI, Anthropic and Gemini share these paths, and each client skips the others' fields.
-        name = model if last == "models" else last
-        entry = {"id": name, "object": "model", "created": 0, "owned_by": "script"}
-        entry |= {"type": "model", "display_name": name, "created_at": "1970-01-01T00:00:00Z"}
-        entry |= {"name": f"models/{name}", "supportedGenerationMethods": ["generateContent", "countTokens"]}
-        # Only Gemini gets `models`: Codex would read that key as a catalogue of its own.
-        is_gemini = folder.endswith(("beta", "alpha")) or "x-goog-api-key" in dict(request.headers)
-        page = {"models": [entry]} if is_gemini else {"object": "list", "data": [entry], "has_more": False}
-        value: Any = page if last == "models" else entry
-    elif path.endswith(("/messages/count_tokens", "/responses/input_tokens", ":countTokens")):
-        # A constant: one that followed the request's length would vary with the workspace's path.
-        value = {"totalTokens": 1} if last.endswith(":countTokens") else {"input_tokens": 1}
-        value |= {"object": "response.input_tokens"} if last == "input_tokens" else {}
-    elif last == "count-tokens":
-        value = {"inputTokens": 1}
-    elif path.endswith("/api/tags"):
-        value = {"models": [{"name": model, "model": model}]}
-    else:
+    value = _model_list(request, model) or _token_count(path_of(request.target))
+    if value is None:
         return error_response(404, "no model is behind this gateway, and nothing scripted answers this path")
     content_type, body = as_json(value)
     return Response(200, [("content-type", content_type)], body, made_up=True)
+
+
+def _model_list(request: Request, model: str) -> Mapping[str, object] | None:
+    """The reply to a request for the list of models, or for one of them."""
+    path = path_of(request.target)
+    folder, _, last = path.rpartition("/")
+    if last == "models":
+        # Only Gemini gets `models`: Codex would read that key as a catalogue of its own.
+        if folder.endswith(("beta", "alpha")) or "x-goog-api-key" in dict(request.headers):
+            return {"models": [_model_entry(model)]}
+        return {"object": "list", "data": [_model_entry(model)], "has_more": False}
+    if folder.endswith("/models") and request.method == "GET":
+        return _model_entry(last)
+    if path.endswith("/api/tags"):
+        return {"models": [{"name": model, "model": model}]}
+    return None
+
+
+def _model_entry(name: str) -> Mapping[str, object]:
+    """OpenAI, Anthropic and Gemini share the paths of models, and each client skips the others' fields."""
+    openai = {"id": name, "object": "model", "created": 0, "owned_by": "script"}
+    anthropic = {"type": "model", "display_name": name, "created_at": "1970-01-01T00:00:00Z"}
+    gemini = {"name": f"models/{name}", "supportedGenerationMethods": ["generateContent", "countTokens"]}
+    return {**openai, **anthropic, **gemini}
+
+
+def _token_count(path: str) -> Mapping[str, object] | None:
+    """The count is a constant: one that followed the request's length would vary with the workspace's path."""
+    if path.endswith("/messages/count_tokens"):
+        return {"input_tokens": 1}
+    if path.endswith("/responses/input_tokens"):
+        return {"input_tokens": 1, "object": "response.input_tokens"}
+    if path.endswith(":countTokens"):
+        return {"totalTokens": 1}
+    if path.rpartition("/")[2] == "count-tokens":
+        return {"inputTokens": 1}
+    return None
 
 
 class ScriptBackend(Backend):
@@ -69,18 +86,28 @@ class ScriptBackend(Backend):
             yield "Some cases ended before their model_script did, so its later turns were not exercised."
 
     def respond(self, request: Request, main: bool) -> Response:
-        standing = (entry for entry in self._standing if request.is_model_call and request.mentions(entry["when"]))
         with self._lock:
-            entry = next(standing, None) or (self._next_turn() if main else None)
+            entry = self._standing_entry_for(request)
+            if entry is None and main:
+                entry = self._next_turn()
             if entry is None:
                 return stock_response(request, self._values["model"])
-            reply = ModelReply(expand(entry.get("say", ""), self._values))
-            for call in entry.get("call", ()):
-                self._calls += 1
-                reply.calls.append(
-                    Call(call["name"], expand(call.get("args", {}), self._values), f"call_{self._calls}")
-                )
+            reply = self._reply_of(entry)
         return scripted_response(request, reply)
+
+    def _standing_entry_for(self, request: Request) -> ScriptTurn | None:
+        for entry in self._standing:
+            if request.is_model_call and request.mentions(entry["when"]):
+                return entry
+        return None
+
+    def _reply_of(self, entry: ScriptTurn) -> ModelReply:
+        reply = ModelReply(expand(entry.get("say", ""), self._values))
+        for call in entry.get("call", ()):
+            self._calls += 1
+            args = expand(call.get("args", {}), self._values)
+            reply.calls.append(Call(call["name"], args, f"call_{self._calls}"))
+        return reply
 
     def _next_turn(self) -> ScriptTurn:
         if self._taken == len(self._turns):

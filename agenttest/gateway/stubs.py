@@ -26,19 +26,28 @@ class Stubs:
         self._lock = threading.Lock()
 
     def next_reply(self, sent: SentRequest) -> StubReply | None:
-        if found := self.take(sent, lambda selector: True):
-            pause(found[1])
-        return found[1] if found else None
+        """Take the reply for this request, after its delay."""
+        taken = self.take(sent, lambda selector: True)
+        if taken is None:
+            return None
+        _, reply = taken
+        pause(reply)
+        return reply
 
     def take(self, sent: SentRequest, among: Callable[[Selector], bool]) -> tuple[Selector, StubReply] | None:
-        """The first stub that selects it, and that stub's next reply."""
-        index = next((index for index, s in enumerate(self._selectors) if among(s) and selects(s, sent)), None)
-        if index is None:
-            return None
+        """Find the first stub that selects the request, and take its next reply."""
+        for index, selector in enumerate(self._selectors):
+            if among(selector) and selects(selector, sent):
+                return selector, self._serve(index)
+        return None
+
+    def _serve(self, index: int) -> StubReply:
+        """A stub's last reply is repeated."""
         replies = self._stubs[index].replies
         with self._lock:
+            place = min(self._served[index], len(replies) - 1)
             self._served[index] += 1
-            return self._selectors[index], replies[min(self._served[index], len(replies)) - 1]
+        return replies[place]
 
     def unserved_errors(self) -> Iterator[Failure]:
         for stub, served in zip(self._stubs, self._served, strict=True):
@@ -51,7 +60,8 @@ class Stubs:
 
 
 def pause(reply: StubReply) -> None:
-    time.sleep(parse_duration(reply["delay"]) if "delay" in reply else 0)
+    if "delay" in reply:
+        time.sleep(parse_duration(reply["delay"]))
 
 
 def _is_an_error(reply: StubReply) -> bool:
@@ -62,27 +72,40 @@ def json_of(reply: StubReply) -> Any:
     """Unquoted `20.50` is a number, and `007` or `no` stay text."""
 
     def typed(text: str) -> Any:
-        return text.other if isinstance(text, Ambiguous) and re.fullmatch(r"-?(0|[1-9]\d*)\.\d+", text) else text
+        if isinstance(text, Ambiguous) and re.fullmatch(r"-?(0|[1-9]\d*)\.\d+", text):
+            return text.other
+        return text
 
     return map_text(reply["json"], typed)
 
 
 def http_response(reply: StubReply) -> Response:
-    is_json = "json" in reply
-    body = (json.dumps(json_of(reply)) if is_json else reply.get("text", "")).encode(errors="replace")
-    headers = {"content-type": JSON if is_json else "text/plain; charset=utf-8"}
-    headers |= {name.lower(): value for name, value in reply.get("headers", {}).items()}
-    return Response(
-        reply.get("status", 200), [*headers.items()], _halved(body) if reply.get("cut") else body, True, "stub"
-    )
+    if "json" in reply:
+        text = json.dumps(json_of(reply))
+        headers = {"content-type": JSON}
+    else:
+        text = reply.get("text", "")
+        headers = {"content-type": "text/plain; charset=utf-8"}
+    for name, value in reply.get("headers", {}).items():
+        headers[name.lower()] = value
+    body = text.encode(errors="replace")
+    response = Response(reply.get("status", 200), list(headers.items()), body, made_up=True, source="stub")
+    if reply.get("cut"):
+        response.body = _halved(body)
+    return response
 
 
 def _halved(body: bytes) -> Iterator[bytes]:
-    if half := body[: len(body) // 2]:
+    half = body[: len(body) // 2]
+    if half:
         yield half
     raise ReplyCut
 
 
 def stub_to_write(sent: SentRequest) -> str:
-    selected = f"tool: {json.dumps(sent.tool)}" if sent.tool else f"request: {json.dumps(f'{sent.method} {sent.path}')}"
+    """The line of a case that would answer this request."""
+    if sent.tool:
+        selected = f"tool: {json.dumps(sent.tool)}"
+    else:
+        selected = "request: " + json.dumps(f"{sent.method} {sent.path}")
     return f"stubs: [{{service: {sent.service}, {selected}, replies: [{{json: {{}}}}]}}]"

@@ -12,14 +12,15 @@ _idle = threading.Semaphore(0)
 
 def _forget_threads() -> None:
     global _tasks, _idle
-    _tasks, _idle = queue.SimpleQueue(), threading.Semaphore(0)
+    _tasks = queue.SimpleQueue()
+    _idle = threading.Semaphore(0)
 
 
 os.register_at_fork(after_in_child=_forget_threads)
 
 
 def in_a_thread(task: Callable[[], None]) -> None:
-    """Never waits for a free one. Unlike an executor's, these are daemons, which cannot hold up the exit."""
+    """Start the task at once. Unlike an executor's, these threads are daemons, which cannot hold up the exit."""
     if not _idle.acquire(blocking=False):
         threading.Thread(target=_work, daemon=True).start()
     _tasks.put(task)
@@ -28,7 +29,8 @@ def in_a_thread(task: Callable[[], None]) -> None:
 def _work() -> None:
     while True:
         try:
-            _tasks.get(timeout=_IDLE_SECONDS)()
+            task = _tasks.get(timeout=_IDLE_SECONDS)
+            task()
             _idle.release()
         except queue.Empty:
             if _idle.acquire(blocking=False):  # else a task is on its way
