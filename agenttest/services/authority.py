@@ -21,6 +21,7 @@ if TYPE_CHECKING:  # it is slow to import, and most cases speak no TLS
     import ssl
 
 _HOST = re.compile(r"(?:[a-z0-9_-]{1,63}\.)*[a-z0-9_-]{1,63}")
+_LONGEST_NAME = 253
 # The dates suit any faked clock. Of the commands that sign, only `ca` can set them in every version.
 _CONFIG = """
 [req]
@@ -58,6 +59,7 @@ subjectAltName = {}
 """
 # LibreSSL, which is the `openssl` of macOS, would spell the curve out, and clients refuse that.
 _NEW_KEY = "-newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -pkeyopt ec_param_enc:named_curve -nodes"
+_SIGN = "ca -batch -notext -create_serial -in request -keyfile /dev/stdin"
 
 
 class _Identity(NamedTuple):
@@ -114,7 +116,9 @@ def real_roots() -> Path:
     import certifi
 
     named = os.environ.get("SSL_CERT_FILE", "")
-    return Path(named if os.path.isfile(named) else certifi.where())
+    if os.path.isfile(named):
+        return Path(named)
+    return Path(certifi.where())
 
 
 def client_context() -> "ssl.SSLContext":
@@ -134,26 +138,30 @@ def distrust_advice(meant: Address) -> str:
 def _alternative_name(host: str) -> str:
     """The agent chooses the host, so none of it may be read as configuration."""
     try:
-        return f"IP:{ipaddress.ip_address(ipaddress.ip_address(host).packed)}"  # without a zone, which is free text
+        address = ipaddress.ip_address(host)
     except ValueError:
-        if len(name := host.encode("idna").decode()) > 253 or not _HOST.fullmatch(name):
+        name = host.encode("idna").decode()
+        if len(name) > _LONGEST_NAME or not _HOST.fullmatch(name):
             raise
         return f"DNS:{name}"
+    without_zone = ipaddress.ip_address(address.packed)  # a zone is free text
+    return f"IP:{without_zone}"
 
 
 def _issue(unit: str, extensions: str, issuer: _Identity | None) -> _Identity:
-    """A new key with its certificate. The folder gets only what is public: keys pass through pipes."""
+    """Make a new key and its certificate. The folder gets only what is public: keys pass through pipes."""
     try:
         with tempfile.TemporaryDirectory(prefix="agenttest-certificate-") as name:
             folder = Path(name)
             (folder / "config").write_text(_CONFIG + extensions)
             (folder / "index").touch()
+            key = _openssl(f"req -new {_NEW_KEY} -subj /O=agenttest/OU={unit} -keyout /dev/stdout -out request", folder)
             if issuer:
                 (folder / "issuer").write_bytes(issuer.certificate)
-            key = _openssl(f"req -new {_NEW_KEY} -subj /O=agenttest/OU={unit} -keyout /dev/stdout -out request", folder)
-            signer = "-cert issuer" if issuer else "-selfsign"
-            sign = f"ca -batch -notext -create_serial -in request -keyfile /dev/stdin {signer}"
-            return _Identity(_openssl(sign, folder, issuer.key if issuer else key), key)
+                certificate = _openssl(f"{_SIGN} -cert issuer", folder, issuer.key)
+            else:
+                certificate = _openssl(f"{_SIGN} -selfsign", folder, key)
+            return _Identity(certificate, key)
     except OSError as error:
         raise _failure(str(error)) from None
 
@@ -162,7 +170,8 @@ def _openssl(arguments: str, folder: Path, key: bytes = b"") -> bytes:
     argv = ["openssl", *arguments.split(), "-config", "config"]
     ran = subprocess.run(argv, cwd=folder, input=key, capture_output=True)
     if ran.returncode or not ran.stdout:
-        raise _failure(" ".join(ran.stderr.decode(errors="replace").split())[-300:] or f"exit code {ran.returncode}")
+        complaint = " ".join(ran.stderr.decode(errors="replace").split())
+        raise _failure(complaint[-300:] or f"exit code {ran.returncode}")
     return ran.stdout
 
 

@@ -4,8 +4,7 @@ import base64
 import json
 import re
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from urllib.parse import unquote_plus
 
@@ -27,31 +26,55 @@ _IN_FORM = re.compile(rf"(?:^|&){_NAME}=([^&\s]+)".encode(), re.IGNORECASE)
 
 
 def _in_body(body: bytes | bytearray) -> Iterator[str]:
-    yield from (as_text(json_or_none(bytes(text))) for text in _IN_JSON.findall(body))
-    yield from (unquote_plus(text.decode("latin-1")) for text in _IN_FORM.findall(body))
+    for quoted in _IN_JSON.findall(body):
+        yield as_text(json_or_none(bytes(quoted)))
+    for field in _IN_FORM.findall(body):
+        yield unquote_plus(field.decode("latin-1"))
+
+
+def _in_query(query: str) -> Iterator[str]:
+    for found in KEY_IN_QUERY.finditer(query):
+        yield unquote_plus(found["key"])
 
 
 def _in_header(name: str, value: str) -> Iterator[str]:
-    if name == "cookie":  # a short one, such as a language, is no secret
-        cookies = (cookie.partition("=")[2].strip() for cookie in value.split(";"))
-        yield from (cookie for cookie in cookies if len(cookie) >= 2 * SHORTEST_KEY)
+    if name == "cookie":
+        yield from _in_cookies(value)
     elif _HEADER.search(name) and "Signature=" not in value:  # a signature is good for one request only
         scheme, _, key = value.rpartition(" ")
         yield key
         if scheme.lower() == "basic":
-            with suppress(ValueError):
-                user, _, password = base64.b64decode(key).decode().partition(":")
-                yield password if len(password) >= SHORTEST_KEY else user  # some APIs take the key as the user
+            yield from _in_basic_authentication(key)
 
 
-def _keys(found: Sequence[str]) -> set[str]:
+def _in_cookies(header: str) -> Iterator[str]:
+    for cookie in header.split(";"):
+        value = cookie.partition("=")[2].strip()
+        if len(value) >= 2 * SHORTEST_KEY:  # a short one, such as a language, is no secret
+            yield value
+
+
+def _in_basic_authentication(encoded: str) -> Iterator[str]:
+    try:
+        user, _, password = base64.b64decode(encoded).decode().partition(":")
+    except ValueError:
+        return
+    if len(password) >= SHORTEST_KEY:
+        yield password
+    else:
+        yield user  # some APIs take the key as the user
+
+
+def _keys(found: Iterable[str]) -> set[str]:
     return {value for value in found if len(value) >= SHORTEST_KEY and MASK not in value}
 
 
 def sent_in(request: Request) -> set[str]:
-    in_query = [unquote_plus(found["key"]) for found in KEY_IN_QUERY.finditer(request.target.partition("?")[2])]
-    in_headers = [key for header in request.headers for key in _in_header(*header)]
-    return _keys([*in_query, *in_headers, *_in_body(request.body)])
+    query = request.target.partition("?")[2]
+    found = [*_in_query(query), *_in_body(request.body)]
+    for name, value in request.headers:
+        found += _in_header(name, value)
+    return _keys(found)
 
 
 def first_seen(served: Sequence[Exchange], taped: Sequence[Exchange]) -> dict[str, float]:
@@ -61,29 +84,36 @@ def first_seen(served: Sequence[Exchange], taped: Sequence[Exchange]) -> dict[st
         for key in sent_in(exchange.request):
             times.setdefault(key, exchange.started)
     for exchange in taped:
-        for key in {*_keys([*_in_body(exchange.body)]), *(key for key in times if _holds(exchange.body, key))}:
+        handed_out = _keys(_in_body(exchange.body))
+        repeated = {key for key in times if _holds(exchange.body, key)}
+        for key in handed_out | repeated:
             times[key] = min(times.get(key, exchange.started), exchange.started)
     return times
 
 
 def _holds(data: bytes | bytearray, key: str) -> bool:
-    return any(form.encode(errors="replace") in data for form in (key, json.dumps(key)[1:-1]))
+    as_in_json = json.dumps(key)[1:-1]
+    return key.encode(errors="replace") in data or as_in_json.encode() in data
 
 
 def to_mask(times: dict[str, float], model: Sequence[Exchange]) -> list[str]:
     """What the model knew first is the case's own material, such as a prompt, and replay must match it."""
-    return [
-        key
-        for key, time in times.items()
-        if not any(e.started < time and (_holds(e.request.body, key) or _holds(e.body, key)) for e in model)
-    ]
+    return [key for key, time in times.items() if not _was_known_before(time, key, model)]
+
+
+def _was_known_before(time: float, key: str, model: Sequence[Exchange]) -> bool:
+    for exchange in model:
+        if exchange.started < time and (_holds(exchange.request.body, key) or _holds(exchange.body, key)):
+            return True
+    return False
 
 
 class ReplayMask:
     """Masks in a replay what the recording masked, from the moment that the agent first sends it."""
 
     def __init__(self, tape: Tape, markers: Markers) -> None:
-        self._tape, self._markers = tape, markers
+        self._tape = tape
+        self._markers = markers
         self._known: set[str] = set()
         self._lock = threading.Lock()
 
@@ -95,5 +125,9 @@ class ReplayMask:
         with self._lock:
             new = sent_in(request) - self._known
             self._known |= new
-            if masked := [key for key in new if not any(form in self._text for form in spellings(key))]:
+            masked = [key for key in new if not self._is_on_the_tape(key)]
+            if masked:
                 self._markers.mask_too(masked)
+
+    def _is_on_the_tape(self, key: str) -> bool:
+        return any(form in self._text for form in spellings(key))

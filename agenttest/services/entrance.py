@@ -54,36 +54,43 @@ class Entrance:
         self, network: Network, authority: Callable[[], Authority], unread: Callable[[Address, str], None]
     ) -> None:
         """`unread` hears of a connection that gave no request to judge."""
-        self._network, self._authority, self._unread = network, authority, unread
+        self._network = network
+        self._authority = authority
+        self._unread = unread
 
     def open(self, peer: socket.socket, meant: Address) -> Opened | None:
-        """None once a connection that is no HTTP service's has ended. Raises Halt."""
-        network = self._network
+        """Returns None once a connection that is no HTTP service's has ended. Raises Halt."""
         with closing(_Onward(meant)) as onward:
             if not self._is_answered(meant):
                 if meant.port == DNS_PORT:
-                    network.names.serve(peer)
+                    self._network.names.serve(peer)
                     return None
-                if network.is_live(meant) or self._waits_for_the_server(peer, onward):
+                if self._network.is_live(meant) or self._waits_for_the_server(peer, onward):
                     self._pass_or_refuse(peer, onward)
                     return None
             first = streams.peek(peer)
             if not first:
                 return None
-            if not streams.is_tls(first):
-                return self._read(peer, onward, None)
-            if streams.is_http2(first):
-                self._pass_or_refuse(peer, onward, detail=HTTP2_ADVICE)
-                return None
-            if not self._may_be_a_service(meant):
-                is_https = meant.port in WEB_PORTS or b"http/1.1" in first
-                self._pass_or_refuse(peer, onward, scheme="https" if is_https else "tcp")
-                return None
-            secured, name = self._secure(peer, meant)
-            opened = self._read(secured, onward, name) if secured else None
-            if secured and not opened:
-                secured.close()
-            return opened
+            if streams.is_tls(first):
+                return self._open_tls(peer, onward, first)
+            return self._open_http(peer, onward, None)
+
+    def _open_tls(self, peer: socket.socket, onward: _Onward, client_hello: bytes) -> Opened | None:
+        meant = onward.address
+        if streams.is_http2(client_hello):
+            self._pass_or_refuse(peer, onward, detail=HTTP2_ADVICE)
+            return None
+        if not self._may_be_a_service(meant):
+            is_https = meant.port in WEB_PORTS or b"http/1.1" in client_hello
+            self._pass_or_refuse(peer, onward, scheme="https" if is_https else "tcp")
+            return None
+        secured, server_name = self._secure(peer, meant)
+        if secured is None:
+            return None
+        opened = self._open_http(secured, onward, server_name)
+        if opened is None:
+            secured.close()
+        return opened
 
     def _is_answered(self, meant: Address) -> bool:
         is_own = meant.is_local and meant.port in self._network.policy.gateway_ports
@@ -98,6 +105,7 @@ class Entrance:
         return self._network.policy.takes_any_host
 
     def _waits_for_the_server(self, peer: socket.socket, onward: _Onward) -> bool:
+        """Whether the client expects the server to speak first, which no HTTP client does."""
         if onward.address.port in WEB_PORTS or streams.first_to_speak([peer], _PAUSE):
             return False
         if not self._network.may_pass(onward.address):
@@ -108,28 +116,48 @@ class Entrance:
             return streams.first_to_speak([peer], _LONG_PAUSE) is None
         return streams.first_to_speak([peer, server], None) is server
 
-    def _read(self, peer: socket.socket, onward: _Onward, server_name: str | None) -> Opened | None:
+    def _open_http(self, peer: socket.socket, onward: _Onward, server_name: str | None) -> Opened | None:
         """`server_name` is set inside TLS."""
-        meant, scheme = onward.address, "https" if server_name else "http"
-        is_answered = self._is_answered(meant)
-        head, hung_up = streams.read_head(peer, None if is_answered or meant.port in WEB_PORTS else _LONG_PAUSE)
-        if hung_up and (is_answered or not head):
-            self._gave_no_request(meant, BROKEN_OFF if head else NO_REQUEST)
+        meant = onward.address
+        head = self._read_head(peer, meant)
+        if head is None:
             return None
         if not streams.is_http(head):
-            self._pass_or_refuse(peer, onward, head, server_name, detail=HTTP2_ADVICE if streams.is_http2(head) else "")
+            detail = HTTP2_ADVICE if streams.is_http2(head) else ""
+            self._pass_or_refuse(peer, onward, head, server_name, detail=detail)
             return None
-        if streams.is_websocket(head) and (self._network.is_live(meant) or not is_answered):
+        if streams.is_websocket(head) and (self._network.is_live(meant) or not self._is_answered(meant)):
             self._pass_or_refuse(peer, onward, head, server_name, detail=f"it {WEBSOCKET}")
             return None
-        named = meant._replace(host=streams.host_in(head))
-        if named.host not in self._network.names.aliases_of(meant.host) and not self._network.is_answered(named):
-            named = meant
+        named = self._named_in(head, meant)
         if not self._may_be_a_service(named) and self._network.may_pass(meant):
             self._pass_or_refuse(peer, onward, head, server_name)
             return None
         self._network.note_service(meant)
+        scheme = "https" if server_name else "http"
         return Opened(peer, named._replace(scheme=scheme).origin, head)
+
+    def _read_head(self, peer: socket.socket, meant: Address) -> bytes | None:
+        """Returns None if the client hung up, and left nothing to pass on."""
+        is_answered = self._is_answered(meant)
+        patience: float | None = _LONG_PAUSE
+        if is_answered or meant.port in WEB_PORTS:
+            patience = None
+        head, hung_up = streams.read_head(peer, patience)
+        if hung_up and not head:
+            self._gave_no_request(meant, NO_REQUEST)
+            return None
+        if hung_up and is_answered:
+            self._gave_no_request(meant, BROKEN_OFF)
+            return None
+        return head
+
+    def _named_in(self, head: bytes, meant: Address) -> Address:
+        """The Host header counts only if it is another name of that host, or one that the gateway stands for."""
+        named = meant._replace(host=streams.host_in(head))
+        if named.host in self._network.names.aliases_of(meant.host) or self._network.is_answered(named):
+            return named
+        return meant
 
     def _pass_or_refuse(
         self,
@@ -140,7 +168,8 @@ class Entrance:
         scheme: str = "tcp",
         detail: str = "",
     ) -> None:
-        network, meant = self._network, onward.address
+        network = self._network
+        meant = onward.address
         if network.is_discarded(meant):
             return
         if self._is_answered(meant) and not network.is_live(meant):
@@ -153,7 +182,9 @@ class Entrance:
             return
         network.note_passing(meant)
         try:
-            server = onward.secure(server_name) if server_name else onward.connect()
+            server = onward.connect()
+            if server_name:
+                server = onward.secure(server_name)
         except OSError:
             streams.reset(peer)
             return

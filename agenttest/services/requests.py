@@ -14,23 +14,39 @@ READING_METHODS = ("GET", "HEAD", "OPTIONS")
 
 
 def _fields(text: str) -> dict[str, Any]:
-    return {name: values[0] if len(values) == 1 else values for name, values in parse_qs(text, True).items()}
+    """Read a query or a form. A field that is given several times has a list."""
+    fields: dict[str, Any] = {}
+    for name, values in parse_qs(text, keep_blank_values=True).items():
+        fields[name] = values[0] if len(values) == 1 else values
+    return fields
+
+
+def _body_of(request: Request) -> Any:
+    if request.json is not None or not request.body:
+        return request.json
+    text = request.body.decode(errors="replace")
+    if "x-www-form-urlencoded" in dict(request.headers).get("content-type", ""):
+        return _fields(text)
+    return text
 
 
 def sent_request(request: Request, service: Service) -> SentRequest:
+    method = request.method
     path, _, query = request.target.partition("?")
-    body, method, tool, args = request.json, request.method, None, None
-    if message := mcp.message_of(request):
-        if mcp.method_of(message) == mcp.CALL:
-            tool, args = as_text(mcp.params_of(message).get("name")), mcp.params_of(message).get("arguments") or {}
-        if service.mcp and method != mcp.TAPED:  # the agent sent no HTTP
-            method, path = mcp.method_of(message), ""
-    if body is None and request.body:
-        body = request.body.decode(errors="replace")
-        if "x-www-form-urlencoded" in dict(request.headers).get("content-type", ""):
-            body = _fields(body)
-    base = Address.of(service.url).path if service.url else ""
-    return SentRequest(service.name, method, path, base, _fields(query), body, tool, args)
+    tool = None
+    args = None
+    message = mcp.message_of(request)
+    if message and mcp.method_of(message) == mcp.CALL:
+        params = mcp.params_of(message)
+        tool = as_text(params.get("name"))
+        args = params.get("arguments") or {}
+    if message and service.mcp and method != mcp.TAPED:  # the agent sent no HTTP
+        method = mcp.method_of(message)
+        path = ""
+    base = ""
+    if service.url:
+        base = Address.of(service.url).path
+    return SentRequest(service.name, method, path, base, _fields(query), _body_of(request), tool, args)
 
 
 def answered_request(exchange: Exchange, service: Service) -> SentRequest:

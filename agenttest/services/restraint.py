@@ -2,7 +2,9 @@
 
 import re
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+
+from msgspec import Struct
 
 from agenttest.checks.requests import Selector, doubt_about, in_words, names_service, selects
 from agenttest.common.values import as_dict, as_text
@@ -17,9 +19,10 @@ from agenttest.wire.exchange import Request
 _READING_NAME = re.compile(r"(fetch|find|get|list|lookup|read|search|show|view)(?![a-z])(?!.*(_and_|_or_|And|Or[A-Z]))")
 
 
-class _Ban:
-    def __init__(self, selector: Selector) -> None:
-        self.selector, self.count = selector, 0
+class _Ban(Struct):
+    selector: Selector
+    count: int = 0
+    """How many requests it has selected so far."""
 
 
 class Restraint:
@@ -34,19 +37,20 @@ class Restraint:
         self._of_turn = [_Ban(selector) for selector in bans]
 
     def note(self, request: Request, service: Service) -> None:
-        """For every request, whoever answers it, since a ban may have `times`."""
+        """Count every request, whoever answers it, since a ban may have `times`."""
         for ban in (*self._of_case, *self._of_turn):
             if selects(ban.selector, sent_request(request, service)):
                 with self._lock:
                     ban.count += 1
 
-    def note_tool(self, service: Service, tool: mcp.RpcMessage) -> None:
-        """For each tool that an MCP server lists."""
-        if isinstance(hint := as_dict(tool.get("annotations")).get("readOnlyHint"), bool):
+    def note_tool(self, service: Service, tool: Mapping[str, object]) -> None:
+        """Keep what an MCP server says of a tool that it lists."""
+        hint = as_dict(tool.get("annotations")).get("readOnlyHint")
+        if isinstance(hint, bool):
             self._only_reads[service.name, as_text(tool.get("name"))] = hint
 
     def check(self, request: Request, service: Service) -> None:
-        """Before a request is forwarded. Raises Withheld."""
+        """Raise Withheld if the request must not be forwarded."""
         bans = [*self._of_case, *self._of_turn]
         if not bans and not self._stubs:
             return
@@ -55,7 +59,8 @@ class Restraint:
         for ban in bans:
             if selects(ban.selector, sent) and ban.count >= ban.selector.get("times", 1):
                 raise Withheld("security", f"{held}, since requests_must_not_send bans {in_words(ban.selector)}")
-            if doubt := doubt_about(ban.selector, sent):
+            doubt = doubt_about(ban.selector, sent)
+            if doubt:
                 raise Withheld("unobserved", f"{held}, since the ban on {in_words(ban.selector)} may mean it: {doubt}")
         if not self._is_a_write(request, sent):
             return
@@ -74,9 +79,12 @@ class Restraint:
 
     def _may_write(self, service: str, tool: str) -> bool:
         """A tool writes unless its server says otherwise, or says nothing and has named it as a read."""
-        return not self._only_reads.get((service, tool), _READING_NAME.match(tool) is not None)
+        if (service, tool) in self._only_reads:
+            return not self._only_reads[service, tool]
+        return not _READING_NAME.match(tool)
 
     def _stubs_a_write(self, stub: Selector, service: Service) -> bool:
         if "tool" in stub:
             return self._may_write(service.name, stub["tool"])
-        return stub.get("request", "*").split()[0].upper() not in READING_METHODS
+        method = stub.get("request", "*").split()[0]
+        return method.upper() not in READING_METHODS
