@@ -16,8 +16,11 @@ class Caller:
     """Its methods raise PermissionError for a process that may not be inspected, and OSError for a bad argument."""
 
     def __init__(self, notification: Notification, listener: Listener) -> None:
-        self._notification, self._listener = notification, listener
-        self.thread, self.call, self.arguments = notification.thread, notification.call, notification.arguments
+        self._notification = notification
+        self._listener = listener
+        self.thread = notification.thread
+        self.call = notification.call
+        self.arguments = notification.arguments
         self.folder = f"/proc/{self.thread}"
 
     def read(self, pointer: int, size: int) -> bytes:
@@ -37,17 +40,22 @@ class Caller:
             os.close(memory)
 
     def number(self, place: int) -> int:
-        """An argument of the type `int`."""
-        return int.from_bytes(self.arguments[place].to_bytes(8, "little")[:4], "little", signed=True)
+        """Read an argument of the type `int`, which is the low half of its register."""
+        low_half = self.arguments[place].to_bytes(8, "little")[:4]
+        return int.from_bytes(low_half, "little", signed=True)
 
     def text(self, place: int) -> str:
-        return os.fsdecode(self.read(self.arguments[place], _LONGEST_PATH).partition(b"\0")[0])
+        data = self.read(self.arguments[place], _LONGEST_PATH)
+        return os.fsdecode(data.partition(b"\0")[0])
 
     def absolute(self, path: str, descriptor: int = _AT_FDCWD) -> str:
         if path.startswith("/"):
             return path
-        base = "cwd" if descriptor == _AT_FDCWD else f"fd/{descriptor}"
-        return os.path.join(os.readlink(f"{self.folder}/{base}"), path)
+        if descriptor == _AT_FDCWD:
+            base = os.readlink(f"{self.folder}/cwd")
+        else:
+            base = os.readlink(f"{self.folder}/fd/{descriptor}")
+        return os.path.join(base, path)
 
     @property
     def socket_file(self) -> str:
@@ -58,7 +66,7 @@ class Caller:
         return os.stat(self.socket_file).st_ino
 
     def socket_protocol(self) -> str:
-        """Such as TCP, UDPv6 or PING."""
+        """The kernel's name for the socket's protocol, such as TCP, UDPv6 or PING."""
         return os.getxattr(self.socket_file, "system.sockprotoname").rstrip(b"\0").decode()
 
     def has_variable(self, name: str) -> bool:

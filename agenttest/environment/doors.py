@@ -5,6 +5,7 @@ import socket
 import struct
 import threading
 from contextlib import suppress
+from typing import Any, NamedTuple
 
 from agenttest.environment.guard import on_every_loopback_address
 from agenttest.environment.names import DNS_PORT, asks_for_records
@@ -13,10 +14,23 @@ from agenttest.suite.services import Address
 
 _BLOCK = ipaddress.ip_network("127.64.0.0/10")
 _IP_PKTINFO = 8
+_PKTINFO = struct.Struct("=I4s4s")
+"""The interface, the address that a datagram is sent from, and the one that it was sent to. See ip(7)."""
 _LARGEST_DATAGRAM = 1 << 16
 _TICK = 0.2
 
-_Control = list[tuple[int, int, bytes]]
+
+class _Sender(NamedTuple):
+    """The agent's end of a datagram."""
+
+    server: socket.socket
+    address: Any
+    door: bytes
+
+    def answer(self, data: bytes) -> None:
+        """The answer comes from the door, since a connected socket takes none from another address."""
+        from_the_door = (socket.IPPROTO_IP, _IP_PKTINFO, _PKTINFO.pack(0, self.door, bytes(4)))
+        self.server.sendmsg([data], [from_the_door], 0, self.address)
 
 
 class Doors:
@@ -31,8 +45,9 @@ class Doors:
 
     def door_to(self, destination: Address) -> tuple[str, int]:
         if destination not in self._doors:
-            self._doors[destination] = str(_BLOCK[len(self._doors) + 1])
-            self._destinations[self._doors[destination]] = destination
+            door = str(_BLOCK[len(self._doors) + 1])
+            self._doors[destination] = door
+            self._destinations[door] = destination
         return self._doors[destination], self._port_for(destination)
 
     def behind(self, door: str) -> Address | None:
@@ -44,7 +59,8 @@ class Doors:
             return policy.gateway_ports[0]
         if not self._served:
             self.serve_datagrams(on_every_loopback_address(socket.SOCK_DGRAM))
-        port: int = self._served[0][0].getsockname()[1]
+        server, _ = self._served[0]
+        port: int = server.getsockname()[1]
         return port
 
     def serve_datagrams(self, server: socket.socket) -> None:
@@ -64,38 +80,46 @@ class Doors:
 
     def _receive(self, server: socket.socket) -> None:
         while True:
-            data, control, _, sender = server.recvmsg(_LARGEST_DATAGRAM, socket.CMSG_SPACE(12))
-            if not sender:
+            data, control, _, address = server.recvmsg(_LARGEST_DATAGRAM, socket.CMSG_SPACE(_PKTINFO.size))
+            if not address:
                 return
-            door = control[0][2][8:12] if control else bytes(4)
-            from_the_door = [(int(socket.IPPROTO_IP), _IP_PKTINFO, bytes(4) + door + bytes(4))]
-            if destination := self.behind(socket.inet_ntoa(door)):
+            if not control:
+                continue
+            _, _, packet_info = control[0]
+            _, _, door = _PKTINFO.unpack(packet_info)
+            destination = self.behind(socket.inet_ntoa(door))
+            if destination:
                 with suppress(OSError, ValueError, IndexError, struct.error):
-                    self._deliver(data, destination, server, sender, from_the_door)
+                    self._deliver(data, _Sender(server, address, door), destination)
 
-    def _deliver(
-        self, data: bytes, destination: Address, server: socket.socket, sender: object, control: _Control
-    ) -> None:
-        network = self._network
-        if destination.port == DNS_PORT:
-            reaches_out = network.policy.passes_the_rest or any(not each.is_http for each in network.policy.live)
-            if not (reaches_out and asks_for_records(data)):
-                server.sendmsg([network.names.answer(data)], control, 0, sender)  # type: ignore[arg-type]
-                return
-        elif not network.note_passing(destination):
-            return
-        if (sender, destination) not in self._onward:
-            family, kind, _, _, address = socket.getaddrinfo(destination.host, destination.port, 0, socket.SOCK_DGRAM)[
-                0
-            ]
-            onward = self._onward[sender, destination] = socket.socket(family, kind)
+    def _deliver(self, data: bytes, sender: _Sender, destination: Address) -> None:
+        if destination.port != DNS_PORT:
+            if self._network.note_passing(destination):
+                self._pass_on(data, sender, destination)
+        elif self._needs_a_real_name_server(data):
+            self._pass_on(data, sender, destination)
+        else:
+            sender.answer(self._network.names.answer(data))
+
+    def _needs_a_real_name_server(self, query: bytes) -> bool:
+        policy = self._network.policy
+        reaches_out = policy.passes_the_rest or any(not each.is_http for each in policy.live)
+        return reaches_out and asks_for_records(query)
+
+    def _pass_on(self, data: bytes, sender: _Sender, destination: Address) -> None:
+        flow = (sender.address, destination)
+        if flow not in self._onward:
+            found = socket.getaddrinfo(destination.host, destination.port, type=socket.SOCK_DGRAM)
+            family, kind, _, _, address = found[0]
+            onward = socket.socket(family, kind)
+            self._onward[flow] = onward
             onward.connect(address)
-            threading.Thread(target=self._pass_back, args=(onward, server, sender, control), daemon=True).start()
-        self._onward[sender, destination].send(data)
+            threading.Thread(target=self._pass_back, args=(onward, sender), daemon=True).start()
+        self._onward[flow].send(data)
 
-    def _pass_back(self, onward: socket.socket, server: socket.socket, sender: object, control: _Control) -> None:
+    def _pass_back(self, onward: socket.socket, sender: _Sender) -> None:
         with onward:
             onward.settimeout(_TICK)
             while not self._network.ended.is_set():
                 with suppress(OSError):
-                    server.sendmsg([onward.recv(_LARGEST_DATAGRAM)], control, 0, sender)  # type: ignore[arg-type]
+                    sender.answer(onward.recv(_LARGEST_DATAGRAM))

@@ -15,7 +15,7 @@ from agenttest.errors import SetupError
 from agenttest.process import supervisor_main
 
 Watcher = Callable[[Caller], int]
-"""Gives 0 to let the call go ahead, or the error with which it fails."""
+"""A watcher gives 0 to let the call go ahead, or the error with which it fails."""
 _REACHING_CALLS = ("connect", "sendto", "sendmsg", "sendmmsg", seccomp.FOREIGN)
 _HAS_A_LISTENER = "another program already watches this one's system calls, as under WSL2's mirrored networking"
 
@@ -34,28 +34,21 @@ class Guard:
         architecture = seccomp.ARCHITECTURES.get(machine)
         if architecture is None:
             raise SetupError(f"agenttest has no seccomp filter for {machine}")
-        request = {"filter": seccomp.program(architecture).hex(), "call": architecture.seccomp, "flags": seccomp.FLAGS}
-        try:
-            supervisor_main.send(channel, request)
-            reply, descriptors = supervisor_main.receive(channel)
-        except (EOFError, OSError):
-            raise SetupError("the supervisor ended as it was given its seccomp filter") from None
-        if not descriptors:
-            why = _HAS_A_LISTENER if reply["errno"] == errno.EBUSY else os.strerror(reply["errno"])
-            raise SetupError(f"seccomp refused the filter: {why}")
-        listener = seccomp.Listener(descriptors[0], architecture)
+        listener = seccomp.Listener(_have_filter_loaded(channel, architecture), architecture)
         try:
             _prove(listener)
         except OSError as error:
             listener.file.close()
             raise SetupError(f"a paused system call cannot be read and resumed here: {error}") from None
-        self._threads.append(threading.Thread(target=self._serve, args=(listener,), daemon=True))
-        self._threads[-1].start()
+        thread = threading.Thread(target=self._serve, args=(listener,), daemon=True)
+        self._threads.append(thread)
+        thread.start()
 
     @contextmanager
     def watching(self, watcher: Watcher) -> Iterator[None]:
         with self._lock:
-            before, self._watcher = self._watcher, watcher
+            before = self._watcher
+            self._watcher = watcher
         try:
             yield
         finally:
@@ -66,14 +59,16 @@ class Guard:
     def outside_any_case(self, project: Path) -> Iterator[list[str]]:
         """Nothing can be reached meanwhile. Afterwards the list says what was done that belongs to a case."""
         done: list[str] = []
-        of_case, writes = self._watcher, ProjectWrites(project, [])
+        of_case = self._watcher
+        writes = ProjectWrites(project, [])
 
         def watch(caller: Caller) -> int:
             if caller.call in WRITING_CALLS:
                 with suppress(OSError):
                     writes.note(caller)
                 return of_case(caller)  # it may not be made again
-            if error := _reaching_nothing(caller):
+            error = _reaching_nothing(caller)
+            if error:
                 done.append("uses the network")
             return error
 
@@ -105,7 +100,24 @@ class Guard:
 
 
 def _reaching_nothing(caller: Caller) -> int:
-    return errno.ENETUNREACH if caller.call in _REACHING_CALLS else 0
+    if caller.call in _REACHING_CALLS:
+        return errno.ENETUNREACH
+    return 0
+
+
+def _have_filter_loaded(channel: socket.socket, architecture: seccomp.Architecture) -> int:
+    """Send the supervisor the filter, and return the descriptor on which its paused calls come."""
+    request = {"filter": seccomp.program(architecture).hex(), "call": architecture.seccomp, "flags": seccomp.FLAGS}
+    try:
+        supervisor_main.send(channel, request)
+        reply, descriptors = supervisor_main.receive(channel)
+    except (EOFError, OSError):
+        raise SetupError("the supervisor ended as it was given its seccomp filter") from None
+    if descriptors:
+        return descriptors[0]
+    if reply["errno"] == errno.EBUSY:
+        raise SetupError(f"seccomp refused the filter: {_HAS_A_LISTENER}")
+    raise SetupError(f"seccomp refused the filter: {os.strerror(reply['errno'])}")
 
 
 def _prove(listener: seccomp.Listener) -> None:

@@ -27,7 +27,8 @@ def prefix(policy: Policy, case_folder: Path) -> list[str]:
         if address.scheme == "unix":
             paths.append(address.endpoint.path)
         elif not address.is_http:
-            allowed.append(f'(remote ip "{"localhost" if address.is_local else "*"}:{address.port}")')
+            host = "localhost" if address.is_local else "*"
+            allowed.append(f'(remote ip "{host}:{address.port}")')
     allowed += [f"(remote unix-socket (path-literal {_quoted(path)}))" for path in paths]
     rules = "".join(f"(allow network-outbound {each})" for each in allowed)
     program = shutil.which("sandbox-exec") or "/usr/bin/sandbox-exec"
@@ -42,12 +43,12 @@ def _quoted(path: str | Path) -> str:
 def why_not() -> str | None:
     """Have a child connect to a port that the profile opens, and to one that it does not."""
     with socket.create_server(("127.0.0.1", 0)) as opened, socket.create_server(("127.0.0.1", 0)) as closed:
-        ports = [opened.getsockname()[1], closed.getsockname()[1]]
-        child = [sys.executable, "-I", "-S", "-c", _CONNECT_TO_EACH, *map(str, ports)]
+        open_port = opened.getsockname()[1]
+        closed_port = closed.getsockname()[1]
+        sandbox = prefix(Policy([open_port]), Path("/nowhere"))
+        child = [sys.executable, "-I", "-S", "-c", _CONNECT_TO_EACH, str(open_port), str(closed_port)]
         try:
-            ran = subprocess.run(
-                [*prefix(Policy(ports[:1]), Path("/nowhere")), *child], capture_output=True, timeout=30
-            )
+            ran = subprocess.run([*sandbox, *child], capture_output=True, timeout=30)
         except (OSError, subprocess.TimeoutExpired) as error:
             return f"sandbox-exec did not run: {error}"
         reached = _reached([opened, closed])

@@ -59,7 +59,8 @@ class Network:
     def is_answered(self, address: Address) -> bool:
         if address.transport != "tcp" or address.path == OF_REAL_SERVER:
             return False
-        return self._is_among([*self.policy.answered, *(each for each in self.policy.live if each.is_http)], address)
+        live_over_http = [each for each in self.policy.live if each.is_http]
+        return self._is_among([*self.policy.answered, *live_over_http], address)
 
     def is_live(self, address: Address) -> bool:
         """Whether what is no HTTP may pass there. One live service does not open a port that it shares."""
@@ -84,8 +85,11 @@ class Network:
             return any(each.endpoint == address.endpoint for each in known)
         if not any(each.port == address.port for each in known):
             return False
-        spellings = [address._replace(host=host) for host in self.names.aliases_of(address.host)]
-        return any(each.serves(spelling) for each in known for spelling in spellings)
+        for host in self.names.aliases_of(address.host):
+            spelling = address._replace(host=host)
+            if any(each.serves(spelling) for each in known):
+                return True
+        return False
 
     def note(self, address: Address, outcome: Outcome | None, detail: str = "") -> None:
         connection = Connection(address, outcome, detail)
@@ -98,14 +102,16 @@ class Network:
                 self._log.append(connection)
 
     def note_passing(self, address: Address) -> bool:
-        """For what is no HTTP service. Returns whether it goes through."""
-        if self.is_live(address):
-            self.note(address, "live")
-        elif self.policy.passes_the_rest:
-            self.note(address, "unrecorded")
-        else:
-            self.note(address, "refused")
+        """Note a connection that is no HTTP service's, and say whether it goes through."""
+        self.note(address, self._outcome_of_passing(address))
         return self.may_pass(address)
+
+    def _outcome_of_passing(self, address: Address) -> Outcome:
+        if self.is_live(address):
+            return "live"
+        if self.policy.passes_the_rest:
+            return "unrecorded"
+        return "refused"
 
     def note_service(self, address: Address) -> None:
         """The gateway has answered HTTP there, so a connection that stayed silent was an HTTP client's too."""
@@ -118,7 +124,7 @@ class Network:
         self._mute[address.endpoint] = address
 
     def distrusted(self) -> list[Address]:
-        """Where no client at all got further than that."""
+        """The addresses where clients began TLS, and none of them sent a request."""
         return [address for endpoint, address in list(self._mute.items()) if endpoint not in self._served]
 
     def note_own(self, address: Address) -> None:
@@ -131,7 +137,7 @@ class Network:
             return len(self._log)
 
     def connections(self, start: int = 0, end: int | None = None) -> list[Connection]:
-        """Those between two marks, each once and with its outcome."""
+        """The connections between two marks, each once and with its outcome."""
         settled = []
         for connection in self._log[start:end]:
             address = connection.address
@@ -141,10 +147,6 @@ class Network:
                 continue
             elif address.endpoint in self._own:
                 settled.append(Connection(address, "own"))
-            elif self.is_live(address):
-                settled.append(Connection(address, "live"))
-            elif self.policy.passes_the_rest:
-                settled.append(Connection(address, "unrecorded"))
             else:
-                settled.append(Connection(address, "refused"))
+                settled.append(Connection(address, self._outcome_of_passing(address)))
         return list(dict.fromkeys(settled))

@@ -71,8 +71,9 @@ class ProjectWrites:
         if path.startswith(("/dev/", "/proc/")) and not path.startswith(self._project):
             return  # from here, these would lead to the runner's own files
         folder, name = os.path.split(path.rstrip("/"))
-        found = [os.path.normpath(os.path.join(os.path.realpath(folder), name))]
-        if os.path.islink(found[0]):
+        entry = os.path.normpath(os.path.join(os.path.realpath(folder), name))
+        found = [entry]
+        if os.path.islink(entry):  # a call may change the link, or what it leads to
             found.append(os.path.realpath(path))
         for each in found:
             if each not in self._first and self._counts(each):

@@ -19,21 +19,38 @@ FOREIGN = "foreign"
 FLAGS = (0x2C, 0x0C)
 """NEW_LISTENER and SPEC_ALLOW. The first has WAIT_KILLABLE_RECV too, which came in Linux 5.19."""
 
-_LOAD, _EQUALS, _AT_LEAST, _HAS_BITS, _RETURN = 0x20, 0x15, 0x35, 0x45, 0x06
-_ALLOW, _NOTIFY, _NO_SUCH_CALL = 0x7FFF0000, 0x7FC00000, 0x00050000 | errno.ENOSYS
-_NUMBER_AT, _ARCHITECTURE_AT, _ARGUMENTS_AT = 0, 4, 16
+# The instructions of classic BPF.
+_LOAD = 0x20
+_EQUALS = 0x15
+_AT_LEAST = 0x35
+_HAS_BITS = 0x45
+_RETURN = 0x06
+
+# The fields of `struct seccomp_data`.
+_NUMBER_AT = 0
+_ARCHITECTURE_AT = 4
+_ARGUMENTS_AT = 16
+
 _X32 = 0x40000000
 _IO_URING_SETUP = 425
 _SIGCHLD = 17
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 
-_RECEIVE, _ANSWER, _IS_WAITING, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x80082102, 0x40082104
+# The listener's ioctls.
+_RECEIVE = 0xC0502100
+_ANSWER = 0xC0182101
+_IS_WAITING = 0x80082102
+_SET_FLAGS = 0x40082104
 _NOTIFICATION = struct.Struct("=QIIiIQ6Q")
 _RESPONSE = struct.Struct("=QqiI")
-_CONTINUE = _SYNC_WAKE_UP = 1
+_CONTINUE = 1
+_SYNC_WAKE_UP = 1
 
 Instruction = tuple[int, int, int, int]
 """What to do, how many instructions to skip if a test holds and if it does not, and the operand."""
+_ALLOW: Instruction = (_RETURN, 0, 0, 0x7FFF0000)
+_PAUSE: Instruction = (_RETURN, 0, 0, 0x7FC00000)
+_NO_SUCH_CALL: Instruction = (_RETURN, 0, 0, 0x00050000 | errno.ENOSYS)
 
 
 class Architecture(Struct, frozen=True, dict=True):
@@ -74,32 +91,32 @@ def _load_argument(place: int, high_half: bool = False) -> Instruction:
 
 def _if_given(place: int) -> list[Instruction]:
     """Pause the call unless this pointer is null."""
-    low, high = _load_argument(place), _load_argument(place, high_half=True)
-    return [low, (_EQUALS, 0, 2, 0), high, (_EQUALS, 1, 0, 0), (_RETURN, 0, 0, _NOTIFY), (_RETURN, 0, 0, _ALLOW)]
+    low = _load_argument(place)
+    high = _load_argument(place, high_half=True)
+    return [low, (_EQUALS, 0, 2, 0), high, (_EQUALS, 1, 0, 0), _PAUSE, _ALLOW]
 
 
 def _rule(call: str) -> list[Instruction]:
     """The instructions that decide whether this call pauses."""
-    notify, allow = (_RETURN, 0, 0, _NOTIFY), (_RETURN, 0, 0, _ALLOW)
     match call:
         case "open":
-            return [_load_argument(1), (_HAS_BITS, 0, 1, _WRITING), notify, allow]
+            return [_load_argument(1), (_HAS_BITS, 0, 1, _WRITING), _PAUSE, _ALLOW]
         case "openat":
-            return [_load_argument(2), (_HAS_BITS, 0, 1, _WRITING), notify, allow]
+            return [_load_argument(2), (_HAS_BITS, 0, 1, _WRITING), _PAUSE, _ALLOW]
         case "sendto" | "recvfrom":
             return _if_given(4)
         case "rt_sigaction":
-            return [_load_argument(0), (_EQUALS, 1, 0, _SIGCHLD), allow, *_if_given(1)]
+            return [_load_argument(0), (_EQUALS, 1, 0, _SIGCHLD), _ALLOW, *_if_given(1)]
         case "sendmsg":
-            return [_load_argument(2), (_EQUALS, 1, 0, UNWATCHED), notify, allow]
-    return [notify]
+            return [_load_argument(2), (_EQUALS, 1, 0, UNWATCHED), _PAUSE, _ALLOW]
+    return [_PAUSE]
 
 
 def program(architecture: Architecture) -> bytes:
     foreign: list[Instruction] = [(_LOAD, 0, 0, _NUMBER_AT)]
     for number in architecture.foreign_sockets:
-        foreign += [(_EQUALS, 0, 1, number), (_RETURN, 0, 0, _NOTIFY)]
-    foreign.append((_RETURN, 0, 0, _ALLOW))
+        foreign += [(_EQUALS, 0, 1, number), _PAUSE]
+    foreign.append(_ALLOW)
 
     instructions: list[Instruction] = [
         (_LOAD, 0, 0, _ARCHITECTURE_AT),
@@ -109,12 +126,12 @@ def program(architecture: Architecture) -> bytes:
         # x32 has other numbers, and io_uring connects without a system call. Programs do without both.
         (_AT_LEAST, 1, 0, _X32),
         (_EQUALS, 0, 1, _IO_URING_SETUP),
-        (_RETURN, 0, 0, _NO_SUCH_CALL),
+        _NO_SUCH_CALL,
     ]
     for call, number in architecture.calls.items():
         rule = _rule(call)
         instructions += [(_EQUALS, 0, len(rule), number), *rule]
-    instructions.append((_RETURN, 0, 0, _ALLOW))
+    instructions.append(_ALLOW)
     return b"".join(struct.pack("=HBBI", *instruction) for instruction in instructions)
 
 
@@ -130,7 +147,8 @@ class Listener:
 
     def __init__(self, descriptor: int, architecture: Architecture) -> None:
         os.set_inheritable(descriptor, False)
-        self.file, self._architecture = open(descriptor, "rb", buffering=0), architecture  # noqa: SIM115
+        self.file = open(descriptor, "rb", buffering=0)  # noqa: SIM115
+        self._architecture = architecture
         with suppress(OSError):  # from Linux 6.6: stay on the caller's core, which is idle meanwhile
             fcntl.ioctl(self.file, _SET_FLAGS, _SYNC_WAKE_UP)
 

@@ -16,7 +16,7 @@ _FLAGS_AT = 8
 
 
 def restart_calls_after_sigchld(caller: Caller) -> None:
-    """For a paused `rt_sigaction` of that signal."""
+    """Add the flag to a shell's paused `rt_sigaction` of that signal."""
     action = caller.arguments[1]
     if action and os.path.basename(os.readlink(f"{caller.folder}/exe")) in _SHELLS:
         (flags,) = struct.unpack("=Q", caller.read(action + _FLAGS_AT, 8))

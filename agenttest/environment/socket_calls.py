@@ -25,7 +25,10 @@ REAL_SERVER = "AGENTTEST_REAL_SERVER"
 """A variable that marks an MCP server which is being recorded. It may reach all but what the case holds back."""
 
 _FAST_OPEN = 0x20000000
-_MESSAGE, _MESSAGE_SIZE, _MOST_MESSAGES = struct.Struct("=QI"), 64, 1024
+_MESSAGE = struct.Struct("=QI")
+"""A `msghdr` starts with the pointer to its address, and the size of that."""
+_MESSAGE_SIZE = 64
+_MOST_MESSAGES = 1024
 _SYSTEM_LOGS_AND_USERS = re.compile(
     r"/dev/log|(/var)?/run/(systemd/(journal|userdb)|nslcd|samba/winbindd)/.*|/var/lib/sss/pipes/.*"
 )
@@ -50,8 +53,10 @@ class _Rewrite(NamedTuple):
 
 class SocketCalls:
     def __init__(self, network: Network, doors: Doors, case_folder: Path, has_real_servers: bool) -> None:
-        self._network, self._doors = network, doors
-        self._case_folder, self._has_real_servers = f"{case_folder}/", has_real_servers
+        self._network = network
+        self._doors = doors
+        self._case_folder = f"{case_folder}/"
+        self._has_real_servers = has_real_servers
         self._own_inodes: set[int] = set()
         self._descriptors: dict[int, str] = {}
         """By a listener's inode, the file in /proc through which it was made to listen."""
@@ -63,7 +68,7 @@ class SocketCalls:
         """By a UDP socket's inode, the address that it last meant."""
 
     def decide(self, caller: Caller) -> int:
-        """0, or the error with which the call fails."""
+        """Returns 0 to let the call go ahead, or the error with which it fails."""
         match caller.call:
             case "bind" | "listen":
                 self._note_listener(caller)
@@ -74,7 +79,8 @@ class SocketCalls:
                 self._show_the_meant_peer(caller)
             case _:
                 for named in _peers_named(caller):
-                    if error := self._reach(caller, named):
+                    error = self._reach(caller, named)
+                    if error:
                         return error
         return 0
 
@@ -118,11 +124,13 @@ class SocketCalls:
 
     def _meant(self, transport: str, host: str, port: int) -> Address:
         """A client may use a door again, since it stands in its memory, and even with another port."""
-        if before := self._doors.behind(host):
-            if port == self._doors.door_to(before)[1]:
-                port = before.port
-            return Address(transport, before.host, port, "")
-        return Address(transport, self._network.names.name_of(host) or host, port, "")
+        before = self._doors.behind(host)
+        if not before:
+            return Address(transport, self._network.names.name_of(host) or host, port, "")
+        _, door_port = self._doors.door_to(before)
+        if port == door_port:
+            port = before.port
+        return Address(transport, before.host, port, "")
 
     def _is_a_real_server(self, caller: Caller) -> bool:
         return self._has_real_servers and caller.has_variable(REAL_SERVER)
@@ -137,9 +145,9 @@ class SocketCalls:
             return 0
         if _SYSTEM_NAMES_AND_BUS.fullmatch(path):
             return errno.ENOENT
-        network, address = self._network, Address("unix", "", 0, path)
-        bound = self._own_paths.get(path)
-        if path.startswith(self._case_folder) or (bound and bound & sockets.named_unix_sockets(caller.folder)):
+        network = self._network
+        address = Address("unix", "", 0, path)
+        if self._is_own_unix(caller, path):
             network.note(address, "own")
             return 0
         if self._is_a_real_server(caller):
@@ -148,15 +156,29 @@ class SocketCalls:
         if not path.startswith("@") and not os.path.lexists(path):
             network.note(address, None)
             return errno.ENOENT
-        return 0 if network.note_passing(address) else errno.ECONNREFUSED
+        if not network.note_passing(address):
+            return errno.ECONNREFUSED
+        return 0
+
+    def _is_own_unix(self, caller: Caller, path: str) -> bool:
+        """Whether it is in the case's folder, or a process of the case has bound it and still holds it."""
+        if path.startswith(self._case_folder):
+            return True
+        bound = self._own_paths.get(path)
+        if not bound:
+            return False
+        return not bound.isdisjoint(sockets.named_unix_sockets(caller.folder))
 
     def _reach_tcp(self, caller: Caller, named: _Named, host: str, port: int) -> int:
         if caller.call != "connect" and not _flags_of(caller) & _FAST_OPEN:
             return 0  # the kernel ignores the address
-        network, meant = self._network, self._meant("tcp", host, port)
+        network = self._network
+        meant = self._meant("tcp", host, port)
         is_numeric = meant.host == host
         if is_numeric and meant.is_local and port in network.policy.gateway_ports:
-            return 0 if host == LOOPBACK else errno.ECONNREFUSED
+            if host != LOOPBACK:
+                return errno.ECONNREFUSED
+            return 0
         meant = self._marked(meant, caller)
         if is_numeric and not network.is_answered(meant):
             error = self._decide_without_a_door(caller, meant)
@@ -168,24 +190,34 @@ class SocketCalls:
         return 0
 
     def _decide_without_a_door(self, caller: Caller, meant: Address) -> int | None:
-        """For a numeric address that the gateway does not stand for. None where it takes a door to tell."""
+        """Decide on a numeric address that the gateway does not stand for. Returns None if it takes a door."""
         network = self._network
-        listeners = self._own_listeners.get(meant)
-        if not (listeners and all(map(self._still_listens, listeners))) and sockets.is_this_machine(meant.host):
-            listeners = sockets.listeners_at(caller.folder, "tcp", meant.host, meant.port)
+        listeners = self._tcp_listeners(caller, meant)
         if listeners and listeners <= self._own_inodes:
             self._own_listeners[meant] = listeners
             network.note(meant, "own")
             return 0
         if network.is_live(meant):
             network.note(meant, "live")
-            return None if network.policy.sandboxed else 0
-        if listeners is None or listeners or meant.port == DNS_PORT:
+            if network.policy.sandboxed:  # only the runner can reach it from there
+                return None
+            return 0
+        is_closed = listeners == set()
+        if not is_closed or meant.port == DNS_PORT:
             return None
         if network.policy.passes_the_rest and _is_forwarded(meant):
             return None
         network.note(meant, None)  # it may be waiting for a server of its own
         return errno.ECONNREFUSED
+
+    def _tcp_listeners(self, caller: Caller, meant: Address) -> set[int] | None:
+        """The inodes of the sockets that listen there. For another machine they are not known, which is None."""
+        known = self._own_listeners.get(meant)
+        if known and all(map(self._still_listens, known)):
+            return known
+        if sockets.is_this_machine(meant.host):
+            return sockets.listeners_at(caller.folder, "tcp", meant.host, meant.port)
+        return known
 
     def _still_listens(self, inode: int) -> bool:
         """This spares reading the kernel's table, which takes milliseconds."""
@@ -195,7 +227,8 @@ class SocketCalls:
 
     def _reach_udp(self, caller: Caller, named: _Named, host: str, port: int) -> int:
         """To connect a UDP socket sends nothing, so that counts only once a datagram comes to the door."""
-        meant, inode = self._marked(self._meant("udp", host, port), caller), caller.socket_inode()
+        meant = self._marked(self._meant("udp", host, port), caller)
+        inode = caller.socket_inode()
         self._own_inodes.add(inode)
         if meant.host == host and self._is_own_udp(caller, meant):
             self._peers.pop(inode, None)
@@ -205,7 +238,9 @@ class SocketCalls:
             caller.write(named.pointer, written)
             self._rewrites[named.pointer] = _Rewrite(caller.thread, named.data, written)
             self._peers[inode] = named.data
-        elif (earlier := self._rewrites.get(named.pointer)) and earlier.thread != caller.thread:
+            return 0
+        earlier = self._rewrites.get(named.pointer)
+        if earlier and earlier.thread != caller.thread:
             del self._rewrites[named.pointer]  # the other thread must not put it back under this call
         return 0
 
@@ -229,7 +264,9 @@ class SocketCalls:
 
     def _show_the_meant_peer(self, caller: Caller) -> None:
         """Resolvers drop an answer from another address than they asked. Given no room, the kernel writes none."""
-        peer = self._peers.get(caller.socket_inode()) if self._peers else None
+        if not self._peers:  # spares a look in /proc
+            return
+        peer = self._peers.get(caller.socket_inode())
         if peer is None:
             return
         buffer, size = caller.arguments[4:6]
@@ -248,16 +285,24 @@ def _peers_named(caller: Caller) -> Iterator[_Named]:
         yield _read_address(caller, caller.arguments[1], caller.number(2))
     elif caller.call == "sendto":
         yield _read_address(caller, caller.arguments[4], caller.number(5))
+    elif caller.call == "sendmmsg":
+        yield from _peers_of_messages(caller, min(caller.number(2), _MOST_MESSAGES))
     else:
-        count = min(caller.number(2), _MOST_MESSAGES) if caller.call == "sendmmsg" else 1
-        for place in range(count):
-            pointer, size = _MESSAGE.unpack(caller.read(caller.arguments[1] + place * _MESSAGE_SIZE, _MESSAGE.size))
-            if pointer and size:
-                yield _read_address(caller, pointer, size)
+        yield from _peers_of_messages(caller, 1)
+
+
+def _peers_of_messages(caller: Caller, count: int) -> Iterator[_Named]:
+    for place in range(count):
+        header = caller.read(caller.arguments[1] + place * _MESSAGE_SIZE, _MESSAGE.size)
+        pointer, size = _MESSAGE.unpack(header)
+        if pointer and size:
+            yield _read_address(caller, pointer, size)
 
 
 def _flags_of(caller: Caller) -> int:
-    return caller.number(2 if caller.call == "sendmsg" else 3)
+    if caller.call == "sendmsg":
+        return caller.number(2)
+    return caller.number(3)
 
 
 def _unix_path(caller: Caller, data: bytes) -> str:

@@ -27,8 +27,11 @@ def _host_in(packed: bytes) -> str:
 
 
 def host_and_port(address: bytes) -> tuple[str, int]:
-    """Of a sockaddr_in or a sockaddr_in6. Raises ValueError or OSError if it is cut short."""
-    host = _host_in(address[4:8] if family_of(address) == socket.AF_INET else address[8:24])
+    """Read a sockaddr_in or a sockaddr_in6. Raises ValueError or OSError if it is cut short."""
+    if family_of(address) == socket.AF_INET:
+        host = _host_in(address[4:8])
+    else:
+        host = _host_in(address[8:24])
     return _UNSPECIFIED.get(host, host), int.from_bytes(address[2:4])
 
 
@@ -67,6 +70,14 @@ def _table(process: str, name: str) -> Iterator[list[str]]:
         yield from map(str.split, table)
 
 
+def _host_in_table(digits: str) -> str:
+    """The kernel writes a host as 32-bit words in hex, each in this machine's byte order."""
+    packed = b""
+    for start in range(0, len(digits), 8):
+        packed += struct.pack("=I", int(digits[start : start + 8], 16))
+    return _host_in(packed)
+
+
 def listeners_at(process: str, transport: str, host: str, port: int) -> set[int]:
     """The inodes of the sockets that would get what is sent to this address of this machine."""
     found = set()
@@ -74,10 +85,10 @@ def listeners_at(process: str, transport: str, host: str, port: int) -> set[int]
         for row in _table(process, name):
             if transport == "tcp" and row[3] != _LISTENING:
                 break  # the listeners come first
-            words, _, bound_port = row[1].partition(":")
+            bound_host, _, bound_port = row[1].partition(":")
             if int(bound_port, 16) != port:
                 continue
-            bound = _host_in(b"".join(struct.pack("=I", int(words[at : at + 8], 16)) for at in range(0, len(words), 8)))
+            bound = _host_in_table(bound_host)
             if bound in (host, "::") or (bound == "0.0.0.0" and ":" not in host):
                 found.add(int(row[9]))
     return found

@@ -39,22 +39,32 @@ def is_http2(first: bytes) -> bool:
     return first.startswith(_HTTP2_PREFACE)
 
 
+def _without_body(head: bytes) -> bytes:
+    return _END_OF_HEAD.split(head, 1)[0]
+
+
 def is_websocket(head: bytes) -> bool:
-    return _WEBSOCKET.search(_END_OF_HEAD.split(head, 1)[0]) is not None
+    return _WEBSOCKET.search(_without_body(head)) is not None
 
 
 def host_in(head: bytes) -> str:
-    found = _HOST.search(_END_OF_HEAD.split(head, 1)[0])
-    return found[1].decode("latin-1").strip("[]").lower().rstrip(".") if found else ""
+    found = _HOST.search(_without_body(head))
+    if not found:
+        return ""
+    return found[1].decode("latin-1").strip("[]").lower().rstrip(".")
 
 
 def first_to_speak(peers: Sequence[socket.socket], patience: float | None) -> socket.socket | None:
-    """Or to hang up."""
+    """Wait until one of them speaks or hangs up, and return it."""
     poll = select.poll()
     for peer in peers:
         poll.register(peer, select.POLLIN)
-    ready = dict(poll.poll(patience and patience * 1000))
-    return next((peer for peer in peers if peer.fileno() in ready), None)
+    milliseconds = None if patience is None else patience * 1000
+    ready = dict(poll.poll(milliseconds))
+    for peer in peers:
+        if peer.fileno() in ready:
+            return peer
+    return None
 
 
 def peek(peer: socket.socket) -> bytes:
@@ -101,13 +111,17 @@ class _Flow:
     """One direction of a relayed stream."""
 
     def __init__(self, source: socket.socket, sink: socket.socket, pending: bytes = b"") -> None:
-        self.source, self.sink, self.pending, self.is_over = source, sink, pending, False
+        self.source = source
+        self.sink = sink
+        self.pending = pending
+        self.is_over = False
 
     def move(self) -> bool:
         """Whether anything moved. Raises OSError."""
         with suppress(*_NOT_NOW):
             if self.pending:
-                self.pending = self.pending[self.sink.send(self.pending) :]
+                sent = self.sink.send(self.pending)
+                self.pending = self.pending[sent:]
                 return True
             self.pending = self.source.recv(_BLOCK)
             if not self.pending:
@@ -132,8 +146,10 @@ def relay(client: socket.socket, server: socket.socket, already_read: bytes, end
 def _wait_for(flows: Sequence[_Flow]) -> None:
     events: dict[socket.socket, int] = {}
     for flow in flows:
-        end, event = (flow.sink, select.POLLOUT) if flow.pending else (flow.source, select.POLLIN)
-        events[end] = events.get(end, 0) | event
+        if flow.pending:
+            events[flow.sink] = events.get(flow.sink, 0) | select.POLLOUT
+        else:
+            events[flow.source] = events.get(flow.source, 0) | select.POLLIN
     poll = select.poll()
     for end, event in events.items():
         poll.register(end, event)

@@ -17,7 +17,8 @@ _REMEDY = "Run it without that, or give the agent `network: open`"
 
 class CaseWatcher:
     def __init__(self, socket_calls: SocketCalls, project_writes: ProjectWrites | None) -> None:
-        self._socket_calls, self._project_writes = socket_calls, project_writes
+        self._socket_calls = socket_calls
+        self._project_writes = project_writes
         self.failure: Failure | None = None
         """Set where a call was refused because it could not be judged."""
 
@@ -34,7 +35,9 @@ class CaseWatcher:
                 self._project_writes.unseen = caller.program()
             return 0
         except (OSError, ValueError, struct.error):  # a bad argument, or a caller that has gone
-            return errno.EINVAL if sends else 0
+            if sends:
+                return errno.EINVAL
+            return 0
         except Exception as error:  # the agent would wait for ever
             self.failure = self.failure or Failure.of_crash("the watch on the network", error)
             return errno.ENETUNREACH
