@@ -4,8 +4,6 @@ import csv
 import io
 import re
 from collections.abc import Collection, Iterator
-from contextlib import suppress
-from itertools import islice
 
 from agenttest.common import limits
 from agenttest.common.values import brief
@@ -17,7 +15,11 @@ DELIMITERS = {"csv": ",;\t|", "tsv": "\t,;"}
 _NO_DELIMITER = "\uffff"
 _DECLARED_DELIMITER = re.compile(r'(?i)"?sep=([^"\n])"?[,;\t]*(?=\n)')
 """Excel's first line, as in `sep=;`."""
-_TITLE_ROWS = 20
+_PREFERRED = ["\t", ";", ",", "|"]
+"""Where a header has as many of two of these, the later one is part of a name, as in `id;Price, net`."""
+_FIRST_RECORD = re.compile(r'(?:"[^"]*"|[^\n])*')
+_SNIFFED_CHARACTERS = 1000
+_TITLE_LINES = 20
 
 
 class CsvCell(str):
@@ -33,12 +35,12 @@ def csv_rows(text: str, delimiters: str, wanted: Collection[str]) -> Iterator[No
         delimiters = declared[1]
     require_few_cells(text, delimiters)
 
-    delimiter = _delimiter(text, delimiters, wanted)
-    records = _records(text, delimiter, padded=_is_padded(text, delimiter))
+    delimiter, padded = _sniff(text, delimiters)
+    records = _records(text, delimiter, padded)
     header_line, header = next(records, (1, []))
     if not header:
         return
-    if wanted and not _count_wanted(header, wanted):
+    if wanted and _names_in(header).isdisjoint(wanted):
         _refuse_title(text, header_line, delimiters, wanted)
     names = _column_names(header, header_line, wanted)
 
@@ -51,7 +53,7 @@ def csv_rows(text: str, delimiters: str, wanted: Collection[str]) -> Iterator[No
         yield Node(line, {name: Node(line, CsvCell(cell)) for name, cell in zip(names, cells, strict=False) if name})
 
 
-def _records(text: str, delimiter: str, padded: bool = True) -> Iterator[tuple[int, list[str]]]:
+def _records(text: str, delimiter: str, padded: bool) -> Iterator[tuple[int, list[str]]]:
     """The records that are not empty, each with the line on which it starts."""
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, strict=True, skipinitialspace=padded)
     line = 1
@@ -65,35 +67,31 @@ def _records(text: str, delimiter: str, padded: bool = True) -> Iterator[tuple[i
         raise BadTable(line, f"a quote in this row is not closed where its cell ends ({error}). {remedy}") from None
 
 
-def _delimiter(text: str, delimiters: str, wanted: Collection[str]) -> str:
-    """The delimiter that splits the header into the wanted columns.
+def _sniff(text: str, delimiters: str) -> tuple[str, bool]:
+    """The delimiter, and whether a space pads it. Only the header decides, since cells hold any character."""
+    if not delimiters.isascii():
+        return delimiters, False  # it was declared, and the sniffer knows only ASCII
+    first_text = re.search(rf'[^\s"{re.escape(delimiters)}]', text)
+    if first_text is None:
+        return delimiters[0], False
+    start = text.rfind("\n", 0, first_text.start()) + 1
+    header = _FIRST_RECORD.findall(text, start, start + _SNIFFED_CHARACTERS)[0]
 
-    csv.Sniffer counts characters, and so takes the comma in a header such as `id;Price, net`.
-    """
-    headers = {}
-    for delimiter in delimiters:
-        with suppress(BadTable, StopIteration):
-            _, headers[delimiter] = next(_records(text, delimiter))
-    if not headers:
-        return delimiters[0]
-    best = max(headers, key=lambda delimiter: (_count_wanted(headers[delimiter], wanted), len(headers[delimiter])))
-    if len(headers[best]) == 1:
-        return _NO_DELIMITER  # the cells of a single column need no quotes around a comma
-    return best
-
-
-def _is_padded(text: str, delimiter: str) -> bool:
-    """`a, b` in the header shows that the space after a delimiter is no part of a cell."""
-    header = text.lstrip().partition("\n")[0]
-    return delimiter != "\t" and 0 < header.count(delimiter) == header.count(f"{delimiter} ")
+    sniffer = csv.Sniffer()
+    sniffer.preferred = sorted(_PREFERRED, key=header.count, reverse=True)
+    try:
+        dialect = sniffer.sniff(header, delimiters)
+    except csv.Error:
+        return _NO_DELIMITER, False  # the cells of a single column need no quotes around a comma
+    return dialect.delimiter, dialect.skipinitialspace and dialect.delimiter != "\t"
 
 
 def _has_text(cells: list[str]) -> bool:
     return any(cell.strip() for cell in cells)
 
 
-def _count_wanted(cells: list[str], wanted: Collection[str]) -> int:
-    return len({column_name(cell) for cell in cells}.intersection(wanted))
+def _names_in(cells: list[str]) -> set[str]:
+    return {column_name(cell.strip(' "')) for cell in cells}
 
 
 def _column_names(header: list[str], line: int, wanted: Collection[str]) -> list[str]:
@@ -118,16 +116,9 @@ def _refuse_merge_conflict(text: str) -> None:
 
 def _refuse_title(text: str, first_line: int, delimiters: str, wanted: Collection[str]) -> None:
     """The first row has no wanted column, so the file is refused anyway. Say so plainly if a later row has them."""
-    for delimiter in delimiters:
-        if line := _line_with_columns(text, delimiter, wanted):
-            title = brief(text.split("\n")[first_line - 1], 60)
+    lines = text.split("\n")
+    for line, written in enumerate(lines[first_line : first_line + _TITLE_LINES], first_line + 1):
+        if _names_in(re.split(f"[{re.escape(delimiters)}]", written)).issuperset(wanted):
+            title = brief(lines[first_line - 1], 60)
             message = f"{title} looks like a title above the header on line {line}. Remove what is above it."
             raise BadTable(first_line, message)
-
-
-def _line_with_columns(text: str, delimiter: str, wanted: Collection[str]) -> int | None:
-    with suppress(BadTable):
-        for line, cells in islice(_records(text, delimiter), 1, _TITLE_ROWS):
-            if _count_wanted(cells, wanted) == len(wanted):
-                return line
-    return None

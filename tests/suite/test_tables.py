@@ -80,6 +80,21 @@ def test_a_table_reads_the_same_however_it_was_saved(project, file):
     ]
 
 
+@pytest.mark.parametrize(
+    "table",
+    [
+        "id;Price, net\na;1,5\n",
+        "id|Price, net|note\na|1,5|\n",
+        "in;out,id,note\nx,a,\n",
+        '"Order\nID";id\nx;a\n',
+        "sep=§\nid§note\na§x\n",
+    ],
+)
+def test_what_a_column_is_named_does_not_hide_the_delimiter(project, table):
+    path = tabled(project, table, name="${row.id}", prompt="p", expect={"status": "ok"})
+    assert [case.name for case in load_suite(path).cases] == ["a"]
+
+
 def test_one_column_and_a_long_cell(project):
     path = tabled(
         project, f'word\na, b; c\n"{"x" * 200_000}"\n', name="${row.word}", prompt="p", expect={"status": "ok"}
