@@ -12,12 +12,9 @@ from agenttest.errors import FileProblem, InvalidFile, UsageError
 from agenttest.plan.conflicts import refuse_conflicts, refuse_shared_files
 from agenttest.plan.inputs import Inputs
 from agenttest.plan.logs import log_files
-from agenttest.plan.models import judge_of, or_agents_provider, other_models_of, user_of
-from agenttest.plan.models import models_of as models_of
+from agenttest.plan.models import judge_of, models_of, or_agents_provider, other_models_of, user_of
 from agenttest.plan.options import RunOptions
-from agenttest.plan.planned import Plan as Plan
-from agenttest.plan.planned import PlannedCase as PlannedCase
-from agenttest.plan.planned import RunSettings as RunSettings
+from agenttest.plan.planned import Plan, PlannedCase
 from agenttest.plan.selection import select
 from agenttest.plan.shards import deal
 from agenttest.report.model import Mode

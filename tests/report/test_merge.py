@@ -8,7 +8,7 @@ from support.project import Project, shell
 
 from agenttest.common.project import Project as Checkout
 from agenttest.errors import Refused, UsageError
-from agenttest.plan.planner import deal
+from agenttest.plan.shards import deal
 from agenttest.render.step_summary import step_summary
 from agenttest.report.merge import merge
 
