@@ -1,69 +1,57 @@
 """The baseline on disk: one file a suite, so that branches which add different suites merge cleanly."""
 
-import re
-from typing import Any
+from msgspec import Struct
 
-from msgspec.structs import asdict
-
-from agenttest.common.files import decode_text, json_bytes, write_atomically
+from agenttest.checks.facts import Facts
+from agenttest.common.files import write_atomically
 from agenttest.common.project import BASELINE, Project, file_name
-from agenttest.common.values import parse_json
 from agenttest.errors import UsageError
 from agenttest.ratchet.model import VERSION, Entry, Inventory
 from agenttest.ratchet.rules import rule_for
+from agenttest.ratchet.stored import decode, encode, malformed
 
 SUFFIX = ".baseline.json"
-_MARKER = re.compile(rb"^(<{7}|={7}|>{7})", re.MULTILINE)
 
 
-def malformed(file: str) -> UsageError:
-    return UsageError(f"{file} is not a file of the ratchet's baseline. Restore it from git.")
-
-
-def parse_versioned(file: str, data: bytes, newest: int, /, **required: type) -> dict[str, Any]:
-    """The version and the required keys of a file that has them all."""
-    if _MARKER.search(data):
-        # Keeping one side and updating would forget what only the other side checked.
-        raise UsageError(
-            f"{file} holds merge conflict markers. Resolve the suites, restore this side with "
-            f"`git checkout HEAD -- {file}`, then run `agenttest ratchet --update --base MERGE_HEAD`, which compares "
-            "with both sides. In a rebase, use REBASE_HEAD; if the markers are committed, the merge's two parents."
-        )
-    try:
-        value = parse_json(decode_text(data))
-    except ValueError as error:
-        raise UsageError(f"{file} is not JSON ({error}). Restore it from git.") from None
-    if isinstance(value, dict) and value.get("schema_version", 1) not in range(1, newest + 1):
-        raise UsageError(f"{file} has format version {value['schema_version']}, not {newest}. Upgrade agenttest.")
-    if not isinstance(value, dict) or not all(isinstance(value.get(key), kind) for key, kind in required.items()):
-        raise malformed(file)
-    return {"schema_version": value.get("schema_version", 1), **{key: value[key] for key in required}}
-
-
-def versioned_bytes(version: int, value: dict[str, Any]) -> bytes:
-    return json_bytes({"schema_version": version, **value}, indent=2)
+class _BaselineFile(Struct, kw_only=True):
+    schema_version: int = 1
+    suite: str
+    path: str
+    settings: Facts
+    agent: Facts
+    cases: dict[str, Facts]
 
 
 def entry_bytes(entry: Entry) -> bytes:
-    return versioned_bytes(VERSION, {key: value for key, value in asdict(entry).items() if key != "preset"})
+    content = _BaselineFile(
+        schema_version=entry.schema_version,
+        suite=entry.suite,
+        path=entry.path,
+        settings=entry.settings,
+        agent=entry.agent,
+        cases=entry.cases,
+    )
+    return encode(content)
 
 
 def parse_entry(file: str, data: bytes) -> Entry:
-    entry = Entry(**parse_versioned(file, data, VERSION, suite=str, path=str, settings=dict, agent=dict, cases=dict))
+    content = decode(file, data, _BaselineFile, VERSION)
+    entry = Entry(content.suite, content.path, content.settings, content.agent, content.cases, content.schema_version)
     for facts in entry.parts().values():
-        if not isinstance(facts, dict):
-            raise malformed(file)
-        if any(not isinstance(value, list) and rule_for(key).items for key, value in facts.items()):
-            raise malformed(file)
+        for key, value in facts.items():
+            if not isinstance(value, list) and rule_for(key).items:
+                raise malformed(file)
     return entry
 
 
 def read_baseline(project: Project) -> Inventory:
     inventory: Inventory = {}
     for path in sorted((project.root / BASELINE).glob(f"*{SUFFIX}")):
-        entry = parse_entry(project.relative(path), path.read_bytes())
-        if inventory.setdefault(entry.suite, entry) is not entry:
-            raise UsageError(f"{project.relative(path)} is a second baseline of '{entry.suite}'. Remove the copy.")
+        file = project.relative(path)
+        entry = parse_entry(file, path.read_bytes())
+        if entry.suite in inventory:
+            raise UsageError(f"{file} is a second baseline of '{entry.suite}'. Remove the copy.")
+        inventory[entry.suite] = entry
     return inventory
 
 

@@ -1,30 +1,56 @@
 """The losses and the growth between two inventories."""
 
 from collections.abc import Iterator
-from fnmatch import fnmatchcase
 
 from agenttest.checks.facts import Facts, value_before
-from agenttest.checks.loosening import Change
+from agenttest.checks.loosening import Loosening
+from agenttest.common.globs import name_matches
 from agenttest.common.values import canonical
-from agenttest.ratchet.model import Inventory, Loss, label
+from agenttest.ratchet.model import Entry, Inventory, Loss, label, shown
 from agenttest.ratchet.rules import rule_for
-from agenttest.ratchet.upgrade import upgraded
 
 
 def losses(before: Inventory, after: Inventory) -> list[Loss]:
-    found = []
-    for name, entry in sorted(upgraded(before, after).items()):
-        if name not in after:
+    found: list[Loss] = []
+    for name, entry in sorted(before.items()):
+        if name in after:
+            found += _losses_of_suite(name, entry, after[name])
+        else:
             found.append(Loss(name, "removed", was=entry.path))
-            continue
-        parts = after[name].parts()
-        for part, facts in entry.parts().items():
-            if part not in parts:
-                found.append(Loss(name, "removed", part))
-                continue
-            for key in _differing(facts, parts[part]):
-                found += [Loss(name, kind, part, key, was, now) for kind, was, now in _looser(key, facts, parts[part])]
     return found
+
+
+def _losses_of_suite(name: str, before: Entry, after: Entry) -> Iterator[Loss]:
+    parts_after = after.parts()
+    for part, facts in before.parts().items():
+        if part not in parts_after:
+            yield Loss(name, "removed", part)
+            continue
+        for key in _differing(facts, parts_after[part]):
+            for kind, was, now in _looser(key, facts, parts_after[part]):
+                yield Loss(name, kind, part, key, was, now)
+
+
+def growth(before: Inventory, after: Inventory) -> Iterator[str]:
+    """Every difference that is no loss."""
+    for name, entry in sorted(after.items()):
+        if name in before:
+            yield from _growth_of_suite(name, before[name], entry)
+        else:
+            yield f"{label(name)} ({entry.path})"
+
+
+def _growth_of_suite(name: str, before: Entry, after: Entry) -> Iterator[str]:
+    if after.path != before.path:
+        yield f"{label(name)}: moved to {after.path}"
+    parts_before = before.parts()
+    for part, facts in after.parts().items():
+        if part not in parts_before:
+            yield label(name, part)
+            continue
+        for key in _differing(parts_before[part], facts):
+            if not any(_looser(key, parts_before[part], facts)):
+                yield f"{label(name, part, key)}: now {shown(facts.get(key))}"
 
 
 def _differing(before: Facts, after: Facts) -> list[str]:
@@ -33,32 +59,20 @@ def _differing(before: Facts, after: Facts) -> list[str]:
     return [key for key in sorted(before | after) if canonical(before.get(key)) != canonical(after.get(key))]
 
 
-def _looser(key: str, before: Facts, after: Facts) -> Iterator[Change]:
-    """The key's rule, given what an unset key stood for beside the other facts."""
+def _looser(key: str, before: Facts, after: Facts) -> Iterator[Loosening]:
+    """Apply the key's rule, given what an unset key stood for beside the other facts."""
+    if key == "sandbox.read" and "sandbox" not in before:
+        return  # any sandbox shows less than none
     was = value_before(key, before)
     if was is None and key.startswith("tools."):
-        # A tool's own entry hides the globs that used to map it.
-        globs = [glob for glob in before if glob.startswith("tools.") and fnmatchcase(key, glob)]
-        was = sorted({name for glob in globs for name in before[glob]})
-    elif key == "sandbox.read" and "sandbox" not in before:
-        return iter(())  # any sandbox shows less than none
-    return rule_for(key).looser(was, after.get(key))
+        was = _mapped_by_globs(key, before)
+    yield from rule_for(key).looser(was, after.get(key))
 
 
-def growth(before: Inventory, after: Inventory) -> Iterator[str]:
-    """Every difference that is no loss."""
-    before = upgraded(before, after)
-    for name, entry in sorted(after.items()):
-        if name not in before:
-            yield f"{label(name)} ({entry.path})"
-            continue
-        if entry.path != before[name].path:
-            yield f"{label(name)}: moved to {entry.path}"
-        parts = before[name].parts()
-        for part, facts in entry.parts().items():
-            if part not in parts:
-                yield label(name, part)
-                continue
-            for key in _differing(parts[part], facts):
-                if not any(_looser(key, parts[part], facts)):
-                    yield f"{label(name, part, key)}: now {canonical(facts[key]) if key in facts else 'unset'}"
+def _mapped_by_globs(tool_key: str, facts: Facts) -> list[str]:
+    """What a tool stood for before it had an entry of its own, which hides the globs that match it."""
+    names = set()
+    for key, value in facts.items():
+        if key.startswith("tools.") and name_matches(tool_key, key):
+            names.update(value)
+    return sorted(names)

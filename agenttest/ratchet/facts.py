@@ -12,7 +12,7 @@ from agenttest.checks.judge import judge
 from agenttest.checks.table import in_turn
 from agenttest.checks.verify import verify
 from agenttest.common.files import sha256_of_value
-from agenttest.common.values import canonical
+from agenttest.common.values import as_dict, canonical
 from agenttest.ratchet.model import Entry
 from agenttest.ratchet.rules import ANY_CHANGE, rule_for
 from agenttest.ratchet.step_files import ABSENT, Digest, Imported, check_facts, step_facts
@@ -22,7 +22,7 @@ from agenttest.suite.roles import guarded_keys
 from agenttest.suite.schema import AGENT
 
 _LONGEST = 120
-_AGENT_LISTS = ("normalize", "side_calls")
+_UNSET_IF_EMPTY = ("reports_tools", "tools_in_text", "normalize", "side_calls")
 
 
 def entry_of(
@@ -35,86 +35,91 @@ def entry_of(
     imported: Imported = lambda _module: (),
 ) -> Entry:
     """`paths` are the project's committed files."""
-    settings = {
-        "tier": suite.tier,
-        "quarantined": suite.quarantined or None,
-        "strict": suite.strict or None,
-        "manifest": _file(suite.manifest, digest) if suite.manifest else None,
-    }
-    cases = {
-        case.name: case_facts(case, tapes.get(case.name, ()), digest, paths) | tidy(check_facts(case, digest, imported))
-        for case in suite.cases
-    }
-    seen, preset = {}, {}
+    settings: Facts = {"tier": suite.tier, "quarantined": suite.quarantined or None, "strict": suite.strict or None}
+    if suite.manifest:
+        settings["manifest"] = _file(suite.manifest, digest)
+
+    cases = {}
+    for case in sorted(suite.cases, key=lambda case: case.name):
+        facts = _case_facts(case, tapes.get(case.name, ()), digest, paths)
+        cases[case.name] = facts | tidy(check_facts(case, digest, imported))
+
+    of_agent: Facts = {"name": suite.agent_name}
+    of_preset: Facts = {}
     if agent:
-        # Its own keys only, so that a new version of a preset's command is no loss.
-        seen = agent_facts(agent.definition) | _whole(guarded_keys(agent.own_keys, AGENT)) | {"defined": True}
-        if base := agent.own_keys.get("extends"):
-            preset = agent_facts(build_agent(base, {"extends": base}).definition)
-    return Entry(
-        suite.name,
-        path,
-        tidy(settings),
-        tidy(seen | {"name": suite.agent_name}),
-        dict(sorted(cases.items())),
-        preset=preset,
-    )
+        # Only its own keys are guarded whole, so that a new version of a preset's command is no loss.
+        of_agent |= _agent_facts(agent.definition) | _whole(guarded_keys(agent.own_keys, AGENT)) | {"defined": True}
+        if preset := agent.own_keys.get("extends"):
+            of_preset = _agent_facts(build_agent(preset, {"extends": preset}).definition)
+    return Entry(suite.name, path, tidy(settings), tidy(of_agent), cases, preset=of_preset)
 
 
-def agent_facts(definition: Mapping[str, Any]) -> Facts:
+def _agent_facts(definition: Mapping[str, Any]) -> Facts:
+    facts: Facts = {"sources": definition.get("sources"), "matching": definition.get("matching")}
+    for key, value in definition.items():
+        if value and (key in _UNSET_IF_EMPTY or key.startswith("ignore_")):
+            facts[key] = value
+    if definition.get("network") == "open":
+        facts["network"] = "open"
     sandbox = definition.get("sandbox", False)
-    facts = {
-        "sources": definition.get("sources"),
-        "matching": definition.get("matching"),
-        "reports_tools": definition.get("reports_tools") or None,
-        "tools_in_text": definition.get("tools_in_text") or None,
-        **{f"judged_by_disk.{tool}": True for tool in definition.get("judged_by_disk", ())},
-        "network": "open" if definition.get("network") == "open" else None,
-        "sandbox": sandbox is not False or None,
-        "sandbox.read": sandbox.get("read") or None if isinstance(sandbox, Mapping) else None,
-        **{key: value or None for key, value in definition.items() if key in _AGENT_LISTS or key.startswith("ignore_")},
-        **{f"tools.{own}": names for own, names in definition.get("tools", {}).items()},
-        **spread("routes", definition.get("routes", {})),
-    }
-    return tidy(facts)
+    if sandbox is not False:
+        facts["sandbox"] = True
+        facts["sandbox.read"] = as_dict(sandbox).get("read") or None
+    for tool in definition.get("judged_by_disk", ()):
+        facts[f"judged_by_disk.{tool}"] = True
+    for tool, names in definition.get("tools", {}).items():
+        facts[f"tools.{tool}"] = names
+    return tidy(facts | spread("routes", definition.get("routes", {})))
 
 
-def case_facts(case: Case, tapes: Sequence[str], digest: Digest, paths: Collection[str]) -> Facts:
-    judged_by = case.judge if any(judge.id in part.expect for part in case.parts) else None
-    facts = {
-        "models": [model.name for model in case.models],
+def _case_facts(case: Case, tapes: Sequence[str], digest: Digest, paths: Collection[str]) -> Facts:
+    facts: Facts = {
         "tapes": tapes or None,
         "recording": case.recording,
-        "model_script": case.model_script is not None or None,
-        "model_script.turns": _short(case.model_script),
         "tags": case.tags or None,
         "timeout": case.timeout,
-        **{f"upstream.{model.name}": _upstream(model) for model in case.models},
-        "judge.upstream": judged_by and _upstream(judged_by),
-        **_expected(case, digest, paths),
-        **_turn_facts(case, digest, paths),
-        **_service_facts(case),
-        "skip": case.skip is not None or None,
         "allow_skip": case.allow_skip or None,
         "requires.executables": case.executables or None,
         "ignore_changes": case.workspace.ignore_changes or None,
         "faults": case.faults or None,
-        "judge": judged_by and judged_by.name,
         "repeat": case.repeat,
         "min_pass_rate": float(case.min_pass_rate),
-        **spread("budget", case.budget),
-        # A lower price stretches a budget, and so does a first one in place of the library's.
-        **{f"price.{model.name}": model.price or "library" for model in case.models if "usd" in case.budget},
     }
-    return tidy(facts | _whole(case.guarded))
+    if case.skip is not None:
+        facts["skip"] = True
+    facts |= spread("budget", case.budget)
+    facts |= _model_facts(case)
+    facts |= _expected(case, digest, paths)
+    facts |= _turn_facts(case, digest, paths)
+    facts |= _service_facts(case)
+    facts |= _whole(case.guarded)
+    return tidy(facts)
+
+
+def _model_facts(case: Case) -> Facts:
+    facts: Facts = {"models": [model.name for model in case.models]}
+    for model in case.models:
+        facts[f"upstream.{model.name}"] = _upstream(model)
+        if "usd" in case.budget:
+            # A lower price stretches a budget, and so does a first one in place of the library's.
+            facts[f"price.{model.name}"] = model.price or "library"
+    if case.model_script is not None:
+        facts["model_script"] = True
+        facts["model_script.turns"] = _short(case.model_script)
+    if case.judge and case.asserts(judge.id):
+        facts["judge"] = case.judge.name
+        facts["judge.upstream"] = _upstream(case.judge)
+    return facts
 
 
 def _expected(case: Case, digest: Digest, paths: Collection[str]) -> Facts:
     facts = step_facts(case, digest, paths)
     for key, expected in case.expect.items():
-        if (declared := ASSERTIONS[key]).hard:
-            find = _with_workspace(case, digest) if declared is verify else digest
-            facts |= assertion_facts(declared, expected, partial(_file, digest=find))
+        declared = ASSERTIONS[key]
+        if declared is verify:
+            facts |= assertion_facts(declared, expected, partial(_file, digest=_with_workspace(case, digest)))
+        elif declared.hard:
+            facts |= assertion_facts(declared, expected, partial(_file, digest=digest))
     return facts
 
 
@@ -132,14 +137,17 @@ def _service_facts(case: Case) -> Facts:
     """A further service is a further host that the agent may reach."""
     if case.services is None:
         return {}
-    services = case.services.values()
-    switches = [{s.name: key} for s in services for key in ("live", "discard", "always_seen") if getattr(s, key)]
-    rules = [{s.name: rule} for s in services for rule in (*s.ignore_fields, *s.normalize)]
-    return {
-        "services": [{s.name: s.url or s.mcp} for s in services],
-        "services.excuses": [*switches, *rules] or None,
-        "services.env": [{s.name: s.env} for s in services if s.env] or None,
-    }
+    addresses = []
+    excuses: list[object] = []
+    variables = []
+    for service in case.services.values():
+        addresses.append({service.name: service.url or service.mcp})
+        switches = [key for key in ("live", "discard", "always_seen") if getattr(service, key)]
+        for excuse in (*switches, *service.ignore_fields, *service.normalize):
+            excuses.append({service.name: excuse})
+        if service.env:
+            variables.append({service.name: service.env})
+    return {"services": addresses, "services.excuses": excuses or None, "services.env": variables or None}
 
 
 def _upstream(model: Model) -> str:
@@ -151,19 +159,26 @@ def _whole(keys: Mapping[str, Any]) -> Facts:
 
 
 def _short(value: Any) -> Any:
-    """A long value as a hash, to keep the baseline readable."""
-    return value if len(canonical(value)) <= _LONGEST else {"sha256": sha256_of_value(value)}
+    """A long value is stored as a hash, to keep the baseline readable."""
+    if len(canonical(value)) > _LONGEST:
+        return {"sha256": sha256_of_value(value)}
+    return value
 
 
 def _with_workspace(case: Case, digest: Digest) -> Digest:
     """A verify script is looked for in the workspace first."""
+    workspace = case.workspace
 
-    def find(path: str) -> str:
-        spec, path = case.workspace, path.removeprefix("${workspace}/")
-        if inline := [file.content for file in spec.files if file.path == path]:
-            return sha256_of_value(inline[-1])
-        in_fixture = digest(posixpath.normpath(f"{spec.fixture}/{path}")) if spec.fixture else ABSENT
-        return digest(path) if in_fixture == ABSENT else in_fixture
+    def find(written: str) -> str:
+        path = written.removeprefix("${workspace}/")
+        for file in reversed(workspace.files):
+            if file.path == path:
+                return sha256_of_value(file.content)
+        if workspace.fixture:
+            in_fixture = digest(posixpath.normpath(f"{workspace.fixture}/{path}"))
+            if in_fixture != ABSENT:
+                return in_fixture
+        return digest(path)
 
     return find
 
@@ -174,11 +189,19 @@ def _file(name: str, digest: Digest) -> dict[str, str]:
 
 
 def tidy(facts: Facts) -> Facts:
-    """As JSON gives it back, in an order that does not depend on how the suite was written."""
-    tidy: Facts = json.loads(canonical({key: value for key, value in facts.items() if value is not None}))
-    for key, value in tidy.items():
-        if (kind := rule_for(key).items) in ("set", "multiset"):
-            items = value if isinstance(value, list) else [value]
-            texts = [canonical(item) for item in items]
-            tidy[key] = [json.loads(text) for text in sorted(texts if kind == "multiset" else set(texts))]
-    return tidy
+    """The facts that are set, as JSON gives them back, in an order that does not depend on how they were written."""
+    stored: Facts = json.loads(canonical({key: value for key, value in facts.items() if value is not None}))
+    for key, value in stored.items():
+        kind = rule_for(key).items
+        if kind in ("set", "multiset"):
+            stored[key] = _sorted_items(value, keeps_repeats=kind == "multiset")
+    return stored
+
+
+def _sorted_items(value: object, keeps_repeats: bool) -> list[object]:
+    if not isinstance(value, list):
+        return [value]
+    texts = [canonical(item) for item in value]
+    if not keeps_repeats:
+        texts = list(set(texts))
+    return [json.loads(text) for text in sorted(texts)]

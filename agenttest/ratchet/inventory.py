@@ -22,10 +22,13 @@ from agenttest.suite.model import Suite
 
 
 class _Reader:
-    """`project` is where the tree's suites and agent files can be read from disk."""
+    """Makes the entries of one tree's suites, reading each of its files once."""
 
     def __init__(self, tree: Tree, project: Project) -> None:
-        self._tree, self._project, self._agents = tree, project, Agents(project)
+        """`project` is where the tree's suites and agent files can be read from disk."""
+        self._tree = tree
+        self._project = project
+        self._agents = Agents(project)
         self._agents.files = {
             name: path for name, path in self._agents.files.items() if project.relative(path) in tree.paths
         }
@@ -39,27 +42,31 @@ class _Reader:
 
     def _source(self, path: str) -> bytes | None:
         """Most paths that an import could mean do not exist, and are not worth a call of git."""
-        listed = any(str(name) in self._tree.paths for name in (path, *Path(path).parents))
-        return self._tree.read([path]).get(path) if listed else None
+        if not self._tree.lists(path):
+            return None
+        return self._tree.read([path]).get(path)
 
     def _hash(self, path: str) -> str:
-        is_folder = path.endswith("/")
-        files = self._tree.read(self._tree.files_in(path) if is_folder else [path])
+        if not path.endswith("/"):
+            return self._hashes([path]).get(path, ABSENT)
+        in_folder = self._hashes(self._tree.files_in(path))
+        if not in_folder:
+            return ABSENT
+        return sha256_of_value(in_folder)
+
+    def _hashes(self, paths: Sequence[str]) -> dict[str, str]:
         # A checkout may change line ends.
-        hashes = {name: sha256(data.replace(b"\r\n", b"\n")) for name, data in sorted(files.items())}
-        return sha256_of_value(hashes) if is_folder and hashes else hashes.get(path, ABSENT)
+        return {path: sha256(data.replace(b"\r\n", b"\n")) for path, data in self._tree.read(paths).items()}
 
     def table(self, path: Path) -> bytes | None:
         name = self._project.relative(path)
         return self._tree.read([name]).get(name)
 
     def entry(self, suite: Suite) -> Entry:
-        defined = suite.inline_agent or (suite.agent_name or "") in self._agents
-        agent = self._agents.of(suite) if defined else None
+        path = self._project.relative(suite.path)
+        agent = self._agents.find(suite)
         tapes = tapes_by_case(self._tree, suite.name, [case.name for case in suite.cases])
-        return entry_of(
-            suite, self._project.relative(suite.path), agent, tapes, self._digest, self._tree.paths, self._imported
-        )
+        return entry_of(suite, path, agent, tapes, self._digest, self._tree.paths, self._imported)
 
 
 def present_inventory(tree: Tree) -> Inventory:
@@ -70,15 +77,13 @@ def present_inventory(tree: Tree) -> Inventory:
 
 
 def past_inventory(tree: Tree) -> tuple[Inventory, Sequence[str]]:
-    """From the commit's own suites, since its baseline may be stale or absent; and the suites that were unreadable."""
+    """The inventory of a commit, and its suites that do not load. Its baseline may be stale, so it is a last resort."""
     paths = tree.below(SUITES, SUITE_SUFFIXES)
-    inventory, unreadable = {}, []
+    inventory = {}
+    unreadable = []
     with tempfile.TemporaryDirectory(prefix="agenttest-ratchet-") as folder:
         project = Project(Path(folder))
-        for path, data in tree.read([*paths, *tree.below(AGENTS, AGENT_SUFFIXES)]).items():
-            if ".." not in path.split("/"):
-                (project.root / path).parent.mkdir(parents=True, exist_ok=True)
-                (project.root / path).write_bytes(data)
+        _check_out(tree, [*paths, *tree.below(AGENTS, AGENT_SUFFIXES)], project.root)
         reader = _Reader(tree, project)
         for path in paths:
             try:
@@ -87,15 +92,24 @@ def past_inventory(tree: Tree) -> tuple[Inventory, Sequence[str]]:
                 unreadable.append(path)
             else:
                 inventory[entry.suite] = entry
-    recorded = _recorded(tree) if unreadable else {}
-    for path in unreadable:
-        # With nothing known of it, its tier counts as changed: someone has to give a reason.
-        entry = recorded.get(path) or Entry(default_name(Path(path)), path)
-        inventory.setdefault(entry.suite, entry)
+
+    if unreadable:
+        recorded = _baseline_by_path(tree)
+        for path in unreadable:
+            # With nothing known of it, its tier counts as changed: someone has to give a reason.
+            entry = recorded.get(path) or Entry(default_name(Path(path)), path)
+            inventory.setdefault(entry.suite, entry)
     return inventory, unreadable
 
 
-def _recorded(tree: Tree) -> dict[str, Entry]:
+def _check_out(tree: Tree, paths: Sequence[str], folder: Path) -> None:
+    for path, data in tree.read(paths).items():
+        if ".." not in path.split("/"):
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            (folder / path).write_bytes(data)
+
+
+def _baseline_by_path(tree: Tree) -> dict[str, Entry]:
     found = {}
     for path, data in tree.read(tree.below(BASELINE, baseline.SUFFIX)).items():
         try:

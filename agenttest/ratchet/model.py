@@ -32,7 +32,9 @@ class Entry(Struct, frozen=True):
 Inventory = dict[str, Entry]
 
 
-class Loss(Struct, frozen=True):
+class Loss(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """One way in which a suite checks less than before. A reason's file stores it under these names."""
+
     suite: str
     kind: Kind
     part: str = ""
@@ -45,15 +47,31 @@ class Loss(Struct, frozen=True):
         return self.suite, self.part, self.key
 
     def __str__(self) -> str:
-        was, now = ("unset" if value is None else canonical(value) for value in (self.was, self.now))
-        what = {
-            "removed": ("removed" if self.key else "removed or renamed") + ("" if self.was is None else f" ({was})"),
-            "dropped": f"{was} dropped",
-            "added": f"{now} added",
-            "changed": f"{was} -> {now}",
-        }[self.kind]
-        return f"{label(*self.place)}: {what}"
+        return f"{label(*self.place)}: {self._what_happened()}"
+
+    def _what_happened(self) -> str:
+        if self.kind == "dropped":
+            return f"{shown(self.was)} dropped"
+        if self.kind == "added":
+            return f"{shown(self.now)} added"
+        if self.kind == "changed":
+            return f"{shown(self.was)} -> {shown(self.now)}"
+        removed = "removed" if self.key else "removed or renamed"
+        if self.was is None:
+            return removed
+        return f"{removed} ({shown(self.was)})"
+
+
+def shown(value: object) -> str:
+    if value is None:
+        return "unset"
+    return canonical(value)
 
 
 def label(suite: str, part: str = "", key: str = "") -> str:
-    return ", ".join(filter(None, (f"suite {suite}", "" if part == "settings" else part, key)))
+    words = [f"suite {suite}"]
+    if part not in ("", "settings"):
+        words.append(part)
+    if key:
+        words.append(key)
+    return ", ".join(words)

@@ -6,7 +6,7 @@ from typing import Any
 
 from agenttest.checks import loosening
 from agenttest.checks.facts import rule_of
-from agenttest.checks.loosening import Change, Rule, unless, while_set, within
+from agenttest.checks.loosening import Loosening, Rule, allowing_only, while_set, within
 from agenttest.checks.python import CHECK_SOURCE
 from agenttest.common.values import as_dict, replace
 
@@ -17,54 +17,88 @@ RUNS = "runs."
 VERIFIED_FILES = "verified_workspace"
 
 
-def _sources(was: Any, now: Any) -> Iterator[Change]:
+def _sources(was: Any, now: Any) -> Iterator[Loosening]:
     """Unset means every file that git does not ignore."""
-    if was is None and now is not None:
+    if now is None:
+        return
+    if was is None:
         yield "changed", was, now
-    elif now is not None:
-        yield from (("dropped", glob, None) for glob in was if not any(within(glob, new) for new in now))
+        return
+    for glob in was:
+        if not any(within(glob, new) for new in now):
+            yield "dropped", glob, None
 
 
-def _other_files(was: Any, now: Any) -> Iterator[Change]:
+def _other_files(was: Any, now: Any) -> Iterator[Loosening]:
     """Items are a name and its content. A new file can turn a test runner off as well as an edited one can."""
-    old, new = ({as_dict(item).get("name", ""): item for item in items} for items in (was, now))
+    old = _by_name(was)
+    new = _by_name(now)
     for name in sorted(old | new):
-        if old.get(name) != new.get(name):
-            if name in old:
-                yield "dropped", old[name], None
-            if name in new:
-                yield "added", None, new[name]
+        if old.get(name) == new.get(name):
+            continue
+        if name in old:
+            yield "dropped", old[name], None
+        if name in new:
+            yield "added", None, new[name]
 
 
-def _more_ignored(was: Any, now: Any) -> Iterator[Change]:
+def _by_name(items: list[object]) -> dict[str, object]:
+    return {as_dict(item).get("name", ""): item for item in items}
+
+
+def _more_ignored(was: Any, now: Any) -> Iterator[Loosening]:
     """A glob that starts with `!` takes paths out again, so it is its loss that loosens."""
-    was, now = was or [], now or []
-    yield from loosening.EXCUSED_PATHS.looser(was, [glob for glob in now if not str(glob).startswith("!")])
-    yield from (("dropped", glob, None) for glob in was if now and str(glob).startswith("!") and glob not in now)
+    if not now:
+        return  # nothing is ignored
+    ignored = [glob for glob in now if not str(glob).startswith("!")]
+    yield from loosening.EXCUSED_PATHS.looser(was, ignored)
+    for glob in was or ():
+        if str(glob).startswith("!") and glob not in now:
+            yield "dropped", glob, None
 
 
+_FILES = while_set(Rule(_other_files, "set"))
+_ONLY_TURNED_OFF = allowing_only(lambda was, now: now is None)
 _RULES = {
-    **dict.fromkeys((VERIFIED_FILES, f"{CHECK_SOURCE}*"), while_set(Rule(_other_files, "set"))),
-    **dict.fromkeys(("upstream.*", "judge.upstream"), while_set(loosening.FIXED)),
-    **dict.fromkeys(("tier", "manifest", f"{ANY_CHANGE}*"), loosening.FIXED),
-    **dict.fromkeys(
-        ("quarantined", "skip", "allow_skip", "model_script", "reports_tools", "network"),
-        unless(lambda was, now: now is None),
-    ),
-    "recording": unless(lambda was, now: now not in ("live", "record") and was != "replay"),
-    **dict.fromkeys(("repeat", "min_pass_rate", "turns"), loosening.AT_LEAST),
-    **dict.fromkeys(("budget.*", "timeout"), loosening.AT_MOST),
-    "max_turns": while_set(loosening.FIXED),  # more are more tries at a goal, and fewer are fewer tests of a ban
+    # The suite
+    "tier": loosening.FIXED,
+    "manifest": loosening.FIXED,
+    "quarantined": _ONLY_TURNED_OFF,
+    f"{ANY_CHANGE}*": loosening.FIXED,
+    # Whether a case runs, and against what
+    "skip": _ONLY_TURNED_OFF,
+    "allow_skip": _ONLY_TURNED_OFF,
+    "requires.executables": loosening.EXCUSES,
+    "tags": loosening.DEMANDS,
+    "models": loosening.DEMANDS,
+    "upstream.*": while_set(loosening.FIXED),
+    "judge.upstream": while_set(loosening.FIXED),
+    "model_script": _ONLY_TURNED_OFF,
+    "recording": allowing_only(lambda was, now: now not in ("live", "record") and was != "replay"),
+    "tapes": loosening.DEMANDS,
+    "faults": loosening.DEMANDS,
     "services": loosening.ALTERNATIVES,
     "services.excuses": loosening.EXCUSES,
     "services.env": loosening.DEMANDS,  # without it, the agent falls back on an address of its own
-    "sources": Rule(_sources, "set"),
+    # How much a case demands
+    "repeat": loosening.AT_LEAST,
+    "min_pass_rate": loosening.AT_LEAST,
+    "turns": loosening.AT_LEAST,
+    "max_turns": while_set(loosening.FIXED),  # more are more tries at a goal, and fewer are fewer tests of a ban
+    "budget.*": loosening.AT_MOST,
+    "timeout": loosening.AT_MOST,
     "ignore_changes": replace(loosening.EXCUSED_PATHS, looser=_more_ignored),
+    VERIFIED_FILES: _FILES,
+    f"{CHECK_SOURCE}*": _FILES,
+    # The agent
+    "sources": Rule(_sources, "set"),
+    "reports_tools": _ONLY_TURNED_OFF,
+    "network": _ONLY_TURNED_OFF,
     "sandbox.read": loosening.EXCUSED_PATHS,
-    **dict.fromkeys(("requires.executables", "side_calls", "ignore_*"), loosening.EXCUSES),
-    # Each rule works on what the one before it left.
-    "normalize": replace(loosening.EXCUSES, items="sequence"),
-    **dict.fromkeys(("models", "tags", "tapes", "faults", "tools.*"), loosening.DEMANDS),
+    "tools.*": loosening.DEMANDS,
+    "side_calls": loosening.EXCUSES,
+    "ignore_*": loosening.EXCUSES,
+    "normalize": replace(loosening.EXCUSES, items="sequence"),  # each rule works on what the one before it left
 }
 
 

@@ -21,6 +21,8 @@ ABSENT = "absent"
 _PROJECT = "${project}/"
 _READERS = ("[", "test", "grep", "rg", "cat", "diff", "cmp", "ls", "wc", "head", "tail", "git")
 """The files that these name are the agent's work, and are not run."""
+_BETWEEN_COMMANDS = re.compile(r"[;&|()\n]")
+_WORD = re.compile(r"""(?:"[^"]*"|'[^']*'|\S)+""")
 _RUNNER_FILE = re.compile(r"(^|/)(conftest\.py|\.?pytest\.(ini|toml))$|^(pytest|unittest|sitecustomize)\.py$")
 _TEST_FILE = re.compile(
     r"(^|/)(tests?/|test_)|[._](test|spec)\.\w+$|(^|/)(Makefile|package\.json|pyproject\.toml|setup\.cfg|tox\.ini)$"
@@ -28,23 +30,35 @@ _TEST_FILE = re.compile(
 
 
 def step_facts(case: Case, digest: Digest, paths: Collection[str]) -> Facts:
-    steps = case.expect.get(verify.id, {}).get("steps", ())
-    commands = [(command, ".") for command in case.workspace.commands]
-    commands += [(command_of(step), step.get("args", {}).get("working_directory", ".")) for step in steps]
-    named = {path for command, folder in commands for path in _named(command, folder, case.workspace)}
-    facts: Facts = {RUNS + path: found for path in named if (found := digest(path)) != ABSENT}
-    if case.expect.keys() & {verify.id, python.id}:
+    facts: Facts = {}
+    for command, folder in _commands(case):
+        for path in _paths_run_by(command, folder, case.workspace):
+            if digest(path) != ABSENT:
+                facts[RUNS + path] = digest(path)
+    if verify.id in case.expect or python.id in case.expect:
         parts = dict(_workspace_parts(case.workspace, digest, paths))
-        facts[VERIFIED_FILES] = [{"name": name, "sha256": found[:16]} for name, found in parts.items()]
+        facts[VERIFIED_FILES] = [_named_hash(name, found) for name, found in parts.items()]
     return facts
 
 
 def check_facts(case: Case, digest: Digest, imported: Imported) -> Facts:
-    return {
-        CHECK_SOURCE + module: [{"name": path, "sha256": digest(path)[:16]} for path in imported(module)]
-        for part in case.parts
-        for module in modules_of(part.expect)
-    }
+    facts: Facts = {}
+    for part in case.parts:
+        for module in modules_of(part.expect):
+            facts[CHECK_SOURCE + module] = [_named_hash(path, digest(path)) for path in imported(module)]
+    return facts
+
+
+def _named_hash(name: str, sha256: str) -> dict[str, str]:
+    return {"name": name, "sha256": sha256[:16]}
+
+
+def _commands(case: Case) -> Iterator[tuple[str | Sequence[str], str]]:
+    """Each setup command and verify step, with the folder in which it runs."""
+    for command in case.workspace.commands:
+        yield command, "."
+    for step in case.expect.get(verify.id, {}).get("steps", ()):
+        yield command_of(step), step.get("args", {}).get("working_directory", ".")
 
 
 def _copies(workspace: WorkspaceSpec, path: str) -> bool:
@@ -52,20 +66,38 @@ def _copies(workspace: WorkspaceSpec, path: str) -> bool:
     return taken and not is_test_material(path) and not matcher(workspace.exclude)(path)
 
 
-def _named(command: str | Sequence[str], folder: str, workspace: WorkspaceSpec) -> Iterator[str]:
+def _paths_run_by(command: str | Sequence[str], folder: str, workspace: WorkspaceSpec) -> Iterator[str]:
     """Project paths that a command may run, in their place or as the workspace's copy."""
-    for part in re.split(r"[;&|()\n]", command if isinstance(command, str) else " ".join(command)):
-        words = [re.sub(r"[\"']", "", word) for word in re.findall(r"""(?:"[^"]*"|'[^']*'|\S)+""", part)]
-        words += [piece for word in words if " " in word for piece in word.split()]  # as after `sh -c`
-        words += [] if isinstance(command, str) else command
-        for word in (word.partition("::")[0] for word in words):
-            if word.startswith(_PROJECT):
-                path = posixpath.normpath(word.removeprefix(_PROJECT))
-                yield from () if path == "." else (path, f"{path}/")
+    for words in _simple_commands(command):
+        for word in words:
+            name = word.partition("::")[0]  # as in pytest's test_a.py::test_b
+            if name.startswith(_PROJECT):
+                path = posixpath.normpath(name.removeprefix(_PROJECT))
+                if path != ".":
+                    yield from (path, f"{path}/")
             elif words[0] not in _READERS:
-                path = posixpath.normpath(posixpath.join(folder, word).rpartition("${workspace}/")[2])
+                path = posixpath.normpath(posixpath.join(folder, name).rpartition("${workspace}/")[2])
                 if not path.startswith(("/", "..")) and _copies(workspace, path):
                     yield path
+
+
+def _simple_commands(command: str | Sequence[str]) -> Iterator[list[str]]:
+    """For each program that the command starts, its name and then every word that may be a path."""
+    if isinstance(command, str):
+        for part in _BETWEEN_COMMANDS.split(command):
+            yield _words(part)
+    else:
+        for part in _BETWEEN_COMMANDS.split(" ".join(command)):
+            yield [*_words(part), *command]
+
+
+def _words(line: str) -> list[str]:
+    words = [re.sub(r"[\"']", "", word) for word in _WORD.findall(line)]
+    inner_words = []
+    for word in words:
+        if " " in word:  # as after `sh -c`
+            inner_words += word.split()
+    return words + inner_words
 
 
 def _workspace_parts(workspace: WorkspaceSpec, digest: Digest, paths: Collection[str]) -> Iterator[tuple[str, str]]:

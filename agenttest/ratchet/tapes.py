@@ -11,7 +11,7 @@ from agenttest.tapes.store import LINEAGE_SUFFIX, TAPE_SUFFIX
 
 
 def _owner(path: str, suite: str, cases: Collection[str]) -> str | None:
-    """By the case alone, since --model and --use-agent make tapes that the suite does not name."""
+    """The case of a tape. Its model is left aside, since --model and --use-agent make tapes of their own."""
     folder = f"{TAPES}/{file_name(suite)}/"
     fitting = [case for case in cases if path.startswith(f"{folder}{file_name(case)}__")]
     return max(fitting, key=len, default=None)
@@ -35,7 +35,9 @@ def lineage_problems(tree: Tree, inventory: Inventory) -> Iterator[str]:
             yield f"{path}: {error}. Restore it from git, or promote the case again."
             continue
         suite = lineage["suite_name"]
-        cases = inventory[suite].cases if suite in inventory else {}
+        cases: Collection[str] = ()
+        if suite in inventory:
+            cases = inventory[suite].cases
         case = lineage.get("case_name") or _owner(path, suite, cases)
         if case not in cases:
             named = f"the case '{case}'" if case else "a case"

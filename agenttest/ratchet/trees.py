@@ -43,26 +43,40 @@ class Tree(Struct, frozen=True):
     def below(self, folder: str, suffixes: str | tuple[str, ...]) -> list[str]:
         return sorted(path for path in self.paths if path.startswith(f"{folder}/") and path.endswith(suffixes))
 
+    def lists(self, path: str) -> bool:
+        """Whether git has the path or one of its folders, which may be a link or a submodule."""
+        return any(str(name) in self.paths for name in (path, *Path(path).parents))
+
     def read(self, paths: Sequence[str]) -> dict[str, bytes]:
-        """Those of the paths that are committed files."""
-        if self.commit:
-            found = self.repository.read_at(self.commit, paths)
-            for folder in {self._submodule_of(path) for path in paths if path not in found}:
-                if folder and (inner := self._submodule(folder)):
-                    names = [path.removeprefix(folder) for path in paths if path.startswith(folder)]
-                    found |= {folder + name: data for name, data in inner.read(names).items()}
-            return found
-        return {path: (self.root / path).read_bytes() for path in paths if self._is_tracked_file(path)}
+        """The content of those of the paths that are committed files."""
+        if not self.commit:
+            return {path: (self.root / path).read_bytes() for path in paths if self._is_tracked_file(path)}
+        found = self.repository.read_at(self.commit, paths)
+        for folder in {self._submodule_of(path) for path in paths if path not in found}:
+            if folder:
+                found |= self._read_in_submodule(folder, paths)
+        return found
+
+    def _read_in_submodule(self, folder: str, paths: Sequence[str]) -> dict[str, bytes]:
+        inner = self._submodule(folder)
+        if inner is None:
+            return {}
+        names = [path.removeprefix(folder) for path in paths if path.startswith(folder)]
+        return {folder + name: data for name, data in inner.read(names).items()}
 
     def files_in(self, folder: str) -> list[str]:
-        """`folder` ends in a slash, and may be in a submodule."""
-        if (outer := self._submodule_of(f"{folder}-")) and (inner := self._submodule(outer)):
+        """`folder` ends in a slash, and may be a submodule or in one."""
+        outer = self._submodule_of(f"{folder}any-file")
+        if outer and (inner := self._submodule(outer)):
             return [outer + path for path in inner.files_in(folder.removeprefix(outer))]
         return [path for path in self.paths if path.startswith(folder)]
 
     def _submodule_of(self, path: str) -> str | None:
-        folders = (parent for parent in reversed(Path(path).parents) if parent.name not in ("", ".."))
-        return next((f"{folder}/" for folder in folders if os.path.exists(self.root / folder / ".git")), None)
+        """The outermost of the path's folders that is a repository of its own."""
+        for folder in reversed(Path(path).parents):
+            if folder.name not in ("", "..") and os.path.exists(self.root / folder / ".git"):
+                return f"{folder}/"
+        return None
 
     def _submodule(self, folder: str) -> "Tree | None":
         """None if this tree has no submodule there, or the clone lacks its commit."""
@@ -76,6 +90,5 @@ class Tree(Struct, frozen=True):
             return None
 
     def _is_tracked_file(self, path: str) -> bool:
-        # What git tracks may be a link to one of its folders, or a submodule.
-        tracked = any(str(name) in self.paths for name in (path, *Path(path).parents))
-        return (tracked or path.startswith("../")) and os.path.isfile(self.root / path)
+        is_tracked = self.lists(path) or path.startswith("../")
+        return is_tracked and os.path.isfile(self.root / path)
