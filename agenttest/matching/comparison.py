@@ -14,10 +14,10 @@ from agenttest.common.files import sha256_of_value
 from agenttest.common.values import json_or_none
 from agenttest.matching import clock, learning, noise, partial_output
 from agenttest.matching.fingerprint import Fingerprint
-from agenttest.matching.miss import Difference, Source, differences
 from agenttest.matching.tolerance import Noise, Tolerance
 from agenttest.tapes.model import Learnt
 from agenttest.tapes.substitution import whole_word
+from agenttest.transcript.diff import Difference, Source, differences
 
 _JSON_STRING = re.compile(r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"')
 _LINE_END = re.compile(r"\n|(?<=^Output: )|(?<=^Stdout: )|(?<=^<output>)|(?=</output>$)", re.MULTILINE)

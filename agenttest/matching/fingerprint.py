@@ -8,8 +8,8 @@ from msgspec import Struct, field
 
 from agenttest.common.files import sha256
 from agenttest.common.values import canonical
-from agenttest.matching.miss import Place, Source
 from agenttest.tapes.host import HostMask
+from agenttest.transcript.diff import Place, Source
 
 
 def digest_of(text: str, host: HostMask) -> str:

@@ -20,12 +20,12 @@ from agenttest.common.files import sha256
 from agenttest.common.values import as_dict, as_text, canonical, dicts_in, map_text
 from agenttest.matching import partial_output
 from agenttest.matching.fingerprint import Fingerprint, Part, digest_of
-from agenttest.matching.miss import Place, Source
 from agenttest.matching.pairing import Mention, Outline, Paired, Pairing, in_call_order
 from agenttest.suite.model import MatchRules
 from agenttest.tapes.host import HostMask
 from agenttest.tapes.markers import Markers
 from agenttest.tapes.model import StoredRequest
+from agenttest.transcript.diff import Place, Source
 from agenttest.wire import protocol_for
 from agenttest.wire.turn import HELD_BY_SERVER, Link, WireProtocol
 

@@ -9,11 +9,7 @@ from agenttest.common.files import sha256_of_value
 from agenttest.common.values import as_text
 from agenttest.errors import MissRecord
 from agenttest.transcript.change import SHOWN_CHANGES, WIDTH, Change, in_words
-from agenttest.transcript.diff import Absent as Absent
-from agenttest.transcript.diff import Difference as Difference
-from agenttest.transcript.diff import Place as Place
-from agenttest.transcript.diff import Source as Source
-from agenttest.transcript.diff import differences as differences
+from agenttest.transcript.diff import Difference
 
 
 class Miss(Struct, frozen=True):

@@ -11,8 +11,7 @@ from typing import Any
 from agenttest.common.values import Shared, canonical
 from agenttest.matching.fingerprint import Fingerprint, Part
 from agenttest.matching.matcher import Matcher
-from agenttest.matching.miss import Difference, Miss, differences, nearest
-from agenttest.matching.request_changes import changes_between, patched
+from agenttest.matching.miss import Miss, nearest
 from agenttest.matching.tolerance import Tolerance
 from agenttest.suite.model import MatchRules
 from agenttest.tapes.dates import DateOrder, today
@@ -21,6 +20,8 @@ from agenttest.tapes.markers import Markers, holds_markers
 from agenttest.tapes.model import StoredRequest, Tape, TapedExchange
 from agenttest.tapes.stored import reply_bytes, revived, stored_request
 from agenttest.tapes.substitution import Substitution
+from agenttest.transcript.diff import Difference, differences, patched
+from agenttest.transcript.request_changes import changes_between
 from agenttest.wire import path_of
 from agenttest.wire.exchange import Exchange, Request
 

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from agenttest.common.values import shorten, texts_in
 from agenttest.matching.fingerprint import Fingerprint, Part
-from agenttest.matching.miss import Source
 from agenttest.tapes.model import Learnt, Tape
 from agenttest.tapes.run_time import RunTime
+from agenttest.transcript.diff import Source
 
 if TYPE_CHECKING:
     from agenttest.matching.comparison import Comparison
