@@ -142,15 +142,32 @@ def _note_opened(event: str, args: tuple[Any, ...]) -> None:
 
 
 def _unguarded(project: str, before: set[str], data: list[str], workspace: str) -> list[str]:
-    """`data` has the files and folders that the ratchet follows."""
-    known = (*(path for path in data if path.endswith("/")), f"{workspace}/", f"{project}/.git/")
-    read = {file for file in _opened - {*data} if not file.startswith(known) and not file.endswith(".pyc")}
-    loaded = (module for name, module in list(sys.modules.items()) if name not in before)
-    files = {str(getattr(module, "__dict__", {}).get("__file__")) for module in loaded}
-    files.update(filter(os.path.isfile, read))
-    installed = tuple(f"{prefix}/lib" for prefix in (sys.prefix, sys.base_prefix))
-    own = (file for file in files if file.startswith(f"{project}/") and not file.startswith(installed))
-    return sorted(os.path.relpath(file, project) for file in own if file not in _sources and "-packages/" not in file)
+    """The project's files that the check used and the ratchet does not follow. `data` has those that it does."""
+    installed = (f"{sys.prefix}/lib", f"{sys.base_prefix}/lib")
+    unguarded = []
+    for file in _imported_since(before) | _read_beside(data, project, workspace):
+        is_installed = file.startswith(installed) or "-packages/" in file
+        if file.startswith(f"{project}/") and not is_installed and file not in _sources:
+            unguarded.append(os.path.relpath(file, project))
+    return sorted(unguarded)
+
+
+def _imported_since(before: set[str]) -> set[str]:
+    files = set()
+    for name, module in list(sys.modules.items()):
+        if name not in before:
+            files.add(str(getattr(module, "__dict__", {}).get("__file__")))
+    return files
+
+
+def _read_beside(data: list[str], project: str, workspace: str) -> set[str]:
+    folders = [path for path in data if path.endswith("/")]
+    known = (*folders, f"{workspace}/", f"{project}/.git/")
+    files = set()
+    for file in _opened - set(data):
+        if not file.startswith(known) and not file.endswith(".pyc") and os.path.isfile(file):
+            files.add(file)
+    return files
 
 
 async def _awaited(pending: Any) -> object:
