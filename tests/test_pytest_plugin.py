@@ -37,7 +37,8 @@ def test_without_a_suite_nothing_more_is_imported(project):
         def test_light():
             ours = {name for name in sys.modules if name.split(".")[0] in ("agenttest", "yaml", "click", "jsonschema")}
             options = {"plan", "plan.options", "common", "common.limits", "common.vocabulary", "errors"}
-            assert ours == {"agenttest", *(f"agenttest.{name}" for name in {"_version", "pytest_plugin", *options})}
+            plugin = {"pytest_plugin", "pytest_plugin.config"}
+            assert ours == {"agenttest", *(f"agenttest.{name}" for name in {"_version", *plugin, *options})}
         """,
     )
     result = run_pytest(project)

@@ -12,7 +12,7 @@ from agenttest.case.phases import run_case
 from agenttest.errors import AgentTestError, UsageError
 from agenttest.plan.planned import Plan, PlannedCase
 from agenttest.plan.planner import Planner
-from agenttest.pytest_plugin import MAILBOX
+from agenttest.pytest_plugin.config import MAILBOX
 from agenttest.pytest_plugin.mailbox import Mailbox
 from agenttest.pytest_plugin.recorder import Recorder
 from agenttest.pytest_plugin.settings import Selection, Settings
@@ -21,7 +21,8 @@ from agenttest.report.model import Receipt
 
 class Executor:
     def __init__(self, config: pytest.Config) -> None:
-        self._config, self.settings = config, Settings(config)
+        self._config = config
+        self.settings = Settings(config)
         self.planner = Planner(self.settings.project, self.settings.options, self.settings.outputs)
         """Finds a suite's problems while it is collected."""
         self._trials: dict[str, list[PlannedCase]] = defaultdict(list)
@@ -33,23 +34,35 @@ class Executor:
     def prepare(self, selection: Selection) -> None:
         """Plans before any test runs, so that the report notices a test that changes the agent."""
         if MAILBOX in self._config.stash:
-            Mailbox(self._config).ask(selection)
-            try:
-                self._plan = self.settings.plan(selection) if selection["cases"] else None
-            except AgentTestError as error:
-                self._error = str(error)
+            self._plan_as_worker(selection)
         else:
             recorder = Recorder(self._config, selection)
-            self._plan, self._folder, self._error = recorder.plan, recorder.folder, recorder.error
-        for planned in self._plan.cases if self._plan else ():
-            self._trials[planned.slot.stem].append(planned)
+            self._plan = recorder.plan
+            self._folder = recorder.folder
+            self._error = recorder.error
+        if self._plan:
+            for planned in self._plan.cases:
+                self._trials[planned.slot.stem].append(planned)
+
+    def _plan_as_worker(self, selection: Selection) -> None:
+        """The controller keeps the report, from the same plan."""
+        Mailbox(self._config).ask(selection)
+        if not selection["cases"]:
+            return
+        try:
+            self._plan = self.settings.plan(selection)
+        except AgentTestError as error:
+            self._error = str(error)
 
     def run(self, stem: str) -> Iterator[Receipt]:
-        """Each trial of a case and model."""
-        if self._error or not self._plan or stem not in self._trials:
-            raise UsageError(self._error or "the case is not in the plan: it changed after collection. Run again.")
+        """Runs each trial of a case and model."""
+        if self._error:
+            raise UsageError(self._error)
+        if not self._plan or stem not in self._trials:
+            raise UsageError("the case is not in the plan: it changed after collection. Run again.")
         if self._job is None:
-            shared = SharedByJobs(self._plan.settings(self._folder or Mailbox(self._config).run_folder()))
+            folder = self._folder or Mailbox(self._config).run_folder()
+            shared = SharedByJobs(self._plan.settings(folder))
             self._job = Job(shared, threading.Event())
             self._config.add_cleanup(shared.close)
             self._config.add_cleanup(self._job.close)

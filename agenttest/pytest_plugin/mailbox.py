@@ -10,14 +10,15 @@ import pytest
 
 from agenttest.common.files import json_bytes, write_atomically
 from agenttest.errors import UsageError
-from agenttest.pytest_plugin import MAILBOX
+from agenttest.pytest_plugin.config import MAILBOX
 from agenttest.pytest_plugin.settings import Selection
 
 
 class Mailbox:
     def __init__(self, config: pytest.Config) -> None:
         self._folder = config.stash[MAILBOX]
-        self._selection, self._answer = self._folder / "selection.json", self._folder / "answer.json"
+        self._selection = self._folder / "selection.json"
+        self._answer = self._folder / "answer.json"
 
     def ask(self, selection: Selection) -> None:
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)

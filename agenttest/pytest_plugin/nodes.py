@@ -11,7 +11,7 @@ from agenttest.common.project import shown_path
 from agenttest.common.values import shorten
 from agenttest.errors import AgentTestError, InvalidFile, UsageError
 from agenttest.plan.models import models_of
-from agenttest.pytest_plugin import discard_old_reports, runs_tests
+from agenttest.pytest_plugin.config import discard_old_reports, runs_tests
 from agenttest.pytest_plugin.executor import Executor
 from agenttest.pytest_plugin.recorder import RECEIPTS
 from agenttest.pytest_plugin.settings import Selection
@@ -30,26 +30,30 @@ class SuiteFile(pytest.File):
     def collect(self) -> Iterator["CaseItem"]:
         try:
             hooks = self.config.pluginmanager.get_plugin(_HOOKS) or _Hooks(self.config)
-            executor, suite = hooks.executor, load_suite(self.path.parent.resolve() / self.path.name)
+            suite = load_suite(self.path.parent.resolve() / self.path.name)
         except AgentTestError as error:
             self._refuse(str(error))
-        options = executor.settings.options
-        left_out = suite.quarantined and not options.include_quarantined
-        if not left_out and (problems := dict.fromkeys(_planning_problems(executor, suite))):
-            self._refuse("\n".join(problems))
-        items = [
-            CaseItem.from_parent(
-                self,
-                name=printable(case.name + ("" if model.name == "default" else f"[{model.name}]")),
-                executor=executor,
-                case=case,
-                stem=None if left_out else tape_stem(suite.name, case.name, model.name, options.use_agent),
-            )
-            for case in suite.cases
-            for model in models_of(case, options)
-        ]
+        executor = hooks.executor
+        left_out = suite.quarantined and not executor.settings.options.include_quarantined
+        if not left_out:
+            problems = dict.fromkeys(_planning_problems(executor, suite))
+            if problems:
+                self._refuse("\n".join(problems))
+        items = list(self._items(executor, suite, left_out))
         hooks.collected[str(self.path)] = {item.stem for item in items if item.stem}
         yield from items
+
+    def _items(self, executor: Executor, suite: Suite, left_out: bool) -> Iterator["CaseItem"]:
+        options = executor.settings.options
+        for case in suite.cases:
+            for model in models_of(case, options):
+                name = case.name
+                if model.name != "default":
+                    name += f"[{model.name}]"
+                stem = None
+                if not left_out:
+                    stem = tape_stem(suite.name, case.name, model.name, options.use_agent)
+                yield CaseItem.from_parent(self, name=printable(name), executor=executor, case=case, stem=stem)
 
     def _refuse(self, message: str) -> NoReturn:
         raise self.CollectError(inert_text([(message,)])) from None
@@ -71,7 +75,9 @@ class CaseItem(pytest.Item):
     def __init__(self, *, executor: Executor, case: Case, stem: str | None, **keys: Any) -> None:
         """A quarantined case has no `stem`."""
         super().__init__(**keys)
-        self._executor, self.line, self.stem = executor, case.line, stem
+        self._executor = executor
+        self.line = case.line
+        self.stem = stem
         self.receipts: list[Receipt] = []
         self._outcome: tuple[str, str] | None = None
         self.extra_keyword_matches.update(case.tags)
@@ -83,30 +89,39 @@ class CaseItem(pytest.Item):
 
     def runtest(self) -> None:
         # A plugin that retries tests gets the same answer: the report has room for one, and a retry would hide it.
-        status, message = self._outcome = self._outcome or self._judge()
+        if self._outcome is None:
+            self._outcome = self._run_trials()
+        status, message = self._outcome
         if status == "skipped":
             pytest.skip(message)
         if status != "passed":
             raise _Failed(message)
 
-    def _judge(self) -> tuple[str, str]:
+    def _run_trials(self) -> tuple[str, str]:
+        """Returns the verdict's status, and the message for one that is no pass."""
         assert self.stem
         try:
-            self.receipts = trials = list(self._executor.run(self.stem))
+            self.receipts = list(self._executor.run(self.stem))
         except AgentTestError as error:
             return "failed", inert_text([(str(error),)])
-        status, settings = verdict_of(list(map(Outcome.of, trials)))["status"], self._executor.settings
+        status = verdict_of([Outcome.of(receipt) for receipt in self.receipts])["status"]
         if status != "failed":
-            return status, inert_text([(trials[0]["skip_reason"] or status,)])
+            return status, inert_text([(self.receipts[0]["skip_reason"] or status,)])
+        settings = self._executor.settings
         root = settings.project.root
-        return status, inert_text(failure_lines(trials, root, settings.options.as_json(root)))
+        return status, inert_text(failure_lines(self.receipts, root, settings.options.as_json(root)))
 
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
-        return str(excinfo.value) if isinstance(excinfo.value, _Failed) else super().repr_failure(excinfo, style)
+        if isinstance(excinfo.value, _Failed):
+            return str(excinfo.value)
+        return super().repr_failure(excinfo, style)
 
     def reportinfo(self) -> tuple[Path, int, str]:
-        file, line = (row.file, row.line) if (row := self._row_source) else (self.path, self.line)
-        return file, line - 1, f"{self.path.name}::{self.name}"
+        """Pytest counts lines from 0."""
+        title = f"{self.path.name}::{self.name}"
+        if self._row_source:
+            return self._row_source.file, self._row_source.line - 1, title
+        return self.path, self.line - 1, title
 
 
 class _Failed(Exception):
@@ -114,7 +129,7 @@ class _Failed(Exception):
 
 
 class _Hooks:
-    """Registered with the first suite."""
+    """These hooks are registered with the first suite."""
 
     def __init__(self, config: pytest.Config) -> None:
         discard_old_reports(config)
@@ -125,10 +140,8 @@ class _Hooks:
 
     @pytest.hookimpl(tryfirst=True)  # before a worker tells its controller that it has collected
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        config, items = session.config, [item for item in session.items if isinstance(item, CaseItem)]
-        # A collection error ends the session, except under xdist.
-        goes_on = not session.testsfailed or config.option.continue_on_collection_errors
-        if not items or not runs_tests(config) or not (goes_on or hasattr(config, "workerinput")):
+        items = [item for item in session.items if isinstance(item, CaseItem)]
+        if not items or not _will_run_tests(session):
             return
         files = sorted({str(item.path) for item in items})
         stems = {item.stem for item in items if item.stem and not item.get_closest_marker("skip")}
@@ -145,3 +158,12 @@ class _Hooks:
             if isinstance(report.longrepr, tuple):  # a skip: at the suite's line, not at this file's
                 report.longrepr = str(item.path), item.line, report.longrepr[2]
         return report
+
+
+def _will_run_tests(session: pytest.Session) -> bool:
+    config = session.config
+    if not runs_tests(config):
+        return False
+    if session.testsfailed:  # a collection error ends the session, except under xdist
+        return config.option.continue_on_collection_errors or hasattr(config, "workerinput")
+    return True

@@ -7,7 +7,7 @@ import pytest
 
 from agenttest.common.project import BASELINE, Project
 from agenttest.errors import AgentTestError, Refused
-from agenttest.pytest_plugin import discard_old_reports
+from agenttest.pytest_plugin.config import discard_old_reports
 from agenttest.ratchet.check import check
 from agenttest.render.verdict_text import inert_text
 
@@ -21,10 +21,10 @@ class RatchetItem(pytest.Item):
 
     def runtest(self) -> None:
         verdict = check(self._project, self.config.option.agenttest_ratchet_base)
-        for warning in verdict.warnings if verdict.holds else ():
-            self.warn(pytest.PytestWarning(inert_text([(warning,)])))
         if not verdict.holds:
             raise Refused("\n".join(verdict.lines))
+        for warning in verdict.warnings:
+            self.warn(pytest.PytestWarning(inert_text([(warning,)])))
 
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
         if isinstance(excinfo.value, AgentTestError):

@@ -9,13 +9,12 @@ from agenttest.common.project import shown_path
 from agenttest.errors import AgentTestError, ExitCode, UsageError
 from agenttest.execution.record import RunRecord
 from agenttest.plan.planned import Plan
-from agenttest.plan.warnings import warnings_for
 from agenttest.pytest_plugin.mailbox import Mailbox
 from agenttest.pytest_plugin.settings import Selection, Settings
 from agenttest.render.exports import export, require_writable
 from agenttest.render.progress import Listener
 from agenttest.render.verdict_text import inert_text
-from agenttest.report.model import REPORT_FILE
+from agenttest.report.model import REPORT_FILE, Receipt
 from agenttest.report.runs import identity
 
 RECEIPTS = "agenttest_receipts"
@@ -44,7 +43,9 @@ class Recorder(Listener):
 
     @property
     def folder(self) -> Path | None:
-        return self._record.folder if self._record else None
+        if self._record is None:
+            return None
+        return self._record.folder
 
     def _open(self, selection: Selection, with_workers: bool) -> None:
         settings = Settings(self._config)
@@ -56,8 +57,7 @@ class Recorder(Listener):
         self.plan = settings.plan(selection)
         self._record = RunRecord(self.plan, self)
         self._places = {identity(case): place for place, case in enumerate(self._record.head["planned"])}
-        for warning in (*self._record.head["limitations"], *warnings_for(self.plan)):
-            self.warn(warning)
+        self._record.give_warnings()
 
     def warn(self, message: str) -> None:
         if terminal := self._config.pluginmanager.get_plugin("terminalreporter"):
@@ -66,8 +66,10 @@ class Recorder(Listener):
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         # Taken off the report, which pytest keeps to the end.
-        for receipt in json.loads(vars(report).pop(RECEIPTS, "[]")):
-            if self._record and (place := self._places.pop(identity(receipt), None)) is not None:
+        receipts: list[Receipt] = json.loads(vars(report).pop(RECEIPTS, "[]"))
+        for receipt in receipts:
+            place = self._places.pop(identity(receipt), None)
+            if self._record and place is not None:
                 self._record.add(place, receipt)
 
     @pytest.hookimpl(trylast=True)  # after xdist has stopped its workers
@@ -79,7 +81,7 @@ class Recorder(Listener):
             session.shouldfail = inert_text([(f"agenttest: {problem}",)])
 
     def _close(self) -> str | None:
-        """Why the run is no pass, if it is none."""
+        """Finishes the report, and says why the run is no pass, if it is none."""
         if not self._record or not self.plan:
             return _NOTHING_RAN
         try:
@@ -91,7 +93,9 @@ class Recorder(Listener):
             return f"cannot write the report: {error}"
         if result.promotable:
             self._summary.append("to replay what passed from now on: agenttest promote --all")
-        return _WHY_NOT_GREEN.get(result.exit_code, "a case failed") if result.exit_code else None
+        if result.exit_code == ExitCode.OK:
+            return None
+        return _WHY_NOT_GREEN.get(result.exit_code, "a case failed")
 
     def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> None:
         for line in self._summary:

@@ -1,17 +1,17 @@
 """From pytest's options and selection to a plan. Each process of a run makes the same one."""
 
 from pathlib import Path
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import pytest
 
 from agenttest.common.project import Project
 from agenttest.common.values import replace
 from agenttest.errors import UsageError
-from agenttest.plan.options import OPTIONS, RunOptions, flag_of
+from agenttest.plan.options import OPTIONS, Option, RunOptions, flag_of
 from agenttest.plan.planned import Plan
 from agenttest.plan.planner import make_plan
-from agenttest.pytest_plugin import OUTPUTS, PREFIX
+from agenttest.pytest_plugin.config import OUTPUTS, PREFIX
 
 
 class Selection(TypedDict):
@@ -26,20 +26,35 @@ class Selection(TypedDict):
 class Settings:
     def __init__(self, config: pytest.Config) -> None:
         """Raises UsageError for a bad option."""
-        here, given = config.invocation_params.dir, config.option
-        self.project = Project.find(here)
-        self.outputs = list(map(Path, config.stash[OUTPUTS]))
-        values = {}
-        for name, option in OPTIONS.items():
-            if option.in_pytest and (value := getattr(given, f"agenttest_{name}")) is not None:
-                try:
-                    values[name] = (
-                        option.parse(value) if option.format else here / value if option.type is Path else value
-                    )
-                except ValueError as error:
-                    raise UsageError(f"{flag_of(name, PREFIX)}: {error}") from None
-        self.options = RunOptions(**values).checked(lambda name: flag_of(name, PREFIX))
+        self.project = Project.find(config.invocation_params.dir)
+        self.outputs = [Path(path) for path in config.stash[OUTPUTS]]
+        self.options = _run_options(config)
 
     def plan(self, selection: Selection) -> Plan:
-        only = selection["cases"] if selection["narrowed"] else ()
-        return make_plan(self.project, replace(self.options, paths=selection["files"], only=only), self.outputs)
+        options = replace(self.options, paths=selection["files"])
+        if selection["narrowed"]:
+            options = replace(options, only=selection["cases"])
+        return make_plan(self.project, options, self.outputs)
+
+
+def _run_options(config: pytest.Config) -> RunOptions:
+    values = {}
+    for name, option in OPTIONS.items():
+        if not option.in_pytest:
+            continue
+        given = getattr(config.option, f"agenttest_{name}")
+        if given is None:
+            continue
+        try:
+            values[name] = _parsed(option, given, config.invocation_params.dir)
+        except ValueError as error:
+            raise UsageError(f"{flag_of(name, PREFIX)}: {error}") from None
+    return RunOptions(**values).checked(lambda name: flag_of(name, PREFIX))
+
+
+def _parsed(option: Option, given: Any, here: Path) -> Any:
+    if option.format:
+        return option.parse(given)
+    if option.type is Path:
+        return here / given
+    return given
