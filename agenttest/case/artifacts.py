@@ -9,6 +9,7 @@ from agenttest.gateway.log import Log
 from agenttest.mcp import taping
 from agenttest.plan.inputs import case_parts_in, launch_sha256
 from agenttest.process.command import Capture
+from agenttest.report.model import TAPE_ARTIFACT
 from agenttest.tapes.dates import today
 from agenttest.tapes.host import this_machine
 from agenttest.tapes.model import Header
@@ -30,7 +31,7 @@ def artifacts_of(prepared: Prepared, collected: Collected) -> dict[str, bytes]:
         "changes.diff": redactor.text(collected.diff).encode(errors="backslashreplace"),
     }
     if prepared.planned.mode == "record":
-        artifacts["tape.jsonl"] = _recording(prepared, log)
+        artifacts[TAPE_ARTIFACT] = _recording(prepared, log)
     return artifacts
 
 

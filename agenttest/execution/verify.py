@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from agenttest.agent.drivers import driver_for
 from agenttest.case.receipt import case_id
 from agenttest.checks import ASSERTIONS
 from agenttest.checks.outcome import exit_code
@@ -116,7 +117,7 @@ def _hard_assertions(case: Case) -> Iterator[str]:
 
 
 def _passing_exit_codes(planned: PlannedCase) -> list[object]:
-    usual = None if planned.agent.launch.http else 0  # a server has no exit code
+    usual = 0 if driver_for(planned.agent).observes.exit_code else None
     case = planned.case
     return [usual, case.expect.get(exit_code.id), case.parts[-1].expect.get(exit_code.id)]
 

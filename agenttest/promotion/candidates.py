@@ -15,13 +15,12 @@ from agenttest.promotion.behaviour import behaviour_of
 from agenttest.promotion.notices import why_unrecorded
 from agenttest.promotion.proof import Proof, changed_since
 from agenttest.render.verdict_text import trials_in_words
-from agenttest.report.model import Receipt, StoredOptions, verdict_key
+from agenttest.report.model import TAPE_ARTIFACT, Receipt, StoredOptions, verdict_key
 from agenttest.report.runs import Run
 from agenttest.suite.loader import load_suite
 from agenttest.suite.model import Suite
 from agenttest.tapes.store import changed_parts
 
-TAPE_ARTIFACT = "tape.jsonl"
 _ENV_FILES = (".env", ".env.local")
 
 

@@ -13,13 +13,13 @@ from agenttest.execution.workers import interruptible
 from agenttest.plan.inputs import case_parts_in
 from agenttest.plan.planned import RunSettings
 from agenttest.promotion.behaviour import behaviour_of
-from agenttest.promotion.candidates import TAPE_ARTIFACT, Candidates
+from agenttest.promotion.candidates import Candidates
 from agenttest.promotion.frozen import Frozen
 from agenttest.promotion.notices import RealEffects, large_services
 from agenttest.promotion.portability import Portability
 from agenttest.promotion.proof import Proof, in_words, prove
 from agenttest.promotion.review import Replacement
-from agenttest.report.model import Receipt, Report, Verdict, trials_by_verdict, verdict_key
+from agenttest.report.model import TAPE_ARTIFACT, Receipt, Report, Verdict, trials_by_verdict, verdict_key
 from agenttest.report.runs import Run
 from agenttest.tapes import lineage
 from agenttest.tapes.format import NewerTape, tape_sha256

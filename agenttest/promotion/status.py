@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from agenttest.agent.drivers import driver_for
 from agenttest.common.project import Project
 from agenttest.common.values import replace
 from agenttest.plan.inputs import Inputs
@@ -79,7 +80,7 @@ class _Inventory:
 
     def _needs_tape(self, suite: Suite, case: Case) -> bool:
         agent = self._agents.find(suite)
-        if agent and agent.launch.url:  # a server that is already running cannot be taped
+        if agent and not driver_for(agent).observes.process:  # a server that is already running cannot be taped
             return False
         if case.skip or suite.quarantined:
             return False

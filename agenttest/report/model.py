@@ -11,6 +11,7 @@ from agenttest.transcript.model import TokenCounts
 VERSION = 1
 REPORT_FILE = "report.json"
 INPUTS_FILE = "inputs.json"
+TAPE_ARTIFACT = "tape.jsonl"
 Mode = Literal["live", "record", "replay", "script"]
 Status = Literal["passed", "failed", "skipped", "cancelled"]
 VerdictKey = tuple[str, str, str]

@@ -6,12 +6,13 @@ from collections.abc import Iterator, Mapping
 from agenttest.checks.outcome import no_file_changes
 from agenttest.common.files import sha256_of_file
 from agenttest.report.model import INPUTS_FILE as INPUTS_FILE
-from agenttest.report.model import Artifact, Receipt, Report, label
+from agenttest.report.model import TAPE_ARTIFACT, Artifact, Receipt, Report, label
 from agenttest.report.runs import Run, identity
 from agenttest.report.tally import Outcome, failure_kind, is_gap, summarise, verdicts_of
 from agenttest.report.upgrade import marks_gaps
+from agenttest.transcript.stored import TRANSCRIPT_FILE
 
-_ALWAYS_KEPT = ("stdout.txt", "stderr.txt", "events.jsonl", "transcript.json", "changes.diff")
+_ALWAYS_KEPT = ("stdout.txt", "stderr.txt", "events.jsonl", TRANSCRIPT_FILE, "changes.diff")
 
 
 def report_problems(run: Run, part_of_a_whole: bool = False) -> list[str]:
@@ -122,7 +123,7 @@ def _required_artifacts(receipt: Receipt) -> list[str]:
     if receipt["status"] != "passed":
         return []
     if receipt["mode"] == "record":
-        return [*_ALWAYS_KEPT, "tape.jsonl"]
+        return [*_ALWAYS_KEPT, TAPE_ARTIFACT]
     return list(_ALWAYS_KEPT)
 
 
