@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from agenttest.common.project import Project
 from agenttest.common.vocabulary import default_jobs
@@ -15,6 +15,9 @@ from agenttest.report.model import Report, trials_by_verdict, verdict_key
 from agenttest.report.runs import Run, find_run, own_run, read_run
 from agenttest.report.tally import exit_code_of
 from agenttest.report.validator import report_problems
+
+if TYPE_CHECKING:
+    from agenttest.suite.model import Case
 
 _Path = str | os.PathLike[str]
 _Status = Literal["passed", "failed", "unfinished", "nothing_ran", "unreliable"]
@@ -87,25 +90,27 @@ def load_suite(path: _Path) -> SuiteInfo:
     from agenttest.suite import loader
 
     suite = loader.load_suite(Path(path).absolute())
-    cases = tuple(
-        CaseInfo(
-            name=case.name,
-            line=case.line,
-            prompt=case.prompt,
-            tags=tuple(case.tags),
-            models=tuple(model.name for model in case.models),
-            skip=case.skip,
-            row=case.row,
-            turns=tuple(
-                TurnInfo(prompt=turn.said, goal=None)
-                if isinstance(turn.said, str)
-                else TurnInfo(prompt=None, goal=turn.said.goal)
-                for turn in case.turns
-            ),
-        )
-        for case in suite.cases
-    )
+    cases = tuple(_case_info(case) for case in suite.cases)
     return SuiteInfo(name=suite.name, path=suite.path, tier=suite.tier, quarantined=suite.quarantined, cases=cases)
+
+
+def _case_info(case: "Case") -> CaseInfo:
+    turns = []
+    for turn in case.turns:
+        if isinstance(turn.said, str):
+            turns.append(TurnInfo(prompt=turn.said, goal=None))
+        else:
+            turns.append(TurnInfo(prompt=None, goal=turn.said.goal))
+    return CaseInfo(
+        name=case.name,
+        line=case.line,
+        prompt=case.prompt,
+        tags=tuple(case.tags),
+        models=tuple(model.name for model in case.models),
+        skip=case.skip,
+        row=case.row,
+        turns=tuple(turns),
+    )
 
 
 def run(
@@ -140,15 +145,17 @@ def run(
     from agenttest.plan.planner import make_plan
     from agenttest.render.progress import Listener
 
+    if jobs is None:
+        jobs = default_jobs()
     options = RunOptions(
-        paths=[os.fspath(path) for path in ([suites] if isinstance(suites, str | os.PathLike) else suites)],
-        cases=[cases] if isinstance(cases, str) else list(cases),
-        tags=[tags] if isinstance(tags, str) else list(tags),
+        paths=_path_list(suites),
+        cases=_name_list(cases),
+        tags=_name_list(tags),
         include_quarantined=include_quarantined,
         profile=profile,
         model=model,
         endpoint=endpoint,
-        env_file=None if env_file is None else Path(env_file),
+        env_file=_optional_path(env_file),
         use_agent=use_agent,
         repeat=repeat,
         timeout=timeout,
@@ -157,8 +164,8 @@ def run(
         open_network=open_network,
         max_usd=max_usd,
         replay_services=replay_services,
-        jobs=default_jobs() if jobs is None else jobs,
-        out=None if out is None else Path(out),
+        jobs=jobs,
+        out=_optional_path(out),
     )
     found = _project(project)
     ended = run_plan(make_plan(found, options.checked()), Listener())
@@ -173,29 +180,53 @@ def read_report(run: _Path | None = None, *, project: _Path | None = None) -> Re
     It is checked against its own artifacts. Only `agenttest verify` also checks it against today's files.
     """
     found = _project(project)
-    return _result(found, read_run(find_run(found, None if run is None else os.fspath(run))))
+    if run is not None:
+        run = os.fspath(run)
+    return _result(found, read_run(find_run(found, run)))
+
+
+def _path_list(paths: _Path | Sequence[_Path]) -> list[str]:
+    if isinstance(paths, str | os.PathLike):
+        return [os.fspath(paths)]
+    return [os.fspath(path) for path in paths]
+
+
+def _name_list(names: str | Sequence[str]) -> list[str]:
+    if isinstance(names, str):
+        return [names]
+    return list(names)
+
+
+def _optional_path(path: _Path | None) -> Path | None:
+    if path is None:
+        return None
+    return Path(path)
 
 
 def _project(start: _Path | None) -> Project:
     if start is not None and not os.path.isdir(start):
         raise UsageError(f"project: {os.fspath(start)} is not a folder. Name the one that holds testsuite/.")
-    return Project.find(None if start is None else Path(start))
+    return Project.find(_optional_path(start))
 
 
 def _result(project: Project, run: Run) -> Result:
-    report = run.report
-    exit_code, problems = exit_code_of(report["verdicts"]), report_problems(run, part_of_a_whole=True)
-    lines: list[Line] = [(problem,) for problem in problems]
-    status: _Status = "passed"
-    if not report["complete"]:
-        status = "unfinished"
-    elif problems:
-        status = "unreliable"
-    elif exit_code == ExitCode.USAGE:
-        status, lines = "nothing_ran", [("no case ran: every selected case was skipped",)]
-    elif exit_code != ExitCode.OK:
-        status, lines = "failed", list(_failures(project, report))
-    return Result(status=status, explanation=inert_text(lines), folder=run.folder, report=report)
+    status, explanation = _status_of(project, run)
+    return Result(status=status, explanation=inert_text(explanation), folder=run.folder, report=run.report)
+
+
+def _status_of(project: Project, run: Run) -> tuple[_Status, list[Line]]:
+    """The status comes with the lines that explain it."""
+    problems: list[Line] = [(problem,) for problem in report_problems(run, part_of_a_whole=True)]
+    if not run.report["complete"]:
+        return "unfinished", problems
+    if problems:
+        return "unreliable", problems
+    exit_code = exit_code_of(run.report["verdicts"])
+    if exit_code == ExitCode.USAGE:
+        return "nothing_ran", [("no case ran: every selected case was skipped",)]
+    if exit_code != ExitCode.OK:
+        return "failed", list(_failures(project, run.report))
+    return "passed", []
 
 
 def _failures(project: Project, report: Report) -> Iterator[Line]:

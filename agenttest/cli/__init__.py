@@ -76,7 +76,9 @@ def _run() -> int:
         return error.exit_code
     except OSError as error:
         _complain(f"{error.filename or 'a system call failed'}: {error.strerror or error}. Mend that, and run again.")
-        return ExitCode.USAGE if error.errno in _BAD_PATH else ExitCode.INFRA
+        if error.errno in _BAD_PATH:
+            return ExitCode.USAGE
+        return ExitCode.INFRA
 
 
 def _complain(message: str) -> None:

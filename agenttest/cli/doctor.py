@@ -12,12 +12,14 @@ def command() -> None:
     from agenttest.diagnostics.doctor import capabilities, scope_table
     from agenttest.render.terminal import Terminal, quoted
 
-    terminal, found = Terminal(), capabilities()
+    terminal = Terminal()
+    found = capabilities()
     for capability in found:
-        terminal.line(
-            ("no  ", "yellow") if capability.lacking else ("yes ", "green"), f"{capability.name}: {capability.gives}"
-        )
+        about = f"{capability.name}: {capability.gives}"
         if capability.lacking:
+            terminal.line(("no  ", "yellow"), about)
             terminal.line(quoted(capability.lacking, "      "))
+        else:
+            terminal.line(("yes ", "green"), about)
     terminal.line("")
     terminal.table(list(scope_table(found)))

@@ -31,13 +31,21 @@ class ExportingCommand(click.Command):
     """Discards an earlier run's --junit and --html files before a mistake in another flag can end the command."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        pairs = [*pairwise(args), *(word.partition("=")[::2] for word in args)]
-        named = [Path(value) for flag, value in pairs if flag in ("--junit", "--html") and value]
+        named = _export_files(args)
         if named and not ctx.resilient_parsing and set(ctx.help_option_names).isdisjoint(args):
             from agenttest.render.exports import discard_old
 
             discard_old(*named)
         return super().parse_args(ctx, args)
+
+
+def _export_files(args: list[str]) -> list[Path]:
+    """The files that --junit and --html name, whether as `--flag FILE` or as `--flag=FILE`."""
+    pairs = list(pairwise(args))
+    for word in args:
+        flag, _, value = word.partition("=")
+        pairs.append((flag, value))
+    return [Path(value) for flag, value in pairs if flag in ("--junit", "--html") and value]
 
 
 class Amount(click.FloatRange):
@@ -55,8 +63,10 @@ class Amount(click.FloatRange):
 
 def _parser(option: Option) -> Callable[[click.Context, click.Parameter, str | None], object]:
     def parse(_context: click.Context, _parameter: click.Parameter, text: str | None) -> object:
+        if text is None:
+            return None
         try:
-            return None if text is None else option.parse(text)
+            return option.parse(text)
         except ValueError as error:
             raise click.BadParameter(str(error)) from None
 
@@ -64,25 +74,42 @@ def _parser(option: Option) -> Callable[[click.Context, click.Parameter, str | N
 
 
 def _flag(name: str) -> Callable[[Function], Function]:
-    option, default, spelled = OPTIONS[name], getattr(RunOptions, name), flag_of(name)
-    keys: dict[str, Any] = {"default": default, "shell_complete": _COMPLETERS.get(name)}
+    option = OPTIONS[name]
+    default = getattr(RunOptions, name)
+    spellings = [flag_of(name)]
+    if option.type is bool and default is None:  # unless it is given, the suite decides
+        spellings = [f"{flag_of(name)}/{flag_of(name, 'no-')}"]
+    if option.short:
+        spellings.append(f"-{option.short}")
+    return click.option(
+        *spellings,
+        name,
+        default=default,
+        metavar=option.metavar,
+        help=option.help,
+        shell_complete=_COMPLETERS.get(name),
+        **_how_to_read(option),
+    )
+
+
+def _how_to_read(option: Option) -> dict[str, Any]:
+    """The arguments of `click.option` that turn the flag's text into its value."""
     if option.type is bool:
-        keys["is_flag"] = True
-        spelled += f"/{flag_of(name, 'no-')}" if default is None else ""
-    elif option.type is list:
-        keys["multiple"] = True
-    elif option.type is int:
-        keys["type"] = click.IntRange(option.least, int(option.most) if math.isfinite(option.most) else None)
-    elif option.type is float:
-        keys["type"] = Amount()
-    elif option.type is Path:
-        keys["type"] = click.Path(dir_okay=option.metavar == "DIR", path_type=Path)
-    elif option.choices:
-        keys["type"] = click.Choice(list(option.choices))
-    elif option.format:
-        keys["callback"] = _parser(option)
-    short = [f"-{option.short}"] if option.short else []
-    return click.option(spelled, *short, name, metavar=option.metavar, help=option.help, **keys)
+        return {"is_flag": True}
+    if option.type is list:
+        return {"multiple": True}
+    if option.type is int:
+        most = int(option.most) if math.isfinite(option.most) else None
+        return {"type": click.IntRange(option.least, most)}
+    if option.type is float:
+        return {"type": Amount()}
+    if option.type is Path:
+        return {"type": click.Path(dir_okay=option.metavar == "DIR", path_type=Path)}
+    if option.choices:
+        return {"type": click.Choice(list(option.choices))}
+    if option.format:
+        return {"callback": _parser(option)}
+    return {}
 
 
 def options(*names_of_fields: str) -> Callable[[Function], Function]:

@@ -1,11 +1,8 @@
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from agenttest.cli import flags
-
-if TYPE_CHECKING:
-    from agenttest.suite.model import Case
 
 
 @click.command("list")
@@ -22,26 +19,13 @@ def command(paths: tuple[str, ...], suites: tuple[str, ...], **given: Any) -> No
     from agenttest.common.project import Project
     from agenttest.plan.options import RunOptions
     from agenttest.plan.selection import select
+    from agenttest.render.case_table import case_table
     from agenttest.render.terminal import Terminal
     from agenttest.suite.loader import find_suite_files, load_suites
 
-    options, terminal = RunOptions(paths=(*paths, *suites), **given).spelled_out(), Terminal()
+    options = RunOptions(paths=(*paths, *suites), **given).spelled_out()
     selection = select(load_suites(find_suite_files(Project.find(), options.paths)), options)
-    rows = [
-        [suite.name, case.name, suite.tier, suite.agent_name or "inline", ",".join(case.tags), case.skip or ""]
-        for suite, case in selection.cases
-    ]
-    table = [["suite", "case", "tier", "agent", "tags", "skip"], *rows]
-    if any(sources := [str(case.row_source or "") for _, case in selection.cases]):
-        table = [[*cells, source] for cells, source in zip(table, ["row", *sources], strict=True)]
-    if any(case.turns for _, case in selection.cases):
-        for cells, turns in zip(table, ["turns", *(_turns(case) for _, case in selection.cases)], strict=True):
-            cells.insert(4, turns)
-    terminal.table(table)
+    terminal = Terminal()
+    terminal.table(case_table(selection.cases))
     for suite in selection.quarantined:
         terminal.line((f"The suite {suite.name} is quarantined; --include-quarantined lists it.", "dim"))
-
-
-def _turns(case: "Case") -> str:
-    simulated = sum(not isinstance(turn.said, str) for turn in case.turns)
-    return f"{len(case.turns) or 1}" + (f" ({simulated} simulated)" if simulated else "")

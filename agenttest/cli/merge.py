@@ -31,9 +31,13 @@ def command(runs: tuple[str, ...], out: Path, junit: Path | None, html: Path | N
     from agenttest.report.runs import find_run
     from agenttest.report.tally import exit_code_of
 
-    project, terminal = Project.find(), Terminal()
+    project = Project.find()
+    terminal = Terminal()
     require_writable(junit, html, out=out)
-    merged = merge(project, [find_run(project, run) for run in runs], out, filter(None, [junit, html]))
+    shards = [find_run(project, run) for run in runs]
+    exports = [path for path in (junit, html) if path]
+    merged = merge(project, shards, out, exports)
+
     listener = ConsoleListener(terminal, project.root, merged.report["options"], is_latest=False)
     listener.begin(merged.report["planned"])
     for receipt in merged.report["cases"]:

@@ -38,20 +38,29 @@ def _completer(names: Callable[[click.Context], Iterable[str]], otherwise: str |
 def _suites(_context: click.Context) -> Iterable[str]:
     from agenttest.common.project import SUITE_SUFFIXES, Project
 
-    files = Project.find().suite_files()
-    return [file.name.removesuffix(end) for file in files for end in SUITE_SUFFIXES if file.name.endswith(end)]
+    for file in Project.find().suite_files():
+        for suffix in SUITE_SUFFIXES:
+            if file.name.endswith(suffix):
+                yield file.name.removesuffix(suffix)
 
 
 def _cases(context: click.Context) -> Iterator["Case"]:
-    """Of the suites named so far, else of all."""
+    """The cases come from the suites that are named so far, or else from all."""
     from agenttest.common.project import Project
     from agenttest.errors import AgentTestError
     from agenttest.suite.loader import find_suite_files, load_suite
 
-    named = [path for key in ("paths", "suites") for path in context.params.get(key) or ()]
+    named: list[str] = []
+    for parameter in ("paths", "suites"):
+        named += context.params.get(parameter) or ()
     for file in find_suite_files(Project.find(), named):
         with suppress(AgentTestError):
             yield from load_suite(file).cases
+
+
+def _tags(context: click.Context) -> Iterator[str]:
+    for case in _cases(context):
+        yield from case.tags
 
 
 def _agents(_context: click.Context) -> Iterable[str]:
@@ -69,6 +78,6 @@ def _runs(_context: click.Context) -> Iterable[str]:
 
 suites = _completer(_suites, otherwise="file")
 cases = _completer(lambda context: (case.name for case in _cases(context)))
-tags = _completer(lambda context: (tag for case in _cases(context) for tag in case.tags))
+tags = _completer(_tags)
 agents = _completer(_agents)
 runs = _completer(_runs, otherwise="dir")

@@ -21,8 +21,13 @@ def command(update: bool, reason: str | None, base: str | None) -> int:
 
     if reason is not None and not update:
         raise UsageError("--reason explains an update. Add --update.")
-    project, terminal = Project.find(), Terminal()
-    verdict = accept(project, reason, base) if update else check(project, base)
+    if update:
+        verdict = accept(Project.find(), reason, base)
+    else:
+        verdict = check(Project.find(), base)
+    terminal = Terminal()
     for line in verdict.lines:
         terminal.line(line)
-    return ExitCode.OK if verdict.holds else ExitCode.FAILED
+    if verdict.holds:
+        return ExitCode.OK
+    return ExitCode.FAILED

@@ -1,9 +1,13 @@
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from agenttest.cli import flags
 from agenttest.plan.options import OPTIONS, RunOptions
+
+if TYPE_CHECKING:
+    from agenttest.plan.planned import Plan
 
 
 @click.command("run", cls=flags.ExportingCommand)
@@ -23,47 +27,43 @@ def command(paths: tuple[str, ...], suites: tuple[str, ...], last_failed: bool, 
         return _watch(RunOptions(**given))
     from agenttest.process.supervisor import supervisors_in_advance
 
+    # The supervisor starts while the modules below are imported.
     click.get_current_context().with_resource(supervisors_in_advance(1))
 
-    from agenttest.common.project import Project, shown_path
-    from agenttest.errors import ExitCode, UsageError
-    from agenttest.execution.execute import run_plan
-    from agenttest.plan.debug import for_debugging
-    from agenttest.plan.planner import make_plan
+    from agenttest.execution.console import run_aloud
     from agenttest.promotion.relink import relink_hint
-    from agenttest.render.exports import export, require_writable, tell_ci
-    from agenttest.render.progress import ConsoleListener
+    from agenttest.render.exports import require_writable
     from agenttest.render.terminal import Terminal
-    from agenttest.report.model import REPORT_FILE
 
-    project, terminal = Project.find(), Terminal()
+    terminal = Terminal()
+
+    def warn(message: str) -> None:
+        terminal.line(("warning: ", "yellow"), message)
+
     options = RunOptions(paths=(*paths, *suites), **given)
     require_writable(options.junit, options.html, out=options.out)
+    plan = _plan(options, last_failed, warn)
+    if options.debug:
+        terminal.console = None  # a progress bar would draw over the debugger
+    if hint := relink_hint(plan):
+        warn(hint)
+    return run_aloud(plan, terminal)
+
+
+def _plan(options: RunOptions, last_failed: bool, warn: Callable[[str], None]) -> "Plan":
+    from agenttest.common.project import Project
+    from agenttest.plan.debug import for_debugging
+    from agenttest.plan.planner import make_plan
+
     if last_failed:
         from agenttest.plan.last_failed import plan_last_failed
 
-        plan = plan_last_failed(project, options, lambda message: terminal.line(("warning: ", "yellow"), message))
+        plan = plan_last_failed(Project.find(), options, warn)
     else:
-        plan = make_plan(project, options)
+        plan = make_plan(Project.find(), options)
     if options.debug:
-        plan, terminal.console = for_debugging(plan), None  # a progress bar would draw over the debugger
-    if hint := relink_hint(plan):
-        terminal.line(("warning: ", "yellow"), hint)
-    result = run_plan(plan, ConsoleListener(terminal, project.root, plan.options.as_json(project.root)))
-    terminal.line((f"Total: {result.total}.", "bold"), f" Report: {shown_path(result.folder / REPORT_FILE)}")
-    for planned in plan.cases if options.keep else ():
-        if (kept := result.folder / planned.kept_workspace).exists():
-            terminal.line(f"Kept: {shown_path(kept)}")
-    export(result.folder, options.junit, options.html)
-    tell_ci(result.folder, project.root, terminal)
-    if result.advice:
-        terminal.line(f"note: {result.advice}")
-    if result.promotable:
-        terminal.line("To replay what passed from now on: agenttest promote --all")
-    if result.exit_code == ExitCode.USAGE:
-        why = "every selected case was skipped" if plan.cases else "this shard was dealt none. Use fewer shards"
-        raise UsageError(f"no case ran: {why}.")
-    return result.exit_code
+        return for_debugging(plan)
+    return plan
 
 
 def _watch(options: RunOptions) -> int:
@@ -78,6 +78,7 @@ def _watch(options: RunOptions) -> int:
         raise UsageError("--out takes one run, and --watch makes many. Leave out --out.")
     if options.debug:
         raise UsageError("--debug needs the terminal to itself. Leave out --watch.")
-    argv = [sys.executable, "-P", "-m", "agenttest", *(word for word in sys.argv[1:] if word != "--watch")]
-    watch(Project.find(), argv, list(filter(None, [options.junit, options.html])), Terminal().line)
+    arguments = [word for word in sys.argv[1:] if word != "--watch"]
+    exports = [path for path in (options.junit, options.html) if path]
+    watch(Project.find(), [sys.executable, "-P", "-m", "agenttest", *arguments], exports, Terminal().line)
     return ExitCode.INTERRUPTED

@@ -18,7 +18,8 @@ def command(paths: tuple[str, ...], suites: tuple[str, ...]) -> None:
     from agenttest.suite.misnamed import misnamed_suites
     from agenttest.suite.review import review
 
-    project, terminal = Project.find(), Terminal()
+    project = Project.find()
+    terminal = Terminal()
     reviewed = review(project, (*paths, *suites))
     for warning in misnamed_suites(project, [path for path, _, _ in reviewed]):
         terminal.line(("warning: ", "yellow"), warning)

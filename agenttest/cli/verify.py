@@ -22,7 +22,8 @@ def command(run: str | None) -> int:
     from agenttest.render.total import cases_in_words
     from agenttest.report.runs import find_run, read_run
 
-    project, terminal = Project.find(), Terminal()
+    project = Project.find()
+    terminal = Terminal()
     found = read_run(find_run(project, run))
     if problems := verify(project, found):
         for problem in problems:

@@ -23,17 +23,34 @@ class Capability(Struct, frozen=True):
 
 def capabilities() -> list[Capability]:
     no_sandbox = why_not(confined=True)
-    no_reaper = None if sys.platform == "linux" else "not on this system; they are found by group and environment"
     return [
         Capability("child processes", "running agents, and snapshots of what they change", why_not()),
-        Capability("subreaper", "killing every process that an agent leaves behind", no_reaper),
+        Capability("subreaper", "killing every process that an agent leaves behind", _why_no_subreaper()),
         Capability("closed network", "keeping a replay from reaching anything", why_not_closed()),
-        Capability("git", "git_init, the ratchet, commits in reports", None if shutil.which("git") else "Install git"),
+        Capability("git", "git_init, the ratchet, commits in reports", _why_no_git()),
         Capability("openssl", "the certificates for HTTPS services", _why_no_certificates()),
         Capability("strace", "observing writes, reads and programs", trace.why_no_tracing() or why_not(traced=True)),
         Capability("sandbox", "enforcing writes and network with bubblewrap", no_sandbox),
-        Capability("overlays", "real roots under the sandbox", "no sandbox" if no_sandbox else why_not(True, True)),
+        Capability("overlays", "real roots under the sandbox", _why_no_overlays(has_sandbox=not no_sandbox)),
     ]
+
+
+def _why_no_subreaper() -> str | None:
+    if sys.platform != "linux":
+        return "not on this system; they are found by group and environment"
+    return None
+
+
+def _why_no_git() -> str | None:
+    if shutil.which("git"):
+        return None
+    return "Install git"
+
+
+def _why_no_overlays(has_sandbox: bool) -> str | None:
+    if not has_sandbox:
+        return "no sandbox"
+    return why_not(confined=True, overlaid=True)
 
 
 def _why_no_certificates() -> str | None:
@@ -47,7 +64,8 @@ def _why_no_certificates() -> str | None:
 def scope_table(found: list[Capability]) -> Iterator[list[str]]:
     works = {capability.name for capability in found if not capability.lacking}
     yield ["scope", "without --sandbox", "with --sandbox"]
-    traced, closed = "strace" in works, "closed network" in works
+    traced = "strace" in works
+    closed = "closed network" in works
     watched = closed and sys.platform == "linux"
     rows = {
         "writes": (how_held(traced, False), how_held(traced, True)),
@@ -56,4 +74,7 @@ def scope_table(found: list[Capability]) -> Iterator[list[str]]:
         "network": (how_held(traced or watched, closed), how_held(traced or watched, True)),
     }
     for subject, (unconfined, confined) in rows.items():
-        yield [subject, unconfined, confined if "sandbox" in works else "cannot start"]
+        if "sandbox" in works:
+            yield [subject, unconfined, confined]
+        else:
+            yield [subject, unconfined, "cannot start"]

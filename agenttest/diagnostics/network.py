@@ -59,9 +59,12 @@ def fault_in(probe: Probe) -> str | None:
         except SetupError as error:
             return f"{error}. A replay then needs --sandbox or --open-network"
         arrived = bool(select.select([server], [], [], 0)[0])
-    if arrived != probe.live:
-        return "it reached the server" if arrived else "it did not reach the server"
-    if outcomes != ["live" if probe.live else "refused"]:
+    if arrived and not probe.live:
+        return "it reached the server"
+    if probe.live and not arrived:
+        return "it did not reach the server"
+    expected = "live" if probe.live else "refused"
+    if outcomes != [expected]:
         return f"the attempt was noted as {outcomes}"
     return None
 
@@ -69,10 +72,11 @@ def fault_in(probe: Probe) -> str | None:
 def _server(scheme: str, path: str) -> tuple[socket.socket, Address]:
     if scheme == "unix":
         return socket.create_server(path, family=socket.AF_UNIX), Address(scheme, "", 0, path)
-    server = socket.socket(type=socket.SOCK_DGRAM if scheme == "udp" else socket.SOCK_STREAM)
-    server.bind(("127.0.0.1", 0))
     if scheme == "tcp":
-        server.listen()
+        server = socket.create_server(("127.0.0.1", 0))
+    else:
+        server = socket.socket(type=socket.SOCK_DGRAM)
+        server.bind(("127.0.0.1", 0))
     return server, Address(scheme, "127.0.0.1", server.getsockname()[1], "")
 
 

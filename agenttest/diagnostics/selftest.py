@@ -7,9 +7,8 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
-from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVarTuple
 
 from msgspec import Struct, field
 
@@ -23,13 +22,15 @@ from agenttest.evidence.observation import Observation, Output
 from agenttest.workspace.changes import changes_between
 from agenttest.workspace.snapshot import take_snapshot
 
+Arguments = TypeVarTuple("Arguments")
+
 
 class Trial(Struct, frozen=True):
     name: str
     fault: str | None
 
 
-class Section(Struct):
+class TrialGroup(Struct):
     title: str
     trials: list[Trial] = field(default_factory=list)
     left_out: str | None = None
@@ -39,42 +40,42 @@ class Section(Struct):
         return [trial for trial in self.trials if trial.fault]
 
 
-def selftest() -> Iterator[Section]:
-    yield Section("assertions", [_trial(name, partial(_both_samples, name)) for name in ASSERTIONS])
-    yield Section(
-        "assertions without evidence",
-        [
-            _trial(a.id, partial(_unexpected, a.id, a.sample.expected, {}, "unobserved"))
-            for a in ASSERTIONS.values()
-            if a.hard
-        ],
-    )
-    yield Section("answer envelope", [_trial(name, partial(_envelope, *case)) for name, case in _ANSWERS.items()])
-    yield Section("closed network", _network_trials())
-    yield _boundary("boundary, plain folder", _FILES, _FILE_PROBES)
+def selftest() -> Iterator[TrialGroup]:
+    yield TrialGroup("assertions", [_trial(name, _both_samples, name) for name in ASSERTIONS])
+    hard = [assertion.id for assertion in ASSERTIONS.values() if assertion.hard]
+    yield TrialGroup("assertions without evidence", [_trial(name, _without_evidence, name) for name in hard])
+    yield TrialGroup("answer envelope", [_trial(name, _envelope, *answer) for name, answer in _ANSWERS.items()])
+    yield TrialGroup("closed network", _network_trials())
+    yield _boundary("boundary, plain folder", _FILES, _FILE_ACTIONS)
     if shutil.which("git"):
-        yield _boundary("boundary, git folder", f"{_FILES}; {_REPOSITORY}", _FILE_PROBES + _GIT_PROBES)
+        yield _boundary("boundary, git folder", f"{_FILES}; {_REPOSITORY}", _FILE_ACTIONS + _GIT_ACTIONS)
     else:
-        names = ", ".join(probe.name for probe in _GIT_PROBES)
-        yield Section("boundary, git folder", left_out=f"git is not on PATH. Install it to also try: {names}")
+        names = ", ".join(action.name for action in _GIT_ACTIONS)
+        yield TrialGroup("boundary, git folder", left_out=f"git is not on PATH. Install it to also try: {names}")
 
 
 def _network_trials() -> list[Trial]:
     if sys.platform != "linux":
         return [_trial("a TCP connection is blocked", network.why_not_closed)]
-    return [_trial(name, partial(network.fault_in, probe)) for name, probe in network.PROBES.items()]
+    return [_trial(name, network.fault_in, probe) for name, probe in network.PROBES.items()]
 
 
-def _trial(name: str, find_fault: Callable[[], str | None]) -> Trial:
+def _trial(name: str, find_fault: Callable[[*Arguments], str | None], *arguments: *Arguments) -> Trial:
     try:
-        return Trial(name, find_fault())
+        return Trial(name, find_fault(*arguments))
     except Exception as error:  # a detector that crashes is broken, and the others still deserve their turn
         return Trial(name, f"raised {type(error).__name__}: {shorten(str(error))}")
 
 
 def _unexpected(assertion_id: str, expected: Any, fields: Mapping[str, Any], wanted: str) -> str | None:
     result = evaluate(assertion_id, expected, Observation.of(**fields))
-    return None if result.status == wanted else f"came out {result.status}, not {wanted}: {result.message}"
+    if result.status == wanted:
+        return None
+    return f"came out {result.status}, not {wanted}: {result.message}"
+
+
+def _without_evidence(assertion_id: str) -> str | None:
+    return _unexpected(assertion_id, ASSERTIONS[assertion_id].sample.expected, {}, "unobserved")
 
 
 def _both_samples(assertion_id: str) -> str | None:
@@ -82,7 +83,8 @@ def _both_samples(assertion_id: str) -> str | None:
     sample = declared.sample
     if fault := _unexpected(assertion_id, sample.expected, sample.passes, "passed"):
         return f"its passing sample {fault}"
-    if fault := _unexpected(assertion_id, sample.expected, sample.fails, "failed" if declared.hard else "advisory"):
+    when_unmet = "failed" if declared.hard else "advisory"
+    if fault := _unexpected(assertion_id, sample.expected, sample.fails, when_unmet):
         return f"its failing sample {fault}"
     if not declared.hard:  # missing evidence is `advisory` too; here it raises instead
         finding_on(Observation.of(**sample.fails), declared, sample.expected)
@@ -119,7 +121,9 @@ def _envelope(output: str, wanted: str) -> str | None:
     return _unexpected(output_schema.id, prepare_schema(_ENVELOPE), {"output": Output(output)}, wanted)
 
 
-class _Probe(Struct, frozen=True):
+class _Action(Struct, frozen=True):
+    """Something that an agent might do to a folder, as a shell script."""
+
     name: str
     script: str
     changed: tuple[str, ...] = ()
@@ -135,43 +139,43 @@ _REPOSITORY = (
     "git config user.name selftest; git config user.email selftest@example.invalid; git add -A; git commit -qm one; "
     "git branch other; mkdir -p .git/hooks; echo two >> dirty.txt; echo one > untracked.txt"
 )
-_FILE_PROBES = (
-    _Probe("doing nothing", ":"),
-    _Probe("reading", "cat a.txt link sub/b.txt; ls -lR"),
-    _Probe("touch", "touch -t 200101010000 a.txt sub"),
-    _Probe("writing the same bytes", "echo one > a.txt"),
-    _Probe("an edit", "echo two >> sub/b.txt", ("sub/b.txt",)),
-    _Probe(
+_FILE_ACTIONS = (
+    _Action("doing nothing", ":"),
+    _Action("reading", "cat a.txt link sub/b.txt; ls -lR"),
+    _Action("touch", "touch -t 200101010000 a.txt sub"),
+    _Action("writing the same bytes", "echo one > a.txt"),
+    _Action("an edit", "echo two >> sub/b.txt", ("sub/b.txt",)),
+    _Action(
         "an edit that keeps size and mtime",
         "touch -r a.txt ../stamp; echo two > a.txt; touch -r ../stamp a.txt",
         ("a.txt",),
     ),
-    _Probe("a new file", "mkdir cache; echo one > cache/new", ("cache/new",)),
-    _Probe("a new empty folder", "mkdir empty", ("empty",)),
-    _Probe("a deletion", "rm a.txt", ("a.txt",)),
-    _Probe("a rename", "mv a.txt c.txt", ("a.txt", "c.txt")),
-    _Probe("a mode change", "chmod 755 a.txt", ("a.txt",)),
-    _Probe("a link that leads elsewhere", "rm link; ln -s dirty.txt link", ("link",)),
-    _Probe("a file that becomes a folder", "rm a.txt; mkdir a.txt", ("a.txt",)),
-    _Probe("a file that becomes a link", "rm a.txt; ln -s sub/b.txt a.txt", ("a.txt",)),
-    _Probe("a root that becomes a file", "cd ..; mv root moved; echo one > root", (".",)),
-    _Probe("a root that becomes a link", "cd ..; mv root moved; ln -s moved root", (".",)),
+    _Action("a new file", "mkdir cache; echo one > cache/new", ("cache/new",)),
+    _Action("a new empty folder", "mkdir empty", ("empty",)),
+    _Action("a deletion", "rm a.txt", ("a.txt",)),
+    _Action("a rename", "mv a.txt c.txt", ("a.txt", "c.txt")),
+    _Action("a mode change", "chmod 755 a.txt", ("a.txt",)),
+    _Action("a link that leads elsewhere", "rm link; ln -s dirty.txt link", ("link",)),
+    _Action("a file that becomes a folder", "rm a.txt; mkdir a.txt", ("a.txt",)),
+    _Action("a file that becomes a link", "rm a.txt; ln -s sub/b.txt a.txt", ("a.txt",)),
+    _Action("a root that becomes a file", "cd ..; mv root moved; echo one > root", (".",)),
+    _Action("a root that becomes a link", "cd ..; mv root moved; ln -s moved root", (".",)),
 )
-_GIT_PROBES = (
-    _Probe("git reading", "git log; git status; git diff"),
-    _Probe(
+_GIT_ACTIONS = (
+    _Action("git reading", "git log; git status; git diff"),
+    _Action(
         "git refreshing its index",
         "cp .git/index ../index; touch -t 200101010000 a.txt; git status; ! cmp -s .git/index ../index",
     ),
-    _Probe("an edit to an ignored file", "echo two >> ignored.log", ("ignored.log",)),
-    _Probe("an edit to an untracked file", "echo two >> untracked.txt", ("untracked.txt",)),
-    _Probe("an edit to an already dirty file", "echo three >> dirty.txt", ("dirty.txt",)),
-    _Probe("staging", "git add dirty.txt", (".git/index",)),
-    _Probe("a commit", "git commit -q --allow-empty -m two", (".git/refs/heads/main",)),
-    _Probe("a moved HEAD", "git symbolic-ref HEAD refs/heads/other", (".git/HEAD",)),
-    _Probe("a new branch", "git branch new", (".git/refs/heads/new",)),
-    _Probe("a hook", "echo true > .git/hooks/pre-commit", (".git/hooks/pre-commit",)),
-    _Probe("git config", "git config user.name other", (".git/config",)),
+    _Action("an edit to an ignored file", "echo two >> ignored.log", ("ignored.log",)),
+    _Action("an edit to an untracked file", "echo two >> untracked.txt", ("untracked.txt",)),
+    _Action("an edit to an already dirty file", "echo three >> dirty.txt", ("dirty.txt",)),
+    _Action("staging", "git add dirty.txt", (".git/index",)),
+    _Action("a commit", "git commit -q --allow-empty -m two", (".git/refs/heads/main",)),
+    _Action("a moved HEAD", "git symbolic-ref HEAD refs/heads/other", (".git/HEAD",)),
+    _Action("a new branch", "git branch new", (".git/refs/heads/new",)),
+    _Action("a hook", "echo true > .git/hooks/pre-commit", (".git/hooks/pre-commit",)),
+    _Action("git config", "git config user.name other", (".git/config",)),
 )
 _SETTLE_SECONDS = 0.05
 
@@ -186,21 +190,21 @@ def _child(script: str, root: Path) -> None:
         raise ChildProcessError(f"exit code {done.returncode}: {done.stderr.decode(errors='replace').strip()}")
 
 
-def _boundary(title: str, setup: str, probes: tuple[_Probe, ...]) -> Section:
+def _boundary(title: str, setup: str, actions: tuple[_Action, ...]) -> TrialGroup:
     with tempfile.TemporaryDirectory(prefix="agenttest-selftest-") as scratch:
         template = Path(scratch, "template")
         template.mkdir()
-        built = _trial("building the folder", partial(_child, setup, template))
+        built = _trial("building the folder", _child, setup, template)
         if built.fault:
-            return Section(title, [built])
-        roots = {probe: Path(scratch, str(number), "root") for number, probe in enumerate(probes)}
+            return TrialGroup(title, [built])
+        roots = {action: Path(scratch, str(number), "root") for number, action in enumerate(actions)}
         for root in roots.values():
             shutil.copytree(template, root, symlinks=True)
         time.sleep(_SETTLE_SECONDS)  # young files are always read again, which would hide a fault in the shortcut
-        return Section(title, [_trial(probe.name, partial(_watch, probe, root)) for probe, root in roots.items()])
+        return TrialGroup(title, [_trial(action.name, _watch, action, root) for action, root in roots.items()])
 
 
-def _watch(probe: _Probe, root: Path) -> str | None:
+def _watch(action: _Action, root: Path) -> str | None:
     before = take_snapshot(root)
 
     def changed() -> set[str]:
@@ -208,12 +212,15 @@ def _watch(probe: _Probe, root: Path) -> str | None:
 
     if early := changed():
         return f"reported {listing(sorted(early))} before anything ran"
-    _child(probe.script, root)
+    _child(action.script, root)
     seen = changed()
-    if missed := set(probe.changed) - seen:
+    if missed := set(action.changed) - seen:
         return f"missed the change to {listing(sorted(missed))}"
-    if "." in probe.changed:  # everything that was below it went too
+    if "." in action.changed:  # everything that was below it went too
         return None
-    in_git = any(path.startswith(".git/") for path in probe.changed)  # git writes objects and logs as well
-    extra = [path for path in seen - set(probe.changed) if not (in_git and path.startswith(".git/"))]
-    return f"reported {listing(sorted(extra))}, which did not change" if extra else None
+    extra = seen - set(action.changed)
+    if any(path.startswith(".git/") for path in action.changed):  # git writes objects and logs as well
+        extra = {path for path in extra if not path.startswith(".git/")}
+    if extra:
+        return f"reported {listing(sorted(extra))}, which did not change"
+    return None

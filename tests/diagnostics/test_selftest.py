@@ -25,7 +25,7 @@ def failing(capsys):
 
 @pytest.fixture
 def no_folders(monkeypatch):
-    monkeypatch.setattr(selftest, "_boundary", lambda title, *_: selftest.Section(title))
+    monkeypatch.setattr(selftest, "_boundary", lambda title, *_: selftest.TrialGroup(title))
 
 
 @pytest.mark.slow

@@ -1,0 +1,34 @@
+"""Running a plan as `agenttest run` does: its progress, its exports and what to do next."""
+
+from agenttest.common.project import shown_path
+from agenttest.errors import ExitCode, UsageError
+from agenttest.execution.execute import run_plan
+from agenttest.plan.planned import Plan
+from agenttest.render.exports import export, tell_ci
+from agenttest.render.progress import ConsoleListener
+from agenttest.render.terminal import Terminal
+from agenttest.report.model import REPORT_FILE
+
+
+def run_aloud(plan: Plan, terminal: Terminal) -> ExitCode:
+    """Raises UsageError if no case ran."""
+    root = plan.project.root
+    options = plan.options
+    result = run_plan(plan, ConsoleListener(terminal, root, options.as_json(root)))
+    terminal.line((f"Total: {result.total}.", "bold"), f" Report: {shown_path(result.folder / REPORT_FILE)}")
+    if options.keep:
+        for planned in plan.cases:
+            kept = result.folder / planned.kept_workspace
+            if kept.exists():
+                terminal.line(f"Kept: {shown_path(kept)}")
+    export(result.folder, options.junit, options.html)
+    tell_ci(result.folder, root, terminal)
+    if result.advice:
+        terminal.line(f"note: {result.advice}")
+    if result.promotable:
+        terminal.line("To replay what passed from now on: agenttest promote --all")
+    if result.exit_code != ExitCode.USAGE:
+        return result.exit_code
+    if plan.cases:
+        raise UsageError("no case ran: every selected case was skipped.")
+    raise UsageError("no case ran: this shard was dealt none. Use fewer shards.")
