@@ -2,9 +2,9 @@
 
 import ast
 import re
-from importlib.util import resolve_name
 
 import pytest
+from support.imports import names_imported
 from support.project import REPOSITORY
 
 import agenttest
@@ -12,17 +12,6 @@ import agenttest
 PACKAGE = REPOSITORY / "agenttest"
 PACKAGES = re.findall(r"^\| `(\w+)` \|", (REPOSITORY / "docs/architecture.md").read_text(), re.MULTILINE)
 LAYERS = ["__main__", "__init__", "api", *PACKAGES[:2], "schemas", *PACKAGES[2:], "errors", "_version", "example"]
-
-
-def names_imported(node, package):
-    if isinstance(node, ast.Import):
-        return [alias.name for alias in node.names]
-    if isinstance(node, ast.ImportFrom):
-        module = resolve_name("." * node.level + (node.module or ""), package)
-        return [f"{module}.{alias.name}" for alias in node.names]
-    # What import_module is given.
-    is_name = isinstance(node, ast.Constant) and re.fullmatch(r"agenttest\.[\w.]+", str(node.value))
-    return [node.value] if is_name else []
 
 
 def layers_imported(source, package):
