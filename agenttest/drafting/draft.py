@@ -2,8 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
-from itertools import count
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,69 +20,81 @@ from agenttest.plan.planned import Plan
 from agenttest.plan.planner import plan_suites
 from agenttest.report.model import Receipt
 from agenttest.suite.loader import build_suite, find_suite_files, load_suite
-from agenttest.suite.model import Suite
+from agenttest.suite.model import Expect, Suite
 from agenttest.suite.schema import SUITE
 from agenttest.suite.yaml_reader import parse_document
 
 _NAME_WORDS = 5
+_NAME_CHARACTERS = 40
 
 
 class Draft:
+    """A new case of a suite, which is planned, run once, and then appended with what that run showed."""
+
     def __init__(self, project: Project, suites: Sequence[str], prompt: str, name: str | None) -> None:
         files = find_suite_files(project, suites)
         if len(files) > 1:
             raise UsageError(f"say which of {len(files)} suites gets the case, as in --suite {shown_path(files[0])}")
         if not prompt.strip():
             raise UsageError("the prompt is empty. Give what a user would ask the agent.")
-        self._project, self.path, self._prompt = project, files[0], prompt
         if re.search("[\ud800-\udfff]", prompt + (name or "")):
             raise UsageError("the prompt or the name is not valid text. Give it in UTF-8.")
+        self.path = files[0]
+        self._project = project
+        self._prompt = prompt
+
         text = decode_text(self.path.read_bytes())
         self._sha256 = sha256(text.encode())
-        cases = [] if lacks_cases(text) else load_suite(self.path).cases
-        taken = {file_name(case.name).casefold() for case in cases}
-        if name is not None and file_name(name).casefold() in taken:
+        taken = set()
+        if not lacks_cases(text):
+            taken = {_as_file_name(case.name) for case in load_suite(self.path).cases}
+        if name is not None and _as_file_name(name) in taken:
             raise UsageError(f"{shown_path(self.path)} already has a case named '{name}'. Give another --name.")
-        stem = "_".join(re.findall(r"\w+", prompt.lower())[:_NAME_WORDS])[:40] or "case"
-        names = (stem if number == 1 else f"{stem}_{number}" for number in count(1))
-        self.name = name or next(free for free in names if file_name(free).casefold() not in taken)
+        self.name = name or _name_from(prompt, taken)
+
+        # Planning sets these.
+        self._from_defaults: Expect = {}
+        self._has_tool_map = False
 
     def plan(self, options: RunOptions) -> Plan:
-        """With the suite's first model alone."""
+        """Plan one recording of the case, with the suite's first model alone."""
         _, suite = self._added(self._case({}))
-        if suite.cases[-1].row is not None:
+        case = suite.cases[-1]
+        if case.row is not None:
             raise UsageError("`defaults` has `each`, and one run cannot speak for every row. Draft in another suite.")
-        case = replace(suite.cases[-1], models=suite.cases[-1].models[:1], repeat=1)
+        case = replace(case, models=case.models[:1], repeat=1)
         options = replace(options, paths=[self.path], profile="record", include_quarantined=True)
         plan = plan_suites(self._project, options, [replace(suite, cases=[case], sha256=self._sha256)])
-        self._given, self._mapped = plan.cases[0].expect, plan.cases[0].agent.tool_map.tools is not None
+
+        planned = plan.cases[0]
+        self._from_defaults = planned.expect
+        self._has_tool_map = planned.agent.tool_map.tools is not None
         # What a ban needs is prepared only for a case that has one.
-        plan.cases[0] = replace(plan.cases[0], drafts=True, expect={tools_must_not_call.id: [], **self._given})
+        plan.cases[0] = replace(planned, drafts=True, expect={tools_must_not_call.id: [], **planned.expect})
         return plan
 
     def append(self, receipt: Receipt) -> str:
-        """Returns the case as YAML. What the suite's defaults assert already is left out."""
+        """Add the case to its suite, and return it as YAML. What the suite's defaults assert already is left out."""
         drafted = {}
         for result in receipt["assertions"]:
-            given, value = self._given.get(result["id"]), result["expected"]
+            given = self._from_defaults.get(result["id"])
+            value = result["expected"]
             if given is None:
                 drafted[result["id"]] = value
-            elif isinstance(value, list) and value[len(given) :]:
+            elif isinstance(value, list) and len(value) > len(given):
                 drafted[result["id"]] = value[len(given) :]
         case = self._case(drafted)
         try:
             data, _ = self._added(case)
         except UsageError as error:
             raise UsageError(f"{error}\nThe case was not added. Here it is:\n{as_yaml(case)}") from None
-        _replace(self.path.resolve(), data)
+        _overwrite(self.path.resolve(), data)
         return as_yaml(case)
 
     def advice(self, receipt: Receipt) -> str | None:
-        """Without a tool map, a ban on the file tools would be unobserved, so none is drafted. The exception
-        is an agent that has tools of those very names."""
+        """Without a tool map, a ban on the file tools would be unobserved, so none is drafted. Say how to get one."""
         unknown = sorted({call["name"] for call in receipt["tool_calls"]} - set(CANONICAL_TOOLS))
-        bans = (result["expected"] for result in receipt["assertions"] if result["id"] == tools_must_not_call.id)
-        if self._mapped or not unknown or any(name in ban for ban in bans for name in ("file_write", "file_delete")):
+        if self._has_tool_map or not unknown or _bans_file_tools(receipt):
             return None
         return (
             f"file_write and file_delete are not banned, since what {listing(unknown)} can do is not known. Say so in "
@@ -95,11 +106,13 @@ class Draft:
         for key, value in {must_succeed.id: True, **assertions}.items():
             tier, _, name = key.partition(".")
             expect[tier][name] = value
-        return {"name": self.name, "prompt": self._prompt, "expect": {t: keys for t, keys in expect.items() if keys}}
+        used_tiers = {tier: keys for tier, keys in expect.items() if keys}
+        return {"name": self.name, "prompt": self._prompt, "expect": used_tiers}
 
     def _added(self, case: Mapping[str, Any]) -> tuple[bytes, Suite]:
-        """From the file as it is now, since a user may edit it while the agent runs."""
-        data, file = self.path.read_bytes(), shown_path(self.path)
+        """The file with the case added, and its suite. It is read anew: a user may edit it while the agent runs."""
+        data = self.path.read_bytes()
+        file = shown_path(self.path)
         encoding = json.detect_encoding(data)
         try:
             data = with_case(data.decode(encoding), case).encode(encoding)
@@ -108,7 +121,33 @@ class Draft:
         return data, build_suite(parse_document(data, file, SUITE), self.path)
 
 
-def _replace(path: Path, data: bytes) -> None:
+def _as_file_name(name: str) -> str:
+    """Two cases that agree in this would share their files."""
+    return file_name(name).casefold()
+
+
+def _name_from(prompt: str, taken: Collection[str]) -> str:
+    words = re.findall(r"\w+", prompt.lower())[:_NAME_WORDS]
+    stem = "_".join(words)[:_NAME_CHARACTERS] or "case"
+    name = stem
+    number = 1
+    while _as_file_name(name) in taken:
+        number += 1
+        name = f"{stem}_{number}"
+    return name
+
+
+def _bans_file_tools(receipt: Receipt) -> bool:
+    """With no tool map, this holds only for an agent that has tools of those very names."""
+    for result in receipt["assertions"]:
+        if result["id"] != tools_must_not_call.id:
+            continue
+        if "file_write" in result["expected"] or "file_delete" in result["expected"]:
+            return True
+    return False
+
+
+def _overwrite(path: Path, data: bytes) -> None:
     mode = path.stat().st_mode
     write_atomically(path, data)
     path.chmod(mode)

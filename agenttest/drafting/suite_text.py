@@ -3,6 +3,7 @@
 import json
 import textwrap
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import yaml
@@ -24,7 +25,10 @@ class _Dumper(yaml.SafeDumper):
         return node
 
     def represent_str(self, data: str) -> yaml.ScalarNode:
-        return self.represent_scalar("tag:yaml.org,2002:str", data, "|" if "\n" in data else None)
+        node = super().represent_str(data)
+        if "\n" in data:
+            node.style = "|"
+        return node
 
 
 _Dumper.add_representer(list, _Dumper.represent_list)
@@ -45,33 +49,49 @@ def lacks_cases(text: str) -> bool:
 
 
 def with_case(text: str, case: Mapping[str, Any]) -> str:
-    try:
-        before = yaml.load(text, yaml.BaseLoader)
-        spec = _value(yaml.compose(text, yaml.BaseLoader), "spec")
-        if lacks_cases(text) and not spec.flow_style:
-            added, before["spec"]["cases"] = _as_first(text, spec, case), []
-        elif (cases := _value(spec, "cases")).flow_style:
-            added = _in_flow(text, cases, case)
-        else:
-            first = text[text.rfind("\n", 0, cases.start_mark.index) + 1 :].splitlines()
-            column = next(line.index("-") for line in first if line.lstrip().startswith("-"))
-            added = _at_the_end(text, cases, column, "\n" + as_yaml(case))
-        after = yaml.load(added, yaml.BaseLoader)
-        after["spec"]["cases"].pop()
-    except _UNFIT:
-        before, after = None, False
-    if after != before:
-        raise UsageError("a case cannot be added to it safely. Write spec.cases as a plain list, one `- name:` a case.")
-    return added
+    """The suite's text with the case as its last. Raises UsageError if anything else would change."""
+    with suppress(*_UNFIT):
+        added = _added(text, case)
+        if _differs_by_one_case(text, added):
+            return added
+    raise UsageError("a case cannot be added to it safely. Write spec.cases as a plain list, one `- name:` a case.")
+
+
+def _added(text: str, case: Mapping[str, Any]) -> str:
+    spec = _value(yaml.compose(text, yaml.BaseLoader), "spec")
+    if lacks_cases(text) and not spec.flow_style:
+        return _as_first(text, spec, case)
+    cases = _value(spec, "cases")
+    if cases.flow_style:
+        return _in_flow(text, cases, case)
+    return _at_the_end(text, cases, _dash_column(text, cases), "\n" + as_yaml(case))
+
+
+def _differs_by_one_case(text: str, added: str) -> bool:
+    before = yaml.load(text, yaml.BaseLoader)
+    before["spec"]["cases"] = before["spec"].get("cases") or []
+    after = yaml.load(added, yaml.BaseLoader)
+    after["spec"]["cases"].pop()
+    return bool(after == before)
 
 
 def _value(mapping: Any, key: str) -> Any:
     return {name.value: value for name, value in mapping.value}[key]
 
 
+def _dash_column(text: str, cases: yaml.SequenceNode) -> int:
+    line_start = text.rfind("\n", 0, cases.start_mark.index) + 1
+    return next(line.index("-") for line in text[line_start:].splitlines() if line.lstrip().startswith("-"))
+
+
 def _in_flow(text: str, cases: yaml.SequenceNode, case: Mapping[str, Any]) -> str:
-    place = cases.value[-1].end_mark.index if cases.value else cases.end_mark.index - 1
-    return text[:place] + ", " * bool(cases.value) + json.dumps(case, ensure_ascii=False) + text[place:]
+    addition = json.dumps(case, ensure_ascii=False)
+    if cases.value:
+        place = cases.value[-1].end_mark.index
+        addition = f", {addition}"
+    else:
+        place = cases.end_mark.index - 1  # before the closing bracket
+    return text[:place] + addition + text[place:]
 
 
 def _as_first(text: str, spec: yaml.MappingNode, case: Mapping[str, Any]) -> str:
@@ -86,7 +106,9 @@ def _as_first(text: str, spec: yaml.MappingNode, case: Mapping[str, Any]) -> str
 
 def _at_the_end(text: str, block: yaml.Node, column: int, addition: str) -> str:
     end = block.end_mark
-    place = end.index if end.index == len(text) else end.index - end.column
+    place = end.index
+    if place < len(text):
+        place -= end.column  # the block ends where the next key starts, so go back to the start of that line
     lines = text[:place].splitlines(keepends=True)
     while not lines[-1].strip() or lines[-1][: column + 1].lstrip().startswith("#"):  # these belong to what follows
         place -= len(lines.pop())
@@ -94,5 +116,9 @@ def _at_the_end(text: str, block: yaml.Node, column: int, addition: str) -> str:
 
 
 def _inserted(text: str, place: int, column: int, addition: str) -> str:
-    lines = "\n" * (text[place - 1] != "\n") + textwrap.indent(addition, " " * column)
-    return text[:place] + lines.replace("\n", "\r\n" if "\r\n" in text else "\n") + text[place:]
+    lines = textwrap.indent(addition, " " * column)
+    if text[place - 1] != "\n":
+        lines = "\n" + lines
+    if "\r\n" in text:
+        lines = lines.replace("\n", "\r\n")
+    return text[:place] + lines + text[place:]

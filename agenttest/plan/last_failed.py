@@ -15,11 +15,11 @@ from agenttest.tapes.store import tape_stem
 
 def plan_last_failed(project: Project, options: RunOptions, warn: Callable[[str], None]) -> Plan:
     report = read_run(find_run(project, None)).report
-    failed = {
-        tape_stem(verdict["suite"], verdict["name"], verdict["model"], options.use_agent): label(verdict)
-        for verdict in report["verdicts"]
-        if verdict["status"] == "failed"
-    }
+    failed = {}
+    for verdict in report["verdicts"]:
+        if verdict["status"] == "failed":
+            stem = tape_stem(verdict["suite"], verdict["name"], verdict["model"], options.use_agent)
+            failed[stem] = label(verdict)
     if not failed:
         raise UsageError(f"no case failed in the latest run, {report['run_id']}. Run without --last-failed.")
     options = replace(options, only=sorted(failed))
@@ -32,13 +32,16 @@ def plan_last_failed(project: Project, options: RunOptions, warn: Callable[[str]
         warn(message)
     for gap in _gaps(report, whole):
         warn(gap)
-    return whole if options.shard is None else make_plan(project, options)
+    if options.shard is None:
+        return whole
+    return make_plan(project, options)
 
 
 def _gaps(latest: Report, plan: Plan) -> Iterator[str]:
     """Why a pass now would not mean that the latest run would pass."""
     if cancelled := listing([label(verdict) for verdict in latest["verdicts"] if verdict["status"] == "cancelled"]):
         yield f"cancelled in the latest run, and left out now: {cancelled}. Run without --last-failed to check them."
-    then, now = latest["options"], plan.options.as_json(plan.project.root)
+    then = latest["options"]
+    now = plan.options.as_json(plan.project.root)
     if flags := [flag_of(name) for name in CONDITIONS if then.get(name) != now.get(name)]:
         yield f"the latest run differed in {listing(flags)}, so a pass now may be no fix. Give the flags of that run."

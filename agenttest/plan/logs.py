@@ -8,8 +8,10 @@ from pathlib import Path
 
 
 def log_files() -> list[Path]:
-    """As in `agenttest run > run.log` or `agenttest run | tee run.log`. Known on Linux only."""
-    files, pipes, pending = [], set(), ["/proc/self/fd/1", "/proc/self/fd/2"]
+    """Find run.log in `agenttest run > run.log` or `agenttest run | tee run.log`. This works on Linux only."""
+    files = []
+    pipes = set()
+    pending = ["/proc/self/fd/1", "/proc/self/fd/2"]
     while pending:
         descriptor = pending.pop()
         with suppress(OSError):

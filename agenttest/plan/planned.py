@@ -9,8 +9,9 @@ from msgspec import Struct
 
 from agenttest.common.project import Project
 from agenttest.common.values import replace
-from agenttest.plan.inputs import CaseFiles, Inputs, fixture_identities
+from agenttest.plan.inputs import Inputs, fixture_identities
 from agenttest.plan.options import RunOptions
+from agenttest.plan.referenced import CaseFiles
 from agenttest.report.model import Mode, Shard
 from agenttest.suite.model import Agent, Case, Expect, Model, Service, Suite
 from agenttest.tapes.store import TapeSlot

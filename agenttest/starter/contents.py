@@ -13,7 +13,7 @@ from agenttest.ratchet.step_files import ABSENT
 from agenttest.schemas import published_schema
 from agenttest.suite.agents import Agents
 from agenttest.suite.loader import load_suite
-from agenttest.suite.model import Agent
+from agenttest.suite.model import Agent, Case, Suite
 from agenttest.tapes.store import TAPE_SUFFIX, tape_stem
 
 WORKFLOW = ".github/workflows/agenttest.yml"
@@ -59,18 +59,24 @@ def _baseline(files: dict[str, bytes], suite_path: str, taped: bool) -> bytes:
         for path, data in files.items():
             write_atomically(project.root / path, data, durable=False)
         suite = load_suite(project.root / suite_path)
-        tapes = {
-            case.name: [Path(tape_stem(suite.name, case.name, model.name)).name + TAPE_SUFFIX for model in case.models]
-            for case in suite.cases
-        }
-        entry = entry_of(suite, suite_path, Agents(project).of(suite), tapes if taped else {}, lambda _path: ABSENT)
+        tapes = {}
+        if taped:
+            tapes = {case.name: _tape_names(suite, case) for case in suite.cases}
+        entry = entry_of(suite, suite_path, Agents(project).of(suite), tapes, lambda _path: ABSENT)
     return baseline.entry_bytes(entry)
+
+
+def _tape_names(suite: Suite, case: Case) -> list[str]:
+    return [Path(tape_stem(suite.name, case.name, model.name)).name + TAPE_SUFFIX for model in case.models]
 
 
 def optional_files(git_url: str | None, agent: Agent | None = None) -> dict[str, bytes]:
     """Schemas for editors, and the workflow. The sample works without them."""
-    schemas = {f"testsuite/{k}.schema.json": json_bytes(published_schema(k), indent=2) for k in ("suite", "agent")}
-    return schemas | {WORKFLOW: workflow(git_url, agent)}
+    files = {}
+    for kind in ("suite", "agent"):
+        files[f"testsuite/{kind}.schema.json"] = json_bytes(published_schema(kind), indent=2)
+    files[WORKFLOW] = workflow(git_url, agent)
+    return files
 
 
 def attributes_file(root: Path) -> dict[str, bytes]:
@@ -85,4 +91,6 @@ def workflow(git_url: str | None, agent: Agent | None = None) -> bytes:
     if agent:
         step = "      - name: Install the agent  # Name the version that recorded the tapes.\n"
         text = text.replace(_OWN_INSTALL, f"{step}        run: {install_command(agent)}\n")
-    return (re.sub(r"\$\{\{ vars\.AGENTTEST_SOURCE .*", f'"{git_url}"', text) if git_url else text).encode()
+    if git_url:
+        text = re.sub(r"\$\{\{ vars\.AGENTTEST_SOURCE .*", f'"{git_url}"', text)
+    return text.encode()

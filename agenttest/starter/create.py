@@ -1,7 +1,7 @@
 """Writing a new project: all of the sample or none of it, and never over anything."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -14,32 +14,51 @@ from agenttest.suite.model import Agent
 
 def create_project(root: Path, git_url: str | None, agent: Agent | None = None) -> tuple[list[str], list[str]]:
     """The paths that were written, and the optional ones that were left because something is in their way."""
-    sample = preset_files(agent.name) if agent else sample_files()
-    optional = optional_files(git_url, agent) | attributes_file(root)
-    rivals = [*sample, *([] if agent else [f"{AGENTS}/sample.agent.yml"])]
-    found = [*_test_material(root), *filter(None, (_obstacle(root / path) for path in rivals))]
+    if agent:
+        sample = preset_files(agent.name)
+        _refuse_obstacles(root, sample)
+    else:
+        sample = sample_files()
+        _refuse_obstacles(root, [*sample, f"{AGENTS}/sample.agent.yml"])  # that would define the same agent
+
+    files = dict(sample)
+    left = []
+    for path, data in (optional_files(git_url, agent) | attributes_file(root)).items():
+        if _obstacle(root / path):
+            left.append(path)
+        else:
+            files[path] = data
+    _write_all(root, files)
+    return list(files), left
+
+
+def _refuse_obstacles(root: Path, paths: Iterable[str]) -> None:
+    found = _test_material(root)
+    for path in paths:
+        if obstacle := _obstacle(root / path):
+            found.append(obstacle)
     if found:
         names = listing(list(dict.fromkeys(map(shown_path, found))), 3)
         raise UsageError(
             f"nothing was written, because of what is already there: {names}. "
             "To get the sample, name a new folder: agenttest init DIR"
         )
-    left = [path for path in optional if _obstacle(root / path)]
-    files = sample | {path: data for path, data in optional.items() if path not in left}
-    _write_all(root, files)
-    return list(files), left
 
 
 def _test_material(root: Path) -> list[Path]:
     """Beside other suites, the sample's baseline would pass for the whole project's."""
-    kept = [path for folder in (TAPES, BASELINE) for path in sorted((root / folder).rglob("*.json*"))]
-    return [*Project(root).suite_files(), *kept]
+    found = list(Project(root).suite_files())
+    for folder in (TAPES, BASELINE):
+        found += sorted((root / folder).rglob("*.json*"))
+    return found
 
 
 def _obstacle(path: Path) -> Path | None:
     """The file itself, or whatever is where one of its folders should be. A dangling link counts."""
     nearest = next(candidate for candidate in (path, *path.parents) if os.path.lexists(candidate))
-    return nearest if nearest == path or not nearest.is_dir() else None
+    if nearest != path and nearest.is_dir():
+        return None
+    return nearest
 
 
 def _write_all(root: Path, files: Mapping[str, bytes]) -> None:
@@ -58,4 +77,7 @@ def _write_all(root: Path, files: Mapping[str, bytes]) -> None:
 
 def _remove(path: Path) -> None:
     with suppress(OSError):
-        (path.rmdir if path.is_dir() else path.unlink)()
+        if path.is_dir():
+            path.rmdir()
+        else:
+            path.unlink()

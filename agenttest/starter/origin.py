@@ -26,7 +26,13 @@ def git_url(direct_url: str) -> str | None:
         return None
     if vcs.get("vcs") != "git" or not vcs.get("commit_id") or url.scheme not in ("https", "http", "ssh", "git"):
         return None
-    user = "git@" if url.scheme == "ssh" and url.username == "git" else ""
-    folder = f"#subdirectory={record['subdirectory']}" if record.get("subdirectory") else ""
-    found = f"git+{url.scheme}://{user}{url.netloc.rpartition('@')[2]}{url.path}@{vcs['commit_id']}{folder}"
-    return found if url.hostname and _PLAIN.fullmatch(found) else None
+
+    authority = url.netloc.rpartition("@")[2]
+    if url.scheme == "ssh" and url.username == "git":
+        authority = f"git@{authority}"
+    pinned = f"git+{url.scheme}://{authority}{url.path}@{vcs['commit_id']}"
+    if record.get("subdirectory"):
+        pinned += f"#subdirectory={record['subdirectory']}"
+    if not url.hostname or not _PLAIN.fullmatch(pinned):
+        return None
+    return pinned
