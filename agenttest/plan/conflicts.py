@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from agenttest.agent.drivers import driver_for
 from agenttest.checks.verify import verify
 from agenttest.common.placeholders import names_in, services_in
 from agenttest.common.project import shown_path
@@ -21,11 +22,11 @@ def refuse_conflicts(case: Case, agent: Agent, options: RunOptions) -> None:
 
     templates = _templates(case, agent)
     _check_service_placeholders(case, services_in(templates))
-    starts_a_server = agent.launch.http and not agent.launch.url
-    if "port" in names_in(templates) and not starts_a_server:
+    driver = driver_for(agent)
+    if "port" in names_in(templates) and driver.server != "started":
         raise UsageError("${port} is the port of a server that agenttest starts. Give the agent 'command' and 'http'.")
 
-    if agent.launch.url:
+    if not driver.observes.process:
         _refuse_what_needs_a_command(case, agent, options)
     if problem := cannot_converse(agent, case):
         raise UsageError(problem)

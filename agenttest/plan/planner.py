@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from agenttest.agent.drivers import driver_for
 from agenttest.common.env_file import load_env_file
 from agenttest.common.project import Project, shown_path
 from agenttest.common.values import replace
@@ -174,8 +175,8 @@ def _mode_of(case: Case, agent: Agent, slot: TapeSlot, options: RunOptions) -> M
         return "replay"
     if asked is None and _in_ci():
         return "replay"  # a missing tape then fails the case, and nothing is paid for
-    if agent.launch.url:
-        return "live"  # a server that is already running does not call its model through the gateway
+    if not driver_for(agent).observes.process:
+        return "live"  # its model calls do not pass through the gateway, so there is nothing to record
     return "record"
 
 
