@@ -9,17 +9,26 @@ from pathlib import Path
 PARTS_OF_A_PREFIX = ("bin", "lib", "lib64", "libexec")
 _WHOLE_PREFIX_MARKS = ("pyvenv.cfg", "conda-meta")
 _MOST_LINKS = 20
+_LONGEST_SHEBANG = 256
 
 
 def interpreter_of(program: str, search_path: str) -> str | None:
     """The program that a script's first line names, looked up on PATH if it says `env`."""
-    with suppress(OSError), open(program, "rb") as file:
-        line = file.readline(256)
-        words = os.fsdecode(line[2:]).split() if line.startswith(b"#!") else []
-        if words and os.path.basename(words[0]) == "env":
-            named = next((word for word in words[1:] if not word.startswith("-") and "=" not in word), "")
-            return shutil.which(named, path=search_path)
-        return next(iter(words), None)
+    try:
+        with open(program, "rb") as file:
+            line = file.readline(_LONGEST_SHEBANG)
+    except OSError:
+        return None
+    if not line.startswith(b"#!"):
+        return None
+    words = os.fsdecode(line.removeprefix(b"#!")).split()
+    if not words:
+        return None
+    if os.path.basename(words[0]) != "env":
+        return words[0]
+    for word in words[1:]:
+        if not word.startswith("-") and "=" not in word:  # neither an option of env nor a variable
+            return shutil.which(word, path=search_path)
     return None
 
 
@@ -35,18 +44,29 @@ def installation_of(program: str, search_path: str) -> Iterator[Path]:
             path = Path(os.path.normpath(path.parent.resolve() / path.readlink()))
 
 
-def _around(program: Path) -> Iterator[Path]:
+def _around(program: Path) -> list[Path]:
+    """The folders that were installed with a program, as far as its place tells."""
+    for folder in reversed(program.parents):
+        if folder.name == "node_modules":
+            return [folder]
     prefix = program.parent.parent
-    if modules := [parent for parent in program.parents if parent.name == "node_modules"]:
-        yield modules[-1]
-    elif program.parent.name == "shims":  # pyenv and its kin
-        yield prefix
-    elif program.parent.name == "bin":
-        # A prefix such as ~/.local also holds the user's data.
-        whole = any((prefix / mark).exists() for mark in _WHOLE_PREFIX_MARKS)
-        yield from [prefix] if whole else (prefix / part for part in PARTS_OF_A_PREFIX)
-        with suppress(OSError):
-            for line in (prefix / "pyvenv.cfg").read_text().splitlines():
-                key, _, value = map(str.strip, line.partition("="))
-                if key == "home":  # the base interpreter, when the environment holds a copy and not a link
-                    yield from (Path(value).parent / part for part in PARTS_OF_A_PREFIX)
+    if program.parent.name == "shims":  # pyenv and its kin
+        return [prefix]
+    if program.parent.name != "bin":
+        return []
+    if any((prefix / mark).exists() for mark in _WHOLE_PREFIX_MARKS):
+        return [prefix, *_base_interpreter(prefix)]
+    return _parts_of(prefix)  # a prefix such as ~/.local also holds the user's data
+
+
+def _parts_of(prefix: Path) -> list[Path]:
+    return [prefix / part for part in PARTS_OF_A_PREFIX]
+
+
+def _base_interpreter(environment: Path) -> Iterator[Path]:
+    """A virtual environment that holds a copy of Python, and not a link, names the original in its settings."""
+    with suppress(OSError):
+        for line in (environment / "pyvenv.cfg").read_text().splitlines():
+            key, _, value = line.partition("=")
+            if key.strip() == "home":
+                yield from _parts_of(Path(value.strip()).parent)

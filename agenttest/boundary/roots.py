@@ -14,31 +14,42 @@ _RUNNER_FOLDERS = re.compile(r"(.*/)?agenttest-([0-9a-f]{12}|[0-9a-f]{6}\.lock)"
 
 
 def real_roots(written: Iterable[str], project_root: Path, own: Path) -> list[Path]:
-    """Outermost only. Folders below `own` are the case's, and watched anyway."""
+    """The outermost of the folders named. Those below `own` are the case's, and are watched anyway."""
     roots = {(project_root / os.path.expanduser(path)).resolve() for path in written}
-    roots |= {folder for root in roots for folder in _git_folders(root)}
+    for root in list(roots):
+        roots.update(_git_folders(root))
     return sorted(root for root in roots if roots.isdisjoint(root.parents) and not root.is_relative_to(own))
 
 
 def _git_folders(root: Path) -> Iterator[Path]:
     """A linked worktree or a submodule keeps its HEAD, branches, hooks and config elsewhere."""
     with suppress(OSError, UnicodeDecodeError):
-        if (text := (root / ".git").read_text()).startswith("gitdir:"):
+        text = (root / ".git").read_text()
+        if text.startswith("gitdir:"):
             folder = (root / text.removeprefix("gitdir:").strip()).resolve(strict=True)
             yield folder
             yield (folder / (folder / "commondir").read_text().strip()).resolve(strict=True)
 
 
 def runner_files(root: Path, outputs: Sequence[Path]) -> Callable[[str], bool]:
-    """What agenttest itself writes below a root while the case runs."""
+    """A test for the paths that agenttest itself writes below a root while the case runs."""
     inside = {os.path.relpath(path, root) for path in outputs}
-    return lambda path: path in inside or ("agenttest" in path and _RUNNER_FOLDERS.fullmatch(path) is not None)
+
+    def is_the_runners(path: str) -> bool:
+        if path in inside:
+            return True
+        return "agenttest" in path and _RUNNER_FOLDERS.fullmatch(path) is not None  # the first test is for speed
+
+    return is_the_runners
 
 
 @contextmanager
 def exclusive(roots: Sequence[Path], cancelled: Callable[[], bool]) -> Iterator[None]:
     """Keep out every other case, of any run, that watches these folders or one above or below them."""
-    wanted = {parent: fcntl.LOCK_SH for root in roots for parent in root.parents} | dict.fromkeys(roots, fcntl.LOCK_EX)
+    wanted: dict[Path, int] = {}
+    for root in roots:
+        wanted |= dict.fromkeys(root.parents, fcntl.LOCK_SH)
+    wanted |= dict.fromkeys(roots, fcntl.LOCK_EX)
     with ExitStack() as held:
         for path, how in sorted(wanted.items()):  # one order for all, so that none waits in a circle
             try:

@@ -6,12 +6,13 @@ import shutil
 import socket
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from agenttest.boundary import sandbox_main
+from agenttest.boundary.mounts import Mounts
 from agenttest.boundary.programs import installation_of
 from agenttest.errors import SetupError
 from agenttest.process.command import Command, Ended
@@ -38,9 +39,12 @@ _ISOLATION = (
 _MOST_PORTS = 253
 """What Linux passes in one message."""
 _PRIVATE = ("/tmp", "/var/tmp", "/run", "/home", "/root")
+_PATH_COLUMN = 7
+"""In /proc/net/unix."""
 
 
 def homes() -> set[Path]:
+    """The user's home by $HOME and by the password file, which may differ."""
     found = {os.path.expanduser("~")}
     with suppress(KeyError):
         found.add(pwd.getpwuid(os.getuid()).pw_dir)
@@ -50,14 +54,20 @@ def homes() -> set[Path]:
 def _listening_sockets() -> Iterator[Path]:
     """A read-only mount does not stop a connection to a socket file."""
     with suppress(OSError), open("/proc/net/unix", errors="surrogateescape") as table:
-        for fields in (line.rstrip("\n").split(None, 7) for line in table):
+        for line in table:
+            fields = line.rstrip("\n").split(None, _PATH_COLUMN)
+            if len(fields) <= _PATH_COLUMN:
+                continue  # a socket without a name
+            path = Path(fields[_PATH_COLUMN])
             with suppress(OSError):
-                if len(fields) == 8 and fields[7].startswith("/") and Path(fields[7]).is_socket():
-                    yield Path(fields[7])
+                if path.is_absolute() and path.is_socket():
+                    yield path
 
 
 @dataclass
 class Sandbox:
+    """A view of the machine that is read-only but for `writable` and `overlays`, with a network of its own."""
+
     writable: Sequence[Path] = ()
     overlays: Sequence[Overlay] = ()
     readable: Sequence[Path] = ()
@@ -77,47 +87,57 @@ class Sandbox:
     def confine(
         self, command: Command, handover: "Handover", ports: Sequence[int] = (0,), also: Sequence[Path] = ()
     ) -> Command:
-        """`also` is shown to this command alone."""
-        search_path = command.env.get("PATH", "")
-        programs = [path for name in (sys.executable, command.argv[0]) for path in installation_of(name, search_path)]
-        mounts = self._mounts([*programs, Path(sandbox_main.__file__), *self.readable], also)
-        inward = [handover.inward.inside.fileno()] if handover.inward else []
-        numbers = [",".join(map(str, ports)), str(len(inward))]
-        inner = [sys.executable, "-I", "-S", "-B", sandbox_main.__file__, *numbers, *command.argv]
-        argv = [self._bwrap, *_ISOLATION, *mounts, "--chdir", str(command.cwd), "--", *inner]
-        return Command(argv, command.env, Path("/"), (handover.inside.fileno(), *inward))
+        """The command that runs `command` in the sandbox. `also` is shown to this command alone."""
+        descriptors = [handover.inside.fileno()]
+        runner_connects = "0"
+        if handover.inward:
+            descriptors.append(handover.inward.inside.fileno())
+            runner_connects = "1"
+        first_program = [sys.executable, "-I", "-S", "-B", sandbox_main.__file__]
+        inner = [*first_program, ",".join(map(str, ports)), runner_connects, *command.argv]
+        mounts = self._mounts(_needed_to_start(command), also)
+        argv = [self._bwrap, *_ISOLATION, *mounts.arguments(), "--chdir", str(command.cwd), "--", *inner]
+        return Command(argv, command.env, Path("/"), tuple(descriptors))
 
-    def _mounts(self, readable: Iterable[Path], also: Sequence[Path]) -> list[str]:
-        private = {path.resolve() for path in (*map(Path, _PRIVATE), *homes(), *self.private) if os.path.isdir(path)}
-        mounts: dict[Path, list[str]] = {path: ["--tmpfs", str(path)] for path in private}
-        mounts |= {overlay.at: _overlay_arguments(overlay) for overlay in self.overlays}
-        mounts |= {path: ["--bind", str(path), str(path)] for path in self.writable}
-
-        def is_hidden(path: Path) -> bool:
-            nearest = next((mounts[above] for above in (path, *path.parents) if above in mounts), None)
-            return nearest is not None and nearest[0] == "--tmpfs"
-
-        def show(paths: Iterable[Path]) -> None:
-            for path in sorted({form for one in paths if os.path.exists(one) for form in (one, one.resolve())}):
-                if is_hidden(path) and path.is_symlink():
-                    mounts[path] = ["--symlink", str(path.readlink()), str(path)]
-                elif is_hidden(path):
-                    mounts[path] = ["--ro-bind", str(path), str(path)]
-
+    def _mounts(self, programs: Sequence[Path], also: Sequence[Path]) -> Mounts:
+        """Each step overrules those before it."""
+        mounts = Mounts()
+        private = self._private_folders()
+        for folder in private:
+            mounts.empty(folder)
+        for overlay in self.overlays:
+            mounts.add_overlay(overlay)
+        for path in self.writable:
+            mounts.make_writable(path)
         # Only `sandbox.read` opens a whole home; a program that happens to lie in one does not.
-        show(path for path in readable if path in self.readable or path not in private)
-        for path in sorted({path.resolve() for path in (*self.secret, *_listening_sockets()) if os.path.exists(path)}):
-            if not is_hidden(path):
-                mounts[path] = ["--tmpfs", str(path)] if path.is_dir() else ["--ro-bind", os.devnull, str(path)]
-        mounts = {path: mount for path, mount in mounts.items() if path not in also}
-        show(also)
-        ordered = [mounts[path] for path in sorted(mounts)]
-        sealed = [["--remount-ro", mount[1]] for mount in ordered if mount[0] == "--tmpfs"]
-        return [word for mount in (*ordered, *sealed) for word in mount]
+        shown_programs = [path for path in programs if path not in private]
+        mounts.show([*shown_programs, *self.readable])
+        mounts.hide([*self.secret, *_listening_sockets()])
+        for path in also:
+            mounts.remove(path)
+        mounts.show(also)
+        return mounts
+
+    def _private_folders(self) -> set[Path]:
+        candidates = [*map(Path, _PRIVATE), *homes(), *self.private]
+        return {path.resolve() for path in candidates if os.path.isdir(path)}
 
 
-def _overlay_arguments(overlay: Overlay) -> list[str]:
-    return ["--overlay-src", str(overlay.lower), "--overlay", str(overlay.upper), str(overlay.work), str(overlay.at)]
+def _needed_to_start(command: Command) -> list[Path]:
+    search_path = command.env.get("PATH", "")
+    return [
+        *installation_of(sys.executable, search_path),
+        *installation_of(command.argv[0], search_path),
+        Path(sandbox_main.__file__),
+    ]
+
+
+def _receive_sockets(line: socket.socket, most: int) -> list[socket.socket]:
+    """Wait for one message, and return the sockets that came with it."""
+    _, descriptors, _, _ = socket.recv_fds(line, 1, most)
+    for descriptor in descriptors:
+        os.set_inheritable(descriptor, False)
+    return [socket.socket(fileno=descriptor) for descriptor in descriptors]
 
 
 class Inward:
@@ -129,10 +149,10 @@ class Inward:
 
     def new_socket(self, family: int) -> socket.socket:
         self._outside.send(bytes([family]))
-        for fd in socket.recv_fds(self._outside, 1, 1)[1]:
-            os.set_inheritable(fd, False)
-            return socket.socket(fileno=fd)
-        raise ConnectionError("the sandbox has ended")
+        received = _receive_sockets(self._outside, most=1)
+        if not received:
+            raise ConnectionError("the sandbox has ended")
+        return received[0]
 
     def close(self) -> None:
         self._outside.close()
@@ -145,7 +165,8 @@ class Handover:
     def __init__(
         self, take_datagrams: Callable[[socket.socket], None] = socket.socket.close, inward: Inward | None = None
     ) -> None:
-        self._take_datagrams, self.inward = take_datagrams, inward
+        self._take_datagrams = take_datagrams
+        self.inward = inward
         self._outside, self.inside = socket.socketpair()
         self._lock = threading.Lock()
         self._listeners: list[socket.socket] = []
@@ -153,13 +174,12 @@ class Handover:
     def listeners(self) -> Sequence[socket.socket]:
         """Waits until the sandbox is up, or until `hang_up`."""
         with self._lock:
-            if not self._listeners:
-                received = [socket.socket(fileno=fd) for fd in socket.recv_fds(self._outside, 1, _MOST_PORTS)[1]]
-                for each in received:
-                    each.set_inheritable(False)
-                if received:
-                    *self._listeners, datagrams = received
-                    self._take_datagrams(datagrams)
+            if self._listeners:
+                return self._listeners
+            received = _receive_sockets(self._outside, most=_MOST_PORTS)
+            if received:
+                *self._listeners, datagrams = received
+                self._take_datagrams(datagrams)
             return self._listeners
 
     def hang_up(self) -> None:
@@ -168,6 +188,7 @@ class Handover:
             self.inside.shutdown(socket.SHUT_RDWR)
 
     def require_started(self, ended: Ended) -> None:
+        """Raise SetupError if the sandbox, or the command in it, never started."""
         self.hang_up()
         if not self.listeners() and ended.exit_code is not None:
             said = ended.stderr.text.strip()
@@ -181,7 +202,7 @@ class Handover:
 
 
 def advice_on(error: str) -> str:
-    """For what bubblewrap printed when it could not start."""
+    """The remedy for what bubblewrap printed when it could not start."""
     if "Unknown option --overlay" in error:
         return _OVERLAY_ADVICE
     denied = "Permission denied" in error or "Operation not permitted" in error

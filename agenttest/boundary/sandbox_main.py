@@ -10,29 +10,37 @@ import signal
 import socket
 import sys
 
+TO_THE_RUNNER = 3
+SOCKET_REQUESTS = 4
+
 
 def make_sockets() -> None:
     """A socket belongs to the network on which it was made. This goes on in a process beside the command."""
     if child := os.fork():
         os.waitpid(child, 0)
-        os.close(4)
+        os.close(SOCKET_REQUESTS)
         return
     try:
-        if not os.fork():
-            os.closerange(0, 4)
-            os.setsid()
-            runner = socket.socket(fileno=4)
-            while family := runner.recv(1):
-                with socket.socket(family[0]) as made:
-                    socket.send_fds(runner, [b"!"], [made.fileno()])
+        if not os.fork():  # a second time, so that the command has no child that it did not start
+            answer_requests()
     finally:
         os._exit(0)
+
+
+def answer_requests() -> None:
+    """The runner sends an address family, in one byte, for each socket that it wants."""
+    os.closerange(0, SOCKET_REQUESTS)
+    os.setsid()
+    runner = socket.socket(fileno=SOCKET_REQUESTS)
+    while family := runner.recv(1):
+        with socket.socket(family[0]) as made:
+            socket.send_fds(runner, [b"!"], [made.fileno()])
 
 
 def main(ports: str, connects: str, *argv: str) -> None:
     if int(connects):
         make_sockets()
-    runner = socket.socket(fileno=3)
+    runner = socket.socket(fileno=TO_THE_RUNNER)
     runner.set_inheritable(False)
     # Redirected traffic comes to other loopback addresses, and this network has none but those.
     listeners = [socket.create_server(("0.0.0.0", int(port)), backlog=256) for port in ports.split(",")]

@@ -8,8 +8,8 @@ from msgspec import Struct
 
 from agenttest.agent.driver import Observes
 from agenttest.boundary import trace
+from agenttest.boundary.accesses import CasePaths, accesses_of
 from agenttest.boundary.programs import interpreter_of
-from agenttest.boundary.scope import CasePaths, accesses_of
 from agenttest.checks import needing
 from agenttest.environment.closing import Closing
 from agenttest.environment.installation import needed_to_start
