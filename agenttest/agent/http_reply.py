@@ -2,18 +2,18 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from msgspec import Struct, field
 
-from agenttest.common import limits
+from agenttest.common import json_path, limits
 from agenttest.common.values import as_dict, as_text, dicts_in, json_or_none, parse_json, shorten
 from agenttest.wire.framing import SSE
-from agenttest.wire.sse import parse_events
+from agenttest.wire.sse import DONE, parse_events
 
 _LINES = re.compile(r"(nd-?json|jsonl(ines)?|json-lines|stream\+json)$")
-_DONE = "[DONE]"
+_CHARSET = re.compile(r'charset="?([\w-]+)')
 _ERRORS = re.compile(r"(\w+[._-])?(error|failed)|abort", re.IGNORECASE)
 _NOT_THE_ANSWER = re.compile(r"reasoning|thinking|tool|function_call|state_delta", re.IGNORECASE)
 """Vercel's, AG-UI's and OpenAI's streams carry these in the same field as the answer."""
@@ -43,6 +43,8 @@ class Reply(Struct):
 
 
 class Reading(Struct, frozen=True):
+    """The answer that a reply holds."""
+
     text: str
     error: str | None = None
     """The server itself said that it failed."""
@@ -50,108 +52,175 @@ class Reading(Struct, frozen=True):
 
 
 class _Event(Struct, frozen=True):
+    """One server-sent event, or one line of NDJSON."""
+
     name: str
     data: str
     value: Any
+    """The data as JSON, or None."""
 
     @property
     def kinds(self) -> list[str]:
-        return [self.name, *(as_text(as_dict(self.value).get(key)) for key in ("type", "event"))]
+        """Protocols name an event in one of three places."""
+        fields = as_dict(self.value)
+        return [self.name, as_text(fields.get("type")), as_text(fields.get("event"))]
+
+    @property
+    def may_be_answer(self) -> bool:
+        return self.data != DONE and not any(map(_NOT_THE_ANSWER.search, self.kinds))
+
+    @property
+    def is_error(self) -> bool:
+        return bool(as_dict(self.value).get("error")) or any(map(_ERRORS.fullmatch, self.kinds))
+
+    @property
+    def text(self) -> str:
+        """The data, without its quotes if it is a JSON string."""
+        if isinstance(self.value, str):
+            return self.value
+        return self.data
 
 
 def read_reply(reply: Reply, path: str | None) -> Reading:
-    """`path` is the agent's `http.output`. Raises BadReply."""
-    kind, _, parameters = reply.headers.get("content-type", "").lower().partition(";")
-    kind, charset = kind.strip(), re.search(r'charset="?([\w-]+)', parameters)
+    """Find the answer in a reply, or raise BadReply. `path` is the agent's `http.output`."""
+    media_type, _, parameters = reply.headers.get("content-type", "").lower().partition(";")
+    media_type = media_type.strip()
+    text = _decoded(reply.body, parameters)
+    if not reply.ok:
+        return _read_failure(reply, text)
+    encoding = reply.headers.get("content-encoding", "identity")
+    if encoding != "identity":
+        raise BadReply(f"the reply is compressed with {encoding}. Have the server respect Accept-Encoding")
+    if media_type == SSE:
+        return _read_stream(_sse_events(text), text, path, reply.headers)
+    if _LINES.search(media_type):
+        return _read_stream(_ndjson_events(text), text, path, reply.headers)
+    if path is not None:
+        return Reading(_text_at(path, [_json_body(text, media_type)]))
+    if text and media_type.endswith("json"):
+        _json_body(text, media_type)  # the answer is the whole body, but not one that was cut
+    return Reading(text)
+
+
+def _decoded(body: bytearray, content_type_parameters: str) -> str:
+    charset = "utf-8"
+    if named := _CHARSET.search(content_type_parameters):
+        charset = named[1]
     try:
-        text = reply.body.decode(charset[1] if charset else "utf-8", "replace").removeprefix("\ufeff")
+        return body.decode(charset, "replace").removeprefix("\ufeff")
     except (LookupError, UnicodeError) as error:
         raise BadReply(f"the reply cannot be read: {error}") from None
-    if not reply.ok:
-        moved = f", leading to {reply.headers['location']}" if "location" in reply.headers else ""
-        answered = f"the server answered {reply.status}{moved}: {shorten(text, 500)}"
-        if reply.status < 400 or reply.status == 405:  # no `status: failed` may pass by a request that went astray
-            raise BadReply(f"{answered}. Correct http.path or http.method")
-        return Reading(text, answered, _MAYBE_ASTRAY if reply.status == 404 else None)
-    if (encoding := reply.headers.get("content-encoding", "identity")) != "identity":
-        raise BadReply(f"the reply is compressed with {encoding}. Have the server respect Accept-Encoding")
-    is_stream = kind == SSE or _LINES.search(kind)
-    if not is_stream and path is None and not (kind.endswith("json") and text):
-        return Reading(text)
-    if sum(map(text.count, ",[{\r\n")) > limits.ANSWER_VALUES:  # parsed, each takes some 100 bytes
+
+
+def _read_failure(reply: Reply, text: str) -> Reading:
+    status = str(reply.status)
+    if "location" in reply.headers:
+        status += f", leading to {reply.headers['location']}"
+    answered = f"the server answered {status}: {shorten(text, 500)}"
+    if reply.status < 400 or reply.status == 405:  # no `status: failed` may pass by a request that went astray
+        raise BadReply(f"{answered}. Correct http.path or http.method")
+    if reply.status == 404:
+        return Reading(text, error=answered, warning=_MAYBE_ASTRAY)
+    return Reading(text, error=answered)
+
+
+def _require_few_values(text: str) -> None:
+    """Once parsed, each value or line takes some 100 bytes."""
+    if sum(map(text.count, ",[{\r\n")) > limits.ANSWER_VALUES:
         raise BadReply(f"the reply is past the limit of {limits.ANSWER_VALUES:,} values and lines")
-    if is_stream:
-        return _read_stream(list(_sse(text) if kind == SSE else _ndjson(text)), text, path, reply.headers)
+
+
+def _json_body(text: str, media_type: str) -> Any:
+    _require_few_values(text)
     try:
-        value = parse_json(text)
+        return parse_json(text)
     except ValueError:
         raise BadReply(
-            f"the reply ({kind or 'no content type'}) is not JSON: {shorten(text)!r}. "
+            f"the reply ({media_type or 'no content type'}) is not JSON: {shorten(text)!r}. "
             f"A stream needs the content type {SSE} or application/x-ndjson"
         ) from None
-    return Reading(text if path is None else _joined([value], path))
 
 
-def _sse(text: str) -> Iterator[_Event]:
+def _sse_events(text: str) -> list[_Event]:
+    _require_few_values(text)
+    events = []
     for event in parse_events(text):
-        name, data, whole = event.name, event.data, event.whole
-        value = json_or_none(data)
-        if not (whole or isinstance(value, dict) or data == _DONE):
-            raise BadReply(f"the stream was cut in the middle of an event: {shorten(data)!r}")
-        yield _Event(name, data, value)
+        value = json_or_none(event.data)
+        is_complete = event.whole or isinstance(value, dict) or event.data == DONE
+        if not is_complete:
+            raise BadReply(f"the stream was cut in the middle of an event: {shorten(event.data)!r}")
+        events.append(_Event(event.name, event.data, value))
+    return events
 
 
-def _ndjson(text: str) -> Iterator[_Event]:
-    for line in filter(None, map(str.strip, text.split("\n"))):
-        try:
-            yield _Event("", line, None if line == _DONE else parse_json(line))
-        except ValueError:
-            raise BadReply(f"a line of the stream is cut, or is not JSON: {shorten(line)!r}") from None
+def _ndjson_events(text: str) -> list[_Event]:
+    _require_few_values(text)
+    events = []
+    for line in map(str.strip, text.split("\n")):
+        if line == DONE:
+            events.append(_Event("", line, None))
+        elif line:
+            try:
+                events.append(_Event("", line, parse_json(line)))
+            except ValueError:
+                raise BadReply(f"a line of the stream is cut, or is not JSON: {shorten(line)!r}") from None
+    return events
 
 
 def _read_stream(events: Sequence[_Event], text: str, path: str | None, headers: Mapping[str, str]) -> Reading:
-    said = [e for e in events if e.data != _DONE and not any(map(_NOT_THE_ANSWER.search, e.kinds))]
-    for event in said:
-        if as_dict(event.value).get("error") or any(map(_ERRORS.fullmatch, event.kinds)):
-            return Reading(text, f"the server's stream has an error event: {shorten(event.data, 500)}")
     if not events:
         raise BadReply(f"the stream has no events: {shorten(text)!r}")
-    if not any(event.data == _DONE for event in events):
-        _require_its_end(events, headers)
-    if path is None:
-        if any(isinstance(event.value, dict) for event in events):
-            return Reading(text, warning=_RAW_STREAM)
-        return Reading("".join(event.value if isinstance(event.value, str) else event.data for event in said))
-    for event in said:
+    answer_events = [event for event in events if event.may_be_answer]
+    for event in answer_events:
+        if event.is_error:
+            return Reading(text, error=f"the server's stream has an error event: {shorten(event.data, 500)}")
+    _require_its_end(events, headers)
+    if path is not None:
+        return Reading(_text_at(path, _values_of(answer_events)))
+    if any(isinstance(event.value, dict) for event in events):
+        return Reading(text, warning=_RAW_STREAM)
+    return Reading("".join(event.text for event in answer_events))
+
+
+def _values_of(events: Sequence[_Event]) -> list[Any]:
+    for event in events:
         if event.value is None and event.data.lstrip().startswith("{"):
             raise BadReply(f"an event of the stream is not JSON: {shorten(event.data)!r}")
-    return Reading(_joined([event.value for event in said], path))
+    return [event.value for event in events]
 
 
 def _require_its_end(events: Sequence[_Event], headers: Mapping[str, str]) -> None:
     """A server that gives up may still close its connection properly."""
-    kinds = {kind for event in events for kind in event.kinds}
-    vercel = {"start-step"} if "x-vercel-ai-ui-message-stream" in headers else set()
-    for first in (kinds | vercel) & _LAST_EVENTS.keys():
-        if kinds.isdisjoint(_LAST_EVENTS[first]):
-            raise BadReply(f"the stream was cut: it has no {_LAST_EVENTS[first][0]} event")
+    if any(event.data == DONE for event in events):
+        return
+    kinds: set[str] = set()
+    for event in events:
+        kinds.update(event.kinds)
+    if "x-vercel-ai-ui-message-stream" in headers:
+        kinds.add("start-step")
+    for first, endings in _LAST_EVENTS.items():
+        if first in kinds and kinds.isdisjoint(endings):
+            raise BadReply(f"the stream was cut: it has no {endings[0]} event")
     chunks = [event.value for event in events if as_dict(event.value).get("object") == "chat.completion.chunk"]
-    if chunks and not any(choice.get("finish_reason") for chunk in chunks for choice in dicts_in(chunk.get("choices"))):
-        raise BadReply(f"the stream was cut: it has neither a finish_reason nor {_DONE}")
+    if chunks and not any(map(_has_finish_reason, chunks)):
+        raise BadReply(f"the stream was cut: it has neither a finish_reason nor {DONE}")
 
 
-def _joined(values: Sequence[Any], path: str) -> str:
-    found = [each for value in values if (each := _at(value, path)) is not None]
-    if not found:
+def _has_finish_reason(chunk: dict[str, Any]) -> bool:
+    return any(choice.get("finish_reason") for choice in dicts_in(chunk.get("choices")))
+
+
+def _text_at(path: str, values: Sequence[Any]) -> str:
+    """What the path leads to in each of the values, joined."""
+    steps = json_path.parse(path)
+    pieces = []
+    for value in values:
+        found = json_path.value_at(value, steps)
+        if isinstance(found, str):
+            pieces.append(found)
+        elif found is not None:
+            pieces.append(json.dumps(found, ensure_ascii=False))
+    if not pieces:
         shown = shorten(" ".join(json.dumps(value, ensure_ascii=False) for value in values[:20]), 500)
         raise BadReply(f"http.output is '{path}', which is found nowhere in the reply: {shown}")
-    return "".join(each if isinstance(each, str) else json.dumps(each, ensure_ascii=False) for each in found)
-
-
-def _at(value: Any, path: str) -> Any:
-    for step in re.findall(r"[^.\[\]]+", re.sub(r"^\$(?=[.\[])", "", path)):
-        if isinstance(value, list) and re.fullmatch(r"-?\d{1,9}", step) and -len(value) <= int(step) < len(value):
-            value = value[int(step)]
-        else:
-            value = as_dict(value).get(step)
-    return value
+    return "".join(pieces)
