@@ -20,6 +20,7 @@ from agenttest.evidence.observation import Unobserved
 from agenttest.suite.model import InlineFile
 from agenttest.workspace.manifest import Manifest, Source
 from agenttest.workspace.scratch import owned_folder
+from agenttest.workspace.snapshot import parent_of
 
 FIXED_TIME = 1_577_880_000
 """Noon UTC on 2020-01-01: the time of every fixture file and commit, so that `ls -l` and hashes do not drift."""
@@ -31,10 +32,13 @@ def _temp_base() -> Path:
     """Agents look upwards for instructions and for a repository, so prefer a place with neither above it."""
     candidates = [Path(path).resolve() for path in (tempfile.gettempdir(), "/tmp", "/var/tmp")]
     for base in candidates:
-        above = [folder / name for folder in (base, *base.parents) for name in INSTRUCTION_FILES]
-        if os.access(base, os.W_OK) and not any(map(os.path.lexists, above)):
+        if os.access(base, os.W_OK) and not any(map(_has_instructions, (base, *base.parents))):
             return base
     return candidates[0]
+
+
+def _has_instructions(folder: Path) -> bool:
+    return any(os.path.lexists(folder / name) for name in INSTRUCTION_FILES)
 
 
 def private_folder() -> Path:
@@ -103,7 +107,8 @@ def copy_manifest(manifest: Manifest, root: Path) -> None:
     _make_folder(root)
     made = {""}
     for path, source in manifest.items():
-        target, parent = root / path, path.rpartition("/")[0]
+        target = root / path
+        parent = parent_of(path)
         if parent not in made:
             _make_folder(target.parent)
             made.add(parent)
@@ -117,6 +122,7 @@ def copy_manifest(manifest: Manifest, root: Path) -> None:
 
 
 def _copy(source: Source, target: Path) -> bool:
+    """Copy one file, link or folder, and return whether it still has the content that `source` gives."""
     if stat.S_ISDIR(source.mode):
         _make_folder(target)
         return True
@@ -145,26 +151,38 @@ def write_files(files: Iterable[InlineFile], root: Path) -> None:
 
 
 def settle_times(root: Path, paths: Iterable[str]) -> None:
+    """Give these paths, and the folders above them up to `root`, the fixed time."""
     done: set[str] = set()
     for path in paths:
         while path not in done:
             done.add(path)
             os.utime(os.path.join(root, path), (FIXED_TIME, FIXED_TIME), follow_symlinks=False)
-            path = path.rpartition("/")[0]
+            path = parent_of(path)
 
 
 def settle_new_times(root: Path, since_ns: int) -> None:
     """Give what setup commands made the fixed time too. They stay in their order, for tools like make."""
-    stamps = {str(root): root.stat().st_mtime_ns}
+    mtimes = _mtimes_below(root)
+    new_mtimes = sorted({mtime for mtime in mtimes.values() if mtime >= since_ns})
+    ranks = {mtime: rank for rank, mtime in enumerate(new_mtimes, 1)}
+    for path, mtime in mtimes.items():
+        if mtime in ranks:
+            settled = FIXED_TIME * 10**9 + ranks[mtime] * 1000  # a microsecond apart
+            os.utime(path, ns=(settled, settled), follow_symlinks=False)
+
+
+def _mtimes_below(root: Path) -> dict[str, int]:
+    """The time, in nanoseconds, of each path whose time may be set."""
+    mtimes = {str(root): root.stat().st_mtime_ns}
     for parent, folders, files in os.walk(root):
-        # A .pyc file holds its source's time, and would be written again.
-        names = [name for name in (*folders, *files) if not (name.endswith(".py") and "__pycache__" in folders)]
-        stamps |= {path: os.lstat(path).st_mtime_ns for path in (os.path.join(parent, name) for name in names)}
-        folders[:] = [name for name in folders if name != ".git"]
-    ranks = {stamp: rank for rank, stamp in enumerate(sorted({s for s in stamps.values() if s >= since_ns}), 1)}
-    for path, stamp in stamps.items():
-        if stamp in ranks:
-            os.utime(path, ns=(FIXED_TIME * 10**9 + ranks[stamp] * 1000,) * 2, follow_symlinks=False)
+        for name in (*folders, *files):
+            if name.endswith(".py") and "__pycache__" in folders:
+                continue  # a .pyc file holds its source's time, and would be written again
+            path = os.path.join(parent, name)
+            mtimes[path] = os.lstat(path).st_mtime_ns
+        if ".git" in folders:
+            folders.remove(".git")
+    return mtimes
 
 
 def read_inside(root: Path, path: str) -> bytes | None:

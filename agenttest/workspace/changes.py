@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from agenttest.common import limits
 from agenttest.evidence.observation import Change
-from agenttest.workspace.snapshot import ROOT, Entry, Snapshot
+from agenttest.workspace.snapshot import ROOT, Entry, Snapshot, parent_of
 
 _KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link", stat.S_IFIFO: "FIFO"}
 _DIFFED_LINES = 5000
@@ -30,42 +30,48 @@ def changes_between(before: Snapshot, after: Snapshot) -> list[Change]:
     old, new = before.entries, after.entries
     if old == new:
         return []
-    added, deleted = new.keys() - old.keys(), old.keys() - new.keys()
+    added = new.keys() - old.keys()
+    deleted = old.keys() - new.keys()
     changes = [Change(path, "added") for path in added - _parents(added)]
     changes += [Change(path, "deleted") for path in deleted - _parents(deleted)]
     for path, was in old.items():
         now = new.get(path, was)
-        if now is not was and now[:2] != was[:2]:
-            changes.append(Change(path, "modified" if _kind(was) == _kind(now) else "replaced", _how(was, now)))
+        if now is not was and not now.same_but_for_times(was):
+            changes.append(_change_of(path, was, now))
     return sorted(changes, key=lambda change: change.path)
 
 
 def advice_on(changes: Iterable[Change], message: str) -> str:
     """The line that excuses what development tools leave behind, to follow a message that names some of it."""
-    names = sorted({name for change in changes for name in _LEFTOVERS.intersection(change.path.split("/"))})
+    names: set[str] = set()
+    for change in changes:
+        names |= _LEFTOVERS.intersection(change.path.split("/"))
     if not any(name in message for name in names):
         return ""
-    line = json.dumps([f"**/{name}/**" for name in names])
+    line = json.dumps([f"**/{name}/**" for name in sorted(names)])
     return f". If what tools leave behind is fine, add this under `workspace`: ignore_changes: {line}"
 
 
 def _parents(paths: Iterable[str]) -> set[str]:
-    return {path.rpartition("/")[0] or ROOT for path in paths if path != ROOT}
+    return {parent_of(path) or ROOT for path in paths if path != ROOT}
 
 
-def _how(was: Entry, now: Entry) -> str:
+def _change_of(path: str, was: Entry, now: Entry) -> Change:
     if _kind(was) != _kind(now):
-        return f"{_kind(was)} became {_kind(now)}"
+        return Change(path, "replaced", f"{_kind(was)} became {_kind(now)}")
     if was.mode != now.mode:
-        return f"mode {stat.S_IMODE(was.mode):o} became {stat.S_IMODE(now.mode):o}"
-    return f"link now leads to {now.content}" if stat.S_ISLNK(now.mode) else ""
+        return Change(path, "modified", f"mode {stat.S_IMODE(was.mode):o} became {stat.S_IMODE(now.mode):o}")
+    if stat.S_ISLNK(now.mode):
+        return Change(path, "modified", f"link now leads to {now.content}")
+    return Change(path, "modified", "")
 
 
 def unified_diff(
     changes: Iterable[Change], before: Snapshot, after: Snapshot, original: Callable[[str], bytes | None]
 ) -> str:
-    """`original` is asked for old contents that the snapshot did not keep."""
-    parts, size = [], 0
+    """The changes as a patch. `original` is asked for old contents that the snapshot did not keep."""
+    parts = []
+    size = 0
     for change in changes:
         if size > limits.OUTPUT_BYTES:
             parts.append("# cut here; changed_files in the receipt lists every path\n")
@@ -78,10 +84,13 @@ def unified_diff(
 
 
 def _lines(path: str, snapshot: Snapshot, fallback: Callable[[str], bytes | None]) -> list[str] | None:
+    """A file's lines, or None if it is binary or too large to show."""
     entry = snapshot.entries.get(path)
     if entry is None or not stat.S_ISREG(entry.mode):
         return []
-    data = snapshot.texts[path] if path in snapshot.texts else fallback(path)
+    data = snapshot.texts.get(path)
+    if data is None:
+        data = fallback(path)
     if data is None or _BINARY.search(data) or data.count(b"\n") > _DIFFED_LINES:
         return None
     return [line.decode(errors="replace") for line in data.splitlines(keepends=True)]
@@ -92,7 +101,13 @@ def _diff_of(change: Change, old: list[str] | None, new: list[str] | None) -> It
     if old is None or new is None:
         yield "# binary or large: contents not shown\n"
         return
-    old_name = "/dev/null" if change.kind == "added" else f"a/{change.path}"
-    new_name = "/dev/null" if change.kind == "deleted" else f"b/{change.path}"
+    old_name = f"a/{change.path}"
+    new_name = f"b/{change.path}"
+    if change.kind == "added":
+        old_name = "/dev/null"
+    elif change.kind == "deleted":
+        new_name = "/dev/null"
     for line in difflib.unified_diff(old, new, old_name, new_name):
-        yield line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n"
+        yield line
+        if not line.endswith("\n"):
+            yield "\n\\ No newline at end of file\n"

@@ -1,6 +1,5 @@
 """A case's workspace: a new copy, one that an earlier case has used, or an overlay."""
 
-import stat
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
@@ -19,10 +18,14 @@ OVERLAID_FROM = 10_000
 
 
 class Workspace:
+    """A new copy of the manifest's files, with the case's inline files over them."""
+
     overlay: Overlay | None = None
 
     def __init__(self, root: Path, manifest: Manifest, files: Sequence[InlineFile]) -> None:
-        self.root, self.manifest, self.files = root, manifest, files
+        self.root = root
+        self.manifest = manifest
+        self.files = files
 
     def build(self, cancelled: Callable[[], bool]) -> None:
         copy_manifest(self.manifest, self.root)
@@ -38,13 +41,17 @@ class Workspace:
         return read_inside(self.root, path)
 
     def release(self) -> None:
-        """For a case that ran to its end, once nothing of it is alive."""
+        """Call this for a case that ran to its end, once nothing of it is alive."""
 
 
 class ReusedWorkspace(Workspace):
+    """A copy that is borrowed from the pool, and put back as it was."""
+
     def __init__(self, root: Path, manifest: Manifest, files: Sequence[InlineFile], pool: CopyPool) -> None:
         super().__init__(root, manifest, files)
-        self._pool, self._stepped = pool, False
+        self._pool = pool
+        self._stepped = False
+        """A step has run since the latest snapshot."""
 
     def build(self, cancelled: Callable[[], bool]) -> None:
         self._copy = self._pool.take(self.manifest, cancelled)
@@ -60,12 +67,17 @@ class ReusedWorkspace(Workspace):
             before = take_snapshot(self.root, pristine)
         else:
             before = amend_snapshot(pristine, self.root, (file.path for file in self.files))
-        self._watch, self._stepped = Watch(self.root, self.manifest, before=before), False
+        self._watch = Watch(self.root, self.manifest, before=before)
+        self._stepped = False
         return self._watch
 
     def release(self) -> None:
-        last = self._watch.after
-        if last and self._copy.take_back(take_snapshot(self.root, last, last=True) if self._stepped else last):
+        now = self._watch.after
+        if now is None:
+            return
+        if self._stepped:
+            now = take_snapshot(self.root, now, last=True)
+        if self._copy.take_back(now):
             self._pool.give_back(self._copy)
 
 
@@ -76,7 +88,8 @@ class OverlaidWorkspace(Workspace):
 
     def __init__(self, root: Path, template: Copy, files: Sequence[InlineFile], scratch: Path) -> None:
         super().__init__(root, template.manifest, files)
-        self._template, self.overlay = template, Overlay.over(template.root, scratch, root)
+        self._template = template
+        self.overlay = Overlay.over(template.root, scratch, root)
 
     def build(self, cancelled: Callable[[], bool]) -> None:
         write_files(self.files, self.overlay.upper)
@@ -87,21 +100,25 @@ class OverlaidWorkspace(Workspace):
         return self._watch
 
     def read(self, path: str) -> bytes | None:
+        if self._watch.after is None:
+            return None
         with suppress(ValueError):
-            if self._watch.after and (inner := self._watch.after.resolve(path)):
-                touched = (self.overlay.upper / inner).exists()
-                return read_inside(self.overlay.upper if touched else self.overlay.lower, inner)
+            inner = self._watch.after.resolve(path)
+            if not inner:
+                return None
+            if (self.overlay.upper / inner).exists():
+                return read_inside(self.overlay.upper, inner)
+            return read_inside(self.overlay.lower, inner)
         return None
 
 
 def files_fit(files: Sequence[InlineFile], copy: Copy) -> bool:
-    """Whether each lands at its own path: not through a link, and not on a folder."""
-
-    def is_folder(path: object, otherwise: bool) -> bool:
-        entry = copy.pristine.entries.get(str(path))
-        return stat.S_ISDIR(entry.mode) if entry else otherwise
-
-    return all(
-        not is_folder(file.path, False) and all(is_folder(above, True) for above in PurePosixPath(file.path).parents)
-        for file in files
-    )
+    """Whether each file lands at its own path: not through a link, and not on a folder."""
+    pristine = copy.pristine
+    for file in files:
+        if pristine.has_folder(file.path):
+            return False
+        for above in map(str, PurePosixPath(file.path).parents):
+            if above in pristine.entries and not pristine.has_folder(above):
+                return False
+    return True

@@ -16,12 +16,14 @@ from agenttest.errors import UsageError
 from agenttest.suite.model import WorkspaceSpec
 from agenttest.suite.table_files import SUFFIXES
 from agenttest.suite.tables import tables_of
-from agenttest.workspace.snapshot import is_settled, stamp_of
+from agenttest.workspace.snapshot import is_settled, parent_of, stamp_of
 
 FOLDER = "folder"
 
 
 class Source(NamedTuple):
+    """A file, link or empty folder of the project, as it was when the run began."""
+
     origin: str
     mode: int
     content: str
@@ -30,35 +32,50 @@ class Source(NamedTuple):
     @property
     def mode_of_copy(self) -> int:
         """Only the owner's bits are the file's own. The others come from the umask of whoever cloned it."""
-        return (0o555 if self.mode & stat.S_IXUSR else 0o444) | self.mode & stat.S_IWUSR
+        mode = 0o444 | (self.mode & stat.S_IWUSR)
+        if self.mode & stat.S_IXUSR:
+            mode |= 0o111
+        return mode
 
     @property
     def identity(self) -> str:
         """What git keeps of it, so that a clone gives the same value."""
-        kind = "link" if stat.S_ISLNK(self.mode) else "executable" if self.mode & stat.S_IXUSR else "file"
-        return f"{kind}:{self.content}"
+        if stat.S_ISLNK(self.mode):
+            return f"link:{self.content}"
+        if self.mode & stat.S_IXUSR:
+            return f"executable:{self.content}"
+        return f"file:{self.content}"
 
 
 Manifest = dict[str, Source]
 """Path in the copy to what belongs there."""
 
 
-Hashes = dict[str, tuple[tuple[int, ...], str]]
-"""A file's path to its stamp, and its sha256 for as long as that stamp holds."""
+class KnownHash(NamedTuple):
+    """A file's sha256, which holds for as long as the file has this stamp."""
+
+    stamp: tuple[int, ...]
+    sha256: str
+
+
+Hashes = dict[str, KnownHash]
+"""The known hashes, by the path of their file."""
 
 
 def _hash_of(origin: str, status: os.stat_result, hashes: Hashes) -> str:
-    stamp, digest = hashes.get(origin, (None, ""))
-    if stamp != stamp_of(status):
-        settled = is_settled(status, time.time_ns())
-        digest = sha256_of_file(origin)
-        if settled:
-            hashes[origin] = stamp_of(status), digest
+    stamp = stamp_of(status)
+    known = hashes.get(origin)
+    if known and known.stamp == stamp:
+        return known.sha256
+    settled = is_settled(status, time.time_ns())  # before the file is read, since it may change meanwhile
+    digest = sha256_of_file(origin)
+    if settled:
+        hashes[origin] = KnownHash(stamp, digest)
     return digest
 
 
 def describe(origin: str, hashes: Hashes) -> Source | None:
-    """None for what cannot be copied: a path that is gone, a socket, a device."""
+    """The source at a path, or None for what cannot be copied: a path that is gone, a socket, a device."""
     try:
         status = os.lstat(origin)
         mode = status.st_mode
@@ -70,7 +87,9 @@ def describe(origin: str, hashes: Hashes) -> Source | None:
         return None
     except OSError as error:
         raise UsageError(f"cannot read {origin}: {error.strerror}. Fix its permissions, or exclude it.") from None
-    return Source(origin, mode, FOLDER) if stat.S_ISDIR(mode) else None
+    if stat.S_ISDIR(mode):
+        return Source(origin, mode, FOLDER)
+    return None
 
 
 def walk(root: Path, start: str = "", skip: Callable[[str], bool] = lambda _: False) -> Iterator[str]:
@@ -81,42 +100,58 @@ def walk(root: Path, start: str = "", skip: Callable[[str], bool] = lambda _: Fa
         if path and skip(path):
             continue
         full = os.path.join(root, path)
-        try:
-            names = os.listdir(full) if os.path.isdir(full) and not (path and os.path.islink(full)) else []
-        except OSError as error:
-            raise UsageError(f"cannot read {full}: {error.strerror}. Fix its permissions, or exclude it.") from None
+        names = _names_in(full, follow_link=not path)
         pending += [os.path.join(path, name) for name in names]
         if path and not names and os.path.lexists(full):
             yield path
+
+
+def _names_in(path: str, follow_link: bool) -> list[str]:
+    """What a folder holds. Anything else holds nothing."""
+    if not os.path.isdir(path) or (os.path.islink(path) and not follow_link):
+        return []
+    try:
+        return os.listdir(path)
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}. Fix its permissions, or exclude it.") from None
 
 
 class ProjectFiles:
     """Lists and hashes a project's files once, however many cases ask."""
 
     def __init__(self, project: Project, outputs: Sequence[Path] = (), hashes: Hashes | None = None) -> None:
-        self.project, self.hashes = project, hashes or {}
+        self.project = project
+        self.hashes = hashes or {}
         self.repository = Repository.around(project.root)
         self._outputs = tuple(f"{project.relative(path)}/" for path in outputs)
         self._whole: Manifest | None = None
         self._parts: dict[tuple[object, ...], Manifest] = {}
 
     def manifest_of(self, root: Path, paths: Iterable[str]) -> Manifest:
-        return {path: source for path in sorted(paths) if (source := describe(os.path.join(root, path), self.hashes))}
+        manifest = {}
+        for path in sorted(paths):
+            if source := describe(os.path.join(root, path), self.hashes):
+                manifest[path] = source
+        return manifest
 
     @cached_property
     def tables(self) -> frozenset[str]:
-        """Those of every suite, selected or not: they hold the answers, wherever they are kept."""
+        """The tables of every suite, selected or not. They hold the answers, wherever they are kept."""
         root = self.project.root
         if self.repository:
             others = [root / path for path in self._unignored if path.endswith(SUITE_SUFFIXES)]
         else:
             others = suites_below(root)
         tables = tables_of({*self.project.suite_files(), *others})
-        return frozenset(self.project.relative(path) for table in tables for path in (table, table.resolve()))
+        resolved = [table.resolve() for table in tables]
+        return frozenset(map(self.project.relative, [*tables, *resolved]))
 
     @cached_property
     def _unignored(self) -> list[str]:
-        return [path.rstrip("/") for path in self.repository.unignored_files()] if self.repository else [""]
+        """The paths that git does not ignore. Without git, the project's folder stands for all."""
+        if not self.repository:
+            return [""]
+        return [path.rstrip("/") for path in self.repository.unignored_files()]
 
     def _is_table(self, path: str) -> bool:
         return path.lower().endswith(SUFFIXES) and path in self.tables
@@ -127,15 +162,19 @@ class ProjectFiles:
     def whole(self) -> Manifest:
         """The project less its test material; in a git repository, less what git ignores too."""
         if self._whole is None:
-            root, starts = self.project.root, self._unignored
-            self._whole = self.manifest_of(root, {path for start in starts for path in walk(root, start, self._hidden)})
+            paths: set[str] = set()
+            for start in self._unignored:
+                paths.update(walk(self.project.root, start, self._hidden))
+            self._whole = self.manifest_of(self.project.root, paths)
         return self._whole
 
     def matching(self, pattern: str) -> Manifest:
         key = ("glob", pattern)
         if key not in self._parts:
             start = os.path.normpath(globs.literal_prefix(pattern))
-            found = walk(self.project.root, "" if start == "." else start, self._hidden)
+            if start == ".":
+                start = ""
+            found = walk(self.project.root, start, self._hidden)
             self._parts[key] = self.manifest_of(self.project.root, filter(globs.matcher([pattern]), found))
         return self._parts[key]
 
@@ -149,11 +188,12 @@ class ProjectFiles:
             holds_project = self.project.root.is_relative_to(root)
 
             def skip(path: str) -> bool:
-                may_hide = holds_project or path.lower().endswith(SUFFIXES)
-                hidden = may_hide and (self._hidden if holds_project else self._is_table)(
-                    self.project.relative(root / path)
-                )
-                return hidden or path == STATE or excluded(path)
+                if path == STATE or excluded(path):
+                    return True
+                if holds_project:
+                    return self._hidden(self.project.relative(root / path))
+                # The suffix is tested first because a relative path is slow to work out.
+                return path.lower().endswith(SUFFIXES) and self._is_table(self.project.relative(root / path))
 
             self._parts[key] = self.manifest_of(root, walk(root, skip=skip))
         return self._parts[key]
@@ -167,37 +207,53 @@ class ProjectFiles:
                 if not self.matching(pattern):
                     raise UsageError(f"workspace.include: '{pattern}' matches no file in {self.project.root}.")
                 included |= self.matching(pattern)
-            copied = self.folder(spec.fixture, spec.exclude) if spec.fixture else {}
-            self._parts[key] = _without(included, spec.exclude) | copied
+            manifest = _without(included, spec.exclude)
+            if spec.fixture:
+                manifest |= self.folder(spec.fixture, spec.exclude)
+            self._parts[key] = manifest
         return self._parts[key]
 
     def workspace(self, spec: WorkspaceSpec) -> Manifest:
         """Everything that is copied into a case's workspace."""
         key = ("workspace", spec.derived, spec.include, spec.fixture, spec.exclude)
         if key not in self._parts:
-            self._parts[key] = (_without(self.whole(), spec.exclude) if spec.derived else {}) | self.fixtures(spec)
+            derived: Manifest = {}
+            if spec.derived:
+                derived = _without(self.whole(), spec.exclude)
+            self._parts[key] = derived | self.fixtures(spec)
             refuse_escaping_links(self._parts[key])
         return self._parts[key]
 
 
 def _without(manifest: Manifest, patterns: Sequence[str]) -> Manifest:
+    if not patterns:
+        return manifest
     excluded = globs.matcher(patterns)
 
     def in_excluded(path: str) -> bool:
-        return bool(path) and (excluded(path) or in_excluded(path.rpartition("/")[0]))
+        while path:
+            if excluded(path):
+                return True
+            path = parent_of(path)
+        return False
 
-    return {path: source for path, source in manifest.items() if not in_excluded(path)} if patterns else manifest
+    return {path: source for path, source in manifest.items() if not in_excluded(path)}
 
 
 def refuse_escaping_links(manifest: Manifest) -> None:
     """A write through such a link would land on real files, where nothing watches."""
     for path, source in manifest.items():
-        if stat.S_ISLNK(source.mode):
-            top = os.path.realpath(source.origin.removesuffix(path))
-            written = os.path.normpath(os.path.join(os.path.dirname(path), source.content))
-            leaves = os.path.isabs(written) or written.split("/")[0] == ".."
-            if leaves or not Path(os.path.realpath(source.origin)).is_relative_to(top):
-                raise UsageError(
-                    f"the link {source.origin} -> {source.content} leaves the folder that is copied. "
-                    "Make it a relative link inside that folder, or add it to workspace.exclude."
-                )
+        if stat.S_ISLNK(source.mode) and _escapes(path, source):
+            raise UsageError(
+                f"the link {source.origin} -> {source.content} leaves the folder that is copied. "
+                "Make it a relative link inside that folder, or add it to workspace.exclude."
+            )
+
+
+def _escapes(path: str, link: Source) -> bool:
+    """Whether a link leaves the copied folder, as it is written or by way of other links."""
+    written = os.path.normpath(os.path.join(os.path.dirname(path), link.content))
+    if os.path.isabs(written) or written.split("/")[0] == "..":
+        return True
+    top = os.path.realpath(link.origin.removesuffix(path))
+    return not Path(os.path.realpath(link.origin)).is_relative_to(top)

@@ -27,6 +27,7 @@ class Overlay(Struct, frozen=True):
         return overlay
 
     def _masks_lower(self, path: str, entry: Entry) -> bool:
+        """Whether this entry of the upper folder hides all that the lower one has below the same path."""
         if not stat.S_ISDIR(entry.mode):
             return True
         with suppress(OSError):
@@ -37,9 +38,10 @@ class Overlay(Struct, frozen=True):
         """What the sandbox saw at its end, given a snapshot of the lower folder."""
         touched = take_snapshot(self.upper, before, skip, last=True)
         masking = [path for path, entry in touched.entries.items() if self._masks_lower(path, entry)]
+        masked_folders = tuple(f"{path}/" for path in masking if before.has_folder(path))
         entries = dict(before.entries)
-        if folders := tuple(f"{path}/" for path in masking if stat.S_ISDIR(entries.get(path, Entry(0, "")).mode)):
-            entries = {path: entry for path, entry in entries.items() if not path.startswith(folders)}
+        if masked_folders:
+            entries = {path: entry for path, entry in entries.items() if not path.startswith(masked_folders)}
         for path, entry in touched.entries.items():
             if stat.S_ISCHR(entry.mode) and path != ROOT:  # a whiteout: the mark of a deletion
                 entries.pop(path, None)

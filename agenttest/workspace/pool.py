@@ -7,26 +7,27 @@ import threading
 import time
 import weakref
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from agenttest.errors import SetupError
 from agenttest.workspace.build import copy_manifest, private_folder, remove_tree, settle_times
 from agenttest.workspace.manifest import Manifest
-from agenttest.workspace.snapshot import ROOT, Snapshot, amend_snapshot, let_stamps_settle, take_snapshot
+from agenttest.workspace.snapshot import ROOT, Snapshot, amend_snapshot, let_stamps_settle, parent_of, take_snapshot
 
 _KEPT = 8
 _TICK = 0.05
 
 
 class Copy:
-    """Removed from the disk when nothing holds it any more."""
+    """A copy of a manifest's files. It is removed from the disk when nothing holds it any more."""
 
     def __init__(self, manifest: Manifest) -> None:
         folder = private_folder()
         weakref.finalize(self, remove_tree, folder)
-        self.manifest, self.root = manifest, folder / "copy"
+        self.manifest = manifest
+        self.root = folder / "copy"
         copy_manifest(manifest, self.root)
         let_stamps_settle()
         self.pristine = Snapshot(self.root, take_snapshot(self.root).entries)
@@ -36,30 +37,44 @@ class Copy:
 
     def take_back(self, now: Snapshot) -> bool:
         """Undo whatever was done to it, be it only a `touch`. False where a new copy is the safer way."""
-        was, folders, files = self.pristine.entries, list[str](), list[str]()
-        for path, entry in was.items():
-            found = now.entries.get(path)
-            if found is entry or (found == entry and not stat.S_ISREG(entry.mode)):
-                continue
-            if found and stat.S_ISDIR(entry.mode) and found[:2] != entry[:2]:
-                return False
-            (folders if stat.S_ISDIR(entry.mode) else files).append(path)
-        added = now.entries.keys() - was.keys()
         if ROOT not in now.entries:
             return False
-        with suppress(OSError, SetupError):
+        folders = []
+        files = []
+        for path, was in self.pristine.entries.items():
+            found = now.entries.get(path)
+            # A file that had to be read again may have been touched, even if its entry is equal.
+            if found is was or (found == was and not stat.S_ISREG(was.mode)):
+                continue
+            if not stat.S_ISDIR(was.mode):
+                files.append(path)
+            elif found is None or found.same_but_for_times(was):
+                folders.append(path)
+            else:
+                return False
+        added = now.entries.keys() - self.pristine.entries.keys()
+        try:
             now.root.rename(self.root)
-            for path in (*files, *(path for path in added if path.rpartition("/")[0] not in added)):
-                _remove(self.root / path)
-            copy_manifest(
-                {path: self.manifest[path] for path in (*folders, *files) if path in self.manifest}, self.root
-            )
-            settle_times(self.root, {*folders, *(path.rpartition("/")[0] for path in added)} - added)
-            if files:
-                let_stamps_settle()
-            self.pristine = Snapshot(self.root, amend_snapshot(self.pristine, self.root, [*folders, *files]).entries)
-            return True
-        return False
+            self._restore(folders, files, added)
+        except (OSError, SetupError):
+            return False
+        return True
+
+    def _restore(self, folders: list[str], files: list[str], added: set[str]) -> None:
+        """Bring back the folders and files that were touched, and remove what was added."""
+        outermost_added = [path for path in added if parent_of(path) not in added]
+        for path in (*files, *outermost_added):
+            _remove(self.root / path)
+        touched = [*folders, *files]
+        copy_manifest({path: self.manifest[path] for path in touched if path in self.manifest}, self.root)
+        settle_times(self.root, {*folders, *map(parent_of, outermost_added)})
+        if files:
+            let_stamps_settle()
+        self.pristine = Snapshot(self.root, amend_snapshot(self.pristine, self.root, touched).entries)
+
+
+def _copy_of(manifest: Manifest, copies: Iterable[Copy]) -> Copy | None:
+    return next((copy for copy in copies if copy.manifest is manifest), None)
 
 
 def _remove(path: Path) -> None:
@@ -85,33 +100,42 @@ class CopyPool:
         self._templates.clear()
 
     def template(self, manifest: Manifest) -> Copy:
-        """To lie below overlays, where no case can write to it."""
+        """The copy that lies below overlays, where no case can write to it."""
         with self._copying:
-            if not any(copy.manifest is manifest for copy in self._templates):
-                self._templates.append(Copy(manifest))
-            return next(copy for copy in self._templates if copy.manifest is manifest)
+            template = _copy_of(manifest, self._templates)
+            if template is None:
+                template = Copy(manifest)
+                self._templates.append(template)
+            return template
 
     def take(self, manifest: Manifest, cancelled: Callable[[], bool]) -> Copy:
-        """Another job's copy may soon be free: wait for it until the waiting has cost as much as copying would."""
-        with self._changed:
-            while not (spare := next((copy for copy in self._spares if copy.manifest is manifest), None)):
-                if cancelled():
-                    raise SetupError("interrupted while waiting for a workspace")
-                if self._patience.get(id(manifest), 0) <= 0:
-                    self._patience[id(manifest)] = math.inf  # until this copy has been timed
-                    break
-                began = time.monotonic()
-                self._changed.wait(_TICK)
-                self._patience[id(manifest)] -= time.monotonic() - began
-            else:
-                self._spares.remove(spare)
-                return spare
+        """A copy for one case alone: a spare one, or else a new one."""
+        spare = self._wait_for_spare(manifest, cancelled)
+        if spare is not None:
+            return spare
         began = time.monotonic()
         try:
             return Copy(manifest)
         finally:
             with self._changed:
                 self._patience[id(manifest)] = time.monotonic() - began
+
+    def _wait_for_spare(self, manifest: Manifest, cancelled: Callable[[], bool]) -> Copy | None:
+        """Another job's copy may soon be free: wait for it until the waiting has cost as much as copying would."""
+        with self._changed:
+            while True:
+                spare = _copy_of(manifest, self._spares)
+                if spare is not None:
+                    self._spares.remove(spare)
+                    return spare
+                if cancelled():
+                    raise SetupError("interrupted while waiting for a workspace")
+                if self._patience.get(id(manifest), 0) <= 0:
+                    self._patience[id(manifest)] = math.inf  # until the caller's new copy has been timed
+                    return None
+                began = time.monotonic()
+                self._changed.wait(_TICK)
+                self._patience[id(manifest)] -= time.monotonic() - began
 
     def give_back(self, copy: Copy) -> None:
         with self._changed:

@@ -17,6 +17,7 @@ Remove = Callable[[Path], None]
 
 
 def owned_folder(base: Path, remove: Remove) -> Path:
+    """Make a folder in `base`. It is removed when this process ends, or by a later run if this one is killed."""
     with _claiming:
         if base not in _owners:
             _sweep(base, remove)
@@ -29,7 +30,7 @@ def owned_folder(base: Path, remove: Remove) -> Path:
 
 
 def _claim(base: Path, remove: Remove) -> str:
-    """The lock is held until the process ends, however it ends."""
+    """Take a lock that is held until the process ends, however it ends. Returns the start of its folders' names."""
     while True:
         lock = base / f"agenttest-{os.urandom(3).hex()}.lock"
         with suppress(FileExistsError):
@@ -50,11 +51,13 @@ def _release(lock: Path, owner: int, remove: Remove) -> None:
 
 
 def _sweep(base: Path, remove: Remove) -> None:
+    """Remove the folders of this user's processes that no longer hold their lock."""
     # Listed first: an owner that has not taken its lock yet has no folders in this list.
     names: list[str] = []
     with suppress(OSError):
         names = os.listdir(base)
-    for lock in (base / name for name in filter(_LOCK_FILE.fullmatch, names)):
+    for name in filter(_LOCK_FILE.fullmatch, names):
+        lock = base / name
         with suppress(OSError), open(os.open(lock, os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
             if os.fstat(file.fileno()).st_uid == os.getuid():
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -5,6 +5,7 @@ import os
 import re
 import stat
 import time
+from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache
@@ -34,6 +35,9 @@ class Entry(NamedTuple):
     stamp: tuple[int, ...] | None = None
     """A file's size, mtime, ctime and inode, where a later change is sure to alter one of them. Else the mtime."""
 
+    def same_but_for_times(self, other: "Entry") -> bool:
+        return self.mode == other.mode and self.content == other.content
+
 
 class Snapshot(Struct):
     root: Path
@@ -43,49 +47,72 @@ class Snapshot(Struct):
 
     def resolve(self, path: str) -> str | None:
         """The regular file that a path leads to by these entries' links, unless that is outside the folder."""
-        top, here, hops = f"{self.root}/", "/", 0
-        steps = os.path.join(top, path).split("/")[::-1]
-        while steps and hops < _MOST_LINKS:
-            here = os.path.normpath(os.path.join(here, steps.pop()))
+        top = f"{self.root}/"
+        here = "/"
+        hops = 0
+        names = deque(os.path.join(top, path).split("/"))
+        while names and hops < _MOST_LINKS:
+            here = os.path.normpath(os.path.join(here, names.popleft()))
             entry = self.entries.get(here.removeprefix(top))
-            if entry and stat.S_ISLNK(entry.mode):
-                steps += entry.content.split("/")[::-1]
-                here, hops = "/" if entry.content.startswith("/") else os.path.dirname(here), hops + 1
-            elif entry and stat.S_ISREG(entry.mode) and not steps:
+            if entry is None:
+                continue
+            if stat.S_ISREG(entry.mode) and not names:
                 return here.removeprefix(top)
+            if stat.S_ISLNK(entry.mode):
+                names.extendleft(reversed(entry.content.split("/")))
+                hops += 1
+                here = os.path.dirname(here)
+                if entry.content.startswith("/"):
+                    here = "/"
         return None
+
+    def has_folder(self, path: str) -> bool:
+        entry = self.entries.get(path)
+        return entry is not None and stat.S_ISDIR(entry.mode)
+
+
+def parent_of(path: str) -> str:
+    """The folder of a relative path, which is empty at the top."""
+    return path.rpartition("/")[0]
 
 
 def take_snapshot(
     root: Path, earlier: Snapshot | None = None, skip: Callable[[str], bool] | None = None, last: bool = False
 ) -> Snapshot:
-    """With `earlier`, only files whose stamp has changed since are read. No contents are compared to a `last` one's."""
-    snapshot = _Walk(root, earlier, last).run(skip)
-    if earlier:
-        kept = (path for path in earlier.texts if snapshot.entries.get(path) is earlier.entries[path])
-        snapshot.texts |= {path: earlier.texts[path] for path in kept}
+    """Read the state of a folder. With `earlier`, only files whose stamp has changed since are read.
+
+    `last` says that no later snapshot will be compared with this one, so a large new file need not be hashed.
+    """
+    if earlier is None:
+        return _Walk(root, {}, last).run(skip)
+    snapshot = _Walk(root, earlier.entries, last).run(skip)
+    for path, text in earlier.texts.items():
+        if snapshot.entries.get(path) is earlier.entries[path]:
+            snapshot.texts[path] = text
     return snapshot
 
 
 def amend_snapshot(known: Snapshot, root: Path, paths: Iterable[str]) -> Snapshot:
-    """Of a folder in which only these paths, and the folders above them, have been touched since `known`."""
+    """The snapshot of a folder in which only these paths, and the folders above them, were touched since `known`."""
     touched = {ROOT}
     for path in paths:
         while path and path not in touched:
             touched.add(path)
-            path = path.rpartition("/")[0]
+            path = parent_of(path)
     fresh = take_snapshot(root, skip=lambda path: path not in touched)
     return Snapshot(root, known.entries | fresh.entries, fresh.texts)
 
 
 def let_stamps_settle() -> None:
-    """After writing files, so that a snapshot can trust their stamps."""
+    """Wait after writing files, so that a snapshot can trust their stamps."""
     time.sleep(_CLOCK_TICK_NS * 1.2 / 1e9)
 
 
 def is_settled(status: os.stat_result, now_ns: int) -> bool:
     """A second write within one tick of the file system's clock would leave the stamp as it is."""
-    tick = _CLOCK_TICK_NS if status.st_ctime_ns % 1_000_000_000 else _COARSE_CLOCK_TICK_NS
+    tick = _CLOCK_TICK_NS
+    if status.st_ctime_ns % 1_000_000_000 == 0:  # this file system may keep whole seconds only
+        tick = _COARSE_CLOCK_TICK_NS
     return status.st_ctime_ns < now_ns - tick
 
 
@@ -107,20 +134,25 @@ def _in_memory() -> dict[int, bool]:
 
 
 class _Walk:
-    def __init__(self, root: Path, earlier: Snapshot | None, last: bool) -> None:
-        self.snapshot, self.last = Snapshot(root), last
-        self.known = earlier.entries if earlier else {}
-        self.allowance, self.in_memory = _KEPT_BYTES, _in_memory()
+    """One pass over a folder, which fills a snapshot."""
+
+    def __init__(self, root: Path, known: dict[str, Entry], last: bool) -> None:
+        self.snapshot = Snapshot(root)
+        self.known = known
+        self.last = last
+        self.allowance = _KEPT_BYTES
+        self.in_memory = _in_memory()
         self.started = time.time_ns()
+        self.pending = [ROOT]
 
     def run(self, skip: Callable[[str], bool] | None) -> Snapshot:
-        entries, base = self.snapshot.entries, f"{self.snapshot.root}/"
-        pending = [ROOT]
-        while pending:
-            path = pending.pop()
+        entries = self.snapshot.entries
+        root = str(self.snapshot.root)
+        while self.pending:
+            path = self.pending.pop()
             if skip and skip(path):
                 continue
-            full = base[:-1] if path == ROOT else base + path
+            full = root if path == ROOT else f"{root}/{path}"
             try:
                 status = os.lstat(full)
             except (FileNotFoundError, NotADirectoryError):
@@ -131,31 +163,48 @@ class _Walk:
             try:
                 if stat.S_ISREG(status.st_mode):
                     entries[path] = self._file(path, full, status)
-                elif stat.S_ISDIR(status.st_mode):
-                    names = os.listdir(full)
-                    pending += names if path == ROOT else [f"{path}/{name}" for name in names]
-                    entries[path] = Entry(status.st_mode, "", (status.st_mtime_ns,))
                 else:
-                    target = os.readlink(full) if stat.S_ISLNK(status.st_mode) else ""
-                    entries[path] = Entry(status.st_mode, target, (status.st_mtime_ns,))
+                    entries[path] = self._other(path, full, status)
             except OSError:
                 # With no content to compare, any write must show: ctime moves with each one.
                 entries[path] = Entry(status.st_mode, f"{UNREADABLE} {status.st_ctime_ns}")
         return self.snapshot
 
+    def _other(self, path: str, full: str, status: os.stat_result) -> Entry:
+        """The entry of a folder, a link or a special file. What a folder holds is queued."""
+        content = ""
+        if stat.S_ISLNK(status.st_mode):
+            content = os.readlink(full)
+        elif stat.S_ISDIR(status.st_mode):
+            names = os.listdir(full)
+            if path != ROOT:
+                names = [f"{path}/{name}" for name in names]
+            self.pending += names
+        return Entry(status.st_mode, content, (status.st_mtime_ns,))
+
     def _file(self, path: str, full: str, status: os.stat_result) -> Entry:
-        stamp, known = stamp_of(status), self.known.get(path)
+        stamp = stamp_of(status)
         in_memory = status.st_dev in self.in_memory
         if in_memory:  # there, a write through mmap moves no time but the access time, and only one that is behind
             stamp += (status.st_atime_ns,)
+        known = self.known.get(path)
         if known and known.stamp == stamp and known.mode == status.st_mode:
             return known
-        settled = is_settled(status, self.started)
         flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
-        if in_memory:
-            settled = settled and self.in_memory[status.st_dev] and status.st_atime_ns <= status.st_ctime_ns
-            flags |= getattr(os, "O_NOATIME", 0) if status.st_uid == os.geteuid() else 0
-        return Entry(status.st_mode, self._content(path, full, status.st_size, flags), stamp if settled else None)
+        if in_memory and status.st_uid == os.geteuid():
+            flags |= getattr(os, "O_NOATIME", 0)
+        content = self._content(path, full, status.st_size, flags)
+        if self._stamp_will_show_a_change(status):
+            return Entry(status.st_mode, content, stamp)
+        return Entry(status.st_mode, content)
+
+    def _stamp_will_show_a_change(self, status: os.stat_result) -> bool:
+        if not is_settled(status, self.started):
+            return False
+        if status.st_dev not in self.in_memory:
+            return True
+        keeps_access_times = self.in_memory[status.st_dev]
+        return keeps_access_times and status.st_atime_ns <= status.st_ctime_ns
 
     def _content(self, path: str, full: str, size: int, flags: int) -> str:
         if self.last and path not in self.known and size > limits.CHECKED_FILE_BYTES:

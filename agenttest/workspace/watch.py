@@ -17,24 +17,34 @@ from agenttest.workspace.overlay import Overlay
 from agenttest.workspace.snapshot import GIT_INDEX, Snapshot, take_snapshot
 
 
-class _Mark(NamedTuple):
-    written: tuple[int, int]
-    """The mtime and the inode."""
+class _WriteStamp(NamedTuple):
+    """What shows that a file was written, even with the bytes that it had."""
+
+    mtime: int
+    inode: int
     ctime: int
     links: int
 
+    def written_since(self, earlier: "_WriteStamp") -> bool:
+        if self.mtime != earlier.mtime or self.inode != earlier.inode:
+            return True
+        # A new hard link to a file, as `git clone` makes, moves its ctime too.
+        return self.ctime != earlier.ctime and self.links == earlier.links
 
-def _write_marks(root: Path, snapshot: Snapshot) -> dict[str, _Mark]:
-    marks = {}
+
+def _write_stamps(root: Path, snapshot: Snapshot) -> dict[str, _WriteStamp]:
+    stamps = {}
     for path, entry in snapshot.entries.items():
         if (stat.S_ISREG(entry.mode) or stat.S_ISLNK(entry.mode)) and not GIT_INDEX.fullmatch(path):
             with suppress(OSError):
                 status = os.lstat(root / path)
-                marks[path] = _Mark((status.st_mtime_ns, status.st_ino), status.st_ctime_ns, status.st_nlink)
-    return marks
+                stamps[path] = _WriteStamp(status.st_mtime_ns, status.st_ino, status.st_ctime_ns, status.st_nlink)
+    return stamps
 
 
 class Watch:
+    """Takes a snapshot of a folder now, and later tells what has changed."""
+
     def __init__(
         self,
         root: Path,
@@ -49,64 +59,78 @@ class Watch:
 
         `rewrites_count` is for a folder that outlives the case: an earlier run may have left the very same bytes.
         """
-        self._root, self._copied_from, self._shown_as = root, copied_from, shown_as
-        self._skip, self._overlay = skip, overlay
+        self._root = root
+        self._copied_from = copied_from
+        self._shown_as = shown_as
+        self._skip = skip
+        self._overlay = overlay
         self._lower = before or take_snapshot(root, skip=skip)
         self._before = self._lower
         if overlay and any(overlay.upper.iterdir()):
             self._before = overlay.snapshot(self._lower, skip)
-        self._marks = _write_marks(root, self._lower) if rewrites_count else {}
-        self._latest, self._latest_marks = self._before, dict(self._marks)
+        self._stamps_before: dict[str, _WriteStamp] = {}
+        if rewrites_count:
+            self._stamps_before = _write_stamps(root, self._lower)
+        self._last_look = self._before
+        self._stamps_at_last_look = dict(self._stamps_before)
         self.after: Snapshot | None = None
 
     def since_last_look(self, ignored: Callable[[str], bool]) -> list[Change]:
-        """Between two turns."""
-        before = self._latest
-        if self._overlay:
-            self._latest = self._overlay.snapshot(self._lower, self._skip)
-        else:
-            self._latest = take_snapshot(self._root, before, self._skip)
-        self.after = self._latest
-        found = {
-            c.path: c
-            for c in (*self._rewritten(self._latest, self._latest_marks), *changes_between(before, self._latest))
-        }
-        changes = [change for path, change in found.items() if not ignored(str(self._root / path))]
-        return [replace(change, path=os.path.normpath(os.path.join(self._shown_as, change.path))) for change in changes]
+        """The changes of one turn."""
+        before = self._last_look
+        self.after = self._last_look = self._snapshot(before, last=False)
+        return self._as_shown(self._changes(before, self.after, self._stamps_at_last_look, ignored))
 
     def finish(self, ignored: Callable[[str], bool]) -> tuple[list[Change], str]:
-        """The changes whose absolute path is not ignored, and their diff."""
-        before, skip = self._before, self._skip
-        if self._overlay:
-            after = self._overlay.snapshot(self._lower, skip)
-        else:
-            after = take_snapshot(self._root, before, skip, last=True)
-        self.after = after
-        found = {
-            change.path: change
-            for change in (*self._rewritten(after, dict(self._marks)), *changes_between(before, after))
-        }
-        changes = [found[path] for path in sorted(found) if not ignored(str(self._root / path))]
-        diff = unified_diff(changes, before, after, self._original)
-        if self._shown_as:
-            changes = [replace(c, path=os.path.normpath(os.path.join(self._shown_as, c.path))) for c in changes]
-            diff = diff and f"# in {self._shown_as}\n{diff}"
-        return changes, diff
+        """The changes of the whole run, and their diff."""
+        self.after = self._snapshot(self._before, last=True)
+        changes = self._changes(self._before, self.after, dict(self._stamps_before), ignored)
+        changes.sort(key=lambda change: change.path)
+        diff = unified_diff(changes, self._before, self.after, self._original)
+        if not self._shown_as:
+            return changes, diff
+        if diff:
+            diff = f"# in {self._shown_as}\n{diff}"
+        return self._as_shown(changes), diff
 
-    def _rewritten(self, after: Snapshot, marks: dict[str, _Mark]) -> Iterator[Change]:
-        """Brings `marks` up to date."""
-        if not marks:
+    def _snapshot(self, earlier: Snapshot, last: bool) -> Snapshot:
+        if self._overlay:
+            return self._overlay.snapshot(self._lower, self._skip)
+        return take_snapshot(self._root, earlier, self._skip, last)
+
+    def _changes(
+        self, before: Snapshot, after: Snapshot, stamps: dict[str, _WriteStamp], ignored: Callable[[str], bool]
+    ) -> list[Change]:
+        """One change for each path, unless its absolute form is ignored. A real change replaces a mere rewrite."""
+        found = [*self._rewritten(after, stamps), *changes_between(before, after)]
+        by_path = {change.path: change for change in found}
+        return [change for path, change in by_path.items() if not ignored(str(self._root / path))]
+
+    def _as_shown(self, changes: list[Change]) -> list[Change]:
+        return [replace(change, path=os.path.normpath(os.path.join(self._shown_as, change.path))) for change in changes]
+
+    def _rewritten(self, after: Snapshot, stamps: dict[str, _WriteStamp]) -> Iterator[Change]:
+        """The files that were written since `stamps`, which this brings up to date."""
+        if not stamps:
             return
-        for path, now in _write_marks(self._overlay.upper if self._overlay else self._root, after).items():
-            was, marks[path] = marks.get(path), now
-            # A new hard link to a file, as `git clone` makes, moves its ctime too.
-            if was and (now.written != was.written or (now.ctime != was.ctime and now.links == was.links)):
+        written_in = self._root
+        if self._overlay:
+            written_in = self._overlay.upper
+        for path, now in _write_stamps(written_in, after).items():
+            if path in stamps and now.written_since(stamps[path]):
                 yield Change(path, "modified", "written again, with the same content")
+            stamps[path] = now
 
     def _original(self, path: str) -> bytes | None:
+        """What a file held before the run, if the file that it came from still holds that."""
         with suppress(OSError, KeyError):
-            with open(self._overlay.lower / path if self._overlay else self._copied_from[path].origin, "rb") as file:
+            with open(self._origin_of(path), "rb") as file:
                 data = file.read(limits.DIFFED_FILE_BYTES)
             if sha256(data) == self._before.entries[path].content:
                 return data
         return None
+
+    def _origin_of(self, path: str) -> Path:
+        if self._overlay:
+            return self._overlay.lower / path
+        return Path(self._copied_from[path].origin)
