@@ -17,6 +17,8 @@ _PUBLIC_NAME = re.compile(
     r"|(^|_)(ID|NAME|FILE|PATH|DIR|HEADER|TYPE|MODEL|PREFIX|REGION|SHA|COMMIT|REVISION|VERSION|TOKENS|ENV)$"
 )
 _RANDOM = re.compile(r"(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{20,}|^(sk|xox.|gh.|gsk|hf|xai|tvly)[-_][\w-]{16,}$")
+_FILE_PATH = re.compile(r"[.~]?/[\w./-]*\.\w+")
+_URL = re.compile(r"[\w+:]+://")
 _IN_A_URL = re.compile(r"://[^/:@]*:([^@]+)@|[?&][\w-]*(?:key|token|secret|password|sig)=([^&#]+)", re.IGNORECASE)
 _STAND_INS = ("password", "postgres", "changeme", "disabled", "required", "optional", "not-needed", "lm-studio")
 
@@ -32,7 +34,7 @@ def _values(text: str) -> dict[str, str]:
 
 
 def load_env_file(path: Path) -> dict[str, str]:
-    """For --env-file, where a line that is skipped would be a key that is missing. No error quotes the file."""
+    """Read an --env-file strictly, since a line that is skipped would be a missing key. No error quotes the file."""
     from dotenv.parser import parse_stream
 
     try:
@@ -46,7 +48,8 @@ def load_env_file(path: Path) -> dict[str, str]:
     for entry in parse_stream(StringIO(text)):
         written, line = entry.original
         if entry.error or "\0" in written or (entry.key and not re.fullmatch(r"[\w.-]+", entry.key)):
-            line += written[: -len(written.lstrip())].count("\n")
+            blank_lines_before = written[: -len(written.lstrip())]
+            line += blank_lines_before.count("\n")
             raise UsageError(f"--env-file {path}: line {line} is not NAME=value. Mend it, or start it with #.")
     return _values(text)
 
@@ -58,13 +61,23 @@ def keys_in(name: str, value: str) -> list[str]:
 
 
 def _candidates(name: str, value: str) -> Iterator[str]:
-    if re.match(r"[\w+:]+://", value):
-        for password, parameter in _IN_A_URL.findall(value):
-            yield from (password or parameter, unquote(password or parameter))
-        if "WEBHOOK" in name:
-            yield value
-    elif _PUBLIC_NAME.search(name) or re.fullmatch(r"[.~]?/[\w./-]*\.\w+", value):
+    if _URL.match(value):
+        yield from _candidates_in_url(name, value)
         return
-    elif _SECRET_NAME.search(name) or _RANDOM.search(value):
-        yield from (value, value.removeprefix("Bearer "))
-        yield from (part.strip() for part in value.split(",") if _RANDOM.search(part.strip()))
+    if _PUBLIC_NAME.search(name) or _FILE_PATH.fullmatch(value):
+        return
+    if _SECRET_NAME.search(name) or _RANDOM.search(value):
+        yield value
+        yield value.removeprefix("Bearer ")
+        for part in value.split(","):
+            if _RANDOM.search(part.strip()):
+                yield part.strip()
+
+
+def _candidates_in_url(name: str, url: str) -> Iterator[str]:
+    for password, parameter in _IN_A_URL.findall(url):
+        secret = password or parameter
+        yield secret
+        yield unquote(secret)
+    if "WEBHOOK" in name:
+        yield url

@@ -31,7 +31,9 @@ def json_bytes(value: Any, indent: int | None = None) -> bytes:
 
 
 def read_if_file(folder: Path, path: str) -> bytes | None:
-    return (folder / path).read_bytes() if os.path.isfile(folder / path) else None
+    if not os.path.isfile(folder / path):
+        return None
+    return (folder / path).read_bytes()
 
 
 def decode_text(data: bytes) -> str:
@@ -80,14 +82,16 @@ def write_plainly(path: Path | str, data: bytes, mode: int | None = None) -> Non
 
 
 def write_each_atomically(folder: str, contents: Mapping[str, bytes]) -> None:
-    """For a folder that has one writer, and need not survive a power cut."""
+    """Write files into a folder that has one writer, and need not survive a power cut."""
     os.makedirs(folder, exist_ok=True)
     for name, data in contents.items():
         path = os.path.join(folder, name)
-        partial = f"{path}.partial" if data else path
+        partial = path
+        if data:  # an empty file cannot be seen half written
+            partial = f"{path}.partial"
         try:
             write_plainly(partial, data)
-            if data:
+            if partial != path:
                 os.replace(partial, path)
         except OSError as error:
             with suppress(OSError):

@@ -23,7 +23,7 @@ class _WithCells(str):
 
 
 def joined(pieces: Sequence[str]) -> str:
-    """From the suite's own text and cells in turn."""
+    """Join pieces that alternate between the suite's own text and a cell, starting with its own."""
     text = "".join(pieces)
     if "${" not in text:
         return text
@@ -33,43 +33,69 @@ def joined(pieces: Sequence[str]) -> str:
 
 
 def _pieces(text: str) -> Sequence[str]:
-    return text.pieces if isinstance(text, _WithCells) and text.pieces else [text]
+    if isinstance(text, _WithCells) and text.pieces:
+        return text.pieces
+    return [text]
 
 
-def _matches(text: str) -> Iterator[re.Match[str]]:
-    return (match for piece in _pieces(text)[::2] for match in _PLACEHOLDER.finditer(piece))
+def _placeholders_in(text: str) -> Iterator[re.Match[str]]:
+    """Group 1 of a match is the name, or None for the escape `$${`."""
+    own_pieces = _pieces(text)[::2]
+    for piece in own_pieces:
+        yield from _PLACEHOLDER.finditer(piece)
 
 
 def _replace(text: str, fill: Callable[[re.Match[str]], str], pattern: re.Pattern[str] = _PLACEHOLDER) -> str:
-    return "".join(piece if place % 2 else pattern.sub(fill, piece) for place, piece in enumerate(_pieces(text)))
+    filled = []
+    for place, piece in enumerate(_pieces(text)):
+        is_cell = place % 2 == 1
+        if is_cell:
+            filled.append(piece)
+        else:
+            filled.append(pattern.sub(fill, piece))
+    return "".join(filled)
+
+
+def _expand_text(text: str, values: Mapping[str, str], quote: Callable[[str], str] = str) -> str:
+    def fill(match: re.Match[str]) -> str:
+        name = match[1]
+        if name is None:
+            return "${"
+        if name in values:
+            return quote(values[name])
+        return match[0]
+
+    return _replace(text, fill)
 
 
 def check(template: str, in_request: bool = False) -> None:
-    for match in _matches(template):
-        if match[0] == HISTORY or re.fullmatch(r"env\.\w+", match[1] or ""):
-            if in_request:
-                continue
+    """Raise ValueError, with the remedy, for an unknown placeholder. `in_request` is for an agent's `http`."""
+    for match in _placeholders_in(template):
+        written, name = match[0], match[1]
+        if name is None or name in NAMES or name.startswith(SERVICE):
+            continue
+        if written != HISTORY and not re.fullmatch(r"env\.\w+", name):
+            hint = did_you_mean(name, NAMES) or f" Known: {', '.join(NAMES)}."
+            raise ValueError(f"unknown placeholder {written}.{hint} Write $${{ for a literal ${{.")
+        if not in_request:
             raise ValueError(
-                f"unknown placeholder {match[0]}: only an agent's 'http' has it. Write $${{ for a literal ${{."
+                f"unknown placeholder {written}: only an agent's 'http' has it. Write $${{ for a literal ${{."
             )
-        if match[1] is not None and match[1] not in NAMES and not match[1].startswith(SERVICE):
-            hint = did_you_mean(match[1], NAMES) or f" Known: {', '.join(NAMES)}."
-            raise ValueError(f"unknown placeholder {match[0]}.{hint} Write $${{ for a literal ${{.")
 
 
 def expand(template: Any, values: Mapping[str, str]) -> Any:
     """Expand every string of a value, once: placeholders inside what is put in stay as they are."""
-
-    def expand_text(text: str) -> str:
-        return _replace(text, lambda match: "${" if match[1] is None else values.get(match[1], match[0]))
-
-    return map_text(template, expand_text)
+    return map_text(template, lambda text: _expand_text(text, values))
 
 
 def names_in(template: Any, prefix: str = "") -> set[str]:
-    """Of the placeholders that have this prefix, and without it."""
-    names = (match[1] for text in texts_in(template) for match in _matches(text) if match[1])
-    return {name.removeprefix(prefix) for name in names if name.startswith(prefix)}
+    """The names of the placeholders that have this prefix, with the prefix taken off."""
+    names = set()
+    for text in texts_in(template):
+        for match in _placeholders_in(text):
+            if match[1] and match[1].startswith(prefix):
+                names.add(match[1].removeprefix(prefix))
+    return names
 
 
 def services_in(template: Any) -> set[str]:
@@ -77,7 +103,7 @@ def services_in(template: Any) -> set[str]:
 
 
 def expand_project(template: Any, project: object) -> Any:
-    """For values that are needed before a case has folders: only `${project}` means something yet."""
+    """Expand a value that is needed before a case has folders, when only `${project}` means something."""
     return expand(template, {"project": str(project)})
 
 
@@ -94,31 +120,47 @@ def in_case(expected: Any, values: Mapping[str, str]) -> Any:
         if isinstance(text, Ambiguous):
             return text
         bound = _CaseText(text)
-        bound.values, bound.pieces = values, _pieces(text)
+        bound.values = values
+        bound.pieces = _pieces(text)
         return bound
 
     return map_text(expected, bind)
 
 
 def values_of(text: str) -> Mapping[str, str]:
-    return text.values if isinstance(text, _CaseText) else {}
+    """What the placeholders stand for, if the text has passed through `in_case`."""
+    if isinstance(text, _CaseText):
+        return text.values
+    return {}
 
 
 def readings(text: str, quote: Callable[[str], str] = str) -> list[str]:
-    """As typed, and expanded if that differs. An unknown placeholder is ordinary text."""
-    values = values_of(text)
+    """The text as typed, and then expanded if that differs. An unknown placeholder is ordinary text."""
+    expanded = _expand_text(text, values_of(text), quote)
+    if expanded == text:
+        return [text]
+    return [text, expanded]
 
-    def fill(match: re.Match[str]) -> str:
-        return "${" if match[1] is None else quote(values[match[1]]) if match[1] in values else match[0]
 
-    return list(dict.fromkeys([text, _replace(text, fill)]))
+def is_in_any(text: str, contents: Sequence[str]) -> bool:
+    """Whether one of the text's `readings` is part of one of the contents."""
+    return any(reading in content for reading in readings(text) for content in contents)
 
 
 def regex_readings(pattern: str) -> list[str]:
-    """In both, a placeholder is plain text, whatever characters it has."""
+    """The `readings` of a regex. In both, a placeholder is plain text, whatever characters it has."""
     values = values_of(pattern)
+    as_typed = _with_literals(pattern, {name: f"${{{name}}}" for name in values})
+    expanded = _with_literals(pattern, values)
+    if expanded == as_typed:
+        return [as_typed]
+    return [as_typed, expanded]
 
-    def reading(text_of: Callable[[re.Match[str]], str]) -> str:
-        return _replace(pattern, lambda m: f"(?:{re.escape(text_of(m))})" if m[1] in values else m[0], _IN_A_REGEX)
 
-    return list(dict.fromkeys([reading(lambda match: match[0]), reading(lambda match: values[match[1]])]))
+def _with_literals(pattern: str, texts: Mapping[str, str]) -> str:
+    def fill(match: re.Match[str]) -> str:
+        if match[1] in texts:
+            return f"(?:{re.escape(texts[match[1]])})"
+        return match[0]
+
+    return _replace(pattern, fill, _IN_A_REGEX)

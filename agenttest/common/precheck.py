@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from agenttest.common.shapes import Schema
+from agenttest.common.values import as_dict, as_list
 
 FormatCheck = Callable[[str, Any], bool]
 _TYPES = {
@@ -42,17 +43,9 @@ def _holds(keyword: str, rule: Any, schema: Schema, value: Any, has_format: Form
         case "description" | "x-role":
             return True
         case "type":
-            names = _TYPES.get(str if isinstance(value, str) else type(value), ())
-            return rule in names if isinstance(rule, str) else any(name in names for name in rule)
-        case "properties":
-            given = value.items() if isinstance(value, dict) else ()
-            return all(plainly_fits(rule[key], item, has_format) for key, item in given if key in rule)
-        case "additionalProperties":
-            others = value.keys() - schema.get("properties", {}).keys() if isinstance(value, dict) else ()
-            return all(plainly_fits(rule, value[key], has_format) for key in others)
-        case "items" | "propertyNames":
-            inner = value if isinstance(value, list if keyword == "items" else dict) else ()
-            return all(plainly_fits(rule, item, has_format) for item in inner)
+            return _has_type(rule, value)
+        case "properties" | "additionalProperties" | "items" | "propertyNames":
+            return all(plainly_fits(inner, part, has_format) for inner, part in _parts(keyword, schema, value))
         case "anyOf":
             return any(plainly_fits(option, value, has_format) for option in rule)
         case "enum":
@@ -63,3 +56,27 @@ def _holds(keyword: str, rule: Any, schema: Schema, value: Any, has_format: Form
             applies_to, holds = _BOUNDS[bound]
             return not isinstance(value, applies_to) or bool(holds(rule, value))
     return False
+
+
+def _has_type(wanted: str | list[str], value: Any) -> bool:
+    kind = type(value)
+    if isinstance(value, str):  # also a subclass, such as Ambiguous
+        kind = str
+    names = _TYPES.get(kind, ())
+    if isinstance(wanted, str):
+        return wanted in names
+    return any(name in names for name in wanted)
+
+
+def _parts(keyword: str, schema: Schema, value: Any) -> list[tuple[Schema | bool, Any]]:
+    """The parts of the value that a keyword speaks of, each after the schema that it must fit."""
+    rule = schema[keyword]
+    if keyword == "items":
+        return [(rule, item) for item in as_list(value)]
+    fields = as_dict(value)
+    if keyword == "propertyNames":
+        return [(rule, key) for key in fields]
+    if keyword == "properties":
+        return [(rule[key], item) for key, item in fields.items() if key in rule]
+    declared = schema.get("properties", {})
+    return [(rule, item) for key, item in fields.items() if key not in declared]

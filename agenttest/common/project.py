@@ -29,12 +29,15 @@ def file_name(name: str) -> str:
 
 def is_test_material(path: str) -> bool:
     """Whether a project path holds expectations or results: never an agent's source, never in a workspace."""
-    inside = f"{path}/".startswith((f"{SUITES}/", f"{TAPES}/", f"{BASELINE}/"))
-    return inside or path.endswith(SUITE_SUFFIXES) or not {".git", STATE}.isdisjoint(path.split("/"))
+    if f"{path}/".startswith((f"{SUITES}/", f"{TAPES}/", f"{BASELINE}/")) or path.endswith(SUITE_SUFFIXES):
+        return True
+    parts = path.split("/")
+    return ".git" in parts or STATE in parts
 
 
 def suites_below(folder: Path) -> list[Path]:
-    found, visited = [], set()
+    found = []
+    visited = set()
     for parent, folders, names in os.walk(folder, followlinks=True):
         real = os.path.realpath(parent)
         if real in visited:
@@ -78,4 +81,6 @@ class Project(Struct, frozen=True):
 
 def shown_path(path: Path) -> str:
     """A path as the user would type it from here."""
-    return os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)
+    if path.is_relative_to(Path.cwd()):
+        return os.path.relpath(path)
+    return str(path)

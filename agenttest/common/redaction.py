@@ -13,6 +13,7 @@ from agenttest.common.values import CUT_MARK, map_text
 MASK = "[REDACTED]"
 SHORTEST_KEY = 8
 """A shorter key is a stand-in such as `ollama`, and masking it would garble replies."""
+_SHORTEST_START = 4
 _LEFT_UNESCAPED = {
     "url": "~",
     "url-path": "~/",
@@ -27,7 +28,9 @@ _LEFT_UNESCAPED = {
 def _in_urls(secret: str) -> Iterator[tuple[str, str]]:
     """Encoders differ in what they escape, in how they write a space, and in the case of their digits."""
     for name, safe in _LEFT_UNESCAPED.items():
-        escaped = quote(secret, safe=safe, errors="surrogateescape").replace("~", "~" if "~" in safe else "%7E")
+        escaped = quote(secret, safe=safe, errors="surrogateescape")
+        if "~" not in safe:  # `quote` never escapes it
+            escaped = escaped.replace("~", "%7E")
         for space, form in (("", escaped), ("-plus", escaped.replace("%20", "+"))):
             yield f".{name}{space}", form
             yield f".{name}{space}-lower", re.sub("%..", lambda escape: escape[0].lower(), form)
@@ -36,13 +39,15 @@ def _in_urls(secret: str) -> Iterator[tuple[str, str]]:
 
 
 def _in_base64(secret: str) -> Iterator[tuple[str, str]]:
-    """Alone, and at each of the three offsets at which it can follow other text, as in Basic authentication."""
+    """A secret is encoded alone, and at each offset at which it can follow other text, as in Basic authentication."""
     data = secret.encode(errors="surrogateescape")
     for name, encode in (("base64", base64.b64encode), ("base64url", base64.urlsafe_b64encode)):
         yield f".{name}", encode(data).decode()
         yield f".{name}-user", encode(data + b":").decode()
-        for offset, start in enumerate((0, 2, 3)):  # only the characters that no neighbour has a share in
-            yield f".{name}-{offset}", encode(bytes(offset) + data).decode()[start : (offset + len(data)) * 4 // 3]
+        # Only the characters in which no neighbour has a share are the same wherever it stands.
+        for offset, start in ((0, 0), (1, 2), (2, 3)):
+            end = (offset + len(data)) * 4 // 3
+            yield f".{name}-{offset}", encode(bytes(offset) + data).decode()[start:end]
 
 
 @lru_cache(maxsize=64)
@@ -59,23 +64,31 @@ def named_spellings(secret: str) -> Mapping[str, str]:
         ".url": quote(secret, safe="", errors="surrogateescape"),
         ".repr": repr(secret)[1:-1],
     }
-    encoded = {name: form for name, form in _in_base64(secret.strip()) if len(form) >= SHORTEST_KEY}
-    return usual | {name: form for name, form in _in_urls(secret.strip()) if name not in usual} | encoded
+    in_urls = {name: form for name, form in _in_urls(secret.strip()) if name not in usual}
+    in_base64 = {name: form for name, form in _in_base64(secret.strip()) if len(form) >= SHORTEST_KEY}
+    return usual | in_urls | in_base64
 
 
 def spellings(secret: str) -> set[str]:
-    """With the lines of a secret that has several, since a diff or a log puts something between them."""
+    """Every spelling of a secret, and each of its lines, since a diff or a log puts something between them."""
     lines = [line.strip() for line in secret.splitlines() if len(line.strip()) >= SHORTEST_KEY]
     return {*named_spellings(secret).values(), *lines} - {""}
 
 
 class Redactor:
+    """Masks every spelling of some secrets."""
+
     def __init__(self, secrets: Iterable[str] = ()) -> None:
-        forms = sorted({form for secret in secrets for form in spellings(secret)}, key=len, reverse=True)
-        self._forms = forms
-        self._encoded = [form.encode(errors="surrogateescape") for form in forms]
-        self._in_text = re.compile("|".join(map(re.escape, forms))) if forms else None
-        self._in_bytes = re.compile(b"|".join(map(re.escape, self._encoded))) if forms else None
+        forms: set[str] = set()
+        for secret in secrets:
+            forms |= spellings(secret)
+        self._forms = sorted(forms, key=len, reverse=True)  # the longest that fits is masked
+        self._encoded = [form.encode(errors="surrogateescape") for form in self._forms]
+        self._in_text: re.Pattern[str] | None = None
+        self._in_bytes: re.Pattern[bytes] | None = None
+        if forms:
+            self._in_text = re.compile("|".join(map(re.escape, self._forms)))
+            self._in_bytes = re.compile(b"|".join(map(re.escape, self._encoded)))
 
     def text(self, text: str) -> str:
         if self._in_text is None:
@@ -85,19 +98,30 @@ class Redactor:
 
     def _mask_tail(self, text: str) -> str:
         """A message that was shortened in the middle of a secret still shows its start."""
-        sizes = [size for form in self._forms for size in range(4, len(form)) if text.endswith(form[:size])]
-        return text[: -max(sizes)] + MASK if sizes else text
+        longest = 0
+        for form in self._forms:
+            for size in range(_SHORTEST_START, len(form)):
+                if text.endswith(form[:size]):
+                    longest = max(longest, size)
+        if not longest:
+            return text
+        return text[:-longest] + MASK
 
     def value(self, value: Any) -> Any:
-        return map_text(value, self.text) if self._in_text else value
+        if self._in_text is None:
+            return value
+        return map_text(value, self.text)
 
     def data(self, data: bytes) -> bytes:
-        return self._in_bytes.sub(MASK.encode(), data) if self._in_bytes else data
+        if self._in_bytes is None:
+            return data
+        return self._in_bytes.sub(MASK.encode(), data)
 
     def split_stream(self, data: bytes) -> tuple[bytes, bytes]:
         """Redact part of a stream. Returns what is safe to send, and a tail that may be the start of a secret."""
         data = self.data(data)
-        for start in range(max(len(data) - max(map(len, self._encoded), default=0), 0), len(data)):
+        longest = max(map(len, self._encoded), default=0)
+        for start in range(max(len(data) - longest, 0), len(data)):
             tail = data[start:]
             if any(secret.startswith(tail) for secret in self._encoded):
                 return data[:start], tail

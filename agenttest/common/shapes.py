@@ -21,7 +21,9 @@ INNER_PATH: Schema = {**NAME, "format": "inner-path"}
 
 def record(*required: str, **properties: Schema) -> Schema:
     schema: Schema = {"type": "object", "properties": properties, "additionalProperties": False}
-    return {**schema, "required": list(required)} if required else schema
+    if required:
+        schema["required"] = list(required)
+    return schema
 
 
 def list_of(item: Schema) -> Schema:
@@ -48,7 +50,9 @@ def either(first: Schema, second: Schema) -> Schema:
 
 def nullable(schema: Schema) -> Schema:
     widened = either(schema, {"type": "null"})
-    return {**widened, "enum": [*schema["enum"], None]} if "enum" in schema else widened
+    if "enum" in schema:
+        widened["enum"] = [*schema["enum"], None]
+    return widened
 
 
 def described(schema: Schema, description: str) -> Schema:

@@ -21,8 +21,10 @@ if TYPE_CHECKING:
 else:
 
     def replace(value, /, **changes):
-        """As `copy.replace` of Python 3.13."""
-        return (structs if isinstance(value, Struct) else dataclasses).replace(value, **changes)
+        """Copy a Struct or a dataclass with changes, as `copy.replace` of Python 3.13 does."""
+        if isinstance(value, Struct):
+            return structs.replace(value, **changes)
+        return dataclasses.replace(value, **changes)  # noqa: TID251
 
 
 class Ambiguous(str):
@@ -42,7 +44,7 @@ class Shared(dict[str, Any]):
 
 
 def once_if_shared(read: Callable[[dict[str, Any]], T]) -> Callable[[dict[str, Any]], T]:
-    """For a pure function of one message."""
+    """Decorate a pure function of one message, so that it reads a Shared one only once."""
 
     @wraps(read)
     def reading(item: dict[str, Any]) -> T:
@@ -57,19 +59,27 @@ def once_if_shared(read: Callable[[dict[str, Any]], T]) -> Callable[[dict[str, A
 
 
 def as_dict(value: Any) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}
+    if isinstance(value, dict):
+        return value
+    return {}
 
 
 def as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else []
+    if isinstance(value, list):
+        return value
+    return []
 
 
 def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else ""
+    if isinstance(value, str):
+        return value
+    return ""
 
 
 def as_count(value: Any) -> int | None:
-    return value if type(value) is int and value >= 0 else None
+    if type(value) is int and value >= 0:
+        return value
+    return None
 
 
 def dicts_in(value: Any) -> list[dict[str, Any]]:
@@ -82,13 +92,27 @@ def parse_json(text: str | bytes, nesting: int = limits.NESTING) -> Any:
         value = json.loads(text)
     except RecursionError:
         raise ValueError("nested too deeply") from None
-    opened = text.count("{") + text.count("[") if isinstance(text, str) else text.count(b"{") + text.count(b"[")
-    level = [value] if opened > nesting else []
+    if _brackets_in(text) > nesting and _is_deeper_than(value, nesting):  # counting is far quicker than walking
+        raise ValueError("nested too deeply")
+    return value
+
+
+def _brackets_in(text: str | bytes) -> int:
+    if isinstance(text, str):
+        return text.count("{") + text.count("[")
+    return text.count(b"{") + text.count(b"[")
+
+
+def _is_deeper_than(value: Any, nesting: int) -> bool:
+    level = [value]
     for _ in range(nesting):
-        level = [child for parent in level for child in children_of(parent) if isinstance(child, dict | list)]
-        if not level:
-            return value
-    raise ValueError("nested too deeply")
+        below = []
+        for parent in level:
+            below += [child for child in children_of(parent) if isinstance(child, dict | list)]
+        if not below:
+            return False
+        level = below
+    return True
 
 
 def json_or_none(text: str | bytes) -> Any:
@@ -99,12 +123,14 @@ def json_or_none(text: str | bytes) -> Any:
 
 
 def strictly_json(value: Any) -> Any:
-    """With NaN and Infinity as text: Python reads them as numbers, and most other parsers refuse the file."""
+    """A copy with NaN and Infinity as text: Python reads them as numbers, and most other parsers refuse the file."""
     return json.loads(json.dumps(value), parse_constant=str)
 
 
 def children_of(value: Any) -> Any:
-    return value.values() if isinstance(value, dict) else as_list(value)
+    if isinstance(value, dict):
+        return value.values()
+    return as_list(value)
 
 
 def map_text(value: Any, change: Callable[[str], str]) -> Any:
@@ -126,7 +152,9 @@ def texts_in(value: Any) -> Iterator[str]:
 
 
 def shorten(text: str, length: int = 200) -> str:
-    return text if len(text) <= length else f"{text[:length]}{CUT_MARK}{len(text) - length} more characters)"
+    if len(text) <= length:
+        return text
+    return f"{text[:length]}{CUT_MARK}{len(text) - length} more characters)"
 
 
 def brief(value: Any, length: int = 200) -> str:
@@ -135,21 +163,28 @@ def brief(value: Any, length: int = 200) -> str:
 
 
 def listing(names: list[str], most: int = 8, total: int | None = None) -> str:
-    rest = (total or len(names)) - len(names[:most])
-    return ", ".join(names[:most]) + (f" and {rest} more" if rest else "")
+    """The first few names, and how many more there are. `total` is for a list that is already cut."""
+    shown = names[:most]
+    rest = (total or len(names)) - len(shown)
+    if rest:
+        return f"{', '.join(shown)} and {rest} more"
+    return ", ".join(shown)
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    if count == 1:
+        return f"{count:,} {noun}"
+    return f"{count:,} {noun}s"
 
 
 def dollars(amount: float) -> str:
-    """Below a dollar, to four significant digits, so that a small cost is never shown as none."""
-    places = 3 - math.floor(math.log10(amount)) if 0 < amount < 1 else 2
-    shown = f"${amount:,.{places}f}"
-    return shown.rstrip("0").ljust(5, "0") if places > 2 else shown
+    """An amount below a dollar has four significant digits, so that a small cost is never shown as none."""
+    if not 0 < amount < 1:
+        return f"${amount:,.2f}"
+    places = 3 - math.floor(math.log10(amount))
+    return f"${amount:,.{places}f}".rstrip("0").ljust(len("$0.00"), "0")
 
 
 def canonical(value: Any) -> str:
-    """For comparing as well as showing: unlike `==`, it tells `true` from 1."""
+    """A value as text that can be compared as well as shown: unlike `==`, it tells `true` from 1."""
     return json.dumps(value, sort_keys=True, ensure_ascii=False)

@@ -3,7 +3,7 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from io import BytesIO
 from pathlib import Path
 from typing import BinaryIO
@@ -27,7 +27,9 @@ class Repository:
     @classmethod
     def around(cls, folder: Path) -> "Repository | None":
         tracked = any((parent / ".git").exists() for parent in (folder, *folder.parents))
-        return cls(folder) if tracked and shutil.which("git") else None
+        if tracked and shutil.which("git"):
+            return cls(folder)
+        return None
 
     def output(self, *arguments: str, stdin: BinaryIO | None = None) -> bytes:
         status, stdout, stderr = self._git.execute(
@@ -74,18 +76,33 @@ class Repository:
         if not asked:
             return {}
         prefix = os.fsdecode(self.output("rev-parse", "--show-prefix")).removesuffix("\n")
-        with tempfile.NamedTemporaryFile() as names:
-            # A name that starts with ../ would end the whole batch.
-            inside = {path: os.path.normpath(prefix + path) for path in asked}
-            inside = {path: name for path, name in inside.items() if not name.startswith("../")}
-            Path(names.name).write_bytes(b"".join(os.fsencode(f"{commit}:{name}\n") for name in inside.values()))
-            with open(names.name, "rb") as stdin:
-                answers = BytesIO(self.output("cat-file", "--batch", "--follow-symlinks", stdin=stdin))
+        names = {}
+        for path in asked:
+            name = os.path.normpath(prefix + path)
+            if not name.startswith("../"):  # that would end the whole batch
+                names[path] = f"{commit}:{name}"
+        answers = self._cat_files(names.values())
         found = {}
-        for path in inside:
-            *_, kind, size = answers.readline().split()
-            if size.isdigit():
-                content = answers.read(int(size) + 1)[:-1]
-                if kind == b"blob":
-                    found[path] = content
+        for path in names:
+            content = _next_blob(answers)
+            if content is not None:
+                found[path] = content
         return found
+
+    def _cat_files(self, names: Iterable[str]) -> BytesIO:
+        with tempfile.NamedTemporaryFile() as listed:
+            Path(listed.name).write_bytes(b"".join(os.fsencode(f"{name}\n") for name in names))
+            with open(listed.name, "rb") as stdin:
+                return BytesIO(self.output("cat-file", "--batch", "--follow-symlinks", stdin=stdin))
+
+
+def _next_blob(answers: BytesIO) -> bytes | None:
+    """Read one answer of `git cat-file --batch`. It gives None for what is missing, or is not a file."""
+    *_, kind, size = answers.readline().split()
+    if not size.isdigit():
+        return None
+    content = answers.read(int(size))
+    answers.read(1)  # the newline after it
+    if kind != b"blob":
+        return None
+    return content

@@ -4,7 +4,6 @@ from difflib import get_close_matches
 from typing import Any, Required, TypedDict
 
 from msgspec import Struct, field
-from msgspec.structs import asdict
 
 from agenttest.evidence.observation import STATUSES
 
@@ -63,22 +62,28 @@ class Events(Struct):
         return self.since(Events())
 
     def since(self, earlier: "Events") -> "Events":
-        return Events(**{name: events[len(getattr(earlier, name)) :] for name, events in asdict(self).items()})
+        """The events that were added after `earlier` was copied."""
+        return Events(
+            route=self.route[len(earlier.route) :],
+            tool_call=self.tool_call[len(earlier.tool_call) :],
+            interaction=self.interaction[len(earlier.interaction) :],
+            state=self.state[len(earlier.state) :],
+            result=self.result[len(earlier.result) :],
+        )
 
     def add(self, event: dict[str, Any]) -> None:
-        """For one in which `fault_in` finds none. Other types are the agent's own."""
+        """Add an event in which `fault_in` finds no fault. Other types are the agent's own, and are dropped."""
         if event["type"] in _FIELDS:
             getattr(self, event["type"]).append(event)
 
 
 def fault_in(event: Any) -> str | None:
-    if not isinstance(event, dict) or not isinstance(kind := event.get("type"), str):
+    """What is wrong with an event, as the rest of a sentence about its line."""
+    if not isinstance(event, dict) or not isinstance(event.get("type"), str):
         return 'is not one JSON object with a "type"'
+    kind = event["type"]
     if kind not in _FIELDS:
-        if kind.lower() in _OTHER_WORDS_FOR_TOOL_CALL:
-            return 'has an unknown type; did you mean "tool_call"'
-        close = get_close_matches(kind[:50].lower(), _FIELDS, n=1, cutoff=0.8)
-        return f'has an unknown type; did you mean "{close[0]}"' if close else None
+        return _misspelling_in(kind)
     if kind in _REQUIRED and not event.get(_REQUIRED[kind]):
         return f'lacks "{_REQUIRED[kind]}"'
     for name, expected in _FIELDS[kind].items():
@@ -86,4 +91,13 @@ def fault_in(event: Any) -> str | None:
             return f'has a "{name}" of the wrong type'
     if kind == "result" and event.get("status") not in (None, *STATUSES):
         return f"has a status other than {', '.join(STATUSES)}"
+    return None
+
+
+def _misspelling_in(kind: str) -> str | None:
+    if kind.lower() in _OTHER_WORDS_FOR_TOOL_CALL:
+        return 'has an unknown type; did you mean "tool_call"'
+    close = get_close_matches(kind[:50].lower(), _FIELDS, n=1, cutoff=0.8)
+    if close:
+        return f'has an unknown type; did you mean "{close[0]}"'
     return None

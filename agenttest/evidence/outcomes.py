@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from agenttest.common import regexes
 from agenttest.common.values import as_dict, replace, shorten
 from agenttest.evidence.inner_calls import runs_other_tools
 from agenttest.evidence.observation import ToolCall
@@ -16,53 +17,87 @@ _STORED_TOOLS = ("prompt", "cachedContent", "promptVariables")
 
 
 class Outcomes:
+    """Finds each call's result among the messages of the later requests. A turn is an index of `exchanges`."""
+
     def __init__(self, exchanges: Sequence[Exchange], tool_map: ToolMap) -> None:
-        self._exchanges, self._tool_map = exchanges, tool_map
-        self._messages = [each.request.decoded.messages if each.request.decoded else [] for each in exchanges]
-        self._by_id = [{m.call_id: m for m in messages if m.call_id} for messages in self._messages]
+        self._exchanges = exchanges
+        self._tool_map = tool_map
+        self._messages = [_messages_of(exchange) for exchange in exchanges]
+        self._by_id = [_by_call_id(messages) for messages in self._messages]
 
     def settle(self, call: ToolCall, turn: int, place: int) -> ToolCall:
-        """`place` is the call's position in the reply of that turn."""
-        result, known = self._result(call, turn, place), self._tool_map
-        if result and any(re.search(pattern, result.text) for pattern in known.tool_refusals):
+        """The call with its outcome. `place` is its position in the reply of that turn."""
+        tool_map = self._tool_map
+        result = self._result(call, turn, place)
+        if result and _any_found(tool_map.tool_refusals, result.text):
             return replace(call, ok=False, refusal=shorten(" ".join(result.text.split()), 160))
         if not self._on_offer(call, turn, answered=result is not None):
             call = replace(call, refusal=NOT_ON_OFFER)
         if result is None:
             return call
-        if result.failed or any(re.search(pattern, result.text) for pattern in known.tool_errors or ()):
+        if result.failed or _any_found(tool_map.tool_errors or (), result.text):
             return replace(call, ok=False, flagged=bool(result.failed))
-        told = result.failed is not None or known.tool_errors is not None
-        return replace(call, ok=True) if told and call.name not in known.fails_silently else call
+        failure_would_show = result.failed is not None or tool_map.tool_errors is not None
+        if failure_would_show and call.name not in tool_map.fails_silently:
+            return replace(call, ok=True)
+        return call
 
     def _result(self, call: ToolCall, turn: int, place: int) -> Message | None:
-        """From the first later request that has it, since some servers use an id again, and some send none."""
-        if call.id:
-            return next((results[call.id] for results in self._by_id[turn + 1 :] if call.id in results), None)
-        asked, start = [each.name for each in self._exchanges[turn].reply.calls], len(self._messages[turn])
+        """The first later request that has it decides, since some servers use an id again, and some send none."""
+        if not call.id:
+            return self._result_by_place(turn, place)
+        for results in self._by_id[turn + 1 :]:
+            if call.id in results:
+                return results[call.id]
+        return None
+
+    def _result_by_place(self, turn: int, place: int) -> Message | None:
+        """Look for a request that repeats the reply's calls, and take the result that stands in the same place."""
+        asked = [call.name for call in self._exchanges[turn].reply.calls]
+        history_length = len(self._messages[turn])
         for messages in self._messages[turn + 1 :]:
-            echoed = [each for message in messages[start:] for each in message.calls][: len(asked)]
-            if [each.name for each in echoed] == asked:
-                results = [message for message in messages[start:] if message.role == "tool"]
-                if echoed[place].id:
-                    return next((result for result in results if result.call_id == echoed[place].id), None)
-                return results[place] if len(results) >= len(asked) else None
+            new_messages = messages[history_length:]
+            echoed = [call for message in new_messages for call in message.calls]
+            if [call.name for call in echoed[: len(asked)]] != asked:
+                continue
+            results = [message for message in new_messages if message.role == "tool"]
+            given_id = echoed[place].id  # the agent may have made one up
+            if given_id:
+                return next((result for result in results if result.call_id == given_id), None)
+            if len(results) < len(asked):
+                return None
+            return results[place]
         return None
 
     def _on_offer(self, call: ToolCall, turn: int, answered: bool) -> bool:
-        exchange, known = self._exchanges[turn], self._tool_map
-        request = exchange.request.decoded
-        if request is None or call.hosted or {*request.tools, *request.builtins}.intersection(call.names):
+        request = self._exchanges[turn].request
+        decoded = request.decoded
+        if decoded is None or call.hosted or {*decoded.tools, *decoded.builtins}.intersection(call.names):
             return True
-        if not as_dict(exchange.request.json).keys().isdisjoint(_STORED_TOOLS):
+        if any(key in as_dict(request.json) for key in _STORED_TOOLS):
             return True
         # Coding agents run tools of theirs that they did not list, and say so when they do not.
-        if answered and known.tool_refusals and call.name in (known.tools or {}):
+        if answered and self._tool_map.tool_refusals and call.name in (self._tool_map.tools or {}):
             return True
-        return offers_indirectly(exchange.request, call.name)
+        return offers_indirectly(request, call.name)
 
 
 def offers_indirectly(request: Request, name: str) -> bool:
     """Whether a request offers a script tool or a dispatcher, and names this tool for it."""
-    offered = request.decoded.tools if request.decoded else {}
-    return any(map(runs_other_tools, offered)) and request.says(rf"\b{re.escape(name)}\b")
+    if not request.decoded or not any(runs_other_tools(tool) for tool in request.decoded.tools):
+        return False
+    return request.says(rf"\b{re.escape(name)}\b")
+
+
+def _messages_of(exchange: Exchange) -> Sequence[Message]:
+    if exchange.request.decoded:
+        return exchange.request.decoded.messages
+    return []
+
+
+def _by_call_id(messages: Sequence[Message]) -> dict[str, Message]:
+    return {message.call_id: message for message in messages if message.call_id}
+
+
+def _any_found(patterns: Sequence[str], text: str) -> bool:
+    return any(regexes.compiled(pattern).search(text) for pattern in patterns)

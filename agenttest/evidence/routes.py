@@ -1,89 +1,21 @@
-"""Routes from the agent's events, or else from the wire."""
+"""The routes that an agent took: from its events, or else from the wire."""
 
-import re
 from collections.abc import Collection, Iterator, Sequence
-from itertools import groupby
 
-from agenttest.common.values import as_dict, as_text, texts_in
+from agenttest.common import regexes
 from agenttest.evidence.events import RouteEvent
 from agenttest.evidence.observation import CANONICAL_TOOLS, Missing, Route, Routes, ToolCall, Tools
+from agenttest.evidence.route_signs import route_of, routes_asked_for, skills_loaded
 from agenttest.evidence.tool_map import ToolMap
 from agenttest.wire.exchange import Exchange
-from agenttest.wire.turn import Call
+from agenttest.wire.turn import ModelRequest
 
-_HANDOFF = "transfer_to_"
-_NOT_TAKEN = "Multiple handoffs detected, ignoring this one."
+_HANDOFF_IGNORED = "Multiple handoffs detected, ignoring this one."
 """The OpenAI Agents SDK takes the first handoff of a turn, and answers the others with this."""
-_DELEGATING_TOOLS = {
-    "transfer_to_agent": ("handoff", ("agent_name", "agent", "name")),
-    "agent": ("subagent", ("subagent_type", "agent_name")),
-    "task": ("subagent", ("subagent_type",)),
-    "invoke_agent": ("subagent", ("agent_name",)),
-    "delegate_to_agent": ("subagent", ("agent_name",)),
-    "spawn_agent": ("subagent", ("agent_type", "task_name")),
-    "skill": ("skill", ("skill", "name", "command")),
-    "activate_skill": ("skill", ("name",)),
-}
-"""Tool name in lower case, to the route's family and the arguments that may name it."""
-_DELEGATES = re.compile(
-    r"hand_?off|delegate|transfer_back|coworker|sub_?agent|(run|call|ask|use|load)_(agent|skill)", re.I
+_NO_ROUTE = Missing(
+    'no route was seen. Have the agent append {"type": "route", "route": ...} to $AGENTTEST_EVENTS, '
+    "or give it `routes` patterns that match its system prompts"
 )
-_NAMES_AN_AGENT = re.compile(r"agent|coworker|member|skill|^(to|name|target)$", re.I)
-_SLASH_COMMAND = re.compile(r"(?:\A\s*|<command-name>)/([\w:.-]+)(?=\s|</command-name>|\Z)")
-_SKILL_FILE = re.compile(r"(?<![\w.-])([\w.-]+)[/\\]SKILL\.md\b")
-_INSERTED_SKILL = re.compile(r"\A<skill>\s*<name>([^<]+)</name>|\A<skill name=\"([^\"]+)\"")
-
-
-def _route_of(call: Call | ToolCall) -> Route | None:
-    if call.name.lower() in _DELEGATING_TOOLS:
-        family, keys = _DELEGATING_TOOLS[call.name.lower()]
-        named = next(filter(None, (as_text(as_dict(call.args).get(key)) for key in keys)), call.name)
-        return Route(named, family, "model")
-    return Route(call.name.removeprefix(_HANDOFF), "handoff", "model") if call.name.startswith(_HANDOFF) else None
-
-
-def _asked_for(call: ToolCall) -> Iterator[Route]:
-    """Also by a tool that only reads like a delegation, such as `handoff_to_billing` or `delegate {agent: billing}`."""
-    yield from filter(None, [_route_of(call)])
-    if _DELEGATES.search(call.name):
-        names = [as_text(value) for key, value in as_dict(call.args).items() if _NAMES_AN_AGENT.search(key)]
-        yield from (Route(name, "handoff") for name in (call.name.partition("_to_")[2], *names) if name)
-
-
-def _made(calls: Sequence[ToolCall]) -> list[ToolCall]:
-    return [each for call in calls for each in (call, *call.inner)]
-
-
-def _routes(exchanges: Sequence[Exchange], calls: Sequence[ToolCall], tool_map: ToolMap) -> Iterator[Route]:
-    for turn, exchange in enumerate(exchanges):
-        if exchange.main:
-            system = exchange.request.decoded.system if exchange.request.decoded else ""
-            for name, pattern in tool_map.routes.items():
-                if re.search(pattern, system):
-                    yield Route(name, "prompt", "system_prompt")
-            yield from filter(None, (_route_of(call) for call in calls if call.turn == turn and not call.refusal))
-
-
-def user_texts(calls: Sequence[Exchange], earlier: Collection[str] = ()) -> Iterator[str]:
-    """Less the history: what an earlier turn said, and the model has answered since."""
-    for messages in (call.request.decoded.messages for call in calls if call.request.decoded):
-        answered = False
-        for message in reversed(messages):
-            answered |= message.role == "assistant"
-            if message.role == "user" and not (answered and message.text in earlier):
-                yield message.text
-
-
-def _skills_loaded(said: Collection[str], calls: Sequence[ToolCall]) -> list[str]:
-    """With no skill tool: by a slash command, by the agent itself, or by reading the skill's file."""
-    names = [name for text in said for name in _SLASH_COMMAND.findall(text)]
-    names += [match[1] or match[2] for match in map(_INSERTED_SKILL.match, said) if match]
-    for call in calls:
-        if "file_write" not in call.names:
-            names += [name for text in texts_in(call.args) for name in _SKILL_FILE.findall(text)]
-            if "SKILL.md" in "".join(texts := list(texts_in(call.args))):  # read from inside the skill's folder
-                names += [name for text in texts for name in re.findall(r"\bskills/([\w.-]+)", text)]
-    return list(dict.fromkeys(names))
 
 
 def routes_seen(
@@ -94,40 +26,134 @@ def routes_seen(
     prompts: Sequence[str],
     earlier: Collection[str] = (),
 ) -> Routes | Missing:
-    """`earlier` has the user's messages of the turns before these calls."""
+    """The routes of these calls and events. `earlier` has the user's messages of the turns before them."""
     main_calls = [call for call in model_calls if call.main]
-    messages = [message for call in main_calls if call.request.decoded for message in call.request.decoded.messages]
-    ignored = {message.call_id for message in messages if message.call_id and message.text == _NOT_TAKEN}
-    calls = [call for call in _made(tools.calls) if call.id not in ignored]
-    # A route that goes on for several calls was taken once.
-    on_wire = [next(same) for _, same in groupby(_routes(model_calls, calls, tool_map), lambda taken: taken.route)]
-    refused = {route.route: call.refusal for call in calls if call.refusal and (route := _route_of(call))}
+    ignored = _ignored_handoffs(main_calls)
+    calls = [call for call in _with_inner_calls(tools.calls) if call.id not in ignored]
+    stray_calls = [call for call in tools.stray if call.id not in ignored]
     said = dict.fromkeys([*prompts, *user_texts(main_calls, earlier)])
-    stray = [Route(name, "skill") for name in _skills_loaded(said, calls)]
-    possible = [each for call in calls for each in call.possible]
-    uncounted = [*(call for call in calls if not _route_of(call)), *tools.stray]
-    stray += [route for call in uncounted if call.id not in ignored for route in _asked_for(call)]
-    # An agent that names its own routes may well have a tool that is named like one, and `tools` can say so.
-    plain = [
-        call.name
-        for call in (*calls, *possible)
-        if not set(call.names) & set(CANONICAL_TOOLS) and not (events and call.canonical is not None)
-    ]
+
+    on_wire = _without_repeats(_routes_on_wire(model_calls, calls, tool_map))
+    refused = _refused_routes(calls)
+    stray = _stray_routes(said, calls, stray_calls)
+    possible_agents = _tools_that_may_be_agents(calls, reports_routes=bool(events))
+
     if events:
-        taken = [Route(e["route"], e.get("family"), e.get("decided_by")) for e in events]
-        return Routes(taken, [*on_wire, *stray], refused, plain)
+        reported = [Route(event["route"], event.get("family"), event.get("decided_by")) for event in events]
+        return Routes(reported, [*on_wire, *stray], refused, possible_agents)
     if on_wire or refused or _could_show_routes(main_calls):
-        # With no tool on offer, only system prompts route, and every request shows its own.
-        blind = tools.blind or tools.unnamed if tools.offered and not tool_map.tools_in_text else None
-        return Routes(on_wire, stray, refused, plain, blind)
-    return Missing(
-        'no route was seen. Have the agent append {"type": "route", "route": ...} to $AGENTTEST_EVENTS, '
-        "or give it `routes` patterns that match its system prompts"
-    )
+        return Routes(on_wire, stray, refused, possible_agents, _why_blind(tools, tool_map))
+    return _NO_ROUTE
+
+
+def user_texts(calls: Sequence[Exchange], earlier: Collection[str] = ()) -> Iterator[str]:
+    """The user's messages, less the history: what an `earlier` turn said, and the model has answered since."""
+    for request in _requests_of(calls):
+        answered = False
+        for message in reversed(request.messages):
+            if message.role == "assistant":
+                answered = True
+            elif message.role == "user" and not (answered and message.text in earlier):
+                yield message.text
+
+
+def _requests_of(calls: Sequence[Exchange]) -> list[ModelRequest]:
+    return [call.request.decoded for call in calls if call.request.decoded]
+
+
+def _ignored_handoffs(main_calls: Sequence[Exchange]) -> set[str]:
+    """The ids of the calls whose handoff the agent did not take."""
+    ids = set()
+    for request in _requests_of(main_calls):
+        for message in request.messages:
+            if message.call_id and message.text == _HANDOFF_IGNORED:
+                ids.add(message.call_id)
+    return ids
+
+
+def _with_inner_calls(calls: Sequence[ToolCall]) -> Iterator[ToolCall]:
+    for call in calls:
+        yield call
+        yield from call.inner
+
+
+def _routes_on_wire(model_calls: Sequence[Exchange], calls: Sequence[ToolCall], tool_map: ToolMap) -> Iterator[Route]:
+    for turn, exchange in enumerate(model_calls):
+        if not exchange.main:
+            continue
+        yield from _routes_by_system_prompt(exchange, tool_map)
+        for call in calls:
+            if call.turn != turn or call.refusal:
+                continue
+            route = route_of(call.name, call.args)
+            if route:
+                yield route
+
+
+def _routes_by_system_prompt(exchange: Exchange, tool_map: ToolMap) -> Iterator[Route]:
+    system = ""
+    if exchange.request.decoded:
+        system = exchange.request.decoded.system
+    for name, pattern in tool_map.routes.items():
+        if regexes.compiled(pattern).search(system):
+            yield Route(name, "prompt", "system_prompt")
+
+
+def _without_repeats(routes: Iterator[Route]) -> list[Route]:
+    """A route that goes on for several calls was taken once."""
+    taken: list[Route] = []
+    for route in routes:
+        if not taken or taken[-1].route != route.route:
+            taken.append(route)
+    return taken
+
+
+def _refused_routes(calls: Sequence[ToolCall]) -> dict[str, str]:
+    reasons = {}
+    for call in calls:
+        route = route_of(call.name, call.args)
+        if route and call.refusal:
+            reasons[route.route] = call.refusal
+    return reasons
+
+
+def _stray_routes(said: Collection[str], calls: Sequence[ToolCall], stray_calls: Sequence[ToolCall]) -> list[Route]:
+    """The routes that do not count as taken, but still break a ban."""
+    stray = [Route(name, "skill") for name in skills_loaded(said, calls)]
+    uncounted = [call for call in calls if not route_of(call.name, call.args)]
+    for call in (*uncounted, *stray_calls):
+        stray += routes_asked_for(call)
+    return stray
+
+
+def _tools_that_may_be_agents(calls: Sequence[ToolCall], reports_routes: bool) -> list[str]:
+    candidates = list(calls)
+    for call in calls:
+        candidates += call.possible
+    names = []
+    for call in candidates:
+        if set(call.names) & set(CANONICAL_TOOLS):
+            continue
+        # An agent that names its own routes may well have a tool that is named like one, and `tools` can say so.
+        if reports_routes and call.canonical is not None:
+            continue
+        names.append(call.name)
+    return names
 
 
 def _could_show_routes(main_calls: Sequence[Exchange]) -> bool:
     """Whether seeing no route means that none was taken: the model could have delegated, and we would have seen it."""
-    offered = (name for call in main_calls if call.request.decoded for name in call.request.decoded.tools)
-    answered = [call.reply for call in main_calls if not call.reply.error]
-    return bool(answered) and all(r.readable for r in answered) and any(_route_of(Call(name, {})) for name in offered)
+    replies = [call.reply for call in main_calls if not call.reply.error]
+    if not replies or not all(reply.readable for reply in replies):
+        return False
+    offered: set[str] = set()
+    for request in _requests_of(main_calls):
+        offered.update(request.tools)
+    return any(route_of(tool, {}) for tool in offered)
+
+
+def _why_blind(tools: Tools, tool_map: ToolMap) -> str | None:
+    # With no tool on offer, only system prompts route, and every request shows its own.
+    if not tools.offered or tool_map.tools_in_text:
+        return None
+    return tools.blind or tools.unnamed

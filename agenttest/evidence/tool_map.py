@@ -1,9 +1,10 @@
 """What an agent's definition says about reading its calls and routes."""
 
 from collections.abc import Mapping, Sequence
-from fnmatch import fnmatchcase
 
 from msgspec import Struct, field
+
+from agenttest.common.globs import name_matches
 
 
 class ToolMap(Struct, frozen=True):
@@ -17,9 +18,14 @@ class ToolMap(Struct, frozen=True):
     fails_silently: Sequence[str] = ()
 
     def canonical_names(self, tool: str) -> tuple[str, ...] | None:
-        """A tool's own entry wins over globs."""
+        """The canonical names of a tool, or None if `tools` does not mention it. Its own entry wins over globs."""
         tools = self.tools or {}
         if tool in tools:
             return tuple(tools[tool])
-        mapped = [names for own, names in tools.items() if fnmatchcase(tool, own)]
-        return tuple(dict.fromkeys(name for names in mapped for name in names)) if mapped else None
+        matching = [glob for glob in tools if name_matches(tool, glob)]
+        if not matching:
+            return None
+        names: list[str] = []
+        for glob in matching:
+            names += tools[glob]
+        return tuple(dict.fromkeys(names))
