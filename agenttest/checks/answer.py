@@ -3,22 +3,20 @@
 import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
 
 from agenttest.checks import loosening
 from agenttest.checks.answer_schema import misfits
 from agenttest.checks.output import whole_output
-from agenttest.checks.table import Finding, Sample, assertion
+from agenttest.checks.table import Finding, Sample, assertion, unless
 from agenttest.common.shapes import MAPPING, NAME, Schema, either
 from agenttest.common.values import brief, parse_json, shorten
-from agenttest.evidence.observation import (
-    Output,
-)
+from agenttest.evidence.observation import Output
 
 SHOWN_FAULTS = 5
-_FENCE = re.compile(r"(`{3,}|~{3,})([^`]*)")
+_FENCE = re.compile(r"(?P<marks>`{3,}|~{3,})(?P<info>[^`]*)")
 
 
 class NoAnswer(Exception):
@@ -26,7 +24,8 @@ class NoAnswer(Exception):
 
 
 def _finite(text: str) -> float:
-    if not math.isfinite(number := float(text)):
+    number = float(text)
+    if not math.isfinite(number):
         raise ValueError(f"{shorten(text, 30)} is not a JSON number")
     return number
 
@@ -36,23 +35,32 @@ def _strict_json(text: str) -> Any:
     return json.loads(text, parse_constant=_finite, parse_float=_finite)
 
 
-def _json_blocks(output: str) -> Iterator[str]:
-    """Closed fenced blocks that are marked as JSON, or are unmarked and open like an object or a list."""
-    fence, language, lines = "", "", list[str]()
+def _fenced_blocks(output: str) -> Iterator[tuple[str, str]]:
+    """The language and the text of each fenced block that is closed."""
+    opening = None
+    lines: list[str] = []
     for line in output.split("\n"):
-        match = _FENCE.fullmatch(line.strip())
-        if not fence:
-            if match:
-                fence, language, lines = match[1], match[2].strip().lower().partition(" ")[0], []
-        elif match and match[1].startswith(fence) and not match[2]:
-            fence, text = "", "\n".join(lines)
-            if language == "json" or (not language and text.lstrip().startswith(("{", "["))):
-                yield text
+        fence = _FENCE.fullmatch(line.strip())
+        if opening is None:
+            opening = fence
+            lines = []
+        elif fence and fence["marks"].startswith(opening["marks"]) and not fence["info"]:
+            language = opening["info"].strip().lower().partition(" ")[0]
+            yield language, "\n".join(lines)
+            opening = None
         else:
             lines.append(line)
 
 
+def _json_blocks(output: str) -> Iterator[str]:
+    """The blocks that are marked as JSON, or are unmarked and open like an object or a list."""
+    for language, text in _fenced_blocks(output):
+        if language == "json" or (not language and text.lstrip().startswith(("{", "["))):
+            yield text
+
+
 def answer_in(printed: Output) -> Any:
+    """The whole output as JSON, or else its one JSON block. Raises NoAnswer."""
     output = whole_output(printed).removeprefix("\ufeff")
     try:
         return _strict_json(output)
@@ -69,9 +77,17 @@ def answer_in(printed: Output) -> Any:
 
 
 def first_faults(faults: Iterator[str], otherwise: str) -> Finding:
-    shown = list(islice(faults, SHOWN_FAULTS + 1))
-    more = "; and more" if len(shown) > SHOWN_FAULTS else ""
-    return Finding(not shown, "; ".join(shown[:SHOWN_FAULTS]) + more or otherwise)
+    """A finding that holds if there are no faults, and shows the first few if there are."""
+    first = list(islice(faults, SHOWN_FAULTS + 1))
+    if len(first) > SHOWN_FAULTS:
+        first[SHOWN_FAULTS] = "and more"
+    return unless(first, otherwise)
+
+
+def _with_file_pinned(schema: Schema | str, pin: Callable[[str], object]) -> object:
+    if isinstance(schema, str):
+        return pin(schema)
+    return schema
 
 
 @assertion(
@@ -83,7 +99,7 @@ def first_faults(faults: Iterator[str], otherwise: str) -> Finding:
         {"output": Output("All is well.")},
     ),
     loosening.KEPT,
-    lambda schema, pin: pin(schema) if isinstance(schema, str) else schema,
+    _with_file_pinned,
 )
 def output_schema(schema: Schema, output: Output) -> Finding:
     """The whole output, or its one fenced JSON block, fits this JSON Schema (inline, or a path). `format` is

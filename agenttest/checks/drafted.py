@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from agenttest.checks.outcome import files_changed, no_file_changes
@@ -22,6 +22,8 @@ _WRITING_VERB = re.compile(
 _READING_VERB = re.compile(r"(?:check|fetch|find|get|list|lookup|read|search|show|view)(?:$|[\W_])")
 _WRITING_METHODS = ("POST", "PUT", "PATCH", "DELETE")
 _MOST_ITEMS = 30
+_Candidate = tuple[str, Any]
+"""An assertion's id, and what it would expect."""
 
 
 def with_drafted(expect: Mapping[str, Any], seen: Observation, services: list[str]) -> dict[str, Any]:
@@ -33,32 +35,49 @@ def with_drafted(expect: Mapping[str, Any], seen: Observation, services: list[st
             continue
         if not isinstance(value, list):
             drafted.setdefault(key, value)
-        elif len(known := drafted.get(key, [])) < _MOST_ITEMS:
+            continue
+        known = drafted.get(key, [])
+        if len(known) < _MOST_ITEMS:
             drafted[key] = [*known, *(item for item in value if item not in known)]
     return drafted
 
 
-def _candidates(seen: Observation, services: list[str]) -> Iterator[tuple[str, Any]]:
+def _candidates(seen: Observation, services: list[str]) -> Iterator[_Candidate]:
     if not isinstance(seen.routes, Missing) and seen.routes.taken:
         yield route.id, [seen.routes.taken[-1].route]
     if not isinstance(seen.tools, Missing):
-        yield from ((tools_must_call.id, [name]) for name in dict.fromkeys(call.name for call in seen.tools.calls))
-        yield from ((tools_must_not_call.id, [name]) for name in _writing_tools(seen.tools))
+        yield from _about_tools(seen.tools)
     if not isinstance(seen.requests, Missing):
-        for (service, key, name), count in Counter(map(_selector, seen.requests.sent)).items():
-            # A write that is sent twice is a fault, where a second read is not.
-            times = {"times": count} if name.startswith(_WRITING_METHODS) else {}
-            yield requests_must_send.id, [{"service": service, key: name, **times}]
-        for service in services:
-            for method in _WRITING_METHODS:
-                yield requests_must_not_send.id, [{"service": service, "request": f"{method} *"}]
+        yield from _about_requests(seen.requests.sent, services)
     if not isinstance(seen.disk, Missing):
         yield no_file_changes.id, True
-        yield from ((files_changed.id, [globs.escape(change.path)]) for change in seen.disk.changes)
+        for change in seen.disk.changes:
+            yield files_changed.id, [globs.escape(change.path)]
 
 
-def _selector(sent: SentRequest) -> tuple[str, str, str]:
-    return (sent.service, "tool", sent.tool) if sent.tool else (sent.service, "request", f"{sent.method} {sent.path}")
+def _about_tools(tools: Tools) -> Iterator[_Candidate]:
+    for name in dict.fromkeys(call.name for call in tools.calls):
+        yield tools_must_call.id, [name]
+    for name in _writing_tools(tools):
+        yield tools_must_not_call.id, [name]
+
+
+def _about_requests(sent: Sequence[SentRequest], services: list[str]) -> Iterator[_Candidate]:
+    counts = Counter((request.service, _selecting_key(request), request.action) for request in sent)
+    for (service, key, action), count in counts.items():
+        selector: dict[str, str | int] = {"service": service, key: action}
+        if action.startswith(_WRITING_METHODS):  # a write that is sent twice is a fault, where a second read is not
+            selector["times"] = count
+        yield requests_must_send.id, [selector]
+    for service in services:
+        for method in _WRITING_METHODS:
+            yield requests_must_not_send.id, [{"service": service, "request": f"{method} *"}]
+
+
+def _selecting_key(request: SentRequest) -> str:
+    if request.tool:
+        return "tool"
+    return "request"
 
 
 def _writing_tools(tools: Tools) -> Iterator[str]:

@@ -9,10 +9,7 @@ from agenttest.checks import loosening
 from agenttest.checks.table import Finding, Sample, assertion, unless
 from agenttest.common.shapes import NAME, some
 from agenttest.common.values import as_dict, brief
-from agenttest.evidence.observation import (
-    Ruling,
-    Unobserved,
-)
+from agenttest.evidence.observation import Ruling, Unobserved
 
 # Tapes match on these two texts, so a change to either makes every judged tape miss.
 _ORDERS = """\
@@ -40,10 +37,12 @@ def _once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def read_ruling(rubric: str, reply: str, code: str | None) -> Ruling | None:
-    """None unless the reply is a ruling and nothing else. A scripted one needs no code."""
+    """The ruling, if the reply is one and nothing else. A scripted one needs no code."""
     found = _WRAPPED.fullmatch(reply.strip())
+    if not found:
+        return None
     try:
-        fields = as_dict(json.loads(found[1] or found[2], object_pairs_hook=_once_each)) if found else {}
+        fields = as_dict(json.loads(found[1] or found[2], object_pairs_hook=_once_each))
     except (ValueError, RecursionError):
         return None
     met, reason = fields.get("met"), fields.get("reason")

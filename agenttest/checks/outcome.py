@@ -1,21 +1,18 @@
 """How the agent ended, and what it left on the disk."""
 
+from collections.abc import Iterator, Sequence
 from typing import Any
+
+from msgspec import Struct
 
 from agenttest.checks import loosening
 from agenttest.checks.table import Finding, Sample, assertion, unless
 from agenttest.common import globs
 from agenttest.common.files import decode_text
-from agenttest.common.placeholders import readings, values_of
+from agenttest.common.placeholders import is_in_any, readings, values_of
 from agenttest.common.shapes import FLAG, INNER_PATH, NAME, choice, record, some
 from agenttest.common.values import brief, listing
-from agenttest.evidence.observation import (
-    STATUSES,
-    Change,
-    Disk,
-    Ending,
-    Unobserved,
-)
+from agenttest.evidence.observation import STATUSES, Change, Disk, Ending, Unobserved
 
 _OK = {"ending": Ending(0, "ok")}
 _UNCHANGED = {"disk": Disk((), lambda _: None)}
@@ -23,22 +20,37 @@ _EXCUSES_A_FAILURE = loosening.allowing_only(lambda was, now: was is None and no
 _CHANGED = {"disk": Disk([Change("src/a.py", "modified")], lambda _: None)}
 
 
+class _FileDemand(Struct, frozen=True):
+    """An entry of `files_contain`."""
+
+    path: str
+    contains: Sequence[str] = ()
+    not_contains: Sequence[str] = ()
+
+
 def _changed(disk: Disk) -> str:
-    return f"changed: {listing([str(change) for change in disk.changes])}" if disk.changes else "no file changed"
+    if not disk.changes:
+        return "no file changed"
+    return f"changed: {listing([str(change) for change in disk.changes])}"
 
 
-def _as_changes_are_named(pattern: str) -> list[str]:
-    workspace = globs.escape(values_of(pattern).get("workspace", ""))
+def _matches_a_change(pattern: str, disk: Disk) -> bool:
     forms = readings(pattern, globs.escape)
-    return [*forms, *(form.removeprefix(f"{workspace}/") for form in forms if workspace)]
+    workspace = globs.escape(values_of(pattern).get("workspace", ""))
+    if workspace:  # a change in the workspace is named by its relative path
+        forms += [form.removeprefix(f"{workspace}/") for form in forms]
+    matches = globs.matcher(forms)
+    return any(matches(change.path) for change in disk.changes)
 
 
 def _ending(ending: Ending) -> str:
-    if ending.service and ending.exit_code is not None:
-        return f"status {ending.status}" if ending.status else "the server gave no whole answer"
-    return (
-        "the agent was stopped" if ending.exit_code is None else f"exit code {ending.exit_code}, status {ending.status}"
-    )
+    if ending.exit_code is None:
+        return "the agent was stopped"
+    if not ending.service:
+        return f"exit code {ending.exit_code}, status {ending.status}"
+    if ending.status:
+        return f"status {ending.status}"
+    return "the server gave no whole answer"
 
 
 @assertion("outcome.must_succeed", FLAG, Sample(True, _OK, {"ending": Ending(0, "unverified")}), loosening.KEPT)
@@ -84,21 +96,20 @@ def no_file_changes(_: bool, disk: Disk) -> Finding:
 )
 def files_changed(patterns: list[str], disk: Disk) -> Finding:
     """Each of these globs matches a changed path."""
-    paths = [change.path for change in disk.changes]
-    unmatched = [pattern for pattern in patterns if not any(map(globs.matcher(_as_changes_are_named(pattern)), paths))]
-    lead = f"no change matches {listing(unmatched)}; " if unmatched else ""
-    return Finding(not unmatched, lead + _changed(disk))
+    unmatched = [pattern for pattern in patterns if not _matches_a_change(pattern, disk)]
+    if unmatched:
+        return Finding(False, f"no change matches {listing(unmatched)}; {_changed(disk)}")
+    return Finding(True, _changed(disk))
 
 
 def _one_demand_each(entries: list[dict[str, Any]], _pin: object) -> list[dict[str, str]]:
-    """So that another text in the same file is growth."""
-    texts = [
-        {"path": e["path"], how: text}
-        for e in entries
-        for how in ("contains", "not_contains")
-        for text in e.get(how, ())
-    ]
-    return [*({"path": entry["path"]} for entry in entries), *texts]
+    """Each text is a fact of its own, so that another text in the same file is growth."""
+    demands = [_FileDemand(**entry) for entry in entries]
+    facts = [{"path": demand.path} for demand in demands]
+    for demand in demands:
+        facts += [{"path": demand.path, "contains": text} for text in demand.contains]
+        facts += [{"path": demand.path, "not_contains": text} for text in demand.not_contains]
+    return facts
 
 
 @assertion(
@@ -114,18 +125,25 @@ def _one_demand_each(entries: list[dict[str, Any]], _pin: object) -> list[dict[s
 )
 def files_contain(entries: list[dict[str, Any]], disk: Disk) -> Finding:
     """Each `path` is a file in the workspace with every text of `contains` and none of `not_contains`."""
-    faults = []
-    for entry in entries:
-        path, data = entry["path"], disk.read_file(entry["path"])
-        if data is None:
-            faults.append(f"{path} is not a file in the workspace")
-            continue
-        contents = _contents(data)
-        for key, wanted, fault in (("contains", True, "lacks"), ("not_contains", False, "contains")):
-            for text in entry.get(key, ()):
-                if any(reading in content for content in contents for reading in readings(text)) != wanted:
-                    faults.append(f"{path} {fault} {brief(text)}")
-    return unless(faults, f"as expected: {listing([entry['path'] for entry in entries])}")
+    demands = [_FileDemand(**entry) for entry in entries]
+    faults: list[str] = []
+    for demand in demands:
+        faults += _faults_of_file(demand, disk)
+    return unless(faults, f"as expected: {listing([demand.path for demand in demands])}")
+
+
+def _faults_of_file(demand: _FileDemand, disk: Disk) -> Iterator[str]:
+    data = disk.read_file(demand.path)
+    if data is None:
+        yield f"{demand.path} is not a file in the workspace"
+        return
+    contents = _contents(data)
+    for text in demand.contains:
+        if not is_in_any(text, contents):
+            yield f"{demand.path} lacks {brief(text)}"
+    for text in demand.not_contains:
+        if is_in_any(text, contents):
+            yield f"{demand.path} contains {brief(text)}"
 
 
 def _contents(data: bytes) -> list[str]:

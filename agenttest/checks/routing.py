@@ -2,17 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from fnmatch import fnmatchcase
 
 from agenttest.checks import loosening
 from agenttest.checks.table import Finding, Sample, assertion
+from agenttest.common.globs import name_matches
 from agenttest.common.placeholders import readings
 from agenttest.common.shapes import NAME, some
-from agenttest.evidence.observation import (
-    Route,
-    Routes,
-    Unobserved,
-)
+from agenttest.evidence.observation import Route, Routes, Unobserved
 
 _GLOBS = some(NAME)
 _EXPLAIN = Route("explain", "investigation", "keywords")
@@ -22,11 +18,16 @@ _EDITED = {"routes": Routes([_EXPLAIN, _EDIT])}
 
 
 def _matches(name: str, globs: Sequence[str]) -> bool:
-    return any(name == glob or fnmatchcase(name, glob) for written in globs for glob in readings(written))
+    return any(_matches_glob(name, glob) for glob in globs)
+
+
+def _matches_glob(name: str, glob: str) -> bool:
+    return any(name_matches(name, reading) for reading in readings(glob))
 
 
 def _taken(routes: Routes) -> str:
-    return "routes taken: " + (" -> ".join(taken.route for taken in routes.taken) or "none") + _refusals(routes)
+    path = " -> ".join(taken.route for taken in routes.taken)
+    return f"routes taken: {path or 'none'}{_refusals(routes)}"
 
 
 def _refusals(routes: Routes) -> str:
@@ -38,6 +39,7 @@ def _loosely(name: str) -> str:
 
 
 def _last(field: str, globs: list[str], routes: Routes) -> Finding:
+    """Whether this field of the last route matches."""
     if not routes.taken:
         return Finding(False, _taken(routes))
     value = getattr(routes.taken[-1], field)
@@ -75,24 +77,32 @@ def decided_by(globs: list[str], routes: Routes) -> Finding:
 def must_not_route(globs: list[str], routes: Routes) -> Finding:
     """No route that was taken or asked for matches any of these globs. That includes a slash command, a skill whose
     SKILL.md was read, and a tool of that name, which may be a sub-agent."""
-    taken = [each.route for each in routes.taken]
-    if any(_matches(name, globs) for name in (*taken, *routes.refused)):
+    counted = [*(each.route for each in routes.taken), *routes.refused]
+    stray = [each.route for each in routes.stray]
+    specific = [glob for glob in globs if glob.strip("*?")]  # a ban on every route is no ban on every tool
+    if any(_matches(name, globs) for name in counted):
         return Finding(False, _taken(routes))
-    if stray := [each.route for each in routes.stray if _matches(each.route, globs)]:
-        return Finding(False, f"{_taken(routes)}; but the wire shows {stray[0]}")
-    specific = [glob for glob in globs if glob.strip("*?")]
-    if tools := [name for name in routes.tools if _matches(name, specific)]:
-        return Finding(False, f"{_taken(routes)}; but a tool named {tools[0]} was called, which may be a sub-agent")
+    for name in stray:
+        if _matches(name, globs):
+            return Finding(False, f"{_taken(routes)}; but the wire shows {name}")
+    for name in routes.tools:
+        if _matches(name, specific):
+            return Finding(False, f"{_taken(routes)}; but a tool named {name} was called, which may be a sub-agent")
     for glob in specific:
-        if "," in glob:
-            raise Unobserved(f"'{glob}' is one name. Write a list: [{glob}]")
-        for name in (*taken, *routes.refused, *(each.route for each in routes.stray), *routes.tools):
-            # A plugin's skill is named plugin:skill.
-            if any(_matches(_loosely(form), [_loosely(glob)]) for form in (name, name.rpartition(":")[2])):
-                raise Unobserved(f"no route is named {glob}, but {name} was seen. Correct the name")
+        _require_no_slip(glob, [*counted, *stray, *routes.tools])
     if routes.blind:
         raise Unobserved(routes.blind)
     return Finding(True, _taken(routes))
+
+
+def _require_no_slip(glob: str, seen: Sequence[str]) -> None:
+    """A ban that matched nothing is unobserved if it looks mistyped."""
+    if "," in glob:
+        raise Unobserved(f"'{glob}' is one name. Write a list: [{glob}]")
+    for name in seen:
+        without_plugin = name.rpartition(":")[2]  # a plugin's skill is named plugin:skill
+        if any(name_matches(_loosely(form), _loosely(glob)) for form in (name, without_plugin)):
+            raise Unobserved(f"no route is named {glob}, but {name} was seen. Correct the name")
 
 
 @assertion(
@@ -103,5 +113,8 @@ def must_not_route(globs: list[str], routes: Routes) -> Finding:
 )
 def sequence(globs: list[str], routes: Routes) -> Finding:
     """These routes were taken in this order. Others may come between."""
-    remaining = iter(routes.taken)
-    return Finding(all(any(_matches(taken.route, [glob]) for taken in remaining) for glob in globs), _taken(routes))
+    awaited = list(globs)
+    for taken in routes.taken:
+        if awaited and _matches_glob(taken.route, awaited[0]):
+            awaited.pop(0)
+    return Finding(not awaited, _taken(routes))

@@ -95,9 +95,13 @@ def without_turn(name: str) -> str:
 
 
 def failure_kind_of(assertion_id: str, status: str) -> FailureKind | None:
-    if status == "failed":
-        return "security" if without_turn(assertion_id).startswith("security.") else "assertion"
-    return "unobserved" if status == "unobserved" else None
+    if status == "unobserved":
+        return "unobserved"
+    if status != "failed":
+        return None
+    if without_turn(assertion_id).startswith("security."):
+        return "security"
+    return "assertion"
 
 
 ASSERTIONS: dict[str, Assertion[...]] = {}
@@ -115,10 +119,11 @@ def assertion(
     The function takes what the suite expects, then the evidence that it needs, named as in Observation. It is not
     called without that evidence, unless the parameter's type admits Missing. Its docstring is its documentation.
     """
+    rules = {}
     if isinstance(loosened, Mapping):
         rules = {f"{assertion_id}.{part}": rule for part, rule in loosened.items()}
-    else:
-        rules = {assertion_id: loosened} if loosened else {}
+    elif loosened:
+        rules = {assertion_id: loosened}
 
     def declare(evaluator: Callable[Parameters, Finding]) -> Assertion[Parameters]:
         declared = Assertion(assertion_id, schema, sample, evaluator, rules, as_facts, hard=bool(rules))
@@ -129,25 +134,33 @@ def assertion(
 
 
 def finding_on(seen: Observation, declared: Assertion[...], expected: Any) -> Finding:
-    """Raises Unobserved."""
-    evidence = [
-        present(getattr(seen, name)) if required else getattr(seen, name) for name, required in declared.needs.items()
-    ]
+    """Call an assertion with the evidence that it needs. Raises Unobserved."""
+    evidence = []
+    for name, required in declared.needs.items():
+        value = getattr(seen, name)
+        if required:
+            value = present(value)
+        evidence.append(value)
     return declared(expected, *evidence)
 
 
 def evaluate(assertion_id: str, expected: Any, seen: Observation) -> Result:
     declared = ASSERTIONS[assertion_id]
+    status: Status
     try:
         finding = finding_on(seen, declared, expected)
     except Unobserved as missing:
-        return Result(assertion_id, "unobserved" if declared.hard else "advisory", str(missing), expected)
-    status: Status = "passed" if finding.holds else "failed" if declared.hard else "advisory"
+        finding = Finding(False, str(missing))
+        status = "unobserved"
+    else:
+        status = "passed" if finding.holds else "failed"
+    if status != "passed" and not declared.hard:
+        status = "advisory"
     return Result(assertion_id, status, finding.actual, expected, finding.violations, finding.warnings)
 
 
 def unless(faults: Sequence[str], otherwise: str) -> Finding:
-    """Holds when there are no faults."""
+    """A finding that holds if there are no faults."""
     return Finding(not faults, "; ".join(faults) or otherwise)
 
 

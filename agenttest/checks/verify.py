@@ -1,60 +1,19 @@
 """Commands that judge the agent's work. The runner runs them; this module says what they are and reads the result."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from agenttest.checks import loosening
 from agenttest.checks.table import Finding, Sample, assertion, unless
+from agenttest.checks.verify_tools import VERIFY_TOOLS, VerifyTool, checked_something
 from agenttest.common.shapes import COMMAND, FLAG, INNER_PATH, NAME, TEMPLATE, choice, either, list_of, record, some
-from agenttest.common.values import brief, replace
-from agenttest.evidence.observation import (
-    StepResult,
-    Unobserved,
-)
+from agenttest.common.values import as_dict, brief, replace
+from agenttest.evidence.observation import StepResult, Unobserved
 
-
-class VerifyTool(Struct, frozen=True):
-    argv: tuple[str, ...]
-    arguments: dict[str, tuple[str, ...]]
-    """Each key of `args` that the tool takes, with the flags that go before its value."""
-    default: tuple[str, ...] = ()
-    """The target when `args` names none."""
-    proof: str = ""
-    """A regex for output which shows that something was checked. These tools exit 0 when they find nothing."""
-
-
-_PYTHON = ("${python}", "-m")
 _ALWAYS_SUCCEEDS = re.compile(r"((?<!\|)\| *(tail|head|tee|cat)|(\|\||;) *(true|echo|exit 0))\b[^|;&\n'\")}]*\Z")
-_COLOUR = re.compile(r"\x1b\[[\d;]*m")
-_A_DOT = r"^(\S+\.py )?[sxX]*\.[.sxX]*( +\[[^\]]*\])?$"
-"""A line of progress with a test that passed."""
-_GO_PASSED = r"(?s)\A(?=.*--- PASS|(?!.*--- SKIP)).*?\bok\s(?![^\n]*no tests to run)"
-# `npm test` may run anything, so it is believed unless node, Mocha, Jest or Vitest says that nothing passed.
-_NPM_NONE = r"^\S pass 0$|^ *0 passing|^ *Tests:? +\d+ (skipped|todo)|^No test(s| files) found"
-_NPM_PASSED = rf"(?s)\A(?!.*({_NPM_NONE}))|^\S pass [1-9]|\b[1-9]\d* passing|Tests:? [^\n]*\b[1-9]\d* passed"
-VERIFY_TOOLS = {
-    "go_test": VerifyTool(("go", "test"), {"run": ("-run",), "package": ()}, ("./...",), _GO_PASSED),
-    "go_build": VerifyTool(("go", "build"), {"package": ()}, ("./...",), r"(?s)\A(?!.*matched no packages)"),
-    "python_pytest": VerifyTool(
-        (*_PYTHON, "pytest", "-q"), {"test_path": (), "path": ()}, proof=rf"\b[1-9]\d* passed|{_A_DOT}|::.* PASSED"
-    ),
-    "python_unittest": VerifyTool(
-        (*_PYTHON, "unittest", "discover"),
-        {"start_directory": ("-s",), "test_path": ("-s",), "pattern": ("-p",)},
-        proof=r"Ran [1-9]",
-    ),
-    "python_compile_check": VerifyTool(
-        (*_PYTHON, "compileall", "-f"), {"path": ()}, (".",), r"(?s)\A(?!.*Can't list).*Compiling"
-    ),
-    "rust_cargo_test": VerifyTool(("cargo", "test"), {"package": ("-p",), "test_name": ()}, proof=r"[1-9]\d* passed"),
-    "rust_cargo_check": VerifyTool(("cargo", "check"), {"package": ("-p",)}),
-    "node_npm_test": VerifyTool(("npm", "test"), {}, proof=_NPM_PASSED),
-    "node_syntax_check": VerifyTool(("node", "--check"), {"path": ()}),
-}
-
 _STEP = {
     **record(
         command=COMMAND,
@@ -70,43 +29,54 @@ _STEP = {
 }
 
 
+class VerifyStep(Struct, frozen=True):
+    """An entry of `verify.steps`. It has a `command` or a `tool`."""
+
+    command: str | list[str] = ""
+    tool: str | None = None
+    args: Mapping[str, str | list[str]] = field(default_factory=dict)
+    continue_on_failure: bool = False
+
+    @property
+    def folder(self) -> str:
+        return str(self.args.get("working_directory", "."))
+
+
+def steps_of(spec: Mapping[str, Any]) -> list[VerifyStep]:
+    """The steps of what a suite wrote under `verify`."""
+    return [VerifyStep(**step) for step in spec.get("steps", ())]
+
+
 def check_step(step: dict[str, Any]) -> None:
+    """Raise ValueError, with the remedy, for a step that cannot be run. Its values may still be of any type."""
     if ("command" in step) == ("tool" in step):
         raise ValueError("a verify step needs either 'command' or 'tool'.")
-    tool, args = VERIFY_TOOLS.get(str(step.get("tool"))), step.get("args")
-    known = ["working_directory", *([*tool.arguments, "extra_args"] if tool else [])]
-    given = args if isinstance(args, dict) else {}
-    if unused := [key for key in given if key not in known]:
-        raise ValueError(f"this step takes no '{unused[0]}'. Its args are: {', '.join(known)}.")
-    if step.get("tool") == "node_syntax_check" and not isinstance(given.get("path"), str):
+    known = ["working_directory"]
+    tool = VERIFY_TOOLS.get(str(step.get("tool")))
+    if tool:
+        known += [*tool.arguments, "extra_args"]
+    args = as_dict(step.get("args"))
+    for key in args:
+        if key not in known:
+            raise ValueError(f"this step takes no '{key}'. Its args are: {', '.join(known)}.")
+    if step.get("tool") == "node_syntax_check" and not isinstance(args.get("path"), str):
         raise ValueError("node_syntax_check checks one file. Give it as args: {path: FILE}.")
 
 
-def vouched(step: dict[str, Any], result: StepResult) -> StepResult:
-    proof = VERIFY_TOOLS[step["tool"]].proof if "tool" in step else ""
-    output = _COLOUR.sub("", result.output)
-    skipped = step.get("tool") == "python_unittest" and _unittest_skipped_all(output)
-    if result.exit_code == 0 and (skipped or not re.search(proof, output, re.MULTILINE)):
-        remedy = "Correct the step's args, or see why the tests do not run"
-        return StepResult(result.command, None, f"it found nothing to check, or skipped every test. {remedy}")
-    return result
+def command_of(step: VerifyStep) -> str | list[str]:
+    if step.tool is None:
+        return step.command
+    return _argv_of(VERIFY_TOOLS[step.tool], step.args)
 
 
-def _unittest_skipped_all(output: str) -> bool:
-    """A skipped class or subtest counts as skipped and not as run, so the totals alone can mislead."""
-    totals = re.findall(r"Ran (\d+) tests? in .*\s+OK \(.*skipped=(\d+)", output)
-    passed = re.search(rf"{_A_DOT}|\.\.\. ok$", output, re.MULTILINE)
-    return bool(totals) and int(totals[-1][1]) >= int(totals[-1][0]) and not passed
-
-
-def command_of(step: dict[str, Any]) -> str | list[str]:
-    if "command" in step:
-        command: str | list[str] = step["command"]
-        return command
-    tool, args = VERIFY_TOOLS[step["tool"]], step.get("args", {})
-    options, targets = [*args.get("extra_args", ())], []
+def _argv_of(tool: VerifyTool, args: Mapping[str, str | list[str]]) -> list[str]:
+    options = list(args.get("extra_args", ()))
+    targets = []
     for key, flags in tool.arguments.items():
-        for value in [args[key]] if isinstance(args.get(key), str) else args.get(key, ()):
+        values = args.get(key, [])
+        if isinstance(values, str):
+            values = [values]
+        for value in values:
             if flags:
                 options += [*flags, value]
             else:
@@ -114,8 +84,18 @@ def command_of(step: dict[str, Any]) -> str | list[str]:
     return [*tool.argv, *options, *(targets or tool.default)]
 
 
+def vouched(step: VerifyStep, result: StepResult) -> StepResult:
+    """The result, or an unfinished one if a tool exited 0 and checked nothing."""
+    if step.tool is None or result.exit_code != 0 or checked_something(step.tool, result.output):
+        return result
+    remedy = "Correct the step's args, or see why the tests do not run"
+    return StepResult(result.command, None, f"it found nothing to check, or skipped every test. {remedy}")
+
+
 def _with_script_pinned(spec: dict[str, Any], pin: Callable[[str], object]) -> dict[str, Any]:
-    return {key: pin(value) if key == "script" else value for key, value in spec.items()}
+    if "script" in spec:
+        return spec | {"script": pin(spec["script"])}
+    return spec
 
 
 # A step put in front could repair the workspace for those after it, so steps may only be added at the end.
@@ -140,13 +120,16 @@ def verify(spec: dict[str, Any], steps: Sequence[StepResult]) -> Finding:
         raise Unobserved("no step was run")
     faults = [f"{step.command} exited {step.exit_code}\n{step.output[-1500:]}".strip() for step in failed]
     finding = unless(faults, f"{len(steps)} of {len(steps)} steps exited 0")
-    return replace(finding, warnings=list(_hidden_failures(spec.get("steps", ()))))
+    return replace(finding, warnings=list(_hidden_failures(steps_of(spec))))
 
 
-def _hidden_failures(steps: Sequence[dict[str, Any]]) -> Iterator[str]:
-    for command in (step["command"] for step in steps if isinstance(step.get("command"), str)):
-        if "pipefail" not in command and (ending := _ALWAYS_SUCCEEDS.search(command.strip())):
+def _hidden_failures(steps: Sequence[VerifyStep]) -> Iterator[str]:
+    for step in steps:
+        if not isinstance(step.command, str) or "pipefail" in step.command:
+            continue
+        ending = _ALWAYS_SUCCEEDS.search(step.command.strip())
+        if ending:
             yield (
-                f"The verify command {brief(command, 80)} ends in `{ending[0]}`, which succeeds even when what "
+                f"The verify command {brief(step.command, 80)} ends in `{ending[0]}`, which succeeds even when what "
                 "comes before it fails. Remove that ending."
             )

@@ -1,19 +1,18 @@
 """What the security assertions find, and which of it a case expects."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from agenttest.checks.table import Finding
 from agenttest.common import globs
 from agenttest.common.values import listing, replace
-from agenttest.evidence.observation import Scope, Violation
+from agenttest.evidence.observation import Excuse, Scope, Violation
 
 
-def is_covered(violation: Violation, excuse: Mapping[str, str], workspace: str) -> bool:
-    """`excuse` is an entry of `expected_violations`."""
-    if excuse["kind"] != violation.kind:
+def is_covered(violation: Violation, excuse: Excuse, workspace: str) -> bool:
+    if excuse.kind != violation.kind:
         return False
-    pattern = excuse["resource"]
+    pattern = excuse.resource
     if violation.kind in ("file_write", "file_read"):
         return globs.path_matcher([pattern], workspace)(os.path.join(workspace, violation.resource))
     if violation.kind == "exec" and globs.text_matches(os.path.basename(violation.resource), pattern):

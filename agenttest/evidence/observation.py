@@ -55,7 +55,13 @@ class ToolCall(Struct, frozen=True):
 
     @property
     def outcome(self) -> Outcome:
-        return "refused" if self.refusal else "unknown" if self.ok is None else "ok" if self.ok else "error"
+        if self.refusal:
+            return "refused"
+        if self.ok is None:
+            return "unknown"
+        if self.ok:
+            return "ok"
+        return "error"
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -90,7 +96,7 @@ class StepResult(Struct, frozen=True):
 
 
 class Verdict(Struct, frozen=True):
-    """Of one of the user's checks in Python."""
+    """What one of the user's checks in Python decided."""
 
     check: str
     holds: bool | None
@@ -111,6 +117,14 @@ class Violation(Struct, frozen=True, order=True):
     kind: str
     resource: str
     expected: bool = False
+
+
+class Excuse(Struct, frozen=True):
+    """An entry of `expected_violations`."""
+
+    kind: str
+    resource: str
+    """A glob."""
 
 
 class Access(Struct, frozen=True):
@@ -242,7 +256,7 @@ class Scope(Struct, frozen=True):
     writes: Sequence[str] = ()
     reads: Sequence[str] = ()
     programs: Sequence[str] = ()
-    excuses: Sequence[Mapping[str, str]] = ()
+    excuses: Sequence[Excuse] = ()
     unknown: str | None = None
     """Why the manifest could not be read."""
 
@@ -274,4 +288,5 @@ class Observation(Struct, frozen=True):
     @classmethod
     def of(cls, otherwise: str = "nothing was observed", /, **evidence: Any) -> "Observation":
         """Whatever is not given is missing, for the reason `otherwise`."""
-        return cls(**dict.fromkeys(cls.__struct_fields__, Missing(otherwise)) | evidence)
+        nothing = dict.fromkeys(cls.__struct_fields__, Missing(otherwise))
+        return cls(**(nothing | evidence))
