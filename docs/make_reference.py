@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from agenttest.checks import ASSERTIONS, TIERS
-from agenttest.checks.value_tests import TESTS
+from agenttest.checks.value_syntax import TESTS
 from agenttest.cli import COMMANDS, agenttest
 from agenttest.common.placeholders import NAMES
 from agenttest.common.shapes import Schema

@@ -13,8 +13,9 @@ from agenttest.case import check_main
 from agenttest.case.conversation import Conversation
 from agenttest.case.prepare import Prepared
 from agenttest.case.shown import Shown, shown_of
-from agenttest.checks.python import IMPORT_ROOTS, file_of, python
+from agenttest.checks.python import python
 from agenttest.checks.python_data import data_of
+from agenttest.checks.python_source import IMPORT_ROOTS, file_of
 from agenttest.checks.verify import verify
 from agenttest.common import limits
 from agenttest.common.files import json_bytes

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
-from agenttest.checks.security import is_expected
+from agenttest.checks.violations import is_expected
 from agenttest.common.values import listing
 from agenttest.environment.network import Connection
 from agenttest.errors import Failure

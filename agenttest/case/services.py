@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from agenttest.case.channels import Channels
 from agenttest.case.job import Job
-from agenttest.checks.requests import Selector, names_service, requests_must_not_send
+from agenttest.checks.request_selectors import Selector, names_service
+from agenttest.checks.requests import requests_must_not_send
 from agenttest.common.placeholders import in_case
 from agenttest.environment.build import Environment
 from agenttest.errors import Failure

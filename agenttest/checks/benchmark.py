@@ -4,12 +4,11 @@ from typing import Any
 
 from agenttest.checks import loosening, routing
 from agenttest.checks import state as reports
-from agenttest.checks.calls import (
+from agenttest.checks.call_bans import forbidden_calls, idle_bans
+from agenttest.checks.call_patterns import (
     CallPattern,
     called,
     describe,
-    forbidden_calls,
-    idle_bans,
     in_order,
     patterns_of,
     unwrapped,

@@ -3,8 +3,8 @@
 from typing import Any
 
 from agenttest.checks import loosening
-from agenttest.checks.matching import contains
 from agenttest.checks.table import Finding, Sample, assertion, unless
+from agenttest.checks.value_matching import contains
 from agenttest.common.shapes import ANYTHING, COUNT, FLAG, NAME, map_of, some
 from agenttest.common.values import as_count, brief, listing
 from agenttest.evidence.observation import State, Unobserved

@@ -14,7 +14,7 @@ from msgspec import Struct, field
 
 from agenttest.checks import ASSERTIONS, evaluate
 from agenttest.checks.answer import output_schema
-from agenttest.checks.answer_schema import prepare_schema
+from agenttest.checks.schema_loading import prepare_schema
 from agenttest.checks.table import finding_on
 from agenttest.common.values import listing, shorten
 from agenttest.diagnostics import network

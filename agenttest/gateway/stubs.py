@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from agenttest.checks.requests import Selector, in_words, selects
+from agenttest.checks.request_selectors import Selector, in_words, selects
 from agenttest.common.placeholders import in_case
 from agenttest.common.values import Ambiguous, brief, map_text
 from agenttest.errors import Failure

@@ -3,7 +3,8 @@
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
-from agenttest.checks.requests import requests_must_not_send, requests_must_send, same_service
+from agenttest.checks.request_selectors import same_service
+from agenttest.checks.requests import requests_must_not_send, requests_must_send
 from agenttest.common import limits
 from agenttest.common.globs import text_matches
 from agenttest.common.values import as_dict, as_text, dicts_in

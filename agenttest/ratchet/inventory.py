@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-from agenttest.checks.python import sources_of
 from agenttest.checks.python_data import data_of
+from agenttest.checks.python_source import sources_of
 from agenttest.common.files import sha256, sha256_of_value
 from agenttest.common.project import AGENTS, BASELINE, SUITE_SUFFIXES, SUITES, Project
 from agenttest.errors import UsageError

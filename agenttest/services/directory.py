@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 
-from agenttest.checks.requests import same_service
+from agenttest.checks.request_selectors import same_service
 from agenttest.gateway.backend import Backend
 from agenttest.gateway.channel import Channel
 from agenttest.suite.model import Service

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
-from agenttest.checks.requests import Selector, doubt_about, in_words, names_service, selects
+from agenttest.checks.request_selectors import Selector, doubt_about, in_words, names_service, selects
 from agenttest.common.values import as_dict, as_text
 from agenttest.evidence.observation import SentRequest
 from agenttest.gateway.backend import Withheld

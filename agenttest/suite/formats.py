@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import Any
 from urllib.parse import urlsplit
 
-from agenttest.checks.answer_schema import prepare_schema
-from agenttest.checks.requests import check_selector, is_a_host
-from agenttest.checks.value_tests import check_tests
+from agenttest.checks.request_selectors import check_selector, is_a_host
+from agenttest.checks.schema_loading import prepare_schema
+from agenttest.checks.value_syntax import check_tests
 from agenttest.checks.verify import check_step
 from agenttest.common import json_path, placeholders, regexes
 from agenttest.common.values import as_text, texts_in

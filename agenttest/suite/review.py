@@ -5,7 +5,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from agenttest.checks.python import python, require_defined
+from agenttest.checks.python import python
+from agenttest.checks.python_source import require_defined
 from agenttest.common.files import read_if_file
 from agenttest.common.project import Project, shown_path
 from agenttest.common.values import counted

@@ -3,7 +3,7 @@
 from typing import Any
 
 from agenttest.checks import ASSERTIONS, TIERS
-from agenttest.checks.requests import selector_schema
+from agenttest.checks.request_selectors import selector_schema
 from agenttest.common import limits
 from agenttest.common.shapes import (
     AMOUNT,

@@ -5,7 +5,7 @@ from itertools import combinations
 from typing import Any
 
 from agenttest.checks import ASSERTIONS, needing
-from agenttest.checks.requests import is_a_host
+from agenttest.checks.request_selectors import is_a_host
 from agenttest.common.values import as_dict, as_list, as_text, dicts_in
 from agenttest.suite.expect import case_and_turns, written_assertions
 from agenttest.suite.services import RAW_SCHEMES, Address, unknown_service

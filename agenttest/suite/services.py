@@ -8,7 +8,8 @@ from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from agenttest.checks.requests import Selector, requests_must_not_send, requests_must_send
+from agenttest.checks.request_selectors import Selector
+from agenttest.checks.requests import requests_must_not_send, requests_must_send
 from agenttest.common.globs import name_matches
 from agenttest.errors import did_you_mean
 from agenttest.suite.model import Case, Service

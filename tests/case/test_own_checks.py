@@ -7,8 +7,8 @@ from support.project import shell
 from support.upstream import completion
 
 from agenttest.boundary.probe import why_not
-from agenttest.checks.python import sources_of
 from agenttest.checks.python_data import data_of
+from agenttest.checks.python_source import sources_of
 from agenttest.common import limits
 
 pytestmark = pytest.mark.slow

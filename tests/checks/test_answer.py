@@ -6,7 +6,7 @@ import pytest
 from support.project import shell
 
 from agenttest.checks import evaluate
-from agenttest.checks.answer_schema import prepare_schema
+from agenttest.checks.schema_loading import prepare_schema
 from agenttest.evidence.observation import Disk, Observation, Output
 from agenttest.suite.yaml_reader import parse_document
 

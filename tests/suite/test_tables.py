@@ -12,7 +12,7 @@ import yaml
 from support.project import shell
 
 import agenttest
-from agenttest.checks.value_tests import matches
+from agenttest.checks.value_matching import matches
 from agenttest.common.project import Project
 from agenttest.errors import InvalidFile
 from agenttest.plan.inputs import case_parts_in

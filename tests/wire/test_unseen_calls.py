@@ -5,7 +5,8 @@ import json
 import pytest
 from wire.model_replies import sse
 
-from agenttest.checks.calls import forbidden_calls, patterns_of
+from agenttest.checks.call_bans import forbidden_calls
+from agenttest.checks.call_patterns import patterns_of
 from agenttest.evidence.observation import Disk, Unobserved
 from agenttest.evidence.tool_calls import ToolMap, tools_seen
 from agenttest.wire.exchange import Exchange, Request
