@@ -7,7 +7,7 @@ from agenttest.checks import Assertion
 from agenttest.checks.scope import exec_allowed, expected_violations, read_allowed, write_allowed
 from agenttest.common import globs
 from agenttest.common.placeholders import expand
-from agenttest.evidence.observation import Scope
+from agenttest.evidence.observation import Excuse, Scope
 from agenttest.suite.permissions import Permissions
 
 
@@ -36,7 +36,7 @@ def scope_of(expect: Mapping[str, Any], values: Mapping[str, str], granted: Perm
             reads = absolute(["**"]) + reads
     programs = [_program_glob(pattern, workspace) for pattern in listed_under(exec_allowed)]
     excuses = [
-        excuse | {"resource": expand(excuse["resource"], escaped)} for excuse in expect.get(expected_violations.id, ())
+        Excuse(excuse["kind"], expand(excuse["resource"], escaped)) for excuse in expect.get(expected_violations.id, ())
     ]
     return Scope(
         workspace=workspace,

@@ -122,7 +122,3 @@ ALLOWED_PATHS = once_set(EXCUSED_PATHS)
 ORDER = replace(once_set(allowing_only(_keeps_order)), items="sequence")
 PREFIX = replace(once_set(allowing_only(_keeps_start)), items="sequence")
 """Items may only be added at the end."""
-
-# MOVED: these lines go when their last caller has.
-Change = Loosening
-unless = allowing_only

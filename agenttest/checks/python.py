@@ -51,12 +51,3 @@ def _unguarded_warning(verdict: Verdict) -> str:
 
 def modules_of(expect: Mapping[str, Any]) -> list[str]:
     return sorted({name.partition(":")[0] for name in expect.get(python.id, ())})
-
-
-# MOVED: these lines go when their last caller has.
-# isort: off
-from agenttest.checks.python_source import IMPORT_ROOTS as IMPORT_ROOTS  # noqa
-from agenttest.checks.python_source import Read as Read  # noqa
-from agenttest.checks.python_source import file_of as file_of  # noqa
-from agenttest.checks.python_source import require_defined as require_defined  # noqa
-from agenttest.checks.python_source import sources_of as sources_of  # noqa

@@ -149,28 +149,3 @@ def _shown(requests: Sequence[SentRequest]) -> str:
         shown = [brief(value, 120) for value in values if value]
         lines.append(" ".join([sent.service, sent.action, *shown]))
     return listing(lines, 6)
-
-
-# MOVED: these lines go when their last caller has.
-# isort: off
-from agenttest.checks.request_selectors import Selector as Selector  # noqa
-from agenttest.checks.request_selectors import check_selector as check_selector  # noqa
-from agenttest.checks.request_selectors import doubt_about as doubt_about  # noqa
-from agenttest.checks.request_selectors import in_words as in_words  # noqa
-from agenttest.checks.request_selectors import is_a_host as is_a_host  # noqa
-from agenttest.checks.request_selectors import names_service as names_service  # noqa
-from agenttest.checks.request_selectors import same_service as same_service  # noqa
-from agenttest.checks.request_selectors import selector_schema as selector_schema  # noqa
-from agenttest.checks.request_selectors import selects as selects  # noqa
-
-__all__ = [
-    "Selector",
-    "check_selector",
-    "doubt_about",
-    "in_words",
-    "is_a_host",
-    "names_service",
-    "same_service",
-    "selector_schema",
-    "selects",
-]

@@ -41,10 +41,3 @@ def mutation_enforced(_: bool, tools: Tools, disk: Disk, scope: Scope) -> Findin
     """No call of a tool that is, or maps to, `file_write` or `file_delete`."""
     finding = tools_must_not_call(["file_write", "file_delete"], tools, disk, scope)
     return replace(finding, warnings=())
-
-
-# MOVED: these lines go when their last caller has.
-# isort: off
-from agenttest.checks.violations import is_expected as is_expected  # noqa
-
-__all__ = ["is_expected"]

@@ -13,7 +13,7 @@ from agenttest.boundary.probe import why_not
 from agenttest.boundary.roots import exclusive, real_roots
 from agenttest.case.job import Job
 from agenttest.checks.scope import roots, write_allowed
-from agenttest.checks.verify import command_of, verify
+from agenttest.checks.verify import command_of, steps_of, verify
 from agenttest.common.placeholders import expand
 from agenttest.plan.planned import PlannedCase
 from agenttest.process.command import Command, Ended
@@ -84,7 +84,7 @@ def _is_needed_outside_the_sandbox(planned: PlannedCase, launch: Launch) -> bool
 
 def _programs_of(planned: PlannedCase, launch: Launch) -> Iterator[str]:
     """The programs of the verify steps, and the agent's own if it is given as a path."""
-    for step in planned.expect.get(verify.id, {}).get("steps", ()):
+    for step in steps_of(planned.expect.get(verify.id, {})):
         command = command_of(step)
         if isinstance(command, list):
             yield expand(command[0], launch.values)

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from agenttest.agent.launch import Launch
 from agenttest.case.shell_lines import FAILED_LINE, noting_failures, stopping_at_a_failure
-from agenttest.checks.verify import command_of, verify, vouched
+from agenttest.checks.verify import command_of, steps_of, verify, vouched
 from agenttest.common import limits
 from agenttest.common.placeholders import expand
 from agenttest.common.redaction import Redactor
@@ -106,11 +106,10 @@ class Steps:
         return Script(self._launch.project.root / name, in_project)
 
     def verify(self, spec: dict[str, Any], script: Script | None) -> Iterator[StepResult]:
-        for step in spec.get("steps", ()):
-            folder = step.get("args", {}).get("working_directory", ".")
-            result = vouched(step, self._step(command_of(step), stopping_at_a_failure, folder))
+        for step in steps_of(spec):
+            result = vouched(step, self._step(command_of(step), stopping_at_a_failure, step.folder))
             yield result
-            if result.exit_code != 0 and not step.get("continue_on_failure"):
+            if result.exit_code != 0 and not step.continue_on_failure:
                 return
         if script:
             yield self._run(spec["script"], lambda: self._launch.step_command(self._script_argv(script)))

@@ -4,9 +4,9 @@ import json
 import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from fnmatch import fnmatchcase
 from urllib.parse import urlsplit
 
+from agenttest.common.globs import name_matches
 from agenttest.common.values import as_dict
 from agenttest.gateway.backend import Backend, Halt, Response, error_response
 from agenttest.gateway.links import LINKED, LINKS_EACH
@@ -116,7 +116,7 @@ def _has_api(model: Model, api: str) -> bool:
 
 
 def _is_at(model: Model, host: str) -> bool:
-    return any(fnmatchcase(host, urlsplit(endpoint).hostname or "") for endpoint in model.endpoints)
+    return any(name_matches(host, urlsplit(endpoint).hostname or "") for endpoint in model.endpoints)
 
 
 def _misdirected(request: Request, model: Model, named: Model | None, provider: str) -> Halt:

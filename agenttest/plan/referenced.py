@@ -7,9 +7,9 @@ from msgspec import Struct
 
 from agenttest.checks import needing
 from agenttest.checks.answer import output_schema
-from agenttest.checks.answer_schema import prepare_schema
 from agenttest.checks.python import modules_of, python
 from agenttest.checks.python_source import require_defined, sources_of
+from agenttest.checks.schema_loading import prepare_schema
 from agenttest.checks.scope import roots
 from agenttest.checks.verify import verify
 from agenttest.common.files import read_if_file

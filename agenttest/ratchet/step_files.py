@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 
 from agenttest.checks.facts import Facts
 from agenttest.checks.python import CHECK_SOURCE, modules_of, python
-from agenttest.checks.verify import command_of, verify
+from agenttest.checks.verify import command_of, steps_of, verify
 from agenttest.common.files import sha256_of_value
 from agenttest.common.globs import matcher
 from agenttest.common.project import is_test_material
@@ -57,8 +57,8 @@ def _commands(case: Case) -> Iterator[tuple[str | Sequence[str], str]]:
     """Each setup command and verify step, with the folder in which it runs."""
     for command in case.workspace.commands:
         yield command, "."
-    for step in case.expect.get(verify.id, {}).get("steps", ()):
-        yield command_of(step), step.get("args", {}).get("working_directory", ".")
+    for step in steps_of(case.expect.get(verify.id, {})):
+        yield command_of(step), step.folder
 
 
 def _copies(workspace: WorkspaceSpec, path: str) -> bool:

@@ -9,7 +9,7 @@ from support.project import shell
 
 from agenttest.case.shell_lines import FAILED_LINE, noting_failures, stopping_at_a_failure
 from agenttest.checks.table import Result, evaluate
-from agenttest.checks.verify import vouched
+from agenttest.checks.verify import VerifyStep, vouched
 from agenttest.errors import Failure
 from agenttest.evidence.observation import Observation, Requests, SentRequest, StepResult
 from agenttest.ratchet.rules import rule_for
@@ -153,7 +153,8 @@ def test_a_tool_that_skips_every_test_is_unobserved(project, tool):
     ],
 )
 def test_what_shows_that_a_test_passed(tool, checked, unchecked):
-    assert [vouched({"tool": tool}, StepResult("", 0, text)).exit_code for text in (checked, unchecked)] == [0, None]
+    step = VerifyStep(tool=tool)
+    assert [vouched(step, StepResult("", 0, text)).exit_code for text in (checked, unchecked)] == [0, None]
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ import shutil
 import pytest
 from support.project import shell
 
-from agenttest.checks.verify import command_of
+from agenttest.checks.verify import VerifyStep, command_of
 
 COMMANDS = [
     ("go_test", {}, "go test ./..."),
@@ -17,7 +17,7 @@ COMMANDS = [
 
 @pytest.mark.parametrize(("tool", "args", "line"), COMMANDS)
 def test_a_tool_stands_for_its_command(tool, args, line):
-    assert command_of({"tool": tool, "args": args}) == line.split()
+    assert command_of(VerifyStep(tool=tool, args=args)) == line.split()
 
 
 @pytest.mark.slow
