@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import cast
 
 from msgspec import Struct
 
@@ -24,7 +23,6 @@ from agenttest.report.model import (
     Receipt,
     ReportHead,
     Source,
-    StoredOptions,
     Summary,
     verdict_key,
 )
@@ -120,7 +118,7 @@ def _head(plan: Plan, run_id: str, folder: Path, source: Source) -> ReportHead:
         agenttest_version=__version__,
         run_id=run_id,
         started_at=timestamp(),
-        options=cast(StoredOptions, plan.options.as_json(plan.project.root)),
+        options=plan.options.as_json(plan.project.root),
         source=source,
         suites=plan.suite_hashes,
         planned=[case_id(planned) for planned in plan.cases],

@@ -8,11 +8,14 @@ import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace  # noqa: TID251
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 from agenttest.common.limits import TRIALS
 from agenttest.common.vocabulary import LANES, PROFILES, SUITE_TIERS, default_jobs
 from agenttest.errors import UsageError
+
+if TYPE_CHECKING:
+    from agenttest.report.model import StoredOptions
 
 
 @dataclass(frozen=True)
@@ -148,7 +151,7 @@ class RunOptions:
                 raise UsageError(f"{spelled(name)} cannot be {value!r}: {error}") from None
         return self
 
-    def as_json(self, root: Path) -> dict[str, Any]:
+    def as_json(self, root: Path) -> "StoredOptions":
         """The options that differ from their defaults, for a report, which may be read in another checkout."""
         given = {declared.name: getattr(self, declared.name) for declared in fields(self)}
         given["paths"] = [os.path.relpath(path, root) for path in self.paths]
@@ -160,14 +163,15 @@ class RunOptions:
             if name in _LOCAL or value in (getattr(RunOptions, name), []):
                 continue
             stored[name] = list(value) if isinstance(value, tuple) else value
-        return stored
+        return cast("StoredOptions", stored)
 
     @classmethod
-    def from_json(cls, given: Mapping[str, Any], root: Path) -> "RunOptions":
+    def from_json(cls, given: "StoredOptions", root: Path) -> "RunOptions":
         """The env file is left out, since it need not be there where a report is checked."""
+        paths = [root / path for path in given.get("paths", ())]
+        values: dict[str, Any] = {**given, "paths": paths, "env_file": None}
         try:
-            paths = [root / path for path in given.get("paths", ())]
-            return replace(cls(**given), paths=paths, env_file=None)
+            return cls(**values)
         except TypeError as error:
             raise UsageError(f"the report's options cannot be read: {error}. Upgrade agenttest.") from None
 
@@ -181,7 +185,7 @@ def flag_of(name: str, prefix: str = "") -> str:
     return f"--{prefix}{OPTIONS[name].flag or name.replace('_', '-')}"
 
 
-def as_flags(stored: Mapping[str, Any], names: Sequence[str]) -> list[str]:
+def as_flags(stored: Mapping[str, object], names: Sequence[str]) -> list[str]:
     """The words that give these options again, as a report stored them."""
     words = []
     for name in names:

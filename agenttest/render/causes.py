@@ -12,7 +12,6 @@ from agenttest.checks.table import failure_kind_of
 from agenttest.common.files import sha256_of_value
 from agenttest.common.values import listing
 from agenttest.render.commands import (
-    Options,
     Selected,
     needs_recording,
     record_commands,
@@ -21,7 +20,7 @@ from agenttest.render.commands import (
 )
 from agenttest.render.explain import STATUS, last_words, reasons, row_lines, shown_results
 from agenttest.render.terminal import Line, Segment, one_line
-from agenttest.report.model import FailureRecord, Receipt, Verdict, VerdictKey, label, verdict_key
+from agenttest.report.model import FailureRecord, Receipt, StoredOptions, Verdict, VerdictKey, label, verdict_key
 from agenttest.tapes.store import TAPE_SUFFIX
 
 _TAPE_PATH = re.compile(rf"\S+{re.escape(TAPE_SUFFIX)}")
@@ -57,7 +56,7 @@ class _Cause(Struct):
 
 
 class Causes:
-    def __init__(self, root: Path, options: Options, is_latest: bool) -> None:
+    def __init__(self, root: Path, options: StoredOptions, is_latest: bool) -> None:
         """`is_latest` says that `--last-failed` will mean this run."""
         self._root = root
         self._options = options

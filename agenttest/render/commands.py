@@ -2,16 +2,14 @@
 
 import glob
 import shlex
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from agenttest.common.project import shown_path
 from agenttest.plan.options import CONDITIONS, as_flags
-from agenttest.report.model import Receipt
+from agenttest.report.model import Receipt, StoredOptions
 
-Options = Mapping[str, object]
-"""A run's options, as its report has them."""
 _REFRESH_FLAGS = ("endpoint", "env_file", "timeout", "open_network", "replay_services")
 _NOT_FOR_REFRESH = ("use_agent", "model", "sandbox")
 """`refresh` has no flag for these, so with one of them a case is recorded by `run` and then promoted."""
@@ -39,15 +37,15 @@ def needs_recording(receipt: Receipt) -> bool:
     return "tape" in kinds and "agent" not in kinds
 
 
-def rerun_command(case: Selected, root: Path, options: Options) -> str:
+def rerun_command(case: Selected, root: Path, options: StoredOptions) -> str:
     return _run([case], root, options)
 
 
-def refresh_failed_command(root: Path, options: Options) -> str:
+def refresh_failed_command(root: Path, options: StoredOptions) -> str:
     return shlex.join(["agenttest", "refresh", "--last-failed", *_flags(options, _REFRESH_FLAGS, root)])
 
 
-def record_commands(cases: Sequence[Selected], root: Path, options: Options) -> Iterator[str]:
+def record_commands(cases: Sequence[Selected], root: Path, options: StoredOptions) -> Iterator[str]:
     """The commands name their cases, so they hold on any machine, and whichever run is the latest."""
     if any(name in options for name in _NOT_FOR_REFRESH):
         for batch in _batches(cases, lambda case: (case.suite_path, case.model)):
@@ -66,7 +64,7 @@ def _batches(cases: Sequence[Selected], key: Callable[[Selected], object]) -> li
     return list(batches.values())
 
 
-def _run(cases: Sequence[Selected], root: Path, options: Options) -> str:
+def _run(cases: Sequence[Selected], root: Path, options: StoredOptions) -> str:
     words = ["agenttest", "run", *_selection(cases, root)]
     if cases[0].model != "default":
         words += ["--model", cases[0].model]
@@ -84,7 +82,7 @@ def _selection(cases: Sequence[Selected], root: Path) -> list[str]:
     return words
 
 
-def _flags(options: Options, names: Sequence[str], root: Path) -> list[str]:
+def _flags(options: StoredOptions, names: Sequence[str], root: Path) -> list[str]:
     if "env_file" in options:
-        options = {**options, "env_file": shown_path(root / str(options["env_file"]))}
+        options = {**options, "env_file": shown_path(root / options["env_file"])}
     return as_flags(options, names)

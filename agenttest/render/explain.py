@@ -6,11 +6,11 @@ from pathlib import Path
 
 from agenttest.checks.table import failure_kind_of
 from agenttest.common.values import brief, counted, dollars, listing
-from agenttest.render.commands import Options, Selected, needs_recording, record_commands, rerun_command
+from agenttest.render.commands import Selected, needs_recording, record_commands, rerun_command
 from agenttest.render.terminal import Line, Segment, one_line, quoted, text_of
 from agenttest.render.total import pays
 from agenttest.render.turns import brief_turn_lines, turn_facts
-from agenttest.report.model import AssertionRecord, FailureRecord, Receipt, Verdict, count_of, label
+from agenttest.report.model import AssertionRecord, FailureRecord, Receipt, StoredOptions, Verdict, count_of, label
 
 _LISTED = 3
 STATUS: dict[str, Segment] = {
@@ -167,7 +167,7 @@ def plain(lines: Iterable[Line]) -> str:
     return "\n".join(map(text_of, lines))
 
 
-def next_steps(receipt: Receipt, root: Path, options: Options) -> Iterator[Line]:
+def next_steps(receipt: Receipt, root: Path, options: StoredOptions) -> Iterator[Line]:
     case = Selected.of(receipt)
     yield ("  rerun: ", "bold"), rerun_command(case, root, options)
     if needs_recording(receipt):

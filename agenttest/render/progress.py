@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agenttest.render.causes import Causes
-from agenttest.render.commands import Options
 from agenttest.render.explain import headline
 from agenttest.render.remarks import Remarks
 from agenttest.render.terminal import Terminal
 from agenttest.render.verdict_text import model_grid, repeated_lines
-from agenttest.report.model import CaseId, Receipt, VerdictKey, verdict_key
+from agenttest.report.model import CaseId, Receipt, StoredOptions, VerdictKey, verdict_key
 from agenttest.report.tally import Outcome, suite_line, verdicts_of
 
 if TYPE_CHECKING:
@@ -40,7 +39,7 @@ class Listener:
 
 
 class ConsoleListener(Listener):
-    def __init__(self, terminal: Terminal, root: Path, options: Options, is_latest: bool = True) -> None:
+    def __init__(self, terminal: Terminal, root: Path, options: StoredOptions, is_latest: bool = True) -> None:
         self._terminal = terminal
         self._remarks = Remarks()
         self._causes = Causes(root, options, is_latest)

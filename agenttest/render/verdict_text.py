@@ -8,11 +8,10 @@ from msgspec import Struct
 
 from agenttest.common.project import shown_path
 from agenttest.common.values import shorten
-from agenttest.render.commands import Options
 from agenttest.render.explain import STATUS, headline, kind_suffix, next_steps, plain, reasons
 from agenttest.render.terminal import Line, Terminal, printable, quoted, without_directives
 from agenttest.render.turns import brief_turn_lines
-from agenttest.report.model import Receipt, Report, Verdict, label, trials_by_verdict, verdict_key
+from agenttest.report.model import Receipt, Report, StoredOptions, Verdict, label, trials_by_verdict, verdict_key
 from agenttest.report.tally import Outcome, verdict_of
 
 _OUTPUT_LENGTH = 2000
@@ -39,7 +38,7 @@ def tally_suffix(verdict: Verdict) -> str:
     return ""
 
 
-def failure_lines(trials: Sequence[Receipt], root: Path, options: Options) -> Iterator[Line]:
+def failure_lines(trials: Sequence[Receipt], root: Path, options: StoredOptions) -> Iterator[Line]:
     """Why a case failed. `trials` are all those of the case and its model."""
     verdict = verdict_of([Outcome.of(trial) for trial in trials])
     failed = [trial for trial in trials if trial["status"] == "failed"]
