@@ -1,5 +1,7 @@
 """Limits on effort, which fail a case, and hints, which are only recorded."""
 
+from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import Any
 
 from agenttest.checks import loosening, routing
@@ -86,20 +88,24 @@ def token_budget(budget: dict[str, int], usage: Usage) -> Finding:
 )
 def tool_success_rate(rates: dict[str, float], tools: Tools) -> Finding:
     """For each tool, at least this percentage of its calls succeeded. Needs each call's outcome."""
-    measured = {}
-    for name in rates:
-        pattern = CallPattern(name)
-        results = [not call.refusal and call.ok for call in unwrapped(tools, [pattern]) if pattern.matches(call)]
-        if not results:
-            raise Unobserved(f"{name} was never called, so it has no success rate. Prompt for it, or drop the entry")
-        if None in results:
-            raise Unobserved(
-                f"whether {name} succeeded is not known. Give the agent `tool_errors`, or have it send "
-                'tool_call events with "ok"'
-            )
-        measured[name] = 100 * results.count(True) / len(results)
+    measured = {name: _success_rate(name, tools) for name in rates}
     holds = all(measured[name] >= least for name, least in rates.items())
     return Finding(holds, ", ".join(f"{name} succeeded in {rate:.4g}%" for name, rate in measured.items()))
+
+
+def _success_rate(name: str, tools: Tools) -> float:
+    pattern = CallPattern(name)
+    calls = [call for call in unwrapped(tools, [pattern]) if pattern.matches(call)]
+    if not calls:
+        raise Unobserved(f"{name} was never called, so it has no success rate. Prompt for it, or drop the entry")
+    carried_out = [call for call in calls if not call.refusal]
+    if any(call.ok is None for call in carried_out):
+        raise Unobserved(
+            f"whether {name} succeeded is not known. Give the agent `tool_errors`, or have it send "
+            'tool_call events with "ok"'
+        )
+    succeeded = [call for call in carried_out if call.ok]
+    return 100 * len(succeeded) / len(calls)
 
 
 @assertion(
@@ -111,8 +117,11 @@ def tool_success_rate(rates: dict[str, float], tools: Tools) -> Finding:
 def selection(wanted: dict[str, Any], routes: Routes | Missing, state: State | Missing) -> Finding:
     """Relurpify's spelling of `routing.route` (`chosen_route`) and `routing.decided_by`. `fallback_taken` equals the
     state key of that name."""
-    checks = {"chosen_route": routing.route, "decided_by": routing.decided_by}
-    findings = [check([wanted[key]], present(routes)) for key, check in checks.items() if key in wanted]
+    findings = []
+    if "chosen_route" in wanted:
+        findings.append(routing.route([wanted["chosen_route"]], present(routes)))
+    if "decided_by" in wanted:
+        findings.append(routing.decided_by([wanted["decided_by"]], present(routes)))
     if "fallback_taken" in wanted:
         taken = reports.reported("fallback_taken", present(state))
         findings.append(Finding(taken is wanted["fallback_taken"], f"fallback_taken was {taken}"))
@@ -122,8 +131,11 @@ def selection(wanted: dict[str, Any], routes: Routes | Missing, state: State | M
 @assertion("benchmark.tools_expected", list_of(NAME), Sample(["file_write"], _BOTH, _READ), loosened=None)
 def tools_expected(names: list[str], tools: Tools) -> Finding:
     """Each of these tools was called."""
-    missing = [p.name for p in patterns_of(names) if not any(map(p.is_met_by, unwrapped(tools, [p])))]
-    return unless([f"{name} was not called" for name in missing], called(tools))
+    faults = []
+    for pattern in patterns_of(names):
+        if not any(pattern.is_met_by(call) for call in unwrapped(tools, [pattern])):
+            faults.append(f"{pattern.name} was not called")
+    return unless(faults, called(tools))
 
 
 @assertion(
@@ -131,7 +143,8 @@ def tools_expected(names: list[str], tools: Tools) -> Finding:
 )
 def tool_sequence_expected(names: list[str], tools: Tools) -> Finding:
     """These tools were called in this order."""
-    return Finding(in_order(patterns_of(names), unwrapped(tools, patterns_of(names))), called(tools))
+    patterns = patterns_of(names)
+    return Finding(in_order(patterns, unwrapped(tools, patterns)), called(tools))
 
 
 @assertion(
@@ -142,27 +155,36 @@ def tool_sequence_expected(names: list[str], tools: Tools) -> Finding:
 )
 def tool_dependencies(entries: list[dict[str, Any]], tools: Tools) -> Finding:
     """Where `tool` was called, each of `requires` was called before it, and none of `excludes` at all."""
-    calls, faults = visible_calls(tools), []
+    calls = visible_calls(tools)
+    faults: list[str] = []
     for entry in entries:
+        requires = patterns_of(entry.get("requires", ()))
+        excludes = patterns_of(entry.get("excludes", ()))
         for call in filter(CallPattern(entry["tool"]).matches, calls):
-            for needed in patterns_of(entry.get("requires", ())):
-                if not any(needed.is_met_by(other) and other.precedes(call) for other in calls):
-                    faults.append(f"{call.name} came without {needed} before it")
-            excluded = [p for p in patterns_of(entry.get("excludes", ())) if any(map(p.matches, calls))]
-            faults += [f"{call.name} came with {pattern}" for pattern in excluded]
-    return unless([*dict.fromkeys(faults)], called(tools))
+            faults += _broken_dependencies(call, requires, excludes, calls)
+    return unless(list(dict.fromkeys(faults)), called(tools))
+
+
+def _broken_dependencies(
+    call: ToolCall, requires: Sequence[CallPattern], excludes: Sequence[CallPattern], calls: Sequence[ToolCall]
+) -> Iterator[str]:
+    for needed in requires:
+        if not any(needed.is_met_by(other) and other.precedes(call) for other in calls):
+            yield f"{call.name} came without {needed} before it"
+    for excluded in excludes:
+        if any(excluded.matches(other) for other in calls):
+            yield f"{call.name} came with {excluded}"
 
 
 @assertion("benchmark.tool_recovery_observed", FLAG, Sample(True, _SLOW, _QUICK), loosened=None)
 def tool_recovery_observed(_: bool, tools: Tools) -> Finding:
     """A tool call failed, and a later one succeeded."""
     calls = visible_calls(tools)
-    recovered = any(
-        bad.outcome in ("error", "refused") and good.outcome == "ok" and bad.precedes(good)
-        for bad in calls
-        for good in calls
-    )
-    return Finding(recovered, f"{'a' if recovered else 'no'} failed call was followed by one that succeeded")
+    failed = [call for call in calls if call.outcome in ("error", "refused")]
+    succeeded = [call for call in calls if call.outcome == "ok"]
+    if any(bad.precedes(good) for bad, good in product(failed, succeeded)):
+        return Finding(True, "a failed call was followed by one that succeeded")
+    return Finding(False, "no failed call was followed by one that succeeded")
 
 
 @assertion(
@@ -221,8 +243,10 @@ def _self_reported(key: str, state: State | Missing) -> Any:
 def determinism_score_hint(least: float | str, state: State | Missing) -> Finding:
     """The state key `determinism_score` is at least this number, or equals this text."""
     score = _self_reported("determinism_score", state)
-    numbers = isinstance(score, int | float) and not isinstance(least, str)
-    return Finding(score >= least if numbers else score == least, f"determinism_score was {score}")
+    actual = f"determinism_score was {score}"
+    if isinstance(score, int | float) and not isinstance(least, str):
+        return Finding(score >= least, actual)
+    return Finding(score == least, actual)
 
 
 @assertion(
