@@ -13,9 +13,9 @@ from msgspec import Struct
 
 from agenttest.agent.driver import Answer, Driver, Host, Observes, how_it_ended
 from agenttest.agent.http_reply import BadReply, Reading, read_reply
-from agenttest.agent.http_request import Interrupted, Request, bare_request, connect_to, exchange, request_for
+from agenttest.agent.http_request import Interrupted, RequestToAgent, bare_request, connect_to, exchange, request_for
 from agenttest.agent.launch import Launch
-from agenttest.agent.listener import Listener, have_ended
+from agenttest.agent.listener import PortListener, have_ended
 from agenttest.agent.message import UserMessage
 from agenttest.agent.preload import Preloader
 from agenttest.common.placeholders import ENV, expand
@@ -80,7 +80,7 @@ class _HttpDriver(Driver):
         self._is_ready = True
         self._waiting_for = "the server did not finish its reply"
 
-    def _probe(self, path: str) -> Request:
+    def _probe(self, path: str) -> RequestToAgent:
         return bare_request(self._spec, self._url, "GET", path, self._launch.values | self._secrets)
 
     def _ask(self, message: UserMessage, peer: socket.socket, give_up: Callable[[], bool]) -> Reading:
@@ -136,7 +136,7 @@ class RunningServerDriver(_HttpDriver):
 
 class _Server(Struct, frozen=True):
     process: Background
-    listener: Listener
+    listener: PortListener
 
     def wait(self, patience: float, until: Callable[[], bool] = lambda: False) -> bool:
         """Wait until the condition holds or the command has ended. False if the patience ran out first."""
@@ -189,7 +189,7 @@ class ServerDriver(_HttpDriver):
 
     def _start(self, host: Host) -> _Server:
         port = self._launch.values["port"]
-        listener = Listener(self._supervisor.pid, int(port), host.socket_inside)
+        listener = PortListener(self._supervisor.pid, int(port), host.socket_inside)
         self._running = _Server(Background(lambda: self._started(host), host.should_stop, host.stdin), listener)
         self._waiting_for = f"the server never got ready: none of its processes listens on ${{port}} ({port})"
         return self._running
@@ -199,7 +199,7 @@ class ServerDriver(_HttpDriver):
         with host.enclose(self.command) as (wrapped, ended):
             yield self._supervisor, wrapped, ended
 
-    def _settle(self, host: Host, listener: Listener, give_up: Callable[[], bool]) -> None:
+    def _settle(self, host: Host, listener: PortListener, give_up: Callable[[], bool]) -> None:
         """What a server does after its reply belongs to the turn too, so wait until it has been quiet for a while."""
         quiet = parse_duration(self._spec.get("settle", _SETTLE))
         known_requests = host.requests_answered()

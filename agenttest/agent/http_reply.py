@@ -32,7 +32,7 @@ class BadReply(Exception):
     """Nothing can be concluded from the reply, whatever the case expects."""
 
 
-class Reply(Struct):
+class ReplyFromAgent(Struct):
     status: int = 0
     headers: Mapping[str, str] = field(default_factory=dict)
     body: bytearray = field(default_factory=bytearray)
@@ -51,7 +51,7 @@ class Reading(Struct, frozen=True):
     warning: str | None = None
 
 
-class _Event(Struct, frozen=True):
+class _AgentEvent(Struct, frozen=True):
     """One server-sent event, or one line of NDJSON."""
 
     name: str
@@ -81,7 +81,7 @@ class _Event(Struct, frozen=True):
         return self.data
 
 
-def read_reply(reply: Reply, path: str | None) -> Reading:
+def read_reply(reply: ReplyFromAgent, path: str | None) -> Reading:
     """Find the answer in a reply, or raise BadReply. `path` is the agent's `http.output`."""
     media_type, _, parameters = reply.headers.get("content-type", "").lower().partition(";")
     media_type = media_type.strip()
@@ -112,7 +112,7 @@ def _decoded(body: bytearray, content_type_parameters: str) -> str:
         raise BadReply(f"the reply cannot be read: {error}") from None
 
 
-def _read_failure(reply: Reply, text: str) -> Reading:
+def _read_failure(reply: ReplyFromAgent, text: str) -> Reading:
     status = str(reply.status)
     if "location" in reply.headers:
         status += f", leading to {reply.headers['location']}"
@@ -141,7 +141,7 @@ def _json_body(text: str, media_type: str) -> Any:
         ) from None
 
 
-def _sse_events(text: str) -> list[_Event]:
+def _sse_events(text: str) -> list[_AgentEvent]:
     _require_few_values(text)
     events = []
     for event in parse_events(text):
@@ -149,25 +149,25 @@ def _sse_events(text: str) -> list[_Event]:
         is_complete = event.whole or isinstance(value, dict) or event.data == DONE
         if not is_complete:
             raise BadReply(f"the stream was cut in the middle of an event: {shorten(event.data)!r}")
-        events.append(_Event(event.name, event.data, value))
+        events.append(_AgentEvent(event.name, event.data, value))
     return events
 
 
-def _ndjson_events(text: str) -> list[_Event]:
+def _ndjson_events(text: str) -> list[_AgentEvent]:
     _require_few_values(text)
     events = []
     for line in map(str.strip, text.split("\n")):
         if line == DONE:
-            events.append(_Event("", line, None))
+            events.append(_AgentEvent("", line, None))
         elif line:
             try:
-                events.append(_Event("", line, parse_json(line)))
+                events.append(_AgentEvent("", line, parse_json(line)))
             except ValueError:
                 raise BadReply(f"a line of the stream is cut, or is not JSON: {shorten(line)!r}") from None
     return events
 
 
-def _read_stream(events: Sequence[_Event], text: str, path: str | None, headers: Mapping[str, str]) -> Reading:
+def _read_stream(events: Sequence[_AgentEvent], text: str, path: str | None, headers: Mapping[str, str]) -> Reading:
     if not events:
         raise BadReply(f"the stream has no events: {shorten(text)!r}")
     answer_events = [event for event in events if event.may_be_answer]
@@ -182,14 +182,14 @@ def _read_stream(events: Sequence[_Event], text: str, path: str | None, headers:
     return Reading("".join(event.text for event in answer_events))
 
 
-def _values_of(events: Sequence[_Event]) -> list[Any]:
+def _values_of(events: Sequence[_AgentEvent]) -> list[Any]:
     for event in events:
         if event.value is None and event.data.lstrip().startswith("{"):
             raise BadReply(f"an event of the stream is not JSON: {shorten(event.data)!r}")
     return [event.value for event in events]
 
 
-def _require_its_end(events: Sequence[_Event], headers: Mapping[str, str]) -> None:
+def _require_its_end(events: Sequence[_AgentEvent], headers: Mapping[str, str]) -> None:
     """A server that gives up may still close its connection properly."""
     if any(event.data == DONE for event in events):
         return

@@ -12,7 +12,7 @@ import certifi
 import h11
 from msgspec import Struct
 
-from agenttest.agent.http_reply import BadReply, Reply
+from agenttest.agent.http_reply import BadReply, ReplyFromAgent
 from agenttest.agent.launch import Said
 from agenttest.common import limits
 from agenttest.common.placeholders import HISTORY, expand
@@ -28,12 +28,12 @@ class Interrupted(Exception):
     """The runner gave up waiting."""
 
 
-class Request(Struct, frozen=True):
+class RequestToAgent(Struct, frozen=True):
     head: h11.Request
     body: bytes = b""
 
 
-def request_for(spec: HttpSpec, url: str, values: Mapping[str, str], history: Sequence[Said]) -> Request:
+def request_for(spec: HttpSpec, url: str, values: Mapping[str, str], history: Sequence[Said]) -> RequestToAgent:
     """The request that gives the agent a turn."""
     method = spec.get("method", "POST")
     path = spec.get("path", "")
@@ -41,15 +41,15 @@ def request_for(spec: HttpSpec, url: str, values: Mapping[str, str], history: Se
         return bare_request(spec, url, method, path, values)
     body = json.dumps(_filled(spec["json"], values, history)).encode()
     framing = {"content-type": "application/json", "content-length": str(len(body))}
-    return Request(_head(spec, url, method, path, values, framing), body)
+    return RequestToAgent(_head(spec, url, method, path, values, framing), body)
 
 
-def bare_request(spec: HttpSpec, url: str, method: str, path: str, values: Mapping[str, str]) -> Request:
+def bare_request(spec: HttpSpec, url: str, method: str, path: str, values: Mapping[str, str]) -> RequestToAgent:
     """A request with the agent's headers and no body."""
     framing = {}
     if method != "GET":
         framing["content-length"] = "0"
-    return Request(_head(spec, url, method, path, values, framing))
+    return RequestToAgent(_head(spec, url, method, path, values, framing))
 
 
 def _head(
@@ -109,13 +109,13 @@ def connect_to(url: str) -> socket.socket:
     return context.wrap_socket(peer, server_hostname=parts.hostname)
 
 
-def exchange(peer: socket.socket, request: Request, give_up: Callable[[], bool]) -> Reply:
+def exchange(peer: socket.socket, request: RequestToAgent, give_up: Callable[[], bool]) -> ReplyFromAgent:
     """Send the request, read the reply and close the socket. Raises BadReply unless the reply is whole."""
     client = h11.Connection(h11.CLIENT)
     unsent = bytearray()
     for event in (request.head, h11.Data(request.body), h11.EndOfMessage()):
         unsent += client.send(event) or b""
-    reply = Reply()
+    reply = ReplyFromAgent()
     with peer:
         peer.settimeout(_TICK)
         try:
@@ -128,7 +128,7 @@ def exchange(peer: socket.socket, request: Request, give_up: Callable[[], bool])
 
 
 def _fill(
-    reply: Reply, peer: socket.socket, unsent: bytearray, client: h11.Connection, give_up: Callable[[], bool]
+    reply: ReplyFromAgent, peer: socket.socket, unsent: bytearray, client: h11.Connection, give_up: Callable[[], bool]
 ) -> None:
     while True:
         event = client.next_event()

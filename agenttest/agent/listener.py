@@ -39,7 +39,7 @@ def reserve_port(cleanup: ExitStack) -> int:
     raise SetupError(f"no port from {_PORTS[0]} to {_PORTS[-1]} is free for the server. Lower --jobs")
 
 
-class Listener:
+class PortListener:
     """The processes of a server. Only the supervisor's descendants count, so a stranger is never spoken to."""
 
     def __init__(self, supervisor: int, port: int, socket_inside: Callable[[int], socket.socket] | None) -> None:

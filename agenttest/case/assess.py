@@ -7,7 +7,7 @@ from agenttest.case.conversation import Assessment, Conversation, Rulings
 from agenttest.case.judge import ask_judge
 from agenttest.case.observe import Collected
 from agenttest.case.prepare import Prepared
-from agenttest.checks import Result, evaluate, needing
+from agenttest.checks import AssertionResult, evaluate, needing
 from agenttest.checks.drafted import with_drafted
 from agenttest.checks.judge import judge
 from agenttest.checks.outcome import no_file_changes
@@ -75,14 +75,14 @@ def runs_commands(expect: Expect) -> bool:
     return verify.id in expect or python.id in expect
 
 
-def _evaluate(prepared: Prepared, key: str, expected: Any, seen: Observation) -> Result:
+def _evaluate(prepared: Prepared, key: str, expected: Any, seen: Observation) -> AssertionResult:
     result = replace(evaluate(key, in_case(expected, prepared.launch.values), seen), expected=expected)
     if result.status == "failed" and key in _FAIL_ON_LEFTOVERS and not isinstance(seen.disk, Missing):
         return replace(result, message=result.message + advice_on(seen.disk.changes, result.message))
     return result
 
 
-def _violations(results: Sequence[Result], seen: Observation) -> list[Violation]:
+def _violations(results: Sequence[AssertionResult], seen: Observation) -> list[Violation]:
     found = {violation for result in results for violation in result.violations}
     if not isinstance(seen.connections, Missing):  # the closed network finds these with no assertion
         found |= {Violation("network", address) for address in seen.connections.strangers}
@@ -132,7 +132,7 @@ def _with_drafted_assertions(prepared: Prepared, seen: Observation) -> Prepared:
     return replace(prepared, planned=planned)
 
 
-def _cut_short(result: Result) -> Result:
+def _cut_short(result: AssertionResult) -> AssertionResult:
     """The runner stopped the agent for a budget that it cannot keep. What was left undone must not hide that cause."""
     if result.failure_kind == "assertion":
         return replace(result, status="unobserved")

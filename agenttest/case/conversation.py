@@ -8,7 +8,7 @@ from msgspec import Struct, field
 from agenttest.agent.driver import Observes
 from agenttest.agent.message import HistoryEntry, UserMessage
 from agenttest.case.changes import Changes
-from agenttest.checks import Result
+from agenttest.checks import AssertionResult
 from agenttest.errors import Failure
 from agenttest.evidence.observation import Ending, Missing, Output, Ruling, ToolCall, Trace
 
@@ -27,7 +27,7 @@ class Round(Struct):
     """They ended the conversation here."""
     ran_out: bool = False
     """The simulated user had more to say, and no turn left."""
-    results: Sequence[Result] = ()
+    results: Sequence[AssertionResult] = ()
     """The last round of a turn holds the results of that turn's assertions."""
 
 
@@ -41,7 +41,7 @@ class Rulings(Struct, frozen=True):
 class Assessment(Struct, frozen=True):
     """The results of the assertions of one turn, or of a whole case."""
 
-    results: Sequence[Result]
+    results: Sequence[AssertionResult]
     rulings: Rulings | None = None
     """It is None where the judge was not asked."""
     settled: bool = True

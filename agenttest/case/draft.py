@@ -7,7 +7,7 @@ from agenttest.case.conversation import Assessment, Conversation, Round
 from agenttest.case.costs import note_costs
 from agenttest.case.observe import Collected
 from agenttest.case.prepare import Prepared
-from agenttest.case.receipt import NOTHING_FROZEN, Draft, assertion_record, blank_receipt, cut_texts
+from agenttest.case.receipt import NOTHING_FROZEN, DraftReceipt, assertion_record, blank_receipt, cut_texts
 from agenttest.case.session import Activity
 from agenttest.checks.benchmark import llm_calls_expected
 from agenttest.checks.scope import how_held
@@ -15,7 +15,7 @@ from agenttest.common import limits
 from agenttest.common.values import shorten, strictly_json
 from agenttest.evidence.observation import Missing, Observation, SentRequest, ToolCall
 from agenttest.matching.tolerance import Tolerance
-from agenttest.report.model import Boundary, Receipt, RequestRecord, ToolCallRecord, TurnRecord
+from agenttest.report.model import BoundaryRecord, Receipt, RequestRecord, ToolCallRecord, TurnRecord
 from agenttest.report.tally import hides_a_gap
 from agenttest.tapes.store import AGED
 from agenttest.transcript.build import shown_query
@@ -26,7 +26,7 @@ _TURN_TOOLS = 50
 
 def draft_receipt(
     prepared: Prepared, conversation: Conversation, collected: Collected, assessment: Assessment
-) -> Draft:
+) -> DraftReceipt:
     receipt = blank_receipt(prepared.planned)
     _note_observation(receipt, collected.seen)
     _note_agent(receipt, prepared, collected.activity)
@@ -48,7 +48,7 @@ def draft_receipt(
     if assessment.rulings and assessment.rulings.failure:
         failures.append(assessment.rulings.failure)
     receipt["never_tolerated"] = hides_a_gap(assessment.results, failures)
-    return Draft(receipt, failures, assessment.results, artifacts_of(prepared, collected))
+    return DraftReceipt(receipt, failures, assessment.results, artifacts_of(prepared, collected))
 
 
 def _note_observation(receipt: Receipt, seen: Observation) -> None:
@@ -133,14 +133,14 @@ def _note_noise(receipt: Receipt, tolerance: Tolerance | None) -> None:
         receipt["learnt"] = newly_learnt
 
 
-def _boundary(sandboxed: bool, seen: Observation) -> Boundary:
+def _boundary(sandboxed: bool, seen: Observation) -> BoundaryRecord:
     traced = not isinstance(seen.trace, Missing)
     network = how_held(False, False)
     if not isinstance(seen.connections, Missing):
         network = how_held(seen.connections.observed, seen.connections.enforced)
     by_trace = how_held(traced, False)
     writes = how_held(traced, sandboxed)
-    return Boundary(sandbox=sandboxed, writes=writes, reads=by_trace, exec=by_trace, network=network)
+    return BoundaryRecord(sandbox=sandboxed, writes=writes, reads=by_trace, exec=by_trace, network=network)
 
 
 def _note_network(receipt: Receipt, prepared: Prepared, activity: Activity) -> None:

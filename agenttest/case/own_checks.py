@@ -23,7 +23,7 @@ from agenttest.common.values import replace, shorten
 from agenttest.environment.boundary import RESULT_VARIABLE
 from agenttest.environment.steps import Steps
 from agenttest.errors import SetupError
-from agenttest.evidence.observation import Missing, Observation, Verdict
+from agenttest.evidence.observation import CheckOutcome, Missing, Observation
 from agenttest.process.command import Command, Ended
 
 _REASON_TEXT = 2000
@@ -57,7 +57,7 @@ def _run_step(prepared: Prepared, shown: Shown, command: Command, timeout: float
         return prepared.boundary.run_step(command, timeout)
 
 
-def _run_check(prepared: Prepared, shown: Shown, name: str, sources: Mapping[str, bytes]) -> Verdict:
+def _run_check(prepared: Prepared, shown: Shown, name: str, sources: Mapping[str, bytes]) -> CheckOutcome:
     """It runs in a process of its own."""
     timeout = max(prepared.planned.timeout, limits.LEAST_STEP_SECONDS)
     try:
@@ -70,7 +70,7 @@ def _run_check(prepared: Prepared, shown: Shown, name: str, sources: Mapping[str
             env = {key: value for key, value in command.env.items() if key != "PYTHONOPTIMIZE"}
             ended = prepared.boundary.run_step(replace(command, argv=argv, env=env), timeout)
     except SetupError as error:
-        return Verdict(name, None, str(error))
+        return CheckOutcome(name, None, str(error))
     verdict = _verdict_in(name, ended, timeout)
     reason = shorten(prepared.redactor.text(verdict.reason).strip(), _REASON_TEXT)
     printed = prepared.redactor.text(ended.stderr.text).strip()
@@ -119,13 +119,13 @@ def _python_path(command: Command, case_folder: Path) -> list[str]:
     return [entry for entry in entries if not Path(entry).resolve().is_relative_to(case_folder.resolve())]
 
 
-def _verdict_in(name: str, ended: Ended, timeout: float) -> Verdict:
+def _verdict_in(name: str, ended: Ended, timeout: float) -> CheckOutcome:
     if ended.exit_code is None:
-        return Verdict(name, None, f"it was still running after {timeout:g}s. Raise `timeout`", finished=False)
+        return CheckOutcome(name, None, f"it was still running after {timeout:g}s. Raise `timeout`", finished=False)
     lines = [line for line in ended.stdout.text.split("\n") if line.startswith(check_main.VERDICT)]
     if not lines or ended.exit_code or ended.stdout.dropped:
-        return Verdict(name, None, f"its process exited with code {ended.exit_code} before the check returned")
-    verdicts = [Verdict(name, *json.loads(line.removeprefix(check_main.VERDICT))) for line in lines]
+        return CheckOutcome(name, None, f"its process exited with code {ended.exit_code} before the check returned")
+    verdicts = [CheckOutcome(name, *json.loads(line.removeprefix(check_main.VERDICT))) for line in lines]
     for verdict in verdicts:  # a check that forks gives several
         if not verdict.holds:
             return verdict

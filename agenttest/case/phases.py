@@ -9,7 +9,7 @@ from agenttest.case.converse import converse
 from agenttest.case.draft import draft_receipt
 from agenttest.case.job import Job
 from agenttest.case.prepare import prepare
-from agenttest.case.receipt import Draft, blank_receipt, conclude, finish
+from agenttest.case.receipt import DraftReceipt, blank_receipt, conclude, finish
 from agenttest.common.redaction import Redactor
 from agenttest.environment.secrets import Secrets
 from agenttest.errors import AgentTestError, Failure, TapeError
@@ -39,7 +39,7 @@ def run_case(planned: PlannedCase, job: Job) -> Receipt:
     return receipt
 
 
-def _phases(planned: PlannedCase, job: Job, secrets: Secrets, bill: Bill) -> Draft:
+def _phases(planned: PlannedCase, job: Job, secrets: Secrets, bill: Bill) -> DraftReceipt:
     with prepare(planned, job, secrets, bill.spent) as prepared:
         conversation, activity = converse(prepared)
         bill.add_agents_calls(prepared, activity)
@@ -57,7 +57,7 @@ def _attempt(planned: PlannedCase, job: Job, bill: Bill) -> Receipt:
         secrets = Secrets(planned)
         draft = _phases(planned, job, secrets, bill)
     except Exception as error:  # one case's surprise must not cost the others their receipts
-        draft = Draft(blank_receipt(planned), [_failure_of(error)])
+        draft = DraftReceipt(blank_receipt(planned), [_failure_of(error)])
     redactor = secrets.redactor if secrets else Redactor()
     receipt = finish(draft, redactor, job.shared.settings.folder, planned.artifact_folder, job.cancelled.is_set())
     receipt["duration_ms"] = round((time.monotonic() - began) * 1000)

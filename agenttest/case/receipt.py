@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Struct, field
 
 from agenttest.agent.drivers import driver_for
-from agenttest.checks import Result
+from agenttest.checks import AssertionResult
 from agenttest.common import limits
 from agenttest.common.files import json_bytes, sha256, write_each_atomically
 from agenttest.common.redaction import Redactor
@@ -39,12 +39,12 @@ _REDACTED_FIELDS = (
 )
 
 
-class Draft(Struct, frozen=True):
+class DraftReceipt(Struct, frozen=True):
     """A receipt that has no status yet, and whose artifacts are not yet stored."""
 
     receipt: Receipt
     failures: Sequence[Failure]
-    results: Sequence[Result] = ()
+    results: Sequence[AssertionResult] = ()
     artifacts: Mapping[str, bytes] = field(default_factory=dict)
 
 
@@ -104,11 +104,11 @@ def cut_texts(value: Any) -> Any:
     return map_text(value, lambda text: shorten(text, _ARGUMENT_TEXT))
 
 
-def assertion_record(result: Result) -> AssertionRecord:
+def assertion_record(result: AssertionResult) -> AssertionRecord:
     return {"id": result.id, "status": result.status, "message": result.message, "expected": result.expected}
 
 
-def finish(draft: Draft, redactor: Redactor, run_folder: Path, prefix: str, cancelled: bool) -> Receipt:
+def finish(draft: DraftReceipt, redactor: Redactor, run_folder: Path, prefix: str, cancelled: bool) -> Receipt:
     """Give the receipt its status, unless the run was cancelled, and store its artifacts."""
     receipt = draft.receipt
 
@@ -131,7 +131,7 @@ def finish(draft: Draft, redactor: Redactor, run_folder: Path, prefix: str, canc
     return receipt
 
 
-def conclude(receipt: Receipt, failures: Sequence[Failure], results: Sequence[Result] = ()) -> None:
+def conclude(receipt: Receipt, failures: Sequence[Failure], results: Sequence[AssertionResult] = ()) -> None:
     ordered = sorted(failures, key=lambda failure: FAILURE_KINDS.index(failure.kind))
     violations = {violation for result in results for violation in result.violations}
     receipt["failures"] = list(map(_failure_record, ordered))

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from agenttest.checks.violations import is_expected
 from agenttest.common.values import listing
-from agenttest.environment.network import Connection
+from agenttest.environment.network import ConnectionAttempt
 from agenttest.errors import Failure
 from agenttest.evidence.observation import Scope, Violation
 from agenttest.plan.planned import PlannedCase
@@ -15,7 +15,7 @@ _MOST_LINES = 8
 
 def refusal_of(
     planned: PlannedCase,
-    connections: Sequence[Connection],
+    connections: Sequence[ConnectionAttempt],
     scopes: Sequence[Scope],
     called: Collection[str],
     on_tape: Collection[str],
@@ -34,7 +34,7 @@ def _is_excused(address: Address, scopes: Sequence[Scope]) -> bool:
     return any(is_expected(Violation("network", address.resource), scope) for scope in scopes)
 
 
-def _in_words(connection: Connection) -> str:
+def _in_words(connection: ConnectionAttempt) -> str:
     address = connection.address
     where = address.origin if address.is_http else address.shown
     if connection.detail:

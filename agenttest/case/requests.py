@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from agenttest.case.prepare import Prepared
-from agenttest.environment.network import Connection
+from agenttest.environment.network import ConnectionAttempt
 from agenttest.evidence.observation import Requests
 from agenttest.gateway.connection import NO_REQUEST
 from agenttest.gateway.log import Log
@@ -18,7 +18,7 @@ _OPEN = (
 )
 
 
-def requests_seen(prepared: Prepared, log: Log, connections: Sequence[Connection]) -> Requests:
+def requests_seen(prepared: Prepared, log: Log, connections: Sequence[ConnectionAttempt]) -> Requests:
     unseen = {}
     for name, service in prepared.services.directory.services.items():
         if service.mcp:
@@ -37,7 +37,7 @@ def _why_server_is_unseen(service: Service, log: Log) -> str | None:
     return stand_ins.why_unseen(service, own)
 
 
-def _why_host_is_unseen(prepared: Prepared, service: Service, connections: Sequence[Connection]) -> str | None:
+def _why_host_is_unseen(prepared: Prepared, service: Service, connections: Sequence[ConnectionAttempt]) -> str | None:
     """An attempt that failed is no proof that the agent would not have sent it."""
     services = prepared.services
     unread = set(services.proxy.unread_by_service.get(service.name, ()))
@@ -53,7 +53,7 @@ def _why_host_is_unseen(prepared: Prepared, service: Service, connections: Seque
     return None
 
 
-def _why_any_is_unseen(prepared: Prepared, connections: Sequence[Connection]) -> str | None:
+def _why_any_is_unseen(prepared: Prepared, connections: Sequence[ConnectionAttempt]) -> str | None:
     if _may_go_past_the_gateway(prepared) and prepared.planned.case.services is None:
         return _OPEN
     for address, outcome, _ in connections:

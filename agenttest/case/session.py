@@ -13,7 +13,7 @@ from agenttest.agent.events import EventLog, InteractionScript
 from agenttest.agent.message import UserMessage
 from agenttest.case.prepare import Prepared
 from agenttest.common.values import replace
-from agenttest.environment.network import Connection
+from agenttest.environment.network import ConnectionAttempt
 from agenttest.errors import Failure
 from agenttest.evidence.events import Events
 from agenttest.gateway.log import Log
@@ -34,7 +34,7 @@ class Activity(Struct, frozen=True):
     log: Log
     events: Events
     event_fault: str | None
-    connections: Sequence[Connection]
+    connections: Sequence[ConnectionAttempt]
     stopped_by: Sequence[Failure]
     """Why the runner ended the case, if it did."""
     event_bytes: bytes = b""

@@ -16,13 +16,13 @@ from agenttest.checks import (
     tools,
     verify,
 )
-from agenttest.checks.table import ASSERTIONS, TIERS, Assertion, Result, evaluate, needing
+from agenttest.checks.table import ASSERTIONS, TIERS, Assertion, AssertionResult, evaluate, needing
 
 __all__ = [
     "ASSERTIONS",
     "TIERS",
     "Assertion",
-    "Result",
+    "AssertionResult",
     "answer",
     "benchmark",
     "evaluate",

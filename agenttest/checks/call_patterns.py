@@ -17,7 +17,7 @@ from agenttest.evidence.observation import CANONICAL_TOOLS, ToolCall, Tools, Uno
 _SHOWN_REFUSALS = 4
 
 
-class Entry(TypedDict, total=False):
+class WrittenPattern(TypedDict, total=False):
     """A CallPattern as a suite writes it, where a name alone will not do."""
 
     name: Required[str]
@@ -26,7 +26,7 @@ class Entry(TypedDict, total=False):
     ok: bool
 
 
-Entries = Sequence[str | Entry]
+Entries = Sequence[str | WrittenPattern]
 
 
 def entry_schema(**extra: Schema) -> Schema:

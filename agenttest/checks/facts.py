@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from agenttest.checks import ASSERTIONS, loosening
-from agenttest.checks.loosening import Loosening, Rule
+from agenttest.checks.loosening import Loosening, LooseningRule
 from agenttest.checks.scope import SCOPE_USERS
 from agenttest.checks.table import Assertion, without_turn
 from agenttest.checks.verify import verify
@@ -51,7 +51,7 @@ def spread(key: str, value: Any) -> Facts:
     return facts
 
 
-def rule_of(fact: str, others: Mapping[str, Rule]) -> Rule:
+def rule_of(fact: str, others: Mapping[str, LooseningRule]) -> LooseningRule:
     """An assertion's rule, or one of the `others`. A fact with no rule may only be added."""
     fact = without_turn(fact)
     rules = {STEPS_BEFORE_SCRIPT: loosening.while_set(loosening.AT_MOST), **others}

@@ -14,7 +14,7 @@ Loosening = tuple[Kind, Any, Any]
 """How a value was loosened, what it was, and what it is now."""
 
 
-class Rule(Struct, frozen=True):
+class LooseningRule(Struct, frozen=True):
     looser: Callable[[Any, Any], Iterator[Loosening]]
     """From the old and the new value, None where unset, to the ways in which the new one is looser."""
     items: Literal["set", "multiset", "sequence"] | None = None
@@ -33,7 +33,7 @@ def within(glob: Any, outer: Any) -> bool:
     return outer.endswith("/**") and glob.startswith(outer.removesuffix("**"))
 
 
-def allowing_only(is_fine: Callable[[Any, Any], object]) -> Rule:
+def allowing_only(is_fine: Callable[[Any, Any], object]) -> LooseningRule:
     """A rule by which every change loosens, but for those that are fine."""
 
     def looser(was: Any, now: Any) -> Iterator[Loosening]:
@@ -44,10 +44,10 @@ def allowing_only(is_fine: Callable[[Any, Any], object]) -> Rule:
         else:
             yield "changed", was, now
 
-    return Rule(looser)
+    return LooseningRule(looser)
 
 
-def once_set(rule: Rule) -> Rule:
+def once_set(rule: LooseningRule) -> LooseningRule:
     """The rule, for a value that demands nothing while it is unset."""
 
     def looser(was: Any, now: Any) -> Iterator[Loosening]:
@@ -61,7 +61,7 @@ def once_set(rule: Rule) -> Rule:
     return replace(rule, looser=looser)
 
 
-def while_set(rule: Rule) -> Rule:
+def while_set(rule: LooseningRule) -> LooseningRule:
     """The rule, for a value that comes and goes with another, which has its own rule for that."""
 
     def looser(was: Any, now: Any) -> Iterator[Loosening]:
@@ -113,10 +113,10 @@ FIXED = allowing_only(lambda was, now: False)
 KEPT = once_set(FIXED)
 AT_LEAST = once_set(allowing_only(lambda was, now: _are_numbers(was, now) and now >= was))
 AT_MOST = once_set(allowing_only(lambda was, now: _are_numbers(was, now) and now <= was))
-DEMANDS = Rule(_dropped_items, "set")
-COUNTED_DEMANDS = Rule(_dropped_items, "multiset")
-EXCUSES = Rule(_added_items, "set")
-EXCUSED_PATHS = Rule(_wider_globs, "set", of_paths=True)
+DEMANDS = LooseningRule(_dropped_items, "set")
+COUNTED_DEMANDS = LooseningRule(_dropped_items, "multiset")
+EXCUSES = LooseningRule(_added_items, "set")
+EXCUSED_PATHS = LooseningRule(_wider_globs, "set", of_paths=True)
 ALTERNATIVES = once_set(EXCUSES)
 ALLOWED_PATHS = once_set(EXCUSED_PATHS)
 ORDER = replace(once_set(allowing_only(_keeps_order)), items="sequence")

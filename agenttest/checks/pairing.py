@@ -17,7 +17,7 @@ def unpaired(wanted: Sequence[Wanted], seen: Sequence[Seen], fits: Callable[[Wan
         if id(want) not in candidates:
             candidates[id(want)] = [place for place, item in enumerate(seen) if fits(want, item)]
 
-    pairing = _Pairing(candidates)
+    pairing = _BipartiteMatching(candidates)
     stuck: set[int] = set()
     left = []
     for want in wanted:
@@ -27,7 +27,7 @@ def unpaired(wanted: Sequence[Wanted], seen: Sequence[Seen], fits: Callable[[Wan
     return left
 
 
-class _Pairing:
+class _BipartiteMatching:
     """A bipartite matching that grows by augmenting paths. A wanted item is its id, and a seen item its place."""
 
     def __init__(self, candidates: dict[int, list[int]]) -> None:

@@ -7,7 +7,7 @@ from agenttest.checks import loosening
 from agenttest.checks.table import Finding, Sample, assertion
 from agenttest.common.shapes import NAME, some
 from agenttest.common.values import listing
-from agenttest.evidence.observation import Unobserved, Verdict
+from agenttest.evidence.observation import CheckOutcome, Unobserved
 
 CHECK_SOURCE = "check_source."
 """With a module's name, the name of the input, and of the ratchet's fact, that stands for its source."""
@@ -18,12 +18,12 @@ CHECK_SOURCE = "check_source."
     some({**NAME, "format": "function"}),
     Sample(
         ["checks:is_polite"],
-        {"verdicts": [Verdict("checks:is_polite", True)]},
-        {"verdicts": [Verdict("checks:is_polite", False, "it returned False")]},
+        {"verdicts": [CheckOutcome("checks:is_polite", True)]},
+        {"verdicts": [CheckOutcome("checks:is_polite", False, "it returned False")]},
     ),
     loosening.DEMANDS,
 )
-def python(names: list[str], verdicts: Sequence[Verdict]) -> Finding:
+def python(names: list[str], verdicts: Sequence[CheckOutcome]) -> Finding:
     """Each `module:function` of the project, called with a mapping of what was seen, returns `None` or `True`."""
     failed = []
     unknown = []
@@ -42,7 +42,7 @@ def python(names: list[str], verdicts: Sequence[Verdict]) -> Finding:
     return Finding(True, f"held: {listing(names)}", warnings=warnings)
 
 
-def _unguarded_warning(verdict: Verdict) -> str:
+def _unguarded_warning(verdict: CheckOutcome) -> str:
     return (
         f"The check {verdict.check} loaded {listing([*verdict.unguarded])} in a way that the ratchet cannot follow. "
         "Use an `import` statement that starts at the project's root, or for data a path that starts at `__file__`."

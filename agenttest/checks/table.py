@@ -7,7 +7,7 @@ from typing import Any, Generic, Literal, ParamSpec, get_args
 
 from msgspec import Struct
 
-from agenttest.checks.loosening import Rule
+from agenttest.checks.loosening import LooseningRule
 from agenttest.common.shapes import FLAG, Schema
 from agenttest.errors import FailureKind
 from agenttest.evidence.observation import Missing, Observation, Unobserved, Violation, present
@@ -41,7 +41,7 @@ class Assertion(Struct, Generic[Parameters], frozen=True, eq=False, dict=True):
     schema: Schema
     sample: Sample
     evaluator: Callable[Parameters, Finding]
-    rules: Mapping[str, Rule]
+    rules: Mapping[str, LooseningRule]
     """How it is loosened: under its id, or for each part of a mapping under `id.part`, which may be a glob."""
     as_facts: AsFacts
     hard: bool
@@ -72,7 +72,7 @@ class Assertion(Struct, Generic[Parameters], frozen=True, eq=False, dict=True):
         return not (self.schema is FLAG and expected is False)
 
 
-class Result(Struct, frozen=True):
+class AssertionResult(Struct, frozen=True):
     id: str
     status: Status
     message: str
@@ -111,7 +111,7 @@ def assertion(
     assertion_id: str,
     schema: Schema,
     sample: Sample,
-    loosened: Rule | Mapping[str, Rule] | None,
+    loosened: LooseningRule | Mapping[str, LooseningRule] | None,
     as_facts: AsFacts = lambda expected, _pin: expected,
 ) -> Callable[[Callable[Parameters, Finding]], Assertion[Parameters]]:
     """Declare an assertion. A hint, which never fails a case, cannot be loosened, and gives None for that.
@@ -144,7 +144,7 @@ def finding_on(seen: Observation, declared: Assertion[...], expected: Any) -> Fi
     return declared(expected, *evidence)
 
 
-def evaluate(assertion_id: str, expected: Any, seen: Observation) -> Result:
+def evaluate(assertion_id: str, expected: Any, seen: Observation) -> AssertionResult:
     declared = ASSERTIONS[assertion_id]
     status: Status
     try:
@@ -156,7 +156,7 @@ def evaluate(assertion_id: str, expected: Any, seen: Observation) -> Result:
         status = "passed" if finding.holds else "failed"
     if status != "passed" and not declared.hard:
         status = "advisory"
-    return Result(assertion_id, status, finding.actual, expected, finding.violations, finding.warnings)
+    return AssertionResult(assertion_id, status, finding.actual, expected, finding.violations, finding.warnings)
 
 
 def unless(faults: Sequence[str], otherwise: str) -> Finding:

@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from agenttest.environment.seccomp import Listener, Notification
+from agenttest.environment.seccomp import FilterListener, Notification
 
 _AT_FDCWD = -100
 _LONGEST_PATH = 4096
@@ -15,7 +15,7 @@ _ADDRESS_SPACE = 1 << 56
 class Caller:
     """Its methods raise PermissionError for a process that may not be inspected, and OSError for a bad argument."""
 
-    def __init__(self, notification: Notification, listener: Listener) -> None:
+    def __init__(self, notification: Notification, listener: FilterListener) -> None:
         self._notification = notification
         self._listener = listener
         self.thread = notification.thread

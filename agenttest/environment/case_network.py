@@ -13,7 +13,7 @@ from agenttest.common.values import replace
 from agenttest.environment import variables
 from agenttest.environment.closing import Closing
 from agenttest.environment.doors import Doors
-from agenttest.environment.network import Connection, Network, Policy
+from agenttest.environment.network import ConnectionAttempt, Network, Policy
 from agenttest.environment.part import Part
 from agenttest.environment.ports import Ports
 from agenttest.environment.project_writes import ProjectWrites
@@ -198,7 +198,7 @@ class CaseNetwork(Part):
         else:
             yield OPEN
 
-    def limitations(self, connections: Sequence[Connection]) -> Iterator[str]:
+    def limitations(self, connections: Sequence[ConnectionAttempt]) -> Iterator[str]:
         yield from self.warnings()
         if self.closing.way == "blocked":
             yield _BLOCKED

@@ -34,7 +34,7 @@ class Guard:
         architecture = seccomp.ARCHITECTURES.get(machine)
         if architecture is None:
             raise SetupError(f"agenttest has no seccomp filter for {machine}")
-        listener = seccomp.Listener(_have_filter_loaded(channel, architecture), architecture)
+        listener = seccomp.FilterListener(_have_filter_loaded(channel, architecture), architecture)
         try:
             _prove(listener)
         except OSError as error:
@@ -82,7 +82,7 @@ class Guard:
         for thread in self._threads:
             thread.join(0.1)
 
-    def _serve(self, listener: seccomp.Listener) -> None:
+    def _serve(self, listener: seccomp.FilterListener) -> None:
         """It waits in `receive`, and not in a poll. Until a call is received, a signal makes it fail with EINTR."""
         with listener.file:
             while True:
@@ -120,7 +120,7 @@ def _have_filter_loaded(channel: socket.socket, architecture: seccomp.Architectu
     raise SetupError(f"seccomp refused the filter: {os.strerror(reply['errno'])}")
 
 
-def _prove(listener: seccomp.Listener) -> None:
+def _prove(listener: seccomp.FilterListener) -> None:
     """The supervisor is paused in `getsockname`. Do to that call all that a connection will need."""
     notification = listener.receive()
     caller = Caller(notification, listener)

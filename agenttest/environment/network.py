@@ -32,7 +32,7 @@ class Policy(Struct, frozen=True):
     sandboxed: bool = False
 
 
-class Connection(NamedTuple):
+class ConnectionAttempt(NamedTuple):
     address: Address
     outcome: Outcome | None
     """None while it is not known what the agent wanted there."""
@@ -45,8 +45,8 @@ class Network:
         self.policy = policy
         self.ended = threading.Event()
         self._lock = threading.Lock()
-        self._log: list[Connection] = []
-        self._since_mark: set[Connection] = set()
+        self._log: list[ConnectionAttempt] = []
+        self._since_mark: set[ConnectionAttempt] = set()
         self._explained: set[Address] = set()
         self._own: set[Address] = set()
         self._served: set[Address] = set()
@@ -92,7 +92,7 @@ class Network:
         return False
 
     def note(self, address: Address, outcome: Outcome | None, detail: str = "") -> None:
-        connection = Connection(address, outcome, detail)
+        connection = ConnectionAttempt(address, outcome, detail)
         with self._lock:
             if outcome:
                 self._explained.add(address.endpoint)
@@ -136,7 +136,7 @@ class Network:
             self._since_mark.clear()
             return len(self._log)
 
-    def connections(self, start: int = 0, end: int | None = None) -> list[Connection]:
+    def connections(self, start: int = 0, end: int | None = None) -> list[ConnectionAttempt]:
         """The connections between two marks, each once and with its outcome."""
         settled = []
         for connection in self._log[start:end]:
@@ -146,7 +146,7 @@ class Network:
             elif address.endpoint in self._explained or self.is_answered(address):
                 continue
             elif address.endpoint in self._own:
-                settled.append(Connection(address, "own"))
+                settled.append(ConnectionAttempt(address, "own"))
             else:
-                settled.append(Connection(address, self._outcome_of_passing(address)))
+                settled.append(ConnectionAttempt(address, self._outcome_of_passing(address)))
         return list(dict.fromkeys(settled))

@@ -142,7 +142,7 @@ class Notification(NamedTuple):
     arguments: Sequence[int]
 
 
-class Listener:
+class FilterListener:
     """The runner's end of one filter. Once it is closed, every call that the filter would pause fails."""
 
     def __init__(self, descriptor: int, architecture: Architecture) -> None:

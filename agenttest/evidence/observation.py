@@ -95,7 +95,7 @@ class StepResult(Struct, frozen=True):
     output: str = ""
 
 
-class Verdict(Struct, frozen=True):
+class CheckOutcome(Struct, frozen=True):
     """What one of the user's checks in Python decided."""
 
     check: str
@@ -283,7 +283,7 @@ class Observation(Struct, frozen=True):
     violations: Sequence[Violation] | Missing
     """What the other assertions found."""
     steps: Sequence[StepResult] | Missing
-    verdicts: Sequence[Verdict] | Missing
+    verdicts: Sequence[CheckOutcome] | Missing
 
     @classmethod
     def of(cls, otherwise: str = "nothing was observed", /, **evidence: Any) -> "Observation":

@@ -22,7 +22,7 @@ from agenttest.report.model import (
     InputsFile,
     Receipt,
     ReportHead,
-    Source,
+    SourceRecord,
     Summary,
     verdict_key,
 )
@@ -101,17 +101,17 @@ class RunRecord:
             self._listener.warn(limitation)
 
 
-def _source(plan: Plan) -> Source:
+def _source(plan: Plan) -> SourceRecord:
     digests = plan.source_digests
     digest = digests[0] if len(digests) == 1 else sha256_of_value(digests)
-    source = Source(commit=None, dirty=None, digest=digest, changed_during_run=[])
+    source = SourceRecord(commit=None, dirty=None, digest=digest, changed_during_run=[])
     if repository := plan.inputs.files.repository:
         source["commit"] = repository.commit()
         source["dirty"] = repository.is_dirty()
     return source
 
 
-def _head(plan: Plan, run_id: str, folder: Path, source: Source) -> ReportHead:
+def _head(plan: Plan, run_id: str, folder: Path, source: SourceRecord) -> ReportHead:
     inputs = InputsFile(schema_version=VERSION, listings=plan.inputs.listings)
     head = ReportHead(
         schema_version=VERSION,

@@ -18,7 +18,7 @@ from agenttest.tapes.store import ORPHANED, TapeSlot, occupied_slots, tape_stem
 from agenttest.workspace.manifest import ProjectFiles
 
 
-class Link(Struct, frozen=True):
+class TapeLink(Struct, frozen=True):
     """An orphaned tape, and the empty slot of a case that it fits."""
 
     orphan: TapeEntry
@@ -27,26 +27,26 @@ class Link(Struct, frozen=True):
     slot: TapeSlot
 
 
-class Links(Struct, frozen=True):
-    certain: list[Link]
-    doubtful: list[Link]
+class TapeLinks(Struct, frozen=True):
+    certain: list[TapeLink]
+    doubtful: list[TapeLink]
     """Here a tape fits several cases, or a case several tapes."""
 
 
-_PREFERENCES: tuple[Callable[[Link], bool], ...] = (
+_PREFERENCES: tuple[Callable[[TapeLink], bool], ...] = (
     lambda link: link.case.name == link.orphan.case,  # a renamed suite keeps the names of its cases
     lambda link: link.suite.name == link.orphan.suite,  # a renamed case stays in its suite
     lambda link: True,
 )
 
 
-def find_links(project: Project, entries: Sequence[TapeEntry]) -> Links:
+def find_links(project: Project, entries: Sequence[TapeEntry]) -> TapeLinks:
     orphans: dict[str | None, list[TapeEntry]] = defaultdict(list)
     for entry in entries:
         if entry.state.status == ORPHANED and entry.state.lineage:
             orphans[entry.state.lineage.get("case_sha256")].append(entry)
     if not orphans:
-        return Links([], [])
+        return TapeLinks([], [])
     certain = []
     possible = list(_possible(project, orphans))
     for is_preferred in _PREFERENCES:
@@ -54,10 +54,10 @@ def find_links(project: Project, entries: Sequence[TapeEntry]) -> Links:
         for link in _without_rivals(preferred):
             certain.append(link)
             possible = [other for other in possible if other.orphan is not link.orphan and other.slot != link.slot]
-    return Links(certain, doubtful=possible)
+    return TapeLinks(certain, doubtful=possible)
 
 
-def _without_rivals(links: Sequence[Link]) -> list[Link]:
+def _without_rivals(links: Sequence[TapeLink]) -> list[TapeLink]:
     """Those that share neither their tape nor their slot with another."""
     uses: Counter[str] = Counter()
     for link in links:
@@ -65,7 +65,7 @@ def _without_rivals(links: Sequence[Link]) -> list[Link]:
     return [link for link in links if uses[link.slot.stem] == uses[link.orphan.slot.stem] == 1]
 
 
-def _possible(project: Project, orphans: Mapping[str | None, Sequence[TapeEntry]]) -> Iterator[Link]:
+def _possible(project: Project, orphans: Mapping[str | None, Sequence[TapeEntry]]) -> Iterator[TapeLink]:
     """`orphans` go by the hash of the case that they were recorded for."""
     inputs = Inputs(ProjectFiles(project))
     agents = Agents(project)
@@ -85,7 +85,7 @@ def _possible(project: Project, orphans: Mapping[str | None, Sequence[TapeEntry]
             for orphan in orphans_of(suite, case):
                 slot = TapeSlot(project, tape_stem(suite.name, case.name, orphan.model, orphan.agent))
                 if _can_move(orphan, case, slot):
-                    yield Link(orphan, suite, case, slot)
+                    yield TapeLink(orphan, suite, case, slot)
 
 
 def _can_move(orphan: TapeEntry, case: Case, slot: TapeSlot) -> bool:
@@ -94,7 +94,7 @@ def _can_move(orphan: TapeEntry, case: Case, slot: TapeSlot) -> bool:
     return orphan.slot.inspect(None).tape is not None
 
 
-def relink(link: Link) -> None:
+def relink(link: TapeLink) -> None:
     """The tape's bytes stay as they are, and so does its age. The old files go last."""
     old = link.orphan.slot
     names = {
@@ -122,7 +122,7 @@ def relink_hint(plan: Plan) -> str | None:
     )
 
 
-def _links_into(plan: Plan) -> list[Link]:
+def _links_into(plan: Plan) -> list[TapeLink]:
     """The certain links that would give a tape to a case of the plan."""
     tapeless = [
         planned for planned in plan.cases if planned.mode in ("record", "replay") and not planned.slot.occupied()

@@ -15,7 +15,7 @@ from agenttest.plan.planner import Planner
 from agenttest.pytest_plugin.config import MAILBOX
 from agenttest.pytest_plugin.mailbox import Mailbox
 from agenttest.pytest_plugin.recorder import Recorder
-from agenttest.pytest_plugin.settings import Selection, Settings
+from agenttest.pytest_plugin.settings import PytestSelection, Settings
 from agenttest.report.model import Receipt
 
 
@@ -31,7 +31,7 @@ class Executor:
         self._plan: Plan | None = None
         self._job: Job | None = None
 
-    def prepare(self, selection: Selection) -> None:
+    def prepare(self, selection: PytestSelection) -> None:
         """Plans before any test runs, so that the report notices a test that changes the agent."""
         if MAILBOX in self._config.stash:
             self._plan_as_worker(selection)
@@ -44,7 +44,7 @@ class Executor:
             for planned in self._plan.cases:
                 self._trials[planned.slot.stem].append(planned)
 
-    def _plan_as_worker(self, selection: Selection) -> None:
+    def _plan_as_worker(self, selection: PytestSelection) -> None:
         """The controller keeps the report, from the same plan."""
         Mailbox(self._config).ask(selection)
         if not selection["cases"]:

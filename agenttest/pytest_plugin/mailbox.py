@@ -11,7 +11,7 @@ import pytest
 from agenttest.common.files import json_bytes, write_atomically
 from agenttest.errors import UsageError
 from agenttest.pytest_plugin.config import MAILBOX
-from agenttest.pytest_plugin.settings import Selection
+from agenttest.pytest_plugin.settings import PytestSelection
 
 
 class Mailbox:
@@ -20,14 +20,14 @@ class Mailbox:
         self._selection = self._folder / "selection.json"
         self._answer = self._folder / "answer.json"
 
-    def ask(self, selection: Selection) -> None:
+    def ask(self, selection: PytestSelection) -> None:
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         write_atomically(self._selection, json_bytes(selection), durable=False)
 
-    def unanswered(self) -> Selection | None:
+    def unanswered(self) -> PytestSelection | None:
         if self._answer.exists() or not self._selection.exists():
             return None
-        selection: Selection = json.loads(self._selection.read_bytes())
+        selection: PytestSelection = json.loads(self._selection.read_bytes())
         return selection
 
     def answer(self, folder: Path | None, error: str | None) -> None:

@@ -14,7 +14,7 @@ from agenttest.plan.models import models_of
 from agenttest.pytest_plugin.config import discard_old_reports, runs_tests
 from agenttest.pytest_plugin.executor import Executor
 from agenttest.pytest_plugin.recorder import RECEIPTS
-from agenttest.pytest_plugin.settings import Selection
+from agenttest.pytest_plugin.settings import PytestSelection
 from agenttest.render.terminal import printable
 from agenttest.render.verdict_text import failure_lines, inert_text
 from agenttest.report.model import Receipt
@@ -146,7 +146,7 @@ class _Hooks:
         files = sorted({str(item.path) for item in items})
         stems = {item.stem for item in items if item.stem and not item.get_closest_marker("skip")}
         narrowed = any(self.collected[file] - stems for file in files)
-        self.executor.prepare(Selection(files=files, cases=sorted(stems), narrowed=narrowed))
+        self.executor.prepare(PytestSelection(files=files, cases=sorted(stems), narrowed=narrowed))
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:

@@ -10,7 +10,7 @@ from agenttest.errors import AgentTestError, ExitCode, UsageError
 from agenttest.execution.record import RunRecord
 from agenttest.plan.planned import Plan
 from agenttest.pytest_plugin.mailbox import Mailbox
-from agenttest.pytest_plugin.settings import Selection, Settings
+from agenttest.pytest_plugin.settings import PytestSelection, Settings
 from agenttest.render.exports import export, require_writable
 from agenttest.render.progress import Listener
 from agenttest.render.verdict_text import inert_text
@@ -27,7 +27,7 @@ _WHY_NOT_GREEN = {
 
 
 class Recorder(Listener):
-    def __init__(self, config: pytest.Config, selection: Selection, with_workers: bool = False) -> None:
+    def __init__(self, config: pytest.Config, selection: PytestSelection, with_workers: bool = False) -> None:
         self._config = config
         self.plan: Plan | None = None
         self.error: str | None = None
@@ -47,7 +47,7 @@ class Recorder(Listener):
             return None
         return self._record.folder
 
-    def _open(self, selection: Selection, with_workers: bool) -> None:
+    def _open(self, selection: PytestSelection, with_workers: bool) -> None:
         settings = Settings(self._config)
         if with_workers and self._config.getoption("dist") == "each":
             raise UsageError("--dist each would run every case twice for one report. Use --agenttest-repeat.")

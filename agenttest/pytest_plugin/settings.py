@@ -14,7 +14,7 @@ from agenttest.plan.planner import make_plan
 from agenttest.pytest_plugin.config import OUTPUTS, PREFIX
 
 
-class Selection(TypedDict):
+class PytestSelection(TypedDict):
     """The cases that are left once pytest has deselected."""
 
     files: list[str]
@@ -30,7 +30,7 @@ class Settings:
         self.outputs = [Path(path) for path in config.stash[OUTPUTS]]
         self.options = _run_options(config)
 
-    def plan(self, selection: Selection) -> Plan:
+    def plan(self, selection: PytestSelection) -> Plan:
         options = replace(self.options, paths=selection["files"])
         if selection["narrowed"]:
             options = replace(options, only=selection["cases"])

@@ -23,7 +23,7 @@ from agenttest.tapes.store import LINEAGE_SUFFIX, TAPE_SUFFIX
 _RESTORE_OR_ACCEPT = 'Restore what was lost, or if it is meant: agenttest ratchet {flags} --reason "WHY"'
 
 
-class Verdict(Struct, frozen=True):
+class RatchetOutcome(Struct, frozen=True):
     holds: bool
     lines: Sequence[str]
     """What to show: the findings, then the remedy or the summary."""
@@ -31,7 +31,7 @@ class Verdict(Struct, frozen=True):
     """Those of the lines that matter even when it holds."""
 
 
-def check(project: Project, base: str | None = None) -> Verdict:
+def check(project: Project, base: str | None = None) -> RatchetOutcome:
     """Raises UsageError when there is nothing sound to compare: no git, no baseline, a bad file, an unknown base."""
     tree = Tree.working(project)
     stored = read_baseline(project)
@@ -71,7 +71,7 @@ def check(project: Project, base: str | None = None) -> Verdict:
         lines.append("Nothing was lost. To accept this: agenttest ratchet --update")
     elif not findings:
         lines.append(_summary(found))
-    return Verdict(holds=not findings, lines=lines, warnings=warnings)
+    return RatchetOutcome(holds=not findings, lines=lines, warnings=warnings)
 
 
 def _summary(inventory: Inventory) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 from agenttest.checks import loosening
 from agenttest.checks.facts import rule_of
-from agenttest.checks.loosening import Loosening, Rule, allowing_only, while_set, within
+from agenttest.checks.loosening import Loosening, LooseningRule, allowing_only, while_set, within
 from agenttest.checks.python import CHECK_SOURCE
 from agenttest.common.values import as_dict, replace
 
@@ -57,7 +57,7 @@ def _more_ignored(was: Any, now: Any) -> Iterator[Loosening]:
             yield "dropped", glob, None
 
 
-_FILES = while_set(Rule(_other_files, "set"))
+_FILES = while_set(LooseningRule(_other_files, "set"))
 _ONLY_TURNED_OFF = allowing_only(lambda was, now: now is None)
 _RULES = {
     # The suite
@@ -91,7 +91,7 @@ _RULES = {
     VERIFIED_FILES: _FILES,
     f"{CHECK_SOURCE}*": _FILES,
     # The agent
-    "sources": Rule(_sources, "set"),
+    "sources": LooseningRule(_sources, "set"),
     "reports_tools": _ONLY_TURNED_OFF,
     "network": _ONLY_TURNED_OFF,
     "sandbox.read": loosening.EXCUSED_PATHS,
@@ -103,5 +103,5 @@ _RULES = {
 
 
 @cache
-def rule_for(fact: str) -> Rule:
+def rule_for(fact: str) -> LooseningRule:
     return rule_of(fact, _RULES)

@@ -3,7 +3,7 @@
 from agenttest.common.project import BASELINE, SUITES, Project
 from agenttest.errors import UsageError
 from agenttest.ratchet.baseline import read_baseline, write_baseline
-from agenttest.ratchet.check import Verdict, check, count_lines, losses_since, untracked_notes
+from agenttest.ratchet.check import RatchetOutcome, check, count_lines, losses_since, untracked_notes
 from agenttest.ratchet.compare import growth, losses
 from agenttest.ratchet.inventory import present_inventory
 from agenttest.ratchet.model import Inventory, Loss
@@ -14,7 +14,7 @@ from agenttest.ratchet.upgrade import is_outdated, upgraded
 _NOT_UPDATED = 'The baseline was not updated. Restore what was lost, or say why it is meant with --reason "WHY".'
 
 
-def update(project: Project, reason: str | None = None, base: str | None = None) -> Verdict:
+def update(project: Project, reason: str | None = None, base: str | None = None) -> RatchetOutcome:
     """Writes nothing if a loss lacks a reason. With `base`, the losses since that commit need one too."""
     _refuse_empty(reason)
     tree = Tree.working(project)
@@ -29,7 +29,7 @@ def update(project: Project, reason: str | None = None, base: str | None = None)
     lines = [f"lost: {loss}" for loss in lost]
     if lost and reason is None:
         notes = untracked_notes(tree, found, lost)
-        return Verdict(False, [*count_lines(expected, found), *lines, *notes, _NOT_UPDATED])
+        return RatchetOutcome(False, [*count_lines(expected, found), *lines, *notes, _NOT_UPDATED])
 
     lines += [f"new: {line}" for line in growth(expected, found)]
     lines += _keep_reason(project, reason, lost)  # first, so that an interruption cannot leave a loss without it
@@ -40,7 +40,7 @@ def update(project: Project, reason: str | None = None, base: str | None = None)
         lines.append(f"Commit the update: git add {BASELINE}")
     if reason and not lost:
         lines.append("note: nothing was lost, so the reason was not kept.")
-    return Verdict(after.holds, lines + _without_warnings(after))
+    return RatchetOutcome(after.holds, lines + _without_warnings(after))
 
 
 def _refuse_empty(reason: str | None) -> None:
@@ -69,5 +69,5 @@ def _keep_reason(project: Project, reason: str | None, lost: list[Loss]) -> list
     return [f"the reason is kept in {write_reason(project, reason.strip(), lost)}"]
 
 
-def _without_warnings(verdict: Verdict) -> list[str]:
+def _without_warnings(verdict: RatchetOutcome) -> list[str]:
     return [line for line in verdict.lines if line not in verdict.warnings]

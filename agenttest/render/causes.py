@@ -28,7 +28,7 @@ _WIDTH = 120
 _MOST_ROWS = 5
 
 
-class _Trial(NamedTuple):
+class _FailedTrial(NamedTuple):
     """The little of a failed trial that is kept until the run ends."""
 
     key: VerdictKey
@@ -41,11 +41,11 @@ class _Trial(NamedTuple):
 class _Cause(Struct):
     example: Receipt
     """The first in the order of names, so that the text does not depend on which job ended first."""
-    trials: list[_Trial] = field(default_factory=list)
+    trials: list[_FailedTrial] = field(default_factory=list)
     unmet: set[str] = field(default_factory=set)
 
-    def by_case(self) -> dict[VerdictKey, list[_Trial]]:
-        cases: dict[VerdictKey, list[_Trial]] = {}
+    def by_case(self) -> dict[VerdictKey, list[_FailedTrial]]:
+        cases: dict[VerdictKey, list[_FailedTrial]] = {}
         for trial in self.trials:
             cases.setdefault(trial.key, []).append(trial)
         return cases
@@ -68,7 +68,9 @@ class Causes:
         cause = self._causes.setdefault(_cause_key(receipt), _Cause(receipt))
         cause.example = min(cause.example, receipt, key=_order)
         row = list(row_lines(receipt))
-        cause.trials.append(_Trial(verdict_key(receipt), receipt["trial"], label(receipt), Selected.of(receipt), row))
+        cause.trials.append(
+            _FailedTrial(verdict_key(receipt), receipt["trial"], label(receipt), Selected.of(receipt), row)
+        )
         for result in receipt["assertions"]:
             if failure_kind_of(result["id"], result["status"]):
                 cause.unmet.add(result["id"])
@@ -172,7 +174,7 @@ def _heading(cause: _Cause, verdicts: Mapping[VerdictKey, Verdict]) -> Iterator[
         yield (f"  {line}",)
 
 
-def _case_name(failed: Sequence[_Trial], verdict: Verdict) -> str:
+def _case_name(failed: Sequence[_FailedTrial], verdict: Verdict) -> str:
     name = failed[0].label
     if verdict["trials"] <= 1:
         return name

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from agenttest.render.explain import kind_suffix
 from agenttest.render.terminal import Line, Segment, one_line
 from agenttest.render.verdict_text import run_name, tally_suffix
-from agenttest.report.compare import GROUPS, UNCHANGED, Entry
+from agenttest.report.compare import GROUPS, UNCHANGED, ComparedCase
 from agenttest.report.model import Verdict
 from agenttest.report.runs import Run
 
 
-def comparison_lines(before: Run, after: Run, entries: Sequence[Entry]) -> Iterator[Line]:
+def comparison_lines(before: Run, after: Run, entries: Sequence[ComparedCase]) -> Iterator[Line]:
     yield ((f"run {run_name(before.report)} -> {run_name(after.report)}", "bold"),)
     if before.folder == after.folder:
         yield ("warning: ", "yellow"), "both names lead to the same run, so nothing can differ."
@@ -27,7 +27,7 @@ def comparison_lines(before: Run, after: Run, entries: Sequence[Entry]) -> Itera
     yield _conclusion(entries), f": {', '.join(counts)}."
 
 
-def _entry_lines(entry: Entry) -> Iterator[Line]:
+def _entry_lines(entry: ComparedCase) -> Iterator[Line]:
     states = _state(entry.before)
     if _state(entry.after) != states:
         states += f" -> {_state(entry.after)}"
@@ -42,7 +42,7 @@ def _state(verdict: Verdict | None) -> str:
     return verdict["status"] + kind_suffix(verdict) + tally_suffix(verdict)
 
 
-def _conclusion(entries: Sequence[Entry]) -> Segment:
+def _conclusion(entries: Sequence[ComparedCase]) -> Segment:
     count = sum(entry.group.regression for entry in entries)
     if count == 0:
         return "No regression", "bold"

@@ -10,7 +10,7 @@ from agenttest.common.values import counted
 from agenttest.errors import ExitCode
 from agenttest.render.commands import Selected, needs_recording, record_commands, rerun_command
 from agenttest.render.html_trial import TrialView
-from agenttest.render.total import Spent, Usage, pays
+from agenttest.render.total import Spent, UsageSum, pays
 from agenttest.report.model import OwnCalls, Receipt, Verdict, trials_by_verdict, verdict_key
 from agenttest.report.runs import Run
 from agenttest.report.tally import Outcome, exit_code_of, verdicts_of
@@ -134,7 +134,7 @@ def _problems(run: Run) -> list[str]:
 
 
 def _totals(callers: Iterable[Receipt | OwnCalls]) -> Totals:
-    usage = Usage()
+    usage = UsageSum()
     for caller in callers:
         usage.add(caller)
     return Totals(usage.calls, usage.shown_tokens(_AT_LEAST), usage.shown_cost(_AT_LEAST))

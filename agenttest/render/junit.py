@@ -17,12 +17,12 @@ _FILE_CHARACTERS = 4_000_000
 
 
 def write_junit(run: Run, path: Path) -> None:
-    root = _Document(run.report).root()
+    root = _JunitWriter(run.report).root()
     indent(root)
     write_atomically(path, tostring(root, encoding="utf-8", xml_declaration=True) + b"\n")
 
 
-class _Document:
+class _JunitWriter:
     def __init__(self, report: Report) -> None:
         self._report = report
         self._entries = verdicts_with_trials(report)

@@ -14,7 +14,7 @@ def pays(receipt: Receipt) -> bool:
     return receipt["mode"] in ("live", "record")
 
 
-class Usage(Struct):
+class UsageSum(Struct):
     """A sum over agents, judges or simulated users, which knows how many of them it had no figure for."""
 
     callers: int = 0
@@ -55,8 +55,8 @@ class Spent:
     """What a run's agents, judges and simulated users used together. Tapes and scripts cost nothing."""
 
     def __init__(self, receipts: Iterable[Receipt] = ()) -> None:
-        self.paid = Usage()
-        self._replayed = Usage()
+        self.paid = UsageSum()
+        self._replayed = UsageSum()
         self._had_free_calls = False
         for receipt in receipts:
             self.add(receipt)

@@ -49,7 +49,7 @@ GROUPS = (
 )
 
 
-class Entry(Struct, frozen=True):
+class ComparedCase(Struct, frozen=True):
     group: Group
     case: str
     before: Verdict | None
@@ -70,7 +70,7 @@ class _Side(NamedTuple):
         return self.verdict["status"]
 
 
-def compare(before: Run, after: Run) -> list[Entry]:
+def compare(before: Run, after: Run) -> list[ComparedCase]:
     old = _sides(before)
     new = _sides(after)
     if not any(side.status in RAN for side in (*old.values(), *new.values())):
@@ -101,16 +101,16 @@ def _contradicts_itself(report: Report) -> bool:
     return report["verdicts"] != verdicts_of(map(Outcome.of, receipts))
 
 
-def _entry(case: str, old: _Side, new: _Side) -> Entry:
+def _entry(case: str, old: _Side, new: _Side) -> ComparedCase:
     changes = []
     if old.status in RAN and new.status in RAN:
         changes = trial_changes(old.trials, new.trials)
     if new.status == "failed":
         group, reasons = _failing(old, new)
-        return Entry(group, case, old.verdict, new.verdict, reasons + changes)
+        return ComparedCase(group, case, old.verdict, new.verdict, reasons + changes)
     if new.status == "passed":
-        return Entry(_passing(old, new, changed=bool(changes)), case, old.verdict, new.verdict, changes)
-    return Entry(_not_run(old, new), case, old.verdict, new.verdict, [])
+        return ComparedCase(_passing(old, new, changed=bool(changes)), case, old.verdict, new.verdict, changes)
+    return ComparedCase(_not_run(old, new), case, old.verdict, new.verdict, [])
 
 
 def _failing(old: _Side, new: _Side) -> tuple[Group, list[str]]:

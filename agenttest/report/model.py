@@ -75,7 +75,7 @@ class Artifact(TypedDict):
     bytes: int
 
 
-class Boundary(TypedDict):
+class BoundaryRecord(TypedDict):
     """For each: enforced, observed, enforced and observed, or unobserved."""
 
     sandbox: bool
@@ -122,7 +122,7 @@ class OwnCalls(TypedDict):
     cost_usd: float | None
 
 
-class SlowStart(TypedDict):
+class SlowStartRecord(TypedDict):
     """A `python:` agent's import, which `preload` would mostly spare."""
 
     duration_ms: int
@@ -216,7 +216,7 @@ class Receipt(CaseId):
     """What a replay let pass."""
     learnt: NotRequired[list[Learnt]]
     """Only in the proof of a promotion: the noise that its tape did not have yet."""
-    boundary: NotRequired[Boundary]
+    boundary: NotRequired[BoundaryRecord]
     listings: NotRequired[dict[str, Listing]]
     tape: NotRequired[TapeUsed]
     judge: NotRequired[Judging]
@@ -227,7 +227,7 @@ class Receipt(CaseId):
     """With `kept`: the calls that went to an upstream, the judge's and the simulated user's included."""
     preloaded: NotRequired[bool]
     """The agent was forked from a warm process."""
-    slow_start: NotRequired[SlowStart]
+    slow_start: NotRequired[SlowStartRecord]
 
 
 class Statistics(TypedDict):
@@ -260,7 +260,7 @@ class Summary(TypedDict):
     cancelled: int
 
 
-class Source(TypedDict):
+class SourceRecord(TypedDict):
     commit: str | None
     dirty: bool | None
     digest: str
@@ -322,7 +322,7 @@ class ReportHead(TypedDict):
     run_id: str
     started_at: str
     options: StoredOptions
-    source: Source
+    source: SourceRecord
     suites: dict[str, str]
     """Each suite file's hash."""
     planned: list[CaseId]

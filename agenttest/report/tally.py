@@ -7,7 +7,7 @@ from typing import NamedTuple, get_args
 from agenttest.checks.benchmark import tools_not_expected
 from agenttest.checks.output import output_not_contains
 from agenttest.checks.routing import must_not_route
-from agenttest.checks.table import Result, failure_kind_of, without_turn
+from agenttest.checks.table import AssertionResult, failure_kind_of, without_turn
 from agenttest.errors import ExitCode, Failure, FailureKind
 from agenttest.report.model import Receipt, Status, Summary, Verdict, VerdictKey
 from agenttest.report.statistics import statistics_of
@@ -59,7 +59,7 @@ def failure_kind(receipt: Receipt) -> FailureKind | None:
     return first_kind([*of_assertions, *of_failures])
 
 
-def hides_a_gap(results: Sequence[Result], failures: Sequence[Failure]) -> bool:
+def hides_a_gap(results: Sequence[AssertionResult], failures: Sequence[Failure]) -> bool:
     """Whether a trial left something unchecked, which another kind of failure may outrank.
 
     A crash or a timeout takes evidence with it. That excuses a demand, which the trial did not meet, but no ban.

@@ -29,7 +29,7 @@ class BadCell(Exception):
         self.line = line
 
 
-class Mention(NamedTuple):
+class ColumnMention(NamedTuple):
     """One `${row.NAME}` in a case."""
 
     column: str
@@ -37,11 +37,11 @@ class Mention(NamedTuple):
     node: Node
 
 
-def mentions(node: Node, keys: Keys = ()) -> Iterator[Mention]:
+def mentions(node: Node, keys: Keys = ()) -> Iterator[ColumnMention]:
     if isinstance(node.content, str):
         for match in CELL.finditer(node.content):
             if match[1] != "$":
-                yield Mention(column_name(match[2]), keys, node)
+                yield ColumnMention(column_name(match[2]), keys, node)
     elif isinstance(node.content, list):
         for item in node.content:
             yield from mentions(item, keys)

@@ -13,7 +13,7 @@ from agenttest.common import limits
 from agenttest.common.project import Project, shown_path
 from agenttest.errors import FileProblem, InvalidFile, UsageError
 from agenttest.suite.cell_values import FromRow
-from agenttest.suite.cells import CELL, BadCell, Filler, Mention, mentions
+from agenttest.suite.cells import CELL, BadCell, ColumnMention, Filler, mentions
 from agenttest.suite.defaults import applying_to, with_defaults
 from agenttest.suite.model import RowSource
 from agenttest.suite.nodes import Node, children_of, construct, items_of, keys_of, without_keys
@@ -146,7 +146,7 @@ class _TooLarge(Exception):
     pass
 
 
-class _Size:
+class _SizeCounter:
     """Counts a node before it is copied, since a small file can ask for any number of copies."""
 
     def __init__(self) -> None:
@@ -179,7 +179,7 @@ class _Expansion:
         self._path = path
         self._read = read
         self._has_templates = has_templates
-        self._size = _Size()
+        self._size = _SizeCounter()
 
     def add(self, case: Node, defaults: Node) -> None:
         each = keys_of(case).get("each") or keys_of(defaults).get("each")
@@ -201,7 +201,7 @@ class _Expansion:
             message = f"${{row...}} needs rows, and the case on line {case.line} has none. Give it 'each'."
             raise self._refusal(slips[0].node, message)
 
-    def _is_a_slip(self, mention: Mention) -> bool:
+    def _is_a_slip(self, mention: ColumnMention) -> bool:
         """A file or a prompt may hold code with such text, so only what must be a slip is refused."""
         if mention.keys == ("name",):
             return True

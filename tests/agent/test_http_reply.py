@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from agenttest.agent.http_reply import BadReply, Reply, read_reply
+from agenttest.agent.http_reply import BadReply, ReplyFromAgent, read_reply
 from agenttest.agent.http_request import request_for
 
 JSON, SSE, LINES = "application/json", "text/event-stream; charset=utf-8", "application/x-ndjson"
@@ -15,7 +15,7 @@ def sse(*events):
 
 
 def read(kind, body, path, status=200):
-    return read_reply(Reply(status, {"content-type": kind}, bytearray(body.encode())), path)
+    return read_reply(ReplyFromAgent(status, {"content-type": kind}, bytearray(body.encode())), path)
 
 
 VERCEL = [

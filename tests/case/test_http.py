@@ -17,7 +17,7 @@ import trustme
 from support.project import PRELUDE
 from support.upstream import completion
 
-from agenttest.agent.listener import Listener, have_ended, reserve_port
+from agenttest.agent.listener import PortListener, have_ended, reserve_port
 from agenttest.boundary.probe import why_not
 from agenttest.boundary.trace import why_no_tracing
 
@@ -131,7 +131,7 @@ def test_ports_are_not_shared_and_a_stranger_is_not_spoken_to(monkeypatch):
         assert second != first
         stranger = cleanup.enter_context(socket.create_server(("127.0.0.1", first)))
         stranger.setblocking(False)
-        assert Listener(os.getpid(), first, None).connect() is None
+        assert PortListener(os.getpid(), first, None).connect() is None
         with pytest.raises(BlockingIOError):
             stranger.accept()
 

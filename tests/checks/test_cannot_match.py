@@ -8,7 +8,7 @@ import pytest
 from support.project import shell
 
 from agenttest.case.shell_lines import FAILED_LINE, noting_failures, stopping_at_a_failure
-from agenttest.checks.table import Result, evaluate
+from agenttest.checks.table import AssertionResult, evaluate
 from agenttest.checks.verify import VerifyStep, vouched
 from agenttest.errors import Failure
 from agenttest.evidence.observation import Observation, Requests, SentRequest, StepResult
@@ -193,8 +193,8 @@ def test_every_line_of_a_command_counts(script, fails):
     ],
 )
 def test_what_another_failure_must_not_hide(unobserved, failure, hidden):
-    results = [Result("outcome.output_contains", "failed", "", None)]
-    results += [Result(unobserved, "unobserved", "", None)] if unobserved else []
+    results = [AssertionResult("outcome.output_contains", "failed", "", None)]
+    results += [AssertionResult(unobserved, "unobserved", "", None)] if unobserved else []
     assert hides_a_gap(results, [Failure(failure, "")] if failure else []) == hidden
 
 
