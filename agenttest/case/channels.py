@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from agenttest.case.job import Job
 from agenttest.case.tapes import CaseTapes
 from agenttest.case.upstreams import Upstreams
 from agenttest.common.placeholders import expand
 from agenttest.common.values import brief
 from agenttest.environment.build import Environment
+from agenttest.environment.job import Job
 from agenttest.gateway.backend import Backend, Halt
 from agenttest.gateway.budget import Meter
 from agenttest.gateway.channel import Channel

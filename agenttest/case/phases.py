@@ -7,10 +7,10 @@ from agenttest.case.bill import Bill
 from agenttest.case.collect import collect
 from agenttest.case.converse import converse
 from agenttest.case.draft import draft_receipt
-from agenttest.case.job import Job
 from agenttest.case.prepare import prepare
 from agenttest.case.receipt import DraftReceipt, blank_receipt, conclude, finish
 from agenttest.common.redaction import Redactor
+from agenttest.environment.job import Job
 from agenttest.environment.secrets import Secrets
 from agenttest.errors import AgentTestError, Failure, TapeError
 from agenttest.plan.planned import PlannedCase

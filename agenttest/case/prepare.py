@@ -9,13 +9,13 @@ from agenttest.agent.driver import Observes
 from agenttest.agent.launch import Launch
 from agenttest.agent.version import installed_version
 from agenttest.case.channels import Channels
-from agenttest.case.job import Job
 from agenttest.case.markers import markers_of
 from agenttest.case.services import Services
 from agenttest.case.tapes import CaseTapes, tapes_of
 from agenttest.common.redaction import Redactor
 from agenttest.environment.boundary import Boundary
 from agenttest.environment.build import Environment, build_environment
+from agenttest.environment.job import Job
 from agenttest.environment.secrets import Secrets
 from agenttest.gateway.budget import Spending
 from agenttest.gateway.log import LiveLog

@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterator, Sequence
 
 from agenttest.checks.violations import is_expected
 from agenttest.common.values import listing
-from agenttest.environment.network import ConnectionAttempt
 from agenttest.errors import Failure
 from agenttest.evidence.observation import Scope, Violation
+from agenttest.network.network import ConnectionAttempt
 from agenttest.plan.planned import PlannedCase
 from agenttest.suite.services import Address, declarations, short_name
 

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from agenttest.case.prepare import Prepared
-from agenttest.environment.network import ConnectionAttempt
 from agenttest.evidence.observation import Requests
 from agenttest.gateway.connection import NO_REQUEST
 from agenttest.gateway.log import Log
 from agenttest.mcp import stand_ins
+from agenttest.network.network import ConnectionAttempt
 from agenttest.suite.model import Service
 from agenttest.wire import looks_like_generation
 from agenttest.wire.exchange import Destination

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 from agenttest.case.channels import Channels
-from agenttest.case.job import Job
 from agenttest.checks.request_selectors import Selector, names_service
 from agenttest.checks.requests import requests_must_not_send
 from agenttest.common.placeholders import in_case
 from agenttest.environment.build import Environment
+from agenttest.environment.job import Job
 from agenttest.errors import Failure
 from agenttest.evidence.observation import Missing, Requests, SentRequest
 from agenttest.gateway.backend import Backend

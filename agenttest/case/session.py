@@ -13,11 +13,11 @@ from agenttest.agent.events import EventLog, InteractionScript
 from agenttest.agent.message import UserMessage
 from agenttest.case.prepare import Prepared
 from agenttest.common.values import replace
-from agenttest.environment.network import ConnectionAttempt
 from agenttest.errors import Failure
 from agenttest.evidence.events import Events
 from agenttest.gateway.log import Log
 from agenttest.gateway.server import Gateway
+from agenttest.network.network import ConnectionAttempt
 from agenttest.process.command import Capture, Command, Ended, Stdin
 
 if TYPE_CHECKING:

@@ -1,6 +1,6 @@
 """The back end that leads to a model's real server."""
 
-from agenttest.case.job import Job
+from agenttest.environment.job import Job
 from agenttest.environment.secrets import Secrets
 from agenttest.gateway.backend import Backend, Failing, Halt
 from agenttest.plan.planned import PlannedCase

@@ -7,13 +7,13 @@ import sys
 from contextlib import ExitStack, closing
 from typing import NamedTuple
 
-from agenttest.environment import macos
-from agenttest.environment.doors import Doors
-from agenttest.environment.guard import Guard, on_every_loopback_address
-from agenttest.environment.network import Network, Policy
-from agenttest.environment.socket_calls import SocketCalls
-from agenttest.environment.watcher import CaseWatcher
 from agenttest.errors import SetupError
+from agenttest.network import macos
+from agenttest.network.doors import Doors
+from agenttest.network.guard import Guard, on_every_loopback_address
+from agenttest.network.network import Network, Policy
+from agenttest.network.socket_calls import SocketCalls
+from agenttest.network.watcher import CaseWatcher
 from agenttest.process.supervisor import Command, Supervisor
 from agenttest.suite.services import Address
 from agenttest.workspace.build import CaseFolders

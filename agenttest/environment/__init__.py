@@ -1,1 +1,1 @@
-"""What stands around a case: its network, and the watch on the project's folder."""
+"""The parts that stand around a case, such as its folders, ports and network, and the job that they run in."""

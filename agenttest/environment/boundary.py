@@ -14,12 +14,12 @@ from agenttest.common import globs
 from agenttest.common.values import replace
 from agenttest.environment.case_network import CaseNetwork
 from agenttest.environment.layout import Layout
-from agenttest.environment.project_writes import ProjectWrites
 from agenttest.environment.sandboxing import sandbox_for
 from agenttest.environment.tracing import Tracing, tracing_for
 from agenttest.errors import SetupError
 from agenttest.evidence.observation import Change, Disk, Missing, Scope, Trace, Unobserved, present
 from agenttest.gateway.server import Listeners
+from agenttest.network.project_writes import ProjectWrites
 from agenttest.plan.planned import PlannedCase
 from agenttest.process.command import Command, Ended
 from agenttest.workspace.build import settle_times

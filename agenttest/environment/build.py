@@ -9,11 +9,11 @@ from msgspec import Struct
 from agenttest.agent.driver import Driver
 from agenttest.agent.drivers import driver_for
 from agenttest.agent.launch import Launch
-from agenttest.case.job import Job
 from agenttest.environment.boundary import Boundary
 from agenttest.environment.case_network import CaseNetwork
 from agenttest.environment.closing import Closing
 from agenttest.environment.folders import make_folders
+from agenttest.environment.job import Job
 from agenttest.environment.layout import lay_out
 from agenttest.environment.models import Models
 from agenttest.environment.part import Part

@@ -7,19 +7,19 @@ from functools import cached_property
 from pathlib import Path
 
 from agenttest.agent.driver import Observes
-from agenttest.case.job import Job
 from agenttest.checks.scope import no_network_outside_manifest
 from agenttest.common.values import replace
-from agenttest.environment import variables
 from agenttest.environment.closing import Closing
-from agenttest.environment.doors import Doors
-from agenttest.environment.network import ConnectionAttempt, Network, Policy
+from agenttest.environment.job import Job
 from agenttest.environment.part import Part
 from agenttest.environment.ports import Ports
-from agenttest.environment.project_writes import ProjectWrites
-from agenttest.environment.socket_calls import SocketCalls
-from agenttest.environment.watcher import CaseWatcher
 from agenttest.errors import SetupError
+from agenttest.network import variables
+from agenttest.network.doors import Doors
+from agenttest.network.network import ConnectionAttempt, Network, Policy
+from agenttest.network.project_writes import ProjectWrites
+from agenttest.network.socket_calls import SocketCalls
+from agenttest.network.watcher import CaseWatcher
 from agenttest.plan.planned import PlannedCase
 from agenttest.process.command import Command
 from agenttest.services.directory import addresses_of_host
@@ -177,7 +177,7 @@ class CaseNetwork(Part):
     def confine(self, command: Command, case_folder: Path) -> Command:
         if self.closing.way != "blocked" or self._planned.sandboxed:
             return command
-        from agenttest.environment import macos
+        from agenttest.network import macos
 
         return replace(command, argv=[*macos.prefix(self.network.policy, case_folder), *command.argv])
 

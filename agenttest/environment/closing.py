@@ -7,10 +7,10 @@ from typing import Literal
 from msgspec import Struct
 
 from agenttest.agent.driver import Observes
-from agenttest.case.job import Job
-from agenttest.environment.guard import on_every_loopback_address
+from agenttest.environment.job import Job
 from agenttest.errors import SetupError
 from agenttest.gateway.server import BACKLOG, listen_on_loopback
+from agenttest.network.guard import on_every_loopback_address
 from agenttest.plan.planned import PlannedCase
 from agenttest.suite.services import holding_back
 
@@ -34,7 +34,7 @@ class Closing(Struct, frozen=True):
         if why_not is None:
             return cls("watched")
         if sys.platform == "darwin":
-            from agenttest.environment import macos
+            from agenttest.network import macos
 
             why_not = macos.why_not()
         if why_not is None or planned.sandboxed:

@@ -11,10 +11,10 @@ from msgspec import Struct
 from agenttest.agent.launch import Launch
 from agenttest.boundary.probe import why_not
 from agenttest.boundary.roots import exclusive, real_roots
-from agenttest.case.job import Job
 from agenttest.checks.scope import roots, write_allowed
 from agenttest.checks.verify import command_of, steps_of, verify
 from agenttest.common.placeholders import expand
+from agenttest.environment.job import Job
 from agenttest.plan.planned import PlannedCase
 from agenttest.process.command import Command, Ended
 from agenttest.workspace import kinds

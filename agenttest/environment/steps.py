@@ -8,12 +8,12 @@ from typing import Any
 from msgspec import Struct
 
 from agenttest.agent.launch import Launch
-from agenttest.case.shell_lines import FAILED_LINE, noting_failures, stopping_at_a_failure
 from agenttest.checks.verify import command_of, steps_of, verify, vouched
 from agenttest.common import limits
 from agenttest.common.placeholders import expand
 from agenttest.common.redaction import Redactor
 from agenttest.common.values import brief
+from agenttest.environment.shell_lines import FAILED_LINE, noting_failures, stopping_at_a_failure
 from agenttest.errors import SetupError
 from agenttest.evidence.observation import StepResult
 from agenttest.process.command import Command, Ended

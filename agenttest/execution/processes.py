@@ -12,8 +12,8 @@ from collections.abc import Sequence
 from contextlib import closing, suppress
 from typing import NoReturn, cast
 
-from agenttest.case.job import STOP_SIGNALS, Job, SharedByJobs
 from agenttest.case.phases import run_case
+from agenttest.environment.job import STOP_SIGNALS, Job, SharedByJobs
 from agenttest.errors import SetupError
 from agenttest.plan.planned import PlannedCase, RunSettings
 from agenttest.report.model import Receipt

@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from typing import Protocol
 
-from agenttest.case.job import STOP_SIGNALS, Job, SharedByJobs
 from agenttest.case.phases import run_case
 from agenttest.common.limits import OBJECTS_WHILE_LOADING
+from agenttest.environment.job import STOP_SIGNALS, Job, SharedByJobs
 from agenttest.plan.planned import PlannedCase, RunSettings
 from agenttest.report.model import Receipt
 from agenttest.workspace.kinds import OVERLAID_FROM

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING
 from agenttest.agent.launch import Launch
 from agenttest.common import limits
 from agenttest.common.placeholders import SERVICE, expand
-from agenttest.environment.socket_calls import REAL_SERVER
-from agenttest.environment.variables import CA_VARIABLES
 from agenttest.errors import SetupError
 from agenttest.mcp import stand_in_main
+from agenttest.network.socket_calls import REAL_SERVER
+from agenttest.network.variables import CA_VARIABLES
 from agenttest.suite.model import Service
 from agenttest.wire.exchange import Exchange
 

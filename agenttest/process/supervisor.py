@@ -26,7 +26,7 @@ _STOP_PATIENCE = 20.0
 
 
 class SyscallGuard(Protocol):
-    """Watches the system calls of all that a supervisor starts. `environment/guard.py` has the one that there is."""
+    """Watches the system calls of all that a supervisor starts. `network/guard.py` has the one that there is."""
 
     def install(self, channel: socket.socket) -> None:
         """`channel` leads to a supervisor that has started nothing yet. Raises SetupError."""

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from agenttest.case.job import Job, SharedByJobs
 from agenttest.case.phases import run_case
+from agenttest.environment.job import Job, SharedByJobs
 from agenttest.errors import AgentTestError, UsageError
 from agenttest.plan.planned import Plan, PlannedCase
 from agenttest.plan.planner import Planner

@@ -6,13 +6,13 @@ import socket
 from collections.abc import Callable
 from contextlib import closing, suppress
 
-from agenttest.environment import streams
-from agenttest.environment.names import DNS_PORT
-from agenttest.environment.network import Network
 from agenttest.errors import SetupError
 from agenttest.gateway.backend import Halt
 from agenttest.gateway.channel import Opened
 from agenttest.gateway.connection import BROKEN_OFF, HTTP2_ADVICE, NO_REQUEST, WEBSOCKET
+from agenttest.network import streams
+from agenttest.network.names import DNS_PORT
+from agenttest.network.network import Network
 from agenttest.services.authority import Authority, client_context, distrust_advice
 from agenttest.suite.services import WEB_PORTS, Address
 

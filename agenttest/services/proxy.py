@@ -5,12 +5,12 @@ import socket
 from collections.abc import Callable, Collection, Mapping
 from typing import TYPE_CHECKING
 
-from agenttest.environment.doors import Doors
-from agenttest.environment.network import Network
 from agenttest.gateway.backend import Forbidden, Halt
 from agenttest.gateway.channel import Channel
 from agenttest.gateway.connection import WEBSOCKET
 from agenttest.gateway.proxy import Opened
+from agenttest.network.doors import Doors
+from agenttest.network.network import Network
 from agenttest.services.directory import Directory
 from agenttest.suite.services import Address
 from agenttest.wire.exchange import Request

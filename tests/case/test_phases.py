@@ -8,8 +8,8 @@ from contextlib import closing
 import pytest
 
 from agenttest.case import phases
-from agenttest.case.job import Job, SharedByJobs
 from agenttest.common.project import Project
+from agenttest.environment.job import Job, SharedByJobs
 from agenttest.execution import workers
 from agenttest.plan.options import RunOptions
 from agenttest.plan.planner import make_plan

@@ -7,9 +7,9 @@ import subprocess
 import pytest
 from support.project import shell
 
-from agenttest.case.shell_lines import FAILED_LINE, noting_failures, stopping_at_a_failure
 from agenttest.checks.table import AssertionResult, evaluate
 from agenttest.checks.verify import VerifyStep, vouched
+from agenttest.environment.shell_lines import FAILED_LINE, noting_failures, stopping_at_a_failure
 from agenttest.errors import Failure
 from agenttest.evidence.observation import Observation, Requests, SentRequest, StepResult
 from agenttest.ratchet.rules import rule_for

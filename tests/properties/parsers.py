@@ -18,8 +18,6 @@ from agenttest.agent.http_reply import BadReply, read_reply
 from agenttest.agent.http_request import bare_request, exchange
 from agenttest.common.files import json_bytes
 from agenttest.common.project import Project
-from agenttest.environment.doors import Doors
-from agenttest.environment.network import Network, Policy
 from agenttest.errors import AgentTestError
 from agenttest.gateway.backend import Abandoned, Backend, Halt, ReplyCut, Response
 from agenttest.gateway.budget import Meter
@@ -34,6 +32,8 @@ from agenttest.matching.tolerance import Tolerance
 from agenttest.mcp.relay import Relay
 from agenttest.mcp.stand_in_main import ENDED, WROTE
 from agenttest.mcp.taping import for_tape
+from agenttest.network.doors import Doors
+from agenttest.network.network import Network, Policy
 from agenttest.plan.options import RunOptions
 from agenttest.plan.planner import make_plan
 from agenttest.services.authority import Authority

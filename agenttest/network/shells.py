@@ -8,7 +8,7 @@ interpreter may rely on the signal to wake it.
 import os
 import struct
 
-from agenttest.environment.caller import Caller
+from agenttest.network.caller import Caller
 
 _SHELLS = ("busybox", "sh", "ash", "dash", "zsh", "ksh", "mksh")
 _SA_RESTART = 0x10000000

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from agenttest.environment.project_writes import WRITING_CALLS
-from agenttest.environment.seccomp import ARCHITECTURES, program
+from agenttest.network.project_writes import WRITING_CALLS
+from agenttest.network.seccomp import ARCHITECTURES, program
 
 ALLOW, NOTIFY, NO_SUCH_CALL = 0x7FFF0000, 0x7FC00000, 0x50000 | errno.ENOSYS
 HEADERS = {"x86_64": "x86_64-linux-gnu/asm/unistd_64.h", "aarch64": "asm-generic/unistd.h"}

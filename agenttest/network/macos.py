@@ -10,7 +10,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from agenttest.environment.network import Policy
+from agenttest.network.network import Policy
 
 _SYSTEM_SOCKETS = ("/private/var/run/mDNSResponder", "/private/var/run/syslog")
 _CONNECT_TO_EACH = (

@@ -8,8 +8,8 @@ from support.project import shell
 from support.servers import Api
 from support.tools import need
 
-from agenttest.environment import macos
-from agenttest.environment.network import Policy
+from agenttest.network import macos
+from agenttest.network.network import Policy
 from agenttest.suite.services import Address
 
 pytestmark = pytest.mark.slow

@@ -7,9 +7,9 @@ import threading
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from agenttest.environment.guard import on_every_loopback_address
-from agenttest.environment.names import DNS_PORT, asks_for_records
-from agenttest.environment.network import Network
+from agenttest.network.guard import on_every_loopback_address
+from agenttest.network.names import DNS_PORT, asks_for_records
+from agenttest.network.network import Network
 from agenttest.suite.services import Address
 
 _BLOCK = ipaddress.ip_network("127.64.0.0/10")

@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from agenttest.environment import seccomp
-from agenttest.environment.caller import Caller
-from agenttest.environment.project_writes import WRITING_CALLS, ProjectWrites
 from agenttest.errors import SetupError
+from agenttest.network import seccomp
+from agenttest.network.caller import Caller
+from agenttest.network.project_writes import WRITING_CALLS, ProjectWrites
 from agenttest.process import supervisor_main
 
 Watcher = Callable[[Caller], int]

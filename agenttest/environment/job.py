@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 
 from agenttest.agent.preload import Preloader
 from agenttest.common.project import STATE, suites_below
-from agenttest.environment.guard import Guard
 from agenttest.errors import SetupError
 from agenttest.gateway.budget import RunBudget
+from agenttest.network.guard import Guard
 from agenttest.plan.planned import RunSettings
 from agenttest.process.supervisor import Supervisor, next_supervisor
 from agenttest.report.model import INPUTS_FILE, REPORT_FILE

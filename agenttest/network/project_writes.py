@@ -10,8 +10,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from agenttest.environment.caller import Caller
 from agenttest.evidence.observation import Change
+from agenttest.network.caller import Caller
 from agenttest.workspace.changes import TOOL_CACHES
 from agenttest.workspace.snapshot import GIT_INDEX
 

@@ -14,11 +14,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from agenttest.environment import sockets
-from agenttest.environment.caller import Caller
-from agenttest.environment.doors import Doors
-from agenttest.environment.names import DNS_PORT, LOOPBACK
-from agenttest.environment.network import OF_REAL_SERVER, Network
+from agenttest.network import sockets
+from agenttest.network.caller import Caller
+from agenttest.network.doors import Doors
+from agenttest.network.names import DNS_PORT, LOOPBACK
+from agenttest.network.network import OF_REAL_SERVER, Network
 from agenttest.suite.services import Address
 
 REAL_SERVER = "AGENTTEST_REAL_SERVER"

@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from agenttest.environment.seccomp import FilterListener, Notification
+from agenttest.network.seccomp import FilterListener, Notification
 
 _AT_FDCWD = -100
 _LONGEST_PATH = 4096

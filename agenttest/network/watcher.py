@@ -3,12 +3,12 @@
 import errno
 import struct
 
-from agenttest.environment.caller import Caller
-from agenttest.environment.project_writes import WRITING_CALLS, ProjectWrites
-from agenttest.environment.seccomp import FOREIGN
-from agenttest.environment.shells import restart_calls_after_sigchld
-from agenttest.environment.socket_calls import SocketCalls
 from agenttest.errors import Failure
+from agenttest.network.caller import Caller
+from agenttest.network.project_writes import WRITING_CALLS, ProjectWrites
+from agenttest.network.seccomp import FOREIGN
+from agenttest.network.shells import restart_calls_after_sigchld
+from agenttest.network.socket_calls import SocketCalls
 
 _HARMLESS_CALLS = ("bind", "listen", "getsockname", "recvfrom", "rt_sigaction")
 """They reach nobody."""

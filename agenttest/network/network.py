@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from agenttest.common import limits
-from agenttest.environment.names import Names
+from agenttest.network.names import Names
 from agenttest.suite.services import Address
 
 Outcome = Literal["own", "live", "unrecorded", "refused"]
