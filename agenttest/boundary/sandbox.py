@@ -192,7 +192,7 @@ class Handover:
         self.hang_up()
         if not self.listeners() and ended.exit_code is not None:
             said = ended.stderr.text.strip()
-            raise SetupError(f"the sandbox could not start: {said[-500:]}\n{advice_on(said)}")
+            raise SetupError(f"the sandbox could not start: {said[-500:]}\n{remedy_for(said)}")
         if failure := self._outside.recv(4096):
             raise SetupError(f"{os.fsdecode(failure)}. If the sandbox hides what it needs, add that to sandbox.read")
 
@@ -201,7 +201,7 @@ class Handover:
             end.close()
 
 
-def advice_on(error: str) -> str:
+def remedy_for(error: str) -> str:
     """The remedy for what bubblewrap printed when it could not start."""
     if "Unknown option --overlay" in error:
         return _OVERLAY_ADVICE

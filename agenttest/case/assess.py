@@ -21,7 +21,7 @@ from agenttest.common.placeholders import in_case
 from agenttest.common.values import replace
 from agenttest.evidence.observation import Missing, Observation, Ruling, Unobserved, Violation, present
 from agenttest.suite.model import Expect
-from agenttest.workspace.changes import advice_on
+from agenttest.workspace.changes import advice_on_leftovers
 
 _FAIL_ON_LEFTOVERS = (no_file_changes.id, tools_must_not_call.id, mutation_enforced.id, write_allowed.id)
 
@@ -78,7 +78,7 @@ def runs_commands(expect: Expect) -> bool:
 def _evaluate(prepared: Prepared, key: str, expected: Any, seen: Observation) -> AssertionResult:
     result = replace(evaluate(key, in_case(expected, prepared.launch.values), seen), expected=expected)
     if result.status == "failed" and key in _FAIL_ON_LEFTOVERS and not isinstance(seen.disk, Missing):
-        return replace(result, message=result.message + advice_on(seen.disk.changes, result.message))
+        return replace(result, message=result.message + advice_on_leftovers(seen.disk.changes, result.message))
     return result
 
 

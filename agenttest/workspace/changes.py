@@ -41,7 +41,7 @@ def changes_between(before: Snapshot, after: Snapshot) -> list[Change]:
     return sorted(changes, key=lambda change: change.path)
 
 
-def advice_on(changes: Iterable[Change], message: str) -> str:
+def advice_on_leftovers(changes: Iterable[Change], message: str) -> str:
     """The line that excuses what development tools leave behind, to follow a message that names some of it."""
     names: set[str] = set()
     for change in changes:

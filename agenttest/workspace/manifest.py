@@ -74,7 +74,7 @@ def _hash_of(origin: str, status: os.stat_result, hashes: Hashes) -> str:
     return digest
 
 
-def describe(origin: str, hashes: Hashes) -> Source | None:
+def source_at(origin: str, hashes: Hashes) -> Source | None:
     """The source at a path, or None for what cannot be copied: a path that is gone, a socket, a device."""
     try:
         status = os.lstat(origin)
@@ -130,7 +130,7 @@ class ProjectFiles:
     def manifest_of(self, root: Path, paths: Iterable[str]) -> Manifest:
         manifest = {}
         for path in sorted(paths):
-            if source := describe(os.path.join(root, path), self.hashes):
+            if source := source_at(os.path.join(root, path), self.hashes):
                 manifest[path] = source
         return manifest
 

@@ -35,7 +35,7 @@ def test_each_failure_of_stock_ubuntu_gets_its_own_remedy(tmp_path, monkeypatch)
         "bwrap: setting up uid map: Permission denied",
         "bwrap: loopback: Failed RTM_NEWADDR: Operation not permitted",
     ]
-    assert {sandbox.advice_on(error) for error in denied} == {sandbox.INSTALL_ADVICE}
+    assert {sandbox.remedy_for(error) for error in denied} == {sandbox.INSTALL_ADVICE}
     switch.write_text("1\n")
-    assert all("sysctl -w" in sandbox.advice_on(error) for error in denied)
-    assert "conda-forge" in sandbox.advice_on("bwrap: Unknown option --overlay-src")
+    assert all("sysctl -w" in sandbox.remedy_for(error) for error in denied)
+    assert "conda-forge" in sandbox.remedy_for("bwrap: Unknown option --overlay-src")
