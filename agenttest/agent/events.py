@@ -117,6 +117,3 @@ class InteractionScript:
 def _is_meant_for(step: Mapping[str, str], event: InteractionEvent) -> bool:
     """A step that names no kind, or no phase, suits any."""
     return all(step[key] == event.get(key) for key in ("kind", "phase") if key in step)
-
-
-ScriptedAnswers = InteractionScript  # MOVED

@@ -13,7 +13,7 @@ import h11
 from msgspec import Struct
 
 from agenttest.agent.http_reply import BadReply, ReplyFromAgent
-from agenttest.agent.launch import Said
+from agenttest.agent.message import HistoryEntry
 from agenttest.common import limits
 from agenttest.common.placeholders import HISTORY, expand
 from agenttest.errors import SetupError
@@ -33,7 +33,7 @@ class RequestToAgent(Struct, frozen=True):
     body: bytes = b""
 
 
-def request_for(spec: HttpSpec, url: str, values: Mapping[str, str], history: Sequence[Said]) -> RequestToAgent:
+def request_for(spec: HttpSpec, url: str, values: Mapping[str, str], history: Sequence[HistoryEntry]) -> RequestToAgent:
     """The request that gives the agent a turn."""
     method = spec.get("method", "POST")
     path = spec.get("path", "")
@@ -82,7 +82,7 @@ def _target(base_path: str, template: str, values: Mapping[str, str]) -> str:
     return quote(base_path.rstrip("/") + path, _SAFE_IN_A_TARGET)
 
 
-def _filled(template: Any, values: Mapping[str, str], history: Sequence[Said]) -> Any:
+def _filled(template: Any, values: Mapping[str, str], history: Sequence[HistoryEntry]) -> Any:
     """In a list, the history's messages take its placeholder's place, so that the prompt can follow them."""
     if isinstance(template, dict):
         return {key: _filled(value, values, history) for key, value in template.items()}

@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from agenttest.agent.message import HistoryEntry, UserMessage
+from agenttest.agent.message import UserMessage
 from agenttest.common.files import json_bytes, write_plainly
 from agenttest.common.placeholders import NAMES, expand
 from agenttest.common.project import Project
@@ -52,9 +52,6 @@ def merged(first: Mapping[str, object], second: Mapping[str, object]) -> dict[st
             value = merged(known, value)
         result[key] = value
     return result
-
-
-Said = HistoryEntry  # MOVED
 
 
 class Launch:

@@ -14,7 +14,8 @@ from agenttest.network.guard import Guard, on_every_loopback_address
 from agenttest.network.network import Network, Policy
 from agenttest.network.socket_calls import SocketCalls
 from agenttest.network.watcher import CaseWatcher
-from agenttest.process.supervisor import Command, Supervisor
+from agenttest.process.command import Command
+from agenttest.process.supervisor import Supervisor
 from agenttest.suite.services import Address
 from agenttest.workspace.build import CaseFolders
 

@@ -1,8 +1,6 @@
 """A channel: the way to the agent's model, to one service, to the judge or to the simulated user."""
 
-import socket
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from agenttest.errors import Failure
 from agenttest.gateway.backend import Backend
@@ -50,11 +48,3 @@ class Channel:
         if self._meter is None:
             return None
         return self._meter.overspending(self.carried, over)
-
-
-class Opened(NamedTuple):  # MOVED
-    """A connection on which HTTP has begun."""
-
-    peer: socket.socket
-    origin: str | None = None
-    already_read: bytes = b""

@@ -10,8 +10,9 @@ import httpx2
 from agenttest.common.values import replace
 from agenttest.gateway.backend import Halt
 from agenttest.gateway.links import LINKED
+from agenttest.gateway.pool import Pool
 from agenttest.gateway.routing import MANTLE_PATH
-from agenttest.gateway.upstream import Pool, UpstreamBackend
+from agenttest.gateway.upstream import UpstreamBackend
 from agenttest.suite.model import PROVIDERS, Model
 from agenttest.wire.exchange import Headers, Request
 

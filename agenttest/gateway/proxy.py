@@ -1,11 +1,18 @@
 """What the gateway asks of the proxy, which knows whom each connection and request of the agent is for."""
 
 import socket
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from agenttest.gateway.channel import Channel
-from agenttest.gateway.channel import Opened as Opened
 from agenttest.wire.exchange import Request
+
+
+class Opened(NamedTuple):
+    """A connection on which HTTP has begun."""
+
+    peer: socket.socket
+    origin: str | None = None
+    already_read: bytes = b""
 
 
 class Proxy(Protocol):

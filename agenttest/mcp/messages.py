@@ -2,13 +2,12 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 from agenttest.common.values import as_dict, as_text, dicts_in
 from agenttest.wire.exchange import Request
 from agenttest.wire.framing import JSON, SSE, frames_of
-from agenttest.wire.sse import split_events  # MOVED
 
 RpcMessage = dict[str, Any]
 """A JSON-RPC request, notification or response, as a client or a server wrote it. Any field may have any shape."""
@@ -122,38 +121,3 @@ def event(message: RpcMessage) -> bytes:
 def messages_in(body: bytes) -> list[RpcMessage]:
     """The messages in a reply's body, or in one event of it."""
     return [value for value in frames_of(body).values if _is_rpc(value)]
-
-
-# MOVED from here to the end
-Message = RpcMessage
-events_in = split_events
-
-
-def for_tape(exchanges: Any) -> Iterator[Any]:
-    from agenttest.mcp import taping
-
-    return taping.for_tape(exchanges)
-
-
-def reduced(request: Request, message: RpcMessage) -> Request:
-    from agenttest.mcp import taping
-
-    return taping.reduced(request, message)
-
-
-def after(calls: int, data: bytes) -> bytes:
-    from agenttest.mcp import taping
-
-    return taping.after(calls, data)
-
-
-def calls_before(data: bytes) -> int:
-    from agenttest.mcp import taping
-
-    return taping.calls_before(data)
-
-
-def readdressed(sent: RpcMessage, asked: RpcMessage) -> RpcMessage | None:
-    from agenttest.mcp import taping
-
-    return taping.readdressed(sent, asked)

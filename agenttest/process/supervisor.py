@@ -16,10 +16,7 @@ from msgspec import Struct
 
 from agenttest.errors import SetupError
 from agenttest.process import supervisor_main
-from agenttest.process.command import Capture as Capture  # MOVED
-from agenttest.process.command import Command as Command
-from agenttest.process.command import Ended as Ended
-from agenttest.process.command import Stdin as Stdin
+from agenttest.process.command import Command, Ended, Stdin
 from agenttest.process.running import TICK, RunningCommand
 
 _STOP_PATIENCE = 20.0

@@ -8,8 +8,8 @@ from contextlib import closing, suppress
 
 from agenttest.errors import SetupError
 from agenttest.gateway.backend import Halt
-from agenttest.gateway.channel import Opened
 from agenttest.gateway.connection import BROKEN_OFF, HTTP2_ADVICE, NO_REQUEST, WEBSOCKET
+from agenttest.gateway.proxy import Opened
 from agenttest.network import streams
 from agenttest.network.names import DNS_PORT
 from agenttest.network.network import Network

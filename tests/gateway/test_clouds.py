@@ -15,9 +15,9 @@ from support.project import shell
 from support.upstream import Reply, completion
 
 from agenttest.gateway.clouds import BedrockBackend
+from agenttest.gateway.pool import Pool
 from agenttest.gateway.prices import Prices
 from agenttest.gateway.routing import Router
-from agenttest.gateway.upstream import Pool
 from agenttest.suite.model import Model
 from agenttest.wire import decode_reply, protocol_for
 from agenttest.wire.event_stream import as_lines, from_lines, read_events

@@ -8,7 +8,8 @@ import pytest
 from support.upstream import Reply, Upstream, completion
 
 from agenttest.gateway.backend import Halt
-from agenttest.gateway.upstream import Pool, UpstreamBackend, join_url
+from agenttest.gateway.pool import Pool
+from agenttest.gateway.upstream import UpstreamBackend, join_url
 from agenttest.wire.exchange import Request
 from agenttest.wire.question import request_for
 

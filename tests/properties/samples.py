@@ -11,7 +11,7 @@ from wire import model_replies
 from wire.test_captures import CAPTURES
 
 from agenttest.checks import ASSERTIONS
-from agenttest.mcp.messages import for_tape
+from agenttest.mcp.taping import for_tape
 from agenttest.suite.agents import presets
 from agenttest.tapes.markers import Markers
 from agenttest.tapes.writer import with_learnt, write_tape
