@@ -6,6 +6,7 @@ Two kinds of spelling are in stored reports, and so are not translated. `--profi
 
 from typing import Any
 
+from agenttest.checks.benchmark import max_tool_calls
 from agenttest.common.shapes import Schema
 from agenttest.common.values import as_dict, as_list, dicts_in
 from agenttest.common.vocabulary import PROFILES
@@ -14,7 +15,7 @@ API_VERSION = "relurpify/v1alpha1"
 STRATEGIES = {"live": "off", "replay-if-golden": "auto", "replay-only": "replay"}
 """Each `recording.strategy` with the `recording.mode` that it means. `auto` can be written in no other way."""
 STRICT_PROFILES = ("ci-live", "ci-replay")
-ASSERTION_IDS = {"benchmark.max_tool_calls_hint": "benchmark.max_tool_calls"}
+ASSERTION_IDS = {"benchmark.max_tool_calls_hint": max_tool_calls.id}
 """Relurpify's id of an assertion, with ours."""
 _TIERS = ("outcome", "security", "benchmark")
 
