@@ -74,3 +74,8 @@ def test_every_commands_help_has_an_example_of_it(name):
     # A command remembers the names of its help flag, so they must be the real ones.
     shown = command.get_help(click.Context(command, **agenttest.context_settings))
     assert re.search(rf"Examples?:\n(.*\n)*.*\bagenttest {name}\b", shown)
+
+
+def test_the_commands_are_still_listed_once_list_is_loaded():
+    import_module("agenttest.cli.list")
+    assert agenttest.list_commands(click.Context(agenttest)) == list(COMMANDS)
