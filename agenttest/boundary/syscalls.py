@@ -39,7 +39,7 @@ class Operand(Struct, frozen=True):
     """A number or AT_FDCWD. It is empty for a string."""
 
 
-class Result(Struct, frozen=True):
+class SyscallResult(Struct, frozen=True):
     value: str = "?"
     opened: str = ""
     """The path that a returned descriptor is open on."""
@@ -53,11 +53,11 @@ class Syscall(Struct):
     text: str
     """The arguments and, unless the process was killed first, the result."""
 
-    def arguments_and_result(self) -> tuple[str, Result]:
+    def arguments_and_result(self) -> tuple[str, SyscallResult]:
         found = _RESULT.search(self.text)
         if found is None:
-            return self.text, Result()
-        return self.text[: found.start()], Result(found["value"], _unhex(found["opened"] or ""), found["error"])
+            return self.text, SyscallResult()
+        return self.text[: found.start()], SyscallResult(found["value"], _unhex(found["opened"] or ""), found["error"])
 
     def failure(self) -> str | None:
         """The system's words for the error, if the call failed."""

@@ -8,7 +8,7 @@ from typing import Literal
 from msgspec import Struct
 
 from agenttest.boundary import syscalls
-from agenttest.boundary.syscalls import Result, Syscall
+from agenttest.boundary.syscalls import Syscall, SyscallResult
 
 _WRITE_FLAGS = re.compile(r"O_WRONLY|O_RDWR|O_CREAT|O_TRUNC|O_TMPFILE")
 _HARMLESS_ERRORS = ("EEXIST", "EISDIR", "ENOTDIR", "ENOTEMPTY", "EINVAL", "ELOOP", "ENAMETOOLONG")
@@ -65,7 +65,7 @@ class TouchReader:
         else:
             yield from self._read_file_call(call, arguments, result, cwd)
 
-    def _note_fork(self, parent: int, arguments: str, result: Result, cwd: WorkingFolder) -> None:
+    def _note_fork(self, parent: int, arguments: str, result: SyscallResult, cwd: WorkingFolder) -> None:
         if not result.value.isdigit():
             return
         child = int(result.value)
@@ -76,7 +76,9 @@ class TouchReader:
         if "CLONE_THREAD" in arguments and parent in self._first_process:
             self._first_process.add(child)
 
-    def _read_file_call(self, call: Syscall, arguments: str, result: Result, cwd: WorkingFolder) -> Iterator[Touch]:
+    def _read_file_call(
+        self, call: Syscall, arguments: str, result: SyscallResult, cwd: WorkingFolder
+    ) -> Iterator[Touch]:
         follow = call.name in _FOLLOW_LINKS
         paths = [self._links.resolve(path, follow) for path in paths_in(call.name, arguments, cwd)]
         if not paths:
@@ -89,7 +91,7 @@ class TouchReader:
         elif self._counts(call.name, arguments, paths, result):
             yield from self._file_touches(call, arguments, paths, result)
 
-    def _counts(self, name: str, arguments: str, paths: list[str], result: Result) -> bool:
+    def _counts(self, name: str, arguments: str, paths: list[str], result: SyscallResult) -> bool:
         """A call that failed counts too, unless it would also have failed with every permission."""
         if result.error != "ENOENT":
             return result.error not in _HARMLESS_ERRORS
@@ -103,7 +105,7 @@ class TouchReader:
             return os.path.lexists(os.path.dirname(path))
         return os.path.lexists(path)
 
-    def _file_touches(self, call: Syscall, arguments: str, paths: list[str], result: Result) -> Iterator[Touch]:
+    def _file_touches(self, call: Syscall, arguments: str, paths: list[str], result: SyscallResult) -> Iterator[Touch]:
         name = call.name
         path = _subject(name, paths)
         if name in syscalls.EXECS:

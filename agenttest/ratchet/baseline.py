@@ -6,7 +6,7 @@ from agenttest.checks.facts import Facts
 from agenttest.common.files import write_atomically
 from agenttest.common.project import BASELINE, Project, file_name
 from agenttest.errors import UsageError
-from agenttest.ratchet.model import VERSION, Entry, Inventory
+from agenttest.ratchet.model import VERSION, Inventory, SuiteEntry
 from agenttest.ratchet.rules import rule_for
 from agenttest.ratchet.stored import decode, encode, malformed
 
@@ -22,7 +22,7 @@ class _BaselineFile(Struct, kw_only=True):
     cases: dict[str, Facts]
 
 
-def entry_bytes(entry: Entry) -> bytes:
+def entry_bytes(entry: SuiteEntry) -> bytes:
     content = _BaselineFile(
         schema_version=entry.schema_version,
         suite=entry.suite,
@@ -34,9 +34,11 @@ def entry_bytes(entry: Entry) -> bytes:
     return encode(content)
 
 
-def parse_entry(file: str, data: bytes) -> Entry:
+def parse_entry(file: str, data: bytes) -> SuiteEntry:
     content = decode(file, data, _BaselineFile, VERSION)
-    entry = Entry(content.suite, content.path, content.settings, content.agent, content.cases, content.schema_version)
+    entry = SuiteEntry(
+        content.suite, content.path, content.settings, content.agent, content.cases, content.schema_version
+    )
     for facts in entry.parts().values():
         for key, value in facts.items():
             if not isinstance(value, list) and rule_for(key).items:

@@ -6,7 +6,7 @@ from agenttest.checks.facts import Facts, value_before
 from agenttest.checks.loosening import Loosening
 from agenttest.common.globs import name_matches
 from agenttest.common.values import canonical
-from agenttest.ratchet.model import Entry, Inventory, Loss, label, shown
+from agenttest.ratchet.model import Inventory, Loss, SuiteEntry, label, shown
 from agenttest.ratchet.rules import rule_for
 
 
@@ -20,7 +20,7 @@ def losses(before: Inventory, after: Inventory) -> list[Loss]:
     return found
 
 
-def _losses_of_suite(name: str, before: Entry, after: Entry) -> Iterator[Loss]:
+def _losses_of_suite(name: str, before: SuiteEntry, after: SuiteEntry) -> Iterator[Loss]:
     parts_after = after.parts()
     for part, facts in before.parts().items():
         if part not in parts_after:
@@ -40,7 +40,7 @@ def growth(before: Inventory, after: Inventory) -> Iterator[str]:
             yield f"{label(name)} ({entry.path})"
 
 
-def _growth_of_suite(name: str, before: Entry, after: Entry) -> Iterator[str]:
+def _growth_of_suite(name: str, before: SuiteEntry, after: SuiteEntry) -> Iterator[str]:
     if after.path != before.path:
         yield f"{label(name)}: moved to {after.path}"
     parts_before = before.parts()

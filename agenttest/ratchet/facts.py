@@ -13,7 +13,7 @@ from agenttest.checks.table import in_turn
 from agenttest.checks.verify import verify
 from agenttest.common.files import sha256_of_value
 from agenttest.common.values import as_dict, canonical
-from agenttest.ratchet.model import Entry
+from agenttest.ratchet.model import SuiteEntry
 from agenttest.ratchet.rules import ANY_CHANGE, rule_for
 from agenttest.ratchet.step_files import ABSENT, Digest, Imported, check_facts, step_facts
 from agenttest.suite.agents import build_agent
@@ -33,7 +33,7 @@ def entry_of(
     digest: Digest,
     paths: Collection[str] = (),
     imported: Imported = lambda _module: (),
-) -> Entry:
+) -> SuiteEntry:
     """`paths` are the project's committed files."""
     settings: Facts = {"tier": suite.tier, "quarantined": suite.quarantined or None, "strict": suite.strict or None}
     if suite.manifest:
@@ -51,7 +51,7 @@ def entry_of(
         of_agent |= _agent_facts(agent.definition) | _whole(guarded_keys(agent.own_keys, AGENT)) | {"defined": True}
         if preset := agent.own_keys.get("extends"):
             of_preset = _agent_facts(build_agent(preset, {"extends": preset}).definition)
-    return Entry(suite.name, path, tidy(settings), tidy(of_agent), cases, preset=of_preset)
+    return SuiteEntry(suite.name, path, tidy(settings), tidy(of_agent), cases, preset=of_preset)
 
 
 def _agent_facts(definition: Mapping[str, Any]) -> Facts:

@@ -12,7 +12,7 @@ from agenttest.common.project import AGENTS, BASELINE, SUITE_SUFFIXES, SUITES, P
 from agenttest.errors import UsageError
 from agenttest.ratchet import baseline
 from agenttest.ratchet.facts import entry_of
-from agenttest.ratchet.model import Entry, Inventory
+from agenttest.ratchet.model import Inventory, SuiteEntry
 from agenttest.ratchet.step_files import ABSENT
 from agenttest.ratchet.tapes import tapes_by_case
 from agenttest.ratchet.trees import Tree
@@ -62,7 +62,7 @@ class _Reader:
         name = self._project.relative(path)
         return self._tree.read([name]).get(name)
 
-    def entry(self, suite: Suite) -> Entry:
+    def entry(self, suite: Suite) -> SuiteEntry:
         path = self._project.relative(suite.path)
         agent = self._agents.find(suite)
         tapes = tapes_by_case(self._tree, suite.name, [case.name for case in suite.cases])
@@ -97,7 +97,7 @@ def past_inventory(tree: Tree) -> tuple[Inventory, Sequence[str]]:
         recorded = _baseline_by_path(tree)
         for path in unreadable:
             # With nothing known of it, its tier counts as changed: someone has to give a reason.
-            entry = recorded.get(path) or Entry(default_name(Path(path)), path)
+            entry = recorded.get(path) or SuiteEntry(default_name(Path(path)), path)
             inventory.setdefault(entry.suite, entry)
     return inventory, unreadable
 
@@ -109,7 +109,7 @@ def _check_out(tree: Tree, paths: Sequence[str], folder: Path) -> None:
             (folder / path).write_bytes(data)
 
 
-def _baseline_by_path(tree: Tree) -> dict[str, Entry]:
+def _baseline_by_path(tree: Tree) -> dict[str, SuiteEntry]:
     found = {}
     for path, data in tree.read(tree.below(BASELINE, baseline.SUFFIX)).items():
         try:

@@ -12,7 +12,7 @@ VERSION = 2
 """Of a suite's baseline. Version 1 holds fewer facts: see upgrade.py."""
 
 
-class Entry(Struct, frozen=True):
+class SuiteEntry(Struct, frozen=True):
     """What one suite checks."""
 
     suite: str
@@ -29,7 +29,7 @@ class Entry(Struct, frozen=True):
         return {"settings": self.settings, "agent": self.agent, **cases}
 
 
-Inventory = dict[str, Entry]
+Inventory = dict[str, SuiteEntry]
 
 
 class Loss(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):

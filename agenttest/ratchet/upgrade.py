@@ -3,7 +3,7 @@
 from agenttest.checks.facts import Facts, order_facts
 from agenttest.common.values import replace
 from agenttest.ratchet.facts import tidy
-from agenttest.ratchet.model import VERSION, Entry, Inventory
+from agenttest.ratchet.model import VERSION, Inventory, SuiteEntry
 from agenttest.ratchet.rules import ANY_CHANGE, RUNS, VERIFIED_FILES
 
 OUTDATED_NOTE = (
@@ -26,7 +26,7 @@ def upgraded(stored: Inventory, today: Inventory) -> Inventory:
     return inventory
 
 
-def _upgraded_entry(old: Entry, now: Entry) -> Entry:
+def _upgraded_entry(old: SuiteEntry, now: SuiteEntry) -> SuiteEntry:
     cases = {name: facts | order_facts(facts) | _later(now.cases.get(name, {})) for name, facts in old.cases.items()}
     agent = old.agent | _inherited(old.agent, now) | _later(now.agent)
     return replace(old, agent=tidy(agent), cases=cases, schema_version=VERSION)
@@ -36,7 +36,7 @@ def _later(facts: Facts) -> Facts:
     return {key: value for key, value in facts.items() if key.startswith(_LATER_FACTS)}
 
 
-def _inherited(old_agent: Facts, now: Entry) -> Facts:
+def _inherited(old_agent: Facts, now: SuiteEntry) -> Facts:
     """The facts that the agent has from its preset. The presets have changed, which is none of the project's doing."""
     if old_agent.get("name") != now.agent.get("name"):
         return {}
