@@ -1,4 +1,4 @@
-"""A request, reduced to what must be equal for a recorded reply to answer it. `matching.Matcher` makes it."""
+"""A request, reduced to what must be equal for a recorded reply to answer it. `matcher.Matcher` makes it."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
@@ -11,9 +11,17 @@ from agenttest.common.values import canonical
 from agenttest.tapes.host import HostMask
 from agenttest.transcript.diff import Place, Source
 
+PartsKey = tuple[str | None, bool]
+"""The name of a field of a JSON body, and whether it is a list. The rest of a request has the name None."""
+
+
+def hash_of_text(text: str) -> str:
+    return sha256(text.encode(errors="surrogatepass"))
+
 
 def digest_of(text: str, host: HostMask) -> str:
-    return sha256(host.mask_dates(text).encode(errors="surrogatepass"))
+    """A hash that is the same on the day of the recording and on that of the replay."""
+    return hash_of_text(host.mask_dates(text))
 
 
 class Part(Struct, eq=False):
@@ -33,28 +41,45 @@ class Fingerprint(Struct, dict=True):
     host: HostMask
     as_stored: Mapping[str, str]
     """A text of `value` to what it was before those rules."""
-    parts: Mapping[tuple[str | None, bool], Sequence[Part]] = field(default_factory=dict)
-    """By a field's name, and whether it is a list. What is no field of a JSON body has the name None."""
+    parts: Mapping[PartsKey, Sequence[Part]] = field(default_factory=dict)
     system_fields: Sequence[str] = ()
 
     @cached_property
     def key(self) -> str:
-        fields = [
-            (name or "", name is None, is_list, sha256("".join([part.digest for part in parts]).encode()))
-            for (name, is_list), parts in self.parts.items()
-        ]
-        return digest_of(canonical(sorted(fields) if fields else self.value), self.host)
+        """A hash that two requests share if they are equal."""
+        if not self.parts:
+            return digest_of(canonical(self.value), self.host)
+        fields = []
+        for (name, is_list), parts in self.parts.items():
+            digests = "".join([part.digest for part in parts])
+            fields.append((name or "", name is None, is_list, hash_of_text(digests)))
+        return digest_of(canonical(sorted(fields)), self.host)
 
     def source_of(self, place: Place) -> Source:
-        name = place[1] if len(place) > 1 and isinstance(place[1], str) else None
-        if len(place) > 2 and isinstance(index := place[2], int):
-            for item in self.parts.get((name, True), ())[index : index + 1]:
-                for length in range(len(place), 3, -1):
-                    if source := item.sources.get(place[3:length]):
-                        return source
-        return Source("system") if name in self.system_fields else Source()
+        """Who wrote the text at a place such as `("json", "messages", 2, "content")`."""
+        match place:
+            case (_, str(name), int(index), *inside):
+                return self._source_in_item(name, index, tuple(inside)) or self._source_of_field(name)
+            case (_, str(name), *_):
+                return self._source_of_field(name)
+        return Source()
+
+    def _source_in_item(self, name: str, index: int, place: Place) -> Source | None:
+        items = self.parts.get((name, True), ())
+        if index >= len(items):
+            return None
+        while place:
+            if source := items[index].sources.get(place):
+                return source
+            place = place[:-1]
+        return None
+
+    def _source_of_field(self, name: str) -> Source:
+        if name in self.system_fields:
+            return Source("system")
+        return Source()
 
     def beside(self, other: "Fingerprint") -> Iterator[tuple[Part, Part]]:
         """The parts that stand at the same place in both."""
-        for name, parts in self.parts.items():
-            yield from zip(parts, other.parts.get(name, ()), strict=False)
+        for key, parts in self.parts.items():
+            yield from zip(parts, other.parts.get(key, ()), strict=False)

@@ -1,12 +1,10 @@
 """A request that the tape has no reply for: how it differs from the nearest recorded one, and what would match it."""
 
-import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from msgspec import Struct
 
 from agenttest.common.files import sha256_of_value
-from agenttest.common.values import as_text
 from agenttest.errors import MissRecord
 from agenttest.transcript.change import SHOWN_CHANGES, WIDTH, Change, in_words
 from agenttest.transcript.diff import Difference
@@ -41,6 +39,10 @@ class Miss(Struct, frozen=True):
         return "\n".join(lines)
 
     def _first_rule(self) -> str | None:
+        if not self.differences:
+            return None
+        from agenttest.matching.suggestion import suggested_rule  # slow to import
+
         for difference in self.differences:
             rule = suggested_rule(difference)
             # The other rules reach only into a JSON body.
@@ -73,25 +75,6 @@ class Miss(Struct, frozen=True):
         return lines
 
 
-def suggested_rule(difference: Difference) -> str:
-    """The narrowest line for the agent's definition that would let a difference pass."""
-    from agenttest.matching import noise, suggestion  # their patterns take long to compile, and most runs need none
-
-    source = difference.source
-    known = noise.rules_for(source.tool_names) if source.is_result else ()
-    pattern = suggestion.pattern_for(as_text(difference.recorded), as_text(difference.sent), known)
-    if pattern:
-        quoted = pattern.replace("'", "''")
-        return f"normalize: [{{pattern: '{quoted}', replace: <varies>}}]"
-    if source.tool_names:
-        return f"ignore_results: [{json.dumps(source.tool_names[0])}]"
-    return f"ignore_fields: [{json.dumps(difference.name)}]"
-
-
-def nearest(candidates: Iterable[list[Difference]]) -> list[Difference]:
-    """Any request to the same path is nearer than one to another. Among equally near requests, the first wins."""
-
-    def distance(found: list[Difference]) -> tuple[bool, int]:
-        return any(difference.place == ("path",) for difference in found), len(found)
-
-    return min(candidates, key=distance, default=[])
+def distance(found: Sequence[Difference]) -> tuple[bool, int]:
+    """How far a recorded request is from the sent one. Any request to the same path is nearer than one to another."""
+    return any(difference.place == ("path",) for difference in found), len(found)

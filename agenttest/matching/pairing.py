@@ -1,10 +1,13 @@
 """Which result answers which call, whatever ids the client made up and in whatever order the results came."""
 
-from collections.abc import Sequence
-from itertools import groupby
+from collections.abc import Iterator, Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple
 
+from agenttest.common.values import as_text
 from agenttest.wire.turn import Link
+
+_NO_CALL = -1
 
 
 class Mention(NamedTuple):
@@ -16,12 +19,17 @@ class Mention(NamedTuple):
 
     @classmethod
     def of(cls, link: Link) -> "Mention":
-        call_id = link.holder.get(link.id_key)
-        return cls(link.content_key is not None, call_id if isinstance(call_id, str) and call_id else None, link.name)
+        call_id = as_text(link.holder.get(link.id_key))
+        return cls(link.content_key is not None, call_id or None, link.name)
 
 
-Paired = tuple[int, int | None, str | None]
-"""The number of the call, or -1; the number that stands in for the id, if there is one; and the tool's name."""
+class Numbering(NamedTuple):
+    """The call that a mention is, or answers."""
+
+    number: int
+    label: int | None
+    """The number that stands in for the mention's id, if it has one."""
+    tool: str | None
 
 
 class Outline(NamedTuple):
@@ -29,68 +37,106 @@ class Outline(NamedTuple):
 
     mentions: tuple[Mention, ...]
     is_result: bool
-    """As a whole, so that it may change places with its neighbours."""
+    """The whole item is a result, so it may change places with its neighbours."""
     role: str
 
 
 class Placed(NamedTuple):
+    """An item, with what the conversation before it says of it."""
+
     position: int
     """Where the item was sent."""
-    paired: tuple[Paired, ...]
+    numberings: tuple[Numbering, ...]
     after_a_reply: bool
 
 
 class Pairing:
-    """Of one conversation, which may go on."""
+    """The calls and results of one conversation, which may go on."""
 
     def __init__(self) -> None:
         self.placed: list[Placed] = []
         """Its items, with each batch of results in call order."""
         self._outlines: list[Outline] = []
-        self._paired: list[tuple[Paired, ...]] = []
-        self._numbers: dict[str | None, int] = {}
-        self._names: list[str | None] = []
+        self._numberings: list[tuple[Numbering, ...]] = []
+        self._number_by_id: dict[str | None, int] = {}
+        self._tools: list[str | None] = []
+        """By the number of the call."""
         self._unanswered: dict[int, None] = {}
 
     def of(self, outlines: list[Outline]) -> "Pairing":
         """This one if the conversation goes on from where it was, and else a new one."""
-        start = len(self._outlines)
-        if outlines[:start] != self._outlines:
+        known = len(self._outlines)
+        if outlines[:known] != self._outlines:
             return Pairing().of(outlines)
         self._outlines = outlines
-        self._paired += [tuple(map(self._pair, outline.mentions)) for outline in outlines[start:]]
-        while start and outlines[start - 1].is_result:  # the last batch may have grown
-            start -= 1
-        order = list(range(start, len(outlines)))
-        in_call_order(order, [(i - start, self._paired[i][-1][0]) for i in order if outlines[i].is_result])
-        del self.placed[start:]
-        replied = bool(start) and self.placed[-1].after_a_reply
-        for index in order:
-            replied |= outlines[index].role == "assistant"
-            self.placed.append(Placed(index, self._paired[index], replied))
+        for outline in outlines[known:]:
+            self._numberings.append(tuple(map(self._number, outline.mentions)))
+        while known and outlines[known - 1].is_result:  # the last batch may have grown
+            known -= 1
+        self._place_from(known)
         return self
 
-    def _pair(self, mention: Mention) -> Paired:
-        is_result, call_id, name = mention
-        if not is_result:
-            label = number = len(self._names)
-            self._names.append(name)
-            self._unanswered[number] = None
-            if call_id:
-                self._numbers[call_id] = number
-        elif call_id in self._numbers:
-            label = number = self._numbers[call_id]
-        else:
-            number = next((number for number in self._unanswered if name in (None, self._names[number])), -1)
-            label = -1 if self._numbers else number  # an id that answers no call is a real difference
-        if is_result:
-            self._unanswered.pop(number, None)
-        return number, label if call_id else None, self._names[number] if number >= 0 else name
+    def _place_from(self, start: int) -> None:
+        positions = list(range(start, len(self._outlines)))
+        results = []
+        for index, position in enumerate(positions):
+            if self._outlines[position].is_result:
+                results.append((index, self._numberings[position][-1].number))
+        in_call_order(positions, results)
+
+        del self.placed[start:]
+        replied = bool(self.placed) and self.placed[-1].after_a_reply
+        for position in positions:
+            replied |= self._outlines[position].role == "assistant"
+            self.placed.append(Placed(position, self._numberings[position], replied))
+
+    def _number(self, mention: Mention) -> Numbering:
+        if mention.is_result:
+            return self._number_result(mention)
+        return self._number_call(mention)
+
+    def _number_call(self, call: Mention) -> Numbering:
+        number = len(self._tools)
+        self._tools.append(call.name)
+        self._unanswered[number] = None
+        if call.id is None:
+            return Numbering(number, None, call.name)
+        self._number_by_id[call.id] = number
+        return Numbering(number, number, call.name)
+
+    def _number_result(self, result: Mention) -> Numbering:
+        number = self._call_answered_by(result)
+        self._unanswered.pop(number, None)
+        tool = result.name if number == _NO_CALL else self._tools[number]
+        if result.id is None:
+            return Numbering(number, None, tool)
+        if self._number_by_id and result.id not in self._number_by_id:
+            return Numbering(number, _NO_CALL, tool)  # an id that answers no call is a real difference
+        return Numbering(number, number, tool)
+
+    def _call_answered_by(self, result: Mention) -> int:
+        if result.id in self._number_by_id:
+            return self._number_by_id[result.id]
+        for number in self._unanswered:
+            if result.name in (None, self._tools[number]):
+                return number
+        return _NO_CALL
 
 
 def in_call_order(siblings: list[Any], results: Sequence[tuple[int, int]]) -> None:
-    """Sorts each batch of neighbouring results. Each is given by its index in `siblings` and its call's number."""
-    for _, run in groupby(enumerate(results), lambda item: item[1][0] - item[0]):
-        batch = [result for _, result in run]
-        ordered = sorted(batch, key=lambda result: result[1])
-        siblings[batch[0][0] : batch[-1][0] + 1] = [siblings[index] for index, _ in ordered]
+    """Sort each batch of neighbouring results. Each is given by its index in `siblings` and its call's number."""
+    for batch in _batches(results):
+        start = batch[0][0]
+        ordered = [siblings[index] for index, _ in sorted(batch, key=itemgetter(1))]
+        siblings[start : start + len(batch)] = ordered
+
+
+def _batches(results: Sequence[tuple[int, int]]) -> Iterator[list[tuple[int, int]]]:
+    batch: list[tuple[int, int]] = []
+    for index, number in results:
+        if batch and index != batch[-1][0] + 1:
+            yield batch
+            batch = []
+        batch.append((index, number))
+    if batch:
+        yield batch

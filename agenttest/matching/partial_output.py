@@ -8,36 +8,59 @@ from typing import Any, NamedTuple
 from agenttest.common.values import dicts_in, json_or_none
 from agenttest.wire.turn import Link
 
-Piece = tuple[dict[str, Any], str]
 _AS_TEXT = re.compile(r"(?P<head>Chunk ID: (?:[^\n]*\n){2,4}?Output:\n)(?P<output>.*)", re.DOTALL)
 _AS_JSON = re.compile(r'(?P<head>\{"chunk_id":[^{}]*?,"output":)(?P<output>"[^"\\]*(?:\\.[^"\\]*)*")\}')
 _RUNNING = re.compile(r'(?:Process running with session ID |"session_id":)(\S+?)[\n,]')
 _POLLED = re.compile(r"""session_id\\*["']?: ?(\d+)""")
 
+Piece = tuple[dict[str, Any], str]
+"""Where a result holds some of a command's output: a mapping, and the key in it."""
 
-def _split(text: str) -> tuple[str, str] | None:
-    """What the agent says about a command, and what the command printed."""
+
+class _Chunk(NamedTuple):
+    """The text of a piece."""
+
+    head: str
+    """What the agent says about the command."""
+    output: str
+
+    @property
+    def session(self) -> str | None:
+        """The command's session, if it still runs."""
+        if found := _RUNNING.search(self.head):
+            return found[1]
+        return None
+
+    def with_output(self, output: str) -> str:
+        if self.head.startswith("{"):
+            return self.head + json.dumps(output, ensure_ascii=False) + "}"
+        return self.head + output
+
+
+def _chunk_in(text: str) -> _Chunk | None:
     if found := _AS_TEXT.fullmatch(text):
-        return found["head"], found["output"]
-    found = _AS_JSON.fullmatch(text)
-    return (found["head"], output) if found and (output := json_or_none(found["output"])) is not None else None
+        return _Chunk(found["head"], found["output"])
+    if found := _AS_JSON.fullmatch(text):
+        output = json_or_none(found["output"])
+        if output is not None:
+            return _Chunk(found["head"], output)
+    return None
 
 
-def _joined(head: str, output: str) -> str:
-    return head + (json.dumps(output, ensure_ascii=False) + "}" if head.startswith("{") else output)
-
-
-def _texts(result: Link) -> Iterator[Piece]:
-    assert result.content_key
-    content = result.holder.get(result.content_key)
+def _places_of_text(link: Link) -> Iterator[Piece]:
+    """Where a result holds text. A call holds none."""
+    if not link.content_key:
+        return
+    content = link.holder.get(link.content_key)
     if isinstance(content, str):
-        yield result.holder, result.content_key
-    yield from ((part, "text") for part in dicts_in(content) if isinstance(part.get("text"), str))
+        yield link.holder, link.content_key
+    for part in dicts_in(content):
+        if isinstance(part.get("text"), str):
+            yield part, "text"
 
 
 def pieces_of(link: Link) -> list[Piece]:
-    """Where a result holds a command's output."""
-    return [(holder, key) for holder, key in _texts(link) if _split(holder[key])] if link.content_key else []
+    return [(holder, key) for holder, key in _places_of_text(link) if _chunk_in(holder[key])]
 
 
 class Yield(NamedTuple):
@@ -51,44 +74,72 @@ class Yield(NamedTuple):
 
     @classmethod
     def of(cls, link: Link) -> "Yield":
-        heads = [parts[0] for holder, key in pieces_of(link) if (parts := _split(holder[key]))]
-        polled = None if link.content_key else _POLLED.findall(json.dumps(link.holder))
-        running = [found[1] if found else None for found in map(_RUNNING.search, heads)]
-        return cls(str(link.holder.get(link.id_key)), polled, running)
+        call_id = str(link.holder.get(link.id_key))
+        if not link.content_key:
+            return cls(call_id, _POLLED.findall(json.dumps(link.holder)), [])
+        chunks = [_chunk_in(holder[key]) for holder, key in _places_of_text(link)]
+        return cls(call_id, None, [chunk.session for chunk in chunks if chunk])
 
 
 def pieces_by_command(items: Sequence[Sequence[Yield]]) -> list[list[tuple[int, int]]]:
     """For each command that yielded, where its results stand: the item's index, and the piece's in that item."""
-    polls = {each.id: each.polled for item in items for each in item if each.polled is not None}
+    polls = _polls_by_call(items)
     sessions: dict[str, list[tuple[int, int]]] = {}
     for position, item in enumerate(items):
-        piece = 0
-        for call_id, _, running in item:
-            for index, session in enumerate(running):
-                if session:
-                    sessions.setdefault(session, []).append((position, piece))
-                elif len(polled := polls.get(call_id, ())) == len(running) and polled[index] in sessions:
-                    sessions[polled[index]].append((position, piece))
-                piece += 1
+        for piece, (running, polled) in enumerate(_sessions_of_pieces(item, polls)):
+            if running:
+                sessions.setdefault(running, []).append((position, piece))
+            elif polled in sessions:  # the last result of a command does not name its session, but its call does
+                sessions[polled].append((position, piece))
     return list(sessions.values())
 
 
+def _polls_by_call(items: Sequence[Sequence[Yield]]) -> dict[str, list[str]]:
+    polls = {}
+    for item in items:
+        for each in item:
+            if each.polled is not None:
+                polls[each.id] = each.polled
+    return polls
+
+
+def _sessions_of_pieces(item: Sequence[Yield], polls: dict[str, list[str]]) -> Iterator[tuple[str | None, str | None]]:
+    """For each piece, the session that it says still runs, and the one that its call asked about."""
+    for each in item:
+        polled: Sequence[str | None] = polls.get(each.id, ())
+        if len(polled) != len(each.running):
+            polled = [None] * len(each.running)
+        yield from zip(each.running, polled, strict=True)
+
+
 def printed(text: str) -> str:
-    return parts[1] if (parts := _split(text)) else ""
+    if chunk := _chunk_in(text):
+        return chunk.output
+    return ""
 
 
 def with_earlier(text: str, earlier: str) -> str:
     """Each result gets all of the output so far, so that the last one is the same wherever the cuts fell."""
-    return _joined(parts[0], earlier + parts[1]) if (parts := _split(text)) else text
+    if chunk := _chunk_in(text):
+        return chunk.with_output(earlier + chunk.output)
+    return text
 
 
 def cut_to_the_shorter(old: str, new: str) -> tuple[str, str]:
     """If both are of a command that still runs, as much of each as both had printed."""
-    first, second = _split(old), _split(new)
-    if not (first and second and _RUNNING.search(first[0]) and _RUNNING.search(second[0])):
+    old_chunk = _chunk_in(old)
+    new_chunk = _chunk_in(new)
+    if not (old_chunk and old_chunk.session and new_chunk and new_chunk.session):
         return old, new
-    olds, news = first[1].split("\n"), second[1].split("\n")
-    last = min(len(olds), len(news)) - 1
+    olds = old_chunk.output.split("\n")
+    news = new_chunk.output.split("\n")
+    kept = _lines_that_both_printed(olds, news)
+    return old_chunk.with_output("\n".join(olds[:kept])), new_chunk.with_output("\n".join(news[:kept]))
+
+
+def _lines_that_both_printed(olds: list[str], news: list[str]) -> int:
     behind, ahead = sorted((olds, news), key=lambda lines: (len(lines), len(lines[-1])))
-    end = last if ahead[last].startswith(behind[last]) else last + 1  # a cut may fall inside a line
-    return _joined(first[0], "\n".join(olds[:end])), _joined(second[0], "\n".join(news[:end]))
+    last = len(behind) - 1
+    if ahead[last].startswith(behind[last]):  # the cut fell inside this line
+        return last
+    return last + 1

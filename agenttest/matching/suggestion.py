@@ -1,19 +1,20 @@
-"""The pattern of the `normalize` rule that a miss suggests.
+"""The rule that a miss suggests for the agent's definition.
 
 It is made from two runs, and must fit the next. So a value that differs is matched by its kind, and not by what the
 two happen to share.
 """
 
+import json
 import re
 from collections.abc import Sequence
 
-from agenttest.matching import learning, noise
+from agenttest.common.values import as_text
+from agenttest.matching import learning, patterns
+from agenttest.matching.learning import both_match
+from agenttest.tapes.dates import PLAIN_TIME, PLAIN_TIMESTAMP
+from agenttest.transcript.diff import Difference, Source
 
-_COMPOUNDS = (
-    learning.SHAPES["uuid"],
-    r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?",
-    r"\d\d?:\d\d:\d\d(?:\.\d+)?",
-)
+_COMPOUNDS = (learning.SHAPES["uuid"], PLAIN_TIMESTAMP, PLAIN_TIME)
 """Values of several parts. Any one part may be the same in two runs, or all digits, by chance."""
 _COMPOUND = rf"(?<!\d)(?:{'|'.join(_COMPOUNDS)})"
 _WORD = re.compile(rf"({_COMPOUND}|(?:(?!{_COMPOUND})\w)+(?:\.\d+)?)")
@@ -21,42 +22,74 @@ _WORD = re.compile(rf"({_COMPOUND}|(?:(?!{_COMPOUND})\w)+(?:\.\d+)?)")
 _SHORTEST_HASH = 6
 
 
-def pattern_for(old: str, new: str, known: Sequence[noise.Rule]) -> str | None:
-    """A regex for the words that differ, with what stands beside them. None unless that is all that differs.
+def suggested_rule(difference: Difference) -> str:
+    """The narrowest line for the agent's definition that would let a difference pass."""
+    source = difference.source
+    pattern = _pattern_for_texts(as_text(difference.recorded), as_text(difference.sent), source)
+    if pattern:
+        quoted = pattern.replace("'", "''")
+        return f"normalize: [{{pattern: '{quoted}', replace: <varies>}}]"
+    if source.tool_names:
+        return f"ignore_results: [{json.dumps(source.tool_names[0])}]"
+    return f"ignore_fields: [{json.dumps(difference.name)}]"
 
-    `known` are the rules of noise that apply to these texts."""
-    olds, news = old.split("\n"), new.split("\n")
-    changed = [pair for pair in zip(olds, news, strict=False) if pair[0] != pair[1]]
-    if len(olds) != len(news) or not changed:
+
+def _pattern_for_texts(old: str, new: str, source: Source) -> str | None:
+    """A regex for the words that differ, with what stands beside them. None unless that is all that differs."""
+    olds = old.split("\n")
+    news = new.split("\n")
+    if len(olds) != len(news) or olds == news:
         return None
-    first, second = (_WORD.split(line) for line in changed[0])
-    if len(first) != len(second) or first[::2] != second[::2]:
+    old_line, new_line = next(pair for pair in zip(olds, news, strict=True) if pair[0] != pair[1])
+    pattern = _pattern_for_lines(old_line, new_line, source)
+    if pattern is None or "agenttest:" in pattern or not pattern.isprintable():
         return None
-    places = [index for index, (was, now) in enumerate(zip(first, second, strict=True)) if was != now]
-    shown = range(max(places[0] - 4, 0), min(places[-1] + 3, len(first)))  # two words before, and one after
-    varying = {*places, *_durations(first, known)}
-    if all(index in varying for index in shown if index % 2):
+    if re.sub(pattern, "", old) != re.sub(pattern, "", new):
+        return None
+    return pattern
+
+
+def _pattern_for_lines(old: str, new: str, source: Source) -> str | None:
+    olds = _WORD.split(old)
+    news = _WORD.split(new)
+    if _between_words(olds) != _between_words(news):
+        return None
+    changed = [index for index, piece in enumerate(olds) if piece != news[index]]
+    varying = {*changed, *_durations(olds, source)}
+    shown = range(max(changed[0] - 4, 0), min(changed[-1] + 3, len(olds)))  # two words before, and one after
+    words = {index for index in shown if index % 2}
+    if words <= varying:
         return None  # with no word to hold on to, it would match anywhere
     pattern = ""
     for index in shown:
         if index in varying:
-            pattern += _kind_of(first[index], second[index])
+            pattern += _kind_of(olds[index], news[index])
         else:
-            pattern += re.sub(r"[][\\.^$*+?{}|()]", r"\\\g<0>", first[index])
-    if "agenttest:" in pattern or not pattern.isprintable():
-        return None
-    return pattern if re.sub(pattern, "", old) == re.sub(pattern, "", new) else None
+            pattern += _escaped(olds[index])
+    return pattern
 
 
-def _durations(pieces: Sequence[str], known: Sequence[noise.Rule]) -> set[int]:
+def _between_words(pieces: list[str]) -> list[str]:
+    return pieces[::2]
+
+
+def _escaped(text: str) -> str:
+    """Unlike `re.escape`, it leaves spaces and dashes readable."""
+    return re.sub(r"[][\\.^$*+?{}|()]", r"\\\g<0>", text)
+
+
+def _durations(pieces: Sequence[str], source: Source) -> set[int]:
     """The indexes of the measured times in a split line. They vary even where two runs took equally long."""
+    if not source.is_result:
+        return set()
     line = "".join(pieces)
     timed: set[int] = set()
-    for rule in known:
-        if rule.kind == "elapsed":
-            for start, end in rule.spans(line):
+    for pattern in patterns.noise_in_results_of(source.tool_names):
+        if pattern.kind == "elapsed":
+            for start, end in pattern.spans(line):
                 timed.update(range(start, end))
-    indexes, offset = set(), 0
+    indexes = set()
+    offset = 0
     for index, piece in enumerate(pieces):
         if offset in timed and piece[:1].isdigit():
             indexes.add(index)
@@ -66,16 +99,12 @@ def _durations(pieces: Sequence[str], known: Sequence[noise.Rule]) -> set[int]:
 
 def _kind_of(old: str, new: str) -> str:
     """A regex for both words, and for others of their kind."""
-
-    def both(pattern: str) -> bool:
-        return all(re.fullmatch(pattern, word) for word in (old, new))
-
     for compound in _COMPOUNDS:
-        if both(compound):
+        if both_match(compound, old, new):
             return compound
-    if both(r"\d+") and len(old) == len(new) >= _SHORTEST_HASH:
+    if both_match(r"\d+", old, new) and len(old) == len(new) >= _SHORTEST_HASH:
         return r"[\da-fA-F]+"  # two short hashes may have no letter
-    if both(r"[\d.]+"):
+    if both_match(r"[\d.]+", old, new):
         return r"[\d.]+"
     if learning.shape_of(old, new) in ("letters", "name"):
         return r"[\w-]+"  # two random names may have no dash

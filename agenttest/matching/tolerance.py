@@ -3,24 +3,26 @@
 import re
 import threading
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from agenttest.common.values import shorten, texts_in
-from agenttest.matching.fingerprint import Fingerprint, Part
+from agenttest.matching.fingerprint import Part
 from agenttest.tapes.model import Learnt, Tape
 from agenttest.tapes.run_time import RunTime
 from agenttest.transcript.diff import Source
 
-if TYPE_CHECKING:
-    from agenttest.matching.comparison import Comparison
-
 _ABBREVIATIONS = (7, 8, 12)
-"""A model often shortens a hash."""
+"""The lengths to which a model often shortens a hash."""
+
+TextPair = tuple[str, str, Source]
+"""A recorded text, the one that was sent in its place, and who wrote them."""
 
 
 class Noise(NamedTuple):
+    """One difference that does not count."""
+
     kind: str
     old: str
     new: str
@@ -31,51 +33,56 @@ class Noise(NamedTuple):
 
 
 class Tolerance:
-    """Every player of the case shares it, since an id travels among them."""
+    """The noise of one replay so far. Every player of the case shares it, since an id travels among them."""
 
     def __init__(self, tape: Tape, started: RunTime, learns: bool = False) -> None:
-        self.learns, self.tape, self.started = learns, tape, started
+        self.tape = tape
+        self.started = started
+        self.learns = learns
         self.lock = threading.RLock()
         self.learnt = list(tape.learnt)
         self.carried: dict[str, str] = {}
-        self.passed: dict[tuple[str, str, str], None] = {}
-        self.settled: set[tuple[str, str, Source]] = set()
-        """Each request repeats the conversation, and its texts are compared only once."""
+        """A recorded token, to the one that stands for it in this run."""
+        self.settled: set[TextPair] = set()
+        """Texts that differ only by noise. Each request repeats the conversation, and they are compared only once."""
         self.twins: dict[Part, Part] = {}
         """A recorded part, to the sent one that last differed from it by no more than settled texts."""
-
-    def compare(self, recorded: Fingerprint, sent: Fingerprint, learns: bool) -> "Comparison":
-        from agenttest.matching.comparison import (
-            Comparison,  # its rules take long to compile, and most replays need none
-        )
-
-        return Comparison(self, recorded, sent, learns)
+        self._passed: dict[tuple[str, str, str], None] = {}
+        """The kind and the two texts of each noise, once and in order."""
 
     @cached_property
     def on_tape(self) -> str:
-        return "\n".join(
-            {text for exchange in self.tape.of_kind("model", "service") for text in texts_in(exchange.request)}
-        )
+        """Every text of the recorded requests, joined for searching."""
+        texts: set[str] = set()
+        for exchange in self.tape.of_kind("model", "service"):
+            texts.update(texts_in(exchange.request))
+        return "\n".join(texts)
 
-    def accept(self, comparison: "Comparison") -> None:
-        self.settled |= comparison.settled
-        self.twins.update(comparison.recorded.beside(comparison.sent))
-        for found in comparison.found:
-            if self.carried.get(found.old) != found.new:  # else it only comes back from a reply
-                self.passed[found.kind, found.old, found.new] = None
-            if found.learnt and found.learnt not in self.learnt:
-                self.learnt.append(found.learnt)
-            if found.carried:
-                self.carried[found.old] = found.new
-                if re.fullmatch("[0-9a-f-]{13,}", found.old) and not found.old.isdigit():
-                    self.carried |= {
-                        found.old[:size]: found.new[:size]
-                        for size in _ABBREVIATIONS
-                        if re.search("[a-f]", found.old[:size])
-                    }
+    def accept(self, found: Iterable[Noise], settled: set[TextPair], twins: Iterable[tuple[Part, Part]]) -> None:
+        """Keep what a comparison found, now that its recorded reply is played."""
+        self.settled |= settled
+        self.twins.update(twins)
+        for noise in found:
+            if self.carried.get(noise.old) != noise.new:  # else it only comes back from a reply
+                self._passed[noise.kind, noise.old, noise.new] = None
+            if noise.learnt and noise.learnt not in self.learnt:
+                self.learnt.append(noise.learnt)
+            if noise.carried:
+                self._carry(noise.old, noise.new)
+
+    def _carry(self, old: str, new: str) -> None:
+        self.carried[old] = new
+        if old.isdigit() or not re.fullmatch("[0-9a-f-]{13,}", old):
+            return
+        for length in _ABBREVIATIONS:
+            if re.search("[a-f]", old[:length]):
+                self.carried[old[:length]] = new[:length]
 
     def summary(self) -> Iterator[tuple[str, int, str]]:
-        """Each kind, with its count and an example."""
-        for kind, count in Counter(kind for kind, _, _ in self.passed).items():
-            old, new = next((old, new) for other, old, new in self.passed if other == kind)
-            yield kind, count, f"{shorten(old, 80)} -> {shorten(new, 80)}"
+        """Each kind of noise, with its count and an example."""
+        counts = Counter(kind for kind, _, _ in self._passed)
+        examples: dict[str, tuple[str, str]] = {}
+        for kind, old, new in self._passed:
+            examples.setdefault(kind, (old, new))
+        for kind, (old, new) in examples.items():
+            yield kind, counts[kind], f"{shorten(old, 80)} -> {shorten(new, 80)}"

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.noise import NOW, THEN
 
-from agenttest.matching import comparison
-from agenttest.matching.matcher import Matcher
+from agenttest.matching.fingerprint import Fingerprint
+from agenttest.matching.item_lists import ListReducer
 from agenttest.matching.player import Player
 from agenttest.matching.tolerance import Tolerance
 from agenttest.suite.model import MatchRules
@@ -84,11 +84,11 @@ def test_a_result_that_was_accepted_for_one_call_is_not_for_another():
 def test_the_work_grows_with_the_messages_and_not_with_their_square():
     def work(turns):
         with (
-            mock.patch.object(Matcher, "_reduce", autospec=True, side_effect=Matcher._reduce) as reduced,
-            mock.patch.object(comparison.Fingerprint, "source_of", autospec=True, side_effect=source_of) as compared,
+            mock.patch.object(ListReducer, "_reduce", autospec=True, side_effect=ListReducer._reduce) as reduced,
+            mock.patch.object(Fingerprint, "source_of", autospec=True, side_effect=source_of) as compared,
         ):
             assert all(played(conversation(NOW, turns), turns))
         return reduced.call_count, compared.call_count
 
-    source_of = comparison.Fingerprint.source_of
+    source_of = Fingerprint.source_of
     assert all(0 < many <= 3 * few for few, many in zip(work(4), work(12), strict=True))

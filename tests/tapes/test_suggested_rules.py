@@ -8,7 +8,7 @@ import uuid
 import pytest
 import yaml
 
-from agenttest.matching.miss import suggested_rule
+from agenttest.matching.suggestion import suggested_rule
 from agenttest.transcript.diff import Difference, Source
 
 RESULT = Source("result", ("create",))
