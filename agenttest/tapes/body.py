@@ -31,8 +31,8 @@ _STREAMED_KEYS = {
     *("arguments", "input", "partial_json", "stringValue"),
     *("thinking", "reasoning", "reasoning_content"),
 }
-_STREAM_IDENTITY = (
-    *("type", "index", "output_index", "content_index", "summary_index"),
+_STREAM_POSITION = (
+    *("index", "output_index", "content_index", "summary_index"),
     *("item_id", "jsonPath", "contentBlockIndex"),
 )
 _ARRAY_GAP = re.compile(r"\s*[\[,]\s*(?=\{)")
@@ -42,43 +42,71 @@ _LONG_STRING = 1000
 
 def split_body(text: str, substitution: Substitution) -> tuple[list[Any], str]:
     """The parts, with the substitution applied, and the style that writes their JSON as the server did."""
+    parts, spelled = _cut_around_json(text)
+    style, exact = _best_style(parts, spelled)
+    stored: list[Any] = []
+    for index, part in enumerate(substitute(parts, substitution)):
+        original = parts[index]
+        if index not in spelled:
+            stored.append(part)
+        elif index in exact and isinstance(original, dict) and "$text" in original:
+            stored.append({"$text": STYLES[style](part)})  # or it would be taken for our own wrapper
+        elif index not in exact and part == original and substitution.text(spelled[index]) == spelled[index]:
+            stored += _as_spelled(spelled[index])
+        else:
+            stored.append(part)
+    return [part for part in stored if part != ""], style
+
+
+def _cut_around_json(text: str) -> tuple[list[Any], dict[int, str]]:
+    """Literal texts and JSON values in turn, and by its index how each value was spelled."""
     parts: list[Any] = []
-    spelled: dict[int, str] = {}
+    spelled = {}
     position = 0
     for start, end, value in _json_spans(text):
-        parts += [text[position:start], value]
-        spelled[len(parts) - 1], position = text[start:end], end
+        parts.append(text[position:start])
+        spelled[len(parts)] = text[start:end]
+        parts.append(value)
+        position = end
     parts.append(text[position:])
-    style, exact = _best_style(parts, spelled)
-    changed = substitute(parts, substitution)
-    pieces = [[part] for part in changed]
-    for index in spelled.keys() - exact:
-        if changed[index] == parts[index] and substitution.text(spelled[index]) == spelled[index]:
-            pieces[index] = _as_spelled(spelled[index])
-    for index in exact:
-        if isinstance(parts[index], dict) and "$text" in parts[index]:
-            pieces[index] = [{"$text": STYLES[style](changed[index])}]
-    return [piece for part in pieces for piece in part if piece != ""], style
+    return parts, spelled
 
 
 def _as_spelled(text: str) -> list[Any]:
     """JSON that no style writes is cut around its long strings, so that echoed instructions are stored once."""
-    cuts = [cut for match in _JSON_STRING.finditer(text) if len(match[0]) > _LONG_STRING for cut in match.span()]
-    return [text[start:end] for start, end in pairwise([0, *cuts, len(text)])] if cuts else [{"$text": text}]
+    cuts: list[int] = []
+    for match in _JSON_STRING.finditer(text):
+        if len(match[0]) > _LONG_STRING:
+            cuts += match.span()
+    if not cuts:
+        return [{"$text": text}]
+    return [text[start:end] for start, end in pairwise([0, *cuts, len(text)])]
 
 
 def _json_spans(text: str) -> Iterator[tuple[int, int, Any]]:
+    """The start, the end and the value of each piece of JSON in a body."""
     whole = json_or_none(text)
-    is_stream = text.lstrip().startswith("[") and all(write(whole) != text.strip() for write in STYLES.values())
-    if is_stream and (elements := list(_array_elements(text))) and (whole is None or len(elements) == len(whole)):
-        yield from elements
-        return
-    if isinstance(whole, dict | list):
+    if chunks := _chunks_of_array_stream(text, whole):
+        yield from chunks
+    elif isinstance(whole, dict | list):
         yield len(text) - len(text.lstrip()), len(text.rstrip()), whole
-        return
-    for match in _LINE_VALUE.finditer(text):
-        if (value := json_or_none(match[1])) is not None:
-            yield match.start(1), match.end(1), value
+    else:
+        for match in _LINE_VALUE.finditer(text):
+            value = json_or_none(match[1])
+            if value is not None:
+                yield match.start(1), match.end(1), value
+
+
+def _chunks_of_array_stream(text: str, whole: Any) -> list[tuple[int, int, Any]]:
+    """Empty unless the body is an array of objects that was written piece by piece, and so in no one style."""
+    if not text.lstrip().startswith("["):
+        return []
+    if any(write(whole) == text.strip() for write in STYLES.values()):
+        return []
+    elements = list(_array_elements(text))
+    if whole is not None and len(elements) != len(whole):
+        return []
+    return elements
 
 
 def _array_elements(text: str) -> Iterator[tuple[int, int, Any]]:
@@ -93,23 +121,33 @@ def _array_elements(text: str) -> Iterator[tuple[int, int, Any]]:
 
 
 def _best_style(parts: list[Any], spelled: dict[int, str]) -> tuple[str, set[int]]:
-    best: tuple[str, set[int]] = ("compact", set())
+    """The style that writes the most values as they were spelled, and the indexes of those."""
+    best_name = "compact"
+    best_exact: set[int] = set()
     for name, write in STYLES.items():
         exact = {index for index, text in spelled.items() if write(parts[index]) == text}
-        if len(exact) > len(best[1]):
-            best = name, exact
+        if len(exact) > len(best_exact):
+            best_name, best_exact = name, exact
         if len(exact) == len(spelled):
             break
-    return best
+    return best_name, best_exact
 
 
 def join_body(parts: list[Any], style: str, substitution: Substitution) -> bytes:
-    spelled = {i: part["$text"] for i, part in enumerate(parts) if isinstance(part, dict) and "$text" in part}
-    values = [json_or_none(spelled[index]) if index in spelled else part for index, part in enumerate(parts)]
-    texts = [
-        part if isinstance(part, str) else spelled[i] if i in spelled and part == values[i] else STYLES[style](part)
-        for i, part in enumerate(substitute(values, substitution))
-    ]
+    values = list(parts)
+    spelled = {}
+    for index, part in enumerate(parts):
+        if isinstance(part, dict) and "$text" in part:
+            spelled[index] = part["$text"]
+            values[index] = json_or_none(part["$text"])
+    texts = []
+    for index, value in enumerate(substitute(values, substitution)):
+        if isinstance(value, str):
+            texts.append(value)
+        elif index in spelled and value == values[index]:
+            texts.append(spelled[index])
+        else:
+            texts.append(STYLES[style](value))
     return "".join(texts).encode(errors="backslashreplace")
 
 
@@ -118,11 +156,11 @@ def substitute(parts: list[Any], substitution: Substitution) -> list[Any]:
     if not substitution:
         return parts
     result: list[Any] = map_text(parts, str)
-    channels: dict[str, list[tuple[dict[str, Any], str]]] = defaultdict(list)
+    streams: dict[str, list[tuple[dict[str, Any], str]]] = defaultdict(list)
     for part in result:
-        for channel, holder, key in _streamed_strings(part, ""):
-            channels[channel].append((holder, key))
-    for places in channels.values():
+        for stream, holder, key in _streamed_strings(part, ""):
+            streams[stream].append((holder, key))
+    for places in streams.values():
         pieces = substitution.gather([holder[key] for holder, key in places])
         for (holder, key), piece in zip(places, pieces, strict=True):
             holder[key] = piece
@@ -130,16 +168,17 @@ def substitute(parts: list[Any], substitution: Substitution) -> list[Any]:
     return substituted
 
 
-def _streamed_strings(value: Any, channel: str) -> Iterator[tuple[str, dict[str, Any], str]]:
-    """Strings that a client appends to one another share a channel."""
+def _streamed_strings(value: Any, stream: str) -> Iterator[tuple[str, dict[str, Any], str]]:
+    """Strings that a client appends to one another get the same `stream`, which says where they stand."""
     if isinstance(value, list):
         for item in value:
-            yield from _streamed_strings(item, channel)
+            yield from _streamed_strings(item, stream)
     elif isinstance(value, dict):
-        # Only the first piece of an OpenAI tool call has a type.
-        channel += repr([value.get(name) for name in _STREAM_IDENTITY[1 if channel else 0 :]])
+        if not stream:  # only an event's own type counts, since only the first piece of an OpenAI tool call has one
+            stream = repr(value.get("type"))
+        stream += repr([value.get(name) for name in _STREAM_POSITION])
         for key, item in value.items():
             if not isinstance(item, str):
-                yield from _streamed_strings(item, channel + key)
+                yield from _streamed_strings(item, stream + key)
             elif key in _STREAMED_KEYS:
-                yield channel + key, value, key
+                yield stream + key, value, key

@@ -15,14 +15,20 @@ _ENDS_WORD = r"(?![A-Za-z0-9])"
 
 
 def whole_word(text: str) -> re.Pattern[str]:
-    return re.compile(f"{_STARTS_WORD}{re.escape(text)}{_ENDS_WORD}")
+    return re.compile(_as_whole_word(text))
+
+
+def _as_whole_word(text: str) -> str:
+    return f"{_STARTS_WORD}{re.escape(text)}{_ENDS_WORD}"
 
 
 def _strings(value: Any) -> str:
-    """All of them in one, keys included."""
+    """Every string of a value joined into one, keys included."""
     if isinstance(value, dict):
         return "".join(map(_strings, [*value, *value.values()]))
-    return "".join(map(_strings, value)) if isinstance(value, list) else as_text(value)
+    if isinstance(value, list):
+        return "".join(map(_strings, value))
+    return as_text(value)
 
 
 _shared_strings = once_if_shared(_strings)
@@ -47,24 +53,33 @@ class Substitution:
         changed = {old for old, _ in self._replacements.items() ^ other._replacements.items()}
         changed |= set(self._whole_words) ^ set(whole_words)
         texts = {key: _shared_strings(self._done[key][0]) for key in self._used}
-        present = list(filter("".join(texts.values()).__contains__, changed))
-        other._done = {key: self._done[key] for key, text in texts.items() if not any(map(text.__contains__, present))}
+        all_text = "".join(texts.values())
+        present = [old for old in changed if old in all_text]
+        for key, text in texts.items():
+            if not any(old in text for old in present):
+                other._done[key] = self._done[key]
         return other
 
     def _pattern_for(self, text: str) -> re.Pattern[str] | None:
-        # Each case has its own paths, and most texts hold few or none: compile only for those that are there.
-        present = list(filter(text.__contains__, self._replacements)) if len(text) >= self._shortest else None
+        """Each case has its own paths, and most texts hold few or none. So this compiles only those that are there."""
+        if len(text) < self._shortest:
+            return None
+        present = [old for old in self._replacements if old in text]
         if not present:
             return None
-        options = [
-            f"{_STARTS_WORD}{re.escape(old)}{_ENDS_WORD}" if old in self._whole_words else re.escape(old)
-            for old in sorted(present, key=len, reverse=True)
-        ]
-        return re.compile("|".join(options))
+        present.sort(key=len, reverse=True)
+        return re.compile("|".join(map(self._regex_for, present)))
+
+    def _regex_for(self, old: str) -> str:
+        if old in self._whole_words:
+            return _as_whole_word(old)
+        return re.escape(old)
 
     def text(self, text: str) -> str:
         pattern = self._pattern_for(text)
-        return pattern.sub(lambda match: self._replacements[match[0]], text) if pattern else text
+        if pattern is None:
+            return text
+        return pattern.sub(lambda match: self._replacements[match[0]], text)
 
     def value(self, value: Any) -> Any:
         """A copy, but for what is `Shared`: that is done once, and its result is shared too."""
@@ -77,12 +92,16 @@ class Substitution:
             return {self.text(key): self.value(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
             return list(map(self.value, value))
-        return self.text(value) if isinstance(value, str) else value
+        if isinstance(value, str):
+            return self.text(value)
+        return value
 
     def gather(self, pieces: list[str]) -> list[str]:
         """The same text in as many pieces, cut so that nothing to replace lies across a cut."""
+        if len(pieces) <= 1:
+            return pieces
         whole = "".join(pieces)
-        pattern = self._pattern_for(whole) if len(pieces) > 1 else None
+        pattern = self._pattern_for(whole)
         if pattern is None:
             return pieces
         cuts = list(accumulate(map(len, pieces), initial=0))
