@@ -41,7 +41,7 @@ def _promoted_tape(planned: PlannedCase) -> CaseTapes:
     state = planned.slot.inspect(case_parts_in(planned.inputs), fixtures=planned.fixture_identities)
     if not (state.replays and state.sha256 and state.lineage):
         raise TapeError(f"the tape {planned.slot.relative} is {state.status}: {state.reason}")
-    used = TapeUsed(path=planned.slot.relative, sha256=state.sha256, status=state.status, lineage=state.lineage)
+    used = TapeUsed(path=planned.slot.relative, sha256=state.sha256, status=state.status, lineage=dict(state.lineage))
     return CaseTapes(state.tape, state.tape, used)
 
 

@@ -7,7 +7,7 @@ from agenttest.common.values import map_text
 from agenttest.plan.inputs import case_parts_in
 from agenttest.plan.planned import PlannedCase
 from agenttest.report.model import Receipt, message_names
-from agenttest.tapes.format import reply_bytes, revived
+from agenttest.tapes.stored import reply_bytes, revived
 from agenttest.tapes.substitution import Substitution
 from agenttest.transcript.model import ModelCall, Transcript
 from agenttest.wire import decode_reply

@@ -9,7 +9,7 @@ from agenttest.common.values import listing
 from agenttest.plan.planned import PlannedCase
 from agenttest.report.model import Receipt
 from agenttest.suite.services import Address, declarations
-from agenttest.tapes.format import read_tape
+from agenttest.tapes.reader import read_tape
 
 _LARGE = limits.MB
 

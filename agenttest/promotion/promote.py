@@ -22,7 +22,9 @@ from agenttest.promotion.review import Replacement
 from agenttest.report.model import TAPE_ARTIFACT, Receipt, Report, Verdict, trials_by_verdict, verdict_key
 from agenttest.report.runs import Run
 from agenttest.tapes import lineage
-from agenttest.tapes.format import NewerTape, tape_sha256
+from agenttest.tapes.damage import NewerTape
+from agenttest.tapes.fixture_hashes import fixture_files
+from agenttest.tapes.reader import tape_sha256
 from agenttest.workspace.build import scratch_folder
 
 
@@ -130,7 +132,7 @@ def _lineage(proof: Proof, report: Report, verdict: Verdict) -> lineage.Lineage:
         "tape_sha256": tape_sha256(proof.tape),
         "case_sha256": sha256_of_value(parts),
         "case_parts": parts,
-        **({"fixture_files": lineage.fixture_files(fixtures)} if fixtures else {}),
+        **({"fixture_files": fixture_files(fixtures)} if fixtures else {}),
         "commit": report["source"]["commit"],
         "dirty": report["source"]["dirty"],
         "source_digest": receipt["inputs"].get("sources", ""),

@@ -15,7 +15,9 @@ from agenttest.plan.planned import PlannedCase, RunSettings
 from agenttest.render.explain import plain, reasons
 from agenttest.report.model import Listings, Receipt
 from agenttest.suite.agents import AGENT_SUFFIXES
-from agenttest.tapes.format import Learnt, read_header, with_learnt
+from agenttest.tapes.model import Learnt
+from agenttest.tapes.reader import read_header
+from agenttest.tapes.writer import with_learnt
 
 _MOST_LESSONS = 4
 """Proofs that may each find more noise. An order, unlike an id, need not differ the first time."""

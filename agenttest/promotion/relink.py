@@ -14,6 +14,7 @@ from agenttest.promotion.status import TapeEntry, fits_model, prune, tape_entrie
 from agenttest.suite.agents import Agents
 from agenttest.suite.loader import load_suites
 from agenttest.suite.model import Case, Suite
+from agenttest.tapes.lineage import Lineage
 from agenttest.tapes.store import ORPHANED, TapeSlot, occupied_slots, tape_stem
 from agenttest.workspace.manifest import ProjectFiles
 
@@ -97,13 +98,14 @@ def _can_move(orphan: TapeEntry, case: Case, slot: TapeSlot) -> bool:
 def relink(link: TapeLink) -> None:
     """The tape's bytes stay as they are, and so does its age. The old files go last."""
     old = link.orphan.slot
-    names = {
+    names: Lineage = {
         "suite_name": link.suite.name,
         "suite_path": old.project.relative(link.suite.path),
         "case_name": link.case.name,
         "destination_tape": link.slot.relative,
     }
-    link.slot.freeze(old.tape_file.read_bytes(), (old.inspect(None).lineage or {}) | names)
+    lineage: Lineage = old.inspect(None).lineage or {}
+    link.slot.freeze(old.tape_file.read_bytes(), lineage | names)
     prune([link.orphan])
 
 

@@ -5,7 +5,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 
 from agenttest.checks.table import Status as AssertionStatus
 from agenttest.errors import FailureKind, MissRecord
-from agenttest.tapes.format import Learnt
+from agenttest.tapes.model import Learnt
 from agenttest.transcript.model import TokenCounts
 
 VERSION = 1

@@ -10,8 +10,9 @@ from urllib.parse import unquote_plus
 
 from agenttest.common.redaction import MASK, SHORTEST_KEY, spellings
 from agenttest.common.values import as_text, json_or_none
-from agenttest.tapes.format import KEY_IN_QUERY, Tape
+from agenttest.tapes.keys import KEY_IN_QUERY
 from agenttest.tapes.markers import Markers
+from agenttest.tapes.model import Tape
 from agenttest.wire.exchange import Exchange, Request
 
 _HEADER = re.compile(

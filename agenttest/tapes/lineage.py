@@ -12,18 +12,13 @@ from agenttest.common.values import parse_json
 from agenttest.errors import TapeError
 from agenttest.tapes.damage import NewerTape, mishap
 from agenttest.tapes.fixture_hashes import MOST_NAMED
-from agenttest.tapes.fixture_hashes import fixture_changes as fixture_changes
-from agenttest.tapes.fixture_hashes import fixture_files as fixture_files
 
 VERSION = 1
 FRESH = "fresh"
 STALE = "stale-awaiting-rerecord"
 
 
-Lineage = dict[str, Any]  # until its callers take the type below
-
-
-class TypedLineage(TypedDict, total=False):
+class Lineage(TypedDict, total=False):
     """The file beside a tape, whose fields `SCHEMA` describes. An empty one stands for a file that cannot be read.
 
     People edit it. A field of type `object` only informs, so a wrong value there does not make the tape corrupt."""
@@ -132,7 +127,7 @@ def _check_version(version: object) -> None:
 def _check_types(fields: Mapping[str, object]) -> None:
     known = {name: fields[name] for name in SCHEMA["properties"] if name in fields}
     try:
-        msgspec.convert(known, TypedLineage)
+        msgspec.convert(known, Lineage)
     except msgspec.ValidationError as error:  # it ends in "at `$.name`", and only the fields of text can be wrong
         name = str(error).rpartition("$.")[2].rstrip("`")
         raise TapeError(f"in its lineage, {name} is not text") from None

@@ -10,9 +10,6 @@ from msgspec import Struct, field
 
 from agenttest.common.redaction import MASK, named_spellings, spellings
 from agenttest.common.values import replace
-from agenttest.tapes.dates import today as today
-from agenttest.tapes.host import HostMask as HostMask
-from agenttest.tapes.host import this_machine as this_machine
 from agenttest.tapes.substitution import Substitution
 
 _MARK = "{{agenttest:"

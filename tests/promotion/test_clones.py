@@ -12,7 +12,7 @@ from support.upstream import completion
 
 from agenttest.common.project import Project as Root
 from agenttest.promotion import portability
-from agenttest.tapes.lineage import fixture_changes, fixture_files
+from agenttest.tapes.fixture_hashes import fixture_changes, fixture_files
 from agenttest.workspace.manifest import ProjectFiles
 
 LOOKS = """

@@ -16,7 +16,7 @@ import yaml
 from scripted_model import ScriptedModel
 
 from agenttest.suite.agents import build_agent
-from agenttest.tapes.markers import HostMask
+from agenttest.tapes.host import HostMask
 
 HERE = Path(__file__).resolve().parent
 PROMPT = "Read notes.txt, then write out.txt containing the word done."

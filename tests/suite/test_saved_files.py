@@ -9,8 +9,8 @@ from agenttest.common.files import decode_text
 from agenttest.errors import AgentTestError
 from agenttest.suite.agents import load_agent_file
 from agenttest.suite.loader import load_suite
-from agenttest.tapes.format import read_tape, tape_sha256
 from agenttest.tapes.lineage import STALE, parse_lineage
+from agenttest.tapes.reader import read_tape, tape_sha256
 
 AGENT = 'command: ["café", "3.10"]\nenv:\n  A: "no"\n  B: "no"\n'
 SUITE = """\

@@ -67,7 +67,7 @@ def test_a_lineage_keeps_unknown_fields_and_odd_values_that_only_inform():
 
 def test_the_type_of_a_lineage_and_its_schema_agree():
     properties = lineage.SCHEMA["properties"]
-    assert lineage.TypedLineage.__annotations__.keys() == properties.keys()
+    assert lineage.Lineage.__annotations__.keys() == properties.keys()
     for name in ("agent", *(name for name, schema in properties.items() if schema.get("type") == "string")):
         with pytest.raises(TapeError, match=f"in its lineage, {name} is not text"):
             lineage.checked(LINEAGE | {name: 1})

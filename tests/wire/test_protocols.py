@@ -9,7 +9,8 @@ from wire.model_replies import SIGNATURE, anthropic, gemini, responses, sse
 from agenttest.matching.matcher import Matcher
 from agenttest.suite.model import MatchRules
 from agenttest.tapes.body import join_body, split_body
-from agenttest.tapes.markers import HostMask, Markers
+from agenttest.tapes.host import HostMask
+from agenttest.tapes.markers import Markers
 from agenttest.tapes.sharing import Packer
 from agenttest.tapes.substitution import Substitution
 from agenttest.wire import decode_reply, protocol_for
