@@ -10,7 +10,7 @@ from msgspec import Struct, field
 
 from agenttest.common.files import sha256_of_value
 from agenttest.matching.context import TextContext
-from agenttest.matching.fingerprint import Fingerprint, Part
+from agenttest.matching.fingerprint import Fingerprint, RequestPart
 from agenttest.matching.texts import denoised
 from agenttest.matching.tolerance import Noise, TextPair, Tolerance
 from agenttest.transcript.diff import Difference, differences
@@ -82,7 +82,7 @@ class Comparison(Struct):
             return self.sent.value
         return self.sent.value | {"json": self.sent.value["json"] | lists}
 
-    def _items_but_for_twins(self, recorded: Sequence[Part], sent: Sequence[Part]) -> list[Any]:
+    def _items_but_for_twins(self, recorded: Sequence[RequestPart], sent: Sequence[RequestPart]) -> list[Any]:
         twins = self.tolerance.twins
         items = [part.value for part in sent]
         for index, (old, new) in enumerate(zip(recorded, sent, strict=False)):

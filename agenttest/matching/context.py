@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from agenttest.matching.clock import Clocks
 from agenttest.matching.tolerance import Noise, Tolerance
-from agenttest.transcript.diff import Source
+from agenttest.transcript.diff import Author
 
 
 class TextContext(Struct, dict=True, kw_only=True):
@@ -17,7 +17,7 @@ class TextContext(Struct, dict=True, kw_only=True):
     """Whether noise that the tape does not know may be learnt."""
     found: list[Noise]
     """The noise of the whole request so far. A rule that fails takes back what it added."""
-    source: Source
+    source: Author
     where: str
     """The place in words."""
     digest: str

@@ -13,12 +13,12 @@ from msgspec import Struct, field
 from agenttest.common.globs import name_matches
 from agenttest.common.values import as_dict, as_text, dicts_in
 from agenttest.matching import partial_output
-from agenttest.matching.fingerprint import Part
+from agenttest.matching.fingerprint import RequestPart
 from agenttest.matching.masking import KnownSources, Masker, copy_of
 from agenttest.matching.once import Once
 from agenttest.matching.pairing import Mention, Numbering, Outline, Pairing, Placed, in_call_order
 from agenttest.suite.model import MatchRules
-from agenttest.transcript.diff import Source
+from agenttest.transcript.diff import Author
 from agenttest.wire.turn import Link, WireProtocol
 
 _SYSTEM_ROLES = ("system", "developer")
@@ -44,7 +44,7 @@ class ListItem(Struct, eq=False):
     outline: Outline
     yields: Sequence[partial_output.Yield]
     still_runs: bool
-    parts: dict[tuple[tuple[Numbering, ...], bool, _Earlier], Part] = field(default_factory=dict)
+    parts: dict[tuple[tuple[Numbering, ...], bool, _Earlier], RequestPart] = field(default_factory=dict)
     printed: Sequence[str] = ()
     """What each piece of a command's output holds once it is masked."""
 
@@ -62,7 +62,7 @@ class ListReducer:
     def read(self, values: Sequence[Any]) -> list[ListItem]:
         return [item for item in self._reader.each(values) if item is not None]
 
-    def parts(self, items: Sequence[ListItem]) -> list[Part]:
+    def parts(self, items: Sequence[ListItem]) -> list[RequestPart]:
         """The calls are numbered in place of their ids, and each batch of results is put in call order."""
         self._pairing = self._pairing.of([item.outline for item in items])
         parts = [self._part(items[placed.position], placed, ()) for placed in self._pairing.placed]
@@ -106,14 +106,14 @@ class ListReducer:
             return False
         return all(each.matched and not each.text for each in masked)
 
-    def _part(self, item: ListItem, placed: Placed, earlier: _Earlier) -> Part:
+    def _part(self, item: ListItem, placed: Placed, earlier: _Earlier) -> RequestPart:
         setting = placed.numberings, placed.after_a_reply, earlier
         part = item.parts.get(setting)
         if part is None:
             part = item.parts[setting] = self._reduce(item, placed, earlier)
         return part
 
-    def _reduce(self, item: ListItem, placed: Placed, earlier: _Earlier) -> Part:
+    def _reduce(self, item: ListItem, placed: Placed, earlier: _Earlier) -> RequestPart:
         holder = [copy_of(item.value)]
         links = self._links(holder)
         pieces = []
@@ -136,23 +136,23 @@ class ListReducer:
         known = {}
         for result in results:
             assert result.content_key
-            known[id(result.holder)] = result.content_key, Source("result", self._names_of(result.name))
+            known[id(result.holder)] = result.content_key, Author("result", self._names_of(result.name))
         if self._kind.is_conversation and (source := self._source_of_message(value, placed)):
             known[id(value)] = source
         return known
 
-    def _source_of_message(self, value: Any, placed: Placed) -> tuple[str, Source] | None:
+    def _source_of_message(self, value: Any, placed: Placed) -> tuple[str, Author] | None:
         """The key and the source of a system prompt, or of a result that has no call beside it."""
         message = as_dict(value)
         role = message.get("role")
         if role in _SYSTEM_ROLES:
-            return "content", Source("system")
+            return "content", Author("system")
         # An agent that acts on the model's text gives it the results as a user's messages.
         if role == "user" and placed.after_a_reply and self._rules.tool_map.tools_in_text:
-            return "content", Source("result", ("shell",))
+            return "content", Author("result", ("shell",))
         held = self._kind.held
         if "call_id" in message and ("previous_response_id" in held or "conversation" in held):
-            return "output", Source("result")  # the server holds the call, and with it the name
+            return "output", Author("result")  # the server holds the call, and with it the name
         return None
 
     def _names_of(self, tool: str | None) -> tuple[str, ...]:

@@ -9,12 +9,12 @@ from msgspec import Struct, field
 
 from agenttest.common import regexes
 from agenttest.common.values import canonical, map_text
-from agenttest.matching.fingerprint import Part, digest_of, hash_of_text
+from agenttest.matching.fingerprint import RequestPart, digest_of, hash_of_text
 from agenttest.tapes.host import HostMask
 from agenttest.tapes.markers import Markers
-from agenttest.transcript.diff import Place, Source
+from agenttest.transcript.diff import Author, Place
 
-KnownSources = Mapping[int, tuple[str, Source]]
+KnownSources = Mapping[int, tuple[str, Author]]
 """By the id of the mapping that holds a text: its key there, and who wrote it."""
 
 
@@ -25,10 +25,10 @@ class MaskedText(NamedTuple):
 
 
 class MaskNotes(Struct):
-    """What masking a value found in it, for the fields of `Part` with these names."""
+    """What masking a value found in it, for the fields of `RequestPart` with these names."""
 
     normalized: dict[Place, list[str]] = field(default_factory=dict)
-    sources: dict[Place, Source] = field(default_factory=dict)
+    sources: dict[Place, Author] = field(default_factory=dict)
 
 
 def copy_of(value: Any) -> Any:
@@ -48,25 +48,25 @@ class Masker:
         self._seen: dict[str, tuple[Any, str]] = {}
         """By the hash of its canonical text: the first such value, and its digest."""
 
-    def part_of_fields(self, fields: Mapping[str, object]) -> Part:
+    def part_of_fields(self, fields: Mapping[str, object]) -> RequestPart:
         """The fields keep the order in which they were sent."""
         holder = [copy_of(fields)]
         notes = self.mask_in_place(holder, {})
-        return Part(holder[0], self.shared_part(holder[0], notes).digest, notes.normalized, notes.sources)
+        return RequestPart(holder[0], self.shared_part(holder[0], notes).digest, notes.normalized, notes.sources)
 
-    def part_of_item(self, item: Any) -> Part:
+    def part_of_item(self, item: Any) -> RequestPart:
         holder = [copy_of(item)]
         notes = self.mask_in_place(holder, {})
         return self.shared_part(holder[0], notes)
 
-    def shared_part(self, masked: Any, notes: MaskNotes) -> Part:
+    def shared_part(self, masked: Any, notes: MaskNotes) -> RequestPart:
         """Equal values become one object, which a comparison can then pass over."""
         text = canonical(masked)
         key = hash_of_text(text)
         if key not in self._seen:
             self._seen[key] = masked, digest_of(text, self._host)
         value, digest = self._seen[key]
-        return Part(value, digest, notes.normalized, notes.sources)
+        return RequestPart(value, digest, notes.normalized, notes.sources)
 
     def mask_in_place(self, holder: list[Any], known: KnownSources) -> MaskNotes:
         """Mask the one value in `holder`, which may itself be a text."""

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from agenttest.common.values import as_dict
-from agenttest.matching.fingerprint import Fingerprint, Part, PartsKey
+from agenttest.matching.fingerprint import Fingerprint, PartsKey, RequestPart
 from agenttest.matching.ignored_fields import IgnoredFields
 from agenttest.matching.item_lists import ListItem, ListKind, ListReducer
 from agenttest.matching.masking import Masker
@@ -78,10 +78,10 @@ class Matcher:
 
     def _reduce_by_field(
         self, request: StoredRequest, body: Mapping[str, Any], lists: _ReadLists
-    ) -> tuple[Any, dict[PartsKey, list[Part]]]:
+    ) -> tuple[Any, dict[PartsKey, list[RequestPart]]]:
         """The reduced request, and a part for each field of its body or each item of a list there."""
         rest = self._masker.part_of_fields(request | {"json": {}})
-        parts: dict[PartsKey, list[Part]] = {(None, False): [rest]}
+        parts: dict[PartsKey, list[RequestPart]] = {(None, False): [rest]}
         reduced_body = {}
         for name, value in body.items():
             if isinstance(value, list):
@@ -94,7 +94,7 @@ class Matcher:
                 reduced_body |= field.value
         return rest.value | {"json": reduced_body}, parts
 
-    def _parts_of_list(self, name: str, values: list[Any], lists: _ReadLists) -> list[Part]:
+    def _parts_of_list(self, name: str, values: list[Any], lists: _ReadLists) -> list[RequestPart]:
         if name in lists:
             reducer, items = lists[name]
             return reducer.parts(items)

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from agenttest.common.files import sha256_of_value
 from agenttest.errors import MissRecord
-from agenttest.transcript.change import SHOWN_CHANGES, WIDTH, Change, in_words
+from agenttest.transcript.change import SHOWN_CHANGES, WIDTH, DiffItem, in_words
 from agenttest.transcript.diff import Difference
 
 
@@ -16,7 +16,7 @@ class Miss(Struct, frozen=True):
     differences: Sequence[Difference] = ()
     already_played: int = 0
     """How often the tape holds this very request. With no differences either, the tape is empty."""
-    changes: Sequence[Change] = ()
+    changes: Sequence[DiffItem] = ()
     """The differences in words."""
     beyond_tape: bool = False
     """It is a model call, and the recorded ones have all been played."""

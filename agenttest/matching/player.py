@@ -9,7 +9,7 @@ from itertools import product
 from typing import Any
 
 from agenttest.common.values import canonical
-from agenttest.matching.fingerprint import Fingerprint, Part
+from agenttest.matching.fingerprint import Fingerprint, RequestPart
 from agenttest.matching.identical import IdentityCheck
 from agenttest.matching.matcher import Matcher
 from agenttest.matching.miss import Miss, distance
@@ -234,7 +234,7 @@ class Player:
         return self._tolerance.carried
 
 
-def _date_turns_back(order: DateOrder, recorded: Part, sent: Part) -> bool:
+def _date_turns_back(order: DateOrder, recorded: RequestPart, sent: RequestPart) -> bool:
     return order.is_reversed(canonical(recorded.value), canonical(sent.value))
 
 

@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from agenttest.matching.fingerprint import Fingerprint, Part
+from agenttest.matching.fingerprint import Fingerprint, RequestPart
 from agenttest.tapes.markers import Markers
 from agenttest.tapes.model import StoredRequest
 from agenttest.tapes.substitution import Substitution
@@ -43,7 +43,7 @@ class Renames:
         return self._substituted(self._markers.to_markers, text)
 
 
-def _renamed_in(recorded: Part, sent: Part) -> dict[str, str]:
+def _renamed_in(recorded: RequestPart, sent: RequestPart) -> dict[str, str]:
     renamed: dict[str, str] = {}
     for place, old_texts in recorded.normalized.items():
         for old, new in zip(old_texts, sent.normalized.get(place, ()), strict=False):

@@ -12,7 +12,7 @@ from agenttest.common.values import as_text
 from agenttest.matching import learning, patterns
 from agenttest.matching.learning import both_match
 from agenttest.tapes.dates import PLAIN_TIME, PLAIN_TIMESTAMP
-from agenttest.transcript.diff import Difference, Source
+from agenttest.transcript.diff import Author, Difference
 
 _COMPOUNDS = (learning.SHAPES["uuid"], PLAIN_TIMESTAMP, PLAIN_TIME)
 """Values of several parts. Any one part may be the same in two runs, or all digits, by chance."""
@@ -34,7 +34,7 @@ def suggested_rule(difference: Difference) -> str:
     return f"ignore_fields: [{json.dumps(difference.name)}]"
 
 
-def _pattern_for_texts(old: str, new: str, source: Source) -> str | None:
+def _pattern_for_texts(old: str, new: str, source: Author) -> str | None:
     """A regex for the words that differ, with what stands beside them. None unless that is all that differs."""
     olds = old.split("\n")
     news = new.split("\n")
@@ -49,7 +49,7 @@ def _pattern_for_texts(old: str, new: str, source: Source) -> str | None:
     return pattern
 
 
-def _pattern_for_lines(old: str, new: str, source: Source) -> str | None:
+def _pattern_for_lines(old: str, new: str, source: Author) -> str | None:
     olds = _WORD.split(old)
     news = _WORD.split(new)
     if _between_words(olds) != _between_words(news):
@@ -78,7 +78,7 @@ def _escaped(text: str) -> str:
     return re.sub(r"[][\\.^$*+?{}|()]", r"\\\g<0>", text)
 
 
-def _durations(pieces: Sequence[str], source: Source) -> set[int]:
+def _durations(pieces: Sequence[str], source: Author) -> set[int]:
     """The indexes of the measured times in a split line. They vary even where two runs took equally long."""
     if not source.is_result:
         return set()

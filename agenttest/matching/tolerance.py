@@ -8,15 +8,15 @@ from functools import cached_property
 from typing import NamedTuple
 
 from agenttest.common.values import shorten, texts_in
-from agenttest.matching.fingerprint import Part
+from agenttest.matching.fingerprint import RequestPart
 from agenttest.tapes.model import Learnt, Tape
 from agenttest.tapes.run_time import RunTime
-from agenttest.transcript.diff import Source
+from agenttest.transcript.diff import Author
 
 _ABBREVIATIONS = (7, 8, 12)
 """The lengths to which a model often shortens a hash."""
 
-TextPair = tuple[str, str, Source]
+TextPair = tuple[str, str, Author]
 """A recorded text, the one that was sent in its place, and who wrote them."""
 
 
@@ -45,7 +45,7 @@ class Tolerance:
         """A recorded token, to the one that stands for it in this run."""
         self.settled: set[TextPair] = set()
         """Texts that differ only by noise. Each request repeats the conversation, and they are compared only once."""
-        self.twins: dict[Part, Part] = {}
+        self.twins: dict[RequestPart, RequestPart] = {}
         """A recorded part, to the sent one that last differed from it by no more than settled texts."""
         self._passed: dict[tuple[str, str, str], None] = {}
         """The kind and the two texts of each noise, once and in order."""
@@ -58,7 +58,9 @@ class Tolerance:
             texts.update(texts_in(exchange.request))
         return "\n".join(texts)
 
-    def accept(self, found: Iterable[Noise], settled: set[TextPair], twins: Iterable[tuple[Part, Part]]) -> None:
+    def accept(
+        self, found: Iterable[Noise], settled: set[TextPair], twins: Iterable[tuple[RequestPart, RequestPart]]
+    ) -> None:
         """Keep what a comparison found, now that its recorded reply is played."""
         self.settled |= settled
         self.twins.update(twins)

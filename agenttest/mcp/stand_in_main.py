@@ -18,7 +18,7 @@ if TYPE_CHECKING:  # most uses only pass through, and should not pay for these
     from subprocess import Popen
     from typing import Any, NoReturn, TypedDict
 
-    class Server(TypedDict):
+    class ServerCommand(TypedDict):
         argv: list[str]
         port: int
         """The service's port on the gateway."""
@@ -26,10 +26,10 @@ if TYPE_CHECKING:  # most uses only pass through, and should not pay for these
         """The real server does without each of these variables, where it still has this value."""
         set: dict[str, str]
 
-    class Settings(TypedDict):
+    class StandInSettings(TypedDict):
         program: str | None
         """The program that this copy hides on PATH. It is None for the copy that the agent starts by its path."""
-        servers: list[Server]
+        servers: list[ServerCommand]
         folder: str
         """The folder of stand-ins on PATH."""
         longest: int
@@ -248,7 +248,7 @@ def _comparable(arguments: list[str]) -> list[str]:
     return words
 
 
-def _server_started_by(arguments: list[str], servers: list[Server]) -> Server | None:
+def _server_started_by(arguments: list[str], servers: list[ServerCommand]) -> ServerCommand | None:
     given = _comparable(arguments)
     for server in servers:
         if _comparable(server["argv"][1:]) == given:
@@ -256,7 +256,7 @@ def _server_started_by(arguments: list[str], servers: list[Server]) -> Server | 
     return None
 
 
-def _is_much_like(server: Server, arguments: list[str]) -> bool:
+def _is_much_like(server: ServerCommand, arguments: list[str]) -> bool:
     """Whether the arguments name the server's script or package, in another folder or at another version."""
     operands = [word for word in server["argv"][1:] if not word.startswith("-")]
     if not operands:
@@ -268,7 +268,7 @@ def _bare_name(word: str) -> str:
     return os.path.basename(word).partition("@")[0]
 
 
-def _pass_through(program: str, arguments: list[str], servers: list[Server], search_path: list[str]) -> NoReturn:
+def _pass_through(program: str, arguments: list[str], servers: list[ServerCommand], search_path: list[str]) -> NoReturn:
     """Become the real program, for a use of it that is no server's."""
     for server in servers:
         if _is_much_like(server, arguments):
@@ -283,12 +283,12 @@ def _pass_through(program: str, arguments: list[str], servers: list[Server], sea
     sys.exit(_NOT_FOUND)
 
 
-def _environment_of(server: Server, search_path: list[str]) -> dict[str, str]:
+def _environment_of(server: ServerCommand, search_path: list[str]) -> dict[str, str]:
     kept = {name: value for name, value in os.environ.items() if server["unset"].get(name) != value}
     return {**kept, **server["set"], "PATH": os.pathsep.join(search_path)}
 
 
-def main(settings: Settings) -> NoReturn:
+def main(settings: StandInSettings) -> NoReturn:
     arguments = sys.argv[1:]
     program = settings["program"]
     own_folder = os.path.realpath(settings["folder"])

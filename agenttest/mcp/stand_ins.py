@@ -19,7 +19,7 @@ from agenttest.suite.model import Service
 from agenttest.wire.exchange import Exchange
 
 if TYPE_CHECKING:
-    from agenttest.mcp.stand_in_main import Server, Settings
+    from agenttest.mcp.stand_in_main import ServerCommand, StandInSettings
 
 
 def path_of(name: str, io: Path) -> Path:
@@ -38,11 +38,16 @@ def install(
 
     `proxy` has the variables that lead to the gateway.
     """
-    by_program: dict[str, list[Server]] = {}
+    by_program: dict[str, list[ServerCommand]] = {}
     for name, service in services.items():
         if not service.mcp:
             continue
-        server: Server = {"argv": _argv(service.mcp, launch), "port": ports[name], "unset": {}, "set": dict(proxy)}
+        server: ServerCommand = {
+            "argv": _argv(service.mcp, launch),
+            "port": ports[name],
+            "unset": {},
+            "set": dict(proxy),
+        }
         if not service.live:
             server["unset"] = dict(proxy)
             server["set"] = _variables_while_recorded(name, launch, proxy)
@@ -75,9 +80,9 @@ def _variables_while_recorded(name: str, launch: Launch, proxy: Mapping[str, str
     return variables
 
 
-def _write(path: Path, program: str | None, servers: "list[Server]", launch: Launch) -> None:
+def _write(path: Path, program: str | None, servers: "list[ServerCommand]", launch: Launch) -> None:
     """Write one stand-in. Its settings are in its text, since MCP clients strip the environment."""
-    settings: Settings = {
+    settings: StandInSettings = {
         "program": program,
         "servers": servers,
         "folder": str(_folder_on_path(launch)),

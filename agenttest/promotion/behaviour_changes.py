@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from agenttest.common.values import CUT_MARK, as_dict, as_list, brief
 from agenttest.promotion.frozen import Frozen
 from agenttest.transcript.call_changes import call_changes, call_in_words
-from agenttest.transcript.change import Change, from_first_difference, sign_of
+from agenttest.transcript.change import DiffItem, from_first_difference, sign_of
 from agenttest.transcript.diff import align_lines, align_unordered, common_start
 
 _SPENDING = ("tokens", "cost_usd", "other_cost_usd", "other_tokens")
@@ -18,39 +18,39 @@ _LONGEST_FILE_LISTS = 200
 _LONGEST_COMMON_START = 3
 
 
-def first_behaviour(new: Frozen) -> Iterator[Change]:
+def first_behaviour(new: Frozen) -> Iterator[DiffItem]:
     """What the agent does on a tape that replaces none."""
     behaviour = new.behaviour
     calls = as_list(behaviour.get("calls"))
     if not calls:
         calls = [call_in_words(call.name, call.args) for call in new.transcript.tool_calls]
     for call in calls:
-        yield Change(f"calls: +{call}")
+        yield DiffItem(f"calls: +{call}")
     listed = {name: value for name, value in behaviour.items() if name in ("requests", "turns")}
-    yield from map(Change, field_changes({}, listed))
+    yield from map(DiffItem, field_changes({}, listed))
     if files := as_list(behaviour.get("files")):
-        yield Change(f"files: {', '.join(map(brief, files))}")
+        yield DiffItem(f"files: {', '.join(map(brief, files))}")
     if behaviour.get("answer") and not behaviour.get("turns"):
-        yield Change(f"answer: {brief(behaviour['answer'])}")
+        yield DiffItem(f"answer: {brief(behaviour['answer'])}")
 
 
-def behaviour_changes(old: Frozen, new: Frozen) -> Iterator[Change]:
+def behaviour_changes(old: Frozen, new: Frozen) -> Iterator[DiffItem]:
     both_taped = old.tape is not None and new.tape is not None
     both_listed = "calls" in old.behaviour and "calls" in new.behaviour
     on_tape = []
     if both_taped:
         on_tape = list(call_changes(old.transcript.tool_calls, new.transcript.tool_calls))
-    yield from map(Change, on_tape)
+    yield from map(DiffItem, on_tape)
 
     if both_listed:
         told = set()
         if on_tape:
             told = {call.name for call in (*old.transcript.tool_calls, *new.transcript.tool_calls)}
         for edit in align_lines(_listed_calls(old, told), _listed_calls(new, told)):
-            yield Change(f"calls: {sign_of(edit)}{edit.item}")
+            yield DiffItem(f"calls: {sign_of(edit)}{edit.item}")
 
     lines = _other_fields(old.behaviour, new.behaviour, calls_compared=both_listed or bool(on_tape))
-    yield from map(Change, lines)
+    yield from map(DiffItem, lines)
 
     answer_told = any("answer: " in line for line in lines)
     if both_taped and (not answer_told or _has_cut_answer(old) or _has_cut_answer(new)):
@@ -77,11 +77,11 @@ def _has_cut_answer(frozen: Frozen) -> bool:
     return CUT_MARK in str([frozen.behaviour.get("answer"), frozen.behaviour.get("turns")])
 
 
-def _text_change(old: Frozen, new: Frozen) -> Iterator[Change]:
+def _text_change(old: Frozen, new: Frozen) -> Iterator[DiffItem]:
     before = _model_text(old)
     after = _model_text(new)
     if before != after:
-        yield Change("the model's text changed", "text", before, after)
+        yield DiffItem("the model's text changed", "text", before, after)
 
 
 def _model_text(frozen: Frozen) -> str:

@@ -14,7 +14,7 @@ from agenttest.tapes.host import HostMask
 from agenttest.tapes.markers import KeptMarkers
 from agenttest.tapes.model import Tape
 from agenttest.transcript.call_changes import content_of
-from agenttest.transcript.change import Change
+from agenttest.transcript.change import DiffItem
 from agenttest.transcript.diff import Absent, Difference, Paired, differences, patched
 from agenttest.transcript.model import ToolCall
 from agenttest.transcript.request_changes import changes_between
@@ -33,7 +33,7 @@ class _TapedCall(NamedTuple):
     """Those of its reply."""
 
 
-def input_changes(old: Frozen, new: Frozen, rules: MatchRules | None) -> list[Change]:
+def input_changes(old: Frozen, new: Frozen, rules: MatchRules | None) -> list[DiffItem]:
     """What the agent's matching rules ignore is told in one line."""
     every = _changes(old, new, MatchRules())
     if not every or rules is None:
@@ -42,16 +42,16 @@ def input_changes(old: Frozen, new: Frozen, rules: MatchRules | None) -> list[Ch
         return every
     told = _changes(old, new, rules)
     if len(told) < len(every):
-        told.append(Change("the requests differ in what the agent's matching rules ignore"))
+        told.append(DiffItem("the requests differ in what the agent's matching rules ignore"))
     return told
 
 
-def _changes(old: Frozen, new: Frozen, rules: MatchRules) -> list[Change]:
+def _changes(old: Frozen, new: Frozen, rules: MatchRules) -> list[DiffItem]:
     if old.tape is None or new.tape is None:
         return []
     matcher = _matcher(old.tape, new.tape, rules)
     reviewer = _Reviewer(Tolerance(old.tape, new.tape.time))
-    found: dict[str, Change] = {}
+    found: dict[str, DiffItem] = {}
     for pair in _pairs(_taped_calls(old, matcher), _taped_calls(new, matcher)):
         for change in reviewer.add(pair.old, pair.new):
             found.setdefault(change.key, change)
@@ -98,14 +98,14 @@ class _Reviewer:
         self._same_tools = True
         self._called_otherwise: set[str] = set()
 
-    def add(self, old: _TapedCall, new: _TapedCall) -> list[Change]:
+    def add(self, old: _TapedCall, new: _TapedCall) -> list[DiffItem]:
         changes = self._own_word_changes(old.request, new.request)
         if self._same_tools:
             changes += self._result_changes(old.request, new.request)
         self._note_tool_calls(old.tool_calls, new.tool_calls)
         return changes
 
-    def _own_word_changes(self, old: Fingerprint, new: Fingerprint) -> list[Change]:
+    def _own_word_changes(self, old: Fingerprint, new: Fingerprint) -> list[DiffItem]:
         own = _own_words(old)
         found = self._unexplained(own, _own_words(new))
         spelt = set(map(repr, found))
@@ -114,11 +114,11 @@ class _Reviewer:
         self._told |= spelt
         return changes_between(own.value, patched(own.value, found))
 
-    def _result_changes(self, old: Fingerprint, new: Fingerprint) -> list[Change]:
+    def _result_changes(self, old: Fingerprint, new: Fingerprint) -> list[DiffItem]:
         changes = []
         for found in self._unexplained(old, new):
             if found.source.is_result and not self._is_bound_to_differ(found):
-                changes.append(Change(f"{found.about} differs", found.about, found.recorded, found.sent))
+                changes.append(DiffItem(f"{found.about} differs", found.about, found.recorded, found.sent))
         return changes
 
     def _is_bound_to_differ(self, result: Difference) -> bool:

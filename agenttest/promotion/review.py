@@ -10,7 +10,7 @@ from agenttest.promotion.frozen import Frozen
 from agenttest.promotion.tape_changes import tape_changes
 from agenttest.render.sections import Section
 from agenttest.suite.model import MatchRules
-from agenttest.transcript.change import Change
+from agenttest.transcript.change import DiffItem
 
 _MANY = 3
 _MOST_NAMES = 40
@@ -26,10 +26,10 @@ class Replacement(Struct, frozen=True):
     renamed_from: str | None = None
     rules: MatchRules | None = None
 
-    def changes(self) -> list[Change]:
+    def changes(self) -> list[DiffItem]:
         changes = tape_changes(self.old, self.new, self.rules)
         if self.renamed_from:
-            changes.insert(0, Change(f"renamed from {self.renamed_from}"))
+            changes.insert(0, DiffItem(f"renamed from {self.renamed_from}"))
         return changes
 
 
@@ -38,7 +38,7 @@ def sections(replacements: Sequence[Replacement]) -> list[Section]:
     by_stem = {replacement.stem: _by_key(replacement.changes()) for replacement in replacements}
     shared = _shared(by_stem)
 
-    groups: dict[tuple[str, ...], list[Change]] = {}
+    groups: dict[tuple[str, ...], list[DiffItem]] = {}
     for key, stems in sorted(shared.items(), key=lambda entry: -len(entry[1])):
         groups.setdefault(tuple(stems), []).append(by_stem[stems[0]][key])
     found = [Section(_title(stems, len(by_stem)), _lines(changes)) for stems, changes in groups.items()]
@@ -54,7 +54,7 @@ def sections(replacements: Sequence[Replacement]) -> list[Section]:
     return found
 
 
-def _by_key(changes: Sequence[Change]) -> dict[_Key, Change]:
+def _by_key(changes: Sequence[DiffItem]) -> dict[_Key, DiffItem]:
     seen: Counter[str] = Counter()
     keyed = {}
     for change in changes:
@@ -63,7 +63,7 @@ def _by_key(changes: Sequence[Change]) -> dict[_Key, Change]:
     return keyed
 
 
-def _shared(by_stem: dict[str, dict[_Key, Change]]) -> dict[_Key, list[str]]:
+def _shared(by_stem: dict[str, dict[_Key, DiffItem]]) -> dict[_Key, list[str]]:
     """The changes that many tapes have, or both of two, each with the stems of those tapes."""
     having: dict[_Key, list[str]] = {}
     for stem, changes in by_stem.items():
@@ -81,7 +81,7 @@ def _title(stems: Sequence[str], total: int) -> str:
     return f"In all {total} tapes"
 
 
-def _lines(changes: Sequence[Change]) -> list[str]:
+def _lines(changes: Sequence[DiffItem]) -> list[str]:
     lines = []
     for change in changes:
         lines.append(change.words)

@@ -9,11 +9,11 @@ from agenttest.promotion.frozen import Frozen
 from agenttest.tapes.model import TapedExchange
 from agenttest.transcript.build import exchange_of
 from agenttest.transcript.call_changes import value_changes
-from agenttest.transcript.change import Change
+from agenttest.transcript.change import DiffItem
 from agenttest.transcript.diff import Paired, Removed, pair_by_name
 
 
-def service_changes(old: Frozen, new: Frozen) -> Iterator[Change]:
+def service_changes(old: Frozen, new: Frozen) -> Iterator[DiffItem]:
     """Tells of the replies, and of the requests only where the lineages do not have them in full."""
 
     def is_same(before: TapedExchange, after: TapedExchange) -> bool:
@@ -28,11 +28,11 @@ def service_changes(old: Frozen, new: Frozen) -> Iterator[Change]:
         elif isinstance(edit, Paired):
             before = old.steady.value(edit.old.request)
             after = new.steady.value(edit.new.request)
-            yield from map(Change, value_changes(f"request {_name(edit.old)}", before, after))
+            yield from map(DiffItem, value_changes(f"request {_name(edit.old)}", before, after))
         elif isinstance(edit, Removed):
-            yield Change(f"request no longer sent: {_name(edit.item)}")
+            yield DiffItem(f"request no longer sent: {_name(edit.item)}")
         else:
-            yield Change(f"request newly sent: {_name(edit.item)}")
+            yield DiffItem(f"request newly sent: {_name(edit.item)}")
 
 
 def _lists_requests_in_full(frozen: Frozen) -> bool:
@@ -50,9 +50,9 @@ def _name(taped: TapedExchange) -> str:
     return shorten(f"{taped.to.name} {action}")
 
 
-def _reply_change(name: str, old: str, new: str) -> Iterator[Change]:
+def _reply_change(name: str, old: str, new: str) -> Iterator[DiffItem]:
     if old != new:
-        yield Change(f"the reply to {name} differs", f"the reply to {name}", old, new)
+        yield DiffItem(f"the reply to {name} differs", f"the reply to {name}", old, new)
 
 
 def _reply(frozen: Frozen, taped: TapedExchange) -> str:

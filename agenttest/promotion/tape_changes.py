@@ -13,20 +13,20 @@ from agenttest.tapes.lineage import Lineage
 from agenttest.tapes.model import Tape
 from agenttest.tapes.store import changed_parts
 from agenttest.transcript.call_changes import same_calls
-from agenttest.transcript.change import Change, sign_of
+from agenttest.transcript.change import DiffItem, sign_of
 from agenttest.transcript.diff import align_unordered, differences
 
 
-def tape_changes(old: Frozen, new: Frozen, rules: MatchRules | None = None) -> list[Change]:
+def tape_changes(old: Frozen, new: Frozen, rules: MatchRules | None = None) -> list[DiffItem]:
     """The list is empty only if both files are the same, byte for byte."""
     if old == new:
         return []
     if not new:
-        return [Change("the tape was removed")]
-    changes = [Change(problem) for problem in new.problems]
+        return [DiffItem("the tape was removed")]
+    changes = [DiffItem(problem) for problem in new.problems]
     if not old:
-        return [Change("the tape is new"), *changes, *first_behaviour(new), *_newly_learnt(None, new.tape)]
-    changes += [Change(f"before, {problem}") for problem in old.problems if problem not in new.problems]
+        return [DiffItem("the tape is new"), *changes, *first_behaviour(new), *_newly_learnt(None, new.tape)]
+    changes += [DiffItem(f"before, {problem}") for problem in old.problems if problem not in new.problems]
     changes += _case_changes(old.lineage, new.lineage)
     changes += input_changes(old, new, rules)
     changes += behaviour_changes(old, new)
@@ -36,19 +36,19 @@ def tape_changes(old: Frozen, new: Frozen, rules: MatchRules | None = None) -> l
         changes += _set_changes("failed model calls", _errors(old), _errors(new))
         changes += _model_call_count(old, new)
         changes += _newly_learnt(old.tape, new.tape)
-    return changes or [Change(_remainder(old, new))]
+    return changes or [DiffItem(_remainder(old, new))]
 
 
-def _case_changes(old: Lineage, new: Lineage) -> Iterator[Change]:
+def _case_changes(old: Lineage, new: Lineage) -> Iterator[DiffItem]:
     if not old or not new:
         return
     before = old.get("case_sha256")
     after = new.get("case_sha256")
     if before and after and before != after:
         parts = changed_parts(as_dict(old.get("case_parts")), as_dict(new.get("case_parts")))
-        yield Change(f"the case's {parts} changed")
+        yield DiffItem(f"the case's {parts} changed")
     if old["status"] != new["status"]:
-        yield Change(f"status: {old['status']} -> {new['status']}")
+        yield DiffItem(f"status: {old['status']} -> {new['status']}")
 
 
 def _rubrics(frozen: Frozen) -> set[str]:
@@ -59,20 +59,20 @@ def _errors(frozen: Frozen) -> set[str]:
     return {reply.error for reply in frozen.transcript.replies if reply.error}
 
 
-def _set_changes(subject: str, old: set[str], new: set[str]) -> Iterator[Change]:
+def _set_changes(subject: str, old: set[str], new: set[str]) -> Iterator[DiffItem]:
     for edit in align_unordered(sorted(old), sorted(new)):
-        yield Change(f"{subject}: {sign_of(edit)}{brief(edit.item)}")
+        yield DiffItem(f"{subject}: {sign_of(edit)}{brief(edit.item)}")
 
 
-def _model_call_count(old: Frozen, new: Frozen) -> Iterator[Change]:
+def _model_call_count(old: Frozen, new: Frozen) -> Iterator[DiffItem]:
     """The count is news only where no change in the tool calls explains it."""
     before = len(old.transcript.replies)
     after = len(new.transcript.replies)
     if before != after and same_calls(old.transcript.tool_calls, new.transcript.tool_calls):
-        yield Change(f"model calls: {before} -> {after}")
+        yield DiffItem(f"model calls: {before} -> {after}")
 
 
-def _newly_learnt(old: Tape | None, new: Tape | None) -> Iterator[Change]:
+def _newly_learnt(old: Tape | None, new: Tape | None) -> Iterator[DiffItem]:
     """A token is new in each recording, so noise is known by its shape and its place alone."""
     if new is None:
         return
@@ -87,7 +87,7 @@ def _newly_learnt(old: Tape | None, new: Tape | None) -> Iterator[Change]:
         what = f"a token such as {shorten(noise['recorded'])}"
         if noise["shape"] == "order":
             what = "the order of lines"
-        yield Change(f"newly learnt as noise: {what}, in {noise['where']}", same_as=canonical(kind))
+        yield DiffItem(f"newly learnt as noise: {what}, in {noise['where']}", same_as=canonical(kind))
 
 
 def _remainder(old: Frozen, new: Frozen) -> str:

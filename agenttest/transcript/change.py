@@ -20,7 +20,7 @@ _ALIGNED_LINES = 200
 _WORD_OR_SIGN = re.compile(r"\w+|\W")
 
 
-class Change(Struct, frozen=True, dict=True):
+class DiffItem(Struct, frozen=True, dict=True):
     """One thing that differs between two requests, or between two tapes."""
 
     words: str
@@ -62,7 +62,7 @@ class Change(Struct, frozen=True, dict=True):
         return isinstance(self.old, str) and isinstance(self.new, str)
 
 
-def in_words(changes: Iterable[Change]) -> str:
+def in_words(changes: Iterable[DiffItem]) -> str:
     words = list(dict.fromkeys(change.words for change in changes))
     shown = words[:SHOWN_CHANGES]
     if len(words) > SHOWN_CHANGES:

@@ -118,7 +118,7 @@ class Absent(Enum):
     VALUE = "absent"
 
 
-class Source(NamedTuple):
+class Author(NamedTuple):
     """Who wrote a text of a request."""
 
     kind: Literal["result", "system", "other"] = "other"
@@ -136,7 +136,7 @@ class Difference(NamedTuple):
     place: Place
     recorded: Any
     sent: Any
-    source: Source = Source()
+    source: Author = Author()
 
     @property
     def name(self) -> str:

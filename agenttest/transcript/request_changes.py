@@ -8,7 +8,7 @@ from msgspec import Struct
 from agenttest.common.values import as_dict, brief, canonical, listing
 from agenttest.tapes.model import StoredRequest
 from agenttest.tapes.stored import revived
-from agenttest.transcript.change import Change
+from agenttest.transcript.change import DiffItem
 from agenttest.transcript.diff import Absent, Added, Difference, Removed, align_messages, differences, patched
 from agenttest.wire.turn import Message, ModelRequest
 
@@ -52,7 +52,7 @@ class _ModelInput(Struct, frozen=True):
     """How many messages there are, with the system's."""
 
 
-def changes_between(old: StoredRequest, new: StoredRequest) -> list[Change]:
+def changes_between(old: StoredRequest, new: StoredRequest) -> list[DiffItem]:
     """The list is empty only if the two are equal. What no decoder has a word for is named by its place in the body."""
     found = list(differences(old, new))
     if not found:
@@ -156,13 +156,13 @@ def _text_with_calls(message: Message) -> str:
     return "\n".join(lines)
 
 
-def _input_changes(old: _ModelInput, new: _ModelInput) -> Iterator[Change]:
+def _input_changes(old: _ModelInput, new: _ModelInput) -> Iterator[DiffItem]:
     if old.model != new.model:
-        yield Change(f"the model changed from {old.model} to {new.model}")
+        yield DiffItem(f"the model changed from {old.model} to {new.model}")
     if old.system != new.system:
         before = old.system or Absent.VALUE
         after = new.system or Absent.VALUE
-        yield Change(f"the system prompt {_how(before, after)}", "the system prompt", before, after)
+        yield DiffItem(f"the system prompt {_how(before, after)}", "the system prompt", before, after)
     yield from _offer_changes(list(old.tools), list(new.tools))
     for name, definition in old.tools.items():
         if name in new.tools:
@@ -170,22 +170,22 @@ def _input_changes(old: _ModelInput, new: _ModelInput) -> Iterator[Change]:
     yield from _message_changes(old.messages, new.messages)
 
 
-def _offer_changes(old: list[str], new: list[str]) -> Iterator[Change]:
+def _offer_changes(old: list[str], new: list[str]) -> Iterator[DiffItem]:
     """Which tools are offered, and in what order."""
     added = [name for name in new if name not in old]
     removed = [name for name in old if name not in new]
     for how, names in (("added", added), ("removed", removed)):
         if len(names) == 1:
-            yield Change(f"the tool {names[0]} was {how}", detail=canonical(names))
+            yield DiffItem(f"the tool {names[0]} was {how}", detail=canonical(names))
         elif names:
-            yield Change(f"the tools {listing(names)} were {how}", detail=canonical(names))
+            yield DiffItem(f"the tools {listing(names)} were {how}", detail=canonical(names))
     old_order = [name for name in old if name in new]
     new_order = [name for name in new if name in old]
     if old_order != new_order:
-        yield Change("the tools are in another order", "the tools", ", ".join(old_order), ", ".join(new_order))
+        yield DiffItem("the tools are in another order", "the tools", ", ".join(old_order), ", ".join(new_order))
 
 
-def _definition_changes(tool: str, old: object, new: object) -> Iterator[Change]:
+def _definition_changes(tool: str, old: object, new: object) -> Iterator[DiffItem]:
     for found in differences(old, new):
         key = str(found.place[0]).lower()
         if key == "description":
@@ -194,18 +194,18 @@ def _definition_changes(tool: str, old: object, new: object) -> Iterator[Change]
             part = "parameters"
         else:
             part = "definition"
-        yield Change(f"the {part} of the tool {tool} changed", f"{tool}: {found.name}", found.recorded, found.sent)
+        yield DiffItem(f"the {part} of the tool {tool} changed", f"{tool}: {found.name}", found.recorded, found.sent)
 
 
-def _message_changes(old: list[_PlainMessage], new: list[_PlainMessage]) -> Iterator[Change]:
+def _message_changes(old: list[_PlainMessage], new: list[_PlainMessage]) -> Iterator[DiffItem]:
     for edit in align_messages(old, new, content=tuple, author=_PlainMessage.author):
         if isinstance(edit, Removed):
-            yield Change(f"{edit.item.about} was left out", edit.item.about, old=edit.item.text)
+            yield DiffItem(f"{edit.item.about} was left out", edit.item.about, old=edit.item.text)
         elif isinstance(edit, Added):
-            yield Change(f"{edit.item.about} was added", edit.item.about, new=edit.item.text)
+            yield DiffItem(f"{edit.item.about} was added", edit.item.about, new=edit.item.text)
         else:
             verb = "differs" if edit.old.role == "tool" else "changed"
-            yield Change(f"{edit.old.about} {verb}", edit.old.about, edit.old.text, edit.new.text)
+            yield DiffItem(f"{edit.old.about} {verb}", edit.old.about, edit.old.text, edit.new.text)
 
 
 def _is_setting(difference: Difference) -> bool:
@@ -216,14 +216,14 @@ def _is_setting(difference: Difference) -> bool:
     return not any(isinstance(step, int) for step in place[1:-1])
 
 
-def _by_place(difference: Difference, is_model_call: bool) -> Change:
+def _by_place(difference: Difference, is_model_call: bool) -> DiffItem:
     what = _place_in_words(difference, is_model_call)
     how = _how(difference.recorded, difference.sent)
     if how == "changed":
         values = f"from {brief(difference.recorded)} to {brief(difference.sent)}"
         if len(values) <= _LONGEST_INLINE:
-            return Change(f"{what} changed {values}")
-    return Change(f"{what} {how}", difference.name, difference.recorded, difference.sent)
+            return DiffItem(f"{what} changed {values}")
+    return DiffItem(f"{what} {how}", difference.name, difference.recorded, difference.sent)
 
 
 def _place_in_words(difference: Difference, is_model_call: bool) -> str:

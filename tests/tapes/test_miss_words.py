@@ -2,7 +2,7 @@
 
 import pytest
 
-from agenttest.transcript.change import Change
+from agenttest.transcript.change import DiffItem
 from agenttest.transcript.diff import differences, patched
 from agenttest.transcript.request_changes import changes_between
 
@@ -143,9 +143,9 @@ def test_a_request_to_a_service_has_fields():
 
 def test_the_same_edit_has_one_key_in_any_surroundings():
     def key(old, new):
-        return Change("changed", "place", old, new).key
+        return DiffItem("changed", "place", old, new).key
 
     assert key("Be brief, Ann.", "Be kind, Ann.") == key("Hi\nBe brief, Bo.", "Hi\nBe kind, Bo.")
     assert key("Be brief.", "Be kind.") != key("Be brief.", "Be rude.")
     assert key("a\nx\nb", "c\nx\nd") != key("a\nx\nb", "c\nx\ne")  # past the lines that a diff shows
-    assert Change("changed", "place", "a\nx\nb", "c\nx\nd").diff == ["- a", "+ c", "  (2 more changed lines)"]
+    assert DiffItem("changed", "place", "a\nx\nb", "c\nx\nd").diff == ["- a", "+ c", "  (2 more changed lines)"]

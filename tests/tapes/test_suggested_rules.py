@@ -9,9 +9,9 @@ import pytest
 import yaml
 
 from agenttest.matching.suggestion import suggested_rule
-from agenttest.transcript.diff import Difference, Source
+from agenttest.transcript.diff import Author, Difference
 
-RESULT = Source("result", ("create",))
+RESULT = Author("result", ("create",))
 TICKET = "ticket {} in {}s, visit {} today"
 FIRST, SECOND = "6a17b9af-5b56-4643-9037-cdff7c240d49", "949bb22e-8ebc-427e-a828-c49bdd42c7bc"
 LATER = "0c1d2e3f-a4b5-4c6d-be7f-8a9b0c1d2e3f"
@@ -87,8 +87,8 @@ def test_the_rule_hides_no_other_change(old, new):
 
 def test_a_time_in_a_prompt_is_not_taken_for_a_measured_one():
     prompt = "Answer in {}s, visit {}".format
-    assert passes(prompt("0.5", 1), prompt("0.5", 2), prompt("0.5", 3), Source("system"))
-    assert not passes(prompt("0.5", 1), prompt("0.5", 2), prompt("9.5", 3), Source("system"))
+    assert passes(prompt("0.5", 1), prompt("0.5", 2), prompt("0.5", 3), Author("system"))
+    assert not passes(prompt("0.5", 1), prompt("0.5", 2), prompt("9.5", 3), Author("system"))
 
 
 @pytest.mark.parametrize(("recorded", "sent"), [(FIRST, SECOND), ("1", "2"), ("one line", "two\nlines")])
