@@ -51,6 +51,10 @@ class NoisePattern(Struct, frozen=True, forbid_unknown_fields=True):
     in_files: bool = True
     carried: bool = False
 
+    def __post_init__(self) -> None:
+        if self.check is not None and self.check not in CHECKS:
+            raise ValueError(f"the check '{self.check}' is not in CHECKS")
+
     def spans(self, line: str) -> Iterator[tuple[int, int]]:
         """Where the line has text that may be noise."""
         for match in self.regex.finditer(line):
