@@ -53,3 +53,10 @@ def test_no_module_imports_a_layer_above_it():
 )
 def test_every_kind_of_import_is_seen(source, layer):
     assert layers_imported(source, "agenttest.checks") == {layer}
+
+
+@pytest.mark.parametrize("page", ["docs/architecture.md", "CONTRIBUTING.md"])
+def test_each_file_that_a_page_names_exists(page):
+    named = re.findall(r"`(\w+/[\w/]+\.(?:py|toml))`", (REPOSITORY / page).read_text())
+    assert named
+    assert [name for name in named if not (PACKAGE / name).exists() and not (REPOSITORY / name).exists()] == []

@@ -1,1 +1,1 @@
-"""One case, in five phases: prepare, converse, collect, judge, receipt."""
+"""One case, in five phases: prepare, converse, collect, assess, receipt."""

@@ -20,6 +20,7 @@ from agenttest.checks.verify import verify
 from agenttest.common.placeholders import in_case
 from agenttest.common.values import replace
 from agenttest.evidence.observation import Missing, Observation, Ruling, Unobserved, Violation, present
+from agenttest.plan.planned import WHOLE_CASE
 from agenttest.suite.model import Expect
 from agenttest.workspace.changes import advice_on_leftovers
 
@@ -48,7 +49,7 @@ def assess(
     prepared: Prepared,
     conversation: Conversation,
     collected: Collected,
-    part: int = 0,
+    part: int = WHOLE_CASE,
     before_commands: Callable[[], None] = lambda: None,
 ) -> Assessment:
     """`part` is 0 for the case's own assertions, or the number of a turn."""

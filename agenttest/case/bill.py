@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from agenttest.case.observe import usage_of
 from agenttest.case.prepare import Prepared
-from agenttest.case.session import Activity
 from agenttest.gateway.budget import Spending
+from agenttest.gateway.log import Log
 from agenttest.report.model import OwnCalls, Receipt, RulingRecord
 from agenttest.services.requests import READING_METHODS
 from agenttest.transcript.model import TokenCounts, token_counts
@@ -21,11 +21,12 @@ class Bill:
         self._of_judge: list[OwnCalls] = []
         self._of_user: list[OwnCalls] = []
 
-    def add_agents_calls(self, prepared: Prepared, activity: Activity) -> None:
-        if _may_have_written(prepared, activity):
+    def add_agents_calls(self, prepared: Prepared) -> None:
+        log = prepared.log.view()
+        if _may_have_written(prepared, log):
             self.wrote = True
-        self.spent += prepared.channels.model_meter.spending(activity.log.of_kind("model"))
-        self._tokens.append(token_counts(usage_of(activity.log.model_calls).tokens))
+        self.spent += prepared.channels.model_meter.spending(log.of_kind("model"))
+        self._tokens.append(token_counts(usage_of(log.model_calls).tokens))
 
     def add_runners_calls(self, receipt: Receipt) -> None:
         if "judge" in receipt:
@@ -46,12 +47,13 @@ class Bill:
             receipt["user"] = _added_up(self._of_user)
 
 
-def _may_have_written(prepared: Prepared, activity: Activity) -> bool:
-    if prepared.services.wrote(activity.log):
+def _may_have_written(prepared: Prepared, log: Log) -> bool:
+    if prepared.services.wrote(log):
         return True
-    if any(connection.outcome in ("live", "unrecorded") for connection in activity.connections):
+    connections = prepared.environment.network.network.connections()
+    if any(connection.outcome in ("live", "unrecorded") for connection in connections):
         return True
-    return any(map(_may_be_a_tools_write, activity.log.of_kind("model")))
+    return any(map(_may_be_a_tools_write, log.of_kind("model")))
 
 
 def _may_be_a_tools_write(exchange: Exchange) -> bool:

@@ -2,7 +2,7 @@
 
 from agenttest.common.values import replace
 from agenttest.environment.boundary import Boundary
-from agenttest.evidence.observation import Change
+from agenttest.evidence.observation import SAME_CONTENT, Change
 
 
 class Changes:
@@ -37,7 +37,7 @@ class Changes:
         changes = dict(self._of_case)
         for change in net:
             # Any other is the work of a turn's verify steps.
-            if change.path in changes or "written again" in change.detail:
+            if change.path in changes or change.detail == SAME_CONTENT:
                 changes[change.path] = change
         return [changes[path] for path in sorted(changes)], diff
 

@@ -40,7 +40,7 @@ def network_failures(prepared: Prepared, activity: Activity) -> Iterator[Failure
 def agent_failures(prepared: Prepared, activity: Activity, ending: Ending, expect: Expect) -> Sequence[Failure]:
     """Once the runner has ended a case, what the agent did not get to do is no further fault."""
     model = prepared.channels.model
-    overspent = model.overspending(over=True)
+    overspent = model.overspending(over=True)  # this also settles the case's share of --max-usd, so it comes first
     if activity.stopped_by:
         return activity.stopped_by
     failures = list(process_failures(prepared, activity, ending, expect))

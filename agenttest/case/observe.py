@@ -26,6 +26,7 @@ from agenttest.evidence.observation import (
 )
 from agenttest.evidence.routes import routes_seen
 from agenttest.evidence.tool_calls import tools_seen
+from agenttest.plan.planned import WHOLE_CASE
 from agenttest.wire.exchange import Exchange
 from agenttest.wire.turn import Tokens
 
@@ -51,7 +52,7 @@ def observe(
     changes: list[Change],
     trace: Trace | Missing,
     prompts: Sequence[str],
-    part: int = 0,
+    part: int = WHOLE_CASE,
     earlier: Collection[str] = (),
 ) -> Observation:
     """`part` is 0 for the whole case, or the number of a turn. It sent `prompts`, and the turns before it `earlier`."""

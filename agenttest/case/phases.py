@@ -6,9 +6,9 @@ from agenttest.case.assess import assess_case
 from agenttest.case.bill import Bill
 from agenttest.case.collect import collect
 from agenttest.case.converse import converse
-from agenttest.case.draft import draft_receipt
+from agenttest.case.filling import fill_receipt
 from agenttest.case.prepare import prepare
-from agenttest.case.receipt import DraftReceipt, blank_receipt, conclude, finish
+from agenttest.case.receipt import FilledReceipt, blank_receipt, conclude, finish
 from agenttest.common.redaction import Redactor
 from agenttest.environment.job import Job
 from agenttest.environment.secrets import Secrets
@@ -39,15 +39,17 @@ def run_case(planned: PlannedCase, job: Job) -> Receipt:
     return receipt
 
 
-def _phases(planned: PlannedCase, job: Job, secrets: Secrets, bill: Bill) -> DraftReceipt:
+def _phases(planned: PlannedCase, job: Job, secrets: Secrets, bill: Bill) -> FilledReceipt:
     with prepare(planned, job, secrets, bill.spent) as prepared:
-        conversation, activity = converse(prepared)
-        bill.add_agents_calls(prepared, activity)
+        try:
+            conversation, activity = converse(prepared)
+        finally:  # a write in an earlier turn must stop a retry, even if a later one crashed
+            bill.add_agents_calls(prepared)
         collected = collect(prepared, conversation, activity)
         assessment = assess_case(prepared, conversation, collected)
-        draft = draft_receipt(prepared, conversation, collected, assessment)
-        bill.add_runners_calls(draft.receipt)
-        return draft
+        filled = fill_receipt(prepared, conversation, collected, assessment)
+        bill.add_runners_calls(filled.receipt)
+        return filled
 
 
 def _attempt(planned: PlannedCase, job: Job, bill: Bill) -> Receipt:
@@ -55,11 +57,11 @@ def _attempt(planned: PlannedCase, job: Job, bill: Bill) -> Receipt:
     secrets = None
     try:
         secrets = Secrets(planned)
-        draft = _phases(planned, job, secrets, bill)
+        filled = _phases(planned, job, secrets, bill)
     except Exception as error:  # one case's surprise must not cost the others their receipts
-        draft = DraftReceipt(blank_receipt(planned), [_failure_of(error)])
+        filled = FilledReceipt(blank_receipt(planned), [_failure_of(error)])
     redactor = secrets.redactor if secrets else Redactor()
-    receipt = finish(draft, redactor, job.shared.settings.folder, planned.artifact_folder, job.cancelled.is_set())
+    receipt = finish(filled, redactor, job.shared.settings.folder, planned.artifact_folder, job.cancelled.is_set())
     receipt["duration_ms"] = round((time.monotonic() - began) * 1000)
     return receipt
 

@@ -39,7 +39,7 @@ _REDACTED_FIELDS = (
 )
 
 
-class DraftReceipt(Struct, frozen=True):
+class FilledReceipt(Struct, frozen=True):
     """A receipt that has no status yet, and whose artifacts are not yet stored."""
 
     receipt: Receipt
@@ -108,26 +108,26 @@ def assertion_record(result: AssertionResult) -> AssertionRecord:
     return {"id": result.id, "status": result.status, "message": result.message, "expected": result.expected}
 
 
-def finish(draft: DraftReceipt, redactor: Redactor, run_folder: Path, prefix: str, cancelled: bool) -> Receipt:
+def finish(filled: FilledReceipt, redactor: Redactor, run_folder: Path, prefix: str, cancelled: bool) -> Receipt:
     """Give the receipt its status, unless the run was cancelled, and store its artifacts."""
-    receipt = draft.receipt
+    receipt = filled.receipt
 
     def settle(failures: Sequence[Failure]) -> None:
         if not cancelled:
-            conclude(receipt, failures, draft.results)
+            conclude(receipt, failures, filled.results)
         for name in _REDACTED_FIELDS:
             if name in receipt:
                 receipt[name] = redactor.value(receipt[name])  # type: ignore[literal-required]
 
-    settle(draft.failures)
-    contents = {**draft.artifacts, **_shorten_lists(receipt)}
-    if tracebacks := "".join(failure.traceback for failure in draft.failures):
+    settle(filled.failures)
+    contents = {**filled.artifacts, **_shorten_lists(receipt)}
+    if tracebacks := "".join(failure.traceback for failure in filled.failures):
         contents["traceback.txt"] = redactor.text(tracebacks).encode(errors="backslashreplace")
     try:
         receipt["artifacts"] = store_artifacts(run_folder, prefix, contents)
     except OSError as error:
         receipt.pop("listings", None)
-        settle([*draft.failures, Failure("infra", f"cannot write {error.filename}: {error.strerror}")])
+        settle([*filled.failures, Failure("infra", f"cannot write {error.filename}: {error.strerror}")])
     return receipt
 
 

@@ -26,15 +26,20 @@ _KEPT_BY_THE_SERVER = ("previous_response_id", "previous_interaction_id", "conve
 
 
 class TurnKeeper:
+    """It has nothing to do for a lone `prompt` until `end_case`: that turn is assessed as the whole case."""
+
     def __init__(self, prepared: Prepared, session: Session, conversation: Conversation) -> None:
         self._prepared = prepared
         self._session = session
         self._conversation = conversation
         self._turns = prepared.planned.parts[1:]
-        """It is empty for a lone `prompt`. That turn is the whole case, so no time is spent on it here."""
+        """It is empty for a lone `prompt`."""
         self._is_over = False
-        self._turn_start = self._round_start = self._latest = Checkpoint()
-        """Each round begins where the last one ended, so that nothing falls between them."""
+        self._turn_start = Checkpoint()
+        self._round_start = Checkpoint()
+        """A round is one message and its answer. A simulated turn has several."""
+        self._latest = Checkpoint()
+        """The next round begins here, so that nothing falls between two."""
         self._expect: Expect = {}
         self._traces: list[Trace | Missing] = []
         self._heard: set[str] = set()

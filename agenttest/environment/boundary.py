@@ -20,7 +20,7 @@ from agenttest.errors import SetupError
 from agenttest.evidence.observation import Change, Disk, Missing, Scope, Trace, Unobserved, present
 from agenttest.gateway.server import Listeners
 from agenttest.network.project_writes import ProjectWrites
-from agenttest.plan.planned import PlannedCase
+from agenttest.plan.planned import WHOLE_CASE, PlannedCase
 from agenttest.process.command import Command, Ended
 from agenttest.workspace.build import settle_times
 from agenttest.workspace.overlay import Overlay
@@ -122,7 +122,7 @@ class Boundary:
             )
         return Disk(changes, self.layout.workspace.read)
 
-    def trace(self, ended: Ended, part: int = 0) -> Trace | Missing:
+    def trace(self, ended: Ended, part: int = WHOLE_CASE) -> Trace | Missing:
         """The trace of the latest run of the agent's command, by the scope of one of the case's parts."""
         try:
             accesses = present(self._tracing).read(ended, present(self.scopes[part]))

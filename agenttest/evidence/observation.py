@@ -79,6 +79,10 @@ class Route(Struct, frozen=True):
     decided_by: str | None = None
 
 
+SAME_CONTENT = "written again, with the same content"
+"""The detail of a change that leaves no diff."""
+
+
 class Change(Struct, frozen=True):
     path: str
     kind: Literal["added", "deleted", "modified", "replaced"]

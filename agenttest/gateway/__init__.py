@@ -1,1 +1,1 @@
-"""The HTTP server between an agent and its model, and its three back ends: upstream, tape and script."""
+"""The HTTP server between an agent and all that it calls, its channels, and the back ends for models."""

@@ -17,6 +17,9 @@ from agenttest.suite.model import Agent, Case, Expect, Model, Service, Suite
 from agenttest.tapes.store import TapeSlot
 from agenttest.wire.turn import ModelReply
 
+WHOLE_CASE = 0
+"""Its index among a case's parts. That of a turn is the turn's number."""
+
 
 @dataclass(frozen=True, slots=True)
 class PlannedCase:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from agenttest.common import limits
 from agenttest.common.files import sha256
 from agenttest.common.values import replace
-from agenttest.evidence.observation import Change
+from agenttest.evidence.observation import SAME_CONTENT, Change
 from agenttest.workspace.changes import changes_between, unified_diff
 from agenttest.workspace.manifest import Manifest
 from agenttest.workspace.overlay import Overlay
@@ -118,7 +118,7 @@ class Watch:
             written_in = self._overlay.upper
         for path, now in _write_stamps(written_in, after).items():
             if path in stamps and now.written_since(stamps[path]):
-                yield Change(path, "modified", "written again, with the same content")
+                yield Change(path, "modified", SAME_CONTENT)
             stamps[path] = now
 
     def _original(self, path: str) -> bytes | None:

@@ -36,7 +36,7 @@ def test_a_job_takes_and_gives_plain_data(plan, tmp_path):
 
 
 @pytest.mark.crashes
-@pytest.mark.parametrize("phase", ["prepare", "converse", "collect", "assess_case", "draft_receipt"])
+@pytest.mark.parametrize("phase", ["prepare", "converse", "collect", "assess_case", "fill_receipt"])
 def test_a_crash_leaves_its_traceback_without_secrets(plan, tmp_path, monkeypatch, phase):
     def broken_phase(*_):
         raise KeyError("hunter2-hunter2")

@@ -112,3 +112,11 @@ def test_a_preloaded_agent_gets_each_cases_own_addresses(project):
         {"python": "tool:run", "preload": ["requests"]}, *cases, services={"shop": SHOP["shop"] | {"env": "SHOP"}}
     )
     assert all(case["preloaded"] for case in project.ok("run", "--jobs", 1).cases.values())
+
+
+def test_a_write_in_an_earlier_turn_stops_the_retry_of_a_later_one_that_cannot_start(project, upstream, corporate):
+    agent = project.agent(f"{CALL}call('/refunds', b'20')", resume=["no-such-program"])
+    project.suite(agent, {"turns": [{"prompt": "a"}, {"prompt": "b"}]}, models=upstream.models, services=SHOP)
+    result = project.cli("run", "--max-retries", 2, env=corporate.env)
+    assert result.case["failure_kind"] == "infra"
+    assert result.case["attempts"] == corporate.received.total() == 1

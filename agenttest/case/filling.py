@@ -7,7 +7,7 @@ from agenttest.case.conversation import Assessment, Conversation, Round
 from agenttest.case.costs import note_costs
 from agenttest.case.observe import Collected
 from agenttest.case.prepare import Prepared
-from agenttest.case.receipt import NOTHING_FROZEN, DraftReceipt, assertion_record, blank_receipt, cut_texts
+from agenttest.case.receipt import NOTHING_FROZEN, FilledReceipt, assertion_record, blank_receipt, cut_texts
 from agenttest.case.session import Activity
 from agenttest.checks.benchmark import llm_calls_expected
 from agenttest.checks.scope import how_held
@@ -24,9 +24,9 @@ from agenttest.transcript.model import token_counts
 _TURN_TOOLS = 50
 
 
-def draft_receipt(
+def fill_receipt(
     prepared: Prepared, conversation: Conversation, collected: Collected, assessment: Assessment
-) -> DraftReceipt:
+) -> FilledReceipt:
     receipt = blank_receipt(prepared.planned)
     _note_observation(receipt, collected.seen)
     _note_agent(receipt, prepared, collected.activity)
@@ -48,7 +48,7 @@ def draft_receipt(
     if assessment.rulings and assessment.rulings.failure:
         failures.append(assessment.rulings.failure)
     receipt["never_tolerated"] = hides_a_gap(assessment.results, failures)
-    return DraftReceipt(receipt, failures, assessment.results, artifacts_of(prepared, collected))
+    return FilledReceipt(receipt, failures, assessment.results, artifacts_of(prepared, collected))
 
 
 def _note_observation(receipt: Receipt, seen: Observation) -> None:
