@@ -30,7 +30,8 @@ def _stored_exchange(exchange: Exchange, markers: Markers) -> StoredExchange:
 
 
 def with_learnt(data: bytes, learnt: Sequence[Learnt]) -> bytes:
-    """The same tape, with this noise in its header."""
+    """The same tape, with this noise in its header. A reader of version 1 would take the noise for a miss."""
     header = read_header(data)
+    header["agenttest_tape"] = VERSION
     header["learnt"] = list(learnt)
     return json_bytes(header) + data.partition(b"\n")[2]

@@ -71,3 +71,10 @@ def test_the_type_of_a_lineage_and_its_schema_agree():
     for name in ("agent", *(name for name, schema in properties.items() if schema.get("type") == "string")):
         with pytest.raises(TapeError, match=f"in its lineage, {name} is not text"):
             lineage.checked(LINEAGE | {name: 1})
+
+
+def test_a_version_1_recording_that_learns_noise_becomes_version_2():
+    recorded = write_tape(HEADER | {"agenttest_tape": 1}, [], Markers({}))
+    learnt = [{"shape": "hex", "recorded": "0a1b2c3d", "where": "the result of bash"}]
+    assert read_tape(recorded).header["agenttest_tape"] == 1
+    assert read_tape(with_learnt(recorded, learnt)).header["agenttest_tape"] == 2
