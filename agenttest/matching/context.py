@@ -14,7 +14,7 @@ class TextContext(Struct, dict=True, kw_only=True):
 
     tolerance: Tolerance
     learns: bool
-    """Whether noise that the tape does not know may be learnt."""
+    """Whether noise that the tape does not know may be learnt. A rule's `may_learn` narrows that to one attempt."""
     found: list[Noise]
     """The noise of the whole request so far. A rule that fails takes back what it added."""
     source: Author

@@ -117,7 +117,7 @@ class Player:
             candidates += [taped for taped in reversed(self._tape.exchanges) if taped in self._done]
         sent = self._matcher.fingerprint(stored)
         versions = [sent]
-        if self._renames:
+        if self._renames:  # it may also match once the names that replies took from this run are the recorded ones
             versions.append(self._matcher.fingerprint(self._renames.undone_in(stored)))
         taped = self._best(candidates, versions)
         if taped and self.rules.normalize:
@@ -132,13 +132,17 @@ class Player:
             # A reply that has not been played comes before a repeated one, even if it takes noise to match.
             if taped in self._done and (fresh := self._accept_first(self._not_done(candidates), versions)):
                 return fresh
-            self._accept_first([taped], [sent])  # to list the dates that the key leaves out
+            self._note_masked_dates(taped, sent)
             return taped
         if taped_with_noise := self._accept_first(candidates, versions):
             return taped_with_noise
         if self._tolerance and self._tolerance.learns:
             return self._accept_first(candidates, versions, learns=True)
         return None
+
+    def _note_masked_dates(self, taped: TapedExchange, sent: Fingerprint) -> None:
+        """Two equal fingerprints may still differ in their dates, which the receipt lists as noise."""
+        self._accept_first([taped], [sent])
 
     def _equal(self, recorded: Fingerprint, sent: Fingerprint) -> bool:
         if recorded.key != sent.key:

@@ -166,7 +166,7 @@ class Planner:
 def _mode_of(case: Case, agent: Agent, slot: TapeSlot, options: RunOptions) -> Mode:
     if case.model_script is not None:
         return "script"
-    asked = options.recording or case.recording
+    asked = options.recording or case.recording  # record, replay, live, auto or nothing
     if asked == "live":
         return "live"
     if asked == "replay":

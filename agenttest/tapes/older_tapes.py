@@ -7,6 +7,6 @@ from agenttest.tapes.run_time import RunTime
 
 
 def run_time_from_dates(header: Header) -> RunTime:
-    """Version 1 has no `clock`, so its run is taken to last from noon of its first day to noon of its last."""
+    """The first release stored no `clock`, so a run is taken to last from noon of its first day to that of its last."""
     noons = [datetime.fromisoformat(day).replace(hour=12, tzinfo=UTC).timestamp() for day in header["dates"]]
     return RunTime([(min(noons, default=0), max(noons, default=0))], utc_offset=0, exact=False)
