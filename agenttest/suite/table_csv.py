@@ -75,7 +75,7 @@ def _sniff(text: str, delimiters: str) -> tuple[str, bool]:
     if first_text is None:
         return delimiters[0], False
     start = text.rfind("\n", 0, first_text.start()) + 1
-    header = _FIRST_RECORD.findall(text, start, start + _SNIFFED_CHARACTERS)[0]
+    header = _FIRST_RECORD.findall(text[start:].lstrip(" "), 0, _SNIFFED_CHARACTERS)[0]
 
     sniffer = csv.Sniffer()
     sniffer.preferred = sorted(_PREFERRED, key=header.count, reverse=True)

@@ -103,7 +103,7 @@ def lineage(data, root):
 def tape(data, _root):
     read = read_tape(data)
     _play(read, RULES)
-    _play(read.of_rubric("kind"), RULES)
+    _play(read.of(Destination("judge", "kind")), RULES)
 
 
 def _play(read, agent):
