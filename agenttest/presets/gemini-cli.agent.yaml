@@ -9,6 +9,8 @@ approves_commands: true
 env:
   GEMINI_CLI_TRUST_WORKSPACE: "true"
   DO_NOT_TRACK: "1"
+  # It lists its skills in the order in which Node's threads finish finding them. One thread always takes the same order.
+  UV_THREADPOOL_SIZE: "1"
 home_files:
   .gemini/settings.json: |
     {
