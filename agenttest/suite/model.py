@@ -254,6 +254,8 @@ class LaunchSpec(Struct, frozen=True):
     env: Mapping[str, str] = field(default_factory=dict)
     pass_env: Sequence[str] = ()
     secret_env: Sequence[str] = ()
+    redact: Sequence[str] = ()
+    clock: str | None = None
     home_files: Mapping[str, str] = field(default_factory=dict)
     package: str | None = None
     sandbox: bool | Mapping[str, Sequence[str]] = False

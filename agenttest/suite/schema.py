@@ -120,6 +120,8 @@ AGENT = _block(
     env=(map_of(TEMPLATE, propertyNames=_VARIABLE), "Variables to set.", GUARDED),
     pass_env=(list_of(_VARIABLE), "Variables to pass from the caller.", GUARDED),
     secret_env=(list_of(_VARIABLE), "Variables to pass and redact everywhere. A dummy in replay when unset.", GUARDED),
+    redact=(list_of(SELECTIVE_REGEX), "Regexes for further keys, which are masked wherever they turn up.", GUARDED),
+    clock=(choice("recorded"), "Start the agent's clock in a replay where the recording's started.", GUARDED),
     home_files=(map_of(TEMPLATE, propertyNames=INNER_PATH), "Files to write into `HOME`: path to content.", GUARDED),
     sources=(list_of(TEMPLATE), "Globs of the agent's own files, hashed into the report.", RULED),
     tools=(
