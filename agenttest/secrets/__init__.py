@@ -1,0 +1,1 @@
+"""Finding keys, and putting stand-ins in their place. docs/keys.md describes both."""
