@@ -13,7 +13,7 @@ from agenttest.common.values import replace
 from agenttest.tapes.run_time import RunTime, StoredClock
 from agenttest.wire.exchange import MODEL, Destination
 
-VERSION = 2
+VERSION = 3
 USER_RUBRIC = "<simulated user>"
 """On a line of the simulated user, it stands where a line of the judge has its rubric."""
 

@@ -46,7 +46,7 @@ def test_an_id_is_learnt_and_carried_and_a_real_change_still_misses(project, rec
     recorded = record().case["output"]
     assert f"learnt that {recorded.split()[1]} varies, in the result of create" in project.ok("promote", "--all").stdout
     (tape,) = project.root.glob("testsuite/tapes/*/*.tape.jsonl")
-    assert json.loads(tape.read_text().partition("\n")[0])["agenttest_tape"] == 2
+    assert json.loads(tape.read_text().partition("\n")[0])["agenttest_tape"] == 3
     replayed = project.ok("run").case
     assert replayed["mode"] == "replay" and replayed["output"] != recorded
     assert {entry["kind"]: entry["count"] for entry in replayed["noise"]} == {"learnt": 1, "elapsed": 1}

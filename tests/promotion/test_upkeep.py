@@ -90,7 +90,7 @@ def test_nothing_is_pruned_while_a_suite_does_not_load(recorded):
 
 
 def test_a_newer_tape_is_refused_with_advice(recorded):
-    replace_in(recorded, TAPE, '"agenttest_tape": 2', '"agenttest_tape": 3')
+    replace_in(recorded, TAPE, '"agenttest_tape": 3', '"agenttest_tape": 4')
     result = recorded.cli("run", "--case", "one")
     assert (result.case["failure_kind"], "Upgrade agenttest" in result.case["error"]) == ("tape", True)
 
@@ -174,9 +174,9 @@ def test_a_promotion_that_dies_after_any_write_leaves_a_tape_that_replays(record
 
 @pytest.mark.slow
 def test_a_newer_tape_is_never_overwritten(recorded, upstream):
-    replace_in(recorded, TAPE, '"agenttest_tape": 2', '"agenttest_tape": 3')
+    replace_in(recorded, TAPE, '"agenttest_tape": 3', '"agenttest_tape": 4')
     assert recorded.cli("refresh", "--stale", "--endpoint", upstream.url).code == 1
-    assert '"agenttest_tape": 3' in (recorded.root / TAPE).read_text()
+    assert '"agenttest_tape": 4' in (recorded.root / TAPE).read_text()
 
 
 def test_a_tape_whose_lineage_cannot_be_read_is_no_orphan(recorded):

@@ -108,7 +108,7 @@ def test_a_list_of_rows_that_is_cut_anywhere_has_none():
 
 @pytest.mark.parametrize("whole", samples.VERSION_2_TAPES, ids=["shared", "bedrock", "mcp", "service"])
 def test_a_tape_that_is_cut_anywhere_is_refused(whole):
-    assert read_tape(whole).header["agenttest_tape"] == 2
+    assert read_tape(whole).header["agenttest_tape"] == 3
     for part in cuts(whole.rstrip()):
         with pytest.raises(TapeError):
             read_tape(part)

@@ -67,7 +67,7 @@ def test_a_refund_is_sent_once_however_often_it_is_replayed(project, write, shop
     project.ok("refresh", "--replay-services")
     project.ok("run")
     (tape,) = project.root.glob("testsuite/tapes/*/*.tape.jsonl")
-    assert "made-up" not in tape.read_text() and json.loads(tape.read_text().split("\n")[0])["agenttest_tape"] == 2
+    assert "made-up" not in tape.read_text() and json.loads(tape.read_text().split("\n")[0])["agenttest_tape"] == 3
     changes = {
         '"amount": amount': '"amount": amount * 100',
         "return order + ": 'call("POST", "/refunds", {"amount": amount, "key": str(uuid.uuid4())}); return order + ',
