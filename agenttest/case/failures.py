@@ -49,12 +49,13 @@ def agent_failures(prepared: Prepared, activity: Activity, ending: Ending, expec
     if ending.exit_code is None:
         return failures or [Failure("infra", "the agent was stopped")]
     leftovers = [*prepared.services.leftovers(), *model.backend.leftovers()]
-    if any(failure.kind == "agent" for failure in failures):  # it never got to the rest of its tape
+    unanswered = list(_unanswered_model(prepared, activity.log))
+    if unanswered or any(failure.kind == "agent" for failure in failures):  # it never got to the rest of its tape
         leftovers = [failure for failure in leftovers if failure.kind != "tape"]
     return [
         *failures,
         *leftovers,
-        *_unanswered_model(prepared, activity.log),
+        *unanswered,
         *_faults_that_never_struck(prepared.planned, activity.log),
         *_wrong_model(prepared.planned, activity.log),
     ]

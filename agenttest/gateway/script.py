@@ -4,7 +4,8 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 
 from agenttest.common.placeholders import expand
-from agenttest.common.values import as_dict
+from agenttest.common.values import as_dict, brief
+from agenttest.errors import Failure
 from agenttest.gateway.backend import Backend, Halt, Response, error_response
 from agenttest.suite.model import ScriptTurn
 from agenttest.wire import PROTOCOLS, path_of
@@ -82,8 +83,15 @@ class ScriptBackend(Backend):
 
     def limitations(self) -> Iterator[str]:
         yield "Scripted cases show the agent's code against a model_script; no model wrote those replies."
-        if self._taken < len(self._turns):
-            yield "Some cases ended before their model_script did, so its later turns were not exercised."
+
+    def leftovers(self) -> Iterator[Failure]:
+        unreached = self._turns[self._taken :]
+        if unreached:
+            yield Failure(
+                "tape",
+                f"the agent took {self._taken} of the {len(self._turns)} replies in model_script, and never asked for "
+                f"{brief(unreached[0], 120)}. If it is right to stop there, remove the rest",
+            )
 
     def respond(self, request: Request, main: bool) -> Response:
         with self._lock:
