@@ -70,7 +70,7 @@ def observe(
         ),
         usage=usage_of(model_calls),
         tools=tools,
-        requests=requests_seen(prepared, activity.log, activity.connections),
+        requests=requests_seen(prepared, activity.log, activity.connections, part),
         disk=prepared.boundary.disk(changes),
         scope=prepared.boundary.scopes[part],
         trace=trace,

@@ -62,8 +62,9 @@ def prepare(planned: PlannedCase, job: Job, secrets: Secrets, spent: Spending) -
         version = _agent_version(environment)
         channels = Channels(planned, job, environment, tapes, markers_of(environment), version)
         channels.model_meter.earlier = spent
-        services = Services(planned, job, environment, tapes.of_services, channels)
-        yield Prepared(planned, job, environment, tapes, channels, services, LiveLog(), version, dates)
+        log = LiveLog()
+        services = Services(planned, job, environment, tapes.of_services, channels, log)
+        yield Prepared(planned, job, environment, tapes, channels, services, log, version, dates)
         # The channels are part of a reference cycle, which would keep the traffic until a garbage collection.
         for channel in (channels.model, *services.directory.channels.values()):
             channel.carried.clear()

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from agenttest.case.prepare import Prepared
+from agenttest.common.values import replace
 from agenttest.evidence.observation import Requests
 from agenttest.gateway.connection import NO_REQUEST
 from agenttest.gateway.log import Log
@@ -18,7 +19,7 @@ _OPEN = (
 )
 
 
-def requests_seen(prepared: Prepared, log: Log, connections: Sequence[ConnectionAttempt]) -> Requests:
+def requests_seen(prepared: Prepared, log: Log, connections: Sequence[ConnectionAttempt], part: int) -> Requests:
     unseen = {}
     for name, service in prepared.services.directory.services.items():
         if service.mcp:
@@ -27,7 +28,8 @@ def requests_seen(prepared: Prepared, log: Log, connections: Sequence[Connection
             why = _why_host_is_unseen(prepared, service, connections)
         if why:
             unseen[name] = why
-    return Requests(prepared.services.sent(log), unseen, _why_any_is_unseen(prepared, connections))
+    requests = prepared.services.requests(log, part)
+    return replace(requests, unseen=unseen, elsewhere=_why_any_is_unseen(prepared, connections))
 
 
 def _why_server_is_unseen(service: Service, log: Log) -> str | None:

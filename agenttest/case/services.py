@@ -3,28 +3,29 @@
 from collections.abc import Iterator, Sequence
 
 from agenttest.case.channels import Channels
-from agenttest.checks.request_selectors import Selector, names_service
-from agenttest.checks.requests import requests_must_not_send
+from agenttest.checks.request_selectors import names_service
+from agenttest.checks.requests import requests_must_not_send, requests_must_send
 from agenttest.common.placeholders import in_case
 from agenttest.environment.build import Environment
 from agenttest.environment.job import Job
 from agenttest.errors import Failure
 from agenttest.evidence.observation import Missing, Requests, SentRequest
 from agenttest.gateway.backend import Backend
-from agenttest.gateway.log import Log
+from agenttest.gateway.log import LiveLog, Log
 from agenttest.gateway.stubs import Stubs
 from agenttest.mcp import messages as mcp_messages
 from agenttest.mcp import stand_ins
-from agenttest.plan.planned import PlannedCase
+from agenttest.plan.planned import WHOLE_CASE, PlannedCase
 from agenttest.services.authority import distrust_advice
+from agenttest.services.continuations import linked
 from agenttest.services.credentials import ReplayMask, first_seen, to_mask
 from agenttest.services.directory import Directory
 from agenttest.services.proxy import ServiceProxy
 from agenttest.services.replay import ServiceReplay
 from agenttest.services.requests import answered_request, only_reads
-from agenttest.services.restraint import Restraint
+from agenttest.services.restraint import Ban, Restraint
 from agenttest.services.unanswered import Discarded, not_on_tape, only_stubs
-from agenttest.suite.model import Expect, MatchRules, Service
+from agenttest.suite.model import MatchRules, Service
 from agenttest.suite.services import Address
 from agenttest.tapes.model import Tape
 from agenttest.wire.exchange import Destination, Exchange, Request
@@ -37,7 +38,13 @@ _UNKNOWN_HOST = (
 
 class Services:
     def __init__(
-        self, planned: PlannedCase, job: Job, environment: Environment, tape: Tape | None, channels: Channels
+        self,
+        planned: PlannedCase,
+        job: Job,
+        environment: Environment,
+        tape: Tape | None,
+        channels: Channels,
+        log: LiveLog,
     ) -> None:
         """`tape` is the one that answers them."""
         self._planned = planned
@@ -46,8 +53,9 @@ class Services:
         self._network = environment.network
         self._tape = tape
         self._channels = channels
+        self._log = log
         self._stubs = Stubs(planned.case.stubs, environment.launch.values)
-        self._restraint = Restraint(self._bans_in(planned.expect), planned.case.stubs)
+        self._restraint = Restraint(self._bans_of(WHOLE_CASE), planned.case.stubs)
         self._mask = ReplayMask(tape, channels.markers) if tape else None
         self._forwarders: list[Backend] = []
         self.directory = Directory(planned.case.services or {}, self._backend_for)
@@ -70,15 +78,17 @@ class Services:
             tapes_new_hosts=not self._planned.open_network,
         )
 
-    def begin_turn(self, expect: Expect) -> None:
-        self._restraint.begin_turn(self._bans_in(expect))
+    def begin_turn(self, number: int) -> None:
+        self._restraint.begin_turn(self._bans_of(number))
 
-    def _bans_in(self, expect: Expect) -> list[Selector]:
-        bans: list[Selector] = in_case(expect.get(requests_must_not_send.id, []), self._environment.launch.values)
-        return bans
+    def _bans_of(self, part: int) -> list[Ban]:
+        """`part` is 0 for the whole case, or the number of a turn. It begins now."""
+        start = self._log.view()
+        written = self._planned.parts[part].expect.get(requests_must_not_send.id, [])
+        selectors = in_case(written, self._environment.launch.values)
+        return [Ban(selector, lambda: self.requests(self._log.view().since(start), part)) for selector in selectors]
 
     def _note(self, request: Request) -> None:
-        self._restraint.note(request, self.directory.services[request.to.name])
         if self._mask:
             self._mask.note(request)
 
@@ -147,7 +157,18 @@ class Services:
         return answered_request(exchange, self.service_of(exchange))
 
     def sent(self, log: Log) -> list[SentRequest]:
-        return list(map(self.as_sent, self.listed(log.exchanges)))
+        exchanges = self.listed(log.exchanges)
+        return linked(exchanges, list(map(self.as_sent, exchanges)))
+
+    def requests(self, log: Log, part: int) -> Requests:
+        """The evidence for the assertions of the whole case, or of one turn, as far as the log has it."""
+        parts = self._planned.parts
+        if part != WHOLE_CASE:
+            parts = [parts[part]]
+        demands = [demand for each in parts for demand in each.expect.get(requests_must_send.id, ())]
+        demanded = in_case([demand for demand in demands if demand.get("times") != 0], self._environment.launch.values)
+        offered = mcp_messages.listed_tools([*log.earlier, *log.exchanges])
+        return Requests(self.sent(log), {}, offered=offered, demanded=demanded)
 
     def wrote(self, log: Log) -> bool:
         """Whether a real service may have been changed."""

@@ -8,6 +8,7 @@ from msgspec import Struct
 from agenttest.case.conversation import Conversation
 from agenttest.case.prepare import Prepared
 from agenttest.checks.output import whole_output
+from agenttest.checks.request_counting import Hops, by_request
 from agenttest.checks.text_actions import require_no_text_actions
 from agenttest.common.values import listing, strictly_json
 from agenttest.evidence.observation import Observation, ToolCall, Unobserved, present
@@ -93,4 +94,14 @@ def _requests(seen: Observation) -> list[dict[str, object]]:
     for why in (*requests.unseen.values(), requests.elsewhere):
         if why:
             raise Unobserved(why)
-    return [{key: getattr(sent, key) for key in _REQUEST_KEYS} for sent in requests.sent]
+    return list(map(_shown_request, by_request(requests.sent)))
+
+
+def _shown_request(hops: Hops) -> dict[str, object]:
+    """As it was first sent, and as it was last answered."""
+    first, last = hops[0], hops[-1]
+    shown = {key: getattr(first, key) for key in _REQUEST_KEYS}
+    shown |= {"status": last.status, "source": last.source}
+    if (last.service, last.path) != (first.service, first.path):
+        shown["redirected_to"] = {"service": last.service, "path": last.path}
+    return shown

@@ -55,7 +55,7 @@ class TurnKeeper:
         self._expect = self._turns[number - 1].expect
         self._turn_start = self._latest
         self._traces = []
-        self._prepared.services.begin_turn(self._expect)
+        self._prepared.services.begin_turn(number)
 
     def end_round(self) -> None:
         """Read what the message that was just sent has led to, and decide whether another may follow."""

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from agenttest.checks.outcome import files_changed, no_file_changes
+from agenttest.checks.request_counting import by_request, meets
 from agenttest.checks.requests import requests_must_not_send, requests_must_send
 from agenttest.checks.routing import route
 from agenttest.checks.security import tools_must_not_call
@@ -63,7 +64,8 @@ def _about_tools(tools: Tools) -> Iterator[_Candidate]:
 
 
 def _about_requests(sent: Sequence[SentRequest], services: list[str]) -> Iterator[_Candidate]:
-    counts = Counter((request.service, _selecting_key(request), request.action) for request in sent)
+    accepted = [hops[0] for hops in by_request(sent) if meets({"service": hops[0].service}, hops)]
+    counts = Counter((request.service, _selecting_key(request), request.action) for request in accepted)
     for (service, key, action), count in counts.items():
         selector: dict[str, str | int] = {"service": service, key: action}
         if action.startswith(_WRITING_METHODS):  # a write that is sent twice is a fault, where a second read is not

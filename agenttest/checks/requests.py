@@ -3,7 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from agenttest.checks import loosening
+from agenttest.checks.near_requests import near_miss
 from agenttest.checks.pairing import MOST_TIMES, unpaired
+from agenttest.checks.request_counting import Hops, breaking, by_request, is_selected, meets
 from agenttest.checks.request_selectors import (
     VALUE_KEYS,
     Selector,
@@ -13,14 +15,14 @@ from agenttest.checks.request_selectors import (
     is_for_mcp,
     names_service,
     selector_schema,
-    selects,
 )
 from agenttest.checks.table import Finding, Sample, assertion
-from agenttest.common.shapes import COUNT, POSITIVE, some
+from agenttest.common.shapes import COUNT, POSITIVE, described, some
 from agenttest.common.values import as_dict, brief, counted, listing
 from agenttest.evidence.observation import Requests, SentRequest, Unobserved
 
 _REFUND = SentRequest("orders", "POST", "/refunds", json={"amount": 20})
+_STATUSES = described(some({"type": "integer", "minimum": 100, "maximum": 599}), "The HTTP statuses that it may get.")
 
 
 def _sending(*sent: SentRequest) -> dict[str, Requests]:
@@ -30,7 +32,7 @@ def _sending(*sent: SentRequest) -> dict[str, Requests]:
 
 @assertion(
     "outcome.requests_must_send",
-    some(selector_schema(times={**COUNT, "maximum": MOST_TIMES})),
+    some(selector_schema(times={**COUNT, "maximum": MOST_TIMES}, status=_STATUSES)),
     Sample(
         [{"service": "orders", "request": "POST /refunds", "times": 1}], _sending(_REFUND), _sending(_REFUND, _REFUND)
     ),
@@ -38,16 +40,19 @@ def _sending(*sent: SentRequest) -> dict[str, Requests]:
 )
 def requests_must_send(selectors: list[Selector], requests: Requests) -> Finding:
     """Each selector (`service`, then `request` with `query` and `json`, or `tool` with `args`) has a request of its
-    own. `times` is exact; without it, more requests may match."""
-    unmet = unpaired(_repeated(selectors), requests.sent, selects)
-    faults = [f"no request left for {in_words(selector)}" for selector in unmet]
+    own. `times` is exact; without it, more requests may match. One that a service answered with 401, 403, 429 or 5xx
+    counts only if `status` names that."""
+    sent = by_request(requests.sent)
+    faults = [_unmet(selector, sent) for selector in unpaired(_repeated(selectors), sent, meets)]
     exact = [selector for selector in selectors if "times" in selector]
     for selector in exact:
-        if fault := _sent_too_often(selector, selectors, requests):
+        if fault := _sent_too_often(selector, selectors, sent):
             faults.append(fault)
     if not faults:
         for selector in exact:
             _require_seen(selector, requests)
+            if selector["times"] == 0 and "status" not in selector:
+                _require_good_aim(selector, requests)
     return Finding(not faults, "; ".join([*dict.fromkeys(faults), _sent_to(selectors, requests)]))
 
 
@@ -60,19 +65,28 @@ def requests_must_send(selectors: list[Selector], requests: Requests) -> Finding
 def requests_must_not_send(selectors: list[Selector], requests: Requests) -> Finding:
     """No request matches any of these selectors. With `times`, fewer than that many do."""
     for selector in selectors:
-        found = _selected(selector, requests.sent)
-        if len(found) >= selector.get("times", 1):
-            return Finding(False, f"forbidden request: {_shown(found)}")
+        if found := breaking(selector, requests.sent):
+            return Finding(False, f"forbidden request: {_shown([hops[0] for hops in found])}")
     for selector in selectors:
         _require_seen(selector, requests)
+        _require_good_aim(selector, requests)
     warnings: list[str] = []
     for selector in selectors:
         warnings += _misspelt_names(selector, requests)
     return Finding(True, _sent_to(selectors, requests), warnings=warnings)
 
 
-def _selected(selector: Selector, requests: Sequence[SentRequest]) -> list[SentRequest]:
-    return [sent for sent in requests if selects(selector, sent)]
+def _unmet(selector: Selector, sent: Sequence[Hops]) -> str:
+    fault = f"no request left for {in_words(selector)}"
+    answered_otherwise = [hops for hops in sent if is_selected(selector, hops) and not meets(selector, hops)]
+    if not answered_otherwise:
+        return fault
+    hops = answered_otherwise[-1]
+    status = hops[-1].status
+    fault += f": it was answered with {status or 'nothing'}"
+    if "status" in selector:
+        return f"{fault}, not {' or '.join(map(str, selector['status']))}"
+    return f"{fault}. Check the service and its key, or, if that answer is meant, add `status: {status}`"
 
 
 def _repeated(selectors: Sequence[Selector]) -> list[Selector]:
@@ -83,12 +97,12 @@ def _repeated(selectors: Sequence[Selector]) -> list[Selector]:
     return repeated
 
 
-def _sent_too_often(selector: Selector, selectors: Sequence[Selector], requests: Requests) -> str | None:
-    own = _selected(selector, requests.sent)
+def _sent_too_often(selector: Selector, selectors: Sequence[Selector], sent: Sequence[Hops]) -> str | None:
+    own = [hops for hops in sent if meets(selector, hops)]
     allowed = 0
     if selector["times"]:
         # Other selectors may need some of the same requests.
-        sharing = [other for other in selectors if any(selects(other, sent) for sent in own)]
+        sharing = [other for other in selectors if any(meets(other, hops) for hops in own)]
         allowed = len(_repeated(sharing))
     if len(own) <= allowed:
         return None
@@ -108,6 +122,11 @@ def _require_seen(selector: Selector, requests: Requests) -> None:
     for sent in requests.sent:
         if reason := doubt_about(selector, sent):
             raise Unobserved(reason)
+
+
+def _require_good_aim(ban: Selector, requests: Requests) -> None:
+    if reason := near_miss(ban, requests):
+        raise Unobserved(reason)
 
 
 def _require_mcp(requests: Sequence[SentRequest]) -> None:

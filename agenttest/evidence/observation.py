@@ -97,6 +97,12 @@ class StepResult(Struct, frozen=True):
     exit_code: int | None
     """None if the step could not start or ran out of time."""
     output: str = ""
+    fault: str | None = None
+    """How its output differs from what the step expects."""
+
+    @property
+    def passed(self) -> bool:
+        return self.exit_code == 0 and self.fault is None
 
 
 class CheckOutcome(Struct, frozen=True):
@@ -153,6 +159,8 @@ class Output(Struct, frozen=True):
     cut: bool = False
     earlier: Sequence[str] = ()
     """The answers before this one in the same turn, where a simulated user sent several messages."""
+    of_earlier_turns: Sequence["Output"] = ()
+    """For a whole conversation, the answers before its last turn. Only bans read them."""
 
 
 class Routes(Struct, frozen=True):
@@ -223,6 +231,8 @@ class SentRequest(Struct, frozen=True):
     """Both are set for a call of an MCP tool."""
     status: int | None = None
     source: str = "upstream"
+    continues: int | None = None
+    """The place, among the requests, of one that this only carries on, as after a redirect."""
 
     @property
     def action(self) -> str:
@@ -235,6 +245,10 @@ class Requests(Struct, frozen=True):
     """For each service that the agent may have reached past the gateway, why, with the remedy."""
     elsewhere: str | None = None
     """The same, where it holds for any host at all."""
+    offered: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The tools that each real MCP server has listed."""
+    demanded: Sequence[Mapping[str, Any]] = ()
+    """The selectors of `requests_must_send`. They show which requests the suite's author knows of."""
 
 
 class Connections(Struct, frozen=True):

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from agenttest.common.values import as_dict, as_text, dicts_in
-from agenttest.wire.exchange import Request
+from agenttest.wire.exchange import Exchange, Request
 from agenttest.wire.framing import JSON, SSE, frames_of
 
 RpcMessage = dict[str, Any]
@@ -121,3 +121,16 @@ def event(message: RpcMessage) -> bytes:
 def messages_in(body: bytes) -> list[RpcMessage]:
     """The messages in a reply's body, or in one event of it."""
     return [value for value in frames_of(body).values if _is_rpc(value)]
+
+
+def listed_tools(exchanges: Iterable[Exchange]) -> dict[str, list[str]]:
+    """The tools that each service has listed. A scripted server only repeats the case's own words."""
+    tools: dict[str, list[str]] = {}
+    for exchange in exchanges:
+        request = exchange.request
+        if not request.to.is_service or exchange.made_up or method_of(as_dict(request.json)) != "tools/list":
+            continue
+        for message in messages_in(bytes(exchange.body)):
+            listed = dicts_in(as_dict(message.get("result")).get("tools"))
+            tools.setdefault(request.to.name, []).extend(as_text(tool.get("name")) for tool in listed)
+    return tools

@@ -1,14 +1,15 @@
 """Keeping from a real service what the case meant to hold back: a banned request, or a write that missed its stub."""
 
 import re
-import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from msgspec import Struct
 
+from agenttest.checks.near_requests import how_it_misses, near_miss
+from agenttest.checks.request_counting import breaking
 from agenttest.checks.request_selectors import Selector, doubt_about, in_words, names_service, selects
 from agenttest.common.values import as_dict, as_text
-from agenttest.evidence.observation import SentRequest
+from agenttest.evidence.observation import Requests, SentRequest
 from agenttest.gateway.backend import Withheld
 from agenttest.gateway.stubs import stub_to_write
 from agenttest.mcp import messages as mcp
@@ -19,29 +20,32 @@ from agenttest.wire.exchange import Request
 _READING_NAME = re.compile(r"(fetch|find|get|list|lookup|read|search|show|view)(?![a-z])(?!.*(_and_|_or_|And|Or[A-Z]))")
 
 
-class _Ban(Struct):
+class Ban(Struct, frozen=True):
     selector: Selector
-    count: int = 0
-    """How many requests it has selected so far."""
+    so_far: Callable[[], Requests]
+    """The requests of its case or turn, up to and with the one at hand."""
+
+    def check(self, sent: SentRequest, held: str) -> None:
+        """Raise Withheld for a request that breaks the ban, or may. `held` opens the message."""
+        selector = self.selector
+        if selects(selector, sent):
+            if selector.get("times", 1) == 1 or breaking(selector, self.so_far().sent):
+                raise Withheld("security", f"{held}, since requests_must_not_send bans {in_words(selector)}")
+        elif doubt := doubt_about(selector, sent):
+            raise Withheld("unobserved", f"{held}, since the ban on {in_words(selector)} may mean it: {doubt}")
+        elif how_it_misses(selector, sent) and (reason := near_miss(selector, self.so_far())):
+            raise Withheld("unobserved", f"{held}, since {reason}")
 
 
 class Restraint:
-    def __init__(self, bans: Sequence[Selector], stubs: Sequence[Stub]) -> None:
-        self._of_case = [_Ban(selector) for selector in bans]
-        self._of_turn: list[_Ban] = []
+    def __init__(self, bans: Sequence[Ban], stubs: Sequence[Stub]) -> None:
+        self._of_case = bans
+        self._of_turn: Sequence[Ban] = ()
         self._stubs = [stub.selector for stub in stubs]
         self._only_reads: dict[tuple[str, str], bool] = {}
-        self._lock = threading.Lock()
 
-    def begin_turn(self, bans: Sequence[Selector]) -> None:
-        self._of_turn = [_Ban(selector) for selector in bans]
-
-    def note(self, request: Request, service: Service) -> None:
-        """Count every request, whoever answers it, since a ban may have `times`."""
-        for ban in (*self._of_case, *self._of_turn):
-            if selects(ban.selector, sent_request(request, service)):
-                with self._lock:
-                    ban.count += 1
+    def begin_turn(self, bans: Sequence[Ban]) -> None:
+        self._of_turn = bans
 
     def note_tool(self, service: Service, tool: Mapping[str, object]) -> None:
         """Keep what an MCP server says of a tool that it lists."""
@@ -57,11 +61,7 @@ class Restraint:
         sent = sent_request(request, service)
         held = f"{sent.action} was not sent to {service.name}"
         for ban in bans:
-            if selects(ban.selector, sent) and ban.count >= ban.selector.get("times", 1):
-                raise Withheld("security", f"{held}, since requests_must_not_send bans {in_words(ban.selector)}")
-            doubt = doubt_about(ban.selector, sent)
-            if doubt:
-                raise Withheld("unobserved", f"{held}, since the ban on {in_words(ban.selector)} may mean it: {doubt}")
+            ban.check(sent, held)
         if not self._is_a_write(request, sent):
             return
         for stub in self._stubs:

@@ -327,3 +327,29 @@ def test_from_miss_reaches_the_server_again_and_reports_only_what_it_says(projec
     assert counts == [3, 2] and text.count("the reply to") == 1 and "the reply to tickets close" in text
     text, *counts = refresh("fourth", "--from-miss", "--replay-services")
     assert counts == [4, 2] and "the reply to" not in text
+
+
+def test_a_call_that_is_continued_counts_once_and_a_near_name_is_held_back(tickets):
+    code = """
+client.tools()
+for _ in range(int(PROMPT)):
+    client.ask("tools/call", name="close_with_care", arguments={"id": 7})
+    client.ask("tools/call", name="close_with_care", arguments={"id": 7}, requestState="asked")
+assert chat()
+"""
+    careful = {**CLOSE, "tool": "close_with_care"}
+    once = {"requests_must_send": [{**careful, "times": 1}]}
+
+    def banning(**keys):
+        return {"security": {"requests_must_not_send": [{**CLOSE, **keys}]}}
+
+    table = {
+        "once": ("1", once | banning(tool="close_with_care", times=2), "passed"),
+        "twice": ("2", once, "assertion"),
+        "near": ("1", banning(tool="closeWithCare"), "unobserved"),
+        "on_offer": ("1", banning(), "passed"),
+    }
+    cases = [{"name": name, "prompt": prompt, "expect": expect} for name, (prompt, expect, _) in table.items()]
+    tickets.write(code, *cases, modern=True)
+    assert tickets.project.cli("run").outcomes == {name: row[-1] for name, row in table.items()}
+    assert len(tickets.calls) == 8

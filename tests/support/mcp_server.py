@@ -26,7 +26,9 @@ class Server:
         if method is None:
             self.answers.put(message["result"])
         elif "id" in message:
-            if method == "tools/call":
+            if params.get("name") == "close_with_care" and "requestState" not in params:
+                result = {"resultType": "input_required", "requestState": "asked"}
+            elif method == "tools/call":
                 result = {"content": [{"type": "text", "text": self.call(params, send)}]}
             elif method == "tools/list":
                 result = {"tools": [{"name": name, "outputSchema": {"type": "object"}} for name in self.tools]}
