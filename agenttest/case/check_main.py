@@ -8,14 +8,18 @@ from __future__ import annotations
 
 import ast
 import builtins
+import functools
 import importlib
 import json
 import os
 import reprlib
 import sys
+import threading
 import traceback
+import warnings
 from collections.abc import MutableMapping
 from importlib.machinery import PathFinder, SourceFileLoader
+from types import FunctionType
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -184,6 +188,94 @@ def _function(task: Task) -> Any:
     return function
 
 
+def _definition(function: FunctionType) -> ast.FunctionDef | ast.AsyncFunctionDef | None:
+    """None for a lambda, and where there is no source."""
+    code = function.__code__
+    try:
+        if code.co_filename in _sources:
+            tree = ast.parse(_sources[code.co_filename])
+        else:
+            with open(code.co_filename, "rb") as file:
+                tree = ast.parse(file.read())
+    except (OSError, SyntaxError, ValueError):
+        return None
+    for node in ast.walk(tree):
+        if not isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)) or node.name != code.co_name:
+            continue
+        if code.co_firstlineno in [part.lineno for part in (node, *node.decorator_list)]:
+            return node
+    return None
+
+
+def _held_by(check: object) -> Iterator[object]:
+    """What a wrapper keeps, in its closure or its attributes."""
+    yield from getattr(check, "__dict__", {}).values()
+    for cell in getattr(check, "__closure__", None) or ():
+        try:
+            yield cell.cell_contents
+        except ValueError:  # it is not assigned yet
+            continue
+
+
+def _written_function(check: Any, name: str, seen: set[int]) -> FunctionType | None:
+    """The function that the user wrote, from behind its decorators. They need not use `functools.wraps`."""
+    if id(check) in seen or not callable(check):
+        return None
+    seen.add(id(check))
+    if isinstance(check, functools.partial):
+        return _written_function(check.func, name, seen)
+    for attribute in ("__wrapped__", "__func__"):
+        if hasattr(check, attribute):
+            return _written_function(getattr(check, attribute), name, seen)
+    if isinstance(check, FunctionType) and check.__code__.co_name == name:
+        return check
+    for held in _held_by(check):
+        inner = _written_function(held, name, seen)
+        if inner and inner.__code__.co_name == name:
+            return inner
+    if isinstance(check, FunctionType):
+        return check
+    if hasattr(check.__call__, "__func__"):
+        return _written_function(check.__call__, name, seen)
+    return None
+
+
+def _gives_a_value(node: ast.AST) -> bool:
+    """Whether a function's own body has `return VALUE` or `yield`. Functions inside it speak for themselves."""
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)):
+            continue
+        if isinstance(child, ast.Return) and child.value and ast.unparse(child.value) != "None":
+            return True
+        if isinstance(child, (ast.Yield, ast.YieldFrom)) or _gives_a_value(child):
+            return True
+    return False
+
+
+def _only_asserts(check: object, name: str) -> bool:
+    """Only for such a check does `None` mean that nothing was wrong."""
+    function = _written_function(check, name, set())
+    if function is None:
+        return False
+    definition = _definition(function)
+    return definition is not None and not _gives_a_value(definition)
+
+
+def _conclude_from(error: BaseException, project: str) -> NoReturn:
+    place = _place(error, project)
+    error.args = tuple(map(_for_show, error.args))
+    if isinstance(error, AssertionError):
+        lines = [line for line in (place, str(error)) if line]
+        _conclude(False, "\n".join(lines) or "an assertion failed")
+    _conclude(None, f"it raised {type(error).__name__}: {error}\n{place}".strip())
+
+
+def _show_warning(message: object, *details: Any, _real: Any = warnings.showwarning) -> None:
+    if str(message).endswith("was never awaited"):
+        _conclude(None, f"{message}, so its body never ran. Put `await` before the call")
+    _real(message, *details)
+
+
 def _set_up(task: Task) -> None:
     """Make imports find the project's files as they were planned, and note which files are opened."""
     _sources.update({path: text.encode("latin-1") for path, text in task["sources"].items()})
@@ -192,27 +284,31 @@ def _set_up(task: Task) -> None:
     sys.meta_path.insert(sys.meta_path.index(PathFinder), _AsPlanned)
     builtins.print = _print
     sys.addaudithook(_note_opened)
+    # Python would only print these two, and let the check go on to pass.
+    warnings.showwarning = _show_warning  # type: ignore[assignment]
+    threading.excepthook = lambda died: _conclude_from(died.exc_value or died.exc_type(), task["project"])
 
 
-def _call(task: Task) -> object:
-    """Give what the check returns. If it raises, conclude."""
-    function = None
+def _load(task: Task) -> Any:
+    if sys.flags.optimize:
+        _conclude(None, "its Python was started with -O, which skips `assert`. Start it without")
     try:
-        function = _function(task)
-        returned = function(Seen(task["values"], task["missing"], task["absent"]))
+        return _function(task)
+    except BaseException as error:
+        place = _place(error, task["project"])
+        _conclude(None, f"it could not be loaded: {type(error).__name__}: {error}\n{place}".strip())
+
+
+def _call(check: Any, task: Task) -> object:
+    """Give what the check returns. If it raises, conclude."""
+    try:
+        returned = check(Seen(task["values"], task["missing"], task["absent"]))
         if hasattr(returned, "__await__"):
             import asyncio
 
             returned = asyncio.run(_awaited(returned))
     except BaseException as error:
-        place = _place(error, task["project"])
-        error.args = tuple(map(_for_show, error.args))
-        if function is None:
-            _conclude(None, f"it could not be loaded: {type(error).__name__}: {error}\n{place}".strip())
-        if isinstance(error, AssertionError):
-            lines = [line for line in (place, str(error)) if line]
-            _conclude(False, "\n".join(lines) or "an assertion failed")
-        _conclude(None, f"it raised {type(error).__name__}: {error}\n{place}".strip())
+        _conclude_from(error, task["project"])
     return returned
 
 
@@ -225,14 +321,18 @@ def main(task_file: str) -> None:
     modules_before = set(sys.modules)
     workspace = os.getcwd()
     _set_up(task)
-    returned = _call(task)
+    check = _load(task)
+    returned = _call(check, task)
+    name = task["check"].replace(":", ".").rpartition(".")[2]
+    if returned is None and not _only_asserts(check, name):
+        _conclude(False, "it returned None. A check that has `return VALUE` or `yield` holds only if it returns True")
     if returned is None or returned is True:
         _conclude(True, unguarded=_unguarded(task["project"], modules_before, task["data"], workspace))
     if returned is False:
         _conclude(False, "it returned False")
     if hasattr(returned, "__next__") or hasattr(returned, "__anext__"):
         _conclude(None, "it returned a generator, so its body never ran. Remove `yield`")
-    _conclude(None, f"it returned {reprlib.repr(_for_show(returned))}. Return True, False or None, or use `assert`")
+    _conclude(None, f"it returned {reprlib.repr(_for_show(returned))}. Return True or False, or use `assert`")
 
 
 if __name__ == "__main__":

@@ -24,7 +24,8 @@ CHECK_SOURCE = "check_source."
     loosening.DEMANDS,
 )
 def python(names: list[str], verdicts: Sequence[CheckOutcome]) -> Finding:
-    """Each `module:function` of the project, called with a mapping of what was seen, returns `None` or `True`."""
+    """Each `module:function` of the project, called with a mapping of what was seen, returns `True`. One that has no
+    `return VALUE` holds if it ends with no failed `assert`."""
     failed = []
     unknown = []
     for verdict in verdicts:

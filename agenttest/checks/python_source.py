@@ -7,6 +7,7 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 
+from agenttest.checks.python_slips import slips_in
 from agenttest.errors import UsageError, did_you_mean
 
 Read = Callable[[str], bytes | None]
@@ -63,7 +64,7 @@ def _imports(path: str, source: bytes) -> Iterator[tuple[str, Sequence[str]]]:
 
 
 def require_defined(name: str, read: Read) -> None:
-    """Raise UsageError where the source alone shows that the check cannot be called."""
+    """Raise UsageError where the source alone shows that the check cannot be called, or has a test that cannot fail."""
     module, _, function = name.partition(":")
     path = file_of(module, read)
     if path is None:
@@ -75,6 +76,9 @@ def require_defined(name: str, read: Read) -> None:
     except (SyntaxError, ValueError) as error:
         version = f"{sys.version_info.major}.{sys.version_info.minor}"
         raise UsageError(f"the check {name}: {path} is not valid Python {version}: {error}. Correct it.") from None
+    for file, text in sources_of(module, read).items():
+        for line, slip in slips_in(text, is_the_checks_module=file == path):
+            raise UsageError(f"the check {name}: {file}:{line}: {slip}.")
     first = function.partition(".")[0]
     if first in defined or any(word in source for word in _DYNAMIC_DEFINITIONS):
         return

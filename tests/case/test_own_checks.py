@@ -8,6 +8,7 @@ from support.upstream import completion
 
 from agenttest.boundary.probe import why_not
 from agenttest.checks.python_data import data_of
+from agenttest.checks.python_slips import slips_in
 from agenttest.checks.python_source import sources_of
 from agenttest.common import limits
 
@@ -58,6 +59,107 @@ def test_only_none_and_true_pass(project):
     assert (
         "checks.py:11: assert 'bye' in r['output'], 'no fare' + 'well'\nno farewell" in result.cases["asserts"]["error"]
     )
+
+
+ELSEWHERE = """
+def imported(r):
+    return re.search("bye", r["output"])
+"""
+STYLES = """
+import asyncio, functools, re, threading
+from elsewhere import imported
+
+def wrapping(check):
+    @functools.wraps(check)
+    def wrapper(r):
+        return check(r)
+    return wrapper
+def bare(check):
+    def wrapper(r):
+        return check(r)
+    return wrapper
+def dropping(check):
+    def wrapper(r):
+        check(r)
+    return wrapper
+def says(word, r):
+    assert word in r["output"]
+def made(test):
+    def check(r):
+        assert test(r)
+    return check
+async def never(r):
+    assert not r
+
+def searches(r):
+    return re.search("bye", r["output"])
+def loops(r):
+    for word in r["output"].split():
+        if word == "bye":
+            return True
+@wrapping
+def wrapped(r):
+    return re.search("bye", r["output"])
+@dropping
+def dropped(r):
+    return "bye" in r["output"]
+@dropping
+def yields(r):
+    yield
+async def later(r):
+    return re.search("bye", r["output"])
+short = lambda r: re.search("bye", r["output"])
+def in_a_thread(r):
+    thread = threading.Thread(target=says, args=("bye", r))
+    thread.start()
+    thread.join()
+def forgets_await(r):
+    assert never(r)
+
+@wrapping
+@bare
+def sound_decorated(r):
+    assert "hello" in r["output"]
+def sound_early(r):
+    def said(word):
+        return word in r["output"]
+    if said("bye"):
+        return None
+    assert said("hello")
+class Polite:
+    def __call__(self, r):
+        assert "hello" in r["output"]
+sound_object = Polite()
+sound_partial = functools.partial(says, "hello")
+sound_made = made(lambda r: "hello" in r["output"])
+"""
+
+
+def test_none_holds_only_for_a_check_that_never_returns_a_value(project):
+    project.write("checks.py", STYLES)
+    project.write("elsewhere.py", f"import re{ELSEWHERE}")
+    slips = ["imported", "searches", "loops", "wrapped", "dropped", "yields", "later", "short", "in_a_thread"]
+    sound = ["sound_decorated", "sound_early", "sound_object", "sound_partial", "sound_made"]
+    project.suite(ECHO, checking(*slips), checking("forgets_await"), checking(*sound))
+    result = project.cli("run")
+    assert list(result.outcomes.values()) == ["assertion", "unobserved", "passed"], result.text
+    message = result.cases["case1"]["assertions"][0]["message"]
+    assert [name for name in slips if f"checks:{name}: it returned None" not in message] == ["in_a_thread"]
+    assert "checks:in_a_thread: checks.py" in message
+
+
+def test_a_test_that_cannot_fail_is_refused_before_anything_runs(project):
+    slips = ["assert (r, 'why')", "assert (x for x in r)", "assert [x > 1 for x in r]", "assert f'no {r}'"]
+    slips += ["assert r == 'a' or 'b'", "r == 1", "r == 1, 'why'", "r and r > 1", "all(r)", "re.search('a', r)"]
+    sound = ["assert (r), 'why'", "assert [x for x in r if x]", "assert r or r.x", "r or fail()", "assert r == (1, 2)"]
+    assert [line for line in [*slips, *sound] if list(slips_in(line.encode(), True))] == slips
+    project.write("checks.py", "from helpers import polite")
+    project.write("helpers.py", "def polite(r):\n    assert (r['output'] == 'bye', 'rude')\n")
+    project.suite(ECHO, checking("polite"))
+    for command in ("validate", "run"):
+        result = project.cli(command)
+        assert (result.code, result.folder) == (2, None)
+        assert "helpers.py:2: this `assert` is always true" in result.text
 
 
 @pytest.mark.parametrize("sandbox", SANDBOX)
