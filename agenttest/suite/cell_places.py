@@ -48,6 +48,11 @@ class Place(Struct, frozen=True):
         return self.is_asserted and any("not_" in key for key in self.keys)
 
     @property
+    def is_asked(self) -> bool:
+        """Whether it is said to the agent, the simulated user or the judge."""
+        return self.keys[-1:] in (("prompt",), ("judge",)) or "simulate" in self.keys
+
+    @property
     def is_sent_value(self) -> bool:
         """Whether it is compared with what the agent sent to a tool or a service."""
         return self.is_asserted and not self.is_in_verify and not _SENT_VALUES.isdisjoint(self.keys)

@@ -11,6 +11,9 @@ from agenttest.suite.table_csv import CsvCell
 from agenttest.suite.table_json import json_in
 
 _JSON_SCALAR = re.compile(r"-?(0|[1-9]\d{0,30})(\.\d+)?|true|false")
+_SPACE = r"[\s\u200b\ufeff]"
+_PADDING = re.compile(rf"\A{_SPACE}+|(?<!{_SPACE}){_SPACE}+\Z")
+_QUOTED_AFTER_A_SPACE = re.compile(r'\s+"((?:[^"]|"")*)"\s*')
 
 
 class FromRow(Node):
@@ -18,7 +21,17 @@ class FromRow(Node):
 
 
 def is_blank(cell: Node) -> bool:
-    return isinstance(cell.content, str) and not cell.content.strip(" \t\n\xa0\u200b\ufeff").strip()
+    return isinstance(cell.content, str) and not _PADDING.sub("", cell.content)
+
+
+def trimmed(cell: Node) -> Node:
+    """A CSV cell without the space around it. After a space, `csv` also takes the cell's quotes for text."""
+    if not isinstance(cell.content, CsvCell):
+        return cell
+    text = _PADDING.sub("", cell.content)
+    if quoted := _QUOTED_AFTER_A_SPACE.fullmatch(cell.content):
+        text = quoted[1].replace('""', '"')
+    return Node(cell.line, CsvCell(text))
 
 
 def text_of(cell: Node) -> str:

@@ -9,7 +9,7 @@ from agenttest.common.placeholders import NAMES, joined
 from agenttest.common.values import brief
 from agenttest.suite import shell_cells
 from agenttest.suite.cell_places import Keys, Place
-from agenttest.suite.cell_values import FromRow, is_blank, items_in, text_of, typed_for
+from agenttest.suite.cell_values import FromRow, is_blank, items_in, text_of, trimmed, typed_for
 from agenttest.suite.defaults import LEFT_OUT_IF_BLANK
 from agenttest.suite.nodes import Node, is_null, items_of, keys_of, without_keys
 from agenttest.suite.schema import CASE
@@ -121,7 +121,7 @@ class Filler:
         item = items[index]
         cell = self._alone(item)
         if cell and "array" in place.types:
-            several = items_in(cell, place)
+            several = items_in(_as_meant(cell, place), place)
             if several is not None:
                 return [self._fill_alone(each, item, place.item()) for each in several]
         is_argv = place.is_command and "string" in place.types
@@ -132,6 +132,10 @@ class Filler:
 
     def _fill_alone(self, cell: Node, node: Node, place: Place) -> Node:
         """A cell that stands alone is read as if it had been typed there."""
+        as_written = cell
+        cell = _as_meant(cell, place)
+        if is_null(cell) and place.is_asked:
+            raise self._null_error(node, place)
         if is_blank(cell) and not place.may_be_blank:
             raise self._blank_error(node, place)
         if is_null(cell) and place.is_ban and not place.is_sent_value:
@@ -139,7 +143,12 @@ class Filler:
         has_wildcard = isinstance(cell.content, str) and "*" in cell.content
         if has_wildcard and place.is_sent_value and not place.types and not place.is_regex:
             return self._fill_among_text(node, place)
-        return typed_for(place, cell, node.line)
+        filled = typed_for(place, cell, node.line)
+        if cell != as_written and place.is_sent_value and not place.types and not place.key.startswith("$"):
+            # The same cell may have reached the agent with its space, and been sent on with it.
+            either = [filled, typed_for(place, as_written, node.line)]
+            return FromRow(node.line, {"$in": FromRow(node.line, either)})
+        return filled
 
     def _fill_among_text(self, node: Node, place: Place) -> Node:
         assert isinstance(node.content, str)
@@ -156,6 +165,8 @@ class Filler:
         pieces, columns = self._pieces(text, line, place)
         if place.is_asserted and self._is_spoilt_by_a_blank(columns, place):
             raise self._blank_error(Node(line, text), place)
+        if (place.is_asked or place.is_ban) and any(is_null(self._cells[column]) for column in columns if column):
+            raise self._null_error(Node(line, text), place)
         for number, column in enumerate(columns):
             index = 2 * number + 1
             try:
@@ -175,7 +186,7 @@ class Filler:
             is_regex_dollar = is_column and pieces[-1].endswith("\\")  # a regex's \$ is no escape
             if dollars != "$" or is_regex_dollar:
                 pieces[-1] += dollars.replace("$$", "$", 1)
-                pieces += [text_of(self._cells[column]), after]
+                pieces += [text_of(_as_meant(self._cells[column], place, text)), after]
                 columns.append(column)
             elif is_column and (place.is_ban or "(?!" in text):
                 message = f"$${{row.{written}}} is plain text, so this ban would not see the cell."
@@ -197,6 +208,19 @@ class Filler:
         blank = [column for column in columns if is_blank(self._cells[column])] or columns
         message = f"the cell '{blank[0]}' is empty, so '{place.key}' cannot fail on it."
         return BadCell(f"{message} Fill it in, or move the row to a case without that assertion.", node.line)
+
+    def _null_error(self, node: Node, place: Place) -> BadCell:
+        columns = [mention.column for mention in mentions(node)]
+        null = [column for column in columns if is_null(self._cells[column])] or columns
+        message = f"the cell '{null[0]}' is null, so '{place.key}' would hold the word \"null\"."
+        return BadCell(f"{message} Fill it in, or remove the row.", node.line)
+
+
+def _as_meant(cell: Node, place: Place, text: str = "") -> Node:
+    """With a stray space, a ban would match nothing. `text` is what the cell stands in, which may be a regex."""
+    if place.is_ban or "$not" in place.keys or (place.is_regex and "(?!" in text):
+        return trimmed(cell)
+    return cell
 
 
 def _word(node: Node) -> str:

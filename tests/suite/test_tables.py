@@ -356,3 +356,36 @@ def test_the_ratchet_reads_tables_and_defaults_of_a_commit(project):
         write(rows, bans)
         result = project.cli("ratchet", "--base", "HEAD")
         assert (result.code, lost in result.text) == (1, True), result.text
+
+
+@pytest.mark.parametrize("cell", [" 4242", "4242 ", "\xa04242", ' "4242"', ' ["4242"]'])
+def test_a_bans_cell_is_trimmed(project, cell):
+    path = tabled(project, f"id,question,answer\na,q,{cell}\n", expect={"output_not_contains": "${row.answer}"})
+    assert load_suite(path).cases[0].expect["outcome.output_not_contains"] == ["4242"]
+
+
+def test_only_a_ban_trims_its_cell_wherever_that_stands(project):
+    ban = {"name": "refund", "args": {"order": "${row.answer}", "note": "for ${row.answer}"}}
+    outcome = {"output_contains": "${row.answer}", "output_regex": r"\A(?!.*${row.answer})"}
+    expect = with_cell(project, " A1", expect={"outcome": outcome, "security": {"tools_must_not_call": [ban]}}).expect
+    assert expect["outcome.output_contains"] == [" A1"]
+    assert expect["outcome.output_regex"] == [r"\A(?!.*A1)"]
+    args = expect["security.tools_must_not_call"][0]["args"]
+    sent = [{"order": order, "note": "for A1"} for order in ("A1", " A1", "A2")]
+    assert [matches(args, each) for each in sent] == [True, True, False]
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"prompt": "${row.question}"},
+        {"prompt": "Answer this: ${row.question}"},
+        {"turns": [{"prompt": "${row.question}"}]},
+        {"prompt": "q", "expect": {"output_not_contains": "card ${row.question}"}},
+    ],
+)
+def test_a_null_cell_is_no_prompt_and_no_ban(project, keys):
+    rows = '{"id": 1, "question": "null", "answer": "a"}\n{"id": 2, "question": null, "answer": "a"}\n'
+    (problem,) = refusal(tabled(project, rows, "t.jsonl", **keys)).splitlines()
+    assert "t.jsonl:2" in problem
+    assert "the cell 'question' is null" in problem
