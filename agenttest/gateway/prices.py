@@ -14,7 +14,7 @@ from agenttest.wire.usage import billed_usd, steps_of
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, Provider
 
-_LIBRARY_NAMES = {"openai": "openai", "anthropic": "anthropic", "gemini": "google", "azure": "azure", "bedrock": "aws"}
+_LIBRARY_NAMES = {"gemini": "google", "bedrock": "aws"}
 _FLAVORS = ("default", "chat", "responses", "anthropic")
 """The library's names for the shapes of usage that a model call can have."""
 
@@ -68,7 +68,7 @@ class _Tariff:
         return None
 
     def listing(self, name: str) -> "tuple[Provider, ModelInfo] | None":
-        """The host says who bills. Behind one that the library does not know, the provider or the name does."""
+        """The host says who bills. Behind one that the library does not know, the provider does, or else the name."""
         if not self._use_library or not name:
             return None
         from genai_prices.data_snapshot import get_snapshot  # slow to import; it makes no request
@@ -78,7 +78,7 @@ class _Tariff:
         with suppress(LookupError):
             host = table.find_provider(None, None, self._model.upstream)
         with suppress(LookupError):
-            provider = _LIBRARY_NAMES.get(self._model.provider or "")
+            provider = _LIBRARY_NAMES.get(self._model.provider or "", self._model.provider)
             return table.find_provider_model(name.removeprefix("models/"), host, provider, None)
         return None
 

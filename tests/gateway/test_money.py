@@ -86,6 +86,11 @@ def test_the_whole_reply_is_priced_at_its_host():
     assert at_groq == listed("openai/gpt-oss-120b", "groq")
     assert at_groq < cost("gpt-oss-120b", LAST, None, "https://api.cerebras.ai/v1")
     assert cost("gpt-5", LAST, "openai", "https://api.groq.com/openai/v1") is None
+    proxy = "http://localhost:4000/v1"
+    assert cost("gpt-oss-120b", LAST, "cerebras", proxy) == listed("gpt-oss-120b", "cerebras")
+    assert cost("openai/gpt-oss-120b", LAST, "groq", proxy) == at_groq
+    assert cost("gpt-oss-120b", LAST, "a-host-of-my-own", proxy) is None
+    assert cost("gpt-5", LAST, "litellm", proxy) == cost("gpt-5", LAST, None, proxy) == plain
     assert cost("models/gemini-2.5-flash", LAST, "gemini") == listed("gemini-2.5-flash", "google")
 
     assert cost("gpt-5", LAST | {"cost": 3.5}) == 3.5
