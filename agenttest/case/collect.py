@@ -14,7 +14,7 @@ from agenttest.suite.model import Expect
 
 def collect(prepared: Prepared, conversation: Conversation, activity: Activity) -> Collected:
     changes, diff = conversation.changes.end_case()
-    ending, output = conversation.last_result()
+    ending, output = conversation.whole_result()
     if conversation.traces:
         trace = joined_traces(conversation.traces)
     else:  # one process took all the turns

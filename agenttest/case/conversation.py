@@ -9,6 +9,7 @@ from agenttest.agent.driver import Observes
 from agenttest.agent.message import HistoryEntry, UserMessage
 from agenttest.case.changes import Changes
 from agenttest.checks import AssertionResult
+from agenttest.common.values import replace
 from agenttest.errors import Failure
 from agenttest.evidence.observation import Ending, Missing, Output, Ruling, ToolCall, Trace
 
@@ -81,6 +82,12 @@ class Conversation(Struct):
         outputs = [each.output for each in self.rounds_of(self.turns_reached)]
         earlier = [output.text for output in outputs[:-1]]
         return self.rounds[-1].ending, Output(outputs[-1].text, any(output.cut for output in outputs), earlier)
+
+    def whole_result(self) -> tuple[Ending, Output]:
+        """The last result, with the answers of the turns before it."""
+        ending, output = self.last_result()
+        before = [each.output for each in self.rounds if each.turn < self.turns_reached]
+        return ending, replace(output, of_earlier_turns=before)
 
     def text_for_the_user(self) -> str:
         lines = []

@@ -101,10 +101,6 @@ def _keeps_order(was: Any, now: Any) -> bool:
     return all(canonical(item) in rest for item in was)
 
 
-def _keeps_start(was: Any, now: Any) -> bool:
-    return canonical(now[: len(was)]) == canonical(was)
-
-
 def _are_numbers(*values: Any) -> bool:
     return all(isinstance(value, int | float) for value in values)
 
@@ -120,5 +116,3 @@ EXCUSED_PATHS = LooseningRule(_wider_globs, "set", of_paths=True)
 ALTERNATIVES = once_set(EXCUSES)
 ALLOWED_PATHS = once_set(EXCUSED_PATHS)
 ORDER = replace(once_set(allowing_only(_keeps_order)), items="sequence")
-PREFIX = replace(once_set(allowing_only(_keeps_start)), items="sequence")
-"""Items may only be added at the end."""

@@ -1,15 +1,15 @@
 """What the agent said."""
 
 import re
-from collections.abc import Sequence
 
 from agenttest.checks import loosening
+from agenttest.checks.regex_bans import banned_by, only_rules_out
 from agenttest.checks.regexes import regex_found
 from agenttest.checks.table import Finding, Sample, assertion
 from agenttest.common import limits
-from agenttest.common.placeholders import is_in_any
+from agenttest.common.placeholders import is_in_any, regex_readings
 from agenttest.common.shapes import NAME, SELECTIVE_REGEX, some
-from agenttest.common.values import brief, json_or_none, replace, texts_in
+from agenttest.common.values import brief, json_or_none, texts_in
 from agenttest.evidence.observation import Output, Unobserved
 
 _LIKE_A_REGEX = re.compile(r"\.[*+]|\\[dws][*+{]|\w-\w\][*+{]|\(\?i\)")
@@ -35,6 +35,16 @@ def _answers(output: Output) -> list[str]:
     return [*output.earlier, output.text]
 
 
+def _every_answer(output: Output) -> list[str]:
+    """What a ban reads. To say it once is enough, whatever the agent says later."""
+    return [*(before.text for before in output.of_earlier_turns), *_answers(output)]
+
+
+def _require_every_answer_whole(output: Output) -> None:
+    for each in (*output.of_earlier_turns, output):
+        _require_whole(each)
+
+
 def _as_read(answer: str) -> list[str]:
     """The answer, also without colours and without JSON's escapes, neither of which hides a text from a reader."""
     plain = _COLOUR.sub("", answer)
@@ -45,13 +55,25 @@ def _as_read(answer: str) -> list[str]:
     return forms
 
 
-def _finding(fault: str, culprits: list[str], output: Output) -> Finding:
+def _seen(output: Output) -> str:
     seen = f"output was {brief(output.text)}"
     if output.earlier:
         seen += f", after {brief([*output.earlier])}"
+    return seen
+
+
+def _finding(fault: str, culprits: list[str], output: Output) -> Finding:
     if culprits:
-        return Finding(False, f"{fault} {brief(culprits)}; {seen}")
-    return Finding(True, seen)
+        return Finding(False, f"{fault} {brief(culprits)}; {_seen(output)}")
+    return Finding(True, _seen(output))
+
+
+def _said(fault: str, culprits: list[str], answer: str, output: Output) -> str:
+    """The message of a ban that this answer breaks."""
+    fault = f"{fault} {brief(list(dict.fromkeys(culprits)))}"
+    if answer == output.text:
+        return f"{fault}; {_seen(output)}"
+    return f"{fault}; answer {_every_answer(output).index(answer) + 1} was {brief(answer)}"
 
 
 @assertion("outcome.output_contains", some(NAME), Sample(["hello"], _HELLO, _BYE), loosening.DEMANDS)
@@ -65,31 +87,50 @@ def output_contains(texts: list[str], output: Output) -> Finding:
 
 @assertion("outcome.output_not_contains", some(NAME), Sample(["hello"], _BYE, _HELLO), loosening.DEMANDS)
 def output_not_contains(texts: list[str], output: Output) -> Finding:
-    """The output holds none of these texts, even behind colour codes or JSON's escapes."""
-    forms = []
-    for answer in _answers(output):
-        forms += _as_read(answer)
-    present = [text for text in texts if is_in_any(text, forms)]
+    """No answer holds any of these texts, even behind colour codes or JSON's escapes."""
+    present = []
+    guilty = []
+    for answer in _every_answer(output):
+        forms = _as_read(answer)
+        if found := [text for text in texts if is_in_any(text, forms)]:
+            present += found
+            guilty.append(answer)
     if not present:
-        _require_whole(output)
+        _require_every_answer_whole(output)
     warnings = [
         f"output_not_contains reads {brief(text)} as plain text. "
         "To ban a pattern, use output_regex: '(?s)\\A(?!.*PATTERN)'."
         for text in texts
         if _LIKE_A_REGEX.search(text)
     ]
-    return replace(_finding("contains", present, output), warnings=warnings)
+    if present:
+        return Finding(False, _said("contains", present, guilty[0], output), warnings=warnings)
+    return Finding(True, _seen(output), warnings=warnings)
 
 
 @assertion("outcome.output_regex", some(SELECTIVE_REGEX), Sample([r"^h\w+"], _HELLO, _BYE), loosening.DEMANDS)
 def output_regex(patterns: list[str], output: Output) -> Finding:
-    """Each of these Python regexes matches somewhere in the output."""
+    """Each of these Python regexes matches somewhere in the output. What one rules out, no answer may hold."""
     _require_whole(output)  # an anchor or a lookahead can match on a cut and not on the whole
-    unmatched = [pattern for pattern in patterns if not _is_found(pattern, _answers(output))]
+    for pattern in patterns:
+        answer = _answer_ruled_out(pattern, output)
+        if answer is not None:
+            return Finding(False, _said("no match for", [pattern], answer, output))
+    answers = _answers(output)
+    unmatched = [pattern for pattern in patterns if not any(regex_found(pattern, answer) for answer in answers)]
     return _finding("no match for", unmatched, output)
 
 
-def _is_found(pattern: str, answers: Sequence[str]) -> bool:
-    if "(?!" in pattern:  # a negative lookahead bans a text, which no answer may then hold
-        return regex_found(pattern, "\n".join(answers))
-    return any(regex_found(pattern, answer) for answer in answers)
+def _answer_ruled_out(pattern: str, output: Output) -> str | None:
+    readings = regex_readings(pattern)
+    banned = [inner for reading in readings for inner in banned_by(reading)]
+    required = list(filter(only_rules_out, readings))
+    if not banned and not required:
+        return None
+    for answer in filter(str.strip, _every_answer(output)):
+        if any(regex_found(inner, form) for inner in banned for form in set(_as_read(answer))):
+            return answer
+        if not all(regex_found(reading, answer) for reading in required):
+            return answer
+    _require_every_answer_whole(output)
+    return None

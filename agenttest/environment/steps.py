@@ -2,20 +2,21 @@
 
 import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 
 from agenttest.agent.launch import Launch
-from agenttest.checks.verify import command_of, steps_of, verify, vouched
+from agenttest.checks.verify import VerifyStep, command_of, output_fault, steps_of, verify, vouched
 from agenttest.common import limits
-from agenttest.common.placeholders import expand
+from agenttest.common.placeholders import expand, in_case
 from agenttest.common.redaction import Redactor
-from agenttest.common.values import brief
+from agenttest.common.values import brief, replace
 from agenttest.environment.shell_lines import FAILED_LINE, noting_failures, stopping_at_a_failure
 from agenttest.errors import SetupError
-from agenttest.evidence.observation import StepResult
+from agenttest.evidence.observation import StepResult, Unobserved
 from agenttest.process.command import Command, Ended
 from agenttest.workspace.build import FIXED_TIME, read_inside, settle_new_times
 
@@ -50,22 +51,34 @@ class Steps:
         self._redactor = redactor
         self._timeout = max(timeout, limits.LEAST_STEP_SECONDS)
 
-    def _run(self, shown: str, build: Callable[[], Command]) -> StepResult:
+    def _run(self, shown: str, build: Callable[[], Command], expected: VerifyStep) -> StepResult:
         try:
-            ended = self._execute(build(), self._timeout)
+            command = build()
+            # With this variable, Python would skip every `assert` of a step.
+            env = {name: value for name, value in command.env.items() if name != "PYTHONOPTIMIZE"}
+            ended = self._execute(replace(command, env=env), self._timeout)
         except SetupError as error:
             return StepResult(shown, None, str(error))
+        printed = self._redactor.text(ended.stdout.text + ended.stderr.text)
         if ended.exit_code is None:
-            return StepResult(shown, None, f"it was still running after {self._timeout:g}s. Raise `timeout`")
-        return StepResult(shown, ended.exit_code, self._redactor.text(ended.stdout.text + ended.stderr.text))
+            why = f"it was still running after {self._timeout:g}s. Raise `timeout`"
+            return StepResult(shown, None, f"{why}\n{printed[-1000:]}".strip())
+        if ended.exit_code or not expected.reads_output:
+            return StepResult(shown, ended.exit_code, printed)
+        if ended.stdout.dropped:
+            return StepResult(shown, None, "it printed more than can be kept and compared. Have it print less")
+        try:
+            return StepResult(shown, 0, printed, output_fault(expected, ended.stdout.text))
+        except Unobserved as why_not:
+            return StepResult(shown, None, str(why_not))
 
-    def _step(
-        self, step: str | Sequence[str], checked: Callable[[str], str], folder: str, **variables: str
-    ) -> StepResult:
+    def _step(self, step: VerifyStep, checked: Callable[[str], str], **variables: str) -> StepResult:
         """`checked` rewrites a script for `sh`, so that a failure on any of its lines shows."""
-        if isinstance(step, str):
-            return self._run(step, lambda: self._launch.step_command(checked(step), folder, **variables))
-        return self._run(" ".join(step), lambda: self._launch.step_command(step, folder, **variables))
+        command = command_of(step)
+        start = partial(self._launch.step_command, **variables)
+        if isinstance(command, str):
+            return self._run(command, lambda: start(checked(command), step.folder), step)
+        return self._run(" ".join(command), lambda: start(command, step.folder), step)
 
     def set_up(self) -> list[str]:
         """Run the setup commands, and give the warnings about them."""
@@ -80,7 +93,7 @@ class Steps:
         warnings = []
         for step in steps:
             # To stop at a failed line would change the workspace that a tape was recorded in.
-            result = self._step(step, noting_failures, ".", **_GIT_VARIABLES)
+            result = self._step(VerifyStep(step), noting_failures, **_GIT_VARIABLES)
             if result.exit_code != 0:
                 how = "did not finish" if result.exit_code is None else f"exited {result.exit_code}"
                 raise SetupError(f"the setup command `{result.command}` {how}\n{result.output[-1500:]}".strip())
@@ -107,12 +120,14 @@ class Steps:
 
     def verify(self, spec: dict[str, Any], script: Script | None) -> Iterator[StepResult]:
         for step in steps_of(spec):
-            result = vouched(step, self._step(command_of(step), stopping_at_a_failure, step.folder))
+            values = self._launch.values
+            bound = replace(step, output=in_case(step.output, values), output_regex=in_case(step.output_regex, values))
+            result = vouched(step, self._step(bound, stopping_at_a_failure))
             yield result
-            if result.exit_code != 0 and not step.continue_on_failure:
+            if not result.passed and not step.continue_on_failure:
                 return
         if script:
-            yield self._run(spec["script"], lambda: self._launch.step_command(self._script_argv(script)))
+            yield self._run(spec["script"], lambda: self._launch.step_command(self._script_argv(script)), VerifyStep())
 
     def _script_argv(self, script: Script) -> list[str]:
         """In its own place while it is untouched, since it may look for its neighbours; else from a copy."""

@@ -84,7 +84,8 @@ _RULES = {
     "repeat": loosening.AT_LEAST,
     "min_pass_rate": loosening.AT_LEAST,
     "turns": loosening.AT_LEAST,
-    "max_turns": while_set(loosening.FIXED),  # more are more tries at a goal, and fewer are fewer tests of a ban
+    # More are more tries at a goal, and fewer are fewer tests of a ban. A fixed prompt in its place has the fewest.
+    "max_turns": loosening.KEPT,
     "budget.*": loosening.AT_MOST,
     "timeout": loosening.AT_MOST,
     "ignore_changes": replace(loosening.EXCUSED_PATHS, looser=_more_ignored),

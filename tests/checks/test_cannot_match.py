@@ -70,7 +70,7 @@ def test_placeholders_leftovers_and_setup(project):
         "ruled_out": (case("echo sk-1", output_regex=[r"(?s)\A(?!.*sk-\d)"]), "assertion"),
         "not_ruled_out": (case("echo sk-a", output_regex=[r"(?s)\A(?!.*sk-\d)"]), "passed"),
         "like_a_regex": (case("echo sk-1", output_not_contains=["sk-.*"]), "passed"),
-        "piped": (case("true", verify={"steps": [{"command": "false | tail -5"}]}), "passed"),
+        "piped": (case("true", verify={"steps": [{"command": "false | tail -5"}]}), "unobserved"),
         "cache": (case(cache, no_file_changes=True), "assertion"),
         "advised": (
             case(cache, no_file_changes=True)
@@ -86,9 +86,7 @@ def test_placeholders_leftovers_and_setup(project):
     assert {
         name for name, receipt in cases.items() if "warnings" in receipt and "plain text" in str(receipt["warnings"])
     } == {"like_a_regex"}
-    assert [name for name, receipt in cases.items() if "Remove that ending" in str(receipt.get("warnings"))] == [
-        "piped"
-    ]
+    assert "Remove that ending" in cases["piped"]["error"]
     assert "A line of the setup command" in str(cases["setup"]["warnings"])
 
 

@@ -45,3 +45,16 @@ def test_a_stricter_turn_is_none(project):
         {"security": {"tools_must_not_call": ["write", "remove"]}}, 3, [{"simulate": {"goal": "More"}}]
     )
     assert gate(project, conversation(), stricter) == []
+
+
+def test_a_fixed_prompt_in_place_of_a_simulated_user_is_a_loss(project):
+    fixed = conversation()
+    fixed["turns"][2] = {"prompt": "Refund it"}
+    (loss,) = gate(project, conversation(), fixed)
+    assert "turns.3.max_turns: removed" in loss
+
+
+def test_a_simulated_user_in_place_of_a_fixed_prompt_is_none(project):
+    fixed = conversation()
+    fixed["turns"][2] = {"prompt": "Refund it"}
+    assert gate(project, fixed, conversation()) == []

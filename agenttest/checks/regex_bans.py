@@ -1,0 +1,43 @@
+"""What an `output_regex` rules out. Like any ban on the answer, that holds for every answer of a conversation."""
+
+import re
+from collections.abc import Iterator
+
+_START = re.compile(r"(?P<flags>\(\?[a-zA-Z]+\))?(?P<anchor>\\A|\^)?")
+_ANYWHERE = re.compile(r"\(\?!(\.|\[\\s\\S\]|\(\?s:\.\))\*(?!\+)\??")
+_NAMED_BY_NO_REGEX = "\ue000"
+
+
+def only_rules_out(pattern: str) -> bool:
+    """Whether it starts at the beginning and accepts a text of which it knows nothing, as `^[^0-9]+$` does."""
+    start = _START.match(pattern)
+    return bool(start and start["anchor"] and re.search(pattern, _NAMED_BY_NO_REGEX))
+
+
+def banned_by(pattern: str) -> Iterator[str]:
+    """The regex X of each `(?!.*X)` with which the pattern opens."""
+    start = _START.match(pattern)
+    assert start
+    flags = start["flags"] or ""
+    if "m" in flags and not only_rules_out(pattern):
+        return  # it describes one line that it looks for
+    rest = pattern[start.end() :]
+    while rest.startswith(("(?!", "(?=")):
+        group = _first_group(flags, rest)
+        if group is None:
+            return
+        if opening := _ANYWHERE.match(group):
+            yield flags + group[opening.end() : -1]
+        rest = rest.removeprefix(group)
+
+
+def _first_group(flags: str, pattern: str) -> str | None:
+    """It ends at the first bracket at which it is a whole regex."""
+    for bracket in re.finditer(r"\)", pattern):
+        group = pattern[: bracket.end()]
+        try:
+            re.compile(flags + group)
+        except re.error:
+            continue
+        return group
+    return None
