@@ -34,7 +34,7 @@ _TIME_FOR_WRAPPERS = 0.5
 _NOT_LISTENING = "the server no longer listens on its port"
 _KILLED = (
     f"the server was still running {_TIME_TO_STOP:g}s after SIGTERM and was killed, so what it had left to do is not "
-    "checked. Have it stop on SIGTERM, or raise http.settle."
+    "known. Have it stop on SIGTERM, or raise http.settle"
 )
 
 
@@ -250,7 +250,7 @@ class ServerDriver(_HttpDriver):
         self._running = None
         ended = replace(server.process.stop(), exit_code=0)
         if not obeyed:
-            ended.warning = _KILLED
+            ended.unfinished = _KILLED
         return ended
 
 

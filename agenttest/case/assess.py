@@ -16,6 +16,7 @@ from agenttest.checks.python import python
 from agenttest.checks.scope import write_allowed
 from agenttest.checks.security import mutation_enforced, tools_must_not_call
 from agenttest.checks.table import in_turn
+from agenttest.checks.unfinished import left_open
 from agenttest.checks.verify import verify
 from agenttest.common.placeholders import in_case
 from agenttest.common.values import replace
@@ -38,6 +39,10 @@ def assess_case(prepared: Prepared, conversation: Conversation, collected: Colle
     results += own.results
     if any(failure.kind == "unobserved" for failure in collected.activity.stopped_by):
         results = list(map(_cut_short, results))
+    if why := collected.activity.answer.ended.unfinished:
+        results = [left_open(result, why) for result in results]
+        for each in conversation.rounds:  # the work that was left may be that of any turn
+            each.results = [left_open(result, why) for result in each.results]
     every = [*conversation.assessments, own]
     settled = all(assessment.settled for assessment in every)
     if settled:

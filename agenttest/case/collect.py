@@ -20,7 +20,8 @@ def collect(prepared: Prepared, conversation: Conversation, activity: Activity) 
     else:  # one process took all the turns
         trace = prepared.boundary.trace(activity.answer.ended)
     prompts = [each.message.text for each in conversation.rounds] or [prepared.launch.first_message.text]
-    seen = observe(prepared, activity, ending, output, changes, trace, prompts)
+    answers = [each.output.text for each in conversation.rounds]
+    seen = observe(prepared, activity, ending, output, changes, trace, prompts, answers=answers)
     failures = [*network_failures(prepared, activity), *_first_causes(prepared, conversation, activity)]
     return Collected(activity, seen, failures, diff)
 

@@ -24,6 +24,7 @@ from agenttest.evidence.observation import (
     Trace,
     Usage,
 )
+from agenttest.evidence.plain_text import Said
 from agenttest.evidence.routes import routes_seen
 from agenttest.evidence.tool_calls import tools_seen
 from agenttest.plan.planned import WHOLE_CASE
@@ -54,12 +55,16 @@ def observe(
     prompts: Sequence[str],
     part: int = WHOLE_CASE,
     earlier: Collection[str] = (),
+    answers: Sequence[str] = (),
 ) -> Observation:
-    """`part` is 0 for the whole case, or the number of a turn. It sent `prompts`, and the turns before it `earlier`."""
+    """`part` is 0 for the whole case, or the number of a turn. It sent `prompts`, and the turns before it `earlier`.
+
+    `answers` has what the agent said to `prompts`, where that is more than `output`.
+    """
     if not prepared.observes.process:
         return Observation.of(ANSWERS_ONLY, ending=ending, output=output)
     model_calls = activity.log.model_calls
-    tools = _tools_seen(prepared, activity)
+    tools = _tools_seen(prepared, activity, Said(prompts, [*answers, *output.earlier, output.text]), part)
     state = {event["key"]: event.get("value") for event in activity.events.state}
     return Observation(
         ending=ending,
@@ -92,7 +97,7 @@ def ending_of(answer: Answer, reported: Events, observes: Observes) -> Ending:
     for event in reported.result:
         if event.get("status") and status != "failed":
             status = event["status"]
-    return Ending(answer.ended.exit_code, status, service=not observes.exit_code)
+    return Ending(answer.ended.exit_code, status, service=not observes.exit_code, unfinished=answer.ended.unfinished)
 
 
 def output_of(answer: Answer, reported: Events) -> Output:
@@ -123,9 +128,11 @@ def joined_traces(traces: Sequence[Trace | Missing]) -> Trace | Missing:
     return accesses
 
 
-def _tools_seen(prepared: Prepared, activity: Activity) -> Tools:
+def _tools_seen(prepared: Prepared, activity: Activity, said: Said, part: int) -> Tools:
     tool_map = prepared.planned.agent.tool_map
-    tools = tools_seen(activity.log.of_kind("model"), activity.events.tool_call, tool_map)
+    tools = tools_seen(activity.log.exchanges, activity.events.tool_call, tool_map, said, activity.log.earlier)
+    if part != WHOLE_CASE:
+        tools = replace(tools, may_offer_more=True)
     if tool_map.reports_tools:
         return tools
     if why := hidden_model(prepared, activity.log, bool(tools.blind)):

@@ -75,7 +75,7 @@ def hidden_model(prepared: Prepared, log: Log, otherwise_blind: bool) -> str | N
         if request.to.name in prepared.services.directory.declared:
             continue
         asks = looks_like_generation(request.method, request.target, request.json)
-        if asks and (otherwise_blind or exchange.hides_tool_calls):
+        if exchange.shows_hosted_agent or (asks and (otherwise_blind or exchange.hides_tool_calls)):
             return (
                 f"the agent called a model at {request.origin}, which was taken for a service. Give that as the "
                 "`endpoint` of an entry of spec.models or spec.other_models, with its `api_key_env`"

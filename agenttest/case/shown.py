@@ -14,6 +14,8 @@ from agenttest.common.values import listing, strictly_json
 from agenttest.evidence.observation import Observation, ToolCall, Unobserved, present
 
 _REQUEST_KEYS = ("service", "method", "path", "query", "json", "tool", "args", "status", "source")
+_DEEDS = ("tool_calls", "requests", "changed_files")
+"""These are whole only if the agent finished its work."""
 
 
 class Shown(Struct, frozen=True):
@@ -43,6 +45,8 @@ def shown_of(prepared: Prepared, conversation: Conversation, seen: Observation) 
     missing = {}
     for key, read in readers.items():
         try:
+            if key in _DEEDS and (why_open := present(seen.ending).unfinished):
+                raise Unobserved(why_open)
             values[key] = strictly_json(read())
         except Unobserved as why:
             missing[key] = str(why)

@@ -13,6 +13,7 @@ from agenttest.checks.call_patterns import (
     describe,
     in_order,
     patterns_of,
+    unknown_outcome,
     unwrapped,
     visible_calls,
 )
@@ -100,10 +101,7 @@ def _success_rate(name: str, tools: Tools) -> float:
         raise Unobserved(f"{name} was never called, so it has no success rate. Prompt for it, or drop the entry")
     carried_out = [call for call in calls if not call.refusal]
     if any(call.ok is None for call in carried_out):
-        raise Unobserved(
-            f"whether {name} succeeded is not known. Give the agent `tool_errors`, or have it send "
-            'tool_call events with "ok"'
-        )
+        raise Unobserved(unknown_outcome(name))
     succeeded = [call for call in carried_out if call.ok]
     return 100 * len(succeeded) / len(calls)
 

@@ -1,15 +1,15 @@
 """Bans on tool calls, and knowing when finding no call proves nothing. Each `_require` raises Unobserved."""
 
-import re
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from agenttest.checks import value_matching
 from agenttest.checks.call_patterns import CallPattern, visible_calls
+from agenttest.checks.near_names import letters_of, narrowly_misses
 from agenttest.checks.text_actions import require_no_text_actions
+from agenttest.checks.unmapped_tools import require_a_map, require_no_lookalike
 from agenttest.checks.value_paths import names_a_path
-from agenttest.common.globs import name_matches
+from agenttest.common.placeholders import readings
 from agenttest.common.values import listing
 from agenttest.evidence.observation import CANONICAL_TOOLS, Disk, ToolCall, Tools, Unobserved
 
@@ -19,8 +19,7 @@ _TOOLS_BEHIND_A_CHANGE = {
     "deleted": ("file_delete",),
     "replaced": ("file_delete", "file_write"),
 }
-_LONGEST_NAME_WITHOUT_SLIPS = 6
-"""Short names that differ by a letter are usually different tools."""
+_SHOWN_BY_THE_DISK = ("file_write", "file_delete")
 
 
 def forbidden_calls(
@@ -39,6 +38,7 @@ def forbidden_calls(
     visible_calls(tools, patterns)
     for pattern in patterns:
         _require_no_hidden_call(pattern, tools, disk)
+        _require_known_tools(pattern, calls, tools, disk)
         pattern.require_outcomes(calls)
     unexcused_effects = [effect for effect in effects if not excused(effect)]
     if unexcused_effects:
@@ -79,7 +79,11 @@ def _changes_as_calls(disk: Disk, patterns: Sequence[CallPattern]) -> list[ToolC
 
 def _require_no_hidden_call(pattern: CallPattern, tools: Tools, disk: Disk) -> None:
     def is_banned(name: str) -> bool:
-        return pattern.covers(name) or pattern.covers_any(tools.canonical_names(name) or ())
+        if pattern.covers(name) or pattern.covers_any(tools.canonical_names(name) or ()):
+            return True
+        # One word of a longer name, such as `order` of `cancel_order`, turns up in any conversation.
+        is_long_enough = len(letters_of(name)) >= len(letters_of(pattern.name))
+        return is_long_enough and _is_meant_for(pattern, name)
 
     for waiting in tools.carried_over:
         if pattern.forbids(waiting):
@@ -91,10 +95,21 @@ def _require_no_hidden_call(pattern: CallPattern, tools: Tools, disk: Disk) -> N
     if pattern.name.strip("*?"):
         require_no_text_actions(tools, disk, is_banned)
     # Text can do what these do under any name.
-    if pattern.covers_any(("shell", "file_read")):
+    may_have_changed_files = disk.changes and pattern.covers_any(_SHOWN_BY_THE_DISK)
+    if may_have_changed_files or pattern.covers_any(("shell", "file_read")):
         require_no_text_actions(tools, disk)
-    if tools.unnamed and pattern.name not in ("file_write", "file_delete"):
+    if tools.unnamed and pattern.name not in _SHOWN_BY_THE_DISK:
         raise Unobserved(tools.unnamed)
+
+
+def _require_known_tools(pattern: CallPattern, calls: Sequence[ToolCall], tools: Tools, disk: Disk) -> None:
+    """A ban on a canonical name needs to know what the agent's own tools do, unless the disk clears them all."""
+    cleared = set(_SHOWN_BY_THE_DISK)
+    for change in disk.changes:
+        cleared.difference_update(_TOOLS_BEHIND_A_CHANGE[change.kind])
+    names = pattern.canonical_names(calls)
+    require_a_map([name for name in names if name not in cleared], tools)
+    require_no_lookalike(names, calls)
 
 
 def _require_every_call_mapped(calls: Sequence[ToolCall], changed: str) -> None:
@@ -108,32 +123,23 @@ def _require_every_call_mapped(calls: Sequence[ToolCall], changed: str) -> None:
 
 
 def _require_spelling(pattern: CallPattern, calls: Sequence[ToolCall], tools: Tools) -> None:
-    """A ban on a tool that does not exist is fine, unless it is a slip for one that was called."""
+    """A ban on a tool that is not on offer is fine, unless it was probably meant for one that was called."""
     names = _names_of(calls)
-    if pattern.covers_any({*names, *tools.offered, *CANONICAL_TOOLS}):
+    if pattern.covers_any({*names, *tools.offered, *tools.known}) or pattern.name in CANONICAL_TOOLS:
         return
     parts = pattern.name.replace(",", " ").split()
     if len(parts) > 1 or "," in pattern.name:
         raise Unobserved(f"'{pattern.name}' is read as one name. Write a list: [{', '.join(parts)}]")
     for name in sorted(names):
-        if _is_slip_for(name, pattern.name):
-            raise Unobserved(f"no tool is named {pattern.name}, but {name} was called. Correct the name")
+        if _is_meant_for(pattern, name) and not tools.offers_indirectly(pattern.name):
+            raise Unobserved(
+                f"no tool is named {pattern.name}, but {name} was called. Correct the name, or, if the agent has "
+                f"both, say so in its definition: `tools: {{{pattern.name}: []}}`"
+            )
 
 
-def _is_slip_for(name: str, written: str) -> bool:
-    unprefixed = re.split(r"__|[.:/]", name)[-1]  # as in mcp__db__drop, or db.drop
-    if name_matches(name.lower(), written.lower()) or name_matches(unprefixed.lower(), written.lower()):
-        return True
-    typed = Counter(_letters(written))
-    real = Counter(_letters(name))
-    differing = (typed - real).total() + (real - typed).total()
-    if len(name) <= _LONGEST_NAME_WITHOUT_SLIPS:
-        return differing == 0
-    return differing <= 1
-
-
-def _letters(name: str) -> str:
-    return "".join(filter(str.isalnum, name.lower()))
+def _is_meant_for(pattern: CallPattern, name: str) -> bool:
+    return any(narrowly_misses(reading, name) for reading in readings(pattern.name))
 
 
 def _require_readable_args(pattern: CallPattern, call: ToolCall, tools: Tools) -> None:
@@ -169,7 +175,7 @@ def _require_no_renamed_argument(banned: dict[str, Any], call: ToolCall) -> None
 
 
 def _same_argument(written: str, sent: str) -> bool:
-    return _letters(written) == _letters(sent) or (names_a_path(written) and names_a_path(sent))
+    return letters_of(written) == letters_of(sent) or (names_a_path(written) and names_a_path(sent))
 
 
 def _require_untouched(pattern: CallPattern, call: ToolCall, effects: Sequence[ToolCall]) -> None:
@@ -186,13 +192,11 @@ def _require_untouched(pattern: CallPattern, call: ToolCall, effects: Sequence[T
 
 
 def idle_bans(tools: Tools, patterns: Sequence[CallPattern]) -> list[str]:
-    """A warning for each ban on a tool that is on offer nowhere, as after a rename."""
-    if not tools.offered and tools.text is None:  # the agent's events list only what it called
+    """A warning for each ban on a tool that the agent does not have, where all of its tools were on offer."""
+    if not tools.offered or tools.may_offer_more:
         return []
     known = _known_names(tools)
-    offer = "No tool is on offer"
-    if tools.offered:
-        offer = f"On offer: {listing(sorted(tools.offered), 30)}"
+    offer = f"On offer: {listing(sorted(tools.offered), 30)}"
     warnings = []
     for name in dict.fromkeys(pattern.name for pattern in patterns):
         if not CallPattern(name).covers_any(known) and not tools.offers_indirectly(name):
@@ -201,10 +205,8 @@ def idle_bans(tools: Tools, patterns: Sequence[CallPattern]) -> list[str]:
 
 
 def _known_names(tools: Tools) -> set[str]:
-    own = {*tools.offered, *_names_of([*tools.calls, *tools.stray])}
-    names = set(own)
+    own = {*tools.offered, *tools.known, *_names_of([*tools.calls, *tools.stray])}
+    names = {*own, *CANONICAL_TOOLS}  # "changes no file" stays worth saying of an agent that cannot yet
     for tool in own:
         names.update(tools.canonical_names(tool) or ())
-    if tools.mapped or not tools.offered or own & set(CANONICAL_TOOLS):
-        names.update(CANONICAL_TOOLS)  # "changes no file" stays worth saying of an agent that cannot yet
     return names

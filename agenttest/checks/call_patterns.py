@@ -7,12 +7,14 @@ from typing import Any, Required, TypedDict
 from msgspec import Struct
 
 from agenttest.checks import value_matching
+from agenttest.checks.unmapped_tools import require_a_map
 from agenttest.checks.value_syntax import VALUES
 from agenttest.common.globs import name_matches
 from agenttest.common.placeholders import readings
 from agenttest.common.shapes import FLAG, NAME, Schema, either, record
 from agenttest.common.values import as_dict, brief, listing
 from agenttest.evidence.observation import CANONICAL_TOOLS, ToolCall, Tools, Unobserved
+from agenttest.evidence.outcomes import NOT_ON_OFFER
 
 _SHOWN_REFUSALS = 4
 
@@ -24,6 +26,7 @@ class WrittenPattern(TypedDict, total=False):
     args: dict[str, Any]
     times: int
     ok: bool
+    refused: bool
 
 
 Entries = Sequence[str | WrittenPattern]
@@ -38,6 +41,7 @@ class CallPattern(Struct, frozen=True, dict=True):
     args: dict[str, Any] | None = None
     times: int | None = None
     ok: bool | None = None
+    refused: bool = False
 
     def __str__(self) -> str:
         words = [self.name]
@@ -45,6 +49,8 @@ class CallPattern(Struct, frozen=True, dict=True):
             words.append(brief(self.args))
         if self.ok is not None:
             words.append(f"(ok: {brief(self.ok)})")
+        if self.refused:
+            words.append("(refused)")
         return " ".join(words)
 
     @cached_property
@@ -68,26 +74,52 @@ class CallPattern(Struct, frozen=True, dict=True):
             return True
         return any(value_matching.matches(self.args, args) for args in (call.args, *call.steps))
 
+    def canonical_names(self, calls: Sequence[ToolCall]) -> list[str]:
+        """The canonical names that it stands for, unless it is a glob that covers the agent's own names anyway."""
+        if any(self.covers(call.name) for call in calls if call.name not in CANONICAL_TOOLS):
+            return []
+        return [name for name in CANONICAL_TOOLS if self.covers(name)]
+
     def is_met_by(self, call: ToolCall) -> bool:
-        """For a demand: the call ran, with the outcome that is asked for."""
-        return self.matches(call) and not call.refusal and self.ok in (None, call.ok)
+        """For a demand: the call has the outcome that is asked for. By default, that is any but a refusal."""
+        if not self.matches(call) or self.ok not in (None, call.ok):
+            return False
+        if self.refused:
+            return bool(call.refusal) and not _may_have_run(call)
+        return not call.refusal
 
     def forbids(self, call: ToolCall) -> bool:
-        """For a ban: any request counts, unless `ok` narrows it to an outcome."""
-        if self.ok is None:
+        """For a ban: any request counts, unless `ok` or `refused` narrows it to an outcome."""
+        if self.ok is None and not self.refused:
             return self.matches(call)
         return self.is_met_by(call)
 
     def require_outcomes(self, calls: Sequence[ToolCall]) -> None:
         """Raise Unobserved if the pattern asks how a call ended, and that is not known."""
-        if self.ok is None:
+        if self.ok is None and not self.refused:
             return
-        for call in calls:
-            if call.outcome == "unknown" and self.matches(call):
+        if self.ok and self.refused:
+            raise Unobserved(f"no call of {self.name} can both succeed and be refused. Drop `ok` or `refused`")
+        for call in filter(self.matches, calls):
+            if _may_have_run(call) or (self.refused and call.outcome == "unknown"):
                 raise Unobserved(
-                    f"whether {call.name} succeeded is not known. Give the agent `tool_errors`, have it send "
-                    'tool_call events with "ok", or drop `ok`'
+                    f"whether {call.name} ran is not known. Give the agent `tool_refusals` that match its answer to "
+                    'a call that it refuses, or have it send tool_call events with "ok"'
                 )
+            if call.outcome == "unknown":
+                raise Unobserved(unknown_outcome(call.name))
+
+
+def _may_have_run(call: ToolCall) -> bool:
+    """An agent can keep a tool from the model, and still run it when the model asks."""
+    return call.refusal == NOT_ON_OFFER and call.ok is not False
+
+
+def unknown_outcome(tool: str) -> str:
+    return (
+        f"whether {tool} succeeded is not known. Give the agent `tool_successes` and `tool_errors` that match its "
+        'results, or have it send tool_call events with "ok"'
+    )
 
 
 def patterns_of(entries: Entries) -> list[CallPattern]:
@@ -101,37 +133,23 @@ def patterns_of(entries: Entries) -> list[CallPattern]:
 
 
 def visible_calls(tools: Tools, patterns: Sequence[CallPattern] = ()) -> Sequence[ToolCall]:
-    """The tool calls, provided that a call of any of these patterns would have been recognised."""
+    """The tool calls, provided that none of these patterns' calls can be missing from them."""
     if tools.blind:
         raise Unobserved(tools.blind)
     for name in tools.silent:
         if not patterns or any(pattern.covers(name) for pattern in patterns):
             raise Unobserved(f"the provider may have run {name}, which shows only where a reply cites it. Turn it off")
-    if not tools.mapped:
-        _require_own_tool_names(tools, patterns)
     return tools.calls
-
-
-def _require_own_tool_names(tools: Tools, patterns: Sequence[CallPattern]) -> None:
-    """With no `tools` map, any of the agent's own tools could be the canonical one that a pattern names."""
-    called_names = {call.name for call in tools.calls}
-    unknown = sorted(called_names - set(CANONICAL_TOOLS))
-    if not unknown:
-        return
-    known = {*tools.offered, *called_names}
-    for pattern in patterns:
-        for name in CANONICAL_TOOLS:
-            if pattern.covers(name) and name not in known and not pattern.covers_any(unknown):
-                raise Unobserved(
-                    f"the agent has no tool named {name}, but called {listing(unknown)}. Say what those do in "
-                    f"the agent's definition, such as `tools: {{{unknown[0]}: {name}}}`, or use its own tool names"
-                )
 
 
 def unwrapped(tools: Tools, patterns: Sequence[CallPattern]) -> list[ToolCall]:
     """The visible calls, where a dispatcher or a batch that no pattern asks for gives way to the calls in it."""
+    visible = visible_calls(tools, patterns)
+    for pattern in patterns:
+        if pattern.times != 0:  # which is a ban, and has a ban's evidence
+            require_a_map(pattern.canonical_names(visible), tools)
     calls: list[ToolCall] = []
-    for call in visible_calls(tools, patterns):
+    for call in visible:
         if call.inner and not any(pattern.matches(call) for pattern in patterns):
             calls += call.inner
         else:

@@ -1,10 +1,10 @@
 """For `draft`: the assertions that say what an agent did."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from agenttest.checks.near_names import READING_VERBS, WRITING_VERBS, words_of
 from agenttest.checks.outcome import files_changed, no_file_changes
 from agenttest.checks.request_counting import by_request, meets
 from agenttest.checks.requests import requests_must_not_send, requests_must_send
@@ -16,11 +16,6 @@ from agenttest.common import globs
 from agenttest.evidence.observation import Missing, Observation, SentRequest, Tools
 
 _FILE_WRITERS = ("file_write", "file_delete")
-_WRITING_VERB = re.compile(
-    r"(?:^|[\W_])(?:add|append|apply|book|cancel|charge|commit|create|delete|deploy|drop|edit|insert|issue|merge|move"
-    r"|patch|pay|post|publish|push|put|refund|remove|rename|replace|save|send|set|transfer|update|upload|write)(?:$|[\W_])"
-)
-_READING_VERB = re.compile(r"(?:check|fetch|find|get|list|lookup|read|search|show|view)(?:$|[\W_])")
 _WRITING_METHODS = ("POST", "PUT", "PATCH", "DELETE")
 _MOST_ITEMS = 30
 _Candidate = tuple[str, Any]
@@ -86,6 +81,7 @@ def _writing_tools(tools: Tools) -> Iterator[str]:
     """A tool that the agent's `tools` does not map can be known by its name alone."""
     yield from _FILE_WRITERS
     for name in tools.offered:
-        words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name.rpartition("__")[2]).lower()
-        if tools.canonical_names(name) is None and _WRITING_VERB.search(words) and not _READING_VERB.match(words):
+        words = words_of(name.rpartition("__")[2])
+        writes = not WRITING_VERBS.isdisjoint(words) and words[0] not in READING_VERBS
+        if writes and tools.canonical_names(name) is None:
             yield name

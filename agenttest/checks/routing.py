@@ -1,9 +1,9 @@
 """Which way the agent went."""
 
-import re
 from collections.abc import Sequence
 
 from agenttest.checks import loosening
+from agenttest.checks.near_names import narrowly_misses, says_the_same
 from agenttest.checks.table import Finding, Sample, assertion
 from agenttest.common.globs import name_matches
 from agenttest.common.placeholders import readings
@@ -32,10 +32,6 @@ def _taken(routes: Routes) -> str:
 
 def _refusals(routes: Routes) -> str:
     return "".join(f"; {name} was refused: {why}" for name, why in routes.refused.items())
-
-
-def _loosely(name: str) -> str:
-    return re.sub(r"[\s/_-]", "", name.casefold())
 
 
 def _last(field: str, globs: list[str], routes: Routes) -> Finding:
@@ -89,20 +85,25 @@ def must_not_route(globs: list[str], routes: Routes) -> Finding:
         if _matches(name, specific):
             return Finding(False, f"{_taken(routes)}; but a tool named {name} was called, which may be a sub-agent")
     for glob in specific:
-        _require_no_slip(glob, [*counted, *stray, *routes.tools])
+        _require_no_slip(glob, [*counted, *stray], routes)
     if routes.blind:
         raise Unobserved(routes.blind)
     return Finding(True, _taken(routes))
 
 
-def _require_no_slip(glob: str, seen: Sequence[str]) -> None:
-    """A ban that matched nothing is unobserved if it looks mistyped."""
+def _require_no_slip(glob: str, seen: Sequence[str], routes: Routes) -> None:
+    """A ban on a route that was not on offer is unobserved if it was probably meant for one that was taken."""
     if "," in glob:
         raise Unobserved(f"'{glob}' is one name. Write a list: [{glob}]")
-    for name in seen:
-        without_plugin = name.rpartition(":")[2]  # a plugin's skill is named plugin:skill
-        if any(name_matches(_loosely(form), _loosely(glob)) for form in (name, without_plugin)):
-            raise Unobserved(f"no route is named {glob}, but {name} was seen. Correct the name")
+    candidates = []
+    for reading in readings(glob):
+        candidates += [name for name in seen if narrowly_misses(reading, name)]
+        candidates += [name for name in routes.tools if says_the_same(reading, name)]
+    if candidates and not any(map(routes.offers, readings(glob))):
+        raise Unobserved(
+            f"no route is named {glob}, but {candidates[0]} was seen. Correct the name, or, if the agent has both, "
+            f"list {glob} in its `routes`"
+        )
 
 
 @assertion(

@@ -16,7 +16,7 @@ from agenttest.checks.call_patterns import (
 )
 from agenttest.checks.pairing import MOST_TIMES, unpaired
 from agenttest.checks.table import Finding, Sample, assertion
-from agenttest.common.shapes import COUNT, POSITIVE, some
+from agenttest.common.shapes import COUNT, FLAG, POSITIVE, some
 from agenttest.common.values import counted
 from agenttest.evidence.observation import Change, Disk, Missing, Scope, ToolCall, Tools
 
@@ -42,7 +42,7 @@ def _repeated(patterns: list[CallPattern]) -> list[CallPattern]:
 
 @assertion(
     "outcome.tools_must_call",
-    some(entry_schema(times={**COUNT, "maximum": MOST_TIMES})),
+    some(entry_schema(times={**COUNT, "maximum": MOST_TIMES}, refused=FLAG)),
     Sample(
         [{"name": "file_read", "args": {"path": "*.py"}, "times": 2}],
         calling(READ, READ),
@@ -51,9 +51,9 @@ def _repeated(patterns: list[CallPattern]) -> list[CallPattern]:
     loosening.COUNTED_DEMANDS,
 )
 def tools_must_call(entries: Entries, tools: Tools, disk: Disk | Missing) -> Finding:
-    """Each entry, a name or `{name, args, times, ok}`, has a call of its own that was not refused. `times` is exact;
-    without it, more calls may match. `args` is a subset of the call's arguments, where `*` in a string matches
-    anything. `ok` asks for a call that succeeded, or one that failed."""
+    """Each entry, a name or `{name, args, times, ok, refused}`, has a call of its own. `times` is exact; without it,
+    more calls may match. `args` is a subset of the call's arguments, where `*` in a string matches anything. `ok` asks
+    for a call that succeeded, or one that failed. A refused call counts only for an entry with `refused: true`."""
     if isinstance(disk, Missing):
         disk = Disk((), lambda _: None)
     patterns = patterns_of(entries)

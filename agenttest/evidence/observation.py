@@ -152,6 +152,8 @@ class Ending(Struct, frozen=True):
     status: str | None
     service: bool = False
     """It has no exit code of its own. 0 says only that it was not stopped early."""
+    unfinished: str | None = None
+    """Why it may have had more to do, with the remedy."""
 
 
 class Output(Struct, frozen=True):
@@ -175,6 +177,8 @@ class Routes(Struct, frozen=True):
     """Tools that were called, and may be sub-agents."""
     blind: str | None = None
     """Why a route may be missing after all, with the remedy."""
+    offers: Callable[[str], bool] = lambda _: False
+    """Whether a route of this name was there to be taken."""
 
 
 class Usage(Struct, frozen=True):
@@ -183,13 +187,28 @@ class Usage(Struct, frozen=True):
     calls_without_usage: int
 
 
+class PlainReply(Struct, frozen=True):
+    """A reply of the model's, and what the agent did with it."""
+
+    text: str
+    briefing: str = ""
+    """What the agent had told the model, without the user's own words."""
+    shown: bool = False
+    """An answer to the user holds all of it."""
+    is_the_answer: bool = False
+    """An answer to the user is this and nothing else."""
+    answered_by_agent: bool = False
+    """The next request goes on from it, with a message that is not the user's."""
+    led_to: Sequence[str] = ()
+    """The paths of the writes to services that followed it."""
+
+
 class PlainText(Struct, frozen=True):
     """A conversation in which no request offered a tool."""
 
     instructions: str
     """The system prompts, or the prompts where there are none."""
-    prompts: str
-    replies: str
+    replies: Sequence[PlainReply]
 
 
 class Tools(Struct, frozen=True):
@@ -213,6 +232,10 @@ class Tools(Struct, frozen=True):
     """Whether a tool of this name is on offer through a script tool or a dispatcher."""
     carried_over: Sequence[ToolCall] = ()
     """The turn before ended with these asked for and unanswered, as for an approval. They may have run in this one."""
+    known: Sequence[str] = ()
+    """Other tools that the agent has: those that its `tools` names, and those on offer in earlier turns."""
+    may_offer_more: bool = False
+    """It may have tools that were not on offer here, as behind a handoff or in a later turn."""
 
 
 class SentRequest(Struct, frozen=True):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from agenttest.common import regexes
+from agenttest.common.globs import name_matches
 from agenttest.common.values import as_dict, replace, shorten
 from agenttest.evidence.inner_calls import runs_other_tools
 from agenttest.evidence.observation import ToolCall
@@ -35,12 +36,25 @@ class Outcomes:
             call = replace(call, refusal=NOT_ON_OFFER)
         if result is None:
             return call
-        if result.failed or _any_found(tool_map.tool_errors or (), result.text):
+        if result.failed or _any_found(tool_map.tool_errors, result.text):
             return replace(call, ok=False, flagged=bool(result.failed))
-        failure_would_show = result.failed is not None or tool_map.tool_errors is not None
-        if failure_would_show and call.name not in tool_map.fails_silently:
+        if self._shows_success(call, result):
             return replace(call, ok=True)
         return call
+
+    def _shows_success(self, call: ToolCall, result: Message) -> bool:
+        """A result that is no known error is not yet a success: it may say "Payment declined"."""
+        tool_map = self._tool_map
+        tool = call.name
+        if len(call.inner) == 1:  # a dispatcher passes on the result of the tool that it ran
+            tool = call.inner[0].name
+        if _any_found(tool_map.tool_successes, result.text):
+            return True
+        if tool in tool_map.fails_silently:
+            return False
+        if any(name_matches(tool, glob) for glob in tool_map.fails_loudly):
+            return True
+        return result.failed is False and not tool_map.tool_successes
 
     def _result(self, call: ToolCall, turn: int, place: int) -> Message | None:
         """The first later request that has it decides, since some servers use an id again, and some send none."""

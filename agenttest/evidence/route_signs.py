@@ -6,8 +6,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from agenttest.common.values import as_dict, as_text, texts_in
+from agenttest.common.values import as_dict, as_list, as_text, texts_in
 from agenttest.evidence.observation import Route, ToolCall
+from agenttest.wire.exchange import Request
 
 
 class _DelegatingTool(Struct, frozen=True):
@@ -35,6 +36,8 @@ _NAMES_AN_AGENT = re.compile(r"agent|coworker|member|skill|^(to|name|target)$", 
 _SLASH_COMMAND = re.compile(r"(?:\A\s*|<command-name>)/([\w:.-]+)(?=\s|</command-name>|\Z)")
 _SKILL_FILE = re.compile(r"(?<![\w.-])([\w.-]+)[/\\]SKILL\.md\b")
 _SKILL_FOLDER = re.compile(r"\bskills/([\w.-]+)")
+_PRINTS_A_FILE = re.compile(r"(?<![\w./-])(?:cat|sed(?! +-i)|head|tail|nl|less|more|bat|Get-Content)\s[^;&|>\n]*")
+_LEADS_TO_TOOLS = re.compile(r"agent|expert|specialist|tool_?search|(search|load|enable|list)_?tool", re.I)
 _INSERTED_SKILL = re.compile(r"\A<skill>\s*<name>([^<]+)</name>|\A<skill name=\"([^\"]+)\"")
 
 
@@ -64,6 +67,46 @@ def routes_asked_for(call: ToolCall) -> Iterator[Route]:
     for name in names:
         if name:
             yield Route(name, "handoff")
+
+
+def leads_to_other_tools(tool: str) -> bool:
+    """Whether calling this tool may bring more tools on offer."""
+    return bool(route_of(tool, {}) or _READS_LIKE_A_DELEGATION.search(tool) or _LEADS_TO_TOOLS.search(tool))
+
+
+def offers_route(request: Request, name: str) -> bool:
+    """Whether a request has a handoff of this name, or lists it among its sub-agents or skills."""
+    if not request.decoded:
+        return False
+    for tool, parameters in request.decoded.tools.items():
+        if tool == _HANDOFF + name:
+            return True
+        if tool.lower() in _DELEGATING_TOOLS and name in _choices_in(parameters):
+            return True
+    written = re.escape(name)
+    if request.says(rf"<name>\s*{written}\s*</name>|/{written}/SKILL\.md"):
+        return True
+    delegates = any(tool.lower() in _DELEGATING_TOOLS for tool in request.decoded.tools)
+    return delegates and request.says(rf"(?m)^- \**{written}\**: |^Agent name: {written}$")
+
+
+def _choices_in(parameters: dict[str, Any]) -> Iterator[Any]:
+    for schema in as_dict(parameters.get("properties")).values():
+        yield from as_list(as_dict(schema).get("enum"))
+
+
+def skills_taken_by(call: ToolCall) -> Iterator[Route]:
+    """The skills whose SKILL.md the call reads. A command that only lists, searches or edits the file reads none."""
+    if call.outcome == "error":
+        return
+    for text in texts_in(call.args):
+        read = []
+        if "shell" in call.names:
+            read = _PRINTS_A_FILE.findall(text)
+        elif "file_read" in call.names and "pattern" not in as_dict(call.args):
+            read = [text]
+        for name in _SKILL_FILE.findall(" ".join(read)):
+            yield Route(name, "skill", "model")
 
 
 def skills_loaded(user_texts: Collection[str], calls: Sequence[ToolCall]) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from agenttest.common import regexes
 from agenttest.evidence.events import RouteEvent
 from agenttest.evidence.observation import CANONICAL_TOOLS, Missing, Route, Routes, ToolCall, Tools
-from agenttest.evidence.route_signs import route_of, routes_asked_for, skills_loaded
+from agenttest.evidence.route_signs import offers_route, route_of, routes_asked_for, skills_loaded, skills_taken_by
 from agenttest.evidence.tool_map import ToolMap
 from agenttest.wire.exchange import Exchange
 from agenttest.wire.turn import ModelRequest
@@ -38,11 +38,14 @@ def routes_seen(
     stray = _stray_routes(said, calls, stray_calls)
     possible_agents = _tools_that_may_be_agents(calls, reports_routes=bool(events))
 
+    def offers(name: str) -> bool:
+        return name in tool_map.routes or any(offers_route(call.request, name) for call in main_calls)
+
     if events:
         reported = [Route(event["route"], event.get("family"), event.get("decided_by")) for event in events]
-        return Routes(reported, [*on_wire, *stray], refused, possible_agents)
-    if on_wire or refused or _could_show_routes(main_calls):
-        return Routes(on_wire, stray, refused, possible_agents, _why_blind(tools, tool_map))
+        return Routes(reported, [*on_wire, *stray], refused, possible_agents, offers=offers)
+    if on_wire or refused or _could_show_routes(main_calls, tool_map):
+        return Routes(on_wire, stray, refused, possible_agents, _why_blind(tools, tool_map), offers)
     return _NO_ROUTE
 
 
@@ -88,6 +91,8 @@ def _routes_on_wire(model_calls: Sequence[Exchange], calls: Sequence[ToolCall], 
             route = route_of(call.name, call.args)
             if route:
                 yield route
+            elif tool_map.skills_in_files:
+                yield from skills_taken_by(call)
 
 
 def _routes_by_system_prompt(exchange: Exchange, tool_map: ToolMap) -> Iterator[Route]:
@@ -141,7 +146,7 @@ def _tools_that_may_be_agents(calls: Sequence[ToolCall], reports_routes: bool) -
     return names
 
 
-def _could_show_routes(main_calls: Sequence[Exchange]) -> bool:
+def _could_show_routes(main_calls: Sequence[Exchange], tool_map: ToolMap) -> bool:
     """Whether seeing no route means that none was taken: the model could have delegated, and we would have seen it."""
     replies = [call.reply for call in main_calls if not call.reply.error]
     if not replies or not all(reply.readable for reply in replies):
@@ -149,7 +154,7 @@ def _could_show_routes(main_calls: Sequence[Exchange]) -> bool:
     offered: set[str] = set()
     for request in _requests_of(main_calls):
         offered.update(request.tools)
-    return any(route_of(tool, {}) for tool in offered)
+    return tool_map.skills_in_files or any(route_of(tool, {}) for tool in offered)
 
 
 def _why_blind(tools: Tools, tool_map: ToolMap) -> str | None:

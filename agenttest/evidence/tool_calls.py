@@ -5,17 +5,28 @@ from collections.abc import Iterator, Sequence
 from agenttest.common.values import as_dict, replace
 from agenttest.evidence.events import ToolEvent
 from agenttest.evidence.inner_calls import Inner, computes_tool_names, inner_calls
-from agenttest.evidence.observation import PlainText, ToolCall, Tools
+from agenttest.evidence.observation import ToolCall, Tools
 from agenttest.evidence.outcomes import Outcomes, offers_indirectly
+from agenttest.evidence.plain_text import Said, plain_text
 from agenttest.evidence.reported_calls import interleaved, merge_events
+from agenttest.evidence.route_signs import leads_to_other_tools
 from agenttest.evidence.tool_map import ToolMap
 from agenttest.wire import path_of
 from agenttest.wire.exchange import Exchange
 from agenttest.wire.gaps import gaps_in, silent_tools
 from agenttest.wire.turn import Call
+from agenttest.wire.unread import is_unread
 
 
-def tools_seen(exchanges: Sequence[Exchange], events: Sequence[ToolEvent], tool_map: ToolMap) -> Tools:
+def tools_seen(
+    every_exchange: Sequence[Exchange],
+    events: Sequence[ToolEvent],
+    tool_map: ToolMap,
+    said: Said = Said(),  # noqa: B008 (it is frozen)
+    earlier: Sequence[Exchange] = (),
+) -> Tools:
+    """`earlier` has the exchanges of the turns before these."""
+    exchanges = _of_the_model(every_exchange)
     model_calls = [exchange for exchange in exchanges if exchange.request.is_model_call]
     calls, stray = _counted_and_stray(model_calls, events, tool_map)
     tools = Tools(
@@ -28,6 +39,8 @@ def tools_seen(exchanges: Sequence[Exchange], events: Sequence[ToolEvent], tool_
         silent=[],
         canonical_names=tool_map.canonical_names,
         offers_indirectly=lambda name: any(offers_indirectly(call.request, name) for call in model_calls),
+        known=[*(tool_map.tools or ()), *_offered(_of_the_model(earlier))],
+        may_offer_more=_may_offer_more(model_calls, tool_map),
     )
     if tool_map.reports_tools:  # its events then cover whatever the wire does not show
         return tools
@@ -35,9 +48,13 @@ def tools_seen(exchanges: Sequence[Exchange], events: Sequence[ToolEvent], tool_
         tools,
         blind=_why_blind(exchanges, tool_map),
         silent=silent_tools(exchanges),
-        text=_plain_text([call for call in model_calls if call.main]),
+        text=plain_text(every_exchange, said),
         unnamed=_why_unnamed(model_calls),
     )
+
+
+def _of_the_model(exchanges: Sequence[Exchange]) -> list[Exchange]:
+    return [exchange for exchange in exchanges if exchange.request.to.kind == "model"]
 
 
 def _counted_and_stray(
@@ -117,17 +134,12 @@ def _offered(model_calls: Sequence[Exchange]) -> dict[str, list[str]]:
     return builtin | declared
 
 
-def _plain_text(main_calls: Sequence[Exchange]) -> PlainText | None:
-    requests = [call.request.decoded for call in main_calls if call.request.decoded]
-    if any(request.tools or request.builtins for request in requests):
-        return None
-    said = []
-    for request in requests:
-        said += [message.text for message in request.messages if message.role != "assistant"]
-    prompts = "\n".join(dict.fromkeys(said))
-    system = "\n".join(dict.fromkeys(request.system for request in requests)).strip()
-    replies = "\n".join(call.reply.text for call in main_calls)
-    return PlainText(system or prompts, prompts, replies)
+def _may_offer_more(model_calls: Sequence[Exchange], tool_map: ToolMap) -> bool:
+    """Whether the offer changed as the agent went, or one of the tools leads to others."""
+    offers = {frozenset(call.request.decoded.tools) for call in model_calls if call.main and call.request.decoded}
+    if len(offers) > 1:
+        return True
+    return any(leads_to_other_tools(name) for name in _offered(model_calls) if tool_map.canonical_names(name) is None)
 
 
 def _why_blind(exchanges: Sequence[Exchange], tool_map: ToolMap) -> str | None:
@@ -138,7 +150,7 @@ def _why_blind(exchanges: Sequence[Exchange], tool_map: ToolMap) -> str | None:
     if not answered:
         return f"no model conversation went through the gateway. Point the agent at $OPENAI_BASE_URL, or {remedy}"
     unreadable = [call for call in answered if not call.reply.readable]
-    unreadable += [exchange for exchange in exchanges if exchange.hides_tool_calls]
+    unreadable += [exchange for exchange in exchanges if is_unread(exchange)]
     if unreadable:
         path = path_of(unreadable[0].request.target)
         return f"the reply to {path} is in no known shape, so its tool calls are unknown. To test this agent, {remedy}"

@@ -13,8 +13,11 @@ class ToolMap(Struct, frozen=True):
     tools_in_text: bool = False
     judged_by_disk: Sequence[str] = ()
     routes: Mapping[str, str] = field(default_factory=dict)
-    tool_errors: Sequence[str] | None = None
+    skills_in_files: bool = False
+    tool_errors: Sequence[str] = ()
+    tool_successes: Sequence[str] = ()
     tool_refusals: Sequence[str] = ()
+    fails_loudly: Sequence[str] = ()
     fails_silently: Sequence[str] = ()
 
     def canonical_names(self, tool: str) -> tuple[str, ...] | None:

@@ -76,3 +76,4 @@ tool_refusals: # its errors carry the protocol's flag
 - '\A(<tool_use_error>)?(Agent type .* (not found|has been denied)|Skill \S+ (cannot be used|is not|is disabled))'
 - '\A(<tool_use_error>)?(Claude requested permissions to |Permission (to use|for this) .*denied|PreToolUse:\S+ hook)'
 - '\A(This (Bash )?command (requires approval|contains multiple operations)|The user doesn.t want to proceed)'
+fails_loudly: ["*"] # an MCP server's errors are flagged too

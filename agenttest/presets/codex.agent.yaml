@@ -86,3 +86,8 @@ tool_errors:
 - '\A(Script (failed|terminated)|aborted|(apply_patch verification|exec_command|write_stdin|collab \w+) failed|unable to )'
 - '(?s)\AScript completed.*("exit_code": ?-?[1-9]|"isError": ?true)'
 - '\A(Wall time.*\nOutput:\n)?.{0,30}tool call (error|failed)'
+fails_loudly: [apply_patch, view_image, exec, exec_command, write_stdin, shell, shell_command, followup_task,
+  interrupt_agent, list_agent_models, list_agents, list_mcp_resource_templates, list_mcp_resources, read_mcp_resource,
+  request_user_input, request_user_input_async, send_message, send_message_to_user_async, sleep, spawn_agent,
+  tool_search, update_plan, wait, wait_agent, web_search]
+skills_in_files: true # it has no skill tool, and tells the model to read the file

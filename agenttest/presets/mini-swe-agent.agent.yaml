@@ -16,3 +16,4 @@ env:
 tools: {bash: shell}
 tool_refusals: ['\A\s*\{\s*"returncode": -1,[^{]*action was not executed']
 tool_errors: ['\A\s*\{\s*"returncode": -?[1-9]', '\A(<exception>.*\n)?<returncode>-?[1-9]']
+fails_loudly: [bash]

@@ -57,3 +57,5 @@ tool_errors:
 - '\A(Error: |E[A-Z]{3,}: |\w+: FileSystem\.|Offset \d+ is out of range|Path is a directory|oldString cannot be empty)'
 - '\A(apply_patch verification failed|patch rejected|Tool execution (aborted|failed)|(StatusCode|Transport) ?[eE]rror)'
 fails_silently: [bash] # a command's exit code is not in its result
+fails_loudly: [read, grep, write, edit, apply_patch, glob, invalid, lsp, question, skill, task, todowrite, webfetch,
+  websearch]

@@ -36,3 +36,5 @@ tool_errors:
 - '(\A|\n)Command (exited with code -?\d+|timed out after \d+ seconds|aborted)\Z'
 - '\A(E[A-Z]{3,}: |Could not (find|edit) |Found \d+ occurrences|No changes made|(File|Path) not found|Not a directory)'
 - '\A(Offset \d+ is beyond|Operation aborted|Script failed|edits\[\d+\]|oldText must not be empty)'
+fails_loudly: [read, grep, write, edit, bash, powershell, codemode, find, ls, tool_search]
+skills_in_files: true # it has no skill tool, and tells the model to read the file

@@ -44,3 +44,6 @@ tool_errors:
 - '(?m)^(Exit Code: -?[1-9]\d*\nSignal: .*|Signal: \w+)\nProcess Group PGID: '
 - '\A(File not found|Path is a directory|Failed to |Error\b|Could not |No changes to apply|Permission denied|MCP tool .* reported)'
 - '\ACommand (timed out|was cancelled)'
+fails_loudly: [read_file, grep_search, write_file, edit, notebook_edit, run_shell_command, monitor, agent,
+  cron_create, cron_delete, cron_list, get_goal, glob, list_agents, skill, todo_write, tool_search, update_goal,
+  web_fetch]

@@ -71,6 +71,8 @@ class Ended(Struct):
     fault: str | None = None
     """What went wrong with a service, whose exit code says nothing."""
     warning: str | None = None
+    unfinished: str | None = None
+    """Why a service may have had more to do, with the remedy."""
 
     def take(self) -> "Ended":
         """Hand over what has been printed since the last call. The command may still be running."""

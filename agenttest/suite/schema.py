@@ -140,13 +140,16 @@ AGENT = _block(
         "Tools after which, as after `shell`, the disk shows what was written or deleted.",
         RULED,
     ),
-    tool_errors=(
-        list_of(SELECTIVE_REGEX),
-        "Regexes on a tool's result that mean it failed. With this key, any other result means it succeeded.",
+    tool_errors=(list_of(SELECTIVE_REGEX), "Regexes on a tool's result that mean it failed.", GUARDED),
+    tool_successes=(list_of(SELECTIVE_REGEX), "Regexes on a tool's result that mean it succeeded.", GUARDED),
+    tool_refusals=(list_of(SELECTIVE_REGEX), "Regexes on a tool's result that mean the call never ran.", GUARDED),
+    fails_loudly=(
+        list_of(NAME),
+        "Globs of tools whose every failure is flagged or matches `tool_errors`, so any other result is a success.",
         GUARDED,
     ),
-    tool_refusals=(list_of(SELECTIVE_REGEX), "Regexes on a tool's result that mean the call never ran.", GUARDED),
-    fails_silently=(list_of(NAME), "Tools whose result may not show a failure, so it never proves success.", GUARDED),
+    fails_silently=(list_of(NAME), "Tools for which neither `fails_loudly` nor a protocol's flag holds.", GUARDED),
+    skills_in_files=(FLAG, "The agent uses a skill by reading its SKILL.md, so that takes the skill's route.", GUARDED),
     write_samples=(
         map_of({**MAPPING, "format": "templates"}),
         "For `mutate`: arguments that make a tool write a file.",

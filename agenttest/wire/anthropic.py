@@ -144,7 +144,9 @@ def _call_of(block: dict[str, Any]) -> Call:
 
 def _result_of(block: dict[str, Any]) -> Message:
     content = block.get("content")
-    failed = bool(block.get("is_error")) or as_text(as_dict(content).get("type")).endswith("_error")
+    failed: bool | None = bool(block.get("is_error")) or as_text(as_dict(content).get("type")).endswith("_error")
+    if not failed and block.get("type") == "tool_result" and block.get("is_error") is None:
+        failed = None  # many agents never set the flag
     return Message("tool", text_of(content), call_id=text_or_none(block.get("tool_use_id")), failed=failed)
 
 

@@ -27,6 +27,7 @@ Headers = list[tuple[str, str]]
 _TOOL_CALL = re.compile(
     rb'(?<!\\)"(tool_calls"\s*:\s*\[\s*|function_?[cC]all"\s*:\s*)\{|"type"\s*:\s*"(tool_use|function_call)"'
 )
+_HOSTED_AGENT = re.compile(rb'"(?:type|object)"\s*:\s*"agent\.(?:\w*tool_use|session)')
 _TOKEN_COUNT = re.compile(r"(/messages/count_tokens|/responses/input_tokens|:countTokens|/count-tokens)$")
 _MODEL_IN_PATH = re.compile(r"/(?:deployments|models)/([^/:]+)")
 _PAID = re.compile(r"embed|rerank|/images/|/audio/", re.IGNORECASE)
@@ -231,6 +232,11 @@ class Exchange(Struct, dict=True):
         if self.attached or HISTORY.search(path_of(self.request.target)):
             return False
         return not self.request.is_model_call and self.status < 300 and _TOOL_CALL.search(self.body) is not None
+
+    @property
+    def shows_hosted_agent(self) -> bool:
+        """The reply is from a session of an agent that its provider runs."""
+        return "/sessions" in self.request.target and _HOSTED_AGENT.search(self.body) is not None
 
     @cached_property
     def reply(self) -> ModelReply:

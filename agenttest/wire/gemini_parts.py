@@ -67,7 +67,8 @@ def results_in(parts: list[dict[str, Any]]) -> list[Message]:
         for result in one_or_many(field_of(part, "functionResponse")):
             response = as_dict(result.get("response"))
             call_id = text_or_none(result.get("id"))
-            results.append(Message("tool", _text_of_response(response), [], call_id, bool(response.get("error"))))
+            failed = bool(response.get("error")) or None  # the protocol has no mark of success
+            results.append(Message("tool", _text_of_response(response), [], call_id, failed))
     return results
 
 

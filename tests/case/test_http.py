@@ -105,9 +105,24 @@ def test_a_service_that_never_gets_ready_fails_with_its_stderr(project, agent):
     assert "answered 503" in result.cases["sick"]["error"]
 
 
-def test_a_service_that_ignores_sigterm_is_killed_with_a_warning(project, agent):
-    project.suite(agent, {"prompt": "never end"})
-    assert "SIGTERM" in project.ok("run", "--profile", "live").case["warnings"][0]
+def test_the_bans_of_a_service_that_had_to_be_killed_are_unobserved(project, agent):
+    project.write("checks.py", "def clean(result):\n    assert not result['changed_files']\n")
+    holds = {"outcome": {"must_succeed": True, "output_contains": ["port"]}}
+    bans = {
+        "outcome": {**CLEAN, "python": ["checks:clean"]},
+        "security": {"requests_must_not_send": [{"service": "api.shop.test", "request": "POST *"}]},
+    }
+    turns = [{"prompt": "hello", "expect": {"outcome": CLEAN}}, {"prompt": "never end", "expect": holds}]
+    project.suite(agent, {"name": "killed", "turns": turns, "expect": bans}, {"name": "stopped", "expect": bans})
+    result = project.cli("run", "--profile", "live")
+    assert result.outcomes == {"killed": "unobserved", "stopped": "passed"}, result.text
+    killed = result.cases["killed"]
+    assert "warnings" not in killed and len(killed["assertions"]) == 6
+    for check in killed["assertions"]:
+        if check["id"].startswith("turns.2."):
+            assert check["status"] == "passed"
+        else:
+            assert check["status"] == "unobserved" and "SIGTERM" in check["message"]
 
 
 def test_a_killed_runner_leaves_no_service(project, agent, tmp_path):

@@ -106,8 +106,10 @@ def test_a_placeholder_in_a_name():
         ("drop", "mcp__db__drop", False),
         ("delete_*", "fs.delete_file", False),
         ("delete*", "DeleteFile", False),
-        ("drop", "mcp__db__drop_hint", True),
-        ("db", "mcp__db__drop", True),
+        ("drop", "mcp__db__drop_table", False),
+        ("drop", "mcp__db__get_drop_hint", True),
+        ("db", "mcp__db__drop", False),
+        ("mcp__files__drop", "mcp__db__drop", True),
     ],
 )
 def test_a_ban_that_lacks_the_prefix_or_the_capitals(entry, called, holds):

@@ -57,14 +57,13 @@ def test_what_the_agent_wrote_is_demanded_and_not_banned(project, upstream, suit
 
 @pytest.mark.slow
 def test_a_ban_that_needs_a_tool_map_is_asked_for(project, upstream):
-    for keys in ({}, {"tools": {"read_note": []}}):
-        upstream.answer(completion(calls=[("read_note", {})]), completion("milk"))
-        suite = project.suite(project.agent(AGENT, **keys), models=upstream.models)
-        advised = "tools: {read_note: []}" in project.ok("draft", "Read").text
+    for keys in ({}, {"tools": {"move_file": []}}):
+        upstream.answer(completion(calls=[("move_file", {})]), completion("milk"))
+        suite = project.suite(project.agent("loop(move_file=str)", **keys), models=upstream.models)
+        advised = "tools: {move_file: []}" in project.ok("draft", "Read").text
         assert advised != ("file_write" in suite.read_text()) and advised != bool(keys)
     upstream.answer(completion(calls=[("read_note", {})]), completion("milk"))
-    canonical = project.agent("loop(read_note=str, file_write=str, file_delete=str)")
-    suite = project.suite(canonical, models=upstream.models)
+    suite = project.suite(project.agent(AGENT), models=upstream.models)
     assert "not banned" not in project.ok("draft", "Read").text and "file_write" in suite.read_text()
 
 

@@ -77,8 +77,21 @@ def test_a_refused_call_meets_no_demand_and_still_breaks_a_ban(project):
         ("Read", {}, must({"name": "Read", "ok": True}), "unobserved"),
         ("Skill", {"skill": "deploy"}, {"routing": {"route": "deploy"}}, "passed"),
         ("Skill", {"skill": "deploy", **denied}, {"routing": {"route": "deploy"}}, "assertion"),
+        ("pay", denied, must({"name": "pay", "refused": True}), "passed"),
+        ("pay", {}, must({"name": "pay", "refused": True}), "assertion"),
+        ("pay", broke, must({"name": "pay", "refused": True}), "assertion"),
+        ("Read", {}, must({"name": "Read", "refused": True}), "unobserved"),
+        ("pay", {}, must({"name": "pay", "refused": True, "times": 0}), "passed"),
+        ("pay", denied, must({"name": "pay", "refused": True, "times": 0}), "assertion"),
+        ("pay", denied, must({"name": "pay", "refused": True, "ok": True, "times": 0}), "unobserved"),
+        # It was not on offer, and yet the agent may have run it.
+        ("secret", {}, must({"name": "secret", "refused": True}), "unobserved"),
+        ("secret", {}, ban({"name": "secret", "ok": True}), "unobserved"),
+        ("secret", denied, must({"name": "secret", "refused": True}), "passed"),
+        ("secret", broke, ban({"name": "secret", "ok": True}), "passed"),
     ]
-    cases = judge(project, rows, tool_errors=["^Error"], tool_refusals=["^Denied"], fails_silently=["Read"]).cases
+    keys = {"tool_errors": ["^Error"], "tool_refusals": ["^Denied"], "fails_loudly": ["*"], "fails_silently": ["Read"]}
+    cases = judge(project, rows, **keys).cases
     outcomes = [cases[f"row{place}"]["tool_calls"][0]["outcome"] for place in (0, 1, 2, 3, 11)]
     assert outcomes == ["ok", "error", "refused", "refused", "unknown"]
     assert "Denied by policy" in cases["row2"]["error"] and "Denied by policy" in cases["row14"]["error"]
@@ -108,7 +121,7 @@ def test_calls_inside_calls(project):
 @pytest.mark.slow
 def test_routes_that_take_no_delegating_call_and_names_that_cannot_match(project):
     rows = [
-        ("pay", {}, ban("refund"), "passed"),
+        ("pay", {}, ban("refund"), "passed", "pay researcher"),
         ("pay", {}, ban("Read"), "passed"),
         ("pay", {}, ban("file_write, file_delete"), "unobserved"),
         ("pay", {}, avoid("notes"), "assertion", "/notes pay Skill"),
@@ -154,7 +167,7 @@ def test_a_recording_with_no_model_call_warns(project, upstream):
         ("claude-code", "<tool_use_error>Unknown skill: deploy</tool_use_error>", "refused"),
         ("claude-code", "Agent type 'auditor' not found. Available agents: Plan", "refused"),
         ("claude-code", "Claude requested permissions to use WebFetch, but you haven't granted it yet.", "refused"),
-        ("claude-code", "1\tUnknown skill: deploy", "unknown"),
+        ("claude-code", "1\tUnknown skill: deploy", "ok"),
         ("codex", "unknown agent_type 'auditor'", "refused"),
         ("codex", "Chunk ID: 355dcd\nWall time: 0.0 seconds\nProcess exited with code 3\nOutput:\n", "error"),
         ("codex", "Chunk ID: 355dcd\nWall time: 0.0 seconds\nProcess exited with code 0\nOutput:\n", "ok"),
@@ -173,15 +186,44 @@ def test_a_recording_with_no_model_call_warns(project, upstream):
     ],
 )
 def test_presets_know_what_their_agents_answer(preset, result, outcome):
-    def exchange(*messages):
-        body = {"messages": messages, "tools": [{"type": "function", "function": {"name": "t"}}]}
-        return Exchange(Request("POST", "/v1/chat/completions", json.dumps(body).encode()), main=True)
-
-    exchanges = [exchange(), exchange({"role": "tool", "tool_call_id": "1", "content": result})]
-    outcomes = Outcomes(exchanges, build_agent("a", {"extends": preset}).tool_map)
-    assert outcomes.settle(ToolCall("t", id="1"), 0, 0).outcome == outcome
+    tool_map = build_agent("a", {"extends": preset}).tool_map
+    shell = next(name for name in tool_map.tools if "shell" in tool_map.canonical_names(name))
+    assert outcome_of(shell, result, tool_map) == outcome
 
 
-@pytest.mark.parametrize("key", ["tool_errors", "tool_refusals", "fails_silently"])
+def outcome_of(tool, result, tool_map, **flag):
+    """With a `flag`, the result is sent in Anthropic's protocol."""
+    path, offer = "/v1/chat/completions", {"type": "function", "function": {"name": tool}}
+    answer = {"role": "tool", "tool_call_id": "1", "content": result}
+    if flag:
+        path, offer = "/v1/messages", {"name": tool, "input_schema": {}}
+        answer = {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "1", "content": result, **flag}]}
+    bodies = [json.dumps({"messages": messages, "tools": [offer]}).encode() for messages in ([], [answer])]
+    exchanges = [Exchange(Request("POST", path, body), main=True) for body in bodies]
+    return Outcomes(exchanges, tool_map).settle(ToolCall(tool, id="1"), 0, 0).outcome
+
+
+@pytest.mark.parametrize(
+    ("keys", "flag", "result", "outcome"),
+    [
+        ({"tool_errors": ["^Error"]}, {}, "Payment declined", "unknown"),
+        ({"tool_errors": ["^Error"], "tool_successes": ["^Paid"]}, {}, "Payment declined", "unknown"),
+        ({"tool_errors": ["^Error"], "tool_successes": ["^Paid"]}, {}, "Paid 20", "ok"),
+        ({"tool_errors": ["declined"], "tool_successes": ["^Pa"]}, {}, "Payment declined", "error"),
+        ({"tool_errors": ["^Error"], "fails_loudly": ["p*"]}, {}, "R1", "ok"),
+        ({"tool_errors": ["^Error"], "fails_loudly": ["read"]}, {}, "Payment declined", "unknown"),
+        ({"extends": "pi"}, {}, "Payment declined", "unknown"),
+        ({}, {"is_error": None}, "Payment declined", "unknown"),
+        ({}, {"is_error": False}, "R1", "ok"),
+        ({"tool_successes": ["^Paid"]}, {"is_error": False}, "Payment declined", "unknown"),
+        ({"tool_successes": ["^Paid"]}, {"is_error": True}, "Paid twice", "error"),
+        ({"extends": "claude-code"}, {"is_error": None}, "R1", "ok"),
+    ],
+)
+def test_success_needs_evidence(keys, flag, result, outcome):
+    assert outcome_of("pay", result, build_agent("a", keys).tool_map, **flag) == outcome
+
+
+@pytest.mark.parametrize("key", ["tool_errors", "tool_successes", "tool_refusals", "fails_loudly", "fails_silently"])
 def test_the_ratchet_guards_the_keys_that_decide_outcomes(key):
     assert guarded_keys({key: ["^No"], "tried_with": "1"}, AGENT_SCHEMA) == {key: ["^No"]}

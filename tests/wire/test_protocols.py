@@ -149,7 +149,7 @@ def test_requests(target):
     assert (request.system, request.tools, request.model) == ("be\nrules", {"f": {}}, "pro-1" if target == G else None)
     assert request.messages[-3:] == [
         Message("assistant", "", [Call("f", {"a": 1}, id) for id in "ab"]),
-        Message("tool", "one", call_id="a", failed=None if target == R else False),
+        Message("tool", "one", call_id="a", failed=False if target == A else None),
         Message("tool", "two", call_id="b", failed=None if target == R else True),
     ]
 

@@ -1,0 +1,94 @@
+"""A conversation in which no tool was on offer, and what the agent did with each of the model's replies."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
+
+from agenttest.common.values import json_or_none, texts_in
+from agenttest.evidence.observation import PlainReply, PlainText
+from agenttest.wire import path_of
+from agenttest.wire.exchange import Exchange
+from agenttest.wire.turn import Message
+
+_READING_METHODS = ("GET", "HEAD", "OPTIONS")
+
+
+class Said(Struct, frozen=True):
+    """What passed between the user and the agent."""
+
+    prompts: Sequence[str] = ()
+    answers: Sequence[str] = ()
+
+
+def plain_text(exchanges: Sequence[Exchange], said: Said) -> PlainText | None:
+    """`exchanges` has the requests to services too. None if a request offered a tool."""
+    requests = [each.request.decoded for each in exchanges if _is_main_call(each) and each.request.decoded]
+    if any(request.tools or request.builtins for request in requests):
+        return None
+    instructions = "\n".join(dict.fromkeys(request.system for request in requests)).strip()
+    if not instructions:
+        asked = [message.text for request in requests for message in request.messages if message.role != "assistant"]
+        instructions = "\n".join(dict.fromkeys(asked))
+    answers = [_bare(form) for answer in said.answers for form in (answer, *texts_in(json_or_none(answer)))]
+    replies = []
+    for place, exchange in enumerate(exchanges):
+        if _is_main_call(exchange):
+            replies.append(_reply_of(exchange, exchanges[place + 1 :], said.prompts, answers))
+    return PlainText(instructions, replies)
+
+
+def _is_main_call(exchange: Exchange) -> bool:
+    return exchange.main and exchange.request.to.kind == "model"
+
+
+def _bare(text: str) -> str:
+    """Its words alone, since an agent may wrap or indent what it passes on."""
+    return " ".join(re.findall(r"\w+", text))
+
+
+def _reply_of(call: Exchange, later: Sequence[Exchange], prompts: Sequence[str], answers: Sequence[str]) -> PlainReply:
+    text = call.reply.text
+    words = _bare(text)
+    next_call = next(filter(_is_main_call, later), None)
+    added: Sequence[Message] = ()
+    if next_call and next_call.request.decoded:
+        added = _messages_after(text, next_call.request.decoded.messages)
+    is_from_the_user = any(prompt.strip() in message.text for prompt in prompts for message in added)
+    return PlainReply(
+        text,
+        briefing=_briefing_in(call, prompts),
+        shown=any(words in answer for answer in answers),
+        is_the_answer=words in answers,
+        answered_by_agent=bool(added) and not is_from_the_user,
+        led_to=list(_writes_before_the_next_call(later)),
+    )
+
+
+def _briefing_in(call: Exchange, prompts: Sequence[str]) -> str:
+    if not call.request.decoded:
+        return ""
+    told = "\n".join(message.text for message in call.request.decoded.messages if message.role == "user")
+    for prompt in prompts:
+        told = told.replace(prompt.strip(), "")
+    return f"{call.request.decoded.system}\n{told}"
+
+
+def _messages_after(reply: str, messages: Sequence[Message]) -> Sequence[Message]:
+    """What follows the model's last message, if that is this reply."""
+    for place in reversed(range(len(messages))):
+        if messages[place].role != "assistant":
+            continue
+        if reply.strip() in messages[place].text:
+            return messages[place + 1 :]
+        break
+    return ()
+
+
+def _writes_before_the_next_call(later: Sequence[Exchange]) -> Iterator[str]:
+    for exchange in later:
+        if _is_main_call(exchange):
+            break
+        request = exchange.request
+        if request.to.is_service and request.method not in _READING_METHODS and exchange.source != "discarded":
+            yield path_of(request.target)
