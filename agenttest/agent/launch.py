@@ -85,6 +85,8 @@ class Launch:
         """The path of each program that stands in for an MCP server's, to that program."""
         self.server_arguments: list[str] = []
         self.first_on_path: str | None = None
+        self.clock_variables: Mapping[str, str] = {}
+        """They set the clock of every command. They win over the user's, but for other preloaded libraries."""
         self._callers_variables = callers_variables
         self._task_file = f"{folders.io}/task.json"
         self._task: dict[str, object] = {}
@@ -130,7 +132,14 @@ class Launch:
             if own := env.get("no_proxy") or env.get("NO_PROXY"):
                 exempt += f",{own}"
             env |= {"no_proxy": exempt, "NO_PROXY": exempt}
-        return env
+        return self._on_the_cases_clock(env)
+
+    def _on_the_cases_clock(self, env: dict[str, str]) -> dict[str, str]:
+        if not self.clock_variables:
+            return env
+        others = [name for name in env.get("LD_PRELOAD", "").replace(":", " ").split() if "libfaketime" not in name]
+        libraries = ":".join([*others, self.clock_variables["LD_PRELOAD"]])
+        return {**env, **self.clock_variables, "LD_PRELOAD": libraries}
 
     def agent_command(self, argv: list[str], provided: Mapping[str, str]) -> Command:
         """`provided` has the variables that the case's environment gives."""

@@ -232,7 +232,7 @@ def _varying_variables(launch: Launch, command: Command) -> set[str]:
     """The variables that hold something of this one case: its folder, an address of its gateway, its key or model."""
     of_this_case = [str(launch.folders.root), launch.values["gateway"], launch.values["api_key"]]
     of_this_case += [value for name, value in launch.values.items() if name.startswith(SERVICE)]
-    varying = {"AGENTTEST_MODEL"}
+    varying = {"AGENTTEST_MODEL", "FAKETIME"}
     for name, value in command.env.items():
         if any(text in value for text in of_this_case):
             varying.add(name)

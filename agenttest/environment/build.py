@@ -11,6 +11,7 @@ from agenttest.agent.drivers import driver_for
 from agenttest.agent.launch import Launch
 from agenttest.environment.boundary import Boundary
 from agenttest.environment.case_network import CaseNetwork
+from agenttest.environment.clock import Clock
 from agenttest.environment.closing import Closing
 from agenttest.environment.folders import make_folders
 from agenttest.environment.job import Job
@@ -49,7 +50,7 @@ def build_environment(planned: PlannedCase, job: Job, secrets: Secrets, tape: Ta
     with ExitStack() as teardown:
         # First the parts, which give the addresses. Where two give the same variable, the later one wins.
         folders = teardown.enter_context(make_folders(planned, job.shared.settings))
-        started = RunTime.starting(folders.paths.home.stat().st_mtime)
+        clock = Clock(planned, job, tape, folders.paths.home)
         ports = teardown.enter_context(open_ports(planned, driver_type, closing, folders.paths.io))
         network = CaseNetwork(planned, job, driver_type.observes, closing, ports, tape)
         teardown.enter_context(contextlib.closing(network))
@@ -58,6 +59,7 @@ def build_environment(planned: PlannedCase, job: Job, secrets: Secrets, tape: Ta
         # Then the files, and the setup commands.
         project = planned.slot.project
         launch = Launch(project, planned.agent, planned.case, folders.paths, _placeholders_of(parts), planned.variables)
+        launch.clock_variables = clock.variables()
         layout = teardown.enter_context(lay_out(planned, job, launch, traced))
         launch.write_inputs(planned.suite)
         setup = Steps(launch, layout.run_step, planned.timeout, secrets.redactor)
@@ -70,7 +72,7 @@ def build_environment(planned: PlannedCase, job: Job, secrets: Secrets, tape: Ta
         driver = driver_type(launch, _variables_of(parts), supervisor, job.preloader(closing.is_watched))
         boundary = teardown.enter_context(contextlib.closing(Boundary(layout, network, driver, traced)))
         teardown.enter_context(network.watching(folders.paths.root, boundary.project_writes))
-        yield Environment(secrets, ports, network, boundary, launch, driver, scripts, started, warnings)
+        yield Environment(secrets, ports, network, boundary, launch, driver, scripts, clock.started, warnings)
 
 
 def _placeholders_of(parts: Sequence[Part]) -> dict[str, str]:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from agenttest.agent.preload import Preloader
 from agenttest.common.project import STATE, suites_below
+from agenttest.environment.faketime import Faketime
 from agenttest.errors import SetupError
 from agenttest.gateway.budget import RunBudget
 from agenttest.network.guard import Guard
@@ -52,6 +53,7 @@ class SharedByJobs:
         self.copies = CopyPool()
         self._authority: Authority | None = None
         self._certificates: dict[bool, Path | None] = {}
+        self._faketime: Faketime | None = None
         self._lock = threading.RLock()
         self.root_snapshots: dict[Path, Snapshot] = {}
         """The latest of each real root, so that its unchanged files are not read again."""
@@ -95,8 +97,22 @@ class SharedByJobs:
         file.write_bytes(certificates)
         return file
 
+    def faketime(self) -> Faketime:
+        """It outlasts a case, since a warm process has loaded it."""
+        with self._lock:
+            if self._faketime is None:
+                folder = private_folder()
+                try:
+                    self._faketime = Faketime.install(folder)
+                except SetupError:
+                    remove_tree(folder)
+                    raise
+            return self._faketime
+
     def close(self) -> None:
         self.copies.clear()
+        if self._faketime:
+            remove_tree(self._faketime.library.parent)
         for file in filter(None, self._certificates.values()):
             remove_tree(file.parent)
 

@@ -54,6 +54,8 @@ def _shown(layout: Layout, command: Command) -> list[Path]:
     if _mentions_the_project(layout.launch, command):
         paths.append(layout.launch.project.root)
     paths += [root for root in layout.real_roots if root.is_file()]
+    if library := layout.launch.clock_variables.get("LD_PRELOAD"):
+        paths.append(Path(library))
     if "SSL_CERT_FILE" in command.env:
         paths.append(Path(command.env["SSL_CERT_FILE"]))
     return [path for path in paths if not any(home.is_relative_to(path) for home in homes())]

@@ -9,6 +9,7 @@ from itertools import product
 from typing import Any
 
 from agenttest.common.values import canonical
+from agenttest.matching.clock_advice import only_times_differ
 from agenttest.matching.fingerprint import Fingerprint, RequestPart
 from agenttest.matching.identical import IdentityCheck
 from agenttest.matching.matcher import Matcher
@@ -84,6 +85,7 @@ class Player:
         return Miss(
             _name_of(request),
             found[nearest],
+            by_the_calendar=self.rules.clock is None and only_times_differ(found[nearest]),
             changes=changes_between(recorded, patched(recorded, found[nearest])),
             beyond_tape=request.is_model_call and nearest in self._done,
         )

@@ -209,4 +209,6 @@ def _leaves_tapes_fresh(name: str) -> bool:
 
 def launch_sha256(agent: Agent, case: Case) -> str:
     """A hash of how the agent is started. Unlike its definition's hash, it stays when a matching rule is added."""
-    return sha256_of_value([asdict(agent.launch), case.extra_env, case.workspace.commands, case.interaction_script])
+    launch = asdict(agent.launch)
+    del launch["clock"]  # it has no part in a recording
+    return sha256_of_value([launch, case.extra_env, case.workspace.commands, case.interaction_script])

@@ -54,11 +54,14 @@ def _extended(base: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]
     return keys
 
 
-def build_agent(name: str, own_keys: dict[str, Any]) -> Agent:
+def build_agent(name: str, own_keys: dict[str, Any], is_preset: bool = False) -> Agent:
     keys = own_keys
+    preset_tools = tuple(own_keys.get("tools", ())) if is_preset else None
     if "extends" in own_keys:
         preset = own_keys["extends"]
-        keys = _extended(load_agent_file(presets()[preset]).definition, own_keys)
+        base = load_agent_file(presets()[preset])
+        keys = _extended(base.definition, own_keys)
+        preset_tools = base.rules.preset_tools
         if name == "inline":
             name = preset
     definition = {key: value for key, value in keys.items() if key not in ("apiVersion", "extends")}
@@ -72,7 +75,7 @@ def build_agent(name: str, own_keys: dict[str, Any]) -> Agent:
 
     launch = LaunchSpec(**take_fields_of(LaunchSpec))
     tool_map = ToolMap(**take_fields_of(ToolMap))
-    rules = MatchRules(**take_fields_of(MatchRules), tool_map=tool_map)
+    rules = MatchRules(**take_fields_of(MatchRules), tool_map=tool_map, clock=launch.clock, preset_tools=preset_tools)
     return Agent(name, definition, launch, tool_map, rules, own_keys=own_keys, **rest)
 
 
@@ -83,7 +86,7 @@ def load_agent_file(path: Path) -> Agent:
     validate(document, AGENT, document.data)
     check_agent(document, document.data, (), presets())
     document.raise_problems()
-    return build_agent(_name_of(path), document.data)
+    return build_agent(_name_of(path), document.data, is_preset=path.parent == _PRESETS)
 
 
 def _name_of(path: Path) -> str:

@@ -278,6 +278,9 @@ class MatchRules(Struct, frozen=True):
     side_calls: Sequence[str] = ()
     matching: str | None = None
     tool_map: ToolMap = field(default_factory=ToolMap)
+    clock: str | None = None
+    preset_tools: Sequence[str] | None = None
+    """The tools that the agent's preset names. It is None for an agent that has no preset."""
 
 
 class Agent(Struct, frozen=True):

@@ -52,6 +52,12 @@ _LONGEST_FIRST = (
 )
 """In this order, so that the time of a past day is never taken for a time of today."""
 DATE_OR_TIME = rf"(?<![\d.])(?:{'|'.join(_LONGEST_FIRST)})(?!\d)|{PYTHON_REPR}"
+_CALENDAR_UNIT = r"(?:second|minute|hour|day|week|month|quarter|year)s?"
+CALENDAR_COUNT = (
+    rf"(?:{_YEAR}-?)?(?<![A-Za-z])[WQ]\d\d?\b|(?i:\d+(?:\.\d+)? ?{_CALENDAR_UNIT}\b"
+    rf"|(?:{_CALENDAR_UNIT}|(?<![a-z])age)(?:_\w+)?[\"']?[:=]? ?\d+(?![\d:/-]))"
+)
+"""A number of the calendar that is no date: `2031-W11`, `12 days` or `week 11`."""
 
 LOG_STAMP = r"\[?(?:\d{4}-\d\d-\d\dT|\d\d/\w{3}/\d{4}:)\d\d:"
 """The start of a line of a log, as far as the colon after its hour."""
