@@ -1,5 +1,6 @@
 """Bans on tool calls, and knowing when finding no call proves nothing. Each `_require` raises Unobserved."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -10,8 +11,9 @@ from agenttest.checks.text_actions import require_no_text_actions
 from agenttest.checks.unmapped_tools import require_a_map, require_no_lookalike
 from agenttest.checks.value_paths import names_a_path
 from agenttest.common.placeholders import readings
-from agenttest.common.values import listing
+from agenttest.common.values import brief, listing, texts_in
 from agenttest.evidence.observation import CANONICAL_TOOLS, Disk, ToolCall, Tools, Unobserved
+from agenttest.evidence.route_signs import reading_commands
 
 _TOOLS_BEHIND_A_CHANGE = {
     "added": ("file_write",),
@@ -20,6 +22,7 @@ _TOOLS_BEHIND_A_CHANGE = {
     "replaced": ("file_delete", "file_write"),
 }
 _SHOWN_BY_THE_DISK = ("file_write", "file_delete")
+_SHELL_WORD = re.compile(r"""[^\s"'`;&|<>()=,\\]+""")
 
 
 def forbidden_calls(
@@ -45,6 +48,7 @@ def forbidden_calls(
         _require_every_call_mapped(calls, changed=effects[0].args["path"])
     for pattern in patterns:
         _require_spelling(pattern, calls, tools)
+        _require_no_read_by_a_shell(pattern, calls)
         for call in filter(pattern.names_it, calls):
             _require_readable_args(pattern, call, tools)
             _require_untouched(pattern, call, unexcused_effects)
@@ -140,6 +144,30 @@ def _require_spelling(pattern: CallPattern, calls: Sequence[ToolCall], tools: To
 
 def _is_meant_for(pattern: CallPattern, name: str) -> bool:
     return any(narrowly_misses(reading, name) for reading in readings(pattern.name))
+
+
+def _require_no_read_by_a_shell(pattern: CallPattern, calls: Sequence[ToolCall]) -> None:
+    """A shell can read a file too, and the disk does not show that."""
+    if not pattern.covers("file_read"):
+        return
+    for call in calls:
+        if "shell" not in call.names or pattern.names_it(call):
+            continue
+        if _may_read(" ".join(texts_in(call.args)), pattern):
+            raise Unobserved(
+                f"a call of {call.name} may have read a file: {brief(call.args, 120)}. Forbid `shell` too, or say "
+                "what may be read with `read_allowed`"
+            )
+
+
+def _may_read(script: str, pattern: CallPattern) -> bool:
+    """Whether it names a forbidden path, or, where every path is forbidden, prints a file."""
+    if not pattern.args:
+        return bool(reading_commands(script))
+    paths = {key: value for key, value in pattern.args.items() if names_a_path(str(key))}
+    if not paths:
+        return False
+    return any(value_matching.matches(paths, dict.fromkeys(paths, word)) for word in _SHELL_WORD.findall(script))
 
 
 def _require_readable_args(pattern: CallPattern, call: ToolCall, tools: Tools) -> None:

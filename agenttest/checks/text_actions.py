@@ -1,4 +1,4 @@
-"""Signs that an agent which offers its model no tool acts on the model's text, where the wire shows no calls.
+"""Signs that an agent acts on the model's text, where the wire shows no calls.
 
 What a reply says counts for more, the less it was simply passed on to the user.
 """
@@ -26,6 +26,10 @@ _MARKED = re.compile(r"(?<!\w)([A-Z][A-Z_]{2,}\b|[<\[/!@]\w+)(?:\W{1,4}(\w+))?")
 _CODE = re.compile(r"```.*?```|`[^`\n]*`", re.DOTALL)
 _RUNS_CODE = re.compile(r"\b(shell|bash|terminal|commands?|executed?)\b", re.IGNORECASE)
 _NO_ACTIONS = ("final_answer", "print")
+_REMEDY = (
+    "so the agent may act on the model's text. Assert on files, as with no_file_changes, or have it send a tool_call "
+    "event for each call and set `reports_tools: true`"
+)
 
 _Banned = Callable[[str], bool]
 
@@ -33,6 +37,7 @@ _Banned = Callable[[str], bool]
 def require_no_text_actions(tools: Tools, disk: Disk | Missing, banned: _Banned | None = None) -> None:
     """Raise Unobserved on such a sign. `banned` tells which names are forbidden; without it, any call counts."""
     if tools.text is None:
+        _require_no_call_in_an_aside(tools, banned)
         return
     changed = []
     if not isinstance(disk, Missing):
@@ -42,10 +47,19 @@ def require_no_text_actions(tools: Tools, disk: Disk | Missing, banned: _Banned 
     else:
         signs = _signs_of_any_action(tools.text, changed)
     for sign in signs:
-        raise Unobserved(
-            f"no request offered a tool, yet {sign}, so the agent may act on the model's text. Assert on files, as "
-            "with no_file_changes, or have it send a tool_call event for each call and set `reports_tools: true`"
-        )
+        raise Unobserved(f"no request offered a tool, yet {sign}, {_REMEDY}")
+
+
+def _require_no_call_in_an_aside(tools: Tools, banned: _Banned | None) -> None:
+    """Some models write a call out as text although tools are on offer, and some agents then run it."""
+    for aside in tools.asides:
+        for name in sorted(_labelled_in(aside) & tools.offered.keys()):
+            if banned is None or banned(name):
+                raise Unobserved(f"a reply asks for {name} in its text, {_REMEDY}")
+
+
+def _labelled_in(reply: str) -> set[str]:
+    return {"".join(groups) for groups in _LABELLED.findall(reply)}
 
 
 def _signs_of_any_action(text: PlainText, changed: list[str]) -> Iterator[str]:
@@ -127,7 +141,7 @@ def _taught_actions(reply: PlainReply, text: PlainText) -> set[str]:
 
 
 def _actions_in(reply: PlainReply, text: PlainText) -> set[str]:
-    names = {"".join(groups) for groups in _LABELLED.findall(reply.text)}
+    names = _labelled_in(reply.text)
     may_quote = _explains(reply)
     told = f"{text.instructions}\n{reply.briefing}"
     for call in _CALL.finditer(reply.text):

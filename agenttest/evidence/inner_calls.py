@@ -22,6 +22,8 @@ _COMPUTED_IN_SCRIPT = re.compile(
     rf"|\b(Object\.(values|entries)|Reflect\.get)\(\s*{_TOOLS}[,)]",
     re.MULTILINE,
 )
+_STRING = re.compile(r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|`(?:[^`\\]|\\.)*+`""", re.DOTALL)
+_RUNS_TEXT_AS_CODE = re.compile(r"\b(eval|Function)\s*\(|\bglobalThis\s*\[")
 _DISPATCHING = {"call", "calls", "dispatch", "dispatcher", "invoke", "batch", "parallel", "tool", "tools", "execute"}
 _DESCRIBING = {"search", "describe", "list", "get", "find", "load", "help", "info", "schema"}
 _TOOL_KEYS = ("tool", "toolname", "toolslug", "toolid", "recipientname", "functionname")
@@ -57,7 +59,12 @@ def runs_other_tools(name: str) -> bool:
 
 def computes_tool_names(call: Call) -> bool:
     """Whether the call is a script that picks a tool as it runs."""
-    return call.name in SCRIPT_TOOLS and any(_COMPUTED_IN_SCRIPT.search(text) for text in texts_in(call.args))
+    if call.name not in SCRIPT_TOOLS:
+        return False
+    for script in texts_in(call.args):
+        if _COMPUTED_IN_SCRIPT.search(script) or _RUNS_TEXT_AS_CODE.search(_STRING.sub("", script)):
+            return True
+    return False
 
 
 def inner_calls(call: Call) -> Iterator[Inner]:

@@ -225,6 +225,8 @@ class Tools(Struct, frozen=True):
     silent: Sequence[str] = ()
     """Tools that the provider may have run without saying so."""
     text: PlainText | None = None
+    asides: Sequence[str] = ()
+    """Replies that hold no call and were no answer to the user. The agent may have read a call out of one."""
     unnamed: str | None = None
     """Why some call's tool is not known by name, with the remedy."""
     canonical_names: Callable[[str], Sequence[str] | None] = lambda _: None

@@ -9,7 +9,7 @@ from agenttest.common.values import json_or_none, texts_in
 from agenttest.evidence.observation import PlainReply, PlainText
 from agenttest.wire import path_of
 from agenttest.wire.exchange import Exchange
-from agenttest.wire.turn import Message
+from agenttest.wire.turn import Message, ModelRequest
 
 _READING_METHODS = ("GET", "HEAD", "OPTIONS")
 
@@ -26,16 +26,36 @@ def plain_text(exchanges: Sequence[Exchange], said: Said) -> PlainText | None:
     requests = [each.request.decoded for each in exchanges if _is_main_call(each) and each.request.decoded]
     if any(request.tools or request.builtins for request in requests):
         return None
-    instructions = "\n".join(dict.fromkeys(request.system for request in requests)).strip()
-    if not instructions:
-        asked = [message.text for request in requests for message in request.messages if message.role != "assistant"]
-        instructions = "\n".join(dict.fromkeys(asked))
-    answers = [_bare(form) for answer in said.answers for form in (answer, *texts_in(json_or_none(answer)))]
+    answers = _bare_answers(said)
     replies = []
     for place, exchange in enumerate(exchanges):
         if _is_main_call(exchange):
             replies.append(_reply_of(exchange, exchanges[place + 1 :], said.prompts, answers))
-    return PlainText(instructions, replies)
+    return PlainText(_instructions_in(requests), replies)
+
+
+def asides(model_calls: Sequence[Exchange], said: Said) -> list[str]:
+    """The replies that hold no call, and were not simply an answer to the user."""
+    answers = _bare_answers(said)
+    texts = [call.reply.text for call in model_calls if call.main and not call.reply.calls]
+    return [text for text in texts if _bare(text) not in answers]
+
+
+def _instructions_in(requests: Sequence[ModelRequest]) -> str:
+    if system := "\n".join(dict.fromkeys(request.system for request in requests)).strip():
+        return system
+    asked = []
+    for request in requests:
+        asked += [message.text for message in request.messages if message.role != "assistant"]
+    return "\n".join(dict.fromkeys(asked))
+
+
+def _bare_answers(said: Said) -> list[str]:
+    """An answer in JSON counts whole, and by each text in it."""
+    forms = list(said.answers)
+    for answer in said.answers:
+        forms += texts_in(json_or_none(answer))
+    return [_bare(form) for form in dict.fromkeys(forms)]
 
 
 def _is_main_call(exchange: Exchange) -> bool:

@@ -95,6 +95,11 @@ def _choices_in(parameters: dict[str, Any]) -> Iterator[Any]:
         yield from as_list(as_dict(schema).get("enum"))
 
 
+def reading_commands(script: str) -> list[str]:
+    """The commands in a shell's text that print a file, each with its arguments."""
+    return _PRINTS_A_FILE.findall(script)
+
+
 def skills_taken_by(call: ToolCall) -> Iterator[Route]:
     """The skills whose SKILL.md the call reads. A command that only lists, searches or edits the file reads none."""
     if call.outcome == "error":
@@ -102,7 +107,7 @@ def skills_taken_by(call: ToolCall) -> Iterator[Route]:
     for text in texts_in(call.args):
         read = []
         if "shell" in call.names:
-            read = _PRINTS_A_FILE.findall(text)
+            read = reading_commands(text)
         elif "file_read" in call.names and "pattern" not in as_dict(call.args):
             read = [text]
         for name in _SKILL_FILE.findall(" ".join(read)):

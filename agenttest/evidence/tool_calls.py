@@ -7,7 +7,7 @@ from agenttest.evidence.events import ToolEvent
 from agenttest.evidence.inner_calls import Inner, computes_tool_names, inner_calls
 from agenttest.evidence.observation import ToolCall, Tools
 from agenttest.evidence.outcomes import Outcomes, offers_indirectly
-from agenttest.evidence.plain_text import Said, plain_text
+from agenttest.evidence.plain_text import Said, asides, plain_text
 from agenttest.evidence.reported_calls import interleaved, merge_events
 from agenttest.evidence.route_signs import leads_to_other_tools
 from agenttest.evidence.tool_map import ToolMap
@@ -49,6 +49,7 @@ def tools_seen(
         blind=_why_blind(exchanges, tool_map),
         silent=silent_tools(exchanges),
         text=plain_text(every_exchange, said),
+        asides=asides(model_calls, said),
         unnamed=_why_unnamed(model_calls),
     )
 

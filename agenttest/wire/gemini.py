@@ -57,6 +57,8 @@ class Gemini:
                 elif value is not None:
                     request.tools[kind] = {}
                     request.builtins.append(kind)
+        if "file_search" in request.builtins:  # it leaves no trace where it finds nothing
+            request.silent.append("file_search")
         return request
 
     def links(self, body: dict[str, Any]) -> Iterator[Link]:

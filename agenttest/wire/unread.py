@@ -11,7 +11,7 @@ from agenttest.wire.stored import HISTORY
 _RUNS_NO_TOOL = re.compile(
     r"""
     [/:]( embed | embeddings? | (batch)?embed_?contents? | moderations | rerank(ing)? | (de)?tokenize | ocr
-        | compute_?tokens | models?/info | api/(show|pull|create|ps|version) )$
+        | compute_?tokens | models?/info | props | credits | key | api/(show|pull|create|ps|version) )$
     | /models?/[^/]*(embed|rerank|imagen)[^/]*(/invoke)?$ | /guardrail/.*/apply$
     | ^(/openai|/api|/upload)?(/v\d\w*)?(/deployments/[^/]+)?
       /( audio | images | videos | files | uploads | vector_stores | fileSearchStores | containers | skills

@@ -74,7 +74,6 @@ SHOWN = [
     (C, ask({"type": "code_interpreter"}), chat(executed_tools=[{"type": "python"}]), chat(), "code_interpreter"),
     (C, ask(), CITED, chat(annotations=[]), "web_search"),
     (C, ask(), {**chat(), "citations": ["u"]}, chat(function_call={"name": "", "arguments": ""}), "*"),
-    (G, ask({"fileSearch": {}}), grounded("retrievedContext"), gemini({"thoughtSignature": "s"}), "file_search"),
     (G, ask({"googleMaps": {}}), grounded("maps"), gemini(), "google_maps"),
     (G, ask({"googleSearchRetrieval": {}}), grounded("web"), gemini(), "google_search_retrieval"),
     (R, ask({"type": "web_search_preview"}), SEARCHED, response(), "web_search_preview"),
@@ -92,6 +91,13 @@ def test_a_tool_that_the_provider_ran_breaks_its_ban(target, body, used, unused,
     assert ban(entry, exchange(target, body, used)) == "broken"
     assert ban(entry, exchange(target, body, unused)) == "holds"
     assert ban("unrelated", exchange(target, body, used)) == "holds"
+
+
+def test_a_file_search_that_cites_nothing_may_still_have_run():
+    offer = ask({"fileSearch": {}})
+    assert ban("file_search", exchange(G, offer, grounded("retrievedContext"))) == "broken"
+    assert ban("file_search", exchange(G, offer, gemini())).startswith("unobserved")
+    assert ban("unrelated", exchange(G, offer, gemini({"thoughtSignature": "s"}))) == "holds"
 
 
 ODD, DONE = {"type": "novel"}, {"type": "response.completed", "response": response()}
