@@ -5,6 +5,7 @@
 # ./verify.sh setup   only set up
 # ./verify.sh demo    set up, then replay the committed suites
 # ./verify.sh gates   set up, then check the committed suites and tapes
+# ./verify.sh lowest  use the product with each dependency at its lowest allowed version, and beside old pytests
 # ./verify.sh agents  install real agents (3.8 GB), then record and replay each; names may follow
 set -euo pipefail
 cd "$(dirname "$0")"
@@ -42,6 +43,29 @@ set_up() {
   unset PYTHONDONTWRITEBYTECODE # the tests start Python hundreds of times
 }
 
+# uv gets a folder of its own, as .venv cannot be set up from a lock that is out of date.
+find_uv() {
+  if ! command -v uv >/dev/null; then
+    "$(find_python)" -m venv .venv/uv
+    .venv/uv/bin/python -m pip install --quiet --disable-pip-version-check uv
+    PATH="$PWD/.venv/uv/bin:$PATH"
+  fi
+}
+
+lowest() {
+  find_uv
+  uv venv --quiet --clear --python "$(find_python)" .venv/lowest
+  export VIRTUAL_ENV="$PWD/.venv/lowest" PATH="$PWD/.venv/lowest/bin:$PATH"
+  uv pip install --quiet --resolution lowest-direct --extra bedrock --requirements pyproject.toml --editable .
+  gates
+  agenttest selftest
+  uv pip install --quiet pytest==7.2.0 pluggy==1.0.0
+  pytest --noconftest -p no:cacheprovider tests/test_cycles.py
+  uv pip install --quiet pytest==8.0.0 pluggy==1.3.0 pytest-timeout
+  pytest -q -p no:cacheprovider testsuite --agenttest-profile replay
+  pytest -q -p no:cacheprovider tests/test_daily_loop.py tests/test_tutorial.py tests/execution/test_watch_and_clean.py
+}
+
 lint() {
   ruff check . && ruff format --check . && mypy
 }
@@ -73,14 +97,12 @@ case "${1:-all}" in
     lint_and_test -m "not slow"
     ;;
   lock)
-    # uv gets a folder of its own, as .venv cannot be set up from a lock that is out of date.
-    if ! command -v uv >/dev/null; then
-      "$(find_python)" -m venv .venv/uv
-      .venv/uv/bin/python -m pip install --quiet --disable-pip-version-check uv
-      PATH="$PWD/.venv/uv/bin:$PATH"
-    fi
+    find_uv
     uv pip compile pyproject.toml --quiet --all-extras --universal --python-version 3.11 --no-annotate \
       --custom-compile-command "./verify.sh lock" --output-file constraints.txt "${@:2}"
+    ;;
+  lowest)
+    lowest
     ;;
   demo)
     set_up . core
@@ -104,7 +126,7 @@ case "${1:-all}" in
     gates
     ;;
   *)
-    echo "usage: ./verify.sh [fast|lock|setup|demo|gates|agents]" >&2
+    echo "usage: ./verify.sh [fast|lock|lowest|setup|demo|gates|agents]" >&2
     exit 2
     ;;
 esac

@@ -37,7 +37,7 @@ def test_without_a_suite_nothing_more_is_imported(project):
         def test_light():
             ours = {name for name in sys.modules if name.split(".")[0] in ("agenttest", "yaml", "click", "jsonschema")}
             options = {"plan", "plan.options", "common", "common.limits", "common.vocabulary", "errors"}
-            plugin = {"pytest_plugin", "pytest_plugin.config"}
+            plugin = {"pytest_plugin", "pytest_plugin.config", "pytest_plugin.hooks"}
             assert ours == {"agenttest", *(f"agenttest.{name}" for name in {"_version", *plugin, *options})}
         """,
     )
@@ -45,6 +45,15 @@ def test_without_a_suite_nothing_more_is_imported(project):
     assert result.code == 0 and result.folder is None, result.text
     project.suite(ECHO)
     assert "FAILED test_light.py" in run_pytest(project).stdout
+
+
+def test_an_old_pytest_is_left_as_it_is(project):
+    project.suite(ECHO, FAILS)
+    project.write("test_own.py", "def test_own(): pass")
+    old = "import pytest; pytest.version_tuple = (7, 2, 0); del pytest.StashKey; exit(pytest.main(['-p', 'agenttest']))"
+    env = {**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    done = subprocess.run([sys.executable, "-c", old], cwd=project.root, env=env, capture_output=True, text=True)
+    assert done.returncode == 0 and "1 passed" in done.stdout and "needs pytest 8" in done.stdout, done
 
 
 def test_verdicts_become_tests_and_one_report(project):
