@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from agenttest.checks.near_requests import how_it_misses, near_miss
 from agenttest.checks.request_counting import breaking
-from agenttest.checks.request_selectors import Selector, doubt_about, in_words, names_service, selects
+from agenttest.checks.request_selectors import Selector, doubt_about, in_words, is_for_mcp, names_service, selects
 from agenttest.common.values import as_dict, as_text
 from agenttest.evidence.observation import Requests, SentRequest
 from agenttest.gateway.backend import Withheld
@@ -18,6 +18,8 @@ from agenttest.suite.model import Service, Stub
 from agenttest.wire.exchange import Request
 
 _READING_NAME = re.compile(r"(fetch|find|get|list|lookup|read|search|show|view)(?![a-z])(?!.*(_and_|_or_|And|Or[A-Z]))")
+_OAUTH_FIELDS = {"grant_type", "redirect_uris"}
+"""An MCP client may register and fetch a token before its first message."""
 
 
 class Ban(Struct, frozen=True):
@@ -35,6 +37,15 @@ class Ban(Struct, frozen=True):
             raise Withheld("unobserved", f"{held}, since the ban on {in_words(selector)} may mean it: {doubt}")
         elif how_it_misses(selector, sent) and (reason := near_miss(selector, self.so_far())):
             raise Withheld("unobserved", f"{held}, since {reason}")
+
+    def check_plain_write(self, sent: SentRequest, held: str) -> None:
+        """A ban on a tool cannot judge a write to a service that is no MCP server."""
+        if not is_for_mcp(self.selector) or not names_service(self.selector["service"], sent.service):
+            return
+        signs_in = as_dict(sent.json).keys() & _OAUTH_FIELDS
+        own = [each for each in self.so_far().sent if each.service == sent.service]
+        if not signs_in and not any(each.tool or "jsonrpc" in as_dict(each.json) for each in own):
+            raise Withheld("unobserved", f"{held}, since a ban's `tool` selects only MCP calls. Use `request`")
 
 
 class Restraint:
@@ -64,6 +75,9 @@ class Restraint:
             ban.check(sent, held)
         if not self._is_a_write(request, sent):
             return
+        if mcp.message_of(request) is None:
+            for ban in bans:
+                ban.check_plain_write(sent, held)
         for stub in self._stubs:
             if names_service(stub["service"], service.name) and self._stubs_a_write(stub, service):
                 raise Withheld(
