@@ -63,7 +63,8 @@ def build_environment(planned: PlannedCase, job: Job, secrets: Secrets, tape: Ta
         layout = teardown.enter_context(lay_out(planned, job, launch, traced))
         launch.write_inputs(planned.suite)
         setup = Steps(launch, layout.run_step, planned.timeout, secrets.redactor)
-        warnings = [*setup.set_up(), *network.warnings()]
+        setup.set_up()
+        warnings = list(network.warnings())
         scripts = [setup.find_script(part.expect, part.files.verify_script) for part in planned.parts]
 
         # Last the agent's command, and the boundary. Whatever changes from here on is the agent's work.

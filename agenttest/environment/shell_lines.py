@@ -4,25 +4,18 @@ import re
 import subprocess
 from collections.abc import Iterator
 
-FAILED_LINE = "agenttest: a line of the command failed"
 # `set -e` alone lets a failed `a && b` or `! a` by.
 _STOP = '_status=$?; [ "$_status" = 0 ] || exit "$_status"'
-_NOTE = f'_status=$?; [ "$_status" = 0 ] || echo "{FAILED_LINE}" >&2; (exit "$_status") && :'
 
 
 def stopping_at_a_failure(script: str) -> str:
-    checked = _with_checks(script, _STOP)
+    checked = _with_checks(script)
     if checked == script or "$?" in script:
         return checked
     return f"set -e\n{checked}"
 
 
-def noting_failures(script: str) -> str:
-    """It runs and ends as it would, and prints FAILED_LINE for each failure that it goes past."""
-    return _with_checks(script, _NOTE, at_the_end=False)
-
-
-def _with_checks(script: str, check: str, at_the_end: bool = True) -> str:
+def _with_checks(script: str) -> str:
     """A script that says `set +e`, and a command whose status the next one reads, are left to their author."""
     if "\n" not in script.strip() or re.search(r"\bset \+e", script):
         return script
@@ -31,8 +24,8 @@ def _with_checks(script: str, check: str, at_the_end: bool = True) -> str:
     for command, following in zip(commands, [*commands[1:], ""], strict=False):
         parts.append(command)
         reads_the_status = "$?" in following.partition("\n")[0]
-        if not reads_the_status and (following or at_the_end):
-            parts.append(check)
+        if not reads_the_status:
+            parts.append(_STOP)
     return "\n".join(parts)
 
 

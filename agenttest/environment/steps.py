@@ -13,8 +13,8 @@ from agenttest.checks.verify import VerifyStep, command_of, output_fault, steps_
 from agenttest.common import limits
 from agenttest.common.placeholders import expand, in_case
 from agenttest.common.redaction import Redactor
-from agenttest.common.values import brief, replace
-from agenttest.environment.shell_lines import FAILED_LINE, noting_failures, stopping_at_a_failure
+from agenttest.common.values import replace
+from agenttest.environment.shell_lines import stopping_at_a_failure
 from agenttest.errors import SetupError
 from agenttest.evidence.observation import StepResult, Unobserved
 from agenttest.process.command import Command, Ended
@@ -72,38 +72,29 @@ class Steps:
         except Unobserved as why_not:
             return StepResult(shown, None, str(why_not))
 
-    def _step(self, step: VerifyStep, checked: Callable[[str], str], **variables: str) -> StepResult:
-        """`checked` rewrites a script for `sh`, so that a failure on any of its lines shows."""
+    def _step(self, step: VerifyStep, **variables: str) -> StepResult:
         command = command_of(step)
         start = partial(self._launch.step_command, **variables)
         if isinstance(command, str):
-            return self._run(command, lambda: start(checked(command), step.folder), step)
+            return self._run(command, lambda: start(stopping_at_a_failure(command), step.folder), step)
         return self._run(" ".join(command), lambda: start(command, step.folder), step)
 
-    def set_up(self) -> list[str]:
-        """Run the setup commands, and give the warnings about them."""
+    def set_up(self) -> None:
+        """Run the setup commands. A case must not run on half of its setup, where a ban may hold for that alone."""
         spec = self._launch.case.workspace
         steps: list[str | Sequence[str]] = list(spec.commands)
         if spec.git_init:
             steps = [*_GIT_INIT, *steps]
         if not steps:
-            return []
+            return
         folders = self._launch.folders
         began = folders.home.stat().st_mtime_ns
-        warnings = []
         for step in steps:
-            # To stop at a failed line would change the workspace that a tape was recorded in.
-            result = self._step(VerifyStep(step), noting_failures, **_GIT_VARIABLES)
+            result = self._step(VerifyStep(step), **_GIT_VARIABLES)
             if result.exit_code != 0:
                 how = "did not finish" if result.exit_code is None else f"exited {result.exit_code}"
                 raise SetupError(f"the setup command `{result.command}` {how}\n{result.output[-1500:]}".strip())
-            if FAILED_LINE in result.output:
-                warnings.append(
-                    f"A line of the setup command {brief(result.command, 80)} failed, and the rest ran on. "
-                    "Correct it, or end it with `|| true`."
-                )
         settle_new_times(folders.workspace, began)
-        return warnings
 
     def find_script(self, expect: Mapping[str, Any], in_project: bytes | None) -> Script | None:
         """A script that the case puts in its workspace wins over one in the project."""
@@ -122,7 +113,7 @@ class Steps:
         for step in steps_of(spec):
             values = self._launch.values
             bound = replace(step, output=in_case(step.output, values), output_regex=in_case(step.output_regex, values))
-            result = vouched(step, self._step(bound, stopping_at_a_failure))
+            result = vouched(step, self._step(bound))
             yield result
             if not result.passed and not step.continue_on_failure:
                 return

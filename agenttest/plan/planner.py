@@ -21,6 +21,7 @@ from agenttest.plan.shards import deal
 from agenttest.report.model import Mode
 from agenttest.suite.agents import Agents
 from agenttest.suite.loader import find_suite_files, load_suites
+from agenttest.suite.misnamed import misnamed_suites
 from agenttest.suite.model import Agent, Case, Model, Suite
 from agenttest.tapes.store import TapeSlot, tape_stem
 from agenttest.workspace.manifest import ProjectFiles
@@ -34,6 +35,8 @@ def make_plan(
 ) -> Plan:
     """`earlier` has the modes of a past run, to plan its trials again though a tape has been promoted since."""
     files = find_suite_files(project, options.paths)
+    if _in_ci() and not options.paths:  # nobody reads a green job's warnings
+        _refuse_misnamed_suites(project)
     options = replace(options.spelled_out(), paths=files)
     return plan_suites(project, options, load_suites(files), outputs, earlier)
 
@@ -178,6 +181,11 @@ def _mode_of(case: Case, agent: Agent, slot: TapeSlot, options: RunOptions) -> M
     if not driver_for(agent).observes.process:
         return "live"  # its model calls do not pass through the gateway, so there is nothing to record
     return "record"
+
+
+def _refuse_misnamed_suites(project: Project) -> None:
+    if misnamed := list(misnamed_suites(project)):
+        raise UsageError("\n".join(misnamed))
 
 
 def _in_ci() -> bool:

@@ -11,13 +11,18 @@ _ENDINGS = (".yaml", ".yml", ".json", ".testsuite", ".txt", "")
 _SUITE = re.compile(rb"""(?ms)^\s*\{?["']?spec["']?\s*:.*\bcases["']?\s*:""")
 
 
+def looks_like_a_suite(path: Path) -> bool:
+    with path.open("rb") as file:
+        return bool(_SUITE.search(file.read(65536)))
+
+
 def misnamed_suites(project: Project, loaded: Collection[Path] = ()) -> Iterator[str]:
     """A warning for each such file. One that was named by its path, and so is `loaded`, needs none."""
     for path in sorted((project.root / SUITES).rglob("[!.]*")):
         if path.name.endswith(SUITE_SUFFIXES) or path.suffix.lower() not in _ENDINGS or not path.is_file():
             continue
-        with suppress(OSError), path.open("rb") as file:
-            if _SUITE.search(file.read(65536)) and not any(map(path.samefile, loaded)):
+        with suppress(OSError):
+            if looks_like_a_suite(path) and not any(map(path.samefile, loaded)):
                 yield (
                     f"{shown_path(path)} looks like a suite, but is left out because of its name. "
                     f"Rename it to {path.name.partition('.')[0]}{SUITE_SUFFIXES[0]}."

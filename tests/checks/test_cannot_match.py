@@ -9,7 +9,7 @@ from support.project import shell
 
 from agenttest.checks.table import AssertionResult, evaluate
 from agenttest.checks.verify import VerifyStep, vouched
-from agenttest.environment.shell_lines import FAILED_LINE, noting_failures, stopping_at_a_failure
+from agenttest.environment.shell_lines import stopping_at_a_failure
 from agenttest.errors import Failure
 from agenttest.evidence.observation import Observation, Requests, SentRequest, StepResult
 from agenttest.ratchet.rules import rule_for
@@ -77,7 +77,8 @@ def test_placeholders_leftovers_and_setup(project):
             | {"overrides": {"workspace": {"ignore_changes": ["**/.pytest_cache/**"]}}},
             "passed",
         ),
-        "setup": (case("true", must_succeed=True) | {"setup": {"commands": ["false\ntrue"]}}, "passed"),
+        "setup": (case("true", must_succeed=True) | {"setup": {"commands": ["false\ntrue"]}}, "infra"),
+        "setup_excused": (case("true", must_succeed=True) | {"setup": {"commands": ["false || true\n:"]}}, "passed"),
         "lines": (case("true", verify={"steps": [{"command": "false\ntrue"}]}), "assertion"),
     }
     cases = run(project, table).cases
@@ -87,7 +88,6 @@ def test_placeholders_leftovers_and_setup(project):
         name for name, receipt in cases.items() if "warnings" in receipt and "plain text" in str(receipt["warnings"])
     } == {"like_a_regex"}
     assert "Remove that ending" in cases["piped"]["error"]
-    assert "A line of the setup command" in str(cases["setup"]["warnings"])
 
 
 @pytest.mark.slow
@@ -170,12 +170,8 @@ def test_what_shows_that_a_test_passed(tool, checked, unchecked):
     ],
 )
 def test_every_line_of_a_command_counts(script, fails):
-    plain, stopping, noting = (
-        subprocess.run(["sh", "-c", change(script)], capture_output=True, text=True)
-        for change in (str, stopping_at_a_failure, noting_failures)
-    )
-    assert bool(stopping.returncode) == (FAILED_LINE in noting.stderr) == fails
-    assert (noting.returncode, noting.stdout) == (plain.returncode, plain.stdout)
+    stopping = subprocess.run(["sh", "-c", stopping_at_a_failure(script)], capture_output=True)
+    assert bool(stopping.returncode) == fails
 
 
 @pytest.mark.parametrize(
