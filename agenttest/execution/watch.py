@@ -1,7 +1,9 @@
 """`run --watch`: a new process for each run, so that nothing is remembered from the one before."""
 
+import os
 import subprocess
 import threading
+import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -45,18 +47,44 @@ def _changes(project: Project, outputs: Sequence[Path], stopped: threading.Event
     patterns = [*watchfiles.DefaultFilter.ignore_entity_patterns, r"\.partial$"]
     usual_filter = watchfiles.DefaultFilter(ignore_entity_patterns=patterns)
 
-    def is_watched(change: watchfiles.Change, path: str) -> bool:
-        return usual_filter(change, path) and not any(Path(path).is_relative_to(other) for other in unwatched)
+    def is_watched(path: str) -> bool:
+        is_usual = usual_filter(watchfiles.Change.modified, path)
+        return is_usual and not any(Path(path).is_relative_to(other) for other in unwatched)
 
-    for changes in watchfiles.watch(
-        project.root,
-        watch_filter=is_watched,
-        stop_event=stopped,
-        rust_timeout=_POLL_MS,
-        yield_on_timeout=True,
-        ignore_permission_denied=True,
-    ):
-        yield _not_ignored(project, {path for _, path in changes})
+    told_until = time.time_ns()
+    try:
+        for changes in watchfiles.watch(
+            project.root,
+            watch_filter=lambda _, path: is_watched(path),
+            stop_event=stopped,
+            rust_timeout=_POLL_MS,
+            yield_on_timeout=True,
+            ignore_permission_denied=True,
+        ):
+            told_until = time.time_ns()
+            yield _not_ignored(project, {path for _, path in changes})
+    except (RuntimeError, OSError):  # watchfiles gives up at a name that is not UTF-8, and at the system's limit
+        for paths in _polled(project.root, is_watched, told_until, stopped):
+            yield _not_ignored(project, paths)
+
+
+def _polled(root: Path, is_watched: Callable[[str], bool], since: int, stopped: threading.Event) -> Iterator[set[str]]:
+    """The same batches, found by looking at every file. The first has what changed after `since`."""
+    before = {path: changed for path, changed in _change_times(root, is_watched).items() if changed < since}
+    while not stopped.wait(_POLL_MS / 1000):
+        now = _change_times(root, is_watched)
+        yield {path for path, _ in before.items() ^ now.items()}
+        before = now
+
+
+def _change_times(root: Path, is_watched: Callable[[str], bool]) -> dict[str, int]:
+    times = {}
+    for parent, folders, names in os.walk(root):
+        folders[:] = [name for name in folders if is_watched(os.path.join(parent, name))]
+        for path in filter(is_watched, [os.path.join(parent, name) for name in names]):
+            with suppress(OSError):
+                times[path] = os.lstat(path).st_ctime_ns
+    return times
 
 
 def _not_ignored(project: Project, paths: Collection[str]) -> list[str]:
