@@ -3,7 +3,8 @@ import click
 
 @click.command("clean")
 @click.option("--keep", type=click.IntRange(0), default=20, metavar="N", help="The newest runs to keep. Default: 20.")
-def command(keep: int) -> None:
+@click.option("--unpromoted", is_flag=True, help="Also remove recordings that were not promoted, and old tapes.")
+def command(keep: int, unpromoted: bool) -> None:
     """Remove older runs from .agenttest/runs. Promoted tapes, and folders named with --out, are left alone.
 
     \b
@@ -11,8 +12,14 @@ def command(keep: int) -> None:
       agenttest clean --keep 5
     """
     from agenttest.common.project import Project
+    from agenttest.common.values import counted
+    from agenttest.promotion.cleaning import clean
     from agenttest.render.terminal import Terminal
-    from agenttest.report.runs import remove_old_runs
 
-    removed, left = remove_old_runs(Project.find(), keep)
-    Terminal().line(f"Removed {removed} {'run' if removed == 1 else 'runs'}, and kept {left}.")
+    cleaned = clean(Project.find(), keep, unpromoted)
+    terminal = Terminal()
+    for folder, why in cleaned.spared.items():
+        terminal.line(f"kept {folder.name}: {why}")
+    terminal.line(f"Removed {counted(cleaned.removed, 'run')}, and kept {cleaned.left}.")
+    if cleaned.spared:
+        terminal.line("To remove those with recordings too, add --unpromoted.")

@@ -13,6 +13,7 @@ def command(update: bool, reason: str | None, base: str | None) -> int:
       agenttest ratchet --base origin/main
       agenttest ratchet --update --reason "the edit route was retired"
     """
+    from agenttest.common.files import locked
     from agenttest.common.project import Project
     from agenttest.errors import ExitCode, UsageError
     from agenttest.ratchet.check import check
@@ -21,10 +22,12 @@ def command(update: bool, reason: str | None, base: str | None) -> int:
 
     if reason is not None and not update:
         raise UsageError("--reason explains an update. Add --update.")
+    project = Project.find()
     if update:
-        verdict = accept(Project.find(), reason, base)
+        with locked(project.root):
+            verdict = accept(project, reason, base)
     else:
-        verdict = check(Project.find(), base)
+        verdict = check(project, base)
     terminal = Terminal()
     for line in verdict.lines:
         terminal.line(line)

@@ -1,5 +1,6 @@
-"""Hashing, decoding and atomic writes."""
+"""Hashing, decoding, locks and atomic writes."""
 
+import fcntl
 import hashlib
 import json
 import os
@@ -39,6 +40,18 @@ def read_if_file(folder: Path, path: str) -> bytes | None:
 def decode_text(data: bytes) -> str:
     """Decode a text file as editors and git save it, with LF line ends. Raises UnicodeDecodeError."""
     return data.decode(json.detect_encoding(data)).replace("\r\n", "\n").replace("\r", "\n")
+
+
+@contextmanager
+def locked(folder: Path, shared: bool = False) -> Iterator[None]:
+    """Take turns with other commands. A folder is locked, since a file's lock would be lost when it is replaced."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        with suppress(OSError):  # some network file systems have no locks
+            fcntl.flock(descriptor, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
 
 
 @contextmanager

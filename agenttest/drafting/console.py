@@ -42,7 +42,8 @@ def draft_aloud(draft: Draft, options: RunOptions, terminal: Terminal) -> ExitCo
         listener.warn(advice)
     terminal.line("It asserts what the agent did, right or wrong. Read it, and add what the answer must say.")
     if receipt["mode"] == "record":
-        terminal.line(f"To replay this recording from now on: agenttest promote --case {shlex.quote(draft.name)}")
+        command = f"agenttest promote --case {shlex.quote(draft.name)} --run {result.folder.name}"
+        terminal.line(f"To replay this recording from now on: {command}")
     return ExitCode.OK
 
 

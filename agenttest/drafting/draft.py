@@ -2,16 +2,17 @@
 
 import json
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from agenttest.checks import TIERS
 from agenttest.checks.outcome import must_succeed
 from agenttest.checks.security import tools_must_not_call
-from agenttest.common.files import decode_text, sha256, write_atomically
-from agenttest.common.project import Project, file_name, shown_path
+from agenttest.common.files import decode_text, locked, sha256, write_atomically
+from agenttest.common.project import Project, shown_path
 from agenttest.common.values import listing, replace
+from agenttest.drafting.names import CaseNames
 from agenttest.drafting.suite_text import as_yaml, lacks_cases, with_case
 from agenttest.errors import UsageError
 from agenttest.evidence.observation import CANONICAL_TOOLS
@@ -23,9 +24,6 @@ from agenttest.suite.loader import build_suite, find_suite_files, load_suite
 from agenttest.suite.model import Expect, Suite
 from agenttest.suite.schema import SUITE
 from agenttest.suite.yaml_reader import parse_document
-
-_NAME_WORDS = 5
-_NAME_CHARACTERS = 40
 
 
 class Draft:
@@ -43,14 +41,14 @@ class Draft:
         self._project = project
         self._prompt = prompt
 
-        text = decode_text(self.path.read_bytes())
+        with locked(self.path.resolve().parent):
+            text = decode_text(self.path.read_bytes())
+            taken = []
+            if not lacks_cases(text):
+                taken = [case.name for case in load_suite(self.path).cases]
+            self._names = CaseNames(project, self.path, taken)
+            self.name = self._names.claim(name, prompt)
         self._sha256 = sha256(text.encode())
-        taken = set()
-        if not lacks_cases(text):
-            taken = {_as_file_name(case.name) for case in load_suite(self.path).cases}
-        if name is not None and _as_file_name(name) in taken:
-            raise UsageError(f"{shown_path(self.path)} already has a case named '{name}'. Give another --name.")
-        self.name = name or _name_from(prompt, taken)
 
         # Planning sets these.
         self._from_defaults: Expect = {}
@@ -84,11 +82,13 @@ class Draft:
             elif isinstance(value, list) and len(value) > len(given):
                 drafted[result["id"]] = value[len(given) :]
         case = self._case(drafted)
+        file = self.path.resolve()
         try:
-            data, _ = self._added(case)
-        except UsageError as error:
+            with locked(file.parent):  # another draft may be adding its case
+                data, _ = self._added(case)
+                _overwrite(file, data)
+        except (UsageError, OSError) as error:
             raise UsageError(f"{error}\nThe case was not added. Here it is:\n{as_yaml(case)}") from None
-        _overwrite(self.path.resolve(), data)
         return as_yaml(case)
 
     def advice(self, receipt: Receipt) -> str | None:
@@ -119,22 +119,6 @@ class Draft:
         except (UsageError, UnicodeError) as error:
             raise UsageError(f"{file}: {error}") from None
         return data, build_suite(parse_document(data, file, SUITE), self.path)
-
-
-def _as_file_name(name: str) -> str:
-    """Two cases that agree in this would share their files."""
-    return file_name(name).casefold()
-
-
-def _name_from(prompt: str, taken: Collection[str]) -> str:
-    words = re.findall(r"\w+", prompt.lower())[:_NAME_WORDS]
-    stem = "_".join(words)[:_NAME_CHARACTERS] or "case"
-    name = stem
-    number = 1
-    while _as_file_name(name) in taken:
-        number += 1
-        name = f"{stem}_{number}"
-    return name
 
 
 def _bans_file_tools(receipt: Receipt) -> bool:

@@ -1,8 +1,10 @@
 """Which of a run's recordings may be promoted. Each refusal says what to do."""
 
+import shlex
+
 from agenttest.common.env_file import keys_in, read_env_file
 from agenttest.common.files import json_bytes, sha256
-from agenttest.common.project import Project, file_name
+from agenttest.common.project import Project, file_name, shown_path
 from agenttest.common.redaction import Redactor
 from agenttest.common.values import replace
 from agenttest.errors import InvalidFile, Refused
@@ -12,6 +14,9 @@ from agenttest.plan.options import RunOptions
 from agenttest.plan.planned import PlannedCase
 from agenttest.plan.planner import Planner
 from agenttest.promotion.behaviour import behaviour_of
+from agenttest.promotion.failed_replies import newly_failing
+from agenttest.promotion.frozen import Frozen
+from agenttest.promotion.lost_bans import lost_bans
 from agenttest.promotion.notices import why_unrecorded
 from agenttest.promotion.proof import Proof, changed_since
 from agenttest.render.verdict_text import trials_in_words
@@ -27,8 +32,10 @@ _ENV_FILES = (".env", ".env.local")
 class Candidates:
     """Holds the recordings of one run against the project as it is today."""
 
-    def __init__(self, project: Project, run: Run, open_network: bool) -> None:
+    def __init__(self, project: Project, run: Run, open_network: bool, refreshing: bool) -> None:
+        """Where `refreshing`, nobody has looked at the recordings yet."""
         self._project = project
+        self._refreshing = refreshing
         self._run = run
         self.verdicts = {verdict_key(verdict): verdict for verdict in run.report["verdicts"]}
         options = _replay_options(project, run.report["options"], open_network)
@@ -52,6 +59,7 @@ class Candidates:
         if why := why_unrecorded(planned, receipt, self._run.report["cases"]):
             raise Refused(why)
         self._refuse_namesake(planned)
+        self._refuse_worse_than_the_old(planned, tape)
         self._refuse_keys(tape, receipt)
         listings = {**self._listings, **self._planner.inputs.listings}
         return Proof(receipt, planned, tape, changed_since(receipt, planned, tape, listings))
@@ -96,6 +104,30 @@ class Candidates:
         if path not in self._suites:
             self._suites[path] = load_suite(file.resolve())
         return self._suites[path]
+
+    def _refuse_worse_than_the_old(self, planned: PlannedCase, tape: bytes) -> None:
+        slot = planned.slot
+        old = Frozen.in_slot(slot)
+        new = Frozen(tape)
+        again = f"agenttest promote --run {shlex.quote(self._run_name())} --case {shlex.quote(planned.case.name)}"
+        if lost := lost_bans(planned, old, new):
+            files = shlex.join([shown_path(slot.tape_file), shown_path(slot.lineage_file)])
+            raise Refused(
+                f"{'; '.join(map(str, lost))}. So that ban could no longer fail.\n"
+                "  If it was renamed, put the new name in the ban.\n"
+                f"  If it was removed on purpose, drop the ban, or keep the ban and remove the old tape: rm {files}\n"
+                f"  Then run: {again}"
+            )
+        if self._refreshing and (failing := newly_failing(old, new)):
+            raise Refused(
+                f"{failing}, unlike on its old tape, which stays. Mend that and refresh again, "
+                f"or if it is meant, run: {again}"
+            )
+
+    def _run_name(self) -> str:
+        if self._run.folder.parent == self._project.runs:
+            return self._run.folder.name
+        return shown_path(self._run.folder)
 
     def _refuse_namesake(self, planned: PlannedCase) -> None:
         """A run of one suite loads no other, so it cannot tell that its name, and with it this tape, is taken."""

@@ -23,11 +23,11 @@ def promote_aloud(
     terminal: Terminal,
     open_network: bool = False,
     clean_replays: int = 1,
-    briefly: bool = False,
+    refreshing: bool = False,
 ) -> ExitCode:
-    """Where `briefly`, many tapes that replace others get one line together."""
-    console = _Console(terminal, briefly and len(receipts) > _FEW)
-    promote(project, run, receipts, console.report, console.say, clean_replays, open_network)
+    """Where `refreshing`, many tapes that replace others get one line together."""
+    console = _Console(terminal, refreshing and len(receipts) > _FEW)
+    promote(project, run, receipts, console.report, console.say, clean_replays, open_network, refreshing)
     console.sum_up()
     if console.any_refused:
         return ExitCode.FAILED

@@ -14,11 +14,13 @@ from agenttest.plan.inputs import case_parts_in
 from agenttest.plan.planned import RunSettings
 from agenttest.promotion.behaviour import behaviour_of
 from agenttest.promotion.candidates import Candidates
+from agenttest.promotion.failed_replies import failures_warning
 from agenttest.promotion.frozen import Frozen
 from agenttest.promotion.notices import RealEffects, large_services
 from agenttest.promotion.portability import Portability
 from agenttest.promotion.proof import Proof, in_words, prove
 from agenttest.promotion.review import Replacement
+from agenttest.promotion.set_aside import SetAside
 from agenttest.report.model import TAPE_ARTIFACT, Receipt, Report, Verdict, trials_by_verdict, verdict_key
 from agenttest.report.runs import Run
 from agenttest.tapes import lineage
@@ -37,7 +39,7 @@ class Promotion(Struct, frozen=True):
     learnt: Sequence[str] = ()
     replaced: Replacement | None = None
     warnings: Sequence[str] = ()
-    """Why it may not replay in a fresh clone."""
+    """The failures that it holds, and why it may not replay in a fresh clone."""
 
 
 def promote(
@@ -48,12 +50,13 @@ def promote(
     say: Callable[[str, str], None],
     clean_replays: int,
     open_network: bool,
+    refreshing: bool,
 ) -> None:
     """`say` gets a `note` or a `warning` that is about no one case.
 
     Raises KeyboardInterrupt if interrupted; each tape is then the old one or the new one.
     """
-    candidates = Candidates(project, run, open_network)
+    candidates = Candidates(project, run, open_network, refreshing)
     proofs = []
     for trials in trials_by_verdict(receipts).values():
         receipt = _first_pass(trials)
@@ -66,18 +69,21 @@ def promote(
     for proof in proofs:
         effects.announce(proof.planned)
     portability = Portability(project, candidates.repository)
+    set_aside = SetAside(project)
 
     def on_end(proof: Proof) -> None:
         verdict = candidates.verdicts[verdict_key(proof.recording)]
-        promotion = _conclude(proof, run.report, verdict)
+        promotion = _conclude(proof, run.report, verdict, set_aside)
         if not promotion.refusal:
-            promotion = replace(promotion, warnings=portability.new_warnings(proof.planned))
+            promotion = replace(promotion, warnings=[*promotion.warnings, *portability.new_warnings(proof.planned)])
         report(promotion)
 
     with scratch_folder() as scratch, interruptible() as interrupted:
         suite_files = {proof.planned.suite.path for proof in proofs}
         settings = RunSettings(project, scratch, [run.folder], suite_files)
         prove(proofs, clean_replays, settings, interrupted, on_end)
+    if where := set_aside.in_words():
+        say("note", where)
     if interrupted.is_set():
         raise KeyboardInterrupt
     proven = [(proof.recording, proof.tape) for proof in proofs if not proof.refusal]
@@ -93,21 +99,27 @@ def _first_pass(trials: Sequence[Receipt]) -> Receipt:
     return trials[0]
 
 
-def _conclude(proof: Proof, report: Report, verdict: Verdict) -> Promotion:
+def _conclude(proof: Proof, report: Report, verdict: Verdict, set_aside: SetAside) -> Promotion:
     """Freezes the tape, unless its proof failed."""
     if proof.refusal:
         return Promotion(proof.recording, refusal=proof.refusal)
     slot = proof.planned.slot
     old = Frozen.in_slot(slot)
+    if old.tape_bytes != proof.tape:
+        set_aside.keep(slot)
     try:
         slot.freeze(proof.tape, _lineage(proof, report, verdict))
     except NewerTape as error:
         return Promotion(proof.recording, refusal=f"the tape that it would replace is not readable here: {error}")
+    new = Frozen.in_slot(slot)
     replaced = None
     if old:
-        replaced = Replacement(slot.stem, old, Frozen.in_slot(slot), rules=proof.planned.agent.rules)
+        replaced = Replacement(slot.stem, old, new, rules=proof.planned.agent.rules)
     learnt = [in_words(noise) for noise in proof.learnt]
-    return Promotion(proof.recording, destination=slot.relative, learnt=learnt, replaced=replaced)
+    warnings = []
+    if failures := failures_warning(new):
+        warnings.append(failures)
+    return Promotion(proof.recording, destination=slot.relative, learnt=learnt, replaced=replaced, warnings=warnings)
 
 
 def _lineage(proof: Proof, report: Report, verdict: Verdict) -> lineage.Lineage:

@@ -70,7 +70,7 @@ def _promote_passed(project: Project, run: Run, open_network: bool, terminal: Te
     passed = {verdict_key(verdict) for verdict in verdicts if verdict["status"] == "passed"}
     receipts = [receipt for receipt in run.report["cases"] if verdict_key(receipt) in passed]
     receipts = without_the_unchanged(receipts, terminal.line)
-    code = promote_aloud(project, run, receipts, terminal, open_network, briefly=True)
+    code = promote_aloud(project, run, receipts, terminal, open_network, refreshing=True)
     if any(verdict["status"] == "failed" for verdict in verdicts):
         terminal.line("The cases that failed keep their old tapes.")
     return code

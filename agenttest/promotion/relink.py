@@ -10,7 +10,7 @@ from agenttest.common.project import Project
 from agenttest.errors import UsageError
 from agenttest.plan.inputs import Inputs, case_parts_in
 from agenttest.plan.planned import Plan
-from agenttest.promotion.status import TapeEntry, fits_model, prune, tape_entries
+from agenttest.promotion.status import TapeEntry, fits_model, tape_entries
 from agenttest.suite.agents import Agents
 from agenttest.suite.loader import load_suites
 from agenttest.suite.model import Case, Suite
@@ -90,13 +90,29 @@ def _possible(project: Project, orphans: Mapping[str | None, Sequence[TapeEntry]
 
 
 def _can_move(orphan: TapeEntry, case: Case, slot: TapeSlot) -> bool:
-    if not fits_model(case, orphan.model, orphan.slot.lineage()) or slot.occupied():
+    lineage = orphan.slot.lineage()
+    if not fits_model(case, orphan.model, lineage) or slot.tape_file.exists():
+        return False
+    # A lineage of this very recording is what a relink leaves when it is cut off.
+    if slot.occupied() and _recording(slot.lineage()) != _recording(lineage):
         return False
     return orphan.slot.inspect(None).tape is not None
 
 
+def _recording(lineage: Lineage) -> tuple[str | None, ...]:
+    """What tells one recording from another, whichever case has it."""
+    return lineage.get("tape_sha256"), lineage.get("source_run"), lineage.get("created_at")
+
+
+def left_behind(entries: Sequence[TapeEntry]) -> list[TapeEntry]:
+    """The orphans whose recording a case has already, whole: a relink was cut off before it had removed them."""
+    placed = {_recording(entry.state.lineage) for entry in entries if entry.state.lineage and entry.state.sha256}
+    orphans = [entry for entry in entries if entry.state.status == ORPHANED]
+    return [orphan for orphan in orphans if orphan.state.lineage and _recording(orphan.state.lineage) in placed]
+
+
 def relink(link: TapeLink) -> None:
-    """The tape's bytes stay as they are, and so does its age. The old files go last."""
+    """The tape's bytes stay as they are, and so does its age."""
     old = link.orphan.slot
     names: Lineage = {
         "suite_name": link.suite.name,
@@ -105,8 +121,7 @@ def relink(link: TapeLink) -> None:
         "destination_tape": link.slot.relative,
     }
     lineage: Lineage = old.inspect(None).lineage or {}
-    link.slot.freeze(old.tape_file.read_bytes(), lineage | names)
-    prune([link.orphan])
+    link.slot.take_over(old, lineage | names)
 
 
 def relink_hint(plan: Plan) -> str | None:
@@ -126,9 +141,8 @@ def relink_hint(plan: Plan) -> str | None:
 
 def _links_into(plan: Plan) -> list[TapeLink]:
     """The certain links that would give a tape to a case of the plan."""
-    tapeless = [
-        planned for planned in plan.cases if planned.mode in ("record", "replay") and not planned.slot.occupied()
-    ]
+    taped = [planned for planned in plan.cases if planned.mode in ("record", "replay")]
+    tapeless = [planned for planned in taped if not planned.slot.tape_file.exists()]
     if not tapeless:
         return []
     # The lineages alone rule out most runs, which are then spared loading every suite.

@@ -1,7 +1,6 @@
 """Every tape of a project, and every case that lacks one."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from msgspec import Struct
@@ -35,6 +34,13 @@ def tape_entries(project: Project, max_age: float = DEFAULT_MAX_AGE) -> list[Tap
     return sorted(_Inventory(project, max_age).entries(), key=lambda entry: entry.slot.stem)
 
 
+def known_suite_files(project: Project, lineages: Iterable[Lineage]) -> list[Path]:
+    """A suite may live outside the usual folder, and be run by its path. Then only its lineages name it."""
+    named = {project.root / lineage.get("suite_path", "") for lineage in lineages}
+    files = {path.resolve(): path for path in (*sorted(named), *project.suite_files()) if path.is_file()}
+    return list(files.values())
+
+
 def fits_model(case: Case, model: str, lineage: Lineage) -> bool:
     """Whether the case can have a tape of this model: it names the model, or --model did."""
     if lineage.get("model_from_flag"):
@@ -52,17 +58,12 @@ class _Inventory:
         self._agents = Agents(project)
         self._lineages = {slot.stem: slot.lineage() for slot in occupied_slots(project)}
         self._cases: dict[tuple[str, str], tuple[Suite, Case]] = {}
-        for suite in load_suites(self._suite_files()):
+        files = known_suite_files(project, self._lineages.values())
+        if not files and not self._lineages:
+            find_suite_files(project, ())  # says that there is nothing here
+        for suite in load_suites(files):
             for case in suite.cases:
                 self._cases[suite.name, case.name] = (suite, case)
-
-    def _suite_files(self) -> list[Path]:
-        # A suite may live outside the usual folder, and be run by its path.
-        named = {self._project.root / lineage.get("suite_path", "") for lineage in self._lineages.values()}
-        files = {path.resolve(): path for path in (*sorted(named), *self._project.suite_files()) if path.is_file()}
-        if not files and not self._lineages:
-            find_suite_files(self._project, ())  # says that there is nothing here
-        return list(files.values())
 
     def entries(self) -> Iterator[TapeEntry]:
         unclaimed = dict(self._lineages)
@@ -122,13 +123,3 @@ class _Inventory:
         if stem != tape_stem(*names, model, agent):
             return "its file is not named after its case"
         return None
-
-
-def prune(entries: Sequence[TapeEntry]) -> list[TapeEntry]:
-    """Removes the orphans among these, and returns them."""
-    orphans = [entry for entry in entries if entry.state.status == ORPHANED]
-    for orphan in orphans:
-        orphan.slot.remove()
-        with suppress(OSError):  # other tapes are still in it
-            orphan.slot.tape_file.parent.rmdir()
-    return orphans

@@ -4,8 +4,10 @@ import json
 from typing import TypedDict
 
 from agenttest.common.project import Project
-from agenttest.promotion.relink import find_links, relink
-from agenttest.promotion.status import TapeEntry, prune, tape_entries
+from agenttest.promotion.orphans import still_wanted
+from agenttest.promotion.relink import find_links, left_behind, relink
+from agenttest.promotion.set_aside import SetAside
+from agenttest.promotion.status import TapeEntry, tape_entries
 from agenttest.render.terminal import Terminal
 from agenttest.tapes.lineage import FRESH, STALE
 from agenttest.tapes.store import AGED, DEFAULT_MAX_AGE, ORPHANED
@@ -33,26 +35,29 @@ class Upkeep:
         self._age_counts = max_age is not None
         """An aged tape is acceptable unless a limit was given."""
         self._max_age = DEFAULT_MAX_AGE if max_age is None else max_age
-        self._entries = tape_entries(project, self._max_age)
-        self._links = find_links(project, self._entries)
-        self._relinkable = len(self._links.certain)
-        self._undecided: set[str] = set()
-        """The stems of the orphans that relinking could not place. They are not pruned."""
+        self._look()
+
+    def _look(self) -> None:
+        self._entries = tape_entries(self._project, self._max_age)
+        self._links = find_links(self._project, self._entries)
+        self._wanted = still_wanted(self._project, self._entries, self._links)
 
     def relink(self) -> None:
+        unfinished = left_behind(self._entries)
+        for orphan in unfinished:
+            orphan.slot.remove()
+            self._terminal.line(f"relinked {orphan.slot.relative}, which an earlier relink had begun to move")
+        if unfinished:
+            self._look()
         for link in self._links.certain:
             relink(link)
             self._terminal.line(f"relinked {link.orphan.slot.relative} -> {link.slot.relative}")
-        for link in self._links.doubtful:
-            self._undecided.add(link.orphan.slot.stem)
-            match = f"{link.suite.name}/{link.case.name}"
-            self._terminal.line(f"left {link.orphan.slot.relative}: {match} is not the only match")
-        if not self._links.certain:
+        if self._links.certain:
+            self._look()
+        elif not unfinished:
             self._terminal.line(
                 "Nothing to relink: no orphaned tape has the inputs of exactly one case without a tape."
             )
-        self._entries = tape_entries(self._project, self._max_age)
-        self._relinkable = 0
 
     def mark(self) -> None:
         for entry in self._entries:
@@ -60,11 +65,18 @@ class Upkeep:
                 self._terminal.line(f"marked {entry.slot.relative}")
 
     def prune(self) -> None:
-        decided = [entry for entry in self._entries if entry.slot.stem not in self._undecided]
-        for orphan in prune(decided):
+        set_aside = SetAside(self._project)
+        for orphan in self._unwanted():
+            set_aside.keep(orphan.slot)
+            orphan.slot.remove()
             self._terminal.line(f"removed {orphan.slot.relative}: {orphan.state.reason}")
             self._entries.remove(orphan)
-        self._relinkable = 0
+        if where := set_aside.in_words():
+            self._terminal.line(where)
+
+    def _unwanted(self) -> list[TapeEntry]:
+        orphans = [entry for entry in self._entries if entry.state.status == ORPHANED]
+        return [orphan for orphan in orphans if orphan.slot.stem not in self._wanted]
 
     def as_json(self) -> str:
         return json.dumps([_listed(entry) for entry in self._entries], indent=2)
@@ -85,18 +97,18 @@ class Upkeep:
 
     def advise(self) -> None:
         say = self._terminal.line
-        wanting = self.wanting()
-        orphans = sum(entry.state.status == ORPHANED for entry in wanting)
-        if self._relinkable:
-            say(f"{self._relinkable} of renamed cases. Keep them with: agenttest tapes --relink")
-        if self._undecided:
-            say(f"{len(self._undecided)} left. Remove the case or the tape that should not match, and relink again.")
-        elif orphans:
-            say(f"{orphans} orphaned. Remove with: agenttest tapes --prune")
-        if len(wanting) > orphans:
+        for entry in self._entries:
+            if reason := self._wanted.get(entry.slot.stem):
+                say(f"kept {entry.slot.relative}: {reason}")
+        if unwanted := self._unwanted():
+            say(f"{len(unwanted)} orphaned. Remove with: agenttest tapes --prune")
+        awaited = {link.slot.stem for link in self._links.certain}
+        lacking = [entry for entry in self.wanting() if entry.state.status != ORPHANED]
+        to_record = [entry for entry in lacking if entry.slot.stem not in awaited]
+        if to_record:
             # --stale goes by the default age, and would leave a tape that only the given limit rejects.
             command = "agenttest refresh" if self._age_counts else "agenttest refresh --stale"
-            say(f"{len(wanting) - orphans} to record again: {command}")
+            say(f"{len(to_record)} to record again: {command}")
 
 
 def _listed(entry: TapeEntry) -> _Listed:

@@ -10,6 +10,7 @@ from agenttest.render.terminal import Terminal
 from agenttest.report.model import INPUTS_FILE, REPORT_FILE
 from agenttest.report.runs import own_run
 
+_REPORT_SUFFIXES = (".xml", ".html", ".htm")
 _OUR_START = re.compile(
     rb"\s*(<\?xml[^>]*>\s*)?<testsuites?[\s>]|\s*<!doctype html>.*<title>[^<]* agenttest [^<]*</title>", re.DOTALL
 )
@@ -21,10 +22,20 @@ def discard_old(*paths: Path) -> None:
         if not os.path.isfile(path):
             continue
         file = Path(os.path.realpath(path))
-        with file.open("rb") as stream:
-            is_report = _OUR_START.match(stream.read(4096))
-        if is_report and not _belongs_to_a_run(file, None):
+        if _is_a_report(file) and not _belongs_to_a_run(file, None):
             file.unlink(missing_ok=True)
+
+
+def _is_a_report(file: Path) -> bool:
+    with file.open("rb") as stream:
+        return bool(_OUR_START.match(stream.read(4096)))
+
+
+def _may_be_replaced(file: Path) -> bool:
+    """In `run --junit SUITE`, where the file's name was forgotten, the suite would be lost."""
+    if not file.is_file() or not file.stat().st_size:
+        return True
+    return file.suffix.lower() in _REPORT_SUFFIXES or _is_a_report(file)
 
 
 def require_writable(*paths: Path | None, out: Path | None = None) -> None:
@@ -36,6 +47,8 @@ def require_writable(*paths: Path | None, out: Path | None = None) -> None:
         nearest = next(folder for folder in file.parents if folder.exists())
         if file.exists() and not file.is_file():
             raise UsageError(f"{shown_path(file)} is not a regular file. Name another.")
+        if not _may_be_replaced(file):
+            raise UsageError(f"{shown_path(file)} is no report, and would be overwritten. Name an .xml or .html file.")
         if not nearest.is_dir() or not os.access(nearest, os.W_OK):
             raise UsageError(f"cannot write {shown_path(file)}: {nearest} is not a writable folder. Name another.")
     if len(set(files)) < len(files):

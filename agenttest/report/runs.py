@@ -1,5 +1,6 @@
 """Run folders: making one, finding one, reading it."""
 
+import fcntl
 import json
 import os
 import re
@@ -8,7 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import msgspec
 from msgspec import Struct
@@ -32,12 +33,13 @@ from agenttest.report.model import (
 from agenttest.report.schema import why_invalid
 from agenttest.report.tally import Outcome, summarise, verdicts_of
 from agenttest.report.writer import JOURNAL_FILE
-from agenttest.workspace.build import remove_tree
 
 _LATEST = "latest"
 _RUN_ID = re.compile(r"\d{8}-\d{6}\.\d{3}")
 _LONGEST_SILENCE = 3600
 """Seconds without a receipt, after which an unfinished run counts as killed."""
+_LONGEST_START = 60
+"""Seconds that a run may take from making its folder to opening its journal."""
 _NESTING = 200
 """A receipt holds values that are themselves nested up to the limit."""
 
@@ -112,23 +114,36 @@ def _known_runs(project: Project) -> list[Path]:
     return sorted(report.parent for report in project.runs.glob(f"*/{REPORT_FILE}"))
 
 
-def remove_old_runs(project: Project, keep: int) -> tuple[int, int]:
-    """Returns how many were removed, and how many are left. One that may still be running is left."""
-    runs = sorted(filter(_is_run_folder, project.runs.glob("*")))
-    surplus = max(len(runs) - keep, 0)
-    old = [folder for folder in runs[:surplus] if not _may_be_running(folder)]
-    for folder in old:
-        remove_tree(folder)
-    return len(old), len(runs) - len(old)
+def run_folders(project: Project) -> list[Path]:
+    """The runs in the project's own folder, oldest first."""
+    return sorted(filter(_is_run_folder, project.runs.glob("*")))
 
 
 def _is_run_folder(path: Path) -> bool:
     return bool(_RUN_ID.fullmatch(path.name)) and path.is_dir() and not path.is_symlink()
 
 
-def _may_be_running(folder: Path) -> bool:
+def may_be_running(folder: Path) -> bool:
+    """The age decides too, since some file systems have no locks."""
     try:
-        return time.time() - (folder / JOURNAL_FILE).stat().st_mtime < _LONGEST_SILENCE
+        with (folder / JOURNAL_FILE).open("rb") as journal:
+            return _is_locked(journal) or _is_recent(folder / JOURNAL_FILE, _LONGEST_SILENCE)
+    except FileNotFoundError:
+        has_just_begun = not (folder / REPORT_FILE).exists()
+        return has_just_begun and _is_recent(folder, _LONGEST_START)
+
+
+def _is_locked(journal: BinaryIO) -> bool:
+    try:
+        fcntl.flock(journal, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
+def _is_recent(path: Path, seconds: float) -> bool:
+    try:
+        return time.time() - path.stat().st_mtime < seconds
     except FileNotFoundError:
         return False
 

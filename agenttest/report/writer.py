@@ -1,8 +1,10 @@
 """Keeping report.json whole and current while a run goes on."""
 
+import fcntl
 import os
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from agenttest.common.files import json_bytes, replacing
@@ -25,6 +27,8 @@ class ReportWriter:
         self.head = head
         self._unfinished = unfinished
         self._journal = (folder / JOURNAL_FILE).open("xb+", buffering=0)
+        with suppress(OSError):  # the lock tells `clean` that the run is alive, however long a case takes
+            fcntl.flock(self._journal, fcntl.LOCK_EX | fcntl.LOCK_NB)
         self._spans: dict[int, tuple[int, int]] = {}
         """For each case that has ended, the start and the length of its receipt in the journal."""
         self._began = time.monotonic() - elapsed_ms / 1000

@@ -1,15 +1,14 @@
 """Promoted tapes on disk: where they are, whether they can be replayed, and how they are replaced."""
 
-import fcntl
 import os
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
 from msgspec import Struct
 
-from agenttest.common.files import json_bytes, sha256_of_value, write_atomically
+from agenttest.common.files import json_bytes, locked, sha256_of_value, write_atomically
 from agenttest.common.project import TAPES, Project, file_name
 from agenttest.common.values import as_dict
 from agenttest.errors import TapeError
@@ -77,16 +76,6 @@ class TapeSlot(Struct, frozen=True):
         """A lineage alone counts: its tape was lost, and recording in its place would hide that."""
         return self.tape_file.exists() or self.lineage_file.exists()
 
-    @contextmanager
-    def _locked(self, how: int) -> Iterator[None]:
-        folder = os.open(self.tape_file.parent, os.O_RDONLY)
-        try:
-            with suppress(OSError):  # some network file systems have no locks
-                fcntl.flock(folder, how)
-            yield
-        finally:
-            os.close(folder)
-
     def _read(self) -> tuple[bytes, str, Lineage]:
         """The tape, its hash, and the lineage that vouches for it."""
         with self.tape_file.open("rb") as file:
@@ -112,7 +101,7 @@ class TapeSlot(Struct, frozen=True):
 
     def mark_stale(self, seen: TapeState) -> bool:
         """Returns False if it was marked already, or has been promoted again since it was seen."""
-        with self._locked(fcntl.LOCK_EX):
+        with locked(self.tape_file.parent):
             _, _, lineage = self._read()
             if lineage != seen.lineage or lineage["status"] == STALE:
                 return False
@@ -121,9 +110,21 @@ class TapeSlot(Struct, frozen=True):
         return True
 
     def remove(self) -> None:
-        with self._locked(fcntl.LOCK_EX):
+        with locked(self.tape_file.parent):
             self.tape_file.unlink(missing_ok=True)
             self.lineage_file.unlink(missing_ok=True)
+        with suppress(OSError):  # other tapes are still in it
+            self.tape_file.parent.rmdir()
+
+    def take_over(self, other: "TapeSlot", lineage: Lineage) -> None:
+        """Move another slot's tape here. Wherever that is cut off, the tape is whole and has its lineage beside it."""
+        self.tape_file.parent.mkdir(parents=True, exist_ok=True)
+        with locked(self.tape_file.parent):
+            if self.tape_file.exists():  # it was promoted meanwhile
+                return
+            write_atomically(self.lineage_file, json_bytes(lineage, indent=2))
+            other.tape_file.rename(self.tape_file)
+        other.remove()
 
     def inspect(
         self, case_parts: Mapping[str, str] | None, max_age: float = DEFAULT_MAX_AGE, fixtures: Fixtures | None = None
@@ -131,7 +132,7 @@ class TapeSlot(Struct, frozen=True):
         """Read the tape, and judge it against the case as it is today."""
         lineage = None
         try:
-            with self._locked(fcntl.LOCK_SH):
+            with locked(self.tape_file.parent, shared=True):
                 data, digest, lineage = self._read()
             if lineage.get("tape_sha256", digest) != digest:
                 raise TapeError("its bytes do not match the hash in its lineage")
@@ -154,11 +155,17 @@ class TapeSlot(Struct, frozen=True):
     def freeze(self, data: bytes, lineage: Lineage) -> None:
         """Two files cannot be replaced at once, so for that moment the lineage vouches for both tapes."""
         self.tape_file.parent.mkdir(parents=True, exist_ok=True)
-        with self._locked(fcntl.LOCK_EX):
+        with locked(self.tape_file.parent):
             for abandoned in self.tape_file.parent.glob(".*.partial"):
                 abandoned.unlink()
+            was_empty = not self.occupied()
             write_atomically(self.lineage_file, json_bytes(self._interim_lineage(lineage), indent=2))
-            write_atomically(self.tape_file, data)
+            try:
+                write_atomically(self.tape_file, data)
+            except OSError:
+                if was_empty:  # a lineage alone would pass for that of a lost tape
+                    self.lineage_file.unlink()
+                raise
             write_atomically(self.lineage_file, json_bytes(lineage, indent=2))
 
     def _interim_lineage(self, new: Lineage) -> Lineage:

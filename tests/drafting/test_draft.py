@@ -1,6 +1,7 @@
 """`agenttest draft`."""
 
 import json
+import threading
 
 import pytest
 import yaml
@@ -124,3 +125,21 @@ def test_a_suite_without_cases_gets_its_first(project, suite):
     assert project.ok("run").case["mode"] == "replay"
     suite.write_text(suite.read_text().partition("  cases:")[0] + "  defaults: {each: [{id: 1}, {id: 2}]}\n")
     assert "every row" in project.cli("draft", "Hi", "--name", "row${row.id}").text
+
+
+@pytest.mark.slow
+def test_drafts_at_once_each_add_their_case_under_a_name_of_its_own(project, upstream, suite):
+    together = threading.Barrier(3, timeout=100)
+
+    def answer_all_at_once(_):
+        together.wait()
+        return completion("milk")
+
+    upstream.answer(answer_all_at_once)
+    processes = [project.start("draft", f"What is on my list {day}") for day in ("today", "tomorrow", "now")]
+    results = [project.finish(process) for process in processes]
+    assert [result.code for result in results] == [0, 0, 0], results
+    names = [case["name"] for case in yaml.safe_load(suite.read_text())["spec"]["cases"]]
+    assert sorted(names) == ["case1", "what_is_on_my_list", "what_is_on_my_list_2", "what_is_on_my_list_3"]
+    for result in results:
+        project.ok(*result.stdout.rpartition(": agenttest ")[2].split())

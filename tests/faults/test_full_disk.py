@@ -5,6 +5,7 @@ import subprocess
 import pytest
 from support.measured import cli_after
 from support.project import shell
+from support.recorded import SUITE, replace_in
 from support.tools import OBEDIENT, need, unavailable
 from support.upstream import completion
 
@@ -89,3 +90,14 @@ def test_a_promotion_onto_a_full_disk_keeps_the_old_tape(recorded, upstream):
     assert result.code == 3 and "one__mock.tape.jsonl: No space left" in result.stderr, result.text
     assert len(list(tapes.glob("*/*"))) == 4
     assert recorded.ok("run").cases["one"]["output"] == "hi\n"
+
+
+def test_a_relink_needs_no_room_for_a_second_tape_and_a_failed_first_promotion_leaves_nothing(recorded, upstream):
+    upstream.answer(completion("hi, at length " * 2000))
+    recorded.ok("run", "--case", "one", "--model", "other", "--endpoint", upstream.url)
+    tapes = recorded.root / "testsuite/tapes"
+    assert on_small_disk(recorded, tapes, "promote", "--all", free=8192).code == 3
+    assert len(list(tapes.glob("*/*"))) == 4
+    replace_in(recorded, SUITE, "name: one", "name: uno")
+    assert on_small_disk(recorded, tapes, "tapes", "--relink", free=0).code == 3
+    assert on_small_disk(recorded, tapes, "tapes", "--relink", "--check", free=4096).code == 0

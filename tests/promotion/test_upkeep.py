@@ -75,7 +75,7 @@ def test_age_warns_and_fails_only_when_asked_to(recorded):
 def test_a_stale_tape_is_marked_and_only_an_orphan_is_pruned(recorded):
     tape = (recorded.root / TAPE).read_bytes()
     replace_in(recorded, SUITE, "first", "other")
-    replace_in(recorded, SUITE, "name: two", "name: dos")
+    replace_in(recorded, SUITE, "name: two\n    prompt: second", "name: dos\n    prompt: third")
     assert recorded.cli("tapes", "--mark", "--prune", "--check").code == 1
     lineage = json.loads((recorded.root / LINEAGE).read_text())
     assert (lineage["status"], "prompt" in lineage["stale_reason"]) == (STALE, True)

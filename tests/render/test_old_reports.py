@@ -34,3 +34,13 @@ def test_a_file_that_is_no_report_stays(project):
     files = [project.write("j.xml", "<project/>"), project.write("p.html", "<!doctype html><title>Mine</title>")]
     assert project.cli("run", *FLAGS).code == 2
     assert all(file.exists() for file in files)
+
+
+def test_a_forgotten_file_name_does_not_cost_the_suite(project):
+    suite = project.suite(shell("true"))
+    before = suite.read_text()
+    for flag in ("--junit", "--html"):
+        result = project.cli("run", flag, suite)
+        assert (result.code, "would be overwritten" in result.stderr, suite.read_text()) == (2, True, before)
+    project.ok("run", "--junit", "results")
+    project.ok("run", "--junit", "results")
