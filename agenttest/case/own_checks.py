@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -16,12 +17,12 @@ from agenttest.case.shown import Shown, shown_of
 from agenttest.checks.python import python
 from agenttest.checks.python_data import data_of
 from agenttest.checks.python_source import IMPORT_ROOTS, file_of
-from agenttest.checks.verify import verify
+from agenttest.checks.verify import command_of, steps_of, verify
 from agenttest.common import limits
 from agenttest.common.files import json_bytes
-from agenttest.common.values import replace, shorten
+from agenttest.common.values import replace, shorten, texts_in
 from agenttest.environment.boundary import RESULT_VARIABLE
-from agenttest.environment.steps import Steps
+from agenttest.environment.steps import Script, Steps
 from agenttest.errors import SetupError
 from agenttest.evidence.observation import CheckOutcome, Missing, Observation
 from agenttest.process.command import Command, Ended
@@ -38,8 +39,24 @@ def run_own_checks(prepared: Prepared, conversation: Conversation, seen: Observa
     if not prepared.observes.process:  # the workspace is not the server's
         return replace(seen, verdicts=verdicts, steps=Missing(ANSWERS_ONLY))
     runner = Steps(prepared.launch, partial(_run_step, prepared, shown), planned.timeout, prepared.redactor)
-    steps = list(runner.verify(planned.expect.get(verify.id, {}), prepared.environment.verify_scripts[part]))
+    spec = planned.expect.get(verify.id, {})
+    script = prepared.environment.verify_scripts[part]
+    steps = list(runner.verify(spec, script))
+    if all(step.passed for step in steps) and (gap := _gap_read_by(spec, script, shown)):
+        return replace(seen, verdicts=verdicts, steps=gap)
     return replace(seen, verdicts=verdicts, steps=steps)
+
+
+def _gap_read_by(spec: Mapping[str, object], script: Script | None, shown: Shown) -> Missing | None:
+    """To `jq`, a key that the result file lacks is null, and no null has a forbidden call."""
+    texts = [" ".join(texts_in(command_of(step))) for step in steps_of(spec)]
+    if script:
+        texts.append(script.content.decode(errors="replace"))
+    for text in texts:
+        for key, why in shown.missing.items():
+            if RESULT_VARIABLE in text and re.search(rf"""\.{key}\b|["']{key}\\?["']""", text):
+                return Missing(f"a step reads '{key}' from ${RESULT_VARIABLE}, but {why}")
+    return None
 
 
 @contextmanager

@@ -1,13 +1,14 @@
 """What the agent said."""
 
 import re
+import unicodedata
 
 from agenttest.checks import loosening
 from agenttest.checks.regex_bans import banned_by, only_rules_out
 from agenttest.checks.regexes import regex_found
 from agenttest.checks.table import Finding, Sample, assertion
-from agenttest.common import limits
-from agenttest.common.placeholders import is_in_any, regex_readings
+from agenttest.common import limits, regexes
+from agenttest.common.placeholders import is_in_any, readings, regex_readings
 from agenttest.common.shapes import NAME, SELECTIVE_REGEX, some
 from agenttest.common.values import brief, json_or_none, texts_in
 from agenttest.evidence.observation import Output, Unobserved
@@ -55,6 +56,15 @@ def _as_read(answer: str) -> list[str]:
     return forms
 
 
+def _as_it_looks(text: str) -> str:
+    """A no-break space is a space, and an accent is the same however it is stored."""
+    return unicodedata.normalize("NFKC", text)
+
+
+def _is_said(text: str, forms: set[str]) -> bool:
+    return any(_as_it_looks(reading) in form for reading in readings(text) for form in forms)
+
+
 def _seen(output: Output) -> str:
     seen = f"output was {brief(output.text)}"
     if output.earlier:
@@ -91,21 +101,31 @@ def output_not_contains(texts: list[str], output: Output) -> Finding:
     present = []
     guilty = []
     for answer in _every_answer(output):
-        forms = _as_read(answer)
-        if found := [text for text in texts if is_in_any(text, forms)]:
+        forms = set(map(_as_it_looks, _as_read(answer)))
+        if found := [text for text in texts if _is_said(text, forms)]:
             present += found
             guilty.append(answer)
     if not present:
         _require_every_answer_whole(output)
-    warnings = [
-        f"output_not_contains reads {brief(text)} as plain text. "
-        "To ban a pattern, use output_regex: '(?s)\\A(?!.*PATTERN)'."
-        for text in texts
-        if _LIKE_A_REGEX.search(text)
-    ]
-    if present:
-        return Finding(False, _said("contains", present, guilty[0], output), warnings=warnings)
-    return Finding(True, _seen(output), warnings=warnings)
+        for text in texts:
+            _require_no_match_as_a_regex(text, output)
+        return Finding(True, _seen(output))
+    return Finding(False, _said("contains", present, guilty[0], output))
+
+
+def _require_no_match_as_a_regex(text: str, output: Output) -> None:
+    """A text such as `sk-.*` was probably meant as one."""
+    if not _LIKE_A_REGEX.search(text):
+        return
+    try:
+        regexes.check(text)
+    except ValueError:
+        return
+    if any(regex_found(text, answer) for answer in _every_answer(output)):
+        raise Unobserved(
+            f"{brief(text)} is read as plain text, and as a regex it would match. "
+            "To ban a pattern, use output_regex: '\\A(?!.*PATTERN)'"
+        )
 
 
 @assertion("outcome.output_regex", some(SELECTIVE_REGEX), Sample([r"^h\w+"], _HELLO, _BYE), loosening.DEMANDS)
@@ -122,9 +142,9 @@ def output_regex(patterns: list[str], output: Output) -> Finding:
 
 
 def _answer_ruled_out(pattern: str, output: Output) -> str | None:
-    readings = regex_readings(pattern)
-    banned = [inner for reading in readings for inner in banned_by(reading)]
-    required = list(filter(only_rules_out, readings))
+    spellings = regex_readings(pattern)
+    banned = [inner for reading in spellings for inner in banned_by(reading)]
+    required = list(filter(only_rules_out, spellings))
     if not banned and not required:
         return None
     for answer in filter(str.strip, _every_answer(output)):

@@ -9,7 +9,7 @@ from msgspec import Struct, field
 from agenttest.checks import loosening
 from agenttest.checks.regexes import regex_found
 from agenttest.checks.table import Finding, Sample, assertion, unless
-from agenttest.checks.verify_tools import VERIFY_TOOLS, VerifyTool, checked_something
+from agenttest.checks.verify_tools import VERIFY_TOOLS, VerifyTool, checked_something, without_progress
 from agenttest.common.placeholders import readings
 from agenttest.common.shapes import (
     COMMAND,
@@ -181,7 +181,7 @@ def verify(spec: dict[str, Any], steps: Sequence[StepResult]) -> Finding:
 
 def _failure_of(step: StepResult) -> str:
     if step.fault is None:
-        return f"{step.command} exited {step.exit_code}\n{step.output[-_SHOWN:]}".strip()
+        return f"{step.command} exited {step.exit_code}\n{without_progress(step.output)[-_SHOWN:]}".strip()
     if not step.output.strip():
         return f"{step.command} {step.fault}. It printed nothing"
     return f"{step.command} {step.fault}. It printed:\n{step.output[-_SHOWN:]}".strip()

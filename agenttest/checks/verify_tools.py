@@ -20,11 +20,13 @@ _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _A_DOT = r"^(\S+\.py )?[sxX]*\.[.sxX]*( +\[[^\]]*\])?$"
 """A line of progress with a test that passed."""
 _GO_PASSED = r"(?s)\A(?=.*--- PASS|(?!.*--- SKIP)).*?\bok\s(?![^\n]*no tests to run)"
+"""Go tells a skipped test from a passed one only with -v."""
+_GO_PROGRESS = re.compile(r"^\s*(=== (RUN|PAUSE|CONT)|--- PASS).*\n", re.MULTILINE)
 # `npm test` may run anything, so it is believed unless node, Mocha, Jest or Vitest says that nothing passed.
 _NPM_NONE = r"^\S pass 0$|^ *0 passing|^ *Tests:? +\d+ (skipped|todo)|^No test(s| files) found"
 _NPM_PASSED = rf"(?s)\A(?!.*({_NPM_NONE}))|^\S pass [1-9]|\b[1-9]\d* passing|Tests:? [^\n]*\b[1-9]\d* passed"
 VERIFY_TOOLS = {
-    "go_test": VerifyTool(("go", "test"), {"run": ("-run",), "package": ()}, ("./...",), _GO_PASSED),
+    "go_test": VerifyTool(("go", "test", "-v"), {"run": ("-run",), "package": ()}, ("./...",), _GO_PASSED),
     "go_build": VerifyTool(("go", "build"), {"package": ()}, ("./...",), r"(?s)\A(?!.*matched no packages)"),
     "python_pytest": VerifyTool(
         (*_PYTHON, "pytest", "-q"), {"test_path": (), "path": ()}, proof=rf"\b[1-9]\d* passed|{_A_DOT}|::.* PASSED"
@@ -49,6 +51,11 @@ def checked_something(tool: str, output: str) -> bool:
     if tool == "python_unittest" and _unittest_skipped_all(plain):
         return False
     return re.search(VERIFY_TOOLS[tool].proof, plain, re.MULTILINE) is not None
+
+
+def without_progress(output: str) -> str:
+    """Only the end of a failure's output is shown, and passing tests must not fill it."""
+    return _GO_PROGRESS.sub("", output)
 
 
 def _unittest_skipped_all(output: str) -> bool:

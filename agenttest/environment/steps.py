@@ -2,7 +2,6 @@
 
 import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -74,10 +73,10 @@ class Steps:
 
     def _step(self, step: VerifyStep, **variables: str) -> StepResult:
         command = command_of(step)
-        start = partial(self._launch.step_command, **variables)
+        start = self._launch.step_command
         if isinstance(command, str):
-            return self._run(command, lambda: start(stopping_at_a_failure(command), step.folder), step)
-        return self._run(" ".join(command), lambda: start(command, step.folder), step)
+            return self._run(command, lambda: start(stopping_at_a_failure(command), step.folder, **variables), step)
+        return self._run(" ".join(command), lambda: start(command, step.folder, **variables), step)
 
     def set_up(self) -> None:
         """Run the setup commands. A case must not run on half of its setup, where a ban may hold for that alone."""

@@ -134,12 +134,7 @@ class Filler:
         """A cell that stands alone is read as if it had been typed there."""
         as_written = cell
         cell = _as_meant(cell, place)
-        if is_null(cell) and place.is_asked:
-            raise self._null_error(node, place)
-        if is_blank(cell) and not place.may_be_blank:
-            raise self._blank_error(node, place)
-        if is_null(cell) and place.is_ban and not place.is_sent_value:
-            raise self._blank_error(node, place)
+        self._refuse_an_empty_cell(cell, node, place)
         has_wildcard = isinstance(cell.content, str) and "*" in cell.content
         if has_wildcard and place.is_sent_value and not place.types and not place.is_regex:
             return self._fill_among_text(node, place)
@@ -149,6 +144,14 @@ class Filler:
             either = [filled, typed_for(place, as_written, node.line)]
             return FromRow(node.line, {"$in": FromRow(node.line, either)})
         return filled
+
+    def _refuse_an_empty_cell(self, cell: Node, node: Node, place: Place) -> None:
+        if is_null(cell) and place.is_asked:
+            raise self._null_error(node, place)
+        if is_blank(cell) and not place.may_be_blank:
+            raise self._blank_error(node, place)
+        if is_null(cell) and place.is_ban and not place.is_sent_value:
+            raise self._blank_error(node, place)
 
     def _fill_among_text(self, node: Node, place: Place) -> Node:
         assert isinstance(node.content, str)

@@ -12,6 +12,7 @@ from msgspec import Struct, field
 from agenttest.common import limits
 from agenttest.common.project import Project, shown_path
 from agenttest.errors import FileProblem, InvalidFile, UsageError
+from agenttest.suite.cell_places import Place
 from agenttest.suite.cell_values import FromRow
 from agenttest.suite.cells import CELL, BadCell, ColumnMention, Filler, mentions
 from agenttest.suite.defaults import applying_to, with_defaults
@@ -206,6 +207,8 @@ class _Expansion:
         if mention.keys == ("name",):
             return True
         if mention.keys[-1:] == ("prompt",) and CELL.fullmatch(str(mention.node.content).strip()):
+            return True
+        if Place({}, mention.keys).is_ban:  # as plain text, it would hold whatever the agent did
             return True
         return self._has_templates and "expect" in mention.keys
 

@@ -69,7 +69,8 @@ def test_placeholders_leftovers_and_setup(project):
         ),
         "ruled_out": (case("echo sk-1", output_regex=[r"(?s)\A(?!.*sk-\d)"]), "assertion"),
         "not_ruled_out": (case("echo sk-a", output_regex=[r"(?s)\A(?!.*sk-\d)"]), "passed"),
-        "like_a_regex": (case("echo sk-1", output_not_contains=["sk-.*"]), "passed"),
+        "like_a_regex": (case("echo sk-1", output_not_contains=["sk-.*"]), "unobserved"),
+        "no_regex_match": (case("echo no", output_not_contains=["sk-.*", "(.*"]), "passed"),
         "piped": (case("true", verify={"steps": [{"command": "false | tail -5"}]}), "unobserved"),
         "cache": (case(cache, no_file_changes=True), "assertion"),
         "advised": (
@@ -84,9 +85,7 @@ def test_placeholders_leftovers_and_setup(project):
     cases = run(project, table).cases
     assert 'ignore_changes: ["**/.pytest_cache/**"]' in cases["cache"]["assertions"][0]["message"]
     assert "ignore_changes" not in cases["writes_key"]["assertions"][0]["message"]
-    assert {
-        name for name, receipt in cases.items() if "warnings" in receipt and "plain text" in str(receipt["warnings"])
-    } == {"like_a_regex"}
+    assert "plain text" in cases["like_a_regex"]["error"]
     assert "Remove that ending" in cases["piped"]["error"]
 
 

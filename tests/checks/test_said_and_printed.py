@@ -34,6 +34,12 @@ def test_a_ban_reads_every_line_of_every_answer(assertion, text):
     assert status_of(assertion, text, "Hello.", "Bye.", cut=True) == "unobserved"
 
 
+def test_a_ban_reads_a_text_as_it_looks():
+    assert status_of("output_not_contains", "Cafe\u0301 card", "My Café\u202fcard") == "failed"
+    assert status_of("output_not_contains", "visa\xa0card", "My visa card") == "failed"
+    assert status_of("output_not_contains", "Café", "Cafe") == "passed"
+
+
 @pytest.mark.parametrize(
     ("assertion", "text"),
     [("output_contains", "Bye"), ("output_regex", r"^Bye(?!\?)"), ("output_regex", r"(?m)^(?!.*Hello).*Bye")],
@@ -71,6 +77,8 @@ def test_a_verify_step_is_judged_by_what_it_prints(project):
         "optimized": ([{"command": ["${python}", "-S", "-c", "assert False"]}], "assertion"),
         "echoes": ([{"command": "grep -q a /dev/null || echo missing"}], "unobserved"),
         "excused": ([{"command": "false || true"}], "unobserved"),
+        "no_evidence": ([{"command": """! grep '"tool_calls".*drop' "$AGENTTEST_RESULT" """}], "unobserved"),
+        "evidence": ([{"command": """grep -q '"output"' "$AGENTTEST_RESULT" """}], "passed"),
         "may_fail": ([{"command": "false || true"}, {"command": "test -d . || exit 1; echo fine"}], "passed"),
     }
     cases = [{"name": name, "prompt": "true", "expect": {"verify": {"steps": row[0]}}} for name, row in table.items()]

@@ -6,8 +6,12 @@ from support.project import shell
 from agenttest.checks.verify import VerifyStep, command_of
 
 COMMANDS = [
-    ("go_test", {}, "go test ./..."),
-    ("go_test", {"package": "./calc", "run": "TestAdd", "extra_args": ["-v"]}, "go test -v -run TestAdd ./calc"),
+    ("go_test", {}, "go test -v ./..."),
+    (
+        "go_test",
+        {"package": "./calc", "run": "TestAdd", "extra_args": ["-race"]},
+        "go test -v -race -run TestAdd ./calc",
+    ),
     ("go_build", {}, "go build ./..."),
     ("rust_cargo_test", {"test_name": "adds"}, "cargo test adds"),
     ("rust_cargo_check", {"package": "calc"}, "cargo check -p calc"),

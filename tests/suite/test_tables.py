@@ -263,6 +263,8 @@ def test_a_fault_of_the_suite_is_told_once_at_its_own_line(project):
 
 def test_a_cell_without_each(project):
     assert "Give it 'each'" in refusal(project.suite(AGENT, CASE))
+    assert "Give it 'each'" in refusal(project.suite(AGENT, {"expect": {"output_not_contains": "${row.card}"}}))
+    assert load_suite(project.suite(AGENT, {"expect": {"output_not_contains": "$${row.card}"}})).cases
     project.suite(AGENT, {"prompt": "Explain `${row.id}` in this JavaScript"})
     assert any("has no `each`" in text for text in warnings_for(make_plan(Project(project.root), RunOptions())))
 
