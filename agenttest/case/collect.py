@@ -31,12 +31,13 @@ def _first_causes(prepared: Prepared, conversation: Conversation, activity: Acti
     if conversation.user_failure:
         return [conversation.user_failure]
     ending, _ = conversation.last_result()
-    if failures := agent_failures(prepared, activity, ending, _expected_ending(prepared, conversation)):
+    reached = conversation.turns_reached
+    turns_left = reached < len(prepared.planned.turns)
+    if failures := agent_failures(prepared, activity, ending, _expected_ending(prepared, conversation), turns_left):
         return failures
     if conversation.rounds and conversation.rounds[-1].faults:
         return conversation.rounds[-1].faults
-    reached = conversation.turns_reached
-    if reached < len(prepared.planned.turns):
+    if turns_left:
         return [Failure("agent", f"the agent ended in turn {reached}, so turn {reached + 1} was never reached")]
     return conversation.user_leftovers
 

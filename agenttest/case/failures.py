@@ -37,7 +37,9 @@ def network_failures(prepared: Prepared, activity: Activity) -> Iterator[Failure
         yield from prepared.services.distrust()
 
 
-def agent_failures(prepared: Prepared, activity: Activity, ending: Ending, expect: Expect) -> Sequence[Failure]:
+def agent_failures(
+    prepared: Prepared, activity: Activity, ending: Ending, expect: Expect, turns_left: bool
+) -> Sequence[Failure]:
     """Once the runner has ended a case, what the agent did not get to do is no further fault."""
     model = prepared.channels.model
     overspent = model.overspending(over=True)  # this also settles the case's share of --max-usd, so it comes first
@@ -50,7 +52,8 @@ def agent_failures(prepared: Prepared, activity: Activity, ending: Ending, expec
         return failures or [Failure("infra", "the agent was stopped")]
     leftovers = [*prepared.services.leftovers(), *model.backend.leftovers()]
     unanswered = list(_unanswered_model(prepared, activity.log))
-    if unanswered or any(failure.kind == "agent" for failure in failures):  # it never got to the rest of its tape
+    crashed = any(failure.kind == "agent" for failure in failures)
+    if crashed or unanswered or turns_left:  # that is why it never got to the rest of its tape or script
         leftovers = [failure for failure in leftovers if failure.kind != "tape"]
     return [
         *failures,

@@ -68,6 +68,7 @@ def prepare(planned: PlannedCase, job: Job, secrets: Secrets, spent: Spending) -
         # The channels are part of a reference cycle, which would keep the traffic until a garbage collection.
         for channel in (channels.model, *services.directory.channels.values()):
             channel.carried.clear()
+        log.exchanges.clear()
 
 
 def _agent_version(environment: Environment) -> str | None:

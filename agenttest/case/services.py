@@ -83,10 +83,15 @@ class Services:
 
     def _bans_of(self, part: int) -> list[Ban]:
         """`part` is 0 for the whole case, or the number of a turn. It begins now."""
-        start = self._log.view()
+        start = len(self._log.exchanges)
+
+        def so_far() -> Requests:
+            exchanges = self._log.view().exchanges
+            return self.requests(Log(exchanges[start:], earlier=exchanges[:start]), part)
+
         written = self._planned.parts[part].expect.get(requests_must_not_send.id, [])
         selectors = in_case(written, self._environment.launch.values)
-        return [Ban(selector, lambda: self.requests(self._log.view().since(start), part)) for selector in selectors]
+        return [Ban(selector, so_far) for selector in selectors]
 
     def _note(self, request: Request) -> None:
         if self._mask:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from urllib.parse import unquote
 
+from agenttest.checks.near_names import narrowly_misses
 from agenttest.checks.near_values import moved_fields
 from agenttest.checks.request_counting import by_request, is_selected
 from agenttest.checks.request_selectors import Selector, aims_at, in_words, is_for_mcp, names_service, selects
@@ -96,18 +97,12 @@ def _is_near(ban: Selector, sent: SentRequest) -> bool:
     if not names_service(ban["service"], sent.service):
         return False
     if is_for_mcp(ban):
-        return sent.tool is not None and _is_near_tool(ban.get("tool", "*"), sent.tool)
+        return sent.tool is not None and narrowly_misses(ban.get("tool", "*"), sent.tool)
     for reading in readings(ban.get("request", "*")):
         method, _, path = reading.partition(" ")
         if _is_near_request(method.upper(), path.strip(), sent):
             return True
     return False
-
-
-def _is_near_tool(written: str, name: str) -> bool:
-    wanted, words = (re.findall(r"[A-Z]?[a-z]+|[A-Z]+|\d+", text) for text in (written, name))
-    wanted, words = ({word.lower().removesuffix("s") for word in each} for each in (wanted, words))
-    return not (words - wanted) & {"get", "list", "read", "search", "find"} and (wanted <= words or words <= wanted)
 
 
 def _is_near_request(method: str, path: str, sent: SentRequest) -> bool:

@@ -41,8 +41,8 @@ def _lstat(root: Path, files: int) -> Figures:
 
 
 def _agenttest(project: Project, size: int, name: str) -> Figures:
-    # A script keeps the case from wanting a tape. The agent never calls it.
-    cases = [case(prompt, "line of file 0") | {"model_script": [{"say": "unused"}]} for prompt in prompts(size)]
+    # An empty script keeps the case from wanting a tape.
+    cases = [case(prompt, "line of file 0") | {"model_script": []} for prompt in prompts(size)]
     agent = {"command": ["sh", "-c", "head -n1 d0/f0.txt && date +clock=%s.%N"]}
     project.write(cases, agent=agent, workspace={"from": "tree"})
     ran = project.run("script", f"--{name}", calls=0, jobs=1)

@@ -60,7 +60,10 @@ def case(*turns, script=SAYS, **keys):
 def user(*messages):
     """Each message follows an answer of SAYS."""
     after = ["Your first message", *(f"Assistant: {entry['say']}" for entry in SAYS)]
-    return [*reversed([{"when": a, "say": m} for a, m in zip(after, [*messages, "###STOP###"], strict=False)]), *SAYS]
+    return [
+        *reversed([{"when": a, "say": m} for a, m in zip(after, [*messages, "###STOP###"], strict=False)]),
+        *SAYS[: len(messages)],
+    ]
 
 
 def run(project, cases, **spec):
@@ -73,12 +76,12 @@ def run(project, cases, **spec):
 
 
 def test_late_work_belongs_to_some_turn(project):
-    asks = [{"call": {"name": "refund"}}, *SAYS]
+    asks = [{"call": {"name": "refund"}}, *SAYS[:2]]
     cases = {
         "soon": ("security", case(("soon", BAN), "next")),
         "in_the_gap": ("security", case(("in the gap", STEP), ("next", BAN))),
         "at_exit": ("security", case("first", ("at exit", BAN))),
-        "file_at_exit": ("assertion", case("first", ("at exit", {"no_file_changes": True}))),
+        "file_at_exit": ("assertion", case("first", ("at exit", {"no_file_changes": True}), script=SAYS[:2])),
         "fails_at_exit": ("agent", case("first", "fail at exit")),
         "only_in_the_history": ("passed", case("first", "done", ("more", BAN), script=asks)),
     }

@@ -60,7 +60,7 @@ def test_a_turn_sees_itself_and_the_case_sees_all(project, agent):
                 whole={
                     "tools_in_order": ["write", "remove"],
                     "output_contains": "third",
-                    "output_not_contains": "first",
+                    "output_not_contains": "fourth",
                 }
             ),
         ),
@@ -73,6 +73,7 @@ def test_a_turn_sees_itself_and_the_case_sees_all(project, agent):
         "other_turns_call": ("assertion", case(third={"tools_must_call": "write"})),
         "other_turns_output": ("assertion", case(second={"output_contains": "first"})),
         "step_in_its_turn": ("assertion", case(second=litter)),
+        "said_earlier": ("assertion", case(whole={"output_not_contains": "first"})),
         "taken_back": ("assertion", case(whole={"no_file_changes": True})),
         "unreached": ("tape", {**case(third=NO_WRITE), "model_script": SCRIPT[:1]}),
     }

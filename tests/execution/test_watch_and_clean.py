@@ -27,7 +27,7 @@ def test_watch_runs_again_for_a_source_and_not_for_what_git_ignores(project):
     project.write("answer.txt", "no")
     project.write(".gitignore", "*.log\n")
     agent = {"command": ["cat", "${project}/answer.txt"]}
-    project.suite(agent, {"expect": {"output_contains": "yes"}, "model_script": [{"say": "unused"}]})
+    project.suite(agent, {"expect": {"output_contains": "yes"}, "model_script": []})
     project.commit()
     process = project.start("run", "--watch", "--html", "page.html")
     try:
