@@ -1,6 +1,7 @@
 """The channels to a case's models. By the mode, a tape, a script or the real server answers each."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from agenttest.case.tapes import CaseTapes
@@ -19,12 +20,14 @@ from agenttest.gateway.replay import ModelReplay
 from agenttest.gateway.routing import Router
 from agenttest.gateway.script import ScriptBackend
 from agenttest.matching.player import Player
+from agenttest.matching.stored_dates import StoredDates
 from agenttest.matching.tolerance import Tolerance
 from agenttest.plan.planned import PlannedCase
 from agenttest.suite.model import MatchRules, Model
 from agenttest.tapes.markers import Markers
 from agenttest.tapes.model import Tape
 from agenttest.wire.exchange import MODEL, Destination
+from agenttest.workspace.commits import is_commit
 
 _FROM_AN_OLDER_RELEASE = (
     "The tape is from an older release of agenttest, which gave the agent other settings. "
@@ -49,6 +52,7 @@ class Channels:
         self._agent_version = agent_version
         self._upstreams = Upstreams(planned, job, environment.secrets)
         self.markers = markers
+        self._stored_dates = self._dates_to_keep()
         self.tolerance = self._tolerance()
         """All channels share it, since an id travels between the model and the services."""
         self.model_meter = self.meter(planned.model, planned.case.budget, planned.other_models)
@@ -63,7 +67,7 @@ class Channels:
         return meter
 
     def player(self, tape: Tape, rules: MatchRules) -> Player:
-        return Player(tape, rules, self.markers, self.tolerance)
+        return Player(tape, rules, self.markers, self.tolerance, self._stored_dates)
 
     def miss_note(self, tape: Tape) -> str:
         """What a miss adds, where the tape was recorded with other software."""
@@ -75,14 +79,27 @@ class Channels:
             return f"\nThe tape was recorded with version {then} of the agent, and this is {now}."
         return ""
 
-    def _tolerance(self) -> Tolerance | None:
-        if self._planned.agent.rules.matching == "exact":
+    def _tape(self) -> Tape | None:
+        if self._tapes.of_services is None and self._tapes.old:
+            return self._tapes.old.tape
+        return self._tapes.of_services
+
+    def _dates_to_keep(self) -> StoredDates | None:
+        """On the recording's clock, a stored date cannot be told from today's."""
+        tape = self._tape()
+        if tape is None or self._environment.started.is_set:
             return None
-        if self._tapes.of_services:
-            return Tolerance(self._tapes.of_services, self._environment.started, self._planned.learns)
-        if self._tapes.old:
-            return Tolerance(self._tapes.old.tape, self._environment.started)
-        return None
+        return StoredDates(tape, self._planned.agent.rules)
+
+    def _tolerance(self) -> Tolerance | None:
+        tape = self._tape()
+        if tape is None or self._planned.agent.rules.matching == "exact":
+            return None
+        tolerance = Tolerance(tape, self._environment.started, self._planned.learns, self._stored_dates)
+        workspace = self._planned.case.workspace
+        if workspace.derived and workspace.git_init:
+            tolerance.is_derived_commit = partial(is_commit, self._environment.launch.folders.workspace)
+        return tolerance
 
     def _agents_channel(self) -> Channel:
         planned = self._planned

@@ -15,6 +15,7 @@ _SLACK = 1.0
 """A file system's clock is coarse, and a program may round up."""
 _FARTHEST = timedelta(400)
 """A date that is further from its run is taken for data, which could move by as many days as the runs lie apart."""
+_ZONE_NAME = r"(?<= )[A-Z]{1,4}T\b"
 _ZONES = [round(hours * HOUR) for hours in (*range(-12, 15), -3.5, -2.5, 3.5, 4.5, 5.5, 5.75, 6.5, 9.5, 10.5)]
 
 
@@ -30,28 +31,21 @@ class Clocks(Struct, frozen=True):
         old_time = read_time(old)
         new_time = read_time(new)
         if old_time.seconds is not None:
-            return self._in_their_runs(old_time, new_time)
+            return self._in_their_runs(old_time, new_time, _change_of_summer_time(old, new))
         days = zip(_days_of(self.recorded), _days_of(self.now), strict=True)
         if old_time.days:
             return any(_as_many_days_away(old_time, then, new_time, today) for then, today in days)
         return any(_names_day(old, then) and _names_day(new, today) for then, today in days)
 
-    def _in_their_runs(self, old: WrittenTime, new: WrittenTime) -> bool:
+    def _in_their_runs(self, old: WrittenTime, new: WrittenTime, shift: int) -> bool:
         """A time with no zone may be in any, as long as it is the same one in both runs, or each run's own."""
         old_zones = _zones_in_which_it_is_now(old, self.recorded)
         new_zones = _zones_in_which_it_is_now(new, self.now)
         if not self.recorded.exact:
             return False
-        if old.offset is None and self._summer_time_may_have_changed():
-            old_zones |= {zone + shift for zone, shift in product(old_zones, (-HOUR, HOUR))}
-        if old_zones & new_zones:
+        if any(zone + shift in new_zones for zone in old_zones):
             return True
         return self.recorded.utc_offset in old_zones and self.now.utc_offset in new_zones
-
-    def _summer_time_may_have_changed(self) -> bool:
-        _, recording_ended = self.recorded.spans[0]
-        replay_started, _ = self.now.spans[0]
-        return replay_started - recording_ended > DAY
 
     def equally_far(self, old: str, new: str) -> bool:
         """Whether two times lie as far from their own runs, as `expires_at` does."""
@@ -65,6 +59,27 @@ class Clocks(Struct, frozen=True):
             if old_least + shift <= new_most and new_least <= old_most + shift:
                 return True
         return False
+
+
+def _change_of_summer_time(old: str, new: str) -> int:
+    """By how much the names of two zones say that the offset grew, as from `CET` to `CEST` or from `EST` to `EDT`."""
+    old_name = "".join(re.findall(_ZONE_NAME, old))
+    new_name = "".join(re.findall(_ZONE_NAME, new))
+    if new_name in _summer_names_of(old_name):
+        return HOUR
+    if old_name in _summer_names_of(new_name):
+        return -HOUR
+    return 0
+
+
+def _summer_names_of(zone: str) -> list[str]:
+    if zone == "GMT":
+        return ["BST"]
+    if zone.endswith("ST"):
+        return [f"{zone[:-2]}DT"]
+    if zone.endswith("T"):
+        return [f"{zone[:-1]}ST"]
+    return []
 
 
 def is_distinctive(text: str) -> bool:

@@ -65,6 +65,7 @@ class Comparison(Struct):
             found=self.found,
             source=difference.source,
             where=difference.about,
+            field=difference.name,
             digest=sha256_of_value(as_stored)[:16],
             sent=new,
         )

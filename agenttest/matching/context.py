@@ -20,6 +20,8 @@ class TextContext(Struct, dict=True, kw_only=True):
     source: Author
     where: str
     """The place in words."""
+    field: str
+    """The place as a path."""
     digest: str
     """A hash of the recorded text, which is how a learnt order knows its place."""
     sent: str

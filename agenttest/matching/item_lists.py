@@ -14,6 +14,7 @@ from agenttest.common.globs import name_matches
 from agenttest.common.values import as_dict, as_text, dicts_in
 from agenttest.matching import partial_output
 from agenttest.matching.fingerprint import RequestPart
+from agenttest.matching.known_tools import SHELL, author_of_result
 from agenttest.matching.masking import KnownSources, Masker, copy_of
 from agenttest.matching.once import Once
 from agenttest.matching.pairing import Mention, Numbering, Outline, Pairing, Placed, in_call_order
@@ -120,7 +121,7 @@ class ListReducer:
         for link in links:
             pieces += partial_output.pieces_of(link)
         results = _apply_numberings(links, placed.numberings)
-        notes = self._masker.mask_in_place(holder, self._sources(holder[0], results, placed))
+        notes = self._masker.mask_in_place(holder, self._sources(holder[0], links, placed))
 
         item.printed = [partial_output.printed(piece[key]) for piece, key in pieces]
         for index, text in earlier:
@@ -132,11 +133,12 @@ class ListReducer:
                 result.holder[result.content_key] = _IGNORED
         return self._masker.shared_part(holder[0], notes)
 
-    def _sources(self, value: Any, results: Sequence[Link], placed: Placed) -> KnownSources:
+    def _sources(self, value: Any, links: Sequence[Link], placed: Placed) -> KnownSources:
         known = {}
-        for result in results:
-            assert result.content_key
-            known[id(result.holder)] = result.content_key, Author("result", self._names_of(result.name))
+        for link, numbering in zip(links, placed.numberings, strict=True):
+            if link.content_key:
+                author = author_of_result(link.name, self._rules, numbering.is_sorted)
+                known[id(link.holder)] = link.content_key, author
         if self._kind.is_conversation and (source := self._source_of_message(value, placed)):
             known[id(value)] = source
         return known
@@ -149,20 +151,14 @@ class ListReducer:
             return "content", Author("system")
         # An agent that acts on the model's text gives it the results as a user's messages.
         if role == "user" and placed.after_a_reply and self._rules.tool_map.tools_in_text:
-            return "content", Author("result", ("shell",))
+            return "content", SHELL
         held = self._kind.held
         if "call_id" in message and ("previous_response_id" in held or "conversation" in held):
             return "output", Author("result")  # the server holds the call, and with it the name
         return None
 
-    def _names_of(self, tool: str | None) -> tuple[str, ...]:
-        if not tool:
-            return ()
-        canonical_names = self._rules.tool_map.canonical_names(tool) or ()
-        return tool, *canonical_names
-
     def _is_ignored(self, tool: str | None) -> bool:
-        pairs = product(self._names_of(tool), self._rules.ignore_results)
+        pairs = product(author_of_result(tool, self._rules).tool_names, self._rules.ignore_results)
         return any(name_matches(name, glob) for name, glob in pairs)
 
 

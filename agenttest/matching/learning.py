@@ -22,6 +22,10 @@ _FEWEST_CHANGED = 4
 """Names that differ in fewer characters are versions, as `python311` and `python312` are."""
 _TOKEN = re.compile(r"(?<![\w-])\d+\.\d+(?![\w.])|[\w-]+", re.ASCII)
 _BASE64 = re.compile(rf"[\w+/-]{{{_SHORTEST_BASE64},}}", re.ASCII)
+_COUNTS = re.compile(
+    r"(?i)(?:[$€£¥]|(?<![a-z])(?:balance|amount|total|sum|price|cost|credits?|points|stock|quantity|qty|count|remaining"
+    r"|usd|eur|gbp)(?:_?(?:cents|due|left|usd|eur))?(?: is| of| now)?)\W{0,4}$"
+)
 _SYLLABLES = re.compile(r"[^aeiouy]{0,3}(?:[aeiouy]{1,2}[^aeiouy]{1,3})*[aeiouy]{1,2}[^aeiouy]{0,5}|.{1,2}")
 
 
@@ -48,6 +52,11 @@ def generated_at(old: str, new: str, at: int, shift: int) -> GeneratedToken | No
         if shape := shape_of(old_token, new_token):
             return GeneratedToken(old_match.start() + skipped, old_token, new_token, shape)
     return None
+
+
+def is_a_quantity(token: GeneratedToken, before: str) -> bool:
+    """Whether the words before a number say that it counts something. If that varies, the agent has kept state."""
+    return token.shape in ("number", "fraction") and bool(_COUNTS.search(before[-40:]))
 
 
 def _match_touching(pattern: re.Pattern[str], line: str, index: int) -> re.Match[str] | None:

@@ -15,8 +15,11 @@ from agenttest.matching.tolerance import Noise
 from agenttest.tapes.dates import DATE_OR_TIME
 from agenttest.tapes.model import Learnt
 from agenttest.tapes.substitution import whole_word
+from agenttest.transcript.diff import Author
 
 _CLOCK = NoisePattern("clock", re.compile(DATE_OR_TIME))
+_HASH = NoisePattern("commit", re.compile(r"\b[0-9a-f]{7,40}\b"))
+_LABEL_LENGTH = 60
 _SHORTEST_CARRIED = 8
 """A shorter text could stand in a reply by chance."""
 
@@ -66,7 +69,7 @@ def clock_reading(mismatch: Mismatch, context: TextContext) -> Iterator[Cover]:
     """Each of two times is its own run's now, or is learnt to lie equally far from it."""
     clocks = context.clocks
     for start, old, new in _found_in_both(_CLOCK, mismatch):
-        if clocks.both_now(old, new):
+        if clocks.both_now(old, new) and not _is_data(old, mismatch.old[:start], context):
             carried = clock.is_distinctive(old) and len(old) >= _SHORTEST_CARRIED
             yield Cover(start, Noise("clock", old, new, carried))
         elif clocks.equally_far(old, new) and (mismatch.may_learn or _is_learnt(old, context)):
@@ -78,11 +81,44 @@ def tool_pattern(mismatch: Mismatch, context: TextContext) -> Iterator[Cover]:
     """A tool's result differs by noise that patterns.toml describes."""
     if not context.source.is_result:
         return
-    for pattern in patterns.noise_in_results_of(context.source.tool_names):
+    for pattern in patterns.known_noise_of(context.source):
         for start, old, new in _found_in_both(pattern, mismatch):
             if pattern.accepts(old, new):
                 carried = pattern.carried and len(old) >= _SHORTEST_CARRIED
                 yield Cover(start, Noise(pattern.kind, old, new, carried))
+
+
+def learnt_timing(mismatch: Mismatch, context: TextContext) -> Iterator[Cover]:
+    """A tool prints a measured time that varied in a proof, or does so now."""
+    if not context.source.is_result:
+        return
+    for pattern in patterns.TIMINGS:
+        for start, old, new in _found_in_both(pattern, mismatch):
+            name = name_of_timing(context.source, mismatch.old, start)
+            if _is_learnt(name, context):
+                yield Cover(start, Noise("elapsed", old, new))
+            elif mismatch.may_learn:
+                learnt = Learnt(shape="elapsed", recorded=name, where=context.where)
+                yield Cover(start, Noise("elapsed", old, new, learnt=learnt))
+
+
+def name_of_timing(author: Author, line: str, start: int) -> str:
+    """The tool and the two words before the time. What one call has shown holds for that tool's others."""
+    before = line[:start]
+    words = re.findall(r"[^\W\d]+", before[-_LABEL_LENGTH:])[-2:]
+    if before.endswith("("):  # as after each test's name
+        words = ["("]
+    return " ".join([*author.tool_names[:1], *words]) or "a tool"
+
+
+def derived_commit(mismatch: Mismatch, context: TextContext) -> Iterator[Cover]:
+    """A commit of a workspace that copies the project has another hash after any edit of the project."""
+    is_commit = context.tolerance.is_derived_commit
+    if is_commit is None:
+        return
+    for start, old, new in _found_in_both(_HASH, mismatch):
+        if len(old) == len(new) and is_commit(new) and not is_commit(old) and _may_stand_for(old, new, context):
+            yield Cover(start, Noise("commit", old, new, carried=True))
 
 
 def generated_token(mismatch: Mismatch, context: TextContext) -> Iterator[Cover]:
@@ -92,6 +128,8 @@ def generated_token(mismatch: Mismatch, context: TextContext) -> Iterator[Cover]
     token = learning.generated_at(mismatch.old, mismatch.new, mismatch.at, mismatch.shift)
     if token is None:
         return
+    if learning.is_a_quantity(token, f"{context.field}: {mismatch.old[: token.start]}"):
+        return
     if token.new in context.tolerance.on_tape or token.old in context.sent:
         return  # it was not generated: it moved
     if _may_stand_for(token.old, token.new, context):
@@ -100,7 +138,15 @@ def generated_token(mismatch: Mismatch, context: TextContext) -> Iterator[Cover]
 
 
 LineRule = Callable[[Mismatch, TextContext], Iterator[Cover]]
-LINE_RULES: tuple[LineRule, ...] = (carried_token, learnt_token, clock_reading, tool_pattern, generated_token)
+LINE_RULES: tuple[LineRule, ...] = (
+    carried_token,
+    learnt_token,
+    clock_reading,
+    tool_pattern,
+    derived_commit,
+    learnt_timing,
+    generated_token,
+)
 """The first cover wins, so what is known comes before what would have to be learnt."""
 
 
@@ -155,6 +201,11 @@ def _found_at(pattern: NoisePattern, line: str, index: int) -> str | None:
         if start == index:
             return line[start:end]
     return None
+
+
+def _is_data(time: str, before: str, context: TextContext) -> bool:
+    stored = context.tolerance.stored_dates
+    return stored is not None and stored.is_data(time, f"{context.field}: {before}", context.source)
 
 
 def _is_learnt(token: str, context: TextContext) -> bool:

@@ -25,7 +25,7 @@ class Matcher:
         self._rules = rules
         self._host = host
         self._ignored = IgnoredFields(rules.ignore_fields)
-        self._masker = Masker(rules.normalize, markers, host)
+        self._masker = Masker(rules, markers, host)
         self._reducers: dict[ListKind, ListReducer] = {}
 
     def fingerprint(self, stored: StoredRequest) -> Fingerprint:

@@ -49,7 +49,7 @@ class Miss(Struct, frozen=True):
         from agenttest.matching.suggestion import suggested_rule  # slow to import
 
         for difference in self.differences:
-            rule = suggested_rule(difference)
+            rule = suggested_rule(difference, self.differences)
             # The other rules reach only into a JSON body.
             if difference.place[0] == "json" or rule.startswith("normalize"):
                 return rule

@@ -6,9 +6,10 @@ A rule gets two lists of as many lines, and says whether they match when paired 
 from collections import Counter
 from collections.abc import Callable
 
+from agenttest.matching import lists, patterns
 from agenttest.matching.context import TextContext
 from agenttest.matching.line_rules import lines_match
-from agenttest.matching.path_order import in_path_order, path_finder
+from agenttest.matching.path_order import in_path_order
 from agenttest.matching.tolerance import Noise
 from agenttest.tapes.model import Learnt
 
@@ -23,11 +24,10 @@ def in_turn(olds: list[str], news: list[str], context: TextContext, may_learn: b
 
 def by_path(olds: list[str], news: list[str], context: TextContext, may_learn: bool) -> bool:
     """A shell or a search listed files in another order."""
-    path_of = path_finder(context.source.tool_names)
-    if path_of is None:
+    if not patterns.lists_paths_by_chance(context.source):
         return False
     context.found.append(Noise("path_order", *_first_moved(olds, news)))
-    return in_turn(in_path_order(olds, path_of), in_path_order(news, path_of), context, may_learn)
+    return in_turn(in_path_order(olds), in_path_order(news), context, may_learn)
 
 
 def in_any_order(olds: list[str], news: list[str], context: TextContext, may_learn: bool) -> bool:
@@ -49,8 +49,18 @@ def in_any_order(olds: list[str], news: list[str], context: TextContext, may_lea
     return True
 
 
+def as_a_list(olds: list[str], news: list[str], context: TextContext, may_learn: bool) -> bool:
+    """The text is a list whose items may move, as promotion has learnt or is learning."""
+    old, new = "\n".join(olds), "\n".join(news)
+    if not (context.learns or _order_is_learnt(context)) or not lists.same_items(old, new):
+        return False
+    learnt = Learnt(shape="order", recorded=context.digest, where=context.where)
+    context.found.append(Noise("learnt", old, new, learnt=learnt))
+    return True
+
+
 OrderRule = Callable[[list[str], list[str], TextContext, bool], bool]
-ORDER_RULES: tuple[OrderRule, ...] = (in_turn, by_path, in_any_order)
+ORDER_RULES: tuple[OrderRule, ...] = (in_turn, by_path, as_a_list, in_any_order)
 
 
 def match_in_some_order(olds: list[str], news: list[str], context: TextContext) -> bool:

@@ -5,6 +5,7 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 from agenttest.common.values import as_text
+from agenttest.matching.known_tools import sorts_its_output
 from agenttest.wire.turn import Link
 
 _NO_CALL = -1
@@ -16,11 +17,13 @@ class Mention(NamedTuple):
     is_result: bool
     id: str | None
     name: str | None
+    sorts: bool = False
 
     @classmethod
     def of(cls, link: Link) -> "Mention":
         call_id = as_text(link.holder.get(link.id_key))
-        return cls(link.content_key is not None, call_id or None, link.name)
+        is_result = link.content_key is not None
+        return cls(is_result, call_id or None, link.name, not is_result and sorts_its_output(link.holder))
 
 
 class Numbering(NamedTuple):
@@ -30,6 +33,8 @@ class Numbering(NamedTuple):
     label: int | None
     """The number that stands in for the mention's id, if it has one."""
     tool: str | None
+    is_sorted: bool = False
+    """It is the result of a command that sorts."""
 
 
 class Outline(NamedTuple):
@@ -61,6 +66,7 @@ class Pairing:
         self._number_by_id: dict[str | None, int] = {}
         self._tools: list[str | None] = []
         """By the number of the call."""
+        self._sorting: set[int] = set()
         self._unanswered: dict[int, None] = {}
 
     def of(self, outlines: list[Outline]) -> "Pairing":
@@ -99,6 +105,8 @@ class Pairing:
         number = len(self._tools)
         self._tools.append(call.name)
         self._unanswered[number] = None
+        if call.sorts:
+            self._sorting.add(number)
         if call.id is None:
             return Numbering(number, None, call.name)
         self._number_by_id[call.id] = number
@@ -108,11 +116,12 @@ class Pairing:
         number = self._call_answered_by(result)
         self._unanswered.pop(number, None)
         tool = result.name if number == _NO_CALL else self._tools[number]
+        is_sorted = number in self._sorting
         if result.id is None:
-            return Numbering(number, None, tool)
+            return Numbering(number, None, tool, is_sorted)
         if self._number_by_id and result.id not in self._number_by_id:
             return Numbering(number, _NO_CALL, tool)  # an id that answers no call is a real difference
-        return Numbering(number, number, tool)
+        return Numbering(number, number, tool, is_sorted)
 
     def _call_answered_by(self, result: Mention) -> int:
         if result.id in self._number_by_id:

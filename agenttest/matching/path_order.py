@@ -1,15 +1,11 @@
 """Lines that start with a path, which a shell or a search prints in whatever order the file system gives."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import groupby
 from operator import itemgetter
 
-from agenttest.matching import patterns
 from agenttest.tapes.dates import LOG_STAMP
-
-PathFinder = Callable[[str], str | None]
-"""Gives the path that a line starts with."""
 
 _NAME = rf"(?!{LOG_STAMP})(?P<name>(?:\{{\{{agenttest:[\w.]+\}}\}}|[\w.@+~/\[\]-])+?)"
 """A line of a log that starts with its time has none."""
@@ -26,15 +22,6 @@ _LOOKS_LIKE_A_PATH = re.compile(
 _GREP_SEPARATOR = "--"
 
 
-def path_finder(tool_names: Sequence[str]) -> PathFinder | None:
-    """How to find the paths in a tool's results. None for a tool whose order may mean something."""
-    if patterns.lists_paths(tool_names):
-        return _any_path
-    if patterns.searches_without_ranking(tool_names):
-        return _path_before_a_line_number  # it may still rank what it finds, unless it prints as grep does
-    return None
-
-
 def _path_before_a_line_number(line: str) -> str | None:
     found = _NUMBERED.match(line)
     if found is None:
@@ -47,7 +34,8 @@ def _path_before_a_line_number(line: str) -> str | None:
     return name
 
 
-def _any_path(line: str) -> str | None:
+def path_of(line: str) -> str | None:
+    """The path that a line starts with."""
     if path := _path_before_a_line_number(line):
         return path
     found = _PATH.match(line)
@@ -56,7 +44,7 @@ def _any_path(line: str) -> str | None:
     return None
 
 
-def in_path_order(lines: Sequence[str], path_of: PathFinder) -> list[str]:
+def in_path_order(lines: Sequence[str]) -> list[str]:
     """The lines, with each run of those that start with a path sorted by it. One file's lines keep their order."""
 
     def may_move(line: str) -> bool:

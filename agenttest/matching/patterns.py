@@ -1,13 +1,15 @@
 """The patterns for particular tools, read from patterns.toml. Compiling them is slow, so import this late."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 import msgspec
 from msgspec import Struct
 
+from agenttest.matching.known_tools import is_a_shell
 from agenttest.matching.learning import has_a_words_vowels, is_word
+from agenttest.transcript.diff import Author
 
 _UNLESS_REACH = 60
 """How many characters before a text `unless` is looked for."""
@@ -49,6 +51,7 @@ class NoisePattern(Struct, frozen=True, forbid_unknown_fields=True):
     check: str | None = None
     prefix: str = ""
     in_files: bool = True
+    learnt: bool = False
     carried: bool = False
 
     def __post_init__(self) -> None:
@@ -73,8 +76,6 @@ class NoisePattern(Struct, frozen=True, forbid_unknown_fields=True):
 class _ToolNames(Struct, frozen=True, forbid_unknown_fields=True):
     reads_files: str
     lists_paths: str
-    searches: str
-    ranks: str
 
 
 class _PatternFile(Struct, frozen=True, forbid_unknown_fields=True):
@@ -99,26 +100,28 @@ _FILE = _load()
 WRAPPER_EDGES = _FILE.wrapper_edges
 _READS_FILES = re.compile(_FILE.tool_names.reads_files, re.IGNORECASE)
 _LISTS_PATHS = re.compile(_FILE.tool_names.lists_paths, re.IGNORECASE)
-_SEARCHES = re.compile(_FILE.tool_names.searches)
-_RANKS = re.compile(_FILE.tool_names.ranks, re.IGNORECASE)
+TIMINGS = [pattern for pattern in _FILE.noise.values() if pattern.kind == "elapsed"]
 
 
-def noise_in_results_of(tool_names: Sequence[str]) -> list[NoisePattern]:
-    """The patterns that apply to the results of one tool, which is given by all of its names."""
-    if _only_reads_files(tool_names):
-        return [pattern for pattern in _FILE.noise.values() if pattern.in_files]
-    return list(_FILE.noise.values())
+def known_noise_of(author: Author) -> list[NoisePattern]:
+    """The patterns that apply to a tool's results without a proof."""
+    known = [pattern for pattern in _FILE.noise.values() if not pattern.learnt]
+    if not author.is_known:
+        known = [pattern for pattern in known if pattern.kind != "elapsed"]
+    if only_reads_files(author.tool_names):
+        known = [pattern for pattern in known if pattern.in_files]
+    return known
 
 
-def _only_reads_files(tool_names: Sequence[str]) -> bool:
-    """A shell may stand for reading too, in a tool map."""
-    return any(map(_READS_FILES.search, tool_names)) and not lists_paths(tool_names)
+def only_reads_files(tool_names: tuple[str, ...]) -> bool:
+    """A shell or a search may stand for reading too, in a tool map."""
+    return any(map(_READS_FILES.search, tool_names)) and not _lists_paths(tool_names)
 
 
-def lists_paths(tool_names: Sequence[str]) -> bool:
-    """Whether the tool is a shell or a file search."""
-    return any(map(_LISTS_PATHS.search, tool_names))
+def lists_paths_by_chance(author: Author) -> bool:
+    """Whether a known tool prints files in the order in which it found them."""
+    return author.is_known and not author.is_in_order and _lists_paths(author.tool_names)
 
 
-def searches_without_ranking(tool_names: Sequence[str]) -> bool:
-    return any(_SEARCHES.search(name.lower()) and not _RANKS.search(name) for name in tool_names)
+def _lists_paths(tool_names: tuple[str, ...]) -> bool:
+    return is_a_shell(tool_names) or any(map(_LISTS_PATHS.search, tool_names))

@@ -15,6 +15,7 @@ from agenttest.matching.identical import IdentityCheck
 from agenttest.matching.matcher import Matcher
 from agenttest.matching.miss import Miss, distance
 from agenttest.matching.renames import DISTINCTIVE_LENGTH, Renames
+from agenttest.matching.stored_dates import StoredDates
 from agenttest.matching.tolerance import Tolerance
 from agenttest.suite.model import MatchRules
 from agenttest.tapes.dates import DateOrder, today
@@ -32,8 +33,16 @@ from agenttest.wire.exchange import Exchange, Request
 class Player:
     """Plays one channel's part of a tape. Hold `lock` while using it."""
 
-    def __init__(self, tape: Tape, rules: MatchRules, markers: Markers, tolerance: Tolerance | None = None) -> None:
+    def __init__(
+        self,
+        tape: Tape,
+        rules: MatchRules,
+        markers: Markers,
+        tolerance: Tolerance | None = None,
+        stored_dates: StoredDates | None = None,
+    ) -> None:
         """Without a tolerance, no noise is let pass."""
+        self._stored_dates = stored_dates
         self.rules = rules
         self.lock = tolerance.lock if tolerance else threading.RLock()
         self._tape = tape
@@ -154,7 +163,7 @@ class Player:
         for old, new in recorded.beside(sent):
             if old.value is not new.value and self._date_turns_back(self._date_order, old, new):
                 return False
-        return True
+        return not (self._stored_dates and self._stored_dates.replaced_in(recorded, sent))
 
     def _accept_first(
         self, candidates: Sequence[TapedExchange], versions: Sequence[Fingerprint], learns: bool = False
@@ -214,6 +223,8 @@ class Player:
 
     def _played(self, taped: TapedExchange, request: Request, main: bool) -> Exchange:
         self._done.add(taped)
+        if self._stored_dates:
+            self._stored_dates.played.append(taped)
         reply = taped.reply
         substitution = self._to_this_run(reply)
         headers = [(name, substitution.text(value)) for name, value in reply["headers"].items()]

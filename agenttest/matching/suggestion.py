@@ -20,33 +20,51 @@ _COMPOUND = rf"(?<!\d)(?:{'|'.join(_COMPOUNDS)})"
 _WORD = re.compile(rf"({_COMPOUND}|(?:(?!{_COMPOUND})\w)+(?:\.\d+)?)")
 """Splitting by it puts the words at the odd indexes, and what stands between them at the even ones."""
 _SHORTEST_HASH = 6
+_SHORTEST_ID = 3
+_MOST_PATTERNS = 4
 
 
-def suggested_rule(difference: Difference) -> str:
-    """The narrowest line for the agent's definition that would let a difference pass."""
+def suggested_rule(difference: Difference, others: Sequence[Difference] = ()) -> str:
+    """The narrowest line for the agent's definition that would let a difference pass.
+
+    A `normalize` rule also covers the other differences of its request, as far as it can.
+    """
     source = difference.source
-    pattern = _pattern_for_texts(as_text(difference.recorded), as_text(difference.sent), source)
-    if pattern:
-        quoted = pattern.replace("'", "''")
-        return f"normalize: [{{pattern: '{quoted}', replace: <varies>}}]"
+    if found := _patterns_for(difference):
+        for other in others:
+            found += _patterns_for(other)
+        quoted = [pattern.replace("'", "''") for pattern in dict.fromkeys(found)]
+        rules = ", ".join(f"{{pattern: '{pattern}', replace: <varies>}}" for pattern in quoted)
+        return f"normalize: [{rules}]"
     if source.tool_names:
         return f"ignore_results: [{json.dumps(source.tool_names[0])}]"
     return f"ignore_fields: [{json.dumps(difference.name)}]"
 
 
-def _pattern_for_texts(old: str, new: str, source: Author) -> str | None:
-    """A regex for the words that differ, with what stands beside them. None unless that is all that differs."""
+def _patterns_for(difference: Difference) -> list[str]:
+    """Regexes for the words that differ, with what stands beside them. None unless that is all that differs."""
+    old, new = as_text(difference.recorded), as_text(difference.sent)
     olds = old.split("\n")
     news = new.split("\n")
-    if len(olds) != len(news) or olds == news:
-        return None
-    old_line, new_line = next(pair for pair in zip(olds, news, strict=True) if pair[0] != pair[1])
-    pattern = _pattern_for_lines(old_line, new_line, source)
-    if pattern is None or "agenttest:" in pattern or not pattern.isprintable():
-        return None
-    if re.sub(pattern, "", old) != re.sub(pattern, "", new):
-        return None
-    return pattern
+    if len(olds) != len(news):
+        return []
+    found: list[str] = []
+    for old_line, new_line in zip(olds, news, strict=True):
+        if _without(found, old_line) == _without(found, new_line):
+            continue
+        pattern = _pattern_for_lines(old_line, new_line, difference.source)
+        if pattern is None or "agenttest:" in pattern or not pattern.isprintable() or len(found) == _MOST_PATTERNS:
+            return []
+        found.append(pattern)
+    if _without(found, old) != _without(found, new):
+        return []
+    return found
+
+
+def _without(found: Sequence[str], text: str) -> str:
+    for pattern in found:
+        text = re.sub(pattern, "<varies>", text)
+    return text
 
 
 def _pattern_for_lines(old: str, new: str, source: Author) -> str | None:
@@ -60,12 +78,30 @@ def _pattern_for_lines(old: str, new: str, source: Author) -> str | None:
     words = {index for index in shown if index % 2}
     if words <= varying:
         return None  # with no word to hold on to, it would match anywhere
+    if len(varying) == 1 and _may_be_an_id(olds[changed[0]], news[changed[0]]):
+        return _pattern_for_an_id(olds, news, changed[0], shown)
     pattern = ""
     for index in shown:
         if index in varying:
             pattern += _kind_of(olds[index], news[index])
         else:
             pattern += _escaped(olds[index])
+    return pattern
+
+
+def _may_be_an_id(old: str, new: str) -> bool:
+    return len(old) == len(new) >= _SHORTEST_ID and "." not in old and not both_match("[A-Za-z][a-z]+", old, new)
+
+
+def _pattern_for_an_id(olds: list[str], news: list[str], index: int, shown: range) -> str:
+    """It matches the id alone. A replay then knows that id wherever else it turns up, in replies too."""
+    before = _escaped("".join(olds[shown.start : index]))
+    after = _escaped("".join(olds[index + 1 : shown.stop]))
+    pattern = _kind_of(olds[index], news[index], is_an_id=True)
+    if before:
+        pattern = f"(?<={before}){pattern}"
+    if after:
+        pattern += f"(?={after})"
     return pattern
 
 
@@ -84,8 +120,8 @@ def _durations(pieces: Sequence[str], source: Author) -> set[int]:
         return set()
     line = "".join(pieces)
     timed: set[int] = set()
-    for pattern in patterns.noise_in_results_of(source.tool_names):
-        if pattern.kind == "elapsed":
+    for pattern in patterns.TIMINGS:
+        if not pattern.learnt:
             for start, end in pattern.spans(line):
                 timed.update(range(start, end))
     indexes = set()
@@ -97,13 +133,15 @@ def _durations(pieces: Sequence[str], source: Author) -> set[int]:
     return indexes
 
 
-def _kind_of(old: str, new: str) -> str:
+def _kind_of(old: str, new: str, is_an_id: bool = False) -> str:
     """A regex for both words, and for others of their kind."""
     for compound in _COMPOUNDS:
         if both_match(compound, old, new):
             return compound
     if both_match(r"\d+", old, new) and len(old) == len(new) >= _SHORTEST_HASH:
         return r"[\da-fA-F]+"  # two short hashes may have no letter
+    if is_an_id and learning.shape_of(old, new) is None:
+        return rf"\b\w{{{len(old)}}}\b"  # two short ids may be all digits
     if both_match(r"[\d.]+", old, new):
         return r"[\d.]+"
     if learning.shape_of(old, new) in ("letters", "name"):

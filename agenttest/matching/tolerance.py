@@ -3,12 +3,13 @@
 import re
 import threading
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
 from agenttest.common.values import shorten, texts_in
 from agenttest.matching.fingerprint import RequestPart
+from agenttest.matching.stored_dates import StoredDates
 from agenttest.tapes.model import Learnt, Tape
 from agenttest.tapes.run_time import RunTime
 from agenttest.transcript.diff import Author
@@ -35,10 +36,15 @@ class Noise(NamedTuple):
 class Tolerance:
     """The noise of one replay so far. Every player of the case shares it, since an id travels among them."""
 
-    def __init__(self, tape: Tape, started: RunTime, learns: bool = False) -> None:
+    def __init__(
+        self, tape: Tape, started: RunTime, learns: bool = False, stored_dates: StoredDates | None = None
+    ) -> None:
         self.tape = tape
         self.started = started
         self.learns = learns
+        self.stored_dates = stored_dates
+        self.is_derived_commit: Callable[[str], bool] | None = None
+        """For a `derived` workspace with `git_init`, whether a hash names one of its commits."""
         self.lock = threading.RLock()
         self.learnt = list(tape.learnt)
         self.carried: dict[str, str] = {}

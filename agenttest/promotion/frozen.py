@@ -80,7 +80,7 @@ class Frozen(Struct, frozen=True, dict=True):
         """This hides the tokens that are known to be new in every run."""
         tokens = []
         if self.tape:
-            tokens = [noise["recorded"] for noise in self.tape.learnt if noise["shape"] != "order"]
+            tokens = [noise["recorded"] for noise in self.tape.learnt if noise["shape"] not in ("order", "elapsed")]
         return Substitution(dict.fromkeys(tokens, "<varies>"), tokens)
 
     @cached_property

@@ -104,7 +104,7 @@ class _Clone:
                 yield _EMPTY
         elif path in self._line_ends:
             if stat.S_ISREG(source.mode):
-                yield from self._file_problems(path, source.mode)
+                yield from self._file_problems(path, source)
             if not is_tracked:
                 yield _UNTRACKED
         elif in_dot_git or self._in_nested_repository(path):
@@ -116,8 +116,9 @@ class _Clone:
         """Git lists such a repository's folder as if it were a file."""
         return any(str(above) in self._line_ends for above in PurePosixPath(path).parents)
 
-    def _file_problems(self, path: str, mode: int) -> Iterator[str]:
-        if self._is_converted(self._line_ends[path]):
+    def _file_problems(self, path: str, source: Source) -> Iterator[str]:
+        mode = source.mode
+        if not source.converted and self._is_converted(self._line_ends[path]):
             yield _LINE_ENDS
         if not mode & stat.S_IWUSR:
             yield _READ_ONLY

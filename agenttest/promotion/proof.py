@@ -16,7 +16,7 @@ from agenttest.render.explain import plain, reasons
 from agenttest.report.model import Listings, Receipt
 from agenttest.suite.agents import AGENT_SUFFIXES
 from agenttest.tapes.model import Learnt
-from agenttest.tapes.reader import read_header
+from agenttest.tapes.reader import read_header, read_tape
 from agenttest.tapes.writer import with_learnt
 
 _MOST_LESSONS = 4
@@ -43,7 +43,18 @@ class Proof(Struct):
         return replace(self.planned, candidate_tape=self.tape, learns=learns)
 
     def has_ended(self, wanted: int) -> bool:
-        return bool(self.refusal) or self.clean_replays >= wanted
+        if self.refusal:
+            return True
+        return self.clean_replays >= wanted and self.clean_replays >= self._needed()
+
+    def _needed(self) -> int:
+        """Further proofs look for noise that came out as recorded by chance, unless each would reach something real."""
+        services = self.planned.case.services or {}
+        if self.changed or self.planned.open_network or any(service.live for service in services.values()):
+            return 1
+        from agenttest.matching.doubts import proofs_needed  # slow to import
+
+        return proofs_needed(read_tape(self.tape), self.planned.agent.rules)
 
     def hear(self, receipt: Receipt) -> None:
         if receipt["status"] == "cancelled":
@@ -121,5 +132,5 @@ def _is_agent_file(path: str) -> bool:
 
 
 def in_words(learnt: Learnt) -> str:
-    what = "the order of lines" if learnt["shape"] == "order" else learnt["recorded"]
+    what = {"order": "the order of lines", "elapsed": "a measured time"}.get(learnt["shape"], learnt["recorded"])
     return f"learnt that {what} varies, in {learnt['where']}"

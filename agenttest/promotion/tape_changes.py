@@ -87,6 +87,8 @@ def _newly_learnt(old: Tape | None, new: Tape | None) -> Iterator[DiffItem]:
         what = f"a token such as {shorten(noise['recorded'])}"
         if noise["shape"] == "order":
             what = "the order of lines"
+        elif noise["shape"] == "elapsed":
+            what = "a measured time"
         yield DiffItem(f"newly learnt as noise: {what}, in {noise['where']}", same_as=canonical(kind))
 
 

@@ -89,12 +89,12 @@ def _spell(day: date) -> Iterator[str]:
 
 
 @lru_cache(maxsize=64)
-def _spellings_of(day: str) -> frozenset[str]:
+def spellings_of(day: str) -> frozenset[str]:
     return frozenset(_spell(date.fromisoformat(day)))
 
 
 def _spellings(days: Collection[str]) -> set[str]:
-    return set().union(*map(_spellings_of, days))
+    return set().union(*map(spellings_of, days))
 
 
 def _replacing(spellings: Mapping[str, str]) -> Substitution:

@@ -5,9 +5,13 @@ import platform
 import re
 from collections.abc import Collection
 from functools import cache
+from typing import Literal
 
 from agenttest.tapes.dates import DateMask
 from agenttest.tapes.substitution import Substitution
+
+Labels = Literal["any", "of the runs", "none"]
+"""Which labelled platforms, as in `Platform: linux`, are taken for the machine's in a text."""
 
 _SYSTEM = r"(?:linux|darwin|macos|win32|windows)"
 _SHELL = r"(?:SHELL=)?(?:/[\w/]*/)?(?:(?:ba|z|da|k|fi|tc|a)?sh|None|unknown)\b"
@@ -49,12 +53,20 @@ class HostMask:
     def __init__(self, days: Collection[str], machine: Collection[str]) -> None:
         self._dates = DateMask(days)
         self._kernel = Substitution(dict.fromkeys(machine, "<kernel>"), machine)
+        self._systems = ["linux"]
+        if any("Darwin" in name for name in machine):
+            self._systems += ["darwin", "macos"]
 
-    def mask_machine(self, text: str) -> str:
+    def mask_machine(self, text: str, labels: Labels = "any") -> str:
         lowered = text.lower()
-        if any(hint in lowered for hint in _MACHINE_HINTS):
-            text = _MACHINE.sub("<machine>", text)
+        if labels != "none" and any(hint in lowered for hint in _MACHINE_HINTS):
+            text = _MACHINE.sub("<machine>" if labels == "any" else self._if_of_the_runs, text)
         return self._kernel.text(text)
+
+    def _if_of_the_runs(self, found: re.Match[str]) -> str:
+        if any(system in found[0].lower() for system in self._systems):
+            return "<machine>"
+        return found[0]
 
     def mask_dates(self, text: str) -> str:
         return self._dates.mask(text)

@@ -124,6 +124,10 @@ class Author(NamedTuple):
     kind: Literal["result", "system", "other"] = "other"
     tool_names: tuple[str, ...] = ()
     """For a result: the tool's own name, then its canonical ones."""
+    is_known: bool = False
+    """The tool is a shell, or the agent's preset names it, so its noise is known too."""
+    is_in_order: bool = False
+    """The command that was run sorts what it prints."""
 
     @property
     def is_result(self) -> bool:

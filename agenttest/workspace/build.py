@@ -18,6 +18,7 @@ from agenttest.common.files import write_plainly
 from agenttest.errors import SetupError
 from agenttest.evidence.observation import Unobserved
 from agenttest.suite.model import InlineFile
+from agenttest.workspace.line_ends import as_committed
 from agenttest.workspace.manifest import Manifest, Source
 from agenttest.workspace.scratch import owned_folder
 from agenttest.workspace.snapshot import parent_of
@@ -129,6 +130,10 @@ def _copy(source: Source, target: Path) -> bool:
     if stat.S_ISLNK(source.mode):
         target.symlink_to(source.content)
         return os.readlink(source.origin) == source.content
+    if source.converted:
+        content = as_committed(Path(source.origin).read_bytes())
+        write_plainly(target, content, source.mode_of_copy)
+        return hashlib.sha256(content).hexdigest() == source.content
     digest = hashlib.sha256()
     with open(source.origin, "rb", buffering=0) as original, target.open("xb") as copy:
         while block := original.read(limits.MB // 8):

@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from agenttest.common import globs
-from agenttest.common.files import sha256_of_file
+from agenttest.common.files import sha256, sha256_of_file
 from agenttest.common.project import STATE, SUITE_SUFFIXES, Project, is_test_material, suites_below
 from agenttest.common.vcs import Repository
 from agenttest.errors import UsageError
 from agenttest.suite.model import WorkspaceSpec
 from agenttest.suite.table_files import SUFFIXES
 from agenttest.suite.tables import tables_of
+from agenttest.workspace.line_ends import as_committed, converted_files
 from agenttest.workspace.snapshot import is_settled, parent_of, stamp_of
 
 FOLDER = "folder"
@@ -28,6 +29,8 @@ class Source(NamedTuple):
     mode: int
     content: str
     """A file's sha256, a link's target, or FOLDER for an empty folder."""
+    converted: bool = False
+    """Git changed its line ends on this machine. `content` and the copy are of the file as it was committed."""
 
     @property
     def mode_of_copy(self) -> int:
@@ -153,6 +156,20 @@ class ProjectFiles:
             return [""]
         return [path.rstrip("/") for path in self.repository.unignored_files()]
 
+    @cached_property
+    def _converted(self) -> frozenset[str]:
+        return converted_files(self.repository, self.project.root)
+
+    def _as_committed(self, manifest: Manifest) -> Manifest:
+        if not manifest or not self._converted:
+            return manifest
+        committed = dict(manifest)
+        for path, source in manifest.items():
+            if source.origin in self._converted:
+                digest = sha256(as_committed(Path(source.origin).read_bytes()))
+                committed[path] = source._replace(content=digest, converted=True)
+        return committed
+
     def _is_table(self, path: str) -> bool:
         return path.lower().endswith(SUFFIXES) and path in self.tables
 
@@ -195,7 +212,7 @@ class ProjectFiles:
                 # The suffix is tested first because a relative path is slow to work out.
                 return path.lower().endswith(SUFFIXES) and self._is_table(self.project.relative(root / path))
 
-            self._parts[key] = self.manifest_of(root, walk(root, skip=skip))
+            self._parts[key] = self._as_committed(self.manifest_of(root, walk(root, skip=skip)))
         return self._parts[key]
 
     def fixtures(self, spec: WorkspaceSpec) -> Manifest:
@@ -207,7 +224,7 @@ class ProjectFiles:
                 if not self.matching(pattern):
                     raise UsageError(f"workspace.include: '{pattern}' matches no file in {self.project.root}.")
                 included |= self.matching(pattern)
-            manifest = _without(included, spec.exclude)
+            manifest = self._as_committed(_without(included, spec.exclude))
             if spec.fixture:
                 manifest |= self.folder(spec.fixture, spec.exclude)
             self._parts[key] = manifest
@@ -219,7 +236,7 @@ class ProjectFiles:
         if key not in self._parts:
             derived: Manifest = {}
             if spec.derived:
-                derived = _without(self.whole(), spec.exclude)
+                derived = self._as_committed(_without(self.whole(), spec.exclude))
             self._parts[key] = derived | self.fixtures(spec)
             refuse_escaping_links(self._parts[key])
         return self._parts[key]

@@ -12,6 +12,7 @@ from agenttest.common.files import sha256
 from agenttest.common.values import replace
 from agenttest.evidence.observation import SAME_CONTENT, Change
 from agenttest.workspace.changes import changes_between, unified_diff
+from agenttest.workspace.line_ends import as_committed
 from agenttest.workspace.manifest import Manifest
 from agenttest.workspace.overlay import Overlay
 from agenttest.workspace.snapshot import GIT_INDEX, Snapshot, take_snapshot
@@ -126,8 +127,9 @@ class Watch:
         with suppress(OSError, KeyError):
             with open(self._origin_of(path), "rb") as file:
                 data = file.read(limits.DIFFED_FILE_BYTES)
-            if sha256(data) == self._before.entries[path].content:
-                return data
+            for content in (data, as_committed(data)):
+                if sha256(content) == self._before.entries[path].content:
+                    return content
         return None
 
     def _origin_of(self, path: str) -> Path:

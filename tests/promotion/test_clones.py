@@ -44,7 +44,10 @@ def test_a_tape_replays_exactly_in_clones_of_any_umask_and_a_stale_one_names_the
     for umask in (0o002, 0o077):
         assert Project(clone_of(project, tmp_path / str(umask), umask=umask)).ok("run").case["mode"] == "replay"
     converted = Project(clone_of(project, tmp_path / "crlf", "-c", "core.autocrlf=true"))
-    assert "changed: a.txt, run.sh" in " ".join(converted.cli("run").text.split())
+    assert (converted.root / "fixture/a.txt").read_bytes() == b"a\r\n"
+    assert converted.ok("run").case["mode"] == "replay"
+    converted.write("fixture/a.txt", b"b\r\n")
+    assert "changed: a.txt" in " ".join(converted.cli("run").text.split())
 
 
 @pytest.mark.slow

@@ -6,6 +6,7 @@ from unittest import mock
 
 from agenttest.evidence.tool_calls import ToolMap
 from agenttest.matching.player import Player
+from agenttest.matching.stored_dates import StoredDates
 from agenttest.matching.tolerance import Tolerance
 from agenttest.suite.model import MatchRules
 from agenttest.tapes.markers import Markers
@@ -16,14 +17,15 @@ from agenttest.wire.exchange import Exchange, Request
 
 THEN = datetime.fromisoformat("2031-03-14T09:26:53Z").timestamp()  # a Friday
 NOW = datetime.fromisoformat("2031-04-22T17:05:11Z").timestamp()  # a Tuesday
-RULES = MatchRules(tool_map=ToolMap({"Bash": ["shell"]}))
+RULES = MatchRules(tool_map=ToolMap({"Bash": ["shell"]}), preset_tools=["Glob", "Read", "WebSearch"])
 
 
-def request(text, tool="Bash"):
+def request(text, tool="Bash", command=""):
     """With no tool, the text is the system prompt."""
     messages = [{"role": "system", "content": text}]
     if tool:
-        call = {"id": "c", "type": "function", "function": {"name": tool, "arguments": "{}"}}
+        function = {"name": tool, "arguments": json.dumps({"command": command})}
+        call = {"id": "c", "type": "function", "function": function}
         messages = [{"role": "assistant", "tool_calls": [call]}, {"role": "tool", "tool_call_id": "c", "content": text}]
     return Request("POST", "/v1/chat/completions", json.dumps({"model": "m", "messages": messages}).encode())
 
@@ -32,19 +34,33 @@ def _day(moment):
     return datetime.fromtimestamp(moment, UTC).date().isoformat()
 
 
-def replay(recorded, sent, tool="Bash", learns=False, learnt=(), now=NOW):
-    """The tolerance afterwards, or None for a miss. Each run lasts five seconds."""
+def tape_of(*exchanges, learnt=(), markers=None):
+    """Each is a request and the text of its reply. The recording lasts five seconds."""
     header = {"dates": [_day(THEN)], "machine": [], "clock": RunTime([(THEN, THEN + 5)], 0).as_json()}
-    data = write_tape(
-        header, [Exchange(request(recorded, tool), True, 200, [], bytearray(b"{}"), finished=True)], Markers({})
-    )
-    tape = read_tape(with_learnt(data, learnt) if learnt else data)
-    tolerance = Tolerance(tape, RunTime([(now, now)], 0), learns)
+    made = [Exchange(sent, True, 200, [], bytearray(reply.encode()), finished=True) for sent, reply in exchanges]
+    data = write_tape(header, made, markers or Markers({}))
+    return read_tape(with_learnt(data, learnt) if learnt else data)
+
+
+def play(tape, requests, learns=False, now=NOW, utc_offset=0, rules=RULES, markers=None):
+    """The tolerance afterwards, or None for a miss. The replay lasts five seconds."""
+    stored_dates = StoredDates(tape, rules)
+    tolerance = Tolerance(tape, RunTime([(now, now)], utc_offset), learns, stored_dates)
+    lets_pass = None if rules.matching == "exact" else tolerance
+    players = {
+        to: Player(tape.of(to), rules, markers or Markers({}), lets_pass, stored_dates)
+        for to in {sent.to for sent in requests}
+    }
     with (
         mock.patch("agenttest.tapes.run_time.time", time=lambda: now + 5),
         mock.patch("agenttest.matching.player.today", lambda: [_day(now)]),
     ):
-        return tolerance if Player(tape, RULES, Markers({}), tolerance).play(request(sent, tool), True) else None
+        return tolerance if all(players[sent.to].play(sent, True) for sent in requests) else None
+
+
+def replay(recorded, sent, tool="Bash", learnt=(), command="", **keywords):
+    tape = tape_of((request(recorded, tool, command), "{}"), learnt=learnt, markers=keywords.get("markers"))
+    return play(tape, [request(sent, tool, command)], **keywords)
 
 
 def kinds(*arguments, **keywords):

@@ -184,24 +184,8 @@ def test_the_date_of_the_replay_never_becomes_that_of_the_recording(tool):
     assert replay("due April 22, 2031", "due March 14, 2031", tool) is None
 
 
-def test_only_shells_and_file_searches_may_reorder_paths():
-    plain, numbered = ("a.md\nb.md", "b.md\na.md"), ("a.md:1:x\nb.md:1:x", "b.md:1:x\na.md:1:x")
-    assert [bool(replay(*plain, tool)) for tool in ("Bash", "Glob", "search_docs", "rank")] == [
-        True,
-        True,
-        False,
-        False,
-    ]
-    assert [bool(replay(*numbered, tool)) for tool in ("search_docs", "rank")] == [True, False]
-
-
-@pytest.mark.parametrize("tool", ["semantic_search", "global_ranking", "executive_report"])
-def test_a_tool_is_not_taken_for_grep_by_a_part_of_its_name(tool):
-    assert replay("a.md:1:x\nb.md:1:x", "b.md:1:x\na.md:1:x", tool) is None
-
-
-@pytest.mark.parametrize("tool", ["Read", "read_file", "file_read"])
-def test_in_a_file_only_a_known_tools_timing_is_noise(tool):
+def test_in_a_file_only_a_known_tools_timing_is_noise():
+    tool = "Read"
     assert replay("loads in 0.3s", "loads in 3.1s", tool) is None
     assert replay("elapsed=0.3", "elapsed=3.1", tool) is None
     assert kinds("1 passed in 0.3s", "1 passed in 3.1s", tool) == {"elapsed"}

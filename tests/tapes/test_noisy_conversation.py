@@ -29,7 +29,7 @@ def conversation(now, turns=TURNS):
     messages = [{"role": "system", "content": f"It is {int(now + 1)}."}, {"role": "user", "content": "go", "note": now}]
     for turn in range(turns):
         ids = [f"{now}-{turn}-{side}" for side in "ab"]
-        calls = [{"id": each, "function": {"name": "test", "arguments": json.dumps({"n": turn})}} for each in ids]
+        calls = [{"id": each, "function": {"name": "bash", "arguments": json.dumps({"n": turn})}} for each in ids]
         texts = [f"{turn} passed in {now % 7:.2f}s", f"see log-{int(now) % 1000}{turn}"]
         results = [{"role": "tool", "tool_call_id": i, "content": text} for i, text in zip(ids, texts, strict=True)]
         messages += [{"role": "assistant", "tool_calls": calls}, *results[:: 1 if now == THEN else -1]]

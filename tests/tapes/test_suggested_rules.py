@@ -94,3 +94,10 @@ def test_a_time_in_a_prompt_is_not_taken_for_a_measured_one():
 @pytest.mark.parametrize(("recorded", "sent"), [(FIRST, SECOND), ("1", "2"), ("one line", "two\nlines")])
 def test_no_pattern_is_suggested_without_a_word_that_stays(recorded, sent):
     assert rule_for(recorded, sent) == {"ignore_results": ["create"]}
+
+
+def test_one_rule_covers_every_place_of_a_request():
+    places = [("session A7K2 began", "session Q9X1 began"), ("made\nticket A7K2", "made\nticket Q9X1")]
+    differences = [Difference(("json", "content"), old, new, RESULT) for old, new in places]
+    rules = yaml.safe_load(suggested_rule(differences[0], differences))["normalize"]
+    assert [re.findall(rule["pattern"], "session 0042 began\nticket 0042") for rule in rules] == [["0042"]] * 2
