@@ -13,7 +13,7 @@ SHELL_NAME = (
 )
 """The whole of a name, so that `execute_trade` and `shell_companies` are none."""
 SHELL = Author("result", ("shell",), is_known=True)
-_SORTS = r"(?:cd \S+ && )?(?:ls(?: -\w+)* (?:-\w*[StX]\w*|--sort=\w+)[^;&|\n]*|[^;&\n]*[^|]\| ?sort\b[^;&|\n]*)"
+_SORTS = r"(?:cd \S+ && )?(?:ls(?: -\w+)* (?:-\w*[SX]\w*|--sort=(?:size|extension|version))[^;&|\n]*|[^;&\n]*[^|]\| ?sort\b[^;&|\n]*)"
 _THEN_CUT = r"(?:\| ?(?:head|tail)\b[^;&|\n]*)?"
 
 
@@ -30,7 +30,10 @@ def is_a_shell(names: tuple[str, ...]) -> bool:
 
 
 def sorts_its_output(call: object) -> bool:
-    """Whether a call runs one command that ends by sorting, as `ls -S` and `find | sort -r` do."""
+    """Whether a call runs one command that ends by sorting, as `ls -S` and `find | sort -r` do.
+
+    `ls -t` does not count, since two files that are made at once get the same time only by chance.
+    """
     for text in texts_in(call):
         if "sort" not in text and "ls -" not in text:
             continue

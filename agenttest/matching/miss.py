@@ -6,7 +6,6 @@ from msgspec import Struct
 
 from agenttest.common.files import sha256_of_value
 from agenttest.errors import MissRecord
-from agenttest.matching import clock_advice
 from agenttest.transcript.change import SHOWN_CHANGES, WIDTH, DiffItem, in_words
 from agenttest.transcript.diff import Difference
 
@@ -19,8 +18,7 @@ class Miss(Struct, frozen=True):
     """How often the tape holds this very request. With no differences either, the tape is empty."""
     changes: Sequence[DiffItem] = ()
     """The differences in words."""
-    by_the_calendar: bool = False
-    """Only dates or times differ, and the agent's clock was not set to the recording's."""
+    advice: str | None = None
     beyond_tape: bool = False
     """It is a model call, and the recorded ones have all been played."""
 
@@ -39,8 +37,8 @@ class Miss(Struct, frozen=True):
             others = in_words(change for change in self.changes if not change.place)
             if others:
                 lines.append(f"Against the nearest recorded call, {others}")
-        if self.by_the_calendar:
-            lines.append(clock_advice.ADVICE)
+        if self.advice:
+            lines.append(self.advice)
         return "\n".join(lines)
 
     def _first_rule(self) -> str | None:

@@ -9,7 +9,7 @@ from itertools import product
 from typing import Any
 
 from agenttest.common.values import canonical
-from agenttest.matching.clock_advice import only_times_differ
+from agenttest.matching.advice import advice_for
 from agenttest.matching.fingerprint import Fingerprint, RequestPart
 from agenttest.matching.identical import IdentityCheck
 from agenttest.matching.matcher import Matcher
@@ -94,7 +94,7 @@ class Player:
         return Miss(
             _name_of(request),
             found[nearest],
-            by_the_calendar=self.rules.clock is None and only_times_differ(found[nearest]),
+            advice=advice_for(found[nearest], self.rules),
             changes=changes_between(recorded, patched(recorded, found[nearest])),
             beyond_tape=request.is_model_call and nearest in self._done,
         )

@@ -1,4 +1,4 @@
-"""Files that git gave CRLF line ends only because of this machine's settings. A case gets them as they were committed."""
+"""Files that have CRLF line ends only through this machine's git settings. A case gets them as they were committed."""
 
 import os
 from pathlib import Path

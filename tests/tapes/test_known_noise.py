@@ -1,6 +1,7 @@
 """Noise is known only where the tool is, and is learnt elsewhere. A date that a service or a file gave is data."""
 
 import json
+import re
 from datetime import UTC, datetime
 
 import pytest
@@ -9,11 +10,11 @@ from support.noise import NOW, RULES, THEN, kinds, play, replay, request, tape_o
 from support.upstream import completion
 
 from agenttest.common.values import replace
-from agenttest.matching.clock_advice import only_times_differ
+from agenttest.matching.advice import advice_for, only_times_differ
 from agenttest.matching.doubts import proofs_needed
 from agenttest.suite.model import MatchRules
 from agenttest.tapes.markers import Markers
-from agenttest.transcript.diff import Difference
+from agenttest.transcript.diff import Author, Difference
 from agenttest.wire.exchange import Destination, Request
 
 OWN_TOOLS = ["search_files", "find", "grep", "execute_trade", "shell_companies", "terminal_info", "mcp__db__query"]
@@ -46,12 +47,12 @@ def test_in_the_prompt_of_an_agent_with_no_preset_only_a_runs_own_platform_is_no
     assert replay("Platform: darwin", "Platform: linux", None)
 
 
-@pytest.mark.parametrize("command", ["ls -S", "ls -1t src | head -3", "cd src && find . | sort -r", "ls --sort=size"])
+@pytest.mark.parametrize("command", ["ls -S", "ls -1S src | head -3", "cd src && find . | sort -r", "ls --sort=size"])
 def test_the_order_of_a_command_that_sorts_counts(command):
     assert replay("a.md\nb.md", "b.md\na.md", command=command) is None
 
 
-@pytest.mark.parametrize("command", ["find .", "grep -rl sort .", "ls | sort; find .", "find . && ls -t", "ls -U"])
+@pytest.mark.parametrize("command", ["find .", "grep -rl sort .", "ls | sort; find .", "find . && ls -S", "ls -U"])
 def test_the_order_of_any_other_does_not(command):
     assert kinds("a.md\nb.md", "b.md\na.md", command=command) == {"path_order"}
 
@@ -74,7 +75,7 @@ def test_what_varied_in_a_proof_is_noise_from_then_on(text, recorded, proof, lat
     assert replay(recorded, later, "query") is None
     learnt = replay(recorded, proof, "query", learns=True).learnt
     assert replay(recorded, later, "query", learnt=learnt)
-    assert replay(recorded, later.replace("a", "z").replace("took", "takes"), "query", learnt=learnt) is None
+    assert replay(recorded, re.sub(r"a\b|rows|query|latency", "z", later), "query", learnt=learnt) is None
 
 
 def test_a_learnt_timing_holds_for_that_tools_other_calls_and_for_no_other_time():
@@ -197,6 +198,14 @@ def test_a_miss_names_the_clock_only_for_dates_and_times(recorded, sent, expecte
     assert only_times_differ([Difference(("json", "text"), recorded, sent)]) == expected
 
 
+def test_a_miss_in_a_timing_or_an_order_that_was_never_learnt_gives_the_command():
+    def advice(recorded, sent):
+        return advice_for([Difference(("json", "text"), recorded, sent, Author("result", ("query",)))], RULES)
+
+    assert "refresh" in advice("3 rows in 0.03s", "3 rows in 0.04s") and "refresh" in advice("a\nb", "b\na")
+    assert advice("3 rows in 0.03s", "4 rows in 0.04s") is None
+
+
 def calls_once(tool):
     def answer(asked):
         messages = asked.json["messages"]
@@ -245,11 +254,12 @@ def test_one_suggested_rule_covers_a_short_id_wherever_it_stands(project, upstre
     with open({str(tmp_path / "runs")!r}, "a") as log:
         log.write(".")
         id = f"K{{log.tell():03}}"
-    messages = [{{"role": "system", "content": f"You work on session {{id}} today."}}, {{"role": "user", "content": "go"}}]
+    messages = [{{"role": "system", "content": f"You work on session {{id}} today."}}]
+    messages.append({{"role": "user", "content": "go"}})
     while (message := chat(messages)).get("tool_calls"):
         (call,) = message["tool_calls"]
         assert json.loads(call["function"]["arguments"]) == {{"id": id}}
-        messages += [message, {{"role": "tool", "tool_call_id": call["id"], "content": f"opened ticket {{id}} for you"}}]
+        messages += [message, {{"role": "tool", "tool_call_id": call["id"], "content": f"opened ticket {{id}} now"}}]
     """
 
     def answer(asked):

@@ -1,4 +1,4 @@
-"""`clock: recorded`, with the real libfaketime. The tapes are recorded 40 days ago, by a runner whose clock is set back."""
+"""`clock: recorded`, with the real libfaketime. The tapes are recorded by a runner whose clock is 40 days back."""
 
 import os
 import shutil
@@ -39,7 +39,8 @@ NODE = """
   Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 50);
   const today = new Date();
   const first = new Date(Date.UTC(today.getUTCFullYear(), today.getUTCMonth(), 1)).toISOString();
-  const body = JSON.stringify({model: process.env.AGENTTEST_MODEL, messages: [{role: "user", content: "from " + first}]});
+  const messages = [{role: "user", content: "from " + first}];
+  const body = JSON.stringify({model: process.env.AGENTTEST_MODEL, messages});
   const headers = {"content-type": "application/json", authorization: "Bearer " + process.env.OPENAI_API_KEY};
   const reply = await fetch(process.env.OPENAI_BASE_URL + "/chat/completions", {method: "POST", headers, body});
   process.exitCode = reply.ok ? 0 : 1;
