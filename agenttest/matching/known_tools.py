@@ -13,8 +13,10 @@ SHELL_NAME = (
 )
 """The whole of a name, so that `execute_trade` and `shell_companies` are none."""
 SHELL = Author("result", ("shell",), is_known=True)
-_SORTS = r"(?:cd \S+ && )?(?:ls(?: -\w+)* (?:-\w*[SX]\w*|--sort=(?:size|extension|version))[^;&|\n]*|[^;&\n]*[^|]\| ?sort\b[^;&|\n]*)"
-_THEN_CUT = r"(?:\| ?(?:head|tail)\b[^;&|\n]*)?"
+_REST = r"[^;&|\n]*"
+_SORTING_LS = rf"ls(?: -\w+)* (?:-\w*[SX]|--sort=(?:size|extension|version)){_REST}"
+_INTO_SORT = rf"[^;&\n]*[^|]\| ?sort\b{_REST}"
+_SORTS = rf"(?:cd \S+ && )?(?:{_SORTING_LS}|{_INTO_SORT})(?:\| ?(?:head|tail)\b{_REST})?"
 
 
 def author_of_result(tool: str | None, rules: MatchRules, is_in_order: bool = False) -> Author:
@@ -38,6 +40,6 @@ def sorts_its_output(call: object) -> bool:
         if "sort" not in text and "ls -" not in text:
             continue
         for command in (text, *texts_in(json_or_none(text))):  # arguments may be JSON in a text
-            if not command.startswith("{") and re.fullmatch(_SORTS + _THEN_CUT, command):
+            if not command.startswith("{") and re.fullmatch(_SORTS, command):
                 return True
     return False
