@@ -14,7 +14,7 @@ from agenttest.common.globs import name_matches
 from agenttest.common.values import as_dict, as_text, dicts_in
 from agenttest.matching import partial_output
 from agenttest.matching.fingerprint import RequestPart
-from agenttest.matching.known_tools import SHELL, author_of_result
+from agenttest.matching.known_tools import author_of_result, author_of_text_result
 from agenttest.matching.masking import KnownSources, Masker, copy_of
 from agenttest.matching.once import Once
 from agenttest.matching.pairing import Mention, Numbering, Outline, Pairing, Placed, in_call_order
@@ -151,7 +151,7 @@ class ListReducer:
             return "content", Author("system")
         # An agent that acts on the model's text gives it the results as a user's messages.
         if role == "user" and placed.after_a_reply and self._rules.tool_map.tools_in_text:
-            return "content", SHELL
+            return "content", author_of_text_result(self._rules)
         held = self._kind.held
         if "call_id" in message and ("previous_response_id" in held or "conversation" in held):
             return "output", Author("result")  # the server holds the call, and with it the name

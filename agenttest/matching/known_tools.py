@@ -12,7 +12,6 @@ SHELL_NAME = (
     r"|(?:run|exec|execute)_?(?:command|cmd)|exec"
 )
 """The whole of a name, so that `execute_trade` and `shell_companies` are none."""
-SHELL = Author("result", ("shell",), is_known=True)
 _REST = r"[^;&|\n]*"
 _SORTING_LS = rf"ls(?: -\w+)* (?:-\w*[SX]|--sort=(?:size|extension|version)){_REST}"
 _INTO_SORT = rf"[^;&\n]*[^|]\| ?sort\b{_REST}"
@@ -25,6 +24,14 @@ def author_of_result(tool: str | None, rules: MatchRules, is_in_order: bool = Fa
     names = tool, *(rules.tool_map.canonical_names(tool) or ())
     is_known = is_a_shell(names) or any(name_matches(tool, glob) for glob in rules.preset_tools or ())
     return Author("result", names, is_known, is_in_order)
+
+
+def author_of_text_result(rules: MatchRules) -> Author:
+    """For an agent with `tools_in_text`, whose results name no tool. They are a shell's if it is known to have one."""
+    canonical_names = (rules.tool_map.tools or {}).values()
+    if rules.preset_tools is not None or any("shell" in names for names in canonical_names):
+        return Author("result", ("shell",), is_known=True)
+    return Author("result")
 
 
 def is_a_shell(names: tuple[str, ...]) -> bool:

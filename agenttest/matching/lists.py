@@ -28,7 +28,7 @@ def same_items(old: str, new: str) -> bool:
 
 def _list_and_rest(text: str) -> tuple[list[str], str] | None:
     value = _parsed(text)
-    rest = {}
+    rest: dict[Any, Any] = {}
     if isinstance(value, dict):
         keys = [key for key, item in value.items() if isinstance(item, list)]
         if len(keys) != 1:

@@ -1,6 +1,6 @@
 """Finding and loading agent definitions."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -56,7 +56,9 @@ def _extended(base: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]
 
 def build_agent(name: str, own_keys: dict[str, Any], is_preset: bool = False) -> Agent:
     keys = own_keys
-    preset_tools = tuple(own_keys.get("tools", ())) if is_preset else None
+    preset_tools: Sequence[str] | None = None
+    if is_preset:
+        preset_tools = tuple(own_keys.get("tools", ()))
     if "extends" in own_keys:
         preset = own_keys["extends"]
         base = load_agent_file(presets()[preset])

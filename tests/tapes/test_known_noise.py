@@ -10,6 +10,7 @@ from support.noise import NOW, RULES, THEN, kinds, play, replay, request, tape_o
 from support.upstream import completion
 
 from agenttest.common.values import replace
+from agenttest.evidence.tool_map import ToolMap
 from agenttest.matching.advice import advice_for, only_times_differ
 from agenttest.matching.doubts import proofs_needed
 from agenttest.suite.model import MatchRules
@@ -34,6 +35,18 @@ KNOWN_ONLY = [
 def test_it_is_noise_in_a_shell_and_a_change_in_a_tool_of_the_agents_own(recorded, sent):
     assert all(replay(recorded, sent, tool) for tool in ("Bash", "Glob", "run_shell_command", "execute_bash"))
     assert [tool for tool in OWN_TOOLS if replay(recorded, sent, tool)] == []
+
+
+def test_results_in_text_are_a_shells_only_for_an_agent_that_has_one():
+    def plays(**tools):
+        def said(text):
+            messages = [{"role": "assistant", "content": "run"}, {"role": "user", "content": text}]
+            return Request("POST", "/v1/chat/completions", json.dumps({"messages": messages}).encode())
+
+        rules = MatchRules(tool_map=ToolMap(tools, tools_in_text=True))
+        return play(tape_of((said("took 1.25s"), "{}")), [said("took 125.00s")], rules=rules)
+
+    assert plays(run=["shell"]) and plays() is None
 
 
 def test_a_presets_search_of_the_web_keeps_its_ranking():
