@@ -1,28 +1,36 @@
 """The files that go with a case's receipt, its recording among them. No key is in any of them."""
 
+from agenttest.case.markers import text_with_assertions
 from agenttest.case.observe import Collected
 from agenttest.case.prepare import Prepared
 from agenttest.common.files import sha256_of_value
-from agenttest.common.redaction import Redactor
 from agenttest.common.values import replace
+from agenttest.evidence.observation import Missing
 from agenttest.gateway.log import Log
 from agenttest.mcp import taping
 from agenttest.plan.inputs import case_parts_in, launch_sha256
 from agenttest.process.command import Capture
-from agenttest.report.model import TAPE_ARTIFACT
+from agenttest.report.model import TAPE_ARTIFACT, Receipt
+from agenttest.secrets.redactor import Redactor
 from agenttest.tapes.dates import today
 from agenttest.tapes.host import this_machine
 from agenttest.tapes.model import Header
-from agenttest.tapes.writer import write_tape
+from agenttest.tapes.recorded_keys import stand_ins_for
+from agenttest.tapes.writer import with_keys, write_tape
 from agenttest.transcript.build import service_request, transcript_of
 from agenttest.transcript.model import Transcript
 from agenttest.transcript.stored import TRANSCRIPT_FILE, write_transcript
 
 
-def artifacts_of(prepared: Prepared, collected: Collected) -> dict[str, bytes]:
+def artifacts_of(prepared: Prepared, collected: Collected, receipt: Receipt) -> dict[str, bytes]:
     redactor = prepared.redactor
     activity = collected.activity
     log = prepared.log.view()
+    # A key may have its name beside it in only one of them, so all are read before any is written.
+    printed = [activity.answer.ended.stdout.data, activity.answer.ended.stderr.data, activity.event_bytes]
+    redactor.note([[bytes(data).decode(errors="surrogateescape") for data in printed], collected.diff, receipt])
+    if not isinstance(collected.seen.output, Missing):
+        redactor.note(collected.seen.output.text)
     artifacts = {
         "stdout.txt": _printed(activity.answer.ended.stdout, redactor),
         "stderr.txt": _printed(activity.answer.ended.stderr, redactor),
@@ -62,7 +70,7 @@ def _recording(prepared: Prepared, log: Log) -> bytes:
         "case": planned.case.name,
         "model": planned.model.name,
         "case_sha256": sha256_of_value(case_parts_in(planned.inputs)),
-        "agent_version": prepared.agent_version,
+        "agent_version": prepared.redactor.value(prepared.agent_version),
         "dates": sorted({*prepared.dates, *today()}),
         "machine": this_machine(),
         "clock": prepared.environment.started.until_now().as_json(),
@@ -75,6 +83,11 @@ def _recording(prepared: Prepared, log: Log) -> bytes:
         *log.of_kind("user"),
         *taping.for_tape(prepared.services.to_be_taped(log)),
     ]
-    markers = prepared.channels.markers
-    markers = replace(markers, masked=[*markers.masked, *prepared.services.credentials(log)])
-    return write_tape(header, [exchange for exchange in exchanges if not exchange.injected], markers)
+    taped = [exchange for exchange in exchanges if not exchange.injected]
+    stand_ins, keys = stand_ins_for(prepared.redactor, taped, text_with_assertions(planned), planned.suite.name)
+    secrets = prepared.environment.secrets
+    markers = replace(prepared.channels.markers, secrets=secrets.of_the_agent, stand_ins=stand_ins, replayed=None)
+    tape = write_tape(header, taped, markers)
+    if variables := secrets.stand_ins(tape):
+        keys["variables"] = variables
+    return with_keys(tape, keys)

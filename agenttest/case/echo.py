@@ -1,6 +1,7 @@
 """Showing a case while it runs, for `-v` and `--debug`."""
 
 import codecs
+import string
 import sys
 from collections.abc import Callable, Sequence
 
@@ -13,11 +14,46 @@ from agenttest.process.command import Ended
 from agenttest.render.live import reply_news, request_news, tool_call_news
 from agenttest.render.terminal import Terminal, printable
 from agenttest.report.model import label
+from agenttest.secrets.redactor import Redactor
 from agenttest.transcript.build import reply_of, service_request
 from agenttest.transcript.model import ToolCall
 from agenttest.wire.exchange import Exchange
 
 _WIDTH = 300
+_LONGEST_LINE = 1 << 16
+_OF_A_WORD = (string.ascii_letters + string.digits + "_-+/=.%").encode()
+
+
+class _Stream:
+    """It shows what a process prints as it comes. A key may come in pieces, and later than its name."""
+
+    def __init__(self, prepared: Prepared) -> None:
+        self._prepared = prepared
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._line = b""
+        """What has been shown of the last line."""
+        self._held = b""
+
+    def write(self, block: bytes) -> None:
+        data = self._held + block
+        words = data.rstrip(_OF_A_WORD)
+        safe, doubtful = self._redactor_for(words).split_stream(words)
+        self._held = doubtful + data[len(words) :]
+        self._show(safe)
+
+    def end(self) -> None:
+        held, self._held = self._held, b""
+        self._show(self._redactor_for(held).data(held))
+
+    def _redactor_for(self, data: bytes) -> Redactor:
+        redactor = self._prepared.redactor
+        redactor.note((self._line + data).decode(errors="surrogateescape"))
+        return redactor
+
+    def _show(self, data: bytes) -> None:
+        self._line = (self._line + data).rpartition(b"\n")[2][-_WIDTH:]
+        sys.stdout.write(printable(self._decoder.decode(data)))
+        sys.stdout.flush()
 
 
 class Echo:
@@ -31,6 +67,7 @@ class Echo:
         """The ids and names of the calls that the model asked for. An event that repeats one is not shown."""
         self._events_shown = 0
         self._unfinished_line = b""
+        self._streams: list[_Stream] = []
 
     def follow(self, ended: Ended) -> None:
         """Show what one process of the agent prints."""
@@ -41,26 +78,23 @@ class Echo:
             ended.stderr.echo = self._by_line
 
     def _at_once(self) -> Callable[[bytes], None]:
-        """A debugger's prompt has no line end."""
-        decoder = codecs.getincrementaldecoder("utf-8")("replace")
-        held = b""
-
-        def write(block: bytes) -> None:
-            nonlocal held
-            safe, held = self._prepared.redactor.split_stream(held + block)
-            sys.stdout.write(printable(decoder.decode(safe)))
-            sys.stdout.flush()
-
-        return write
+        """A debugger's prompt has no line end, so only an unfinished word is held back."""
+        stream = _Stream(self._prepared)
+        self._streams.append(stream)
+        return stream.write
 
     def _by_line(self, block: bytes) -> None:
-        *lines, rest = self._prepared.redactor.data(self._unfinished_line + block).split(b"\n")
-        self._unfinished_line = rest[-(1 << 16) :]
-        for line in lines:
-            self._say("stderr", line.decode(errors="replace").rstrip("\r"))
+        lines, line_end, rest = (self._unfinished_line + block).rpartition(b"\n")
+        self._unfinished_line = rest[-_LONGEST_LINE:]
+        if line_end:
+            for line in self._prepared.redactor.data(lines).split(b"\n"):
+                self._say("stderr", line.decode(errors="replace").rstrip("\r"))
 
     def news(self, log: Log, events: Events, last: bool = False) -> None:
         """Show what has happened since the last call."""
+        if last:
+            for stream in self._streams:
+                stream.end()
         if not self._settings.verbose:
             return
         services = self._prepared.services
@@ -69,6 +103,7 @@ class Echo:
         for exchange in self._new(log.model_calls):
             self._show_reply(exchange)
         for event in events.tool_call[self._events_shown :]:
+            self._prepared.redactor.note(event)
             if event.get("id", event["name"]) not in self._asked:
                 self._say(*tool_call_news(ToolCall(event["name"], event.get("args", {}))))
         self._events_shown = len(events.tool_call)

@@ -18,7 +18,6 @@ from agenttest.matching.tolerance import Tolerance
 from agenttest.report.model import BoundaryRecord, Receipt, RequestRecord, ToolCallRecord, TurnRecord
 from agenttest.report.tally import hides_a_gap
 from agenttest.tapes.store import AGED
-from agenttest.transcript.build import shown_query
 from agenttest.transcript.model import token_counts
 
 _TURN_TOOLS = 50
@@ -48,7 +47,7 @@ def fill_receipt(
     if assessment.rulings and assessment.rulings.failure:
         failures.append(assessment.rulings.failure)
     receipt["never_tolerated"] = hides_a_gap(assessment.results, failures)
-    return FilledReceipt(receipt, failures, assessment.results, artifacts_of(prepared, collected))
+    return FilledReceipt(receipt, failures, assessment.results, artifacts_of(prepared, collected, receipt))
 
 
 def _note_observation(receipt: Receipt, seen: Observation) -> None:
@@ -81,7 +80,7 @@ def _request_record(sent: SentRequest) -> RequestRecord:
         service=sent.service, method=sent.method, path=sent.path, tool=sent.tool, status=sent.status, source=sent.source
     )
     if sent.query:
-        record["query"] = shown_query(sent)
+        record["query"] = dict(sent.query)
     values = sent.args if sent.tool else sent.json
     if values:
         record["json"] = cut_texts(strictly_json(values))
@@ -119,7 +118,7 @@ def _note_start(receipt: Receipt, prepared: Prepared, activity: Activity) -> Non
     if answer.preloaded is not None:
         receipt["preloaded"] = answer.preloaded
     if slow := answer.slow_start:
-        receipt["slow_start"] = {"duration_ms": slow.duration_ms, "library": prepared.redactor.text(slow.library)}
+        receipt["slow_start"] = {"duration_ms": slow.duration_ms, "library": slow.library}
 
 
 def _note_noise(receipt: Receipt, tolerance: Tolerance | None) -> None:

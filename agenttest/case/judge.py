@@ -32,7 +32,7 @@ def _ruling_on(prepared: Prepared, model: Model, rubric: str, task: str, answer:
     code = prepared.channels.markers.places["judge_code"]
     channel = prepared.channels.runners_channel(Destination("judge", rubric), model)
     system, message = question(rubric, task, answer, code)
-    reply = ask(prepared, model, channel, system, message, _HOW_TO_SCRIPT)
+    reply = ask(prepared, model, channel, system, prepared.redactor.text(message), _HOW_TO_SCRIPT)
     if prepared.planned.mode == "script":
         ruling = read_ruling(rubric, reply, None)
         advice = _HOW_TO_SCRIPT

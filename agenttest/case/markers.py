@@ -5,21 +5,51 @@ from functools import lru_cache
 from pathlib import Path
 
 from agenttest.common.placeholders import SERVICE
-from agenttest.common.values import texts_in
+from agenttest.common.values import replace, texts_in
 from agenttest.environment.build import Environment
+from agenttest.plan.planned import PlannedCase
+from agenttest.secrets.redactor import Redactor
 from agenttest.suite.model import Case
 from agenttest.tapes.markers import Markers
+from agenttest.tapes.model import Tape
+from agenttest.tapes.older_keys import FIRST_VERSION_WITH_STAND_INS, OlderKeys
+from agenttest.tapes.replayed_keys import ReplayedKeys
 
 _RUNNER = str(Path(__file__).parents[1])
 _SYSTEM_FOLDERS = {"/", "/usr", "/usr/local", "/usr/bin", "/bin", "/opt", "/tmp", "/root", "/home"}
 
 
-def markers_of(environment: Environment) -> Markers:
+def markers_of(environment: Environment, planned: PlannedCase, tape: Tape | None) -> Markers:
+    """`tape` is the one that is played, if any."""
     of_machine = _places_of_machine(environment)
     written = _text_of(environment.launch.case)
     commonplace = [name for name, path in of_machine.items() if _is_the_same_everywhere(path, written)]
     secrets = environment.secrets
-    return Markers(_places_of_case(environment) | of_machine, secrets.of_the_agent, secrets.real_keys, commonplace)
+    places = _places_of_case(environment) | of_machine
+    markers = Markers(places, secrets.of_the_agent, secrets.real_keys, commonplace)
+    redactor = secrets.redactor
+    redactor.is_harmless = lambda key: secrets.token in key or key in places.values()
+    if tape is None:
+        return markers
+    if tape.header["agenttest_tape"] < FIRST_VERSION_WITH_STAND_INS:
+        return _for_an_older_tape(markers, OlderKeys(tape, redactor), redactor, planned)
+    seconds_later = round(environment.started.spans[0][0] - tape.time.spans[0][0])
+    keys = ReplayedKeys(tape, redactor, text_with_assertions(planned), seconds_later)
+    return replace(markers, stand_ins=dict(keys.on_tape), replayed=keys)
+
+
+def _for_an_older_tape(markers: Markers, keys: OlderKeys, redactor: Redactor, planned: PlannedCase) -> Markers:
+    marked, masked = keys.split(markers.secrets)
+    if planned.mode == "replay":  # its judge was sent what the tape shows
+        is_harmless = redactor.is_harmless
+        redactor.is_harmless = lambda key: is_harmless(key) or keys.is_on_the_tape(key)
+    return replace(markers, secrets=marked, masked=[*markers.masked, *masked], replayed=keys)
+
+
+def text_with_assertions(planned: PlannedCase) -> str:
+    """All in which a case may spell a key out."""
+    expected = [dict(part.expect) for part in planned.parts]
+    return "\n".join([_text_of(planned.case), *texts_in(expected)])
 
 
 def _places_of_case(environment: Environment) -> dict[str, str]:

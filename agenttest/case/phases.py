@@ -9,12 +9,14 @@ from agenttest.case.converse import converse
 from agenttest.case.filling import fill_receipt
 from agenttest.case.prepare import prepare
 from agenttest.case.receipt import FilledReceipt, blank_receipt, conclude, finish
-from agenttest.common.redaction import Redactor
+from agenttest.case.tapes import CaseTapes, tapes_of
 from agenttest.environment.job import Job
 from agenttest.environment.secrets import Secrets
 from agenttest.errors import AgentTestError, Failure, TapeError
 from agenttest.plan.planned import PlannedCase
 from agenttest.report.model import Receipt
+from agenttest.secrets.finder import Finder
+from agenttest.secrets.redactor import Redactor
 
 _NOT_RETRIED = "A case was not retried, since that would send its writes to a real service again."
 _RETRIED = "Some cases were retried after infra failures; see their `attempts`."
@@ -39,8 +41,8 @@ def run_case(planned: PlannedCase, job: Job) -> Receipt:
     return receipt
 
 
-def _phases(planned: PlannedCase, job: Job, secrets: Secrets, bill: Bill) -> FilledReceipt:
-    with prepare(planned, job, secrets, bill.spent) as prepared:
+def _phases(planned: PlannedCase, job: Job, tapes: CaseTapes, secrets: Secrets, bill: Bill) -> FilledReceipt:
+    with prepare(planned, job, tapes, secrets, bill.spent) as prepared:
         try:
             conversation, activity = converse(prepared)
         finally:  # a write in an earlier turn must stop a retry, even if a later one crashed
@@ -54,13 +56,14 @@ def _phases(planned: PlannedCase, job: Job, secrets: Secrets, bill: Bill) -> Fil
 
 def _attempt(planned: PlannedCase, job: Job, bill: Bill) -> Receipt:
     began = time.monotonic()
-    secrets = None
+    redactor = Redactor(finder=Finder(planned.agent.launch.redact))
     try:
-        secrets = Secrets(planned)
-        filled = _phases(planned, job, secrets, bill)
+        tapes = tapes_of(planned)
+        secrets = Secrets(planned, tapes.of_models)
+        redactor = secrets.redactor
+        filled = _phases(planned, job, tapes, secrets, bill)
     except Exception as error:  # one case's surprise must not cost the others their receipts
         filled = FilledReceipt(blank_receipt(planned), [_failure_of(error)])
-    redactor = secrets.redactor if secrets else Redactor()
     receipt = finish(filled, redactor, job.shared.settings.folder, planned.artifact_folder, job.cancelled.is_set())
     receipt["duration_ms"] = round((time.monotonic() - began) * 1000)
     return receipt

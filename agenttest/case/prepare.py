@@ -11,8 +11,7 @@ from agenttest.agent.version import installed_version
 from agenttest.case.channels import Channels
 from agenttest.case.markers import markers_of
 from agenttest.case.services import Services
-from agenttest.case.tapes import CaseTapes, tapes_of
-from agenttest.common.redaction import Redactor
+from agenttest.case.tapes import CaseTapes
 from agenttest.environment.boundary import Boundary
 from agenttest.environment.build import Environment, build_environment
 from agenttest.environment.job import Job
@@ -20,7 +19,9 @@ from agenttest.environment.secrets import Secrets
 from agenttest.gateway.budget import Spending
 from agenttest.gateway.log import LiveLog
 from agenttest.plan.planned import PlannedCase
+from agenttest.secrets.redactor import Redactor
 from agenttest.tapes.dates import today
+from agenttest.tapes.traffic import TrafficReader
 
 
 class Prepared(Struct, frozen=True):
@@ -34,6 +35,7 @@ class Prepared(Struct, frozen=True):
     agent_version: str | None
     dates: Sequence[str]
     """Today's, as it was when the case began."""
+    traffic: TrafficReader
 
     @property
     def launch(self) -> Launch:
@@ -50,21 +52,25 @@ class Prepared(Struct, frozen=True):
     @property
     def redactor(self) -> Redactor:
         """It knows the keys that have turned up so far."""
+        self.traffic.catch_up(self.log.exchanges)
         return self.environment.secrets.redactor
 
 
 @contextmanager
-def prepare(planned: PlannedCase, job: Job, secrets: Secrets, spent: Spending) -> Iterator[Prepared]:
+def prepare(planned: PlannedCase, job: Job, tapes: CaseTapes, secrets: Secrets, spent: Spending) -> Iterator[Prepared]:
     """`spent` is what earlier attempts took from the case's budget."""
     dates = today()
-    tapes = tapes_of(planned)
     with build_environment(planned, job, secrets, tapes.of_services) as environment:
         version = _agent_version(environment)
-        channels = Channels(planned, job, environment, tapes, markers_of(environment), version)
+        channels = Channels(planned, job, environment, tapes, markers_of(environment, planned, tapes.played), version)
         channels.model_meter.earlier = spent
         log = LiveLog()
         services = Services(planned, job, environment, tapes.of_services, channels, log)
-        yield Prepared(planned, job, environment, tapes, channels, services, log, version, dates)
+        traffic = TrafficReader(secrets.redactor)
+        try:
+            yield Prepared(planned, job, environment, tapes, channels, services, log, version, dates, traffic)
+        finally:  # the message of a crash may hold a key too
+            traffic.catch_up(log.exchanges)
         # The channels are part of a reference cycle, which would keep the traffic until a garbage collection.
         for channel in (channels.model, *services.directory.channels.values()):
             channel.carried.clear()

@@ -11,7 +11,6 @@ from agenttest.agent.drivers import driver_for
 from agenttest.checks import AssertionResult
 from agenttest.common import limits
 from agenttest.common.files import json_bytes, sha256, write_each_atomically
-from agenttest.common.redaction import Redactor
 from agenttest.common.values import map_text, shorten
 from agenttest.errors import Failure
 from agenttest.evidence.observation import Violation
@@ -26,16 +25,19 @@ from agenttest.report.model import (
     ViolationRecord,
 )
 from agenttest.report.tally import FAILURE_KINDS, failure_kind
+from agenttest.secrets.finder import Finder
+from agenttest.secrets.redactor import MASK, Redactor
 
 NOTHING_FROZEN = (
     "no model call went through the gateway, so nothing was frozen. If the case needs no model, say so with "
     "`benchmark: {llm_calls_expected: 0}`."
 )
 _ARGUMENT_TEXT = 2000
-_REDACTED_FIELDS = (
-    *("error", "failures", "route", "routes", "tool_calls"),
-    *("changed_files", "violations", "output", "assertions", "judge", "warnings", "noise", "requests", "turns"),
-    *("hosts", "connections"),
+_LINKS = ("suite", "name", "model", "suite_path", "mode", "status", "failure_kind", "inputs", "tape", "learnt")
+"""They tie a receipt to the project's own files, which they come from. A secret such as `test` must not garble them."""
+_ONLY_KEYS_DIFFER = (
+    f"{MASK} stands for a key, and the agent sent another than the recorded one. If that is meant, pass the key "
+    "through the agent's secret_env, and record again."
 )
 
 
@@ -93,7 +95,7 @@ def blank_receipt(planned: PlannedCase) -> Receipt:
     if planned.case.tags:
         receipt["tags"] = list(planned.case.tags)
     if source := planned.case.row_source:
-        receipt["row"] = cut_texts(planned.case.row)
+        receipt["row"] = cut_texts(Redactor(finder=Finder(planned.agent.launch.redact)).value(planned.case.row))
         table = os.path.join(planned.suite_path, os.path.relpath(source.file, planned.suite.path))
         receipt["row_source"] = f"{os.path.normpath(table)}:{source.line}"
     return receipt
@@ -115,9 +117,7 @@ def finish(filled: FilledReceipt, redactor: Redactor, run_folder: Path, prefix: 
     def settle(failures: Sequence[Failure]) -> None:
         if not cancelled:
             conclude(receipt, failures, filled.results)
-        for name in _REDACTED_FIELDS:
-            if name in receipt:
-                receipt[name] = redactor.value(receipt[name])  # type: ignore[literal-required]
+        _redact(receipt, redactor)
 
     settle(filled.failures)
     contents = {**filled.artifacts, **_shorten_lists(receipt)}
@@ -129,6 +129,23 @@ def finish(filled: FilledReceipt, redactor: Redactor, run_folder: Path, prefix: 
         receipt.pop("listings", None)
         settle([*filled.failures, Failure("infra", f"cannot write {error.filename}: {error.strerror}")])
     return receipt
+
+
+def _redact(receipt: Receipt, redactor: Redactor) -> None:
+    fields: Any = receipt
+    redactor.note(fields)
+    for name in fields.keys() - _LINKS:
+        fields[name] = redactor.value(fields[name])
+    for failure in receipt["failures"]:
+        if "miss" in failure and _differs_only_in_keys(failure["message"]):
+            explained = f"{failure['message']}\n{_ONLY_KEYS_DIFFER}"
+            receipt["error"] = receipt["error"] and receipt["error"].replace(failure["message"], explained)
+            failure["message"] = explained
+
+
+def _differs_only_in_keys(miss: str) -> bool:
+    lines = [line for line in miss.split("\n") if MASK in line]
+    return any(line.startswith("-") and f"+{line[1:]}" in lines for line in lines)
 
 
 def conclude(receipt: Receipt, failures: Sequence[Failure], results: Sequence[AssertionResult] = ()) -> None:

@@ -18,7 +18,6 @@ from agenttest.mcp import stand_ins
 from agenttest.plan.planned import WHOLE_CASE, PlannedCase
 from agenttest.services.authority import distrust_advice
 from agenttest.services.continuations import linked
-from agenttest.services.credentials import ReplayMask, first_seen, to_mask
 from agenttest.services.directory import Directory
 from agenttest.services.proxy import ServiceProxy
 from agenttest.services.replay import ServiceReplay
@@ -56,7 +55,6 @@ class Services:
         self._log = log
         self._stubs = Stubs(planned.case.stubs, environment.launch.values)
         self._restraint = Restraint(self._bans_of(WHOLE_CASE), planned.case.stubs)
-        self._mask = ReplayMask(tape, channels.markers) if tape else None
         self._forwarders: list[Backend] = []
         self.directory = Directory(planned.case.services or {}, self._backend_for)
         self.directory.add_hosts(self._network.hosts)
@@ -94,8 +92,7 @@ class Services:
         return [Ban(selector, so_far) for selector in selectors]
 
     def _note(self, request: Request) -> None:
-        if self._mask:
-            self._mask.note(request)
+        self._channels.markers.meet(request)  # a stub may answer it, and a later request have its key without a name
 
     def _backend_for(self, service: Service) -> Backend:
         if service.discard:
@@ -188,10 +185,6 @@ class Services:
         if service.live or stand_ins.is_a_note(exchange, service):
             return False
         return exchange.source in ("upstream", "tape")
-
-    def credentials(self, log: Log) -> list[str]:
-        """The keys that passed between the agent and its services."""
-        return to_mask(first_seen(log.of_kind("service"), self.to_be_taped(log)), log.of_kind("model"))
 
     def leftovers(self) -> Iterator[Failure]:
         for channel in list(self.directory.channels.values()):

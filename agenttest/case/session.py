@@ -112,9 +112,7 @@ class Session:
         self._read_events()
         with self._reading_events:
             log = self._gateway.so_far()
-            checkpoint = Checkpoint(len(self._answers), log, self._events.events.copy(), self._network.mark())
-        self._redact_credentials(log)
-        return checkpoint
+            return Checkpoint(len(self._answers), log, self._events.events.copy(), self._network.mark())
 
     def between(self, start: Checkpoint, end: Checkpoint) -> Activity:
         return Activity(
@@ -149,7 +147,6 @@ class Session:
             if not all(exchange.finished for exchange in log.exchanges):
                 self._prepared.job.pools.close()  # which tells the upstream to stop its work
             self._events.finish()
-        self._redact_credentials(log)
         self._scripted.answer_new(self._events.events)
         if self._echo:
             self._echo.news(log, self._events.events, last=True)
@@ -163,10 +160,6 @@ class Session:
             event_bytes=bytes(self._events.data),
             warnings=self._warnings(),
         )
-
-    def _redact_credentials(self, log: Log) -> None:
-        """A key that a service handed out must reach no judge, simulated user or report."""
-        self._prepared.environment.secrets.also_redact(self._prepared.services.credentials(log))
 
     def _stopped_by(self, log: Log) -> list[Failure]:
         failures = []

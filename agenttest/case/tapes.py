@@ -21,6 +21,13 @@ class CaseTapes(Struct, frozen=True):
     old: OldTape | None = None
     """For --from-miss. It answers no service, since a write that a tape answers is not really made."""
 
+    @property
+    def played(self) -> Tape | None:
+        """The one tape that answers anything."""
+        if self.of_services is None and self.old:
+            return self.old.tape
+        return self.of_services
+
 
 def tapes_of(planned: PlannedCase) -> CaseTapes:
     """Raises TapeError for a tape that is needed and cannot be played."""

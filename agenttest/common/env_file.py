@@ -1,30 +1,23 @@
-"""A `.env` file, and which of its values are keys."""
+"""Reading a `.env` file."""
 
 import re
-from collections.abc import Iterator
+from contextlib import suppress
 from io import StringIO
 from pathlib import Path
-from urllib.parse import unquote
 
-from agenttest.common.redaction import SHORTEST_KEY
 from agenttest.errors import UsageError
 
-_SECRET_NAME = re.compile(
-    r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL)S?(_|\d|$)|(^|_)(PASS|PWD|PAT|AUTH)$"
-)
-_PUBLIC_NAME = re.compile(
-    r"(^|_)(PUBLIC|PUBLISHABLE|SORT|PARTITION|CACHE)_"
-    r"|(^|_)(ID|NAME|FILE|PATH|DIR|HEADER|TYPE|MODEL|PREFIX|REGION|SHA|COMMIT|REVISION|VERSION|TOKENS|ENV)$"
-)
-_RANDOM = re.compile(r"(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{20,}|^(sk|xox.|gh.|gsk|hf|xai|tvly)[-_][\w-]{16,}$")
-_FILE_PATH = re.compile(r"[.~]?/[\w./-]*\.\w+")
-_URL = re.compile(r"[\w+:]+://")
-_IN_A_URL = re.compile(r"://[^/:@]*:([^@]+)@|[?&][\w-]*(?:key|token|secret|password|sig)=([^&#]+)", re.IGNORECASE)
-_STAND_INS = ("password", "postgres", "changeme", "disabled", "required", "optional", "not-needed", "lm-studio")
+_OF_A_PROJECT = (".env", ".env.local")
 
 
-def read_env_file(path: Path) -> dict[str, str]:
-    return _values(path.read_text("utf-8-sig", "surrogateescape"))
+def project_variables(root: Path) -> dict[str, str]:
+    """What an app that loads the project's .env itself gets from it."""
+    variables: dict[str, str] = {}
+    for name in _OF_A_PROJECT:
+        with suppress(OSError):  # an agent cannot read it either
+            if (root / name).is_file():
+                variables |= _values((root / name).read_text("utf-8-sig", "surrogateescape"))
+    return variables
 
 
 def _values(text: str) -> dict[str, str]:
@@ -52,32 +45,3 @@ def load_env_file(path: Path) -> dict[str, str]:
             line += blank_lines_before.count("\n")
             raise UsageError(f"--env-file {path}: line {line} is not NAME=value. Mend it, or start it with #.")
     return _values(text)
-
-
-def keys_in(name: str, value: str) -> list[str]:
-    """The parts of a variable that are secret, going by its name and by their look."""
-    parts = _candidates(name.upper(), value.strip())
-    return [part for part in parts if len(part) >= SHORTEST_KEY and part.lower() not in _STAND_INS]
-
-
-def _candidates(name: str, value: str) -> Iterator[str]:
-    if _URL.match(value):
-        yield from _candidates_in_url(name, value)
-        return
-    if _PUBLIC_NAME.search(name) or _FILE_PATH.fullmatch(value):
-        return
-    if _SECRET_NAME.search(name) or _RANDOM.search(value):
-        yield value
-        yield value.removeprefix("Bearer ")
-        for part in value.split(","):
-            if _RANDOM.search(part.strip()):
-                yield part.strip()
-
-
-def _candidates_in_url(name: str, url: str) -> Iterator[str]:
-    for password, parameter in _IN_A_URL.findall(url):
-        secret = password or parameter
-        yield secret
-        yield unquote(secret)
-    if "WEBHOOK" in name:
-        yield url

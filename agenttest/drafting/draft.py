@@ -11,7 +11,7 @@ from agenttest.checks.outcome import must_succeed
 from agenttest.checks.security import tools_must_not_call
 from agenttest.common.files import decode_text, locked, sha256, write_atomically
 from agenttest.common.project import Project, shown_path
-from agenttest.common.values import listing, replace
+from agenttest.common.values import listing, map_text, replace
 from agenttest.drafting.names import CaseNames
 from agenttest.drafting.suite_text import as_yaml, lacks_cases, with_case
 from agenttest.errors import UsageError
@@ -20,6 +20,8 @@ from agenttest.plan.options import RunOptions
 from agenttest.plan.planned import Plan
 from agenttest.plan.planner import plan_suites
 from agenttest.report.model import Receipt
+from agenttest.secrets.finder import Finder
+from agenttest.secrets.redactor import MASK
 from agenttest.suite.loader import build_suite, find_suite_files, load_suite
 from agenttest.suite.model import Expect, Suite
 from agenttest.suite.schema import SUITE
@@ -37,6 +39,11 @@ class Draft:
             raise UsageError("the prompt is empty. Give what a user would ask the agent.")
         if re.search("[\ud800-\udfff]", prompt + (name or "")):
             raise UsageError("the prompt or the name is not valid text. Give it in UTF-8.")
+        if any(Finder().new_keys([prompt, name])):
+            raise UsageError(
+                "the prompt holds what looks like a key, which would be written into the suite. Give the key to the "
+                "agent through its secret_env, or write this case by hand."
+            )
         self.path = files[0]
         self._project = project
         self._prompt = prompt
@@ -76,7 +83,7 @@ class Draft:
         drafted = {}
         for result in receipt["assertions"]:
             given = self._from_defaults.get(result["id"])
-            value = result["expected"]
+            value = map_text(result["expected"], lambda text: text.replace(MASK, "*"))  # any key may stand there
             if given is None:
                 drafted[result["id"]] = value
             elif isinstance(value, list) and len(value) > len(given):

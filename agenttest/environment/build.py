@@ -58,7 +58,9 @@ def build_environment(planned: PlannedCase, job: Job, secrets: Secrets, tape: Ta
 
         # Then the files, and the setup commands.
         project = planned.slot.project
-        launch = Launch(project, planned.agent, planned.case, folders.paths, _placeholders_of(parts), planned.variables)
+        launch = Launch(
+            project, planned.agent, planned.case, folders.paths, _placeholders_of(parts), secrets.callers_variables
+        )
         launch.clock_variables = clock.variables()
         layout = teardown.enter_context(lay_out(planned, job, launch, traced))
         launch.write_inputs(planned.suite)

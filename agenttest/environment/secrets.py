@@ -1,15 +1,20 @@
-"""The keys and secrets of a case: which of them the agent gets, and which must be redacted."""
+"""The keys that a case knows by their source: which of them the agent gets, and what stands in for them in a replay."""
 
 import os
-import re
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Mapping
 
-from agenttest.common.env_file import keys_in
-from agenttest.common.redaction import SHORTEST_KEY, Redactor
+from agenttest.common.env_file import project_variables
 from agenttest.environment.part import Part
 from agenttest.errors import SetupError
 from agenttest.plan.planned import PlannedCase
+from agenttest.secrets import jwt, looks
+from agenttest.secrets.finder import Finder
+from agenttest.secrets.redactor import Redactor
+from agenttest.secrets.spellings import SHORTEST_KEY
+from agenttest.secrets.variables import NO_HOST, keys_in, secret_path, stand_in_for
 from agenttest.suite.model import PROVIDERS, Model
+from agenttest.tapes.model import Tape
 
 _SHORTEST_SECRET = 4
 _CLOUD_KEYS = {
@@ -17,32 +22,34 @@ _CLOUD_KEYS = {
     "bedrock": ("AWS_BEARER_TOKEN_BEDROCK", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"),
 }
 """They are withheld only where the case names that provider. Elsewhere an agent may need them for its tools."""
-_URL_WITH_A_SECRET_PATH = re.compile(r"https?://[^/]+/([^?#]{16,}?)/?([?#].*)?")
 
 
 class Secrets(Part):
-    def __init__(self, planned: PlannedCase) -> None:
-        """Raises SetupError for a secret that is missing or too short."""
+    def __init__(self, planned: PlannedCase, tape: Tape | None) -> None:
+        """`tape` is the one that is replayed. Raises SetupError for a secret that is missing or too short."""
+        launch = planned.agent.launch
         self._planned = planned
         self.token = f"agenttest-{os.urandom(16).hex()}"
         """It stands in for the real key, for this case only."""
         self._withheld = _real_keys_by_variable(planned)
-        names = planned.agent.launch.secret_env
-        self._passed = {name: _secret(name, planned) for name in names if name not in self._withheld}
-        self.of_the_agent = self._passed | self._paths_of_secret_urls() | self._keys_in_pass_env()
+        self._recorded = _recorded_variables(tape, planned) if tape else {}
+        self._in_dotenv = project_variables(planned.slot.project.root)
+        self._passed: dict[str, str] = {}
+        """What the agent is given, besides the caller's own `pass_env`."""
+        self._values: dict[str, str] = {}
+        """Each variable that the agent has, or can read in the project's .env."""
+        for name in dict.fromkeys([*launch.secret_env, *launch.pass_env, *self._in_dotenv, *self._recorded]):
+            if name not in self._withheld:
+                self._settle(name)
+        self.of_the_agent: dict[str, str] = {}
         """The secrets that the agent holds, each under a name by which a tape can stand for it."""
+        for name, value in self._values.items():
+            self.of_the_agent |= self._keys_by_marker(name, value)
         self.real_keys = self._keys_kept_from_the_agent()
-        self._credentials: Sequence[str] = []
-        self.redactor = self._new_redactor()
+        self.redactor = Redactor([*self.of_the_agent.values(), *self.real_keys], Finder(launch.redact))
 
     def key_of(self, model: Model) -> str | None:
         return self._withheld.get(model.key_variable or "") or None
-
-    def also_redact(self, credentials: Sequence[str]) -> None:
-        """`credentials` are all the keys that have passed between the agent and its services so far."""
-        if credentials != self._credentials:
-            self._credentials = credentials
-            self.redactor = self._new_redactor()
 
     def placeholders(self) -> Mapping[str, str]:
         return {"api_key": self.token}
@@ -58,31 +65,93 @@ class Secrets(Part):
             names |= {"OLLAMA_API_KEY"} - asked
         return self._passed | dict.fromkeys(names, self.token)
 
-    def _new_redactor(self) -> Redactor:
-        return Redactor([*self._credentials, *self.of_the_agent.values(), *self.real_keys])
+    @property
+    def callers_variables(self) -> Mapping[str, str]:
+        """They have the stand-ins too, for steps and for `${env.NAME}`."""
+        if not self._passed:
+            return self._planned.variables
+        return {**self._planned.variables, **self._passed}
 
-    def _paths_of_secret_urls(self) -> dict[str, str]:
-        """A request holds a webhook's path apart from its host, so the whole value would not be found in it."""
-        paths = {}
-        for name, value in self._passed.items():
-            if found := _URL_WITH_A_SECRET_PATH.fullmatch(value.strip()):
-                paths[f"{name}.path"] = found[1]
-        return paths
+    def stand_ins(self, tape: bytes) -> dict[str, str]:
+        """For the header of this tape: a value for each variable that holds a key."""
+        declared = " ".join(service.url or "" for service in self._planned.declared_services)
 
-    def _keys_in_pass_env(self) -> dict[str, str]:
+        def is_known(host: str) -> bool:
+            return host in declared or host.encode(errors="replace") in tape
+
+        stand_ins = {}
+        for name, value in self._values.items():
+            if self._keys_by_marker(name, value):
+                stand_ins[name] = stand_in_for(name, value, name in self._planned.agent.launch.secret_env, is_known)
+        return stand_ins
+
+    def _settle(self, name: str) -> None:
+        launch = self._planned.agent.launch
+        is_asked_for = name in launch.secret_env or name in launch.pass_env
+        from_caller = self._planned.variables.get(name, "") if is_asked_for else ""
+        value = from_caller
+        if not value and name not in launch.secret_env:
+            value = self._in_dotenv.get(name, "")
+        if name in self._recorded and not self._serves_for_the_recorded(name, value):
+            value = self._passed[name] = self._recorded[name]
+        elif name in launch.secret_env:
+            value = self._passed[name] = _secret(name, self._planned)
+        elif name in self._recorded and is_asked_for:
+            self._passed[name] = value
+        self._values[name] = value
+
+    def _serves_for_the_recorded(self, name: str, value: str) -> bool:
+        """Whether a value leads the agent where the recorded one did, and can be told from other text."""
         planned = self._planned
+        if not value:
+            return False
+        if planned.open_network or any(service.live for service in planned.declared_services):
+            return True  # it may be needed for real
+        recorded = self._recorded[name]
+        if len(value) != len(recorded) and (looks.may_be_in_a_word(value) or looks.is_placeholder(value)):
+            return False
+        if NO_HOST in recorded:
+            return self._keys_by_marker(name, value).keys() == self._keys_by_marker(name, recorded).keys()
+        return self._outline(name, value) == self._outline(name, recorded)
+
+    def _outline(self, name: str, value: str) -> str:
+        """A value with the names of their markers in place of its keys."""
+        if not looks.URL.match(value) and not value.startswith("Bearer "):
+            return str(bool(self._keys_by_marker(name, value)))
+        keys = {marker: key for marker, key in self._keys_by_marker(name, value).items() if key != value}
+        for marker, key in keys.items():
+            value = value.replace(key, marker)
+        return f"{value} {list(keys)}"
+
+    def _keys_by_marker(self, name: str, value: str) -> dict[str, str]:
+        is_declared = name in self._planned.agent.launch.secret_env
         keys = {}
-        for name in {*planned.agent.launch.pass_env} - self._withheld.keys() - planned.from_env_file.keys():
-            for place, key in enumerate(keys_in(name, planned.variables.get(name, ""))):
+        if is_declared:
+            keys[name] = value
+            if path := secret_path(value):
+                keys[f"{name}.path"] = path
+        # A stand-in need not look like a key by itself.
+        was_secret = name in self._recorded and not looks.URL.match(value) and not keys_in(name, value)
+        for place, key in enumerate(keys_in(name, value, is_declared or was_secret)):
+            if key not in keys.values():
                 keys[f"{name}.{place}"] = key
         return keys
 
     def _keys_kept_from_the_agent(self) -> list[str]:
-        """The models' keys, and whatever else looks like a key in --env-file."""
+        """The models' keys, and whatever else looks like a key in --env-file or is overridden in .env."""
         keys = list(self._withheld.values())
-        for name, value in self._planned.from_env_file.items():
-            keys += keys_in(name, value)
+        for name, value in (*self._planned.from_env_file.items(), *self._in_dotenv.items()):
+            if value != self._values.get(name):
+                keys += keys_in(name, value)
         return [key for key in keys if len(key) >= SHORTEST_KEY]
+
+
+def _recorded_variables(tape: Tape, planned: PlannedCase) -> dict[str, str]:
+    variables = tape.header.get("keys", {}).get("variables", {})
+    if planned.agent.launch.clock == "recorded":
+        return variables
+    seconds_later = round(time.time() - tape.time.spans[0][0])
+    return {name: jwt.moved(value, seconds_later) for name, value in variables.items()}
 
 
 def _real_keys_by_variable(planned: PlannedCase) -> dict[str, str]:

@@ -11,12 +11,12 @@ from agenttest.agent.launch import Launch
 from agenttest.checks.verify import VerifyStep, command_of, output_fault, steps_of, verify, vouched
 from agenttest.common import limits
 from agenttest.common.placeholders import expand, in_case
-from agenttest.common.redaction import Redactor
 from agenttest.common.values import replace
 from agenttest.environment.shell_lines import stopping_at_a_failure
 from agenttest.errors import SetupError
 from agenttest.evidence.observation import StepResult, Unobserved
 from agenttest.process.command import Command, Ended
+from agenttest.secrets.redactor import Redactor
 from agenttest.workspace.build import FIXED_TIME, read_inside, settle_new_times
 
 _GIT_INIT = (

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 import httpx2
 
-from agenttest.common.redaction import Redactor
 from agenttest.gateway.backend import Backend, ReplyCut, Response
 from agenttest.gateway.compression import ENCODINGS, BadEncoding, decompressed
 from agenttest.gateway.pool import Pool
+from agenttest.secrets.redactor import Redactor
 from agenttest.wire.exchange import Headers, Request
 
 _PER_HOP = {"connection", "keep-alive", "transfer-encoding", "te", "trailer", "upgrade", "proxy-connection"}

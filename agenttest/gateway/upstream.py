@@ -7,11 +7,12 @@ from urllib.parse import quote, urljoin, urlsplit
 import httpx2
 
 from agenttest.common import limits
-from agenttest.common.redaction import SHORTEST_KEY, Redactor
 from agenttest.gateway.backend import Response, error_response
 from agenttest.gateway.forward import Forwarder, body_of, forwardable, send
 from agenttest.gateway.links import LINK_HEADERS, LINKED, may_bring_links, split_origin, with_links
 from agenttest.gateway.pool import Pool
+from agenttest.secrets.redactor import Redactor
+from agenttest.secrets.spellings import SHORTEST_KEY
 from agenttest.wire import path_of
 from agenttest.wire.exchange import Headers, Request
 

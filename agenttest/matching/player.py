@@ -22,7 +22,7 @@ from agenttest.tapes.dates import DateOrder, today
 from agenttest.tapes.host import HostMask, this_machine
 from agenttest.tapes.markers import Markers, holds_markers
 from agenttest.tapes.model import StoredReply, StoredRequest, Tape, TapedExchange
-from agenttest.tapes.stored import reply_bytes, revived, stored_request
+from agenttest.tapes.stored import reply_bytes, reply_headers, revived, stored_request
 from agenttest.tapes.substitution import Substitution
 from agenttest.transcript.diff import Difference, differences, patched
 from agenttest.transcript.request_changes import changes_between
@@ -227,8 +227,12 @@ class Player:
             self._stored_dates.played.append(taped)
         reply = taped.reply
         substitution = self._to_this_run(reply)
-        headers = [(name, substitution.text(value)) for name, value in reply["headers"].items()]
-        body = bytearray(reply_bytes(reply, substitution))
+        headers = [(name, substitution.text(value)) for name, value in reply_headers(reply)]
+        data = reply_bytes(reply, substitution)
+        if request.to.is_service and (keys := self._markers.replayed):
+            with keys.lock:
+                headers, data = keys.with_expiries_moved(headers, data)
+        body = bytearray(data)
         ended = reply.get("ended")
         return Exchange(
             request, main, reply["status"], headers, body, cut=ended == "cut", finished=ended != "abandoned"
@@ -239,6 +243,8 @@ class Player:
         replacements: dict[str, str] = {}
         if holds_markers(json.dumps(reply)):
             replacements |= self._markers.marker_values
+        if self._markers.replayed:
+            replacements |= self._markers.replayed.for_replies
         renamed = self._renames.for_replies()
         replacements |= self._carried_tokens | renamed
         short = [old for old in renamed if len(old) < DISTINCTIVE_LENGTH]

@@ -2,10 +2,9 @@
 
 import shlex
 
-from agenttest.common.env_file import keys_in, read_env_file
+from agenttest.common.env_file import project_variables
 from agenttest.common.files import json_bytes, sha256
 from agenttest.common.project import Project, file_name, shown_path
-from agenttest.common.redaction import Redactor
 from agenttest.common.values import replace
 from agenttest.errors import InvalidFile, Refused
 from agenttest.plan.inputs import case_parts_in
@@ -22,11 +21,11 @@ from agenttest.promotion.proof import Proof, changed_since
 from agenttest.render.verdict_text import trials_in_words
 from agenttest.report.model import TAPE_ARTIFACT, Receipt, StoredOptions, verdict_key
 from agenttest.report.runs import Run
+from agenttest.secrets.redactor import Redactor
+from agenttest.secrets.variables import keys_in
 from agenttest.suite.loader import load_suite
 from agenttest.suite.model import Suite
 from agenttest.tapes.store import changed_parts
-
-_ENV_FILES = (".env", ".env.local")
 
 
 class Candidates:
@@ -143,18 +142,11 @@ class Candidates:
             raise Refused(f"it would replace a tape of {path}, a suite of the same name. Change metadata.name in one")
 
     def _refuse_keys(self, tape: bytes, receipt: Receipt) -> None:
-        """An agent that loads .env itself has keys that the runner never saw. Lineage keeps the start of the answer."""
+        """The recording may be older than the key's line in .env. Lineage keeps the start of the answer."""
         kept = tape + json_bytes(behaviour_of(receipt, self._project.root))
-        for file_in_project in _ENV_FILES:
-            file = self._project.root / file_in_project
-            if not file.is_file():
-                continue
-            leaked = [name for name, value in read_env_file(file).items() if _holds_key(kept, name, value)]
-            if leaked:
-                raise Refused(
-                    f"its recording holds the value of {', '.join(leaked)} from {file.name}. Export the variable and "
-                    "list it in the agent's secret_env, so that it is redacted, then record it again"
-                )
+        variables = project_variables(self._project.root)
+        if leaked := [name for name, value in variables.items() if _holds_key(kept, name, value)]:
+            raise Refused(f"its recording holds the value of {', '.join(leaked)} from .env. Record it again")
 
 
 def _replay_options(project: Project, recorded: StoredOptions, open_network: bool) -> RunOptions:

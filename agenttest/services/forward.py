@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 import httpx2
 
 from agenttest.common import limits
-from agenttest.common.redaction import Redactor
 from agenttest.gateway.backend import Halt, ReplyCut, Response, broken_off, error_response
 from agenttest.gateway.compression import ENCODINGS
 from agenttest.gateway.forward import Forwarder, body_of, forwardable, send
 from agenttest.gateway.pool import Pool
+from agenttest.secrets.redactor import Redactor
 from agenttest.suite.model import Service
 from agenttest.suite.services import Address
 from agenttest.wire.exchange import Headers, Request

@@ -6,7 +6,7 @@ A part is literal text, or a JSON value that stood there, such as one event of a
 import json
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -156,16 +156,36 @@ def substitute(parts: list[Any], substitution: Substitution) -> list[Any]:
     if not substitution:
         return parts
     result: list[Any] = map_text(parts, str)
-    streams: dict[str, list[tuple[dict[str, Any], str]]] = defaultdict(list)
-    for part in result:
-        for stream, holder, key in _streamed_strings(part, ""):
-            streams[stream].append((holder, key))
-    for places in streams.values():
+    for places in _streams_in(result):
         pieces = substitution.gather([holder[key] for holder, key in places])
         for (holder, key), piece in zip(places, pieces, strict=True):
             holder[key] = piece
     substituted: list[Any] = map_text(result, substitution.text)
     return substituted
+
+
+def with_streams_joined(text: str) -> list[Any]:
+    """A body's parts, in which each text that is spread over several events stands whole in the first of them."""
+    whole = json_or_none(text)
+    if isinstance(whole, dict):
+        return [whole]
+    parts, _ = _cut_around_json(text)
+    if whole is not None and whole in parts:  # a list of records, and no stream
+        return [whole]
+    for places in _streams_in(parts):
+        joined = "".join(holder[key] for holder, key in places)
+        for holder, key in places:
+            holder[key], joined = joined, ""
+    return parts
+
+
+def _streams_in(parts: list[Any]) -> Iterable[list[tuple[dict[str, Any], str]]]:
+    """For each text that a client puts together, the places of its pieces."""
+    streams: dict[str, list[tuple[dict[str, Any], str]]] = defaultdict(list)
+    for part in parts:
+        for stream, holder, key in _streamed_strings(part, ""):
+            streams[stream].append((holder, key))
+    return streams.values()
 
 
 def _streamed_strings(value: Any, stream: str) -> Iterator[tuple[str, dict[str, Any], str]]:

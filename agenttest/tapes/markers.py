@@ -8,11 +8,16 @@ from urllib.parse import quote
 
 from msgspec import Struct, field
 
-from agenttest.common.redaction import MASK, named_spellings, spellings
 from agenttest.common.values import replace
+from agenttest.secrets import looks
+from agenttest.secrets.redactor import MASK
+from agenttest.secrets.spellings import named_spellings, paired_spellings, spellings
+from agenttest.tapes.replayed_keys import ReplayedKeys
 from agenttest.tapes.substitution import Substitution
+from agenttest.wire.exchange import Request
 
 _MARK = "{{agenttest:"
+_ESCAPES_BEFORE_A_VALUE = ("%3D", "%3A", "%22", "%20")
 _NOT_IN_A_SLUG = re.compile(r"[^A-Za-z0-9]")
 
 
@@ -46,6 +51,10 @@ class Markers(Struct, dict=True):
     """Values to drop for good: real keys, which no agent is given."""
     commonplace: Collection[str] = ()
     """Names of places such as /usr, which mean the same everywhere and so stay as they are."""
+    stand_ins: Mapping[str, str] = field(default_factory=dict)
+    """A key that has no known source, to what a tape has in its place."""
+    replayed: ReplayedKeys | None = None
+    """In a replay, it says what `stand_ins` are."""
 
     @cached_property
     def _values(self) -> dict[str, str]:
@@ -61,11 +70,29 @@ class Markers(Struct, dict=True):
         return values | {"literal": _MARK}
 
     @cached_property
-    def to_markers(self) -> Substitution:
+    def without_keys(self) -> Substitution:
+        """For bytes that are no text, which can hold no marker."""
+        return Substitution(*self._for_keys())
+
+    def _for_keys(self) -> tuple[dict[str, str], set[str]]:
+        """What to replace, and which of it only as a whole word."""
         replacements: dict[str, str] = {}
+        whole_words = set()
+        for key, stand_in in self.stand_ins.items():
+            if stand_in == MASK:
+                replacements |= dict.fromkeys(spellings(key), MASK)
+                continue
+            replacements |= paired_spellings(key, stand_in)
+            if looks.may_be_in_a_word(key):
+                whole_words.add(key)
+                replacements |= {escape + key: escape + stand_in for escape in _ESCAPES_BEFORE_A_VALUE}
         for secret in (*self.masked, *self.secrets.values()):
             replacements |= dict.fromkeys(spellings(secret), MASK)
-        whole_words = set()
+        return replacements, whole_words
+
+    @cached_property
+    def to_markers(self) -> Substitution:
+        replacements, whole_words = self._for_keys()
         for name, value in reversed(self._values.items()):
             if self._stays_as_it_is(name, value):
                 continue
@@ -80,9 +107,16 @@ class Markers(Struct, dict=True):
             return True
         return name.endswith(".slug") and value.count("-") < 2  # the slug of /app is an ordinary word
 
-    def mask_too(self, values: Collection[str]) -> None:
-        self.masked = [*self.masked, *values]
-        self.to_markers = replace(self).to_markers
+    def meet(self, request: Request) -> None:
+        """Take in the keys of a replay's request, before it is compared."""
+        if self.replayed is None:
+            return
+        with self.replayed.lock:
+            self.replayed.meet(request)
+            if len(self.replayed.on_tape) > len(self.stand_ins):
+                self.stand_ins = dict(self.replayed.on_tape)
+                updated = replace(self)
+                self.to_markers, self.without_keys = updated.to_markers, updated.without_keys
 
     @cached_property
     def marker_values(self) -> dict[str, str]:

@@ -28,6 +28,20 @@ class Learnt(TypedDict):
     where: str
 
 
+class StoredKeys(TypedDict, total=False):
+    """The stand-ins that a tape has in place of keys."""
+
+    variables: dict[str, str]
+    """A value for each variable that held a key. The agent gets it where the variable is not set."""
+    handed_out: list[str]
+    """Those for keys that first came in a reply."""
+    brought: list[str]
+    """Those for keys that first came in a request."""
+    in_case: list[str]
+    """Those for keys that came in a reply, and that the case spells out."""
+    salt: str
+
+
 class Header(TypedDict, total=False):
     """A tape's first line. The writer adds `agenttest_tape` and `exchanges`, and promotion adds `learnt`."""
 
@@ -44,6 +58,7 @@ class Header(TypedDict, total=False):
     """The names of the kernel and the distribution."""
     clock: StoredClock
     launch_sha256: str
+    keys: StoredKeys
     exchanges: int
     """How many lines follow."""
     learnt: list[Learnt]

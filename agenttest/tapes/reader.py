@@ -24,6 +24,7 @@ from agenttest.tapes.keys import KEPT_PROVIDER_HEADERS
 from agenttest.tapes.model import USER_RUBRIC, VERSION, Header, StoredExchange, StoredReply, Tape, TapedExchange
 from agenttest.tapes.run_time import RunTime
 from agenttest.tapes.sharing import DEEPEST, Unpacker
+from agenttest.tapes.stored import reply_headers
 from agenttest.wire.exchange import MODEL, SIMULATED_USER, Destination
 
 _HTTP_HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+\n[^\0\r\n\f\v]*", re.ASCII)
@@ -107,6 +108,8 @@ def _check_header(header: Header) -> None:
     msgspec.convert(header, Header)
     for day in header["dates"]:
         date.fromisoformat(day)
+    for name, value in header.get("keys", {}).get("variables", {}).items():
+        _require(re.fullmatch(r"[^=\0]+", name) is not None and "\0" not in value)
     for learnt in header.get("learnt", []):
         _require("" not in (learnt["shape"], learnt["recorded"], learnt["where"]))
 
@@ -152,7 +155,7 @@ def _checked_exchange(value: Any) -> StoredExchange:
 def _check_reply(reply: StoredReply) -> None:
     """The gateway must be able to send it."""
     _require(reply["status"] == 0 or 200 <= reply["status"] <= 999)
-    for name, value in reply["headers"].items():
+    for name, value in reply_headers(reply):
         _require(_HTTP_HEADER.fullmatch(f"{name}\n{value}") is not None)
     if "base64" in reply:
         base64.b64decode(reply["base64"], validate=True)

@@ -5,22 +5,23 @@ import json
 import re
 
 from agenttest.common.files import sha256
-from agenttest.common.redaction import Redactor
 from agenttest.tapes import keys
 from agenttest.tapes.body import join_body, split_body
 from agenttest.tapes.markers import Markers
 from agenttest.tapes.model import StoredReply, StoredRequest
 from agenttest.tapes.substitution import Substitution
 from agenttest.wire import event_stream
-from agenttest.wire.exchange import Exchange, Request
+from agenttest.wire.exchange import Exchange, Headers, Request
 
+_CHECKSUM_HEADER = re.compile("crc|checksum|digest|md5|goog-hash")
 _BLOB_FOLDER = re.compile(r"(?<=FROM )/[^\s\\]*(?=/blobs/sha256-)")
 """Ollama's /api/show names the folder of its models."""
 
 
 def stored_request(request: Request, markers: Markers) -> StoredRequest:
     """All that a replay compares of a request."""
-    stored: StoredRequest = {"method": request.method, "path": _stored_path(request)}
+    markers.meet(request)
+    stored: StoredRequest = {"method": request.method, "path": _stored_path(request, markers)}
     if request.to.is_service:
         stored["service"] = request.to.name
         if request.host:
@@ -32,16 +33,22 @@ def stored_request(request: Request, markers: Markers) -> StoredRequest:
         try:
             stored["text"] = body.decode()
         except UnicodeDecodeError:
-            stored["sha256"] = sha256(body)  # enough to match on
+            stored["sha256"] = sha256(_without_keys(body, markers))  # enough to match on
     marked: StoredRequest = markers.to_markers.value(stored)
     return marked
 
 
-def _stored_path(request: Request) -> str:
-    """The path, and the query in a fixed order and without keys."""
+def _without_keys(data: bytes, markers: Markers) -> bytes:
+    return markers.without_keys.text(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+
+
+def _stored_path(request: Request, markers: Markers) -> str:
+    """The path, and the query in a fixed order."""
     path, _, query = request.target.partition("?")
     if request.to.is_service:
-        parameters = [part for part in keys.without_keys(query).split("&") if part]
+        if markers.replayed:
+            query = markers.replayed.stored_query(query)
+        parameters = [part for part in query.split("&") if part]
         parameters.sort(key=lambda part: part.split("=")[0])  # the order of a repeated parameter may mean something
     else:
         parameters = sorted(part for part in query.split("&") if part and not keys.KEY_PARAMETER.fullmatch(part))
@@ -75,9 +82,17 @@ def stored_reply(exchange: Exchange, markers: Markers) -> StoredReply:
         stored["style"] = style
         stored["body"] = parts
     else:
-        redactor = Redactor([*markers.secrets.values(), *markers.masked])
-        stored["base64"] = base64.b64encode(redactor.data(bytes(exchange.body))).decode()
+        stored["base64"] = base64.b64encode(_without_keys(bytes(exchange.body), markers)).decode()
+    _drop_untrue_checksums(stored, bytes(exchange.body), markers)
     return stored
+
+
+def _drop_untrue_checksums(stored: StoredReply, body: bytes, markers: Markers) -> None:
+    """A client would refuse a body in which a key was replaced, and a checksum would let a reader test a guess."""
+    checksums = list(filter(_CHECKSUM_HEADER.search, stored["headers"]))
+    if checksums and _without_keys(body, markers) != body:
+        for name in checksums:
+            del stored["headers"][name]
 
 
 def _kept_headers(exchange: Exchange) -> dict[str, str]:
@@ -85,7 +100,9 @@ def _kept_headers(exchange: Exchange) -> dict[str, str]:
     for name, value in exchange.headers:
         if not _is_kept(name, exchange.request):
             continue
-        if name in kept:
+        if name == "set-cookie" and name in kept:  # a cookie's date holds a comma
+            kept[name] += f"\n{value}"
+        elif name in kept:
             kept[name] += f", {value}"
         else:
             kept[name] = value
@@ -94,7 +111,7 @@ def _kept_headers(exchange: Exchange) -> dict[str, str]:
 
 def _is_kept(header: str, request: Request) -> bool:
     if request.to.is_service:
-        return not keys.DROPPED_SERVICE_HEADER.search(header)
+        return header != "date"
     return header in keys.KEPT_PROVIDER_HEADERS
 
 
@@ -129,6 +146,14 @@ def revived(stored: StoredRequest) -> Request:
     """A request that can be decoded as the recorded one was. It still holds the markers."""
     body = json.dumps(stored["json"]) if "json" in stored else stored.get("text", "")
     return Request(stored["method"], stored["path"], body.encode(errors="replace"))
+
+
+def reply_headers(reply: StoredReply) -> Headers:
+    headers = []
+    for name, value in reply["headers"].items():
+        values = value.split("\n") if name == "set-cookie" else [value]
+        headers += [(name, each) for each in values]
+    return headers
 
 
 def reply_bytes(reply: StoredReply, substitution: Substitution) -> bytes:

@@ -1,12 +1,12 @@
 """Replacing several texts at once, in one pass."""
 
 import re
-import sys
 from bisect import bisect_right
 from collections.abc import Collection, Mapping
 from itertools import accumulate, pairwise
 from typing import Any
 
+from agenttest.common.text_set import TextSet
 from agenttest.common.values import Shared, as_text, map_text, once_if_shared
 
 # Inside JSON text, a word may follow an escape such as \n.
@@ -39,7 +39,7 @@ class Substitution:
         """The longest text wins. Those in `whole_words` are left alone inside a longer word."""
         self._replacements = {old: new for old, new in replacements.items() if old}
         self._whole_words = whole_words
-        self._shortest = min(map(len, self._replacements), default=sys.maxsize)
+        self._olds = TextSet(self._replacements)
         self._done: dict[int, tuple[Shared, Shared]] = {}
         """By id, which stays unique because the original is kept."""
         self._used: set[int] = set()
@@ -62,12 +62,9 @@ class Substitution:
 
     def _pattern_for(self, text: str) -> re.Pattern[str] | None:
         """Each case has its own paths, and most texts hold few or none. So this compiles only those that are there."""
-        if len(text) < self._shortest:
-            return None
-        present = [old for old in self._replacements if old in text]
+        present = self._olds.present_in(text)
         if not present:
             return None
-        present.sort(key=len, reverse=True)
         return re.compile("|".join(map(self._regex_for, present)))
 
     def _regex_for(self, old: str) -> str:

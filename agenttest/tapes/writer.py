@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from agenttest.common.files import json_bytes
 from agenttest.tapes.markers import Markers
-from agenttest.tapes.model import USER_RUBRIC, VERSION, Learnt, StoredExchange
+from agenttest.tapes.model import USER_RUBRIC, VERSION, Learnt, StoredExchange, StoredKeys
 from agenttest.tapes.reader import read_header
 from agenttest.tapes.sharing import Packer
 from agenttest.tapes.stored import stored_reply, stored_request
@@ -35,3 +35,11 @@ def with_learnt(data: bytes, learnt: Sequence[Learnt]) -> bytes:
     header["agenttest_tape"] = VERSION
     header["learnt"] = list(learnt)
     return json_bytes(header) + data.partition(b"\n")[2]
+
+
+def with_keys(data: bytes, keys: StoredKeys) -> bytes:
+    """The same tape, with its stand-ins listed in its header."""
+    if not keys:
+        return data
+    first_line, _, rest = data.partition(b"\n")
+    return json_bytes({**read_header(first_line), "keys": keys}) + rest

@@ -3,11 +3,9 @@
 from collections import deque
 from collections.abc import Sequence
 from typing import Any
-from urllib.parse import parse_qs, urlencode
 
 from agenttest.common.values import json_or_none, shorten, strictly_json
 from agenttest.evidence.observation import SentRequest
-from agenttest.tapes.keys import without_keys
 from agenttest.tapes.model import Tape, TapedExchange
 from agenttest.tapes.stored import reply_bytes, revived
 from agenttest.tapes.substitution import Substitution
@@ -145,7 +143,7 @@ def service_request(sent: SentRequest, exchange: Exchange, calls: Sequence[Excha
         service=sent.service,
         method=sent.method,
         path=sent.path,
-        query=shown_query(sent),
+        query=dict(sent.query),
         tool=sent.tool,
         sent=strictly_json(sent.args) if sent.tool else _body(exchange.request.body),
         status=sent.status,
@@ -157,15 +155,6 @@ def service_request(sent: SentRequest, exchange: Exchange, calls: Sequence[Excha
         duration_ms=_milliseconds_until(exchange.ended, exchange),
         waited_ms=_milliseconds_until(exchange.given_up, exchange),
     )
-
-
-def shown_query(sent: SentRequest) -> dict[str, str | list[str]]:
-    """The request's query with its keys masked, as on a tape."""
-    masked = without_keys(urlencode(sent.query, doseq=True))
-    query: dict[str, str | list[str]] = {}
-    for name, values in parse_qs(masked, keep_blank_values=True).items():
-        query[name] = values[0] if len(values) == 1 else values
-    return query
 
 
 def _body(data: bytes) -> Any:

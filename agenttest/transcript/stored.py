@@ -10,8 +10,8 @@ import msgspec
 from msgspec import Struct
 
 from agenttest.common.files import json_bytes
-from agenttest.common.redaction import Redactor
 from agenttest.common.values import as_dict, dicts_in, json_or_none
+from agenttest.secrets.redactor import Redactor
 from agenttest.transcript.model import Transcript
 
 TRANSCRIPT_FILE = "transcript.json"

@@ -14,8 +14,8 @@ from support.upstream import Reply, Upstream
 
 from agenttest.agent.http_reply import read_reply
 from agenttest.agent.http_request import bare_request, exchange
-from agenttest.common.redaction import MASK, Redactor
 from agenttest.mcp.messages import messages_in
+from agenttest.secrets.redactor import MASK, Redactor
 from agenttest.wire import decode_reply, protocol_for
 from agenttest.wire.sse import split_events
 

@@ -75,13 +75,6 @@ def test_a_message_that_matched_in_one_place_does_not_match_in_another():
     assert player.play(request(last, history), True) is None
 
 
-def test_a_key_that_turns_up_later_is_masked_in_earlier_messages():
-    known, sent = markers(), request({"messages": [{"content": "late-made-up-key"}]}, History())
-    known.to_markers.value(sent.json)
-    known.mask_too(["late-made-up-key"])
-    assert known.to_markers.value(sent.json) == {"messages": [{"content": "[REDACTED]"}]}
-
-
 def nested(depth):
     return b"[" * depth + b"]" * depth
 

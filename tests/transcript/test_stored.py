@@ -5,8 +5,8 @@ import json
 import pytest
 from support.project import REPOSITORY
 
-from agenttest.common.redaction import Redactor
 from agenttest.common.values import Ambiguous
+from agenttest.secrets.redactor import Redactor
 from agenttest.transcript.model import Message, ModelCall, Reply, ServiceRequest, ToolCall, Transcript
 from agenttest.transcript.stored import read_transcript, write_transcript
 

@@ -1,19 +1,14 @@
-"""Keeping secrets out of everything that is stored, shown or handed to an agent."""
+"""The ways in which a program may write a key."""
 
 import base64
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
-from typing import Any
 from urllib.parse import quote
 
-from agenttest.common.values import CUT_MARK, map_text
-
-MASK = "[REDACTED]"
 SHORTEST_KEY = 8
 """A shorter key is a stand-in such as `ollama`, and masking it would garble replies."""
-_SHORTEST_START = 4
 _LEFT_UNESCAPED = {
     "url": "~",
     "url-path": "~/",
@@ -23,10 +18,19 @@ _LEFT_UNESCAPED = {
     "url-segment": "~$&+=:@",  # Go's PathEscape
     "url-strict": "",  # PHP's urlencode
 }
+_URL_SPELLINGS = [
+    f".{name}{space}{variant}"
+    for name in _LEFT_UNESCAPED
+    for space in ("", "-plus")
+    for variant in ("", "-lower", "-twice", "-slashes")
+]
 
 
 def _in_urls(secret: str) -> Iterator[tuple[str, str]]:
     """Encoders differ in what they escape, in how they write a space, and in the case of their digits."""
+    if re.fullmatch(r"[\w.-]*", secret, re.ASCII):
+        yield from ((name, secret) for name in _URL_SPELLINGS)
+        return
     for name, safe in _LEFT_UNESCAPED.items():
         escaped = quote(secret, safe=safe, errors="surrogateescape")
         if "~" not in safe:  # `quote` never escapes it
@@ -50,7 +54,7 @@ def _in_base64(secret: str) -> Iterator[tuple[str, str]]:
             yield f".{name}-{offset}", encode(bytes(offset) + data).decode()[start:end]
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=256)
 def named_spellings(secret: str) -> Mapping[str, str]:
     """A secret in plain text, JSON, a Python repr, a URL and base64. A tape holds the first name that fits."""
     in_json = json.dumps(secret)[1:-1]
@@ -63,6 +67,7 @@ def named_spellings(secret: str) -> Mapping[str, str]:
         ".json-twice": json.dumps(in_json)[1:-1],
         ".url": quote(secret, safe="", errors="surrogateescape"),
         ".repr": repr(secret)[1:-1],
+        ".xml": secret.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;"),
     }
     in_urls = {name: form for name, form in _in_urls(secret.strip()) if name not in usual}
     in_base64 = {name: form for name, form in _in_base64(secret.strip()) if len(form) >= SHORTEST_KEY}
@@ -75,54 +80,10 @@ def spellings(secret: str) -> set[str]:
     return {*named_spellings(secret).values(), *lines} - {""}
 
 
-class Redactor:
-    """Masks every spelling of some secrets."""
-
-    def __init__(self, secrets: Iterable[str] = ()) -> None:
-        forms: set[str] = set()
-        for secret in secrets:
-            forms |= spellings(secret)
-        self._forms = sorted(forms, key=len, reverse=True)  # the longest that fits is masked
-        self._encoded = [form.encode(errors="surrogateescape") for form in self._forms]
-        self._in_text: re.Pattern[str] | None = None
-        self._in_bytes: re.Pattern[bytes] | None = None
-        if forms:
-            self._in_text = re.compile("|".join(map(re.escape, self._forms)))
-            self._in_bytes = re.compile(b"|".join(map(re.escape, self._encoded)))
-
-    def text(self, text: str) -> str:
-        if self._in_text is None:
-            return text
-        *shortened, rest = self._in_text.sub(MASK, text).split(CUT_MARK)
-        return CUT_MARK.join([*map(self._mask_tail, shortened), rest])
-
-    def _mask_tail(self, text: str) -> str:
-        """A message that was shortened in the middle of a secret still shows its start."""
-        longest = 0
-        for form in self._forms:
-            for size in range(_SHORTEST_START, len(form)):
-                if text.endswith(form[:size]):
-                    longest = max(longest, size)
-        if not longest:
-            return text
-        return text[:-longest] + MASK
-
-    def value(self, value: Any) -> Any:
-        if self._in_text is None:
-            return value
-        return map_text(value, self.text)
-
-    def data(self, data: bytes) -> bytes:
-        if self._in_bytes is None:
-            return data
-        return self._in_bytes.sub(MASK.encode(), data)
-
-    def split_stream(self, data: bytes) -> tuple[bytes, bytes]:
-        """Redact part of a stream. Returns what is safe to send, and a tail that may be the start of a secret."""
-        data = self.data(data)
-        longest = max(map(len, self._encoded), default=0)
-        for start in range(max(len(data) - longest, 0), len(data)):
-            tail = data[start:]
-            if any(secret.startswith(tail) for secret in self._encoded):
-                return data[:start], tail
-        return data, b""
+def paired_spellings(old: str, new: str) -> dict[str, str]:
+    """Each spelling of one text, to the same spelling of another."""
+    new_forms = named_spellings(new)
+    pairs: dict[str, str] = {}
+    for name, form in named_spellings(old).items():
+        pairs.setdefault(form, new_forms.get(name, new))
+    return pairs

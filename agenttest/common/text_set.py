@@ -1,0 +1,39 @@
+"""Looking for many texts at once."""
+
+import sys
+from collections import defaultdict
+from collections.abc import Iterable
+
+_FEW = 200
+_START = 4
+
+
+class TextSet:
+    """A regex of thousands of alternatives is slow to compile and to run, and most texts hold none of them."""
+
+    def __init__(self, texts: Iterable[str] = ()) -> None:
+        self._texts: dict[str, None] = {}
+        self._by_start: dict[str, list[str]] = defaultdict(list)
+        self._shortest = sys.maxsize
+        self.update(texts)
+
+    def update(self, texts: Iterable[str]) -> None:
+        for text in texts:
+            if text and text not in self._texts:
+                self._texts[text] = None
+                self._by_start[text[:_START]].append(text)
+                self._shortest = min(self._shortest, len(text))
+
+    def present_in(self, text: str) -> list[str]:
+        """Those that the text holds, the longest first."""
+        if len(text) < self._shortest:
+            return []
+        candidates: Iterable[str] = self._texts
+        if len(self._texts) > _FEW and len(self._texts) * (100 + len(text)) > 300 * len(text):
+            candidates = self._whose_start_is_in(text)
+        return sorted((each for each in candidates if each in text), key=len, reverse=True)
+
+    def _whose_start_is_in(self, text: str) -> list[str]:
+        sizes = range(min(self._shortest, _START), _START + 1)
+        starts = {text[index : index + size] for size in sizes for index in range(len(text))}
+        return [each for start in starts for each in self._by_start.get(start, ())]

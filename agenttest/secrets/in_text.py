@@ -1,0 +1,161 @@
+"""Keys that follow their name in a text: in JSON, XML, a form, a URL, a log, a command, code or a sentence."""
+
+import re
+from collections.abc import Iterator
+from urllib.parse import unquote_plus
+
+from agenttest.common.values import as_text, json_or_none
+from agenttest.secrets import looks
+from agenttest.secrets.headers import keys_in_field
+from agenttest.secrets.names import HINT, kind_of
+
+_NAME_END = re.compile(r"[\w-]{0,40}", re.ASCII)
+_NAME_START_REVERSED = re.compile(r"[\w-]{0,60}(?: (?:ipa|ssecca|terces|etavirp|txen|egap|cilbup)\b)?", re.ASCII)
+_QUOTE = r"""\\*["'`]"""
+_BARE = r"""[^\s"'`\\<>,;&(){}\[\]]"""
+_QUOTED_VALUE = r"""[bru]?(?P<quote>\\*+["'`])(?P<value>(?:(?!(?P=quote))(?:\\.|[^\\\n]))*+)(?P=quote)"""
+_ASSIGNED = rf"(?:{_QUOTE})?\]?(?:: ?[A-Za-z]\w*(?= =))?[ \t]*(?:=>|:=|==|[:=])\s{{0,20}}"
+
+_IN_QUERY = re.compile(r"""(?:\]|%5[Dd])?=([^\s"'`\\<>&#]+)""")
+_QUOTED = re.compile(_ASSIGNED + _QUOTED_VALUE)
+_LAYOUTS = (
+    re.compile(r"(?: [^<>\n]{0,200})?>\s*(?:<!\[CDATA\[)?(?P<value>[^<>\n]+?)(?:\]\]>)?\s{0,40}</"),  # XML
+    re.compile(rf"{_QUOTE}[^<>\n]{{0,80}}? (?:value|content)={_QUOTED_VALUE}"),  # a hidden input, or a meta tag
+    re.compile(r'"\r\n(?:[\w-]+: [^\r\n]*\r\n)*\r\n(?P<value>[^\r\n]+)\r\n--'),  # a part of a multipart body
+    re.compile(rf"{_QUOTE},\s*{_QUOTE}[vV]alue{_QUOTE}:\s*{_QUOTED_VALUE}"),  # a name beside its value
+    re.compile(rf"{_ASSIGNED}\{{\s*{_QUOTE}(?:[vV]alue|S|stringValue){_QUOTE}:\s*{_QUOTED_VALUE}"),  # a wrapped value
+    re.compile(r"""["']?\r?\n[ \t]*value: ["']?(?P<value>[^\s"']+)"""),  # the same in YAML
+)
+_LIST = re.compile(rf"{_ASSIGNED}\[([^\[\]{{}}]{{0,4000}})\]")
+_ITEM = re.compile(rf"{_QUOTE}({_BARE}+){_QUOTE}")
+_HEADER_LINE = re.compile(r""": ?([^\r\n"'\\]+)""")
+_UNQUOTED = re.compile(rf"(?P<sign>{_ASSIGNED})(?P<value>(?:(?i:bearer|basic|token) )?{_BARE}++)(?![(\[])")
+_AFTER_A_WORD = re.compile(
+    rf"""(?:{_QUOTE},|(?: (?:is|was|to|provided|used|given))?:?) +(?:{_QUOTE})?(?P<value>{_BARE}++)(?![(\[])"""
+)
+_LONGEST_HEADING = 1000
+_HEADING = re.compile(r'[\w" -]{0,60}+(?P<gap>[,;|\t])(?:[\w" -]{1,60}+(?P=gap)){0,50}+[\w" -]{0,60}+\r?\n')
+_ROW = re.compile(r"[^\n]+")
+_USER_OPTION = re.compile(r""" (?:-u|--user) ["']?[^\s:"']+:([^\s"'\\]+)""")
+_IDENTIFIER = re.compile(r"[*&$@!-]?[A-Za-z_][\w]*(?:(?:\??\.|->|::)[A-Za-z_]\w*)*[!?]?")
+_CLASS_NAME = re.compile(r"(?:Public|Private|Secret)Key|[a-z]{3}(?:Token|Credential|Password)")
+_ESCAPE_BEFORE_NAME = re.compile(r"(?<=\\)(?:[nrt]|u0026)")
+
+
+def keys_after_names(text: str) -> Iterator[str]:
+    lowered = text.encode("ascii", "replace").decode().lower()  # it keeps its length, which `lower` alone may not
+    end = 0
+    for hint in HINT.finditer(lowered):
+        if hint.start() < end:
+            continue
+        before = lowered[max(hint.start() - 70, 0) : hint.start()][::-1]
+        start = hint.start() - _length_at(_NAME_START_REVERSED, before, 0)
+        start += _length_at(_ESCAPE_BEFORE_NAME, text, start)
+        end = hint.end() + _length_at(_NAME_END, text, hint.end())
+        if kind_of(text[start:end], True):
+            yield from _keys_after(text, start, end)
+            yield from _keys_in_column(text, start, end)
+    if "curl " in text:
+        for password in _USER_OPTION.findall(text):
+            yield from keys_in_field("password", password)
+
+
+def _length_at(pattern: re.Pattern[str], text: str, index: int) -> int:
+    found = pattern.match(text, index)
+    return len(found[0]) if found else 0
+
+
+def _keys_after(text: str, start: int, end: int) -> Iterator[str]:
+    """The name is `text[start:end]`."""
+    name = text[start:end]
+    if found := _QUOTED.match(text, end):
+        return keys_in_field(name, _unescaped(found["value"], found["quote"]))
+    if (found := _IN_QUERY.match(text, end)) and _is_a_parameter(text, start, found.end()):
+        return keys_in_field(name, _decoded(found[1].rstrip(".,;:)]}")), in_query=True)
+    for layout in _LAYOUTS:
+        if found := layout.match(text, end):
+            return keys_in_field(name, _without_entities(found["value"]))
+    if found := _LIST.match(text, end):
+        return (key for item in _ITEM.findall(found[1]) for key in keys_in_field("keys", item))
+    if name.lower().endswith("cookie") and (found := _HEADER_LINE.match(text, end)):
+        return keys_in_field(name, found[1])
+    value = _unquoted_value(text, name, end)
+    return keys_in_field(name, value, in_query=name == "Signature")
+
+
+def _keys_in_column(text: str, start: int, end: int) -> Iterator[str]:
+    """Where the name heads a column of a table."""
+    line_start = text.rfind("\n", max(start - _LONGEST_HEADING, 0), start) + 1
+    heading = _HEADING.match(text, line_start)
+    if heading is None or heading.end() < end:
+        return
+    column = text.count(heading["gap"], line_start, start)
+    for row in _ROW.finditer(text, heading.end()):
+        cells = row[0].split(heading["gap"])
+        if len(cells) < heading[0].count(heading["gap"]) + 1:
+            return
+        cell = cells[column].strip('" \r')
+        if not _may_be_code(cell, "") and not re.search(r"[()=\s]", cell.rstrip("=")):
+            yield from keys_in_field(text[start:end], cell)
+
+
+def _is_a_parameter(text: str, start: int, end: int) -> bool:
+    before = text[max(start - 6, 0) : start]
+    is_whole_text = start == 0 and end == len(text)
+    return is_whole_text or before.endswith(("?", "&", "&amp;", "[", "\\u0026")) or text.startswith("&", end)
+
+
+def _unquoted_value(text: str, name: str, end: int) -> str:
+    """It is empty where what follows the name reads as code or as prose."""
+    if found := _UNQUOTED.match(text, end):
+        value = found["value"].rstrip(".:")
+        is_a_setting = found["sign"] == "=" and (name.isupper() or name.startswith("--"))
+        if is_a_setting or not _may_be_code(value, found["sign"]):
+            return value
+    elif found := _AFTER_A_WORD.match(text, end):
+        value = found["value"].rstrip(".:")
+        if name.startswith("--") and not value.startswith("-") and not value.isupper():
+            return value
+        if _stands_out(name, value):
+            return value
+    return ""
+
+
+def _may_be_code(value: str, sign: str) -> bool:
+    if _CLASS_NAME.search(value) and _IDENTIFIER.fullmatch(value):
+        return True
+    if looks.is_generated(value):
+        return False
+    if "\n" in sign:
+        return True
+    if not _IDENTIFIER.fullmatch(value):
+        return False
+    return sign.startswith(" ") or "." in value or not re.search(r"\d", value)
+
+
+def _stands_out(name: str, value: str) -> bool:
+    """Whether a word in a sentence is more than the next word."""
+    if "=" in value.rstrip("=") or _CLASS_NAME.search(value):
+        return False
+    if looks.is_generated(value):
+        return len(value) >= 12
+    has_both = re.search(r"\d", value) and re.search("[A-Za-z]{3}", value)
+    return bool(has_both) and name.lower() in ("password", "bearer")
+
+
+def _unescaped(value: str, quote: str) -> str:
+    """JSON inside JSON has a backslash before its quotes, and is escaped twice."""
+    for _ in range(min(len(quote), 2)):
+        if "\\" in value:
+            value = as_text(json_or_none(f'"{value}"')) or value
+    return value
+
+
+def _decoded(value: str) -> str:
+    if "%" in value:
+        return unquote_plus(value)
+    return value
+
+
+def _without_entities(value: str) -> str:
+    return value.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")

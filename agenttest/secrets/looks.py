@@ -1,0 +1,65 @@
+"""What a value looks like: generated, a word, a path, or a placeholder that stands where a key would."""
+
+import re
+
+UUID = re.compile(r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
+URL = re.compile(r"[\w+:]+://")
+_RUN = re.compile(r"[A-Za-z0-9]{8,}")
+_PIECE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
+_PATH = re.compile(r"[.~]{0,2}/[\w./ -]*\.\w{1,5}|[.~]{0,2}(/[a-z._-][a-z\d._-]*)+/?|[\w./ =-]+\.[a-z][a-z\d]{1,3}")
+_PLACEHOLDER = re.compile(
+    r"^\$[{(]|^\$[A-Z_]+$|\{\{|\{\w*\}|^<.*>$|^%\(?\w*\)?s$"
+    r"|\*{3}|x{6}|\.{3}|\u2026|\[redacted|^your[-_ ]|[-_ ]here$|^(.)\1*$",
+    re.IGNORECASE,
+)
+_USUAL_WORDS = {
+    *("password", "postgres", "changeme", "secret", "example", "default", "not-needed", "lm-studio", "ollama"),
+    *("disabled", "enabled", "required", "optional", "missing", "invalid", "expired", "unknown", "incorrect"),
+    *("string", "boolean", "integer", "number", "object", "undefined", "hidden", "masked", "redacted", "bearer"),
+    *("include", "same-origin", "placeholder", "replayed", "deleted"),
+}
+_SENTENCE = re.compile(
+    r"^[A-Z][a-z]+ [a-z]|\b(is|are|be|the|to|of|for|not|no|or|must|should|your|too|can't|invalid|required)\b|[:.]\s*$"
+)
+
+
+def generated_runs(value: str, shortest: int = 8) -> list[str]:
+    """The runs of letters and digits that no person would have typed as a name."""
+    return [run for run in _RUN.findall(value) if len(run) >= shortest and _is_generated(run)]
+
+
+def _is_generated(run: str) -> bool:
+    pieces = _PIECE.findall(run)
+    numbers = sum(map(str.isdigit, pieces))
+    if numbers >= 2 and len(pieces) >= 3 and len(pieces) * 5 >= len(run):
+        return True
+    if len(run) < 16:
+        return False
+    vowels = len(re.findall("[aeiouyAEIOUY]", run))
+    return not run.isdigit() and (len(pieces) * 3 > len(run) or vowels * 5 < len(run))
+
+
+def is_generated(value: str) -> bool:
+    return bool(UUID.search(value) or generated_runs(value))
+
+
+def is_unguessable(value: str) -> bool:
+    """Whether trying every likely value is out of the question."""
+    return bool(UUID.search(value)) or sum(map(len, generated_runs(value))) >= 20
+
+
+def is_path(value: str) -> bool:
+    return _PATH.fullmatch(value) is not None
+
+
+def is_placeholder(value: str) -> bool:
+    return value.lower() in _USUAL_WORDS or _PLACEHOLDER.search(value) is not None
+
+
+def is_sentence(value: str) -> bool:
+    return " " in value and _SENTENCE.search(value) is not None
+
+
+def may_be_in_a_word(key: str) -> bool:
+    """Such a key is replaced only where it stands alone."""
+    return len(key) < 8 or (len(key) < 16 and (key.isalpha() or key.isdigit()))

@@ -1,0 +1,115 @@
+"""Choosing the stand-in for each key that a recording holds."""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, Literal
+
+from agenttest.common.text_set import TextSet
+from agenttest.secrets import jwt
+from agenttest.secrets.finder import Walk
+from agenttest.secrets.headers import holds_key
+from agenttest.secrets.redactor import Redactor
+from agenttest.secrets.spellings import spellings
+from agenttest.secrets.stand_ins import StandIns
+from agenttest.tapes.model import StoredKeys
+from agenttest.tapes.traffic import keys_in_headers, said_in_reply, said_in_request, values_of
+from agenttest.wire.exchange import Exchange
+
+Origin = Literal["brought", "handed_out", "in_case"]
+
+
+def stand_ins_for(
+    redactor: Redactor, exchanges: Sequence[Exchange], text_of_case: str, salt: str
+) -> tuple[dict[str, str], StoredKeys]:
+    """The stand-in of each key that the redactor has found and the tape will hold, and what its header says of them."""
+    origins = _origins(redactor, exchanges, text_of_case)
+    maker = StandIns(salt, redactor.patterns)
+    stand_ins: dict[str, str] = {}
+    shorter = TextSet()
+
+    def with_stand_ins(claims: str) -> str:
+        for key in shorter.present_in(claims):
+            claims = claims.replace(key, stand_ins[key])
+        return Redactor(redactor.secrets).text(claims)
+
+    stored: StoredKeys = {}
+    for key in sorted(origins, key=len):
+        if origins[key] == "handed_out":
+            stand_in = maker.unrelated(key, with_stand_ins)
+            stand_ins[key] = _with_parts_in_place(key, stand_in, shorter.present_in(key), stand_ins)
+        else:
+            stand_ins[key] = maker.checkable(key, lambda claims: redactor.anew().text(claims))
+        shorter.update([key])
+        stored.setdefault(origins[key], []).append(stand_ins[key])
+    if stored:
+        stored["salt"] = salt
+    return stand_ins, stored
+
+
+def _with_parts_in_place(key: str, stand_in: str, parts: Sequence[str], stand_ins: dict[str, str]) -> str:
+    """An agent may take one key out of another, as a CSRF token out of a signed cookie."""
+    if jwt.claims_text(key):
+        return stand_in
+    for part in reversed(parts):
+        before, _, after = key.partition(part)
+        stand_in = stand_in[: len(before)] + stand_ins[part] + stand_in[len(stand_in) - len(after) :]
+    return stand_in
+
+
+def _origins(redactor: Redactor, exchanges: Sequence[Exchange], text_of_case: str) -> dict[str, Origin]:
+    """Where a replay will get each key from, which goes by where it first turned up."""
+    search = _Search(redactor)
+    if not search.keys:
+        return {}
+    in_case = search.keys_in(text_of_case, Walk())
+    first: dict[str, Origin] = {}
+    taped: set[str] = set()
+    walk = Walk()
+    for exchange in sorted(exchanges, key=lambda each: each.started):
+        request = exchange.request
+        kept = [value for name, value in request.headers if request.to.is_service and not holds_key(name, value)]
+        sent = search.keys_in([kept, said_in_request(request)], walk)
+        answered = search.keys_in([values_of(exchange.headers), said_in_reply(exchange)], walk)
+        taped |= sent | answered
+        if request.to.kind in ("model", "service"):
+            for key in sent | search.keys_in(list(keys_in_headers(request.headers)), Walk()):
+                first.setdefault(key, "brought")
+        for key in sent | answered:
+            first.setdefault(key, _later_origin(key, in_case, sent))
+    return {key: first[key] for key in search.keys if key in taped}
+
+
+def _later_origin(key: str, in_case: Collection[str], sent: Collection[str]) -> Origin:
+    if key in in_case:
+        return "in_case"
+    if key in sent:
+        return "brought"
+    return "handed_out"
+
+
+class _Search:
+    """For found keys in any spelling. A secret with a known source has its marker, and hides those inside it."""
+
+    def __init__(self, redactor: Redactor) -> None:
+        of_secrets = {form for secret in redactor.secrets for form in spellings(secret)}
+        secrets = TextSet(of_secrets)
+        # A stand-in for a text around a secret would depend on the secret, which may differ in a replay.
+        self.keys = [key for key in redactor.found if not secrets.present_in(key)]
+        self._key_by_form = {form: key for key in self.keys for form in spellings(key)}
+        self._forms = TextSet([*self._key_by_form, *of_secrets])
+
+    def keys_in(self, value: Any, walk: Walk) -> set[str]:
+        keys: set[str] = set()
+        for _, text in walk.new_in(value):
+            keys.update(self._in_text(text))
+        return keys
+
+    def _in_text(self, text: str) -> Iterable[str]:
+        present = self._forms.present_in(text)
+        if len(present) > 1:
+            present = re.findall("|".join(map(re.escape, present)), text)
+        keys = [self._key_by_form[form] for form in present if form in self._key_by_form]
+        for key in tuple(keys):
+            if claims := jwt.claims_text(key):
+                keys += self._in_text(claims)
+        return keys

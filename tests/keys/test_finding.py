@@ -1,0 +1,127 @@
+"""What is taken for a key, what is not, and what stands in for one."""
+
+import json
+import random
+import re
+import time
+import uuid
+
+import pytest
+from support.keys import LAYOUTS, jwt_with, made_up_key
+
+from agenttest.secrets import jwt
+from agenttest.secrets.expiry import Expiries
+from agenttest.secrets.finder import Finder
+from agenttest.secrets.headers import holds_key
+from agenttest.secrets.redactor import MASK, Redactor
+from agenttest.secrets.stand_ins import StandIns
+
+KEY = "q7Lm2ZxV9tRb4NcW8yHs3KdF6gJp"
+ID = "0b9d6c1e-7f3a-4c2e-9a51-6d8e2f4b7c30"
+
+
+def redacted(text, *patterns):
+    return Redactor(finder=Finder(patterns)).text(text)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_key_is_found(layout):
+    dice = random.Random(layout)
+    for key in [made_up_key(dice) for _ in range(20)]:
+        text = layout.replace("HERE", key)
+        assert redacted(text) == text.replace(f"ghp_{key}", key).replace(key, MASK)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"password": "<sunshine>"}',
+        '{"password": "<correct horse battery>"}',
+        '{"token": "<made-up-login-token>"}',
+        "DB_PASSWORD=<hunter2>",
+        "login failed: password=<p@ssw0rd!> user=ada",
+        "redis://:<p%40ssword>@cache",
+        "<AKIAQ3EGRZ7XK2M4VB5N>",
+    ],
+)
+def test_a_weak_key_is_found(text):
+    assert redacted(re.sub("[<>]", "", text)) == re.sub("<.*>", MASK, text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        json.dumps({"id": ID, "sha": "9fceb02d0ae598e95dc970b74767f19372d61af8", "call_id": f"call_{KEY}"}),
+        json.dumps(dict.fromkeys(("nextPageToken", "NextToken", "idempotency_key", "signature", "key_id"), KEY)),
+        json.dumps({"max_tokens": "100000000", "token": "international", "token_type": "Bearer", "session_id": ID}),
+        json.dumps([{"key": "PROJ-1234"}, {"Key": f"reports/{ID}.csv"}, {"key": "user:7f3a9c2e"}]),
+        json.dumps({"password": "This field is required.", "api_key": "${API_KEY}", "secret": "<your secret>"}),
+        "DELETE /objects?key=invoices-march-acme&page_token=" + KEY,
+        "token = get_token(request)\npassword = self.password\nclient = Client(api_key=api_key, token=token)",
+        'def login(password: str, token: Optional[str] = None):\n    secret = os.environ["SECRET"]',
+        'TOKEN_FIELD = "access_token"\nAPI_KEY = "OPENAI_API_KEY"\nsorted(rows, key=itemgetter2)',
+        "const token = await oauth2Client.getToken(); if (password === confirm2) { key: props.id }",
+        "Reset your password to continue. The token expired at 2026-01-01. 12 passed",
+        "sk-learn-model-selection-guide task-0123456789abcdef0123 git@git.test:a/b.git https://ada@shop.test",
+        "PWD=/home/ada/shop\nprivate_key: ./keys/id.pem\n--password PASSWORD",
+    ],
+)
+def test_ordinary_text_stays(text):
+    assert redacted(text) == text
+
+
+def test_redact_adds_keys_and_their_stand_ins_match_it():
+    assert redacted("card ACME-123456 of ACME-1", r"ACME-\d{6}") == f"card {MASK} of ACME-1"
+    stand_in = StandIns("", [re.compile(r"ACME-\d{6}")]).checkable("ACME-123456", str)
+    assert re.fullmatch(r"ACME-\d{6}", stand_in) and stand_in != "ACME-123456"
+
+
+def test_a_part_of_a_key_that_a_message_quotes_is_masked():
+    assert Redactor([KEY], Finder()).text(f"+...{KEY[3:22]}...") == f"+...{MASK}..."
+
+
+@pytest.mark.parametrize(
+    "text", ["token" * 40_000, 'key="\\' * 20_000, "eyJ" * 60_000, "sk-" * 60_000, "://a:" * 40_000], ids=len
+)
+def test_a_text_that_repeats_itself_takes_no_longer(text):
+    began = time.process_time()
+    redacted(text + "@")
+    assert time.process_time() - began < 2
+
+
+def test_which_headers_hold_a_key():
+    for name, value in [("Authorization", "x"), ("x-api-key", "dummy"), ("cookie", "a=b"), ("x-shop", f"ghp_{KEY}")]:
+        assert holds_key(name, value), name
+    for name in ("idempotency-key", "x-tenant", "x-partition-key", "if-match", "x-page-token", "x-amz-target"):
+        assert not holds_key(name, KEY), name
+
+
+def test_a_stand_in_has_its_keys_shape():
+    maker = StandIns("salt")
+    assert re.fullmatch(r"sk_live_MASKED[A-Za-z0-9]{22}", maker.checkable(f"sk_live_{KEY}", str))
+    assert uuid.UUID(maker.checkable(ID, str)).version == 4 and maker.checkable(ID, str) != ID
+    assert maker.checkable(KEY, str) != maker.checkable(KEY[:-1] + "q", str)
+    token = maker.unrelated(jwt_with(KEY, sub="ada", exp=1_800_000_000), str)
+    assert json.loads(jwt.claims_text(jwt.moved(token, 5))) == {"sub": "ada", "exp": 1_800_000_005} and KEY not in token
+
+
+def test_a_guess_at_a_weak_key_cannot_be_checked_or_is_slow_and_salted():
+    assert StandIns("a").unrelated("sunshine12", str) != StandIns("a").unrelated("sunshine12", str)
+    began = time.process_time()
+    assert StandIns("a").checkable("sunshine12", str) != StandIns("b").checkable("sunshine12", str)
+    assert time.process_time() - began > 0.01
+
+
+@pytest.mark.parametrize(
+    ("recorded", "moved"),
+    [
+        ('{"expires_on": "1800000000", "paid_at": 1800000000}', '{"expires_on": "1800086400", "paid_at": 1800000000}'),
+        ('{"accessTokenExpiresAt":1800000000000}', '{"accessTokenExpiresAt":1800086400000}'),
+        ("<Expiration>2026-12-31T10:00:00.5Z</Expiration>", "<Expiration>2027-01-01T10:00:00.5Z</Expiration>"),
+        ("a=b; expires=Thu, 31-Dec-2026 10:00:00 GMT", "a=b; expires=Fri, 01-Jan-2027 10:00:00 GMT"),
+        ("a=; Expires=Thu, 01 Jan 1970 00:00:00 GMT", "a=; Expires=Thu, 01 Jan 1970 00:00:00 GMT"),
+        ('{"card_expires": 1800000000, "expires_in": 3600}', '{"card_expires": 1800000000, "expires_in": 3600}'),
+    ],
+)
+def test_expiry_times_move(recorded, moved):
+    assert Expiries(86400).moved_in(recorded) == moved
