@@ -1,10 +1,11 @@
 """The tools and routes that a tape shows on offer."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from agenttest.common.values import as_dict, as_text, dicts_in, texts_in
-from agenttest.evidence.route_signs import route_of
+from agenttest.evidence.observation import ToolCall
+from agenttest.evidence.route_signs import offers_route, route_of, routes_asked_for
 from agenttest.mcp import messages as mcp
 from agenttest.promotion.frozen import Frozen
 from agenttest.tapes.stored import revived
@@ -12,12 +13,7 @@ from agenttest.transcript.build import exchange_of
 from agenttest.wire.exchange import Request
 
 _HISTORY = ("messages", "input", "contents")
-_LISTED_NAME = re.compile(
-    r"""(?:^[ \t]*[-*][ \t]+[*`"]*(?=[\w:.-]+[*`"]*(?::\s|[ \t]+[(-]|$))  # - reviewer: reads code
-         | <name>\s* | \bname(?::[ \t]+|="))                               # <name>reviewer, or name: reviewer
-        (\w[\w-]*(?:[:.][\w-]+)*)""",
-    re.MULTILINE | re.VERBOSE,
-)
+_MAY_LIST_A_ROUTE = re.compile(r"(?m)(?:^- \**|<name>\s*|name: |/(?=[\w.-]+/SKILL\.md))(\w[\w-]*(?:[:.][\w-]+)*)")
 
 
 def model_requests(recording: Frozen) -> list[Request]:
@@ -35,31 +31,36 @@ def tools_offered(requests: Sequence[Request]) -> set[str]:
 def routes_offered(requests: Sequence[Request]) -> set[str]:
     """A handoff is a tool of its own, and so may a sub-agent be. Other routes are listed for one tool to pick from."""
     names = set()
-    picks_from_a_list = False
     for tool in tools_offered(requests):
-        route = route_of(tool, {})
-        if route is None:
-            names.add(tool)
-        elif route.route == tool:
-            picks_from_a_list = True
-        else:
-            names.add(route.route)
-    for request in requests:
-        names.update(_choices(request))
-    for text in _instructions(requests):
-        if picks_from_a_list or "SKILL.md" in text:
-            names.update(_LISTED_NAME.findall(text))
+        handoffs = [route.route for route in routes_asked_for(ToolCall(tool, {}))]
+        names.update(handoffs or [tool])
+    fullest = _last_of_each_agent(requests)
+    for name in _candidates(fullest):
+        if any(offers_route(request, name) for request in fullest):
+            names.add(name)
     return names
 
 
-def _choices(request: Request) -> Iterator[str]:
-    """The routes that the parameters of a delegating tool allow."""
-    if request.decoded is None:
-        return
-    for tool, parameters in request.decoded.tools.items():
-        if route_of(tool, {}):
-            for parameter in as_dict(parameters.get("properties")).values():
-                yield from texts_in(as_dict(parameter).get("enum"))
+def _last_of_each_agent(requests: Sequence[Request]) -> list[Request]:
+    """A request repeats those before it, so of a long conversation only the last need be searched."""
+    last = {}
+    for request in requests:
+        if request.decoded:
+            opening = [message.text for message in request.decoded.messages[:2]]
+            last[frozenset(request.decoded.tools), request.decoded.system, *opening] = request
+    return list(last.values())
+
+
+def _candidates(requests: Sequence[Request]) -> set[str]:
+    """A ban may be a glob, so the names to ask about must come from the requests."""
+    names: set[str] = set()
+    for text in _instructions(requests):
+        names.update(_MAY_LIST_A_ROUTE.findall(text))
+    for request in requests:
+        if request.decoded:
+            delegating = [schema for tool, schema in request.decoded.tools.items() if route_of(tool, {})]
+            names.update(texts_in(delegating))
+    return names
 
 
 def _instructions(requests: Sequence[Request]) -> set[str]:

@@ -95,6 +95,7 @@ def test_a_banned_tool_or_route_that_is_no_longer_offered_stops_the_new_tape(pro
         ({"name": "transfer_to_agent"}, "Agent name: billing\nAgent description: pays"),
         ({"name": "transfer_to_agent", "parameters": {"properties": {"agent_name": {"enum": ["billing"]}}}}, ""),
         ({"name": "billing"}, ""),
+        ({"name": "handoff_to_billing"}, ""),
     ],
 )
 def test_a_route_is_on_offer_where_it_is_listed_and_not_where_it_is_spoken_of(tool, system):
