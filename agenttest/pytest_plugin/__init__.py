@@ -5,7 +5,7 @@ import pytest
 _OLDEST_PYTEST = 8
 
 if getattr(pytest, "version_tuple", (0,))[0] >= _OLDEST_PYTEST:
-    pytest_plugins = ["agenttest.pytest_plugin.hooks"]
+    from agenttest.pytest_plugin.hooks import *  # noqa: F403
 else:
 
     def pytest_report_header() -> str:
