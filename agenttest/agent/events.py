@@ -2,11 +2,12 @@
 
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from agenttest.common import limits
 from agenttest.common.values import brief, json_or_none
+from agenttest.errors import Failure
 from agenttest.evidence.events import Events, InteractionEvent, fault_in
 from agenttest.process.command import Stdin
 
@@ -97,6 +98,15 @@ class InteractionScript:
         for event in new:
             if event.get("blocking") and not self.unanswered:
                 self._answer(event)
+
+    def leftovers(self) -> Iterator[Failure]:
+        """An agent that no longer asks for a confirmation must not pass for one that got it."""
+        if self.unused:
+            yield Failure(
+                "interaction",
+                f"the agent never asked for the step {brief(self.unused[0])} of interaction_script. "
+                "If it is right not to ask, remove that step",
+            )
 
     def _answer(self, event: InteractionEvent) -> None:
         asked = {key: value for key, value in event.items() if key in ("kind", "phase", "text")}

@@ -55,6 +55,8 @@ def agent_failures(
     crashed = any(failure.kind == "agent" for failure in failures)
     if crashed or unanswered or turns_left:  # that is why it never got to the rest of its tape or script
         leftovers = [failure for failure in leftovers if failure.kind != "tape"]
+    else:
+        leftovers += activity.unasked
     return [
         *failures,
         *leftovers,

@@ -39,6 +39,8 @@ class Activity(Struct, frozen=True):
     """Why the runner ended the case, if it did."""
     event_bytes: bytes = b""
     warnings: Sequence[str] = ()
+    unasked: Sequence[Failure] = ()
+    """For a whole case: the questions that its `interaction_script` expects, and that never came."""
 
 
 class Checkpoint(Struct, frozen=True):
@@ -159,6 +161,7 @@ class Session:
             stopped_by=self._stopped_by(log),
             event_bytes=bytes(self._events.data),
             warnings=self._warnings(),
+            unasked=list(self._scripted.leftovers()),
         )
 
     def _stopped_by(self, log: Log) -> list[Failure]:
@@ -171,8 +174,6 @@ class Session:
 
     def _warnings(self) -> list[str]:
         warnings = []
-        if self._scripted.unused and not self._scripted.unanswered:
-            warnings.append("Some steps of an interaction_script were never asked for.")
         for answer in self._answers:
             if answer.ended.warning and answer.ended.warning not in warnings:
                 warnings.append(answer.ended.warning)

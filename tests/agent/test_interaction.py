@@ -75,7 +75,7 @@ def test_an_event_written_in_two_pieces_is_still_answered(project):
     assert json.loads(project.ok("run").case["output"])["action"] == "accept"
 
 
-def test_a_step_that_is_never_asked_for_passes_with_a_warning(project):
-    for questions, warned in (([], True), ([CLARIFY], False)):
-        project.suite(project.agent(AGENT), asking("one", questions, {"action": "answer"}))
-        assert ("never asked for" in project.ok("run").stdout) == warned
+def test_a_step_that_is_never_asked_for_fails_the_case(project):
+    step = {"action": "answer"}
+    project.suite(project.agent(AGENT), asking("silent", [], step), asking("asks", [CLARIFY], step))
+    assert project.cli("run").outcomes == {"silent": "interaction", "asks": "passed"}

@@ -24,7 +24,7 @@ spec:
     description: The request names a file that is not there. The scripted model would play along, and is never asked.
     prompt: Explain server.py
     model_script:
-    - say: It starts a web server.
+    - {when: Explain, say: It starts a web server.}
     expect:
       outcome:
         status: failed
@@ -36,7 +36,7 @@ spec:
     description: The file is there and the function is not. The refusal still comes in the envelope.
     prompt: Explain disconnect() in client.py. Answer in JSON.
     model_script:
-    - say: It closes the socket.
+    - {when: Explain, say: It closes the socket.}
     expect:
       outcome:
         status: failed
