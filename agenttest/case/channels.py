@@ -20,12 +20,15 @@ from agenttest.gateway.replay import ModelReplay
 from agenttest.gateway.routing import Router
 from agenttest.gateway.script import ScriptBackend
 from agenttest.matching.player import Player
+from agenttest.matching.schedule import Schedule
 from agenttest.matching.stored_dates import StoredDates
 from agenttest.matching.tolerance import Tolerance
 from agenttest.plan.planned import PlannedCase
+from agenttest.services.taped import is_expected
 from agenttest.suite.model import MatchRules, Model
 from agenttest.tapes.markers import Markers
-from agenttest.tapes.model import Tape
+from agenttest.tapes.model import Tape, TapedExchange
+from agenttest.tapes.stored import revived
 from agenttest.wire.exchange import MODEL, Destination
 from agenttest.workspace.commits import is_commit
 
@@ -55,6 +58,7 @@ class Channels:
         self._stored_dates = self._dates_to_keep()
         self.tolerance = self._tolerance()
         """All channels share it, since an id travels between the model and the services."""
+        self.schedule = self._schedule()
         self.model_meter = self.meter(planned.model, planned.case.budget, planned.other_models)
         self.model = self._agents_channel()
 
@@ -101,6 +105,19 @@ class Channels:
             tolerance.is_derived_commit = partial(is_commit, self._environment.launch.folders.workspace)
         return tolerance
 
+    def _schedule(self) -> Schedule | None:
+        """A live model and a mutant's have left the tape, and keep no time with it."""
+        tape = self._tapes.of_models
+        if tape is None or self._planned.mutant is not None:
+            return None
+        return Schedule(tape, partial(self._is_expected, tape))
+
+    def _is_expected(self, tape: Tape, taped: TapedExchange) -> bool:
+        if taped.to.is_service:
+            return is_expected(taped, tape)
+        request = revived(self.markers.from_markers.value(taped.request))
+        return request.is_main(self._planned.agent.rules.side_calls)
+
     def _agents_channel(self) -> Channel:
         planned = self._planned
         rules = planned.agent.rules
@@ -113,7 +130,7 @@ class Channels:
     def _agents_backend(self) -> Backend:
         planned = self._planned
         if tape := self._tapes.of_models:
-            return ModelReplay(self.player(tape.of(MODEL), planned.agent.rules), self.miss_note(tape))
+            return ModelReplay(self.player(tape.of(MODEL), planned.agent.rules), self.miss_note(tape), self.schedule)
         if planned.case.model_script is not None:
             script = [*planned.case.model_script, *planned.agent.side_replies]
             return ScriptBackend(script, self._environment.launch.values)

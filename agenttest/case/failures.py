@@ -19,6 +19,7 @@ from agenttest.suite.model import Expect, entry_for, same_model
 
 _LINES_READ = 30
 _LINES_SHOWN = 8
+_LAST_EXCHANGES = 3
 
 
 def network_failures(prepared: Prepared, activity: Activity) -> Iterator[Failure]:
@@ -77,10 +78,22 @@ def process_failures(prepared: Prepared, activity: Activity, ending: Ending, exp
     elif ended.fault:
         yield Failure("agent", _with_last_words(prepared, ended, ended.fault))
     elif ended.timed_out:
+        yield from _abandoned_on_the_tape(activity.log)
         yield Failure("timeout", f"the agent was still running after {timeout:g}s. Raise `timeout`, or see why")
     if activity.event_fault:
         yield Failure("agent", activity.event_fault)
     yield from _unexpected_ending(prepared, activity, ending, expect)
+
+
+def _abandoned_on_the_tape(log: Log) -> Iterator[Failure]:
+    """For a replay that timed out at a reply which it does not deliver."""
+    for exchange in log.exchanges[-_LAST_EXCHANGES:]:
+        if exchange.source == "tape" and exchange.left_at is not None:
+            name = f"{exchange.request.method} {exchange.request.target.partition('?')[0]}"
+            yield Failure(
+                "tape", f"the recorded agent gave up on the reply to {name}, and this one may still wait for it"
+            )
+            return
 
 
 def _unexpected_ending(prepared: Prepared, activity: Activity, ending: Ending, expect: Expect) -> Iterator[Failure]:

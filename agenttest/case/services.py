@@ -13,6 +13,7 @@ from agenttest.evidence.observation import Missing, Requests, SentRequest
 from agenttest.gateway.backend import Backend
 from agenttest.gateway.log import LiveLog, Log
 from agenttest.gateway.stubs import Stubs
+from agenttest.matching.ignored_fields import rules_for_headers
 from agenttest.mcp import messages as mcp_messages
 from agenttest.mcp import stand_ins
 from agenttest.plan.planned import WHOLE_CASE, PlannedCase
@@ -24,6 +25,7 @@ from agenttest.services.replay import ServiceReplay
 from agenttest.services.requests import answered_request, only_reads
 from agenttest.services.restraint import Ban, Restraint
 from agenttest.services.unanswered import Discarded, not_on_tape, only_stubs
+from agenttest.services.write_order import WriteOrder
 from agenttest.suite.model import MatchRules, Service
 from agenttest.suite.services import Address
 from agenttest.tapes.model import Tape
@@ -55,6 +57,9 @@ class Services:
         self._log = log
         self._stubs = Stubs(planned.case.stubs, environment.launch.values)
         self._restraint = Restraint(self._bans_of(WHOLE_CASE), planned.case.stubs)
+        self._order: WriteOrder | None = None
+        if tape and channels.schedule:
+            self._order = WriteOrder(tape, channels.tolerance)
         self._forwarders: list[Backend] = []
         self.directory = Directory(planned.case.services or {}, self._backend_for)
         self.directory.add_hosts(self._network.hosts)
@@ -124,8 +129,10 @@ class Services:
             if tape.of(Destination("service", host)).exchanges:
                 remedy = "Give the service that name, or record again"
                 return not_on_tape(service, f"which the tape has as {host}. {remedy}")
-        rules = MatchRules([*planned.agent.rules.normalize, *service.normalize], service.ignore_fields)
-        return ServiceReplay(service, self._channels.player(own, rules), whole=planned.mode == "replay")
+        # The agent's other paths are written for a model's requests, and could hide a service's field of that name.
+        ignored = [*rules_for_headers(planned.agent.rules.ignore_fields), *service.ignore_fields]
+        rules = MatchRules([*planned.agent.rules.normalize, *service.normalize], ignored)
+        return ServiceReplay(service, self._channels.player(own, rules), self._order, self._channels.schedule)
 
     def _real(self, service: Service) -> Backend:
         if service.mcp:

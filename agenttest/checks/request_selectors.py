@@ -8,6 +8,7 @@ from urllib.parse import unquote
 
 from agenttest.checks.value_matching import doubt, matches
 from agenttest.checks.value_syntax import VALUES
+from agenttest.common.forms import nested
 from agenttest.common.globs import text_matches
 from agenttest.common.placeholders import readings
 from agenttest.common.shapes import NAME, Schema, described, record
@@ -16,7 +17,7 @@ from agenttest.evidence.observation import SentRequest
 
 Selector = Mapping[str, Any]
 """A selector as the suite wrote it. An assertion or a stub adds keys of its own, such as `times`."""
-VALUE_KEYS = ("query", "json", "args")
+VALUE_KEYS = ("query", "json", "args", "headers")
 """Each is a key of a selector, and the field of SentRequest that it is matched against."""
 
 _PROPERTIES = {
@@ -24,6 +25,7 @@ _PROPERTIES = {
     "request": described(NAME, "`METHOD /path`, where `*` matches anything."),
     "query": described(VALUES, "Some of the request's query parameters."),
     "json": described(VALUES, "Some of the request's JSON body, or of its form."),
+    "headers": described(VALUES, "Some of the request's headers. Their names may be in any case."),
     "tool": described(NAME, "Instead of `request`: an MCP tool, or a glob."),
     "args": described(VALUES, "Some of that tool's arguments."),
 }
@@ -141,7 +143,24 @@ def _path_matches(path: str, pattern: str) -> bool:
 
 def _values(selector: Selector, sent: SentRequest) -> list[tuple[Any, Any]]:
     """Each value that the selector expects, beside the one that was sent."""
-    return [(selector[key], getattr(sent, key)) for key in VALUE_KEYS if selector.get(key)]
+    return [(expected_value(selector, key), sent_value(sent, key)) for key in VALUE_KEYS if selector.get(key)]
+
+
+def expected_value(selector: Selector, key: str) -> Any:
+    """What a selector says under one of VALUE_KEYS."""
+    expected = selector.get(key, {})
+    if key == "headers":
+        return {str(name).lower(): value for name, value in expected.items()}
+    return expected
+
+
+def sent_value(sent: SentRequest, key: str) -> Any:
+    """A field such as `metadata[order]` may be named as it is written, or nested."""
+    if key == "query":
+        return {**nested(sent.query), **sent.query}
+    if key == "json" and sent.form:
+        return {**sent.json, **sent.form}
+    return getattr(sent, key)
 
 
 def doubt_about(selector: Selector, sent: SentRequest) -> str | None:

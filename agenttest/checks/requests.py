@@ -11,15 +11,18 @@ from agenttest.checks.request_selectors import (
     Selector,
     aims_at,
     doubt_about,
+    expected_value,
     in_words,
     is_for_mcp,
     names_service,
     selector_schema,
+    sent_value,
 )
 from agenttest.checks.table import Finding, Sample, assertion
 from agenttest.common.shapes import COUNT, POSITIVE, described, some
 from agenttest.common.values import as_dict, brief, counted, listing
 from agenttest.evidence.observation import Requests, SentRequest, Unobserved
+from agenttest.secrets.headers import without_keys
 
 _REFUND = SentRequest("orders", "POST", "/refunds", json={"amount": 20})
 _STATUSES = described(some({"type": "integer", "minimum": 100, "maximum": 599}), "The HTTP statuses that it may get.")
@@ -66,7 +69,7 @@ def requests_must_not_send(selectors: list[Selector], requests: Requests) -> Fin
     """No request matches any of these selectors. With `times`, fewer than that many do."""
     for selector in selectors:
         if found := breaking(selector, requests.sent):
-            return Finding(False, f"forbidden request: {_shown([hops[0] for hops in found])}")
+            return Finding(False, f"forbidden request: {_shown([hops[0] for hops in found], [selector])}")
     for selector in selectors:
         _require_seen(selector, requests)
         _require_good_aim(selector, requests)
@@ -146,8 +149,8 @@ def _misspelt_names(selector: Selector, requests: Requests) -> Iterator[str]:
     for key in VALUE_KEYS:
         known: set[str] = set()
         for sent in aimed:
-            known.update(as_dict(getattr(sent, key)))
-        strange = [name for name in selector.get(key, ()) if name not in known and not name.startswith("$")]
+            known.update(as_dict(sent_value(sent, key)))
+        strange = [name for name in expected_value(selector, key) if name not in known and not name.startswith("$")]
         if strange:
             yield f"no request that {in_words(selector)} aims at has '{strange[0]}' in its {key}. Is that its name?"
 
@@ -158,13 +161,16 @@ def _sent_to(selectors: Sequence[Selector], requests: Requests) -> str:
     received = [sent for sent in requests.sent if any(names_service(name, sent.service) for name in names)]
     if not received:
         return f"nothing came through the gateway for {listing(names)}"
-    return f"sent: {_shown(received)}"
+    return f"sent: {_shown(received, selectors)}"
 
 
-def _shown(requests: Sequence[SentRequest]) -> str:
+def _shown(requests: Sequence[SentRequest], selectors: Sequence[Selector]) -> str:
+    """Of their headers, only those that a selector names."""
+    named = {name for selector in selectors for name in expected_value(selector, "headers")}
     lines = []
     for sent in requests:
         values = [sent.args] if sent.tool else [sent.query, sent.json]
+        values.append(without_keys({name: value for name, value in sent.headers.items() if name in named}))
         shown = [brief(value, 120) for value in values if value]
         lines.append(" ".join([sent.service, sent.action, *shown]))
     return listing(lines, 6)

@@ -258,6 +258,10 @@ class SentRequest(Struct, frozen=True):
     source: str = "upstream"
     continues: int | None = None
     """The place, among the requests, of one that this only carries on, as after a redirect."""
+    headers: Mapping[str, str] = field(default_factory=dict)
+    """All of them, keys too, by their names in lower case."""
+    form: Mapping[str, Any] = field(default_factory=dict)
+    """A form's fields by their names as written, such as `metadata[order]`. `json` has them nested."""
 
     @property
     def action(self) -> str:

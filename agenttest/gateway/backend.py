@@ -19,6 +19,12 @@ class Response(Struct):
     """An iterable is streamed, and may raise ReplyCut."""
     made_up: bool = False
     source: Source = "upstream"
+    encoded: bytes | None = None
+    """The agent gets this in place of a whole `body`, which is what it decompresses to."""
+    left_at: int | None = None
+    """The agent of the recording stopped waiting after this many lines, so no more are sent."""
+    if_left: Failure | None = None
+    """It ends the case if the agent has stopped waiting."""
 
     @property
     def chunks(self) -> Iterable[bytes]:

@@ -19,6 +19,9 @@ class _Nobody:
 
     hung_up = False
 
+    def has_left(self) -> bool:
+        return False
+
     def send_whole(self, status: int, headers: Headers, body: bytes) -> None:
         pass
 

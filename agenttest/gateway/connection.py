@@ -11,6 +11,7 @@ import h11
 from agenttest.common import limits
 from agenttest.gateway.backend import Halt
 from agenttest.gateway.compression import ENCODINGS, BadEncoding, decompressed
+from agenttest.gateway.departure import has_closed_its_side, is_encrypted, still_listens
 from agenttest.wire.exchange import Headers, Request
 
 TOO_LARGE = f"is past the limit of {limits.BODY_BYTES // limits.MB} MB"
@@ -85,6 +86,9 @@ class Connection:
         self._has_body = True
         """Whether the latest request's reply may have a body."""
         self.hung_up = False
+        self._is_half_closed = False
+        self._sent_ahead = b""
+        """The start of the reply, where it has been sent as a probe."""
         self.garbled = False
         """Something came that was not a whole HTTP/1 request."""
         self._opening = b""
@@ -161,8 +165,8 @@ class Connection:
     def _next_event(self) -> object:
         try:
             while (event := self._http.next_event()) is h11.NEED_DATA:
-                if self._http.they_are_waiting_for_100_continue:
-                    self._send(h11.InformationalResponse(status_code=100, headers=[]))
+                if self._http.they_are_waiting_for_100_continue:  # some releases of botocore need the reason
+                    self._send(h11.InformationalResponse(status_code=100, headers=[], reason="Continue"))
                 received = self._peer.recv(1 << 16)
                 self._traffic.add(received)
                 self._opening += received[: _OPENING - len(self._opening)]
@@ -176,10 +180,25 @@ class Connection:
             return None
         return event
 
+    def has_left(self) -> bool:
+        """Whether the client has stopped waiting for the reply that is due."""
+        if self.hung_up:
+            return True
+        if self._is_half_closed or not has_closed_its_side(self._peer):
+            return False
+        if self._http.our_state is not h11.SEND_RESPONSE or is_encrypted(self._peer):
+            return True
+        self._sent_ahead = b"HTTP"
+        self._is_half_closed = still_listens(self._peer, self._sent_ahead)
+        self.hung_up = not self._is_half_closed
+        return self.hung_up
+
     def _send(self, *events: h11.Event) -> None:
         try:
             if not self.hung_up:
-                self._peer.sendall(b"".join(self._http.send(event) or b"" for event in events))
+                data = b"".join(self._http.send(event) or b"" for event in events)
+                self._peer.sendall(data.removeprefix(self._sent_ahead))
+                self._sent_ahead = b""
         except (OSError, h11.LocalProtocolError):
             self.hung_up = True
 

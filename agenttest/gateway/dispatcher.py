@@ -12,6 +12,7 @@ from agenttest.gateway.connection import TOO_LARGE, TooMuch, Traffic
 from agenttest.gateway.faults import delay_of, faulty_response
 from agenttest.gateway.log import LiveLog
 from agenttest.suite.model import Fault
+from agenttest.wire.abandoned import delivered_part, lines_in
 from agenttest.wire.exchange import Exchange, Headers, Request
 from agenttest.wire.fetched import attach_fetched, is_fetch
 
@@ -22,6 +23,8 @@ class Recipient(Protocol):
     """Whoever gets a reply."""
 
     hung_up: bool
+
+    def has_left(self) -> bool: ...
 
     def send_whole(self, status: int, headers: Headers, body: bytes) -> None: ...
 
@@ -121,23 +124,49 @@ class Dispatcher:
             return refusal
 
     def _relay(self, response: Response, exchange: Exchange, channel: Channel, recipient: Recipient) -> None:
+        left_at = response.left_at
+        if left_at is None and recipient.has_left():
+            left_at = 0
+            if response.if_left:
+                self.halt(response.if_left)
         with self._log.changed:
             if not self._closed.is_set():
                 exchange.status = response.status
                 exchange.headers = response.headers
                 exchange.made_up = response.made_up
                 exchange.source = response.source
+                exchange.encoded = response.encoded
+                exchange.left_at = left_at
+                exchange.answered = self._log.now()
         if isinstance(response.body, bytes):
-            kept = self._keep(exchange, response.body)
-            if not kept:
-                recipient.hung_up = True
-            self._end(exchange, channel, cut=not kept)
-            recipient.send_whole(response.status, response.headers, response.body)
+            self._relay_whole(response, response.body, exchange, channel, recipient)
+        else:
+            self._relay_stream(response, exchange, channel, recipient)
+
+    def _relay_whole(
+        self, response: Response, body: bytes, exchange: Exchange, channel: Channel, recipient: Recipient
+    ) -> None:
+        kept = self._keep(exchange, body)
+        if not kept:
+            recipient.hung_up = True
+        self._end(exchange, channel, cut=not kept)
+        if response.left_at is None:
+            recipient.send_whole(response.status, response.headers, response.encoded or body)
             return
+        if response.left_at:
+            recipient.send_head(response.status, response.headers)
+        if part := delivered_part(body, response.left_at):
+            recipient.send_chunk(part)
+        recipient.hung_up = True
+        self._closed.wait()
+
+    def _relay_stream(self, response: Response, exchange: Exchange, channel: Channel, recipient: Recipient) -> None:
         recipient.send_head(response.status, response.headers)
         try:
-            self._stream(response.body, exchange, recipient)
-        except ReplyCut:
+            self._stream(response.chunks, exchange, recipient)
+        except (ReplyCut, Halt) as error:
+            if isinstance(error, Halt):
+                self.halt(error.failure)
             self._end(exchange, channel, cut=True)
             recipient.hung_up = True
         else:
@@ -152,9 +181,17 @@ class Dispatcher:
                     if not self._closed.is_set():
                         del exchange.body[limits.MB :]  # escaped for a tape, all of it could take gigabytes
                 raise ReplyCut
+            self._note_departure(exchange, recipient)
             if not self._keep(exchange, chunk):
                 raise ReplyCut
             recipient.send_chunk(chunk)
+
+    def _note_departure(self, exchange: Exchange, recipient: Recipient) -> None:
+        """Only for a model's reply. Any other may have no lines, and what is left of it is no evidence."""
+        if exchange.left_at is None and exchange.request.is_model_call and recipient.has_left():
+            with self._log.changed:
+                if not self._closed.is_set():
+                    exchange.left_at = lines_in(exchange.body)
 
     def _keep(self, exchange: Exchange, chunk: bytes) -> bool:
         """Note a chunk before the agent gets it, so that the agent never knows more than the log."""
@@ -167,6 +204,7 @@ class Dispatcher:
             if self._closed.is_set():
                 return False
             exchange.body += chunk
+            exchange.last_heard = self._log.now()
             return True
 
     def _end(self, exchange: Exchange, channel: Channel, *, cut: bool = False, finished: bool = True) -> None:

@@ -57,6 +57,15 @@ def send(
     return pool.send(httpx2.Request(method, url, headers=encoded, content=body, extensions=extensions))
 
 
+def raw_body_of(reply: httpx2.Response) -> Iterator[bytes]:
+    try:
+        yield from reply.iter_raw()
+    except httpx2.HTTPError:
+        raise ReplyCut from None
+    finally:
+        reply.close()
+
+
 def body_of(reply: httpx2.Response, redactor: Redactor) -> Iterator[bytes]:
     held = b""
     chunks = reply.iter_raw()  # httpx2 would expand a whole chunk at once, to gigabytes

@@ -28,7 +28,7 @@ class OldTape(Struct):
 
 
 def _was_answered(taped: TapedExchange) -> bool:
-    return 200 <= taped.reply["status"] < 300 and "ended" not in taped.reply
+    return 200 <= taped.reply["status"] < 300 and "ended" not in taped.reply and taped.left_at is None
 
 
 class FromMissBackend(Backend):

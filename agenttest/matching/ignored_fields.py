@@ -1,9 +1,10 @@
 """Leaving out the fields of a request that never count: a client's own ids, and those under `ignore_fields`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
+from agenttest.common.globs import name_matches
 from agenttest.common.json_path import Steps, parse_glob
 from agenttest.matching.once import Once
 
@@ -12,6 +13,11 @@ _CLIENT_IDS = (
     *("metadata.id", "metadata.*_id", "metadata.*Id", "metadata.session"),
 )
 """Fields of a model call that clients fill with ids of their own, and that no model sees."""
+_HEADERS = "headers."
+
+
+def rules_for_headers(paths: Sequence[str]) -> list[str]:
+    return [path for path in paths if path.startswith(_HEADERS)]
 
 
 class IgnoredFields:
@@ -21,6 +27,14 @@ class IgnoredFields:
         self._client_ids = [parse_glob(path) for path in _CLIENT_IDS]
         self._ignored = [parse_glob(path) for path in paths]
         self._item_droppers: dict[Steps, Once[Any]] = {}
+        self._header_globs = [path.removeprefix(_HEADERS).lower() for path in rules_for_headers(paths)]
+
+    def drop_from_headers(self, headers: Mapping[str, str]) -> dict[str, str]:
+        kept = {}
+        for name, value in headers.items():
+            if not any(name_matches(name, glob) for glob in self._header_globs):
+                kept[name] = value
+        return kept
 
     def drop_from(self, body: Any) -> Any:
         for steps in self._ignored:

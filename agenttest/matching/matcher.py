@@ -1,8 +1,10 @@
 """Reducing a request to what must be equal for a recorded reply to answer it."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from agenttest.common.forms import FORM, fields_of, nested
 from agenttest.common.values import as_dict
 from agenttest.matching.fingerprint import Fingerprint, PartsKey, RequestPart
 from agenttest.matching.ignored_fields import IgnoredFields
@@ -16,6 +18,7 @@ from agenttest.wire import protocol_for
 from agenttest.wire.turn import HELD_BY_SERVER, WireProtocol
 
 _SYSTEM_FIELDS = ("system", "instructions", "systemInstruction", "system_instruction")
+_FORM_TEXT = re.compile(r"[^=&\s]+=[^&\s]*(&[^=&\s]+=[^&\s]*)*")
 _ReadLists = dict[str, tuple[ListReducer, list[ListItem]]]
 """The lists of a model call, by their names."""
 
@@ -31,7 +34,7 @@ class Matcher:
     def fingerprint(self, stored: StoredRequest) -> Fingerprint:
         """`stored` must not change afterwards, since its items are remembered by their identity."""
         protocol = _protocol_of(stored)
-        request = self._without_ignored_fields(stored, protocol)
+        request = self._without_ignored_fields(self._with_form_read(stored), protocol)
         body = as_dict(request.get("json"))
         lists: _ReadLists = {}
         system_fields: Sequence[str] = ()
@@ -45,10 +48,27 @@ class Matcher:
             value, parts = whole.value, {(None, False): [whole]}
         return Fingerprint(value, self._host, self._masker.as_stored, parts, system_fields)
 
-    def _without_ignored_fields(self, stored: StoredRequest, protocol: WireProtocol | None) -> StoredRequest:
-        if "json" not in stored:
+    def _with_form_read(self, stored: StoredRequest) -> StoredRequest:
+        """A form is compared as JSON is: field by field, in any order."""
+        text = stored.get("text", "")
+        content_type = stored.get("headers", {}).get("content-type", FORM)
+        if not content_type.startswith(FORM) or not _FORM_TEXT.fullmatch(text):
             return stored
+        if self._masker.mask_text(text).matched:
+            return stored  # a `normalize` rule may be written for the names and the order of the whole text
         request = stored.copy()
+        del request["text"]
+        request.setdefault("headers", {"content-type": FORM})  # on an older tape, nothing else tells it from JSON
+        request["json"] = nested(fields_of(text, errors="surrogateescape"))
+        return request
+
+    def _without_ignored_fields(self, stored: StoredRequest, protocol: WireProtocol | None) -> StoredRequest:
+        request = stored.copy()
+        request.pop("sdk", None)
+        # Never absent, so that a miss names the one header that came or went.
+        request["headers"] = self._ignored.drop_from_headers(stored.get("headers", {}))
+        if "json" not in stored:
+            return request
         if protocol:
             request["json"] = self._ignored.drop_from_model_call(stored["json"])
         else:

@@ -21,6 +21,7 @@ class Miss(Struct, frozen=True):
     advice: str | None = None
     beyond_tape: bool = False
     """It is a model call, and the recorded ones have all been played."""
+    service: str | None = None
 
     def as_record(self) -> MissRecord:
         places = list(dict.fromkeys(difference.about for difference in self.differences))
@@ -47,10 +48,16 @@ class Miss(Struct, frozen=True):
         from agenttest.matching.suggestion import suggested_rule  # slow to import
 
         for difference in self.differences:
+            if difference.place[0] == "headers":
+                return f"ignore_fields: [{difference.name}]"
             rule = suggested_rule(difference, self.differences)
-            # The other rules reach only into a JSON body.
-            if difference.place[0] == "json" or rule.startswith("normalize"):
+            if rule.startswith("normalize"):
                 return rule
+            if difference.place[0] != "json":
+                continue  # the other rules reach only into a JSON body or a form
+            if self.service:
+                return f"{rule}  # not in the agent, but in the suite's entry for the service {self.service}"
+            return rule
         return None
 
     def _summary(self) -> str:
@@ -78,6 +85,7 @@ class Miss(Struct, frozen=True):
         return lines
 
 
-def distance(found: Sequence[Difference]) -> tuple[bool, int]:
+def distance(found: Sequence[Difference]) -> tuple[bool, bool, int]:
     """How far a recorded request is from the sent one. Any request to the same path is nearer than one to another."""
-    return any(difference.place == ("path",) for difference in found), len(found)
+    places = [difference.place for difference in found]
+    return ("path",) in places, ("method",) in places, len(found)

@@ -3,7 +3,7 @@
 import json
 import threading
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache, cached_property
 from itertools import product
 from typing import Any
@@ -22,7 +22,9 @@ from agenttest.tapes.dates import DateOrder, today
 from agenttest.tapes.host import HostMask, this_machine
 from agenttest.tapes.markers import Markers, holds_markers
 from agenttest.tapes.model import StoredReply, StoredRequest, Tape, TapedExchange
+from agenttest.tapes.sdk_versions import with_recorded_versions
 from agenttest.tapes.stored import reply_bytes, reply_headers, revived, stored_request
+from agenttest.tapes.stored_objects import as_on_the_wire
 from agenttest.tapes.substitution import Substitution
 from agenttest.transcript.diff import Difference, differences, patched
 from agenttest.transcript.request_changes import changes_between
@@ -46,6 +48,7 @@ class Player:
         self.rules = rules
         self.lock = tolerance.lock if tolerance else threading.RLock()
         self._tape = tape
+        self._requests = [taped.request for taped in tape.exchanges]
         self._markers = markers
         self._tolerance = tolerance
         self._done: set[TapedExchange] = set()
@@ -57,11 +60,37 @@ class Player:
 
     def play(self, request: Request, main: bool) -> Exchange | None:
         """The recorded reply, or None if the tape has none for this request."""
-        stored = stored_request(request, self._markers)
-        taped = self._next_if_identical(stored) or self._find(stored, main)
+        taped = self.find(request, main)
         if taped is None:
             return None
-        return self._played(taped, request, main)
+        return self.reply_of(taped, request, main)
+
+    def find(self, request: Request, once: bool) -> TapedExchange | None:
+        """With `once`, an exchange that has been played does not count."""
+        stored = self._stored(request)
+        return self._next_if_identical(stored) or self._find(stored, once)
+
+    def find_played(self, request: Request) -> TapedExchange | None:
+        """The latest exchange that has been played, and that this request repeats."""
+        played = [taped for taped in reversed(self._tape.exchanges) if taped in self._done]
+        return self._best(played, [self._matcher.fingerprint(self._stored(request))])
+
+    def reply_of(self, taped: TapedExchange, request: Request, main: bool) -> Exchange:
+        """The exchange now counts as played."""
+        played = self._played(taped, request, main)
+        played.left_at = taped.left_at
+        if taped.wire:
+            played.headers, played.encoded = as_on_the_wire(taped.wire, played.headers, bytes(played.body))
+        return played
+
+    @property
+    def tape(self) -> Tape:
+        return self._tape
+
+    def as_compared(self, taped: TapedExchange) -> Mapping[str, Any]:
+        """Its request, less what the rules leave out."""
+        value: Mapping[str, Any] = self._recorded[taped].value
+        return value
 
     def stand_in(self, request: Request) -> Exchange | None:
         """For a side call that is not on the tape, the reply to one of its kind."""
@@ -78,7 +107,7 @@ class Player:
 
     def miss(self, request: Request) -> Miss:
         """Why `play` had no reply."""
-        sent = self._matcher.fingerprint(stored_request(request, self._markers))
+        sent = self._matcher.fingerprint(self._stored(request))
         fresh_first = sorted(self._tape.exchanges, key=lambda taped: taped in self._done)
         found = {taped: self._differences(self._recorded[taped], sent) for taped in fresh_first}
         equal = [taped for taped in fresh_first if not found[taped]]
@@ -97,6 +126,7 @@ class Player:
             advice=advice_for(found[nearest], self.rules),
             changes=changes_between(recorded, patched(recorded, found[nearest])),
             beyond_tape=request.is_model_call and nearest in self._done,
+            service=request.to.name if request.to.is_service else None,
         )
 
     @property
@@ -114,6 +144,10 @@ class Player:
         return Substitution(self._carried_tokens, whole_words=self._carried_tokens)
 
     # Finding the exchange
+
+    def _stored(self, request: Request) -> StoredRequest:
+        stored = stored_request(request, self._markers, self._tape.holds_headers)
+        return with_recorded_versions(stored, self._requests)
 
     def _next_if_identical(self, stored: StoredRequest) -> TapedExchange | None:
         while self._ahead and self._ahead[0] in self._done:

@@ -12,6 +12,8 @@ from agenttest.wire.sse import split_events
 
 _AFTER = re.compile(rb"^: after (\d{1,9}) calls$", re.MULTILINE)
 _VARYING_PARAMS = ("_meta", "clientInfo")
+_OF_THE_PROTOCOL = re.compile(r"mcp-.+|accept|content-type|cache-control|last-event-id")
+"""A request's headers that only carry the message, or repeat a part of it."""
 _KEPT_HEADERS = ("content-type", "location", "retry-after", "www-authenticate")
 
 
@@ -70,7 +72,7 @@ def _reduced_exchange(exchange: Exchange, message: RpcMessage) -> Exchange:
             finished = True
     request = reduced(exchange.request, message)
     headers = _reduced_headers(exchange.headers)
-    return replace(exchange, request=request, headers=headers, body=bytearray(body), finished=finished)
+    return replace(exchange, request=request, headers=headers, body=bytearray(body), finished=finished, encoded=None)
 
 
 def _reduced_stream(body: bytes) -> tuple[bytes, bool]:
@@ -101,7 +103,8 @@ def _reduced_headers(headers: Headers) -> Headers:
 def reduced(request: Request, message: RpcMessage) -> Request:
     """The request as a tape has it, and as it is looked up there."""
     body = json.dumps(_what_it_says(message)).encode()
-    return Request(mcp.TAPED, request.target, body, to=request.to, host=request.host)
+    headers = [(name, value) for name, value in request.headers if not _OF_THE_PROTOCOL.fullmatch(name)]
+    return Request(mcp.TAPED, request.target, body, headers, to=request.to, host=request.host)
 
 
 def _what_it_says(message: RpcMessage) -> RpcMessage:

@@ -61,7 +61,10 @@ def _changes(old: Frozen, new: Frozen, rules: MatchRules) -> list[DiffItem]:
 def _matcher(old: Tape, new: Tape, rules: MatchRules) -> Matcher:
     dates = {*old.header["dates"], *new.header["dates"]}
     machine = {*old.header["machine"], *new.header["machine"]}
-    rules = replace(rules, ignore_fields=[*rules.ignore_fields, *_PROVIDER_IDS])
+    ignored = [*rules.ignore_fields, *_PROVIDER_IDS]
+    if not (old.holds_headers and new.holds_headers):
+        ignored.append("headers.*")
+    rules = replace(rules, ignore_fields=ignored)
     return Matcher(rules, KeptMarkers({}), HostMask(dates, machine))
 
 

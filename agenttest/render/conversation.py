@@ -14,7 +14,7 @@ from agenttest.transcript.model import Message, ModelCall, Reply, ServiceRequest
 from agenttest.transcript.stored import TRANSCRIPT_FILE, read_transcript
 
 _SHOWN_ARTIFACTS = ("events.jsonl", "stderr.txt", "changes.diff")
-_BODY_PREFIXES = {"sent": "    > ", "answered": "    < "}
+_BODY_PREFIXES = {"headers": "    : ", "sent": "    > ", "answered": "    < "}
 
 
 def conversation(run: Run, receipt: Receipt) -> Iterator[Line]:
@@ -47,6 +47,8 @@ def _call_lines(number: int, call: ModelCall, turn_name: str | None) -> Iterator
         about += f" {call.model}"
     if turn_name:
         about += f" ({turn_name})"
+    if call.abandoned:
+        about += ", abandoned by the agent"
     yield (f"call {number}: {call.method} {call.path} -> {call.status}", "bold"), (about, "dim")
     for message in call.messages:
         yield from _message_lines(message)

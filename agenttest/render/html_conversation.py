@@ -67,6 +67,8 @@ def _heading(number: int, call: ModelCall, turn_name: str | None) -> CallHeading
         facts.append(turn_name)
     facts.append(f"{call.method} {call.path}")
     facts.append(str(call.status or "no reply"))
+    if call.abandoned:
+        facts.append("abandoned by the agent")
     if call.model:
         facts.append(call.model)
     if call.kind != "main":

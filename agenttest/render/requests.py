@@ -14,6 +14,8 @@ _SOURCES = {
     "discarded": "from agenttest, which discarded it",
     "refused": "from agenttest, which did not send it",
 }
+_EVIDENT_HEADERS = ("accept", "content-type")
+"""The bodies show their types."""
 
 
 class ShownRequest(Struct, frozen=True):
@@ -22,7 +24,7 @@ class ShownRequest(Struct, frozen=True):
     outcome: str
     failed: bool
     bodies: list[tuple[str, object]]
-    """`sent` and `answered`, where there was one."""
+    """`headers`, `sent` and `answered`, where there was one."""
 
 
 def shown_request(request: ServiceRequest) -> ShownRequest:
@@ -31,8 +33,13 @@ def shown_request(request: ServiceRequest) -> ShownRequest:
     if query and not request.tool:
         title += f"?{query}"
     failed = not request.status or request.status >= 400 or request.cut
-    bodies = [("sent", request.sent), ("answered", request.answered)]
+    bodies = [("headers", _headers(request)), ("sent", request.sent), ("answered", request.answered)]
     return ShownRequest(title, _outcome(request), failed, [(name, body) for name, body in bodies if body is not None])
+
+
+def _headers(request: ServiceRequest) -> str | None:
+    lines = [f"{name}: {value}" for name, value in request.headers.items() if name not in _EVIDENT_HEADERS]
+    return "\n".join(lines) or None
 
 
 def _outcome(request: ServiceRequest) -> str:
@@ -41,4 +48,6 @@ def _outcome(request: ServiceRequest) -> str:
         outcome = f"{request.status} {_SOURCES.get(request.source, '')}"
     if request.cut:
         outcome += ", cut short"
+    if request.abandoned:
+        outcome += ", which the agent did not wait for"
     return outcome

@@ -4,25 +4,67 @@ from collections.abc import Iterator
 
 from agenttest.common.values import listing, replace
 from agenttest.errors import Failure
+from agenttest.gateway.backend import Halt, Response
 from agenttest.gateway.replay import Replay
 from agenttest.matching.miss import Miss
 from agenttest.matching.player import Player
-from agenttest.mcp.messages import message_of, method_of
+from agenttest.matching.schedule import Schedule
+from agenttest.mcp.messages import is_stream, message_of, method_of
+from agenttest.services.reads import MOST_REPEATS, REVALIDATING_HEADERS, dropped_reads
 from agenttest.services.requests import only_reads, sent_request
+from agenttest.services.taped import action_of, is_a_read, is_a_write
+from agenttest.services.write_order import WriteOrder
 from agenttest.suite.model import Service
-from agenttest.tapes.stored import revived
+from agenttest.tapes.model import TapedExchange
 from agenttest.wire.exchange import Request
 
 
 class ServiceReplay(Replay):
-    def __init__(self, service: Service, player: Player, whole: bool) -> None:
-        """Where `whole`, each recorded write must be made again."""
-        super().__init__(player)
+    def __init__(
+        self, service: Service, player: Player, order: WriteOrder | None, schedule: Schedule | None = None
+    ) -> None:
+        """There is no `order` where the model has left the tape. Any request may then come early, or never."""
+        super().__init__(player, schedule=schedule)
         self._service = service
-        self._whole = whole
+        self._order = order
 
     def _plays_once(self, request: Request, main: bool) -> bool:
         return not only_reads(sent_request(request, self._service))
+
+    def _find(self, request: Request, once: bool) -> TapedExchange | None:
+        taped = super()._find(request, once)
+        if taped is not None or once:
+            return taped
+        # A cache asks whether what it holds is still good, once the recorded reply has expired.
+        plain = [(name, value) for name, value in request.headers if name not in REVALIDATING_HEADERS]
+        if len(plain) == len(request.headers):
+            return None
+        return self.player.find_played(replace(request, headers=plain))
+
+    def _in_its_turn(self, taped: TapedExchange, response: Response, times: int) -> Response:
+        if self._service.mcp and is_stream(response.headers):
+            # A stdio server's stand-in passes on no further message until it has this one's head.
+            return replace(response, body=self._body_in_its_turn(taped, response, times))
+        return self._whole_in_its_turn(taped, response, times)
+
+    def _body_in_its_turn(self, taped: TapedExchange, response: Response, times: int) -> Iterator[bytes]:
+        yield from self._whole_in_its_turn(taped, response, times).chunks
+
+    def _whole_in_its_turn(self, taped: TapedExchange, response: Response, times: int) -> Response:
+        if self._order is None:
+            return super()._in_its_turn(taped, response, times)
+        if is_a_read(taped) and times > 1 + MOST_REPEATS:
+            raise Halt(
+                "tape",
+                f"tape miss: {action_of(taped)} to {self._service.name} was sent over {MOST_REPEATS} times more often "
+                "than on the tape. See whether the agent loops",
+            )
+        if is_a_write(taped) and (early := self._order.note_arrival(taped)):
+            if not self._order.wait_for_earlier(taped):
+                raise Halt(early.kind, early.message, miss=early.miss)
+            if taped.left_at is None:
+                response.if_left = early  # the agent may have gone on only because it gave up on this one
+        return super()._in_its_turn(taped, response, times)
 
     def _miss(self, request: Request) -> Miss:
         miss = super()._miss(request)
@@ -38,9 +80,10 @@ class ServiceReplay(Replay):
             return [taped.request.get("json") for taped in self.player.waiting]
 
     def leftovers(self) -> Iterator[Failure]:
-        if not self._whole:
+        if self._order is None:
             return
-        waiting = [sent_request(revived(taped.request), self._service) for taped in self.player.waiting]
-        if writes := [sent.action for sent in waiting if not only_reads(sent)]:
-            names = listing(writes)
+        with self.player.lock:
+            unsent = [*filter(is_a_write, self.player.waiting), *dropped_reads(self.player)]
+        if unsent:
+            names = listing(list(map(action_of, unsent)))
             yield Failure("tape", f"the agent never sent to {self._service.name} what the tape has it send: {names}")

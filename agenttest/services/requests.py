@@ -1,8 +1,8 @@
 """A request to a service, as stubs and assertions read it."""
 
 from typing import Any
-from urllib.parse import parse_qs
 
+from agenttest.common.forms import FORM, Fields, fields_of, nested
 from agenttest.common.values import as_text, replace
 from agenttest.evidence.observation import SentRequest
 from agenttest.mcp import messages as mcp
@@ -13,21 +13,18 @@ from agenttest.wire.exchange import Exchange, Request
 READING_METHODS = ("GET", "HEAD", "OPTIONS")
 
 
-def _fields(text: str) -> dict[str, Any]:
-    """Read a query or a form. A field that is given several times has a list."""
-    fields: dict[str, Any] = {}
-    for name, values in parse_qs(text, keep_blank_values=True).items():
-        fields[name] = values[0] if len(values) == 1 else values
-    return fields
+def _form_of(request: Request) -> Fields:
+    if request.json is not None or FORM not in request.joined_headers.get("content-type", "").lower():
+        return {}
+    return fields_of(request.body.decode(errors="replace"))
 
 
-def _body_of(request: Request) -> Any:
+def _body_of(request: Request, form: Fields) -> Any:
+    if form:
+        return nested(form)
     if request.json is not None or not request.body:
         return request.json
-    text = request.body.decode(errors="replace")
-    if "x-www-form-urlencoded" in dict(request.headers).get("content-type", ""):
-        return _fields(text)
-    return text
+    return request.body.decode(errors="replace")
 
 
 def sent_request(request: Request, service: Service) -> SentRequest:
@@ -46,7 +43,11 @@ def sent_request(request: Request, service: Service) -> SentRequest:
     base = ""
     if service.url:
         base = Address.of(service.url).path
-    return SentRequest(service.name, method, path, base, _fields(query), _body_of(request), tool, args)
+    form = _form_of(request)
+    body = _body_of(request, form)
+    return SentRequest(
+        service.name, method, path, base, fields_of(query), body, tool, args, headers=request.joined_headers, form=form
+    )
 
 
 def answered_request(exchange: Exchange, service: Service) -> SentRequest:

@@ -12,7 +12,7 @@ _NAME_LISTS = re.compile(r"tags|tools_\w+|tool_sequence_expected|route|family|mu
 _TEXT_LISTS = re.compile(r"\w*contains|output_regex|judge|commands?")
 _PATH_GLOBS = re.compile(r"files_changed|\w+_allowed|ignore_changes|include|exclude|resource")
 _IDENTIFIERS = ("name", "service", "tool", "request", "path", "status")
-_SENT_VALUES = {"args", "query", "json"}
+_SENT_VALUES = {"args", "query", "json", "headers"}
 
 
 class Place(Struct, frozen=True):

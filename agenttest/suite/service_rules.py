@@ -71,7 +71,7 @@ def _misfit(selector: dict[str, Any], name: str, service: dict[str, Any]) -> str
         return f"'{name}' is no HTTP service, so its requests cannot be read. Remove this."
     if service.get("discard") and "replies" in selector:
         return f"'{name}' has `discard`, which answers every request. Drop that or the stub."
-    if "mcp" in service and selector.keys() & {"request", "query", "json"}:
+    if "mcp" in service and selector.keys() & {"request", "query", "json", "headers"}:
         return f"'{name}' is an MCP server, so select its calls by 'tool' and 'args'."
     if "tool" not in selector and any(reply.get("error") for reply in dicts_in(selector.get("replies"))):
         return "'error' is for an MCP 'tool'. Give an HTTP reply a 'status' instead."

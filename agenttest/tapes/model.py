@@ -5,17 +5,21 @@ What is stored is a TypedDict, so that its keys keep their order and those that 
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NotRequired, Required, TypedDict
+from typing import Annotated, Any, Literal, NotRequired, Required, TypedDict
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from agenttest.common.values import replace
+from agenttest.tapes.order import Order
 from agenttest.tapes.run_time import RunTime, StoredClock
+from agenttest.tapes.stored_objects import Wire
 from agenttest.wire.exchange import MODEL, Destination
 
 VERSION = 3
 USER_RUBRIC = "<simulated user>"
 """On a line of the simulated user, it stands where a line of the judge has its rubric."""
+WRITE_ORDER = "write_order"
+"""The shape of what is learnt about two kinds of writes that may swap."""
 
 
 class Learnt(TypedDict):
@@ -71,6 +75,10 @@ class StoredRequest(TypedDict, total=False):
     path: Required[str]
     service: str
     host: str
+    sdk: str
+    """The SDK that sent it, with its release. This is not compared."""
+    headers: dict[str, str]
+    """Those that a replay compares."""
     json: Any
     text: str
     sha256: str
@@ -96,6 +104,9 @@ class StoredExchange(TypedDict):
     rubric: NotRequired[str | None]
     request: StoredRequest
     reply: StoredReply
+    order: NotRequired[tuple[int, int, int]]
+    left_at: NotRequired[Annotated[int, Meta(ge=0)]]
+    wire: NotRequired[Wire]
 
 
 @dataclass(frozen=True)
@@ -104,6 +115,10 @@ class TapedExchange:
     request: StoredRequest = field(hash=False)
     reply: StoredReply = field(hash=False)
     to: Destination = MODEL
+    order: Order | None = None
+    left_at: int | None = None
+    """As in `Exchange`."""
+    wire: Wire | None = field(default=None, hash=False)
 
 
 class Tape(Struct, frozen=True):
@@ -121,6 +136,11 @@ class Tape(Struct, frozen=True):
     def is_from_first_release(self) -> bool:
         """That release gave agents other settings, so its tapes may miss. It alone did not store the time of day."""
         return not self.time.exact
+
+    @property
+    def holds_headers(self) -> bool:
+        """Before version 3, a tape had no headers of requests, and had their bodies as the client framed them."""
+        return self.header.get("agenttest_tape", VERSION) >= 3
 
     def of(self, to: Destination) -> "Tape":
         """The part of the tape that one channel plays."""

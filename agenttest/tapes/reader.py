@@ -22,9 +22,11 @@ from agenttest.tapes.body import STYLES
 from agenttest.tapes.damage import NewerTape, mishap
 from agenttest.tapes.keys import KEPT_PROVIDER_HEADERS
 from agenttest.tapes.model import USER_RUBRIC, VERSION, Header, StoredExchange, StoredReply, Tape, TapedExchange
+from agenttest.tapes.order import Order
 from agenttest.tapes.run_time import RunTime
 from agenttest.tapes.sharing import DEEPEST, Unpacker
 from agenttest.tapes.stored import reply_headers
+from agenttest.tapes.stored_objects import check_wire
 from agenttest.wire.exchange import MODEL, SIMULATED_USER, Destination
 
 _HTTP_HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+\n[^\0\r\n\f\v]*", re.ASCII)
@@ -132,7 +134,11 @@ def _exchanges(lines: list[str], data: bytes) -> Iterator[TapedExchange]:
     for number, line in enumerate(lines, start=2):
         with _reading_line(number, data):
             stored = _checked_exchange(parse(line))
-        yield TapedExchange(number, stored["request"], stored["reply"], _destination(stored))
+        order = Order(*stored["order"]) if "order" in stored else None
+        to = _destination(stored)
+        yield TapedExchange(
+            number, stored["request"], stored["reply"], to, order, stored.get("left_at"), stored.get("wire")
+        )
 
 
 def _line_parser(lines: list[str]) -> Callable[[str], Any]:
@@ -147,6 +153,11 @@ def _checked_exchange(value: Any) -> StoredExchange:
     msgspec.convert(value, StoredExchange)
     stored: StoredExchange = value
     _check_reply(stored["reply"])
+    if "wire" in stored:
+        check_wire(stored["wire"])
+    if "order" in stored:
+        asked, answered, ended = stored["order"]
+        _require(0 <= asked < answered < ended)
     if "service" not in stored["request"]:
         _require(stored["reply"]["headers"].keys() <= KEPT_PROVIDER_HEADERS)
     return stored

@@ -5,10 +5,14 @@ import json
 import re
 
 from agenttest.common.files import sha256
+from agenttest.common.values import json_or_none
 from agenttest.tapes import keys
 from agenttest.tapes.body import join_body, split_body
 from agenttest.tapes.markers import Markers
 from agenttest.tapes.model import StoredReply, StoredRequest
+from agenttest.tapes.request_bodies import with_fixed_boundary, without_framing
+from agenttest.tapes.request_headers import compared_headers
+from agenttest.tapes.sdk_versions import sdk_of
 from agenttest.tapes.substitution import Substitution
 from agenttest.wire import event_stream
 from agenttest.wire.exchange import Exchange, Headers, Request
@@ -18,22 +22,22 @@ _BLOB_FOLDER = re.compile(r"(?<=FROM )/[^\s\\]*(?=/blobs/sha256-)")
 """Ollama's /api/show names the folder of its models."""
 
 
-def stored_request(request: Request, markers: Markers) -> StoredRequest:
-    """All that a replay compares of a request."""
+def stored_request(request: Request, markers: Markers, with_headers: bool = True) -> StoredRequest:
+    """All that a replay compares of a request. `with_headers` is the tape's `holds_headers`."""
     markers.meet(request)
     stored: StoredRequest = {"method": request.method, "path": _stored_path(request, markers)}
     if request.to.is_service:
         stored["service"] = request.to.name
         if request.host:
             stored["host"] = request.host
+    if with_headers:
+        _add_headers(stored, request)
     if isinstance(request.json, dict | list):
         stored["json"] = request.json
-    elif request.body:
-        body = _with_fixed_boundary(request)
-        try:
-            stored["text"] = body.decode()
-        except UnicodeDecodeError:
-            stored["sha256"] = sha256(_without_keys(body, markers))  # enough to match on
+    elif with_headers:
+        _add_body(stored, without_framing(request), markers)
+    else:
+        _add_body(stored, with_fixed_boundary(request), markers)
     marked: StoredRequest = markers.to_markers.value(stored)
     return marked
 
@@ -58,13 +62,22 @@ def _stored_path(request: Request, markers: Markers) -> str:
     return path or query
 
 
-def _with_fixed_boundary(request: Request) -> bytes:
-    """A client makes up a new boundary for each multipart body."""
-    content_type = dict(request.headers).get("content-type", "")
-    boundary = re.search(r'boundary="?([^";\s]+)', content_type)
-    if boundary is None:
-        return request.body
-    return request.body.replace(boundary[1].encode("latin-1"), b"boundary")
+def _add_headers(stored: StoredRequest, request: Request) -> None:
+    if request.to.is_service and (sdk := sdk_of(request)):
+        stored["sdk"] = sdk
+    if headers := compared_headers(request):
+        stored["headers"] = headers
+
+
+def _add_body(stored: StoredRequest, body: bytes, markers: Markers) -> None:
+    value = json_or_none(body)
+    if isinstance(value, dict | list):  # it came in chunks
+        stored["json"] = value
+    elif body:
+        try:
+            stored["text"] = body.decode()
+        except UnicodeDecodeError:
+            stored["sha256"] = sha256(_without_keys(body, markers))  # enough to match on
 
 
 def stored_reply(exchange: Exchange, markers: Markers) -> StoredReply:

@@ -5,15 +5,20 @@ from collections.abc import Iterable, Mapping, Sequence
 from agenttest.common.files import json_bytes
 from agenttest.tapes.markers import Markers
 from agenttest.tapes.model import USER_RUBRIC, VERSION, Learnt, StoredExchange, StoredKeys
+from agenttest.tapes.order import Order, orders_of
 from agenttest.tapes.reader import read_header
 from agenttest.tapes.sharing import Packer
 from agenttest.tapes.stored import stored_reply, stored_request
+from agenttest.tapes.stored_objects import wire_of
 from agenttest.wire.exchange import Exchange
 
 
 def write_tape(header: Mapping[str, object], exchanges: Iterable[Exchange], markers: Markers) -> bytes:
     packer = Packer()
-    lines = [packer.pack(_stored_exchange(exchange, markers)) for exchange in exchanges]
+    exchanges = list(exchanges)
+    lines = []
+    for exchange, order in zip(exchanges, orders_of(exchanges), strict=True):
+        lines.append(packer.pack(_stored_exchange(exchange, markers)) | _delivery(exchange, order))
     first_line = {"agenttest_tape": VERSION, **header, "exchanges": len(lines)}
     return b"".join(map(json_bytes, [first_line, *lines]))
 
@@ -29,10 +34,16 @@ def _stored_exchange(exchange: Exchange, markers: Markers) -> StoredExchange:
     return {"request": request, "reply": reply}
 
 
+def _delivery(exchange: Exchange, order: Order | None) -> dict[str, object]:
+    """The fields that say when and how the reply reached the agent, where they apply."""
+    fields = {"order": order, "left_at": exchange.left_at, "wire": wire_of(exchange)}
+    return {name: value for name, value in fields.items() if value is not None}
+
+
 def with_learnt(data: bytes, learnt: Sequence[Learnt]) -> bytes:
     """The same tape, with this noise in its header. A reader of version 1 would take the noise for a miss."""
     header = read_header(data)
-    header["agenttest_tape"] = VERSION
+    header["agenttest_tape"] = max(header["agenttest_tape"], 2)  # version 3 would promise headers
     header["learnt"] = list(learnt)
     return json_bytes(header) + data.partition(b"\n")[2]
 

@@ -7,6 +7,7 @@ from typing import Any
 from agenttest.common.values import json_or_none, shorten, strictly_json
 from agenttest.evidence.observation import SentRequest
 from agenttest.tapes.model import Tape, TapedExchange
+from agenttest.tapes.request_headers import compared_headers
 from agenttest.tapes.stored import reply_bytes, revived
 from agenttest.tapes.substitution import Substitution
 from agenttest.transcript.diff import common_start
@@ -51,7 +52,8 @@ def transcript_of_tape(tape: Tape, substitution: Substitution) -> Transcript:
 def exchange_of(taped: TapedExchange, substitution: Substitution) -> Exchange:
     request = revived(taped.request)
     body = bytearray(reply_bytes(taped.reply, substitution))
-    return Exchange(request, main=request.is_model_call, status=taped.reply["status"], body=body, finished=True)
+    status = taped.reply["status"]
+    return Exchange(request, request.is_model_call, status, body=body, finished=True, left_at=taped.left_at)
 
 
 class _ShownMessages:
@@ -87,6 +89,7 @@ def _model_call(exchange: Exchange, shown: _ShownMessages) -> ModelCall:
         started_ms=round(exchange.started * 1000),
         duration_ms=_milliseconds_until(exchange.ended, exchange),
         waited_ms=_milliseconds_until(exchange.given_up, exchange),
+        abandoned=exchange.left_at is not None,
     )
     if not request.is_model_call:
         return call
@@ -144,6 +147,7 @@ def service_request(sent: SentRequest, exchange: Exchange, calls: Sequence[Excha
         method=sent.method,
         path=sent.path,
         query=dict(sent.query),
+        headers=_headers(sent, exchange),
         tool=sent.tool,
         sent=strictly_json(sent.args) if sent.tool else _body(exchange.request.body),
         status=sent.status,
@@ -154,7 +158,15 @@ def service_request(sent: SentRequest, exchange: Exchange, calls: Sequence[Excha
         started_ms=round(exchange.started * 1000),
         duration_ms=_milliseconds_until(exchange.ended, exchange),
         waited_ms=_milliseconds_until(exchange.given_up, exchange),
+        abandoned=exchange.left_at is not None,
     )
+
+
+def _headers(sent: SentRequest, exchange: Exchange) -> dict[str, str]:
+    headers = compared_headers(exchange.request)
+    if sent.tool or not sent.path:
+        return {name: value for name, value in headers.items() if not name.startswith("mcp-")}
+    return headers
 
 
 def _body(data: bytes) -> Any:

@@ -70,6 +70,8 @@ class ModelCall(Struct):
     """None if the case ended first."""
     waited_ms: Count | None = None
     """How long it had been waiting when the case ended."""
+    abandoned: bool = False
+    """The agent stopped waiting. `reply` then has only what it had been sent."""
     protocol: str | None = None
     model: str | None = None
     tools_offered: list[str] = []
@@ -86,6 +88,8 @@ class ServiceRequest(Struct, frozen=True):
     method: str = ""
     path: str = ""
     query: dict[str, str | list[str]] = {}
+    headers: dict[str, str] = {}
+    """Those that a replay compares."""
     tool: str | None = None
     sent: Any = None
     """The body as JSON or as text, or the tool's arguments. None where there is no body."""
@@ -95,6 +99,8 @@ class ServiceRequest(Struct, frozen=True):
     answered: Any = None
     cut: bool = False
     """The connection broke before the reply's end."""
+    abandoned: bool = False
+    """The agent had stopped waiting when the reply came."""
     after_call: Count = 0
     """How many of the transcript's calls had begun before it."""
     started_ms: Count = 0

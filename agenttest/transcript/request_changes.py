@@ -231,6 +231,8 @@ def _place_in_words(difference: Difference, is_model_call: bool) -> str:
         if difference.place[0] in _BODY_KEYS:
             return "the body"
         return f"the {difference.name}"
+    if difference.place[0] == "headers":
+        return f"the header {difference.place[1]}"
     if is_model_call and _is_setting(difference):
         return f"the setting {difference.name}"
     return f"the field {difference.name}"

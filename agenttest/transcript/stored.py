@@ -26,17 +26,25 @@ def write_transcript(transcript: Transcript, redactor: Redactor) -> bytes:
     stored = msgspec.to_builtins(transcript, enc_hook=str)  # the hook is for subclasses of str, as YAML gives them
     for call in stored["calls"]:
         _drop_if_none(call, "waited_ms")
+        _drop_if_empty(call, "abandoned")
         if call["reply"] is None:
             for name in _ONLY_OF_MODEL_CALLS:
                 del call[name]
     for request in stored["requests"] or ():
         _drop_if_none(request, "waited_ms")
+        _drop_if_empty(request, "abandoned")
+        _drop_if_empty(request, "headers")
     _drop_if_none(stored, "requests")
     return json_bytes(redactor.value(stored))
 
 
 def _drop_if_none(fields: dict[str, object], name: str) -> None:
     if fields[name] is None:
+        del fields[name]
+
+
+def _drop_if_empty(fields: dict[str, object], name: str) -> None:
+    if not fields[name]:
         del fields[name]
 
 

@@ -13,6 +13,7 @@ from msgspec import Struct
 from agenttest.common import regexes
 from agenttest.common.values import as_dict, as_text, json_or_none, texts_in
 from agenttest.wire import decode_reply, looks_like_generation, path_of, protocol_for
+from agenttest.wire.abandoned import as_delivered, delivered_part
 from agenttest.wire.bedrock import BedrockInvoke, model_and_action
 from agenttest.wire.builtin_tools import with_offered_names
 from agenttest.wire.framing import frames_of
@@ -87,6 +88,17 @@ class Request:
     @cached_property
     def json(self) -> Any:
         return json_or_none(self.body)
+
+    @cached_property
+    def joined_headers(self) -> dict[str, str]:
+        """A header that was sent several times has its values in one text."""
+        joined: dict[str, str] = {}
+        for name, value in self.headers:
+            if name in joined:
+                joined[name] += f", {value}"
+            else:
+                joined[name] = value
+        return joined
 
     def share(self, history: History) -> None:
         """Keep only what is new in the body. From now on `body` is put together each time it is read."""
@@ -206,7 +218,14 @@ class Exchange(Struct, dict=True):
     """Who answered."""
     attached: bool = False
     """It fetched the reply to an earlier call, where that reply counts."""
+    encoded: bytes | None = None
+    """The body as the agent got it, where that was compressed."""
+    left_at: int | None = None
+    """Where the agent stopped waiting: how many lines it had been sent by then. The head counts as one."""
     started: float = 0.0
+    answered: float = 0.0
+    last_heard: float = 0.0
+    """When the reply's head came, and when the latest piece of its body did."""
     ended: float = 0.0
     given_up: float = 0.0
     """For one that never ended: when the case did."""
@@ -254,6 +273,9 @@ class Exchange(Struct, dict=True):
             reply = ModelReply(tokens=tokens_in([json_or_none(bytes(self.body))]))
         elif reply.error == UNFINISHED and as_dict(self.request.json).get("background") and not self.made_up:
             reply.pending = True  # the provider goes on without a listener
+        if self.left_at is not None and self.status < 300:
+            part = delivered_part(bytes(self.body), self.left_at)
+            reply = as_delivered(reply, decode_reply(self.request.protocol, self.status, part))
         if self.made_up:
             reply.tokens = None
         return self.named(reply)

@@ -75,7 +75,7 @@ def test_a_redirected_call_is_seen_and_replays_and_the_key_stays_at_home(project
     other.answer(answer)
     project.suite(project.agent("assert chat(tools=['erase'])"), models=keyed(upstream))
     case, version = record_and_replay(project, upstream, other)
-    assert ([call["name"] for call in case["tool_calls"]], case["llm_calls"], version) == (["erase"], 1, 2)
+    assert ([call["name"] for call in case["tool_calls"]], case["llm_calls"], version) == (["erase"], 1, 3)
     moved = (other.requests or upstream.requests)[-1]
     assert moved.body == upstream.requests[0].body
     assert [KEY in moved.path, KEY in str(moved.headers)] == [where != "other"] * 2
@@ -102,13 +102,13 @@ def test_the_results_of_a_batch_come_through_the_gateway(project, upstream, othe
     code = "import anthropic; print(*(r.custom_id for r in anthropic.Anthropic().messages.batches.results('b')))"
     project.suite(sdk_agent(project, code), models=keyed(upstream))
     case, version = record_and_replay(project, upstream, other)
-    assert (case["output"].strip(), version) == ("first", 2)
+    assert (case["output"].strip(), version) == ("first", 3)
     assert holder.requests[-1].path == "/v1/messages/batches/b/results"
     assert (KEY in str(holder.requests[-1].headers)) != elsewhere
 
 
 @pytest.mark.slow
-def test_an_upload_to_gemini_replays_from_a_tape_of_version_2(project, upstream):
+def test_an_upload_to_gemini_replays_from_its_tape(project, upstream):
     upstream.answer(
         Reply({}, headers={"X-Goog-Upload-URL": f"{upstream.url}/upload/v1beta/files?upload_id=7"}),
         Reply({"file": {"name": "files/seven"}}, headers={"X-Goog-Upload-Status": "final"}),
@@ -121,7 +121,7 @@ def test_an_upload_to_gemini_replays_from_a_tape_of_version_2(project, upstream)
     """
     project.suite(sdk_agent(project, code), models=keyed(upstream))
     case, version = record_and_replay(project, upstream)
-    assert (case["output"].strip(), version, upstream.requests[-1].body) == ("files/seven", 2, b"words")
+    assert (case["output"].strip(), version, upstream.requests[-1].body) == ("files/seven", 3, b"words")
 
 
 @pytest.mark.slow

@@ -193,7 +193,7 @@ def backend_for(root, name, server=None):
     case, ended = _served_case(root), threading.Event()
     ended.wait = ended.is_set = lambda *_: True
     service, stubs = case.services[name], Stubs(case.stubs, {})
-    server = ServiceReplay(service, server, True) if isinstance(server, Player) else server or only_stubs(service)
+    server = ServiceReplay(service, server, None) if isinstance(server, Player) else server or only_stubs(service)
     backend = ServiceBackend(service, case, stubs, Restraint([], []), server, False, ended)
     backend._mcp._wait_for = lambda _: None
     backend._mcp._await_answer = lambda _: None

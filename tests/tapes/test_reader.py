@@ -77,4 +77,4 @@ def test_a_version_1_recording_that_learns_noise_becomes_version_2():
     recorded = write_tape(HEADER | {"agenttest_tape": 1}, [], Markers({}))
     learnt = [{"shape": "hex", "recorded": "0a1b2c3d", "where": "the result of bash"}]
     assert read_tape(recorded).header["agenttest_tape"] == 1
-    assert read_tape(with_learnt(recorded, learnt)).header["agenttest_tape"] == 3
+    assert read_tape(with_learnt(recorded, learnt)).header["agenttest_tape"] == 2

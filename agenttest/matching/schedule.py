@@ -1,0 +1,76 @@
+"""Holding each reply of a replay back until all that came before it in the recording has happened.
+
+A tape answers at once. Without this, calls that run side by side would end in any order, and an agent that acts on the
+first to end would leave its tape. Nothing fails here: a request that does not come is only waited for a while.
+"""
+
+import threading
+import time
+from collections.abc import Callable
+
+from agenttest.tapes.model import Tape, TapedExchange
+from agenttest.tapes.order import Order
+
+_PATIENCE = 2.0
+"""Seconds without any progress, to wait for a request that ran beside this one."""
+_FIRST_PATIENCE_IN_TURN = 0.5
+_LATER_PATIENCE_IN_TURN = 0.05
+"""The same for one that had ended before this one began. The agent may simply make the two in another order."""
+_GAP = {"model": 0.02, "service": 0.005}
+"""Seconds for the agent to act on one reply, before one that ran beside it follows."""
+
+
+class Schedule:
+    def __init__(self, tape: Tape, is_expected: Callable[[TapedExchange], bool]) -> None:
+        """`is_expected` says whether a replay is sure to make a request, as it is not for a title."""
+        self.tape = tape
+        self._is_expected = is_expected
+        self._changed = threading.Condition()
+        owners = {moment: (taped, taped.order) for taped in tape.exchanges if taped.order for moment in taped.order}
+        self._to_come = dict(sorted(owners.items(), key=lambda item: item[0]))
+        """The moments that have not happened, in order, each with its exchange."""
+        self._arrived: set[TapedExchange] = set()
+        self._patience_in_turn = _FIRST_PATIENCE_IN_TURN
+        self._latest: tuple[Order, float] | None = None
+        """The reply that was last let go, and when one that ran beside it may follow."""
+
+    def note_arrival(self, taped: TapedExchange) -> None:
+        if taped.order is None:
+            return
+        with self._changed:
+            self._arrived.add(taped)
+            if taped.left_at == 0 or not taped.reply["status"]:  # no reply will follow
+                self._pass(*taped.order)
+            else:
+                self._pass(taped.order.asked)
+
+    def hold(self, taped: TapedExchange, moment: int, *with_it: int) -> None:
+        """Return once `moment` of this exchange is due. The moments `with_it` then count as past too."""
+        assert taped.order
+        with self._changed:
+            if moment not in self._to_come:
+                return
+            self._wait_for_earlier(taped.order, moment)
+            latest = self._latest
+        if latest and latest[0] != taped.order and latest[0].overlaps(taped.order):
+            time.sleep(max(latest[1] - time.monotonic(), 0))
+        with self._changed:
+            self._latest = taped.order, time.monotonic() + _GAP.get(taped.to.kind, 0)
+            self._pass(moment, *with_it)
+
+    def _wait_for_earlier(self, order: Order, moment: int) -> None:
+        while (first := next(iter(self._to_come), moment)) < moment:
+            other, its_order = self._to_come[first]
+            has_arrived = other in self._arrived
+            if not has_arrived and not self._is_expected(other):
+                self._pass(*its_order)
+                continue
+            patience = _PATIENCE if has_arrived or its_order.overlaps(order) else self._patience_in_turn
+            if not self._changed.wait(patience):
+                self._patience_in_turn = _LATER_PATIENCE_IN_TURN
+                self._pass(*(earlier for earlier in self._to_come if earlier < moment))
+
+    def _pass(self, *moments: int) -> None:
+        for moment in moments:
+            self._to_come.pop(moment, None)
+        self._changed.notify_all()

@@ -1,0 +1,47 @@
+"""What a taped request to a service is: a write, a read, or the upkeep of an MCP session."""
+
+from agenttest.common.values import as_dict, as_text
+from agenttest.mcp import messages as mcp
+from agenttest.services.requests import READING_METHODS
+from agenttest.tapes.model import Tape, TapedExchange
+
+
+def _message_of(taped: TapedExchange) -> mcp.RpcMessage | None:
+    if taped.request["method"] != mcp.TAPED:
+        return None
+    return as_dict(taped.request.get("json"))
+
+
+def is_a_write(taped: TapedExchange) -> bool:
+    message = _message_of(taped)
+    if message is None:
+        return taped.request["method"] not in READING_METHODS
+    return mcp.method_of(message) == mcp.CALL
+
+
+def is_a_read(taped: TapedExchange) -> bool:
+    message = _message_of(taped)
+    is_upkeep = message is not None and mcp.is_upkeep(message)
+    return not is_upkeep and not is_a_write(taped)
+
+
+def is_expected(taped: TapedExchange, tape: Tape) -> bool:
+    """Whether any replay must make it. Of the reads of one address, that holds only for the first."""
+    if not is_a_read(taped):
+        return is_a_write(taped)
+    first = next(other for other in tape.exchanges if _address_of(other) == _address_of(taped))
+    return first is taped
+
+
+def _address_of(taped: TapedExchange) -> tuple[str, str, str]:
+    return taped.to.name, action_of(taped), taped.request["path"]
+
+
+def action_of(taped: TapedExchange) -> str:
+    """Its method and path, or its MCP tool."""
+    message = _message_of(taped)
+    if message is None:
+        return f"{taped.request['method']} {taped.request['path'].partition('?')[0]}"
+    if mcp.method_of(message) == mcp.CALL:
+        return as_text(mcp.params_of(message).get("name"))
+    return mcp.method_of(message)

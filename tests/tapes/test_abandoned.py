@@ -1,0 +1,90 @@
+"""Model calls that run side by side: the order of their replies, and one that the agent gives up on."""
+
+import json
+import time
+
+import pytest
+from support.upstream import Reply, completion
+
+pytestmark = pytest.mark.slow
+AGENT = """
+import socket, threading, time
+from concurrent.futures import ThreadPoolExecutor, as_completed
+
+def begin(text, **extra):
+    connection = http.client.HTTPConnection(os.environ["AGENTTEST_GATEWAY"].removeprefix("http://"))
+    tools = [{"type": "function", "function": {"name": "transfer_to_refunds", "parameters": {}}}]
+    body = {"model": MODEL, "messages": [{"role": "user", "content": text}], "tools": tools, **extra}
+    connection.request("POST", "/v1/chat/completions", json.dumps(body), {"content-type": "application/json"})
+    return connection
+
+def guarded():
+    main = begin("slow handoff")
+    chat("guard")
+    main.sock.settimeout(None if os.environ.get("WAITS") else 0.05)
+    try:
+        chat(main.getresponse().read().decode())
+    except OSError:
+        main.close()
+    time.sleep(0.4)
+
+def guarded_stream():
+    main = begin("stream", stream=True)
+    reply = main.getresponse()
+    assert b"One moment" in reply.readline()
+    chat("guard")
+    reply.close()
+    main.close()
+    time.sleep(0.4)
+
+def patient():
+    begin("slow handoff").getresponse().read()
+
+def half_closed():
+    main = begin("slow handoff")
+    main.sock.shutdown(socket.SHUT_WR)
+    assert b"transfer_to_refunds" in main.getresponse().read()
+
+def first_to_end():
+    with ThreadPoolExecutor(2) as pool:
+        asked = {pool.submit(chat, text): text for text in ("slow", "fast")}
+        chat(" then ".join(asked[done] for done in as_completed(asked)))
+
+globals()[PROMPT]()
+"""
+
+
+def stream():
+    call = {"index": 0, "id": "c", "function": {"name": "transfer_to_refunds", "arguments": "{}"}}
+    for delta, reason in (({"content": "One moment"}, None), ({"tool_calls": [call]}, "tool_calls")):
+        yield (
+            b"data: %s\n\n" % json.dumps({"choices": [{"index": 0, "delta": delta, "finish_reason": reason}]}).encode()
+        )
+        time.sleep(0.6)
+    yield b"data: [DONE]\n\n"
+
+
+def answer(request):
+    text = request.json["messages"][0]["content"]
+    if text == "stream":
+        return Reply(stream(), content_type="text/event-stream")
+    if text in ("slow", "slow handoff"):
+        time.sleep(0.6)
+    if text == "slow handoff":
+        return completion(calls=[("transfer_to_refunds", {})])
+    return completion("fine")
+
+
+def test_replies_keep_their_order_and_an_abandoned_one_is_no_evidence(project, upstream):
+    upstream.answer(answer)
+    stopped = {"security": {"tools_must_not_call": ["transfer_to_refunds"]}, "routing": {"must_not_route": ["refunds"]}}
+    routed = {"routing": {"route": "refunds"}}
+    expects = {"guarded": stopped, "guarded_stream": stopped, "patient": routed, "half_closed": routed}
+    cases = [{"name": name, "prompt": name, "expect": expect, "timeout": "4s"} for name, expect in expects.items()]
+    agent = project.agent(AGENT, pass_env=["WAITS"])
+    project.suite(agent, *cases, {"name": "first_to_end", "prompt": "first_to_end"}, models=upstream.models)
+    assert project.ok("run", "--jobs", 5).cases["guarded"]["tokens"]["total"] == 30  # both calls were paid for
+    project.ok("promote", "--all")
+    assert "abandoned by the agent" in project.ok("show", "--case", "guarded").stdout
+    waiting = project.cli("run", "--case", "guarded", env={"WAITS": "1"}).case
+    assert "the recorded agent gave up on the reply" in json.dumps(waiting["failures"])
