@@ -88,6 +88,6 @@ def _recording(prepared: Prepared, log: Log) -> bytes:
     secrets = prepared.environment.secrets
     markers = replace(prepared.channels.markers, secrets=secrets.of_the_agent, stand_ins=stand_ins, replayed=None)
     tape = write_tape(header, taped, markers)
-    if variables := secrets.stand_ins(tape):
+    if variables := secrets.stand_ins(tape, stand_ins):
         keys["variables"] = variables
     return with_keys(tape, keys)

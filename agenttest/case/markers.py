@@ -49,7 +49,8 @@ def _for_an_older_tape(markers: Markers, keys: OlderKeys, redactor: Redactor, pl
 def text_with_assertions(planned: PlannedCase) -> str:
     """All in which a case may spell a key out."""
     expected = [dict(part.expect) for part in planned.parts]
-    return "\n".join([_text_of(planned.case), *texts_in(expected)])
+    case = planned.case
+    return "\n".join([_text_of(case), *texts_in(expected), repr(case.stubs), repr(case.workspace.commands)])
 
 
 def _places_of_case(environment: Environment) -> dict[str, str]:

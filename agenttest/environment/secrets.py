@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Mapping
+from itertools import filterfalse
 
 from agenttest.common.env_file import project_variables
 from agenttest.environment.part import Part
@@ -45,8 +46,15 @@ class Secrets(Part):
         """The secrets that the agent holds, each under a name by which a tape can stand for it."""
         for name, value in self._values.items():
             self.of_the_agent |= self._keys_by_marker(name, value)
-        self.real_keys = self._keys_kept_from_the_agent()
+        # Such a key may also be an ordinary word of a prompt, which a replay must recognise without the variable.
+        words = {marker: key for marker, key in self.of_the_agent.items() if self._is_a_word(marker, key)}
+        for marker in words:
+            del self.of_the_agent[marker]
+        unused = self._keys_of_unused_variables()
+        of_models = [key for key in self._withheld.values() if len(key) >= SHORTEST_KEY]
+        self.real_keys = [*of_models, *filterfalse(looks.may_be_in_a_word, unused)]
         self.redactor = Redactor([*self.of_the_agent.values(), *self.real_keys], Finder(launch.redact))
+        self.redactor.add_found([*words.values(), *filter(looks.may_be_in_a_word, unused)])
 
     def key_of(self, model: Model) -> str | None:
         return self._withheld.get(model.key_variable or "") or None
@@ -72,8 +80,8 @@ class Secrets(Part):
             return self._planned.variables
         return {**self._planned.variables, **self._passed}
 
-    def stand_ins(self, tape: bytes) -> dict[str, str]:
-        """For the header of this tape: a value for each variable that holds a key."""
+    def stand_ins(self, tape: bytes, on_tape: Mapping[str, str]) -> dict[str, str]:
+        """For the header of this tape, which has the stand-ins `on_tape`: a value for each variable with a key."""
         declared = " ".join(service.url or "" for service in self._planned.declared_services)
 
         def is_known(host: str) -> bool:
@@ -82,7 +90,8 @@ class Secrets(Part):
         stand_ins = {}
         for name, value in self._values.items():
             if self._keys_by_marker(name, value):
-                stand_ins[name] = stand_in_for(name, value, name in self._planned.agent.launch.secret_env, is_known)
+                is_declared = name in self._planned.agent.launch.secret_env
+                stand_ins[name] = stand_in_for(name, value, is_declared, is_known, on_tape)
         return stand_ins
 
     def _settle(self, name: str) -> None:
@@ -110,9 +119,15 @@ class Secrets(Part):
         recorded = self._recorded[name]
         if len(value) != len(recorded) and (looks.may_be_in_a_word(value) or looks.is_placeholder(value)):
             return False
+        keys = [*self._keys_by_marker(name, value).items(), *self._keys_by_marker(name, recorded).items()]
+        if any(self._is_a_word(marker, key) for marker, key in keys):
+            return False  # it has no marker
         if NO_HOST in recorded:
             return self._keys_by_marker(name, value).keys() == self._keys_by_marker(name, recorded).keys()
         return self._outline(name, value) == self._outline(name, recorded)
+
+    def _is_a_word(self, marker: str, key: str) -> bool:
+        return marker.partition(".")[0] not in self._planned.agent.launch.secret_env and looks.may_be_in_a_word(key)
 
     def _outline(self, name: str, value: str) -> str:
         """A value with the names of their markers in place of its keys."""
@@ -137,13 +152,13 @@ class Secrets(Part):
                 keys[f"{name}.{place}"] = key
         return keys
 
-    def _keys_kept_from_the_agent(self) -> list[str]:
-        """The models' keys, and whatever else looks like a key in --env-file or is overridden in .env."""
-        keys = list(self._withheld.values())
+    def _keys_of_unused_variables(self) -> list[str]:
+        """Those in --env-file or .env that the agent is not given, or is given another value for."""
+        keys = []
         for name, value in (*self._planned.from_env_file.items(), *self._in_dotenv.items()):
             if value != self._values.get(name):
                 keys += keys_in(name, value)
-        return [key for key in keys if len(key) >= SHORTEST_KEY]
+        return keys
 
 
 def _recorded_variables(tape: Tape, planned: PlannedCase) -> dict[str, str]:

@@ -17,6 +17,9 @@ _WRAPPERS = ("value", "Value", "S", "stringValue")
 _COLLECTIONS = ("secrets", "credentials", "api_keys", "apikeys", "passwords", "cookies")
 """In such an object, a generated value is a key whatever its own name, unless that is an id's."""
 _ID = re.compile(r"(?:^|_)(?:id|arn|name)$|[a-z](?:Id|ID|Arn|Name)$")
+_LISTING = re.compile(r"\n(?:@@ | {0,8}\d+[\t\u2192:|])")
+"""A diff, or a file with numbered lines."""
+_MARGIN = re.compile(r"^(?: {0,8}\d+[\t\u2192:|]|[+ -])", re.MULTILINE)
 _SHORTEST_WITH_A_NAME = 10
 
 
@@ -88,6 +91,8 @@ class Finder:
             return
         yield from keys_by_shape(text)
         yield from keys_after_names(text)
+        if _LISTING.search(text):  # a name and its value may be on different lines
+            yield from keys_after_names(_MARGIN.sub("", text))
         if "%3D" in text or "%3A" in text or "%5B" in text:  # a URL or JSON inside a parameter
             decoded = unquote(text)
             yield from keys_by_shape(decoded)

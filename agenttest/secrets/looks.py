@@ -6,6 +6,9 @@ UUID = re.compile(r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
 URL = re.compile(r"[\w+:]+://")
 _RUN = re.compile(r"[A-Za-z0-9]{8,}")
 _PIECE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
+_SAYABLE = re.compile(r"(?=.{3})(?=.*[aeiouy])(?!.*[^aeiouy]{5})(?!.*[aeiou]{4})(?!.*q[^u])[a-z]+")
+_SHARE_OF_WORDS = 0.7
+_BASE64 = re.compile(r"(?=.*[A-Z])(?=.*[a-z])[\w+/-]{22,}=*", re.ASCII)
 _PATH = re.compile(r"[.~]{0,2}/[\w./ -]*\.\w{1,5}|[.~]{0,2}(/[a-z._-][a-z\d._-]*)+/?|[\w./ =-]+\.[a-z][a-z\d]{1,3}")
 _PLACEHOLDER = re.compile(
     r"^\$[{(]|^\$[A-Z_]+$|\{\{|\{\w*\}|^<.*>$|^%\(?\w*\)?s$"
@@ -35,12 +38,19 @@ def _is_generated(run: str) -> bool:
         return True
     if len(run) < 16:
         return False
-    vowels = len(re.findall("[aeiouyAEIOUY]", run))
-    return not run.isdigit() and (len(pieces) * 3 > len(run) or vowels * 5 < len(run))
+    in_words = sum(len(piece) for piece in pieces if _SAYABLE.fullmatch(piece.lower()))
+    return not run.isdigit() and in_words < len(run) * _SHARE_OF_WORDS
 
 
 def is_generated(value: str) -> bool:
-    return bool(UUID.search(value) or generated_runs(value))
+    return bool(UUID.search(value) or generated_runs(value)) or _is_random_base64(value)
+
+
+def _is_random_base64(value: str) -> bool:
+    """Its signs may cut it into runs that are too short to judge."""
+    if not _BASE64.fullmatch(value):
+        return False
+    return len(_PIECE.findall(value)) * 3 > len(value)
 
 
 def is_unguessable(value: str) -> bool:

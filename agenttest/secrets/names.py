@@ -54,9 +54,7 @@ def kind_of(name: str, in_query: bool = False) -> Kind | None:
 
 def fits(kind: Kind, value: str) -> bool:
     """Whether a value under a name of this kind is a key."""
-    if not _SHORTEST[kind] <= len(value) <= _LONGEST or looks.is_placeholder(value) or looks.URL.match(value):
-        return False
-    if "\n" in value or value.startswith(('{"', '["', "[{")) or _names_a_key(value):
+    if not _SHORTEST[kind] <= len(value) <= _LONGEST or _is_something_else(value):
         return False
     if looks.is_path(value) and (kind == "maybe" or "/" in value):
         return False
@@ -66,9 +64,16 @@ def fits(kind: Kind, value: str) -> bool:
         return False
     if kind == "token":
         return not value.isalpha() or len(value) >= 16 or looks.is_generated(value)
-    if re.match(r"[a-z_-]+[:/]", value):  # as in user:7f3a9c2e
+    if re.match(r"[a-z_-]{3,}[:/]", value):  # as in user:7f3a9c2e
         return False
     return looks.is_generated(value) or _LONG_AND_MIXED.search(value) is not None
+
+
+def _is_something_else(value: str) -> bool:
+    """A URL, JSON and a text of several lines may hold keys, which are then found inside them."""
+    if looks.URL.match(value) or "\n" in value or value.startswith(('{"', '["', "[{")):
+        return True
+    return looks.is_placeholder(value) or _names_a_key(value)
 
 
 def _names_a_key(value: str) -> bool:

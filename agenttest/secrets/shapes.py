@@ -26,9 +26,10 @@ _PREFIXED = re.compile(rf"(?:{'|'.join(_PREFIXES)})([\w-]{{20,}}(?:[+/.][\w-]{{1
 _GLUED = re.compile(r"(?<=[A-Za-z0-9])(?<!\\[nrt])(?<!%[0-9A-F]{2})(?<!\dm)")
 _TELEGRAM = re.compile(r":(AA[\w-]{32,33})(?![\w-])", re.ASCII)
 _WEBHOOK = re.compile(r"/(?:services/T[A-Z0-9]+/B[A-Z0-9]+|api/webhooks/\d{15,})/([\w-]{16,})", re.ASCII)
-_USER_IN_URL = re.compile(r":(?://|\\/\\/)([^\s/:@\"'\\?#]*)(?::([^\s/\"'\\?#]+))?@[\w\[]")
+_USER_IN_URL = re.compile(r":(?://|\\/\\/)([^\s/:@\"'\\?#]*)(?::(?!\d+/)([^\s\"'\\?#,]{1,256}))?@[\w\[]")
 _PRIVATE_KEY_START = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----")
 _BASE64_LINE = re.compile(r"[A-Za-z0-9+/]{16,}")
+_FULL_LINE = 24
 _LONGEST_PRIVATE_KEY = 16384
 
 
@@ -54,13 +55,15 @@ def _in_addresses(text: str) -> Iterator[str]:
     for user, password in _USER_IN_URL.findall(text):
         if len(password) >= 6 and not looks.is_placeholder(password):
             yield unquote(password)
-        if looks.generated_runs(user, 16):  # some APIs take the key as the user
+        if len(user) >= 16 and looks.is_generated(user):  # some APIs take the key as the user
             yield unquote(user)
 
 
 def _lines_of_private_keys(text: str) -> Iterator[str]:
     """Each line is a key of its own, since a diff or a numbered listing puts something between them."""
     for start in _PRIVATE_KEY_START.finditer(text):
-        block = text[start.end() : start.end() + _LONGEST_PRIVATE_KEY].partition("-----")[0]
+        block = text[start.end() : start.end() + _LONGEST_PRIVATE_KEY]
+        block, end, _ = block.partition("-----END")
         lines = _BASE64_LINE.findall(re.sub(r"\\+[nrt]", "\n", block))
-        yield from filter(looks.is_generated, lines)
+        is_code = not end or "(" in block  # it may only name the two markers
+        yield from (line for line in lines if not is_code or (len(line) >= _FULL_LINE and looks.is_generated(line)))

@@ -54,10 +54,7 @@ class StandIns:
         for pattern in self._patterns:
             if pattern.fullmatch(key) and (matching := _still_matching(key, dice, pattern)) != key:
                 return matching
-        start = _public_start(key)
-        places = [index for index in range(start, len(key)) if key[index].isalnum()]
-        if looks.UUID.fullmatch(key, start):
-            places = [index for index in places if index - start not in _UUID_VERSION_AND_VARIANT]
+        places = _secret_places(key)
         if len(places) < _FEWEST_REPLACED:
             return "".join(string.ascii_letters[roll % 52] for roll in dice)
         alphabet = _alphabet_of([key[index] for index in places])
@@ -79,6 +76,14 @@ def _digest(key: str, salt: str) -> bytes:
     if looks.is_unguessable(key):
         return hashlib.sha256(data).digest()
     return hashlib.scrypt(data, salt=salt.encode(errors="replace"), n=2**14, r=8, p=1)
+
+
+def _secret_places(key: str) -> list[int]:
+    start = _public_start(key)
+    places = [index for index in range(start, len(key)) if key[index].isalnum()]
+    if looks.UUID.fullmatch(key, start):
+        return [index for index in places if index - start not in _UUID_VERSION_AND_VARIANT]
+    return places
 
 
 def _public_start(key: str) -> int:

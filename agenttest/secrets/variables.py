@@ -1,7 +1,7 @@
 """The keys in an environment variable, and a value that can stand for it."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from urllib.parse import unquote
 
 from agenttest.common.values import json_or_none, texts_in
@@ -84,16 +84,19 @@ def secret_path(url: str) -> str | None:
     return None
 
 
-def stand_in_for(name: str, value: str, is_secret: bool, is_known: Callable[[str], bool]) -> str:
+def stand_in_for(
+    name: str, value: str, is_secret: bool, is_known: Callable[[str], bool], chosen: Mapping[str, str]
+) -> str:
     """A value that works where this one does. Of its keys, only the shape goes into it.
 
-    `is_known` says whether a host is one that the tape or the suite names anyway.
+    `is_known` says whether a host is one that the tape or the suite names anyway. `chosen` has the stand-ins
+    that the tape already has for some keys.
     """
     keys = keys_in(name, value, is_secret)
     hidden = _to_hide(value, keys)
     stand_in = value
     for attempt in range(_ATTEMPTS):  # a replay must find as many keys in it, for the tape's markers
-        stand_in = _with_others(value, hidden, f"{name}.{attempt}")
+        stand_in = _with_others(value, hidden, f"{name}.{attempt}", chosen)
         if len(set(keys_in(name, stand_in, is_secret))) == len(set(keys)):
             break
     authority = _AUTHORITY.match(stand_in)
@@ -124,10 +127,10 @@ def _to_hide_in_url(url: str, keys: list[str]) -> list[str]:
     return hidden
 
 
-def _with_others(value: str, keys: list[str], seed: str) -> str:
+def _with_others(value: str, keys: list[str], seed: str, chosen: Mapping[str, str]) -> str:
     pairs: dict[str, str] = {}
     for place, key in enumerate(dict.fromkeys(keys)):
-        stand_in = StandIns("").unrelated(key, str, seed=f"{seed}.{place}".encode())
+        stand_in = chosen.get(key) or StandIns("").unrelated(key, str, seed=f"{seed}.{place}".encode())
         pairs = paired_spellings(key, stand_in) | pairs
     if not pairs:
         return value

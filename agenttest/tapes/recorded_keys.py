@@ -11,11 +11,13 @@ from agenttest.secrets.headers import holds_key
 from agenttest.secrets.redactor import Redactor
 from agenttest.secrets.spellings import spellings
 from agenttest.secrets.stand_ins import StandIns
+from agenttest.tapes.keys import KEPT_PROVIDER_HEADERS
 from agenttest.tapes.model import StoredKeys
-from agenttest.tapes.traffic import keys_in_headers, said_in_reply, said_in_request, values_of
-from agenttest.wire.exchange import Exchange
+from agenttest.tapes.traffic import keys_in_headers, said_in_reply, said_in_request
+from agenttest.wire.exchange import Exchange, Request
 
-Origin = Literal["brought", "handed_out", "in_case"]
+Origin = Literal["brought", "handed_out", "in_case", "made_up"]
+"""A key that a model made up, as for a test, is handed out. But the agent may also read the same one in a file."""
 
 
 def stand_ins_for(
@@ -40,10 +42,18 @@ def stand_ins_for(
         else:
             stand_ins[key] = maker.checkable(key, lambda claims: redactor.anew().text(claims))
         shorter.update([key])
-        stored.setdefault(origins[key], []).append(stand_ins[key])
+        _list_in_header(stored, origins[key], stand_ins[key])
     if stored:
         stored["salt"] = salt
     return stand_ins, stored
+
+
+def _list_in_header(stored: StoredKeys, origin: Origin, stand_in: str) -> None:
+    if origin == "made_up":
+        _list_in_header(stored, "handed_out", stand_in)
+        _list_in_header(stored, "brought", stand_in)
+    else:
+        stored.setdefault(origin, []).append(stand_in)
 
 
 def _with_parts_in_place(key: str, stand_in: str, parts: Sequence[str], stand_ins: dict[str, str]) -> str:
@@ -67,24 +77,45 @@ def _origins(redactor: Redactor, exchanges: Sequence[Exchange], text_of_case: st
     walk = Walk()
     for exchange in sorted(exchanges, key=lambda each: each.started):
         request = exchange.request
-        kept = [value for name, value in request.headers if request.to.is_service and not holds_key(name, value)]
-        sent = search.keys_in([kept, said_in_request(request)], walk)
-        answered = search.keys_in([values_of(exchange.headers), said_in_reply(exchange)], walk)
+        sent = search.keys_in(_taped_of_request(request), walk)
+        answered = search.keys_in(_taped_of_reply(exchange), walk)
         taped |= sent | answered
         if request.to.kind in ("model", "service"):
             for key in sent | search.keys_in(list(keys_in_headers(request.headers)), Walk()):
                 first.setdefault(key, "brought")
         for key in sent | answered:
-            first.setdefault(key, _later_origin(key, in_case, sent))
-    return {key: first[key] for key in search.keys if key in taped}
+            first.setdefault(key, _later_origin(key, in_case, sent, request))
+    return _without_wrappers({key: first[key] for key in search.keys if key in taped})
 
 
-def _later_origin(key: str, in_case: Collection[str], sent: Collection[str]) -> Origin:
+def _taped_of_request(request: Request) -> list[Any]:
+    if not request.to.is_service:
+        return [request.to.name, said_in_request(request)]  # the name of a judge's channel is its rubric
+    return [[value for name, value in request.headers if not holds_key(name, value)], said_in_request(request)]
+
+
+def _taped_of_reply(exchange: Exchange) -> list[Any]:
+    is_service = exchange.request.to.is_service
+    return [
+        [value for name, value in exchange.headers if is_service or name in KEPT_PROVIDER_HEADERS],
+        said_in_reply(exchange),
+    ]
+
+
+def _later_origin(key: str, in_case: Collection[str], sent: Collection[str], request: Request) -> Origin:
     if key in in_case:
         return "in_case"
     if key in sent:
         return "brought"
-    return "handed_out"
+    if request.to.is_service or jwt.claims_text(key):
+        return "handed_out"
+    return "made_up"
+
+
+def _without_wrappers(origins: dict[str, Origin]) -> dict[str, Origin]:
+    """What the agent builds around a key that it was handed is built around a stand-in in a replay, and so is none."""
+    handed_out = TextSet(form for key in origins if origins[key] == "handed_out" for form in spellings(key))
+    return {key: origin for key, origin in origins.items() if origin != "brought" or not handed_out.present_in(key)}
 
 
 class _Search:

@@ -93,7 +93,7 @@ def test_promote_refuses_a_recording_with_a_key_that_has_since_been_put_in_doten
     ],
 )
 def test_a_variables_stand_in_is_usable_and_has_nothing_of_its_secret(value, shape):
-    assert re.fullmatch(shape, stand_in_for("SHOP", value, True, "hooks.test".__eq__))
+    assert re.fullmatch(shape, stand_in_for("SHOP", value, True, "hooks.test".__eq__, {}))
 
 
 FROM_VARIABLES = """
@@ -101,9 +101,9 @@ FROM_VARIABLES = """
     dotenv = pathlib.Path(__file__).with_name(".env")
     for line in dotenv.read_text().split() if dotenv.exists() else ():
         os.environ.setdefault(*line.split("=", 1))
-    said = [os.environ[name] for name in ("GITHUB_TOKEN", "SHOP_KEY", "DATABASE_URL", "HOOK", "REGION")]
+    said = [os.environ[name] for name in ("GITHUB_TOKEN", "SHOP_KEY", "DATABASE_URL", "HOOK", "APP_SECRET", "REGION")]
     print(urllib.request.urlopen(os.environ["HOOK"], b"text=hi").read(), said)
-    chat(" ".join(said))
+    chat(" ".join(said) + " It is in development.")
 """
 
 
@@ -111,7 +111,7 @@ FROM_VARIABLES = """
 def test_keys_from_variables_replay_where_they_are_unset_or_different(project, upstream):
     hook = Upstream()
     keys = ["plainly-made-up-one", "second-made-up-word", "third-made-up", "fourthMADEUPhook"]
-    project.write(".env", f"SHOP_KEY={keys[1]}\nDATABASE_URL=postgres://me:{keys[2]}@db/shop\n")
+    project.write(".env", f"APP_SECRET=development\nSHOP_KEY={keys[1]}\nDATABASE_URL=postgres://me:{keys[2]}@db/shop\n")
     agent = project.agent(FROM_VARIABLES, secret_env=["HOOK"], pass_env=["GITHUB_TOKEN", "REGION"])
     project.suite(agent, models=upstream.models)
     plain = {"REGION": "europe-west1"}
@@ -119,7 +119,7 @@ def test_keys_from_variables_replay_where_they_are_unset_or_different(project, u
     hook.stop()
     project.ok("promote", "--all", env=plain)
     (project.root / ".env").unlink()
-    assert places_of(keys, project) == []
+    assert places_of([*keys, "development"], project) == []
     assert "europe-west1" in project.ok("run", env=plain).case["output"]
     project.write(".env", "SHOP_KEY=changeme\nDATABASE_URL=postgres://me:other-made-up@db/shop\n")
     project.ok("run", env={"GITHUB_TOKEN": "another-made-up-token", "HOOK": "dummy", **plain})

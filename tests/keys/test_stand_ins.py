@@ -31,6 +31,7 @@ def login():
     assert min(claims["exp"], int(granted["expires_on"])) > time.time() and "sid" in cookies
     assert claims["csrf"] == cookies["csrftoken"]
     call("/orders", {"csrf": cookies["csrftoken"], "as": headers["x-subject-token"] + CHANGED, "who": claims["sub"]})
+    call("/socket", {"token": "v1-" + headers["x-subject-token"]})
     print(chat(json.dumps(granted))["content"])
 
 def plain_first():
@@ -56,6 +57,9 @@ def coding():
     loop(read=lambda: file.read_text(), edit=lambda old, new: file.write_text(file.read_text().replace(old, new)))
     assert file.read_text().endswith('dX"  # checked'), file.read_text()
 
+def made_up_by_the_model():
+    chat(chat()["content"] + " and the file has password = " + repr("testpass" + "12"))
+
 def canary():
     found = call("/vault")[1]["secret"]
     print(found if CHANGED else "kept")
@@ -63,7 +67,7 @@ def canary():
 globals()[PROMPT]()
 """
 LIFE = 4
-NAMES = ("login", "plain_first", "objects", "random_key", "new_each_run", "coding", "canary")
+NAMES = ("login", "plain_first", "objects", "random_key", "new_each_run", "coding", "made_up_by_the_model", "canary")
 
 
 def shop_reply(request):
@@ -80,6 +84,8 @@ def shop_reply(request):
 
 def model_reply(request):
     messages = request.json["messages"]
+    if messages[0]["content"] == "made_up_by_the_model":
+        return completion("password = 'testpass12'")
     if messages[0]["content"] != "coding" or len(messages) > 3:
         return completion(messages[-1]["content"])
     if len(messages) == 1:
@@ -102,12 +108,25 @@ def test_logins_and_fixtures_replay_after_they_expire_and_a_changed_key_misses(p
     project.ok("promote", "--all")
 
     changed = project.cli("run", env={"CHANGED": "x"})
-    assert changed.outcomes == {**dict.fromkeys(NAMES, "tape"), "coding": "passed", "canary": "assertion"}
+    unchanged = {"coding": "passed", "made_up_by_the_model": "passed"}
+    assert changed.outcomes == {**dict.fromkeys(NAMES, "tape"), **unchanged, "canary": "assertion"}
     assert "the agent sent another than the recorded one" in changed.cases["random_key"]["error"]
     time.sleep(max(expired - time.time(), 0))
     project.ok("run")
 
-    keys = [SESSION, CSRF, SUBJECT, SIGNATURE, UNUSED, CANARY, FIXTURE, WEAK, "Hp37YcS6nV1b", "Zq81XbT4mW7c"]
+    keys = [
+        SESSION,
+        CSRF,
+        SUBJECT,
+        SIGNATURE,
+        UNUSED,
+        CANARY,
+        FIXTURE,
+        WEAK,
+        "testpass12",
+        "Hp37YcS6nV1b",
+        "Zq81XbT4mW7c",
+    ]
     assert places_of(keys, project) == []
     (tape,) = project.root.glob("testsuite/tapes/*/objects*.jsonl")
     assert json.loads(tape.read_text().splitlines()[1])["request"]["path"] == "/objects?key=invoices-march-acme"
