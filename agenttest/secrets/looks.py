@@ -55,7 +55,10 @@ def _is_random_base64(value: str) -> bool:
 
 def is_unguessable(value: str) -> bool:
     """Whether trying every likely value is out of the question."""
-    return bool(UUID.search(value)) or sum(map(len, generated_runs(value))) >= 20
+    if UUID.search(value):
+        return True
+    random = "".join(generated_runs(value))
+    return len(random) >= 20 and len(_PIECE.findall(random)) * 3 >= len(random)  # a word and a long number are not
 
 
 def is_path(value: str) -> bool:
