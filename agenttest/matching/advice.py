@@ -23,7 +23,8 @@ _OF_THE_CALENDAR = f"{CALENDAR_COUNT}|{DATE_OR_TIME}"
 def advice_for(differences: Sequence[Difference], rules: MatchRules) -> str | None:
     if differences and rules.matching != "exact" and all(map(_could_be_learnt, differences)):
         return _NOT_LEARNT
-    if rules.clock is None and only_times_differ(differences):
+    is_a_version = any(str(each.place[-1]).endswith("-version") for each in differences)  # an API's is often a date
+    if rules.clock is None and not is_a_version and only_times_differ(differences):
         return _SET_THE_CLOCK
     return None
 

@@ -178,7 +178,7 @@ AGENT = _block(
     ),
     ignore_fields=(
         list_of({**NAME, "format": "json-path"}),
-        "JSON paths of request fields that matching ignores.",
+        "JSON paths of request fields, or `headers.NAME`, that matching ignores.",
         RULED,
     ),
     matching=(choice("exact"), "Allow no [noise](noise.md) in a replay, and learn none.", RULED),
@@ -272,7 +272,10 @@ _SERVICE = {
         live=(FLAG, "Always forward its requests, and never tape them."),
         discard=(FLAG, "Answer every request with an empty 200, and neither send nor tape it. For telemetry."),
         always_seen=(FLAG, "For an MCP server, or with an open network: you vouch that no client goes past agenttest."),
-        ignore_fields=(AGENT["properties"]["ignore_fields"], "JSON paths of request fields that matching ignores."),
+        ignore_fields=(
+            AGENT["properties"]["ignore_fields"],
+            "JSON paths of request fields, or `headers.NAME`, that matching ignores.",
+        ),
         normalize=(AGENT["properties"]["normalize"], "Regex rules applied to its requests before they are matched."),
     ),
     "format": "service",

@@ -9,7 +9,7 @@ from agenttest.secrets.headers import A_KEY, holds_key
 from agenttest.wire.exchange import Request
 
 CHECKSUM = re.compile(
-    r"content-md5|(content-|repr-)?digest|(.+-)?checksum(-.+)?|.+-(crc32c?|crc64|content-sha256|content-hash|goog-hash)"
+    r"(content-|repr-)?digest|(.+-)?checksum(-.+)?|.+-(md5|crc32c?|crc64|content-sha256|content-hash|goog-hash)"
 )
 """The name of a header that is computed from the body, in a request or in a reply."""
 

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from agenttest.tapes.model import StoredRequest
 from agenttest.wire.exchange import Request
 
-_API_VERSION = re.compile(r"(?:x-)?(?!api-)(?P<vendor>\w+)(?P<api>-api)?-version")
+_API_VERSION = re.compile(r"(?:x-)?(?!api-|x-)(?P<vendor>\w+)(?P<api>-api)?-version")
 _PRODUCT = re.compile(r"\([^)]*\)|(?P<product>[^\s(]+(?: v?\d[\w.]*)?)")
 """A part of a user agent. Those in brackets describe the machine."""
 _IS_AN_SDK = re.compile(r"sdk|bindings|(?<!http)(?<!http-)client", re.IGNORECASE)

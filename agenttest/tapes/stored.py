@@ -11,13 +11,12 @@ from agenttest.tapes.body import join_body, split_body
 from agenttest.tapes.markers import Markers
 from agenttest.tapes.model import StoredReply, StoredRequest
 from agenttest.tapes.request_bodies import with_fixed_boundary, without_framing
-from agenttest.tapes.request_headers import compared_headers
+from agenttest.tapes.request_headers import CHECKSUM, compared_headers
 from agenttest.tapes.sdk_versions import sdk_of
 from agenttest.tapes.substitution import Substitution
 from agenttest.wire import event_stream
 from agenttest.wire.exchange import Exchange, Headers, Request
 
-_CHECKSUM_HEADER = re.compile("crc|checksum|digest|md5|goog-hash")
 _BLOB_FOLDER = re.compile(r"(?<=FROM )/[^\s\\]*(?=/blobs/sha256-)")
 """Ollama's /api/show names the folder of its models."""
 
@@ -102,7 +101,7 @@ def stored_reply(exchange: Exchange, markers: Markers) -> StoredReply:
 
 def _drop_untrue_checksums(stored: StoredReply, body: bytes, markers: Markers) -> None:
     """A client would refuse a body in which a key was replaced, and a checksum would let a reader test a guess."""
-    checksums = list(filter(_CHECKSUM_HEADER.search, stored["headers"]))
+    checksums = list(filter(CHECKSUM.fullmatch, stored["headers"]))
     if checksums and _without_keys(body, markers) != body:
         for name in checksums:
             del stored["headers"][name]

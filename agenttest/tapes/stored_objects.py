@@ -6,7 +6,7 @@ again.
 
 import struct
 import zlib
-from typing import NotRequired, TypedDict
+from typing import TypedDict
 
 from agenttest.tapes.request_headers import CHECKSUM
 from agenttest.wire.exchange import Exchange, Headers
@@ -18,12 +18,12 @@ _PLAIN_HEAD = b"\x1f\x8b\x08\0\0\0\0\0\0\xff"
 _HAS_NAME = 8
 
 
-class Wire(TypedDict):
+class Wire(TypedDict, total=False):
     crc32: int
-    """Of the body as the agent got it."""
-    gzip_head: NotRequired[str]
+    """Of the body as the agent got it, where the tape keeps a checksum of it."""
+    gzip_head: str
     """In hex. It holds a time and a file's name."""
-    gzip_level: NotRequired[int]
+    gzip_level: int
 
 
 def has_checksum(headers: Headers) -> bool:
@@ -41,15 +41,16 @@ def is_stored_object(headers: Headers) -> bool:
     return has_strong_etag or "content-range" in named or has_checksum(headers)
 
 
-def wire_of(exchange: Exchange) -> Wire | None:
-    """None for an ordinary reply."""
+def wire_of(exchange: Exchange, taped_headers: Headers) -> Wire:
+    """Empty for an ordinary reply."""
+    wire = Wire()
+    if has_checksum(taped_headers):
+        wire["crc32"] = zlib.crc32(exchange.encoded or exchange.body)
     if exchange.encoded is not None:
         head = _head_of(exchange.encoded)
-        level = _level_of(exchange.encoded, head, bytes(exchange.body))
-        return Wire(crc32=zlib.crc32(exchange.encoded), gzip_head=head.hex(), gzip_level=level)
-    if exchange.request.to.is_service and has_checksum(exchange.headers):
-        return Wire(crc32=zlib.crc32(exchange.body))
-    return None
+        wire["gzip_head"] = head.hex()
+        wire["gzip_level"] = _level_of(exchange.encoded, head, bytes(exchange.body))
+    return wire
 
 
 def as_on_the_wire(wire: Wire, headers: Headers, body: bytes) -> tuple[Headers, bytes | None]:
@@ -57,7 +58,7 @@ def as_on_the_wire(wire: Wire, headers: Headers, body: bytes) -> tuple[Headers, 
     encoded = None
     if "gzip_head" in wire:
         encoded = _packed(body, bytes.fromhex(wire["gzip_head"]), wire.get("gzip_level", _LEVELS[0]))
-    if zlib.crc32(encoded or body) != wire["crc32"]:  # it has this run's paths, ids or keys in it
+    if zlib.crc32(encoded or body) != wire.get("crc32"):  # it has this run's paths, ids or keys in it
         headers = without_checksums(headers)
     return headers, encoded
 

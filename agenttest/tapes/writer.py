@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from agenttest.common.files import json_bytes
 from agenttest.tapes.markers import Markers
-from agenttest.tapes.model import USER_RUBRIC, VERSION, Learnt, StoredExchange, StoredKeys
+from agenttest.tapes.model import USER_RUBRIC, VERSION, Learnt, StoredExchange, StoredKeys, StoredReply
 from agenttest.tapes.order import Order, orders_of
 from agenttest.tapes.reader import read_header
 from agenttest.tapes.sharing import Packer
@@ -18,7 +18,8 @@ def write_tape(header: Mapping[str, object], exchanges: Iterable[Exchange], mark
     exchanges = list(exchanges)
     lines = []
     for exchange, order in zip(exchanges, orders_of(exchanges), strict=True):
-        lines.append(packer.pack(_stored_exchange(exchange, markers)) | _delivery(exchange, order))
+        stored = _stored_exchange(exchange, markers)
+        lines.append(packer.pack(stored) | _delivery(exchange, stored["reply"], order))
     first_line = {"agenttest_tape": VERSION, **header, "exchanges": len(lines)}
     return b"".join(map(json_bytes, [first_line, *lines]))
 
@@ -34,9 +35,10 @@ def _stored_exchange(exchange: Exchange, markers: Markers) -> StoredExchange:
     return {"request": request, "reply": reply}
 
 
-def _delivery(exchange: Exchange, order: Order | None) -> dict[str, object]:
+def _delivery(exchange: Exchange, reply: StoredReply, order: Order | None) -> dict[str, object]:
     """The fields that say when and how the reply reached the agent, where they apply."""
-    fields = {"order": order, "left_at": exchange.left_at, "wire": wire_of(exchange)}
+    wire = wire_of(exchange, list(reply["headers"].items()))
+    fields = {"order": order, "left_at": exchange.left_at, "wire": wire or None}
     return {name: value for name, value in fields.items() if value is not None}
 
 
