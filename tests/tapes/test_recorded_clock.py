@@ -1,14 +1,17 @@
 """`clock: recorded`, with the real libfaketime. The tapes are recorded by a runner whose clock is 40 days back."""
 
 import os
+import re
 import shutil
+import subprocess
 import sys
+from datetime import date, datetime, timedelta
 from pathlib import Path
 
 import pytest
-from support.upstream import completion
+from support.upstream import Reply, Upstream, completion
 
-from agenttest.environment import faketime
+from agenttest.environment import clock, faketime
 from agenttest.environment.faketime import Faketime
 from agenttest.errors import SetupError
 
@@ -23,6 +26,9 @@ def calendar(which):
     began = time.monotonic()
     time.sleep(0.05)
     threading.Event().wait(0.05)
+    if which == "seed":  # the run's CA is newer than the agent's clock
+        import urllib.request
+        assert urllib.request.urlopen("https://api.shop.test/ping").read() == b"pong"
     assert 0.1 <= time.monotonic() - began < 20
     return {
         "month": f"the month began on {today.replace(day=1)}",
@@ -74,7 +80,9 @@ def in_a_new_process(project, *args, env):
 def test_sound_date_tools_replay_40_days_on_and_their_misses_name_the_key(project, upstream, long_ago):
     def define(code=CALENDAR, **keys):
         agent = project.agent(f"{code}\nloop(calendar=calendar)", pass_env=list(long_ago), **keys)
-        project.suite(agent, *cases(*KINDS), models=upstream.models)
+        *plain, seed = cases(*KINDS)
+        seed["stubs"] = [{"service": "shop", "request": "GET /ping", "replies": [{"text": "pong"}]}]
+        project.suite(agent, *plain, seed, models=upstream.models, services={"shop": {"url": "https://api.shop.test"}})
 
     define(clock="recorded")
     in_a_new_process(project, "run", env=long_ago)
@@ -84,7 +92,7 @@ def test_sound_date_tools_replay_40_days_on_and_their_misses_name_the_key(projec
     assert project.ok("run").outcomes == dict.fromkeys(KINDS, "passed")
     if shutil.which("bwrap"):
         assert project.ok("run", "--case", "week", "--sandbox").case["mode"] == "replay"
-    assert "does not replay" not in project.cli("mutate", "--case", "week").text
+    assert re.search(r"[1-9]\d* (noticed|survived)", project.cli("mutate", "--case", "week").stdout)
 
     define(CALENDAR.replace("T09", "T08").replace("day=1", "day=2"), clock="recorded")
     changed = project.cli("run", "--case", "month", "--case", "tomorrow")
@@ -126,6 +134,40 @@ def main(prompt):
         project.ok("promote", "--all")
     replayed = project.ok("run", "--jobs", "1").cases.values()
     assert [(receipt["mode"], receipt["preloaded"]) for receipt in replayed] == [("replay", True)] * 2
+
+
+ORDERS = """
+import datetime, urllib.request
+def calendar(which):
+    if which == "tomorrow":
+        return f"the taxi comes at {datetime.datetime.now() + datetime.timedelta(hours=2):%F %T}"
+    order = json.load(urllib.request.urlopen(os.environ["SHOP"] + "/order"))
+    return f"bought on {order['purchased']}"
+loop(calendar=calendar)
+"""
+
+
+@needs_library
+def test_on_the_real_clock_a_purchase_date_and_the_hour_of_a_booking_still_count(project, upstream, long_ago):
+    shop = Upstream()
+    shop.answer(Reply({"purchased": str(date.today() - timedelta(40))}))
+    services = {"shop": {"url": shop.url, "env": "SHOP"}}
+    agent = project.agent(ORDERS, pass_env=list(long_ago))
+    project.suite(agent, *cases("age", "tomorrow"), models=upstream.models, services=services)
+    try:
+        in_a_new_process(project, "run", env=long_ago)
+    finally:
+        shop.stop()
+    project.ok("promote", "--all")
+    project.agent(ORDERS.replace("hours=2", "hours=1").replace("order['purchased']", "datetime.date.today()"))
+    assert project.cli("run").outcomes == {"age": "tape", "tomorrow": "tape"}
+
+
+@needs_library
+@pytest.mark.parametrize("utc_offset", [0, 3600, -5 * 3600, 19800, -12600])
+def test_a_recorded_offset_becomes_a_zone_with_that_offset(utc_offset):
+    printed = subprocess.check_output(["date", "+%z"], env={"TZ": clock._fixed_zone(utc_offset)}, text=True)
+    assert datetime.strptime(printed.strip(), "%z").utcoffset() == timedelta(seconds=utc_offset)
 
 
 def test_it_is_refused_with_the_remedy_where_the_library_is_missing(tmp_path, monkeypatch):
