@@ -128,6 +128,8 @@ def left_unanswered(prepared: Prepared, log: Log) -> Iterator[Failure]:
     if not log.main_calls:
         return
     last = log.main_calls[-1]
+    if last.left_at is not None and last.status < 300:
+        return  # the agent did not want the rest
     if last.finished and not last.injected and last.reply.error:
         cause = prepared.channels.model.backend.unreachable or shorten(last.reply.error, 500)
         yield Failure("infra", f"the last model call was not answered, and the agent did not recover: {cause}")
