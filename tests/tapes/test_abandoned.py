@@ -1,10 +1,16 @@
 """Model calls that run side by side: the order of their replies, and one that the agent gives up on."""
 
 import json
+import socket
+import ssl
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import trustme
 from support.upstream import Reply, completion
+
+from agenttest.gateway.connection import Connection, Traffic
 
 pytestmark = pytest.mark.slow
 AGENT = """
@@ -88,3 +94,26 @@ def test_replies_keep_their_order_and_an_abandoned_one_is_no_evidence(project, u
     assert "abandoned by the agent" in project.ok("show", "--case", "guarded").stdout
     waiting = project.cli("run", "--case", "guarded", env={"WAITS": "1"}).case
     assert "the recorded agent gave up on the reply" in json.dumps(waiting["failures"])
+
+
+@pytest.mark.parametrize("how", ["close", "notice of closing"])
+def test_a_client_that_leaves_is_noticed_behind_tls(how):
+    authority = trustme.CA()
+    ours, theirs = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    authority.issue_cert("shop.test").configure_cert(ours)
+    authority.configure_trust(theirs)
+    near, far = socket.socketpair()
+    with ThreadPoolExecutor() as pool:
+        accepted = pool.submit(ours.wrap_socket, near, server_side=True)
+        client = theirs.wrap_socket(far, server_hostname="shop.test")
+    with client, accepted.result() as peer:
+        connection = Connection(peer, Traffic())
+        client.sendall(b"GET / HTTP/1.1\r\nhost: shop.test\r\n\r\n")
+        assert connection.read_request() and not connection.has_left()
+        if how == "close":
+            client.close()
+        else:
+            client.setblocking(False)
+            with pytest.raises(ssl.SSLWantReadError):
+                client.unwrap()
+        assert connection.has_left()
