@@ -1,5 +1,6 @@
 """The paths, addresses and secrets of one run of a case, for which its tape holds markers."""
 
+import math
 import os
 from functools import lru_cache
 from pathlib import Path
@@ -16,6 +17,8 @@ from agenttest.tapes.older_keys import FIRST_VERSION_WITH_STAND_INS, OlderKeys
 from agenttest.tapes.replayed_keys import ReplayedKeys
 
 _RUNNER = str(Path(__file__).parents[1])
+_ROUNDING = 0.1
+"""Of the time on a tape. Past it, expiry times move by a whole second, so that even a quick proof sees them move."""
 _SYSTEM_FOLDERS = {"/", "/usr", "/usr/local", "/usr/bin", "/bin", "/opt", "/tmp", "/root", "/home"}
 
 
@@ -33,7 +36,7 @@ def markers_of(environment: Environment, planned: PlannedCase, tape: Tape | None
         return markers
     if tape.header["agenttest_tape"] < FIRST_VERSION_WITH_STAND_INS:
         return _for_an_older_tape(markers, OlderKeys(tape, redactor), redactor, planned)
-    seconds_later = round(environment.started.spans[0][0] - tape.time.spans[0][0])
+    seconds_later = math.ceil(environment.started.spans[0][0] - tape.time.spans[0][0] - _ROUNDING)
     keys = ReplayedKeys(tape, redactor, text_with_assertions(planned), seconds_later)
     return replace(markers, stand_ins=dict(keys.on_tape), replayed=keys)
 

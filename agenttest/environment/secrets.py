@@ -16,6 +16,7 @@ from agenttest.secrets.spellings import SHORTEST_KEY
 from agenttest.secrets.variables import NO_HOST, keys_in, secret_path, stand_in_for
 from agenttest.suite.model import PROVIDERS, Model
 from agenttest.tapes.model import Tape
+from agenttest.tapes.older_keys import FIRST_VERSION_WITH_STAND_INS
 
 _SHORTEST_SECRET = 4
 _CLOUD_KEYS = {
@@ -48,6 +49,8 @@ class Secrets(Part):
             self.of_the_agent |= self._keys_by_marker(name, value)
         # Such a key may also be an ordinary word of a prompt, which a replay must recognise without the variable.
         words = {marker: key for marker, key in self.of_the_agent.items() if self._is_a_word(marker, key)}
+        if tape and tape.header["agenttest_tape"] < FIRST_VERSION_WITH_STAND_INS:
+            words.clear()  # it has markers for them
         for marker in words:
             del self.of_the_agent[marker]
         unused = self._keys_of_unused_variables()

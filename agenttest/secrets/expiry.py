@@ -43,6 +43,8 @@ class Expiries:
             return found[0]
         if found["ends"] and later != found["time"]:
             self.recorded[later] = found["time"]
+            if later[10:11] == "T":  # as an agent prints it once it has parsed it
+                self.recorded[later.replace("T", " ")] = found["time"].replace("T", " ")
         return found["name"] + later
 
 

@@ -119,7 +119,7 @@ AGENT = _block(
     stdin=(choice("prompt"), "Write the prompt to stdin, then close it.", GUARDED),
     env=(map_of(TEMPLATE, propertyNames=_VARIABLE), "Variables to set.", GUARDED),
     pass_env=(list_of(_VARIABLE), "Variables to pass from the caller.", GUARDED),
-    secret_env=(list_of(_VARIABLE), "Variables to pass and redact everywhere. A dummy in replay when unset.", GUARDED),
+    secret_env=(list_of(_VARIABLE), "Variables to pass and redact everywhere. A stand-in in replay if unset.", GUARDED),
     redact=(list_of(SELECTIVE_REGEX), "Regexes for further keys, which are masked wherever they turn up.", GUARDED),
     clock=(choice("recorded"), "Start the agent's clock in a replay where the recording's started.", GUARDED),
     home_files=(map_of(TEMPLATE, propertyNames=INNER_PATH), "Files to write into `HOME`: path to content.", GUARDED),

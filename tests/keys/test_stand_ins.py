@@ -13,7 +13,7 @@ SESSION, CSRF, SUBJECT = "s3Kq9ZxV2tRb4NcW8yHs", "c7Lm2Qa9XeB4uT6wD1vG", "gAAAAA
 SIGNATURE, UNUSED, CANARY = "h4Tn8Wq2Zc6Yb1Vx5Rm9Kd3Fg7Js0Lp2Aa4Ee6Uu8Io", "never-sent-on-42", "k2Vd8Qx4Zn6Tb1Rw5Ym9"
 FIXTURE, WEAK = "sk_test_" + "4eC39HqLyjWDarjtT1zdp7dX", "sunshine"
 AGENT = """
-import base64, hashlib, http.cookiejar, pathlib, secrets, time, urllib.request
+import base64, hashlib, http.cookiejar, pathlib, secrets, urllib.request
 jar = http.cookiejar.CookieJar()
 opener = urllib.request.build_opener(urllib.request.HTTPCookieProcessor(jar))
 CHANGED = os.environ.get("CHANGED", "")
@@ -28,7 +28,8 @@ def login():
     token = granted["access_token"]
     claims = json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))
     cookies = {cookie.name: cookie.value for cookie in jar}
-    assert min(claims["exp"], int(granted["expires_on"])) > time.time() and "sid" in cookies
+    (end,) = {claims["exp"], int(granted["expires_on"]), *(cookie.expires for cookie in jar)}
+    print(end, sorted(cookies), file=sys.stderr)
     assert claims["csrf"] == cookies["csrftoken"]
     call("/orders", {"csrf": cookies["csrftoken"], "as": headers["x-subject-token"] + CHANGED, "who": claims["sub"]})
     call("/socket", {"token": "v1-" + headers["x-subject-token"]})
@@ -66,7 +67,7 @@ def canary():
 
 globals()[PROMPT]()
 """
-LIFE = 4
+LIFE = 3600
 NAMES = ("login", "plain_first", "objects", "random_key", "new_each_run", "coding", "made_up_by_the_model", "canary")
 
 
@@ -93,7 +94,7 @@ def model_reply(request):
     return completion(calls=[("edit", {"old": f'"{FIXTURE}"', "new": f'"{FIXTURE}"  # checked'})])
 
 
-def test_logins_and_fixtures_replay_after_they_expire_and_a_changed_key_misses(project, upstream):
+def test_logins_and_fixtures_replay_with_later_expiries_and_a_changed_key_misses(project, upstream):
     shop = Upstream()
     shop.answer(shop_reply)
     upstream.answer(model_reply)
@@ -102,8 +103,7 @@ def test_logins_and_fixtures_replay_after_they_expire_and_a_changed_key_misses(p
     cases["canary"]["expect"] = {"outcome": {"must_succeed": True, "output_not_contains": [CANARY]}}
     agent = project.agent(f"BASE = {shop.url!r}\n{AGENT}", pass_env=["CHANGED"])
     project.suite(agent, *cases.values(), models=upstream.models)
-    project.ok("run")
-    expired = time.time() + LIFE
+    recorded_end = int(project.ok("run").artifact("stderr.txt", "login").split()[0])
     shop.stop()
     project.ok("promote", "--all")
 
@@ -111,8 +111,9 @@ def test_logins_and_fixtures_replay_after_they_expire_and_a_changed_key_misses(p
     unchanged = {"coding": "passed", "made_up_by_the_model": "passed"}
     assert changed.outcomes == {**dict.fromkeys(NAMES, "tape"), **unchanged, "canary": "assertion"}
     assert "the agent sent another than the recorded one" in changed.cases["random_key"]["error"]
-    time.sleep(max(expired - time.time(), 0))
-    project.ok("run")
+    began = time.time()
+    end, cookies = project.ok("run").artifact("stderr.txt", "login").split(" ", 1)
+    assert int(end) > recorded_end and int(end) >= began + LIFE - 2 and cookies == "['csrftoken', 'sid']\n"
 
     keys = [
         SESSION,
@@ -130,3 +131,15 @@ def test_logins_and_fixtures_replay_after_they_expire_and_a_changed_key_misses(p
     assert places_of(keys, project) == []
     (tape,) = project.root.glob("testsuite/tapes/*/objects*.jsonl")
     assert json.loads(tape.read_text().splitlines()[1])["request"]["path"] == "/objects?key=invoices-march-acme"
+
+
+def test_a_drafted_case_holds_no_key(project, upstream):
+    shop = Upstream()
+    code = f"import urllib.request; urllib.request.urlopen('{shop.url}/hooks/{FIXTURE}', b'hi'); chat()"
+    suite = project.suite(project.agent(code), models=upstream.models, services={"shop": {"url": shop.url}})
+    refused = project.cli("draft", f"Use the key {FIXTURE}")
+    assert refused.code == 2 and "secret_env" in refused.text
+    project.ok("draft", "Call the hook")
+    shop.stop()
+    assert "POST /hooks/*" in suite.read_text() and FIXTURE not in suite.read_text()
+    assert places_of([FIXTURE], project) == []
