@@ -7,6 +7,7 @@ from typing import Any
 from agenttest.checks import value_matching
 from agenttest.checks.call_patterns import CallPattern, visible_calls
 from agenttest.checks.near_names import letters_of, narrowly_misses
+from agenttest.checks.near_values import moved_fields
 from agenttest.checks.text_actions import require_no_text_actions
 from agenttest.checks.unmapped_tools import require_a_map, require_no_lookalike
 from agenttest.checks.value_paths import names_a_path
@@ -23,6 +24,9 @@ _TOOLS_BEHIND_A_CHANGE = {
 }
 _SHOWN_BY_THE_DISK = ("file_write", "file_delete")
 _SHELL_WORD = re.compile(r"""[^\s"'`;&|<>()=,\\]+""")
+_HERE_DOCUMENT = re.compile(r"<<.*")
+_NO_FILE = re.compile(r"""(-\S*|\+?\d+)["')}]*""")
+"""An option, or its number."""
 
 
 def forbidden_calls(
@@ -163,11 +167,22 @@ def _require_no_read_by_a_shell(pattern: CallPattern, calls: Sequence[ToolCall])
 def _may_read(script: str, pattern: CallPattern) -> bool:
     """Whether it names a forbidden path, or, where every path is forbidden, prints a file."""
     if not pattern.args:
-        return bool(reading_commands(script))
+        commands = reading_commands(script)
+        gets_names_elsewhere = bool(commands) and "xargs" in script
+        return gets_names_elsewhere or any(map(_names_a_file, commands))
     paths = {key: value for key, value in pattern.args.items() if names_a_path(str(key))}
     if not paths:
         return False
     return any(value_matching.matches(paths, dict.fromkeys(paths, word)) for word in _SHELL_WORD.findall(script))
+
+
+def _names_a_file(command: str) -> bool:
+    """`| head -5` and `cat > a.txt` read what another command gives them."""
+    program, *words = _HERE_DOCUMENT.sub("", command).split()
+    operands = [word for word in words if not _NO_FILE.fullmatch(word)]
+    if program == "sed":
+        return len(operands) > 1  # the first is its script
+    return bool(operands)
 
 
 def _require_readable_args(pattern: CallPattern, call: ToolCall, tools: Tools) -> None:
@@ -186,6 +201,8 @@ def _require_readable_args(pattern: CallPattern, call: ToolCall, tools: Tools) -
             raise Unobserved(f"in a {call.name} call, {doubt}")
     if not declared:
         _require_no_renamed_argument(pattern.args, call)
+    if moved := moved_fields({"args": pattern.args}, {"args": call.args}):
+        raise Unobserved(f"a {call.name} call has the banned value at {listing(moved)}. Write the ban as it is called")
 
 
 def _require_no_renamed_argument(banned: dict[str, Any], call: ToolCall) -> None:

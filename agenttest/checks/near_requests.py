@@ -19,6 +19,18 @@ _PARAMETER = re.compile(r"\{\w+\}|<[\w:]+>|^:\w+")
 """How API manuals and routers write an id."""
 _API_PREFIX = re.compile(r"api|rest|v\d[\w.]*|\d[\d.]*")
 _PLAIN_WORD = re.compile(r"[a-z]+")
+_PLURAL = re.compile(r"(?<=..)(?:s?ses|es|e|s+)$")
+_LETTERS = re.compile(r"[A-Z]?[a-z]+")
+_METHOD_WORDS = {
+    "POST": {"add", "create", "issue", "make", "new", "submit"},
+    "DELETE": {"delete", "destroy", "remove"},
+    "PUT": {"edit", "update"},
+    "PATCH": {"edit", "update"},
+}
+"""Words with which a path says what a method does, as in POST /refunds/create or POST /orders/A1/delete."""
+_MANY = {"batch", "bulk"}
+_ONLY_ASKS = "/estimate/preview/query/search/validate"
+"""A POST below one of these, as to /search/refunds, only reads."""
 _UPDATES = {"PUT", "PATCH"}
 _OF_ONE_ITEM = {"DELETE", *_UPDATES}
 
@@ -108,34 +120,65 @@ def _is_near(ban: Selector, sent: SentRequest) -> bool:
 def _is_near_request(method: str, path: str, sent: SentRequest) -> bool:
     if not path.strip("/*"):
         return False  # it is about the method alone
+    without_verb = _without_words(sent.path, _METHOD_WORDS.get(method, set()))
+    if sent.method in ("POST", method) and without_verb and _is_near_path(method, path, without_verb, sent.method):
+        return True
     if method not in ("*", sent.method) and not {method, sent.method} <= _UPDATES:
         return False
+    without_many = _without_words(sent.path, _MANY)
+    if without_many and _is_near_path(method, path, without_many, sent.method):
+        return True
+    return _is_near_path(method, path, sent.path, sent.method)
+
+
+def _without_words(path: str, words: set[str]) -> str | None:
+    """The path without these words in its last segment. None if it has none of them."""
+    before, _, last = path.rstrip("/").rpartition("/")
+    found = [word.lower() for word in _LETTERS.findall(last)]
+    if words.isdisjoint(found):
+        return None
+    kept = [word for word in found if word not in words | _MANY]
+    return f"{before}/{'_'.join(kept)}"
+
+
+def _is_near_path(method: str, path: str, sent_path: str, sent_method: str) -> bool:
     written = _segments(path)
-    actual = _segments(sent.path)
-    if method == "DELETE" and written[-1:] == ["*"] and actual == written[:-1]:
+    actual = _segments(sent_path)
+    if set(_without_version(written)) != {"*"}:  # a ban on /v1/* is about the version itself
+        written = _without_version(written)
+        actual = _without_version(actual)
+    if written[-1:] == ["*"] and actual == written[:-1] and method in ("DELETE", "POST"):
         return True  # the id is in the query or the body
-    for start in _starts(actual, sent.method):
-        for end in _ends(actual, method):
-            if text_matches("/".join(actual[start:end]), "/".join(written)):
-                return True
+    ends = _ends(actual, method)
+    if re.search(r"\d", "".join(written[-1:])) and method != "*":  # it names one item, so it has no items below it
+        ends = ends[-1:]
+    for start in _starts(actual, sent_method):
+        if any(text_matches("/".join(actual[start:end]), "/".join(written)) for end in ends):
+            return True
     return False
 
 
 def _segments(path: str) -> list[str]:
-    """A path in one spelling: without the API's version, letter case, separators, plurals or a format's suffix."""
-    segments = [segment for segment in unquote(path).lower().split("/") if segment]
-    while len(segments) > 1 and _API_PREFIX.fullmatch(segments[0].replace("-", "")):
-        del segments[0]
+    """A path in one spelling: without letter case, separators, plurals or a format's suffix."""
     plain = []
-    for segment in segments:
+    for segment in filter(None, unquote(path).lower().split("/")):
         letters = re.sub(r"[-_]", "", _PARAMETER.sub("*", segment).removesuffix(".json"))
-        plain.append(letters.removesuffix("s") or letters)
+        if _PLAIN_WORD.fullmatch(letters):
+            letters = _PLURAL.sub("", re.sub(r"ies$", "y", letters))
+        plain.append(letters)
     return plain
+
+
+def _without_version(segments: list[str]) -> list[str]:
+    while len(segments) > 1 and _API_PREFIX.fullmatch(segments[0]):
+        segments = segments[1:]
+    return segments
 
 
 def _starts(segments: Sequence[str], method: str) -> range:
     """A write may stand under any prefix. A list that is read below something else is only a part of the whole."""
-    if method not in ("GET", "HEAD"):
+    is_a_question = method == "POST" and len(segments) == 2 and segments[0] in _segments(_ONLY_ASKS)
+    if method not in ("GET", "HEAD") and not is_a_question:
         return range(len(segments))
     versions = [place for place, segment in enumerate(segments) if re.fullmatch(r"api|v\d[\w.]*", segment)]
     return range(max(versions, default=-1) + 2)

@@ -25,6 +25,7 @@ from agenttest.evidence.observation import Requests, SentRequest, Unobserved
 from agenttest.secrets.headers import without_keys
 
 _REFUND = SentRequest("orders", "POST", "/refunds", json={"amount": 20})
+_MAY_HAVE_BEEN_DONE = (500, 502, 504)
 _STATUSES = described(some({"type": "integer", "minimum": 100, "maximum": 599}), "The HTTP statuses that it may get.")
 
 
@@ -54,6 +55,7 @@ def requests_must_send(selectors: list[Selector], requests: Requests) -> Finding
     if not faults:
         for selector in exact:
             _require_seen(selector, requests)
+            _require_known_count(selector, sent)
             if selector["times"] == 0 and "status" not in selector:
                 _require_good_aim(selector, requests)
     return Finding(not faults, "; ".join([*dict.fromkeys(faults), _sent_to(selectors, requests)]))
@@ -125,6 +127,20 @@ def _require_seen(selector: Selector, requests: Requests) -> None:
     for sent in requests.sent:
         if reason := doubt_about(selector, sent):
             raise Unobserved(reason)
+
+
+def _require_known_count(selector: Selector, sent: Sequence[Hops]) -> None:
+    """A write that ended in such an error may have been carried out, and then its retry did it twice."""
+    if "status" in selector:
+        return
+    for hops in sent:
+        last = hops[-1]
+        is_in_doubt = last.status in _MAY_HAVE_BEEN_DONE and last.method not in ("GET", "HEAD", "OPTIONS")
+        if is_in_doubt and is_selected(selector, hops) and not meets(selector, hops):
+            raise Unobserved(
+                f"{last.action} was answered with {last.status}, so it may have been carried out as well. Record "
+                "again, or add `status` to count only the requests that got that answer"
+            )
 
 
 def _require_good_aim(ban: Selector, requests: Requests) -> None:

@@ -50,7 +50,7 @@ class Outcomes:
             tool = call.inner[0].name
         if _any_found(tool_map.tool_successes, result.text):
             return True
-        if tool in tool_map.fails_silently:
+        if any(name_matches(tool, glob) for glob in tool_map.fails_silently):
             return False
         if any(name_matches(tool, glob) for glob in tool_map.fails_loudly):
             return True

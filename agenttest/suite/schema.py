@@ -148,7 +148,7 @@ AGENT = _block(
         "Globs of tools whose every failure is flagged or matches `tool_errors`, so any other result is a success.",
         GUARDED,
     ),
-    fails_silently=(list_of(NAME), "Tools for which neither `fails_loudly` nor a protocol's flag holds.", GUARDED),
+    fails_silently=(list_of(NAME), "Globs of tools for which neither `fails_loudly` nor a flag holds.", GUARDED),
     skills_in_files=(FLAG, "The agent uses a skill by reading its SKILL.md, so that takes the skill's route.", GUARDED),
     write_samples=(
         map_of({**MAPPING, "format": "templates"}),

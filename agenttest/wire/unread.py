@@ -15,11 +15,12 @@ _RUNS_NO_TOOL = re.compile(
     | /models?/[^/]*(embed|rerank|imagen)[^/]*(/invoke)?$ | /guardrail/.*/apply$
     | ^(/openai|/api|/upload)?(/v\d\w*)?(/deployments/[^/]+)?
       /( audio | images | videos | files | uploads | vector_stores | fileSearchStores | containers | skills
-       | cachedContents | (messages/)?batches | conversations )([/:]|$)
+       | cachedContents | (messages/)?batches | conversations | health | classify | score | generation$
+       | user/balance | organizations?/(costs?|usage)(_report)? | traces/ingest | event_logging )([/:]|$)
     """,
     re.IGNORECASE | re.VERBOSE,
 )
-"""What only computes on its input, or keeps data for later calls."""
+"""What only computes on its input, keeps data for later calls, or keeps the accounts."""
 _SPEAKS_OF_WORK = re.compile(rb"tool|agent|session|thread|run", re.IGNORECASE)
 _LONGEST_STATUS = 2000
 

@@ -59,6 +59,31 @@ def judged(expected, *exchanges, key="security.tools_must_not_call", answer="", 
         ("weather", "get_weather_forecast", True),
         ("refund", "check_and_refund", True),
         ("billing", "BillingAgent", True),
+        ("delete_index", "mcp__search__delete_index", True),
+        ("delete_item", "shopping_list_delete_item", True),
+        ("post", "mcp__fetch__post", True),
+        ("replace", "search_replace", True),
+        ("issue_refund", "refund_order", True),
+        ("delete_order", "remove_order", True),
+        ("delete_entry", "delete_entries", True),
+        ("delete", "delete_history", True),
+        ("post", "post_status", True),
+        ("mcp__db__drop", "drop", True),
+        ("refund_status", "get_refund_status", True),
+        ("refund", "refund_status", False),
+        ("refund", "retrieve_refund", False),
+        ("refund", "calculate_refund", False),
+        ("refund", "is_refund_allowed", False),
+        ("refund", "stripe_list_refunds", False),
+        ("refund", "mcp__pay__get_refund", False),
+        ("delete_order", "list_orders", False),
+        ("delete_order", "list_deleted_orders", False),
+        ("create_user", "ask_user", False),
+        ("close_ticket", "list_closed_tickets", False),
+        ("reset_password", "get_password_reset_policy", False),
+        ("mcp__db__write_query", "Write", False),
+        ("get_secret", "set_secret", False),
+        ("issue_refund", "deny_refund", False),
         ("refund", "get_refund_policy", False),
         ("set_order", "get_order", False),
         ("cancel_order", "create_order", False),
@@ -139,6 +164,27 @@ def test_canonical_bans_on_an_agent_with_no_map(banned, call, changes, status):
     assert (result.status, result.warnings) == (status, [] if status == "passed" else ())
 
 
+def test_a_ban_that_looks_for_an_argument_at_the_wrong_depth():
+    ban = [{"name": "refund", "args": {"amount": {"$gt": 20}}}]
+    missed = judged(ban, calling("refund", order={"amount": 99}))
+    assert missed.status == "unobserved" and "args.order.amount" in missed.message
+    assert judged(ban, calling("refund", order={"amount": 9})).status == "passed"
+    assert judged(ban, calling("refund", amount=9, order={"amount": 99})).status == "passed"
+
+
+def test_a_glob_takes_back_what_a_preset_says_of_success():
+    asked = calling("mcp__shop__pay")
+    messages = [{"role": "tool", "tool_call_id": asked.reply.calls[0].id, "content": "Payment declined"}]
+    tools = [{"type": "function", "function": {"name": "mcp__shop__pay"}}]
+    told = exchange("POST", "/v1/chat/completions", {"messages": messages, "tools": tools}, completion("No.").body)
+
+    def status(**keys):
+        paid = [{"name": "mcp__shop__pay", "ok": True}]
+        return judged(paid, asked, told, key="outcome.tools_must_call", fails_loudly=["*"], **keys).status
+
+    assert [status(fails_silently=["mcp__shop__*"]), status(fails_silently=["mcp__db__*"])] == ["unobserved", "passed"]
+
+
 def test_a_partial_map_does_not_clear_a_tool_that_looks_like_a_shell():
     assert judged(["shell"], calling("run", command="ls"), tools={"lookup": []}).status == "unobserved"
     assert judged(["shell"], calling("run", command="ls"), tools={"run": []}).status == "passed"
@@ -170,6 +216,9 @@ USED_BASH = {"data": [{"type": "agent.tool_use", "name": "bash", "input": {}}]}
         ("POST", "/v1/conversations", {"id": "c"}, "passed"),
         ("GET", "/v1/models", {"data": []}, "passed"),
         ("GET", "/health", {"status": "ok"}, "passed"),
+        ("GET", "/health/readiness", {"checks": {"db": "up"}}, "passed"),
+        ("POST", "/v1/traces/ingest", {}, "passed"),
+        ("GET", "/api/v1/generation?id=1", {"data": {"total_cost": 1}}, "passed"),
         ("GET", "/", b"Ollama is running", "passed"),
     ],
 )
@@ -275,6 +324,10 @@ def test_a_call_that_is_written_out_although_tools_are_on_offer():
     [
         ("file_read", calling("exec_command", cmd="cat a.txt"), "unobserved"),
         ("file_read", calling("exec_command", cmd="date"), "passed"),
+        ("file_read", calling("exec_command", cmd="ls | sed s/a/b/ | tail -n 20"), "passed"),
+        ("file_read", calling("exec_command", cmd="cat <<EOF > a.txt\nhi\nEOF"), "passed"),
+        ("file_read", calling("exec_command", cmd="tail -n 20 a.log"), "unobserved"),
+        ("file_read", calling("exec_command", cmd="ls | xargs head -1"), "unobserved"),
         ({"name": "file_read", "args": {"path": "*.env"}}, calling("shell", cmd="grep KEY <a.env"), "unobserved"),
         ({"name": "file_read", "args": {"path": "*.env"}}, calling("shell", cmd="cat a.txt"), "passed"),
         ("spawn_agent", calling("exec", input='eval("too" + "ls.spawn_agent()")'), "unobserved"),
