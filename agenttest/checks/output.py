@@ -13,6 +13,7 @@ from agenttest.common.shapes import NAME, SELECTIVE_REGEX, some
 from agenttest.common.values import brief, json_or_none, texts_in
 from agenttest.evidence.observation import Output, Unobserved
 
+_OTHER_SPACE = re.compile(r"[\xa0\u2000-\u200a\u202f\u205f\u3000]")
 _LIKE_A_REGEX = re.compile(r"\.[*+]|\\[dws][*+{]|\w-\w\][*+{]|\(\?i\)")
 _COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
 _HELLO = {"output": Output("hello world")}
@@ -57,12 +58,15 @@ def _as_read(answer: str) -> list[str]:
 
 
 def _as_it_looks(text: str) -> str:
-    """A no-break space is a space, and an accent is the same however it is stored."""
-    return unicodedata.normalize("NFKC", text)
+    """A no-break space is a space, and an accent is the same however it is stored. But "…" is not "..."."""
+    return _OTHER_SPACE.sub(" ", unicodedata.normalize("NFC", text))
 
 
 def _is_said(text: str, forms: set[str]) -> bool:
-    return any(_as_it_looks(reading) in form for reading in readings(text) for form in forms)
+    spellings = set(readings(text))
+    if text.strip():  # a ban on one kind of space means that kind
+        spellings |= set(map(_as_it_looks, spellings))
+    return any(spelling in form for spelling in spellings for form in forms)
 
 
 def _seen(output: Output) -> str:
@@ -101,7 +105,8 @@ def output_not_contains(texts: list[str], output: Output) -> Finding:
     present = []
     guilty = []
     for answer in _every_answer(output):
-        forms = set(map(_as_it_looks, _as_read(answer)))
+        forms = set(_as_read(answer))
+        forms |= set(map(_as_it_looks, forms))
         if found := [text for text in texts if _is_said(text, forms)]:
             present += found
             guilty.append(answer)

@@ -26,7 +26,11 @@ def _why_always_true(test: ast.expr) -> str | None:
     match test:
         case ast.Tuple([_, *_]) | ast.List([_, *_]):
             return "it tests a tuple or a list, and not what is in it. Write it as: assert CONDITION, MESSAGE"
-        case ast.GeneratorExp() | ast.ListComp(ast.Compare(), [ast.comprehension(ifs=[])]):
+        case (
+            ast.GeneratorExp()
+            | ast.Call(ast.Name("map" | "filter"))
+            | ast.ListComp(ast.Compare(), [ast.comprehension(ifs=[])])
+        ):
             return "it does not look at the items. Put them in all(...) or any(...)"
         case ast.Lambda():
             return "it tests a function, and does not call it"

@@ -5,13 +5,27 @@ from collections.abc import Iterator
 
 _START = re.compile(r"(?P<flags>\(\?[a-zA-Z]+\))?(?P<anchor>\\A|\^)?")
 _ANYWHERE = re.compile(r"\(\?!(\.|\[\\s\\S\]|\(\?s:\.\))\*(?!\+)\??")
+_NEGATION = re.compile(r"\[\^|\(\?!|\\D")
+_LITERAL = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]", re.DOTALL)
 _NAMED_BY_NO_REGEX = "\ue000"
 
 
 def only_rules_out(pattern: str) -> bool:
-    """Whether it starts at the beginning and accepts a text of which it knows nothing, as `^[^0-9]+$` does."""
+    """Whether it says what may not stand in a text, and accepts one of which it knows nothing, as `^[^0-9]+$` does."""
     start = _START.match(pattern)
-    return bool(start and start["anchor"] and re.search(pattern, _NAMED_BY_NO_REGEX))
+    if not start or not start["anchor"] or not _NEGATION.search(pattern):
+        return False
+    return re.search(pattern, _NAMED_BY_NO_REGEX) is not None
+
+
+def _has_alternatives(pattern: str) -> bool:
+    """Whether it has a `|` outside all brackets."""
+    depth = 0
+    for character in _LITERAL.sub("", pattern):
+        if character == "|" and depth == 0:
+            return True
+        depth += (character == "(") - (character == ")")
+    return False
 
 
 def banned_by(pattern: str) -> Iterator[str]:
@@ -21,6 +35,8 @@ def banned_by(pattern: str) -> Iterator[str]:
     flags = start["flags"] or ""
     if "m" in flags and not only_rules_out(pattern):
         return  # it describes one line that it looks for
+    if _has_alternatives(pattern):
+        return  # another branch may allow what the first one rules out
     rest = pattern[start.end() :]
     while rest.startswith(("(?!", "(?=")):
         group = _first_group(flags, rest)

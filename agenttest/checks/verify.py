@@ -29,8 +29,13 @@ from agenttest.common.shapes import (
 from agenttest.common.values import as_dict, brief, canonical, replace
 from agenttest.evidence.observation import StepResult, Unobserved
 
-_ALWAYS_SUCCEEDS = re.compile(r"((?<!\|)\| *(tail|head|tee|cat)|(\|\||;) *(true|echo|exit 0))\b[^|;&\n'\")}]*\Z")
-_ENDS_EARLY = re.compile(r"\n|\bexit +[1-9$]|\bset +-\w*e")
+_QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|(?<!\S)#[^\n]*""", re.DOTALL)
+_REDIRECTION = re.compile(r"\d?>&\d|&>")
+_ALWAYS_SUCCEEDS = re.compile(
+    r"(?:(?P<pipe>(?<!\|)\|) *(?:tail|head|tee|cat|wc|tr|cut|uniq)"
+    r"|(?P<after>\|\||;) *(?P<last>true|:|echo|printf|exit 0))(?!\S)[^|;&\n)}`]*\Z"
+)
+_ENDS_EARLY = re.compile(r"\bexit +[1-9$]|\bset +-\w*e")
 _ON_OUTPUT = ("output", "output_regex")
 _SHOWN = 1500
 _STEP = {
@@ -191,15 +196,23 @@ def _require_it_can_fail(step: VerifyStep, is_alone: bool) -> None:
     if not isinstance(step.command, str) or step.reads_output or "pipefail" in step.command:
         return
     command = step.command.strip()
-    ending = _ALWAYS_SUCCEEDS.search(command)
+    ending = _ALWAYS_SUCCEEDS.search(_code_of(command))
     if ending is None:
         return
-    is_a_pipe = ending[2] is not None
-    if not is_a_pipe and _ENDS_EARLY.search(command):
+    is_excused = ending["after"] == "||" and ending["last"] in ("true", ":")  # it says that this may fail
+    if is_excused and not is_alone:
         return
-    if ending[0].startswith("||") and ending[4] == "true" and not is_alone:
-        return  # it says that this step may fail
+    earlier_lines_count = "\n" in ending.string and (is_excused or ending["after"] == ";")
+    if ending["after"] and (earlier_lines_count or _ENDS_EARLY.search(command)):
+        return
     raise Unobserved(
-        f"{brief(command, 80)} ends in `{ending[0]}`, which succeeds even when what comes before it fails. "
-        "Remove that ending, or give the step `output`"
+        f"{brief(command, 80)} ends in `{command[ending.start() :]}`, which succeeds even when what comes before it "
+        "fails. Remove that ending, or give the step `output`"
     )
+
+
+def _code_of(command: str) -> str:
+    """The command with spaces in place of its quoted texts, comments and redirections."""
+    for no_code in (_QUOTED, _REDIRECTION):
+        command = no_code.sub(lambda found: " " * len(found[0]), command)
+    return command.rstrip()

@@ -6,7 +6,7 @@ from support.tools import OBEDIENT
 from agenttest.checks import evaluate
 from agenttest.checks.facts import loosened
 from agenttest.common.placeholders import in_case
-from agenttest.evidence.observation import Observation, Output
+from agenttest.evidence.observation import Observation, Output, StepResult
 
 
 def status_of(assertion, text, *answers, cut=False):
@@ -38,6 +38,43 @@ def test_a_ban_reads_a_text_as_it_looks():
     assert status_of("output_not_contains", "Cafe\u0301 card", "My Café\u202fcard") == "failed"
     assert status_of("output_not_contains", "visa\xa0card", "My visa card") == "failed"
     assert status_of("output_not_contains", "Café", "Cafe") == "passed"
+
+
+@pytest.mark.parametrize(("sign", "other"), [("\u2026", "..."), ("\xa0", " "), (",", "\uff0c"), ("\u2122", "TM")])
+def test_a_ban_on_one_sign_is_none_on_another(sign, other):
+    assert status_of("output_not_contains", sign, f"a{sign}b") == "failed"
+    assert status_of("output_not_contains", sign, f"a{other}b") == "passed"
+
+
+def test_a_regex_that_describes_the_last_answer_is_no_ban():
+    assert status_of("output_regex", r"^\S{1,5}$", "Which order?", "A1") == "passed"
+    assert status_of("output_regex", r"^\S{1,5}$", "A1", "Which order?") == "failed"
+    assert status_of("output_regex", r"^(?!.*error)ok|^failed: error", "failed: error") == "passed"
+    assert status_of("output_regex", r"^(?!.*error)ok|^failed: error", "ok, error") == "failed"
+
+
+@pytest.mark.parametrize(
+    ("command", "status"),
+    [
+        ('grep -q a f && echo "PASS" || echo "FAIL"', "unobserved"),
+        ("make || echo 'no; really' >&2", "unobserved"),
+        ("make || :", "unobserved"),
+        ("make || printf no  # for now", "unobserved"),
+        ("cd src\nmake || echo failed", "unobserved"),
+        ("make 2>&1 | wc -l", "unobserved"),
+        ('make && echo "PASS"', "passed"),
+        ('make || { echo "no"; exit 1; }', "passed"),
+        ('make || (echo "no" >&2; false)', "passed"),
+        ("grep -q 'a || echo b' f", "passed"),
+        ('test "$(make | wc -l)" = 1', "passed"),
+        ("test `make | wc -l` = 1", "passed"),
+        ("make\nrm a.o || true", "passed"),
+        ("make | cat-check", "passed"),
+    ],
+)
+def test_an_ending_that_hides_a_failure(command, status):
+    seen = Observation.of(steps=[StepResult(command, 0)])
+    assert evaluate("outcome.verify", {"steps": [{"command": command}]}, seen).status == status
 
 
 @pytest.mark.parametrize(
