@@ -17,6 +17,7 @@ from agenttest.promotion.failed_replies import newly_failing
 from agenttest.promotion.frozen import Frozen
 from agenttest.promotion.lost_bans import lost_bans
 from agenttest.promotion.notices import why_unrecorded
+from agenttest.promotion.predecessors import Predecessors
 from agenttest.promotion.proof import Proof, changed_since
 from agenttest.render.verdict_text import trials_in_words
 from agenttest.report.model import TAPE_ARTIFACT, Receipt, StoredOptions, verdict_key
@@ -35,6 +36,7 @@ class Candidates:
         """Where `refreshing`, nobody has looked at the recordings yet."""
         self._project = project
         self._refreshing = refreshing
+        self._predecessors = Predecessors(project)
         self._run = run
         self.verdicts = {verdict_key(verdict): verdict for verdict in run.report["verdicts"]}
         options = _replay_options(project, run.report["options"], open_network)
@@ -106,6 +108,8 @@ class Candidates:
 
     def _refuse_worse_than_the_old(self, planned: PlannedCase, tape: bytes) -> None:
         slot = planned.slot
+        if not slot.occupied():
+            slot = self._predecessors.of(planned) or slot
         old = Frozen.in_slot(slot)
         new = Frozen(tape)
         again = f"agenttest promote --run {shlex.quote(self._run_name())} --case {shlex.quote(planned.case.name)}"
@@ -117,7 +121,7 @@ class Candidates:
                 f"  If it was removed on purpose, drop the ban, or keep the ban and remove the old tape: rm {files}\n"
                 f"  Then run: {again}"
             )
-        if self._refreshing and (failing := newly_failing(old, new)):
+        if self._refreshing and slot == planned.slot and (failing := newly_failing(old, new)):
             raise Refused(
                 f"{failing}, unlike on its old tape, which stays. Mend that and refresh again, "
                 f"or if it is meant, run: {again}"

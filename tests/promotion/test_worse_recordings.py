@@ -86,6 +86,24 @@ def test_a_banned_tool_or_route_that_is_no_longer_offered_stops_the_new_tape(pro
     project.ok("promote", "--case", "handoff")
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("renamed", ["case", "model"])
+def test_a_lost_ban_is_seen_though_the_case_or_its_model_has_another_name(project, upstream, renamed):
+    def define(offered, case="", model="mock"):
+        cases = [{"name": name + case, "prompt": name, "expect": tools("refund")} for name in offered]
+        project.suite(project.agent(OFFERING), *cases, models=upstream.models)
+        suite = project.root / SUITE
+        suite.write_text(suite.read_text().replace("name: mock", f"name: {model}"))
+        project.write("tools.json", json.dumps(offered))
+
+    define({"lost": ["refund"], "kept": ["look", "refund"]})
+    project.ok("refresh")
+    define({"lost": ["pay_back"], "kept": ["find", "refund"]}, **{renamed: "new"})
+    result = project.cli("refresh")
+    verdicts = [[name[:4] for name in said(result, verb)] for verb in ("refused", "promoted")]
+    assert verdicts == [["lost"], ["kept"]] and "rm testsuite/tapes/demo/lost__mock" in result.text, result.text
+
+
 @pytest.mark.parametrize(
     ("tool", "system"),
     [
