@@ -10,6 +10,7 @@ from agenttest.common.placeholders import expand
 from agenttest.common.values import brief
 from agenttest.environment.build import Environment
 from agenttest.environment.job import Job
+from agenttest.evidence.observation import SentRequest
 from agenttest.gateway.backend import Backend, Halt
 from agenttest.gateway.budget import Meter
 from agenttest.gateway.channel import Channel
@@ -25,7 +26,7 @@ from agenttest.matching.stored_dates import StoredDates
 from agenttest.matching.tolerance import Tolerance
 from agenttest.plan.planned import PlannedCase
 from agenttest.services.taped import is_expected
-from agenttest.suite.model import MatchRules, Model
+from agenttest.suite.model import MatchRules, Model, StubReply
 from agenttest.tapes.markers import Markers
 from agenttest.tapes.model import Tape, TapedExchange
 from agenttest.tapes.stored import revived
@@ -72,6 +73,10 @@ class Channels:
 
     def player(self, tape: Tape, rules: MatchRules) -> Player:
         return Player(tape, rules, self.markers, self.tolerance, self._stored_dates)
+
+    def note_stubbed(self, sent: SentRequest, reply: StubReply) -> None:
+        if self._stored_dates:
+            self._stored_dates.note_stubbed(sent, reply)
 
     def miss_note(self, tape: Tape) -> str:
         """What a miss adds, where the tape was recorded with other software."""

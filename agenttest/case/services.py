@@ -55,7 +55,7 @@ class Services:
         self._tape = tape
         self._channels = channels
         self._log = log
-        self._stubs = Stubs(planned.case.stubs, environment.launch.values)
+        self._stubs = Stubs(planned.case.stubs, environment.launch.values, channels.note_stubbed)
         self._restraint = Restraint(self._bans_of(WHOLE_CASE), planned.case.stubs)
         self._order: WriteOrder | None = None
         if tape and channels.schedule:

@@ -34,14 +34,14 @@ class Clock(Part):
         self._variables: dict[str, str] = {}
         self.started = RunTime.starting(new_folder.stat().st_mtime, _utc_offset(self._zone, time.time()))
         if tape and planned.agent.launch.clock == "recorded":
-            self._set_to(tape.time, job.shared.faketime())
+            self._set_to(tape.time, planned.late_start, job.shared.faketime())
 
-    def _set_to(self, recorded: RunTime, faketime: Faketime) -> None:
+    def _set_to(self, recorded: RunTime, late_start: int, faketime: Faketime) -> None:
         utc_offset = _utc_offset(self._zone, recorded.start)
         if self._zone is None and recorded.exact and recorded.utc_offset != utc_offset:
             utc_offset = recorded.utc_offset
             self._variables["TZ"] = _fixed_zone(utc_offset)
-        self.started = self.started.set_to(recorded.start, utc_offset)
+        self.started = self.started.set_to(recorded.start + late_start, utc_offset)
         self._variables |= faketime.variables(self.started.lead)
         # A warm process is shared only by cases with equal variables, and a module may note the day on import.
         day = datetime.fromtimestamp(recorded.start + utc_offset, UTC).date()

@@ -17,10 +17,13 @@ from agenttest.suite.formats import parse_duration
 from agenttest.suite.model import Stub, StubReply
 from agenttest.wire.framing import JSON
 
+OnServed = Callable[[SentRequest, StubReply], None]
+
 
 class Stubs:
-    def __init__(self, stubs: Sequence[Stub], values: Mapping[str, str]) -> None:
+    def __init__(self, stubs: Sequence[Stub], values: Mapping[str, str], on_served: OnServed | None = None) -> None:
         self._stubs = stubs
+        self._on_served = on_served
         self._selectors = [in_case(stub.selector, values) for stub in stubs]
         self._served = [0] * len(stubs)
         self._lock = threading.Lock()
@@ -38,7 +41,10 @@ class Stubs:
         """Find the first stub that selects the request, and take its next reply."""
         for index, selector in enumerate(self._selectors):
             if among(selector) and selects(selector, sent):
-                return selector, self._serve(index)
+                reply = self._serve(index)
+                if self._on_served:
+                    self._on_served(sent, reply)
+                return selector, reply
         return None
 
     def _serve(self, index: int) -> StubReply:

@@ -26,6 +26,7 @@ _COUNTS = re.compile(
     r"(?i)(?:[$€£¥]|(?<![a-z])(?:balance|amount|total|sum|price|cost|credits?|points|stock|quantity|qty|count|remaining"
     r"|usd|eur|gbp)(?:_?(?:cents|due|left|usd|eur))?(?: is| of| now)?)\W{0,4}$"
 )
+_TOTAL_OF_TIMINGS = re.compile(r"(?i)(?:timing|latenc|elapsed|duration|seconds)[^{}]*\{?[^{}]*\b(?:total|sum)\W{0,4}$")
 _SYLLABLES = re.compile(r"[^aeiouy]{0,3}(?:[aeiouy]{1,2}[^aeiouy]{1,3})*[aeiouy]{1,2}[^aeiouy]{0,5}|.{1,2}")
 
 
@@ -56,6 +57,8 @@ def generated_at(old: str, new: str, at: int, shift: int) -> GeneratedToken | No
 
 def is_a_quantity(token: GeneratedToken, before: str) -> bool:
     """Whether the words before a number say that it counts something. If that varies, the agent has kept state."""
+    if token.shape == "fraction" and _TOTAL_OF_TIMINGS.search(before):
+        return False
     return token.shape in ("number", "fraction") and bool(_COUNTS.search(before[-40:]))
 
 

@@ -10,6 +10,7 @@ from msgspec import Struct, field
 from agenttest.common import regexes
 from agenttest.common.values import canonical, map_text
 from agenttest.matching.fingerprint import RequestPart, digest_of, hash_of_text
+from agenttest.matching.known_tools import is_a_shell
 from agenttest.suite.model import MatchRules
 from agenttest.tapes.host import HostMask, Labels
 from agenttest.tapes.markers import Markers
@@ -99,9 +100,12 @@ class Masker:
                 parent[step] = int(child)
 
     def _labels_in_text_of(self, author: Author) -> Labels:
-        if author.is_result:
-            return "any" if author.is_known else "none"
-        return "any" if self._has_preset else "of the runs"
+        if not author.is_result:
+            return "of a host" if self._has_preset else "of the runs"
+        reads_a_file = "file_read" in author.tool_names and not is_a_shell(author.tool_names)
+        if author.is_known and not reads_a_file:
+            return "any"
+        return "none"
 
     def mask_text(self, original: str, author: Author = _NO_TOOL) -> MaskedText:
         labels = self._labels_in_text_of(author)

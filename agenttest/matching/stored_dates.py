@@ -4,20 +4,24 @@ import json
 import re
 from collections.abc import Iterator
 from datetime import UTC, date, datetime
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
+from agenttest.evidence.observation import SentRequest
 from agenttest.matching.fingerprint import Fingerprint
 from agenttest.matching.results import ResultReader
-from agenttest.matching.time_text import WrittenTime, read_time
-from agenttest.suite.model import MatchRules
-from agenttest.tapes.dates import DATE_OR_TIME, spellings_of
+from agenttest.matching.time_text import WrittenTime, form_of, read_time
+from agenttest.suite.model import MatchRules, StubReply
+from agenttest.tapes.dates import DATE_OR_TIME, MONTHS, spellings_of, today
 from agenttest.tapes.model import Tape, TapedExchange
 from agenttest.tapes.stored import reply_bytes
 from agenttest.tapes.substitution import Substitution
 from agenttest.transcript.diff import Author, Difference, differences
 
-_SAYS_IT_IS_NOW = r"(?i)(?:today|(?<![a-z])now|current[ _-]?(?:date|day|time))(?:'s|[ _]?(?:date|time|is|and))*\W{0,5}$"
+_SAYS_IT_IS_NOW = (
+    r"(?i)(?:today|(?<![a-z])now|(?:current|this)[ _-]?(?:month|year)|current[ _-]?(?:date|(?:week)?day|time))"
+    r"(?:'s|[ _]?(?:date|time|is|and))*\W{0,5}$"
+)
 _TELLS_THE_TIME = r"(?i)(?:get_?)?(?:today|now|clock|(?:current_?)?(?:date|time|date_?time))"
 _LABEL_LENGTH = 40
 
@@ -32,13 +36,20 @@ class StoredDates:
     """Every player of a case shares it, and tells it what has been played."""
 
     def __init__(self, tape: Tape, rules: MatchRules) -> None:
-        self.played: list[TapedExchange] = []
+        self.played: list[TapedExchange | _Source] = []
+        """In order. No tape holds what a stub answered, so that is here as a source already."""
         self._tape = tape
         self._rules = rules
         self._sources: list[_Source] = []
         self._read = 0
         self._from_the_clock: set[tuple[str, str]] = set()
         """Pairs of texts that have passed. A prompt that is sent again does not become data meanwhile."""
+
+    def note_stubbed(self, sent: SentRequest, reply: StubReply) -> None:
+        asked = repr([sent.path, sent.query, sent.json])
+        if any(_names_day(asked, date.fromisoformat(day)) for day in today()):  # then it named its own day on the tape
+            self.played.append(_Source(" ".join(self._tape.header["dates"]), is_stored=False))
+        self.played.append(_Source(repr([reply.get("json"), reply.get("text")]), is_stored=True))
 
     def replaced_in(self, recorded: Fingerprint, sent: Fingerprint) -> bool:
         """For two requests that differ only in the days of their runs, whether one of those is data."""
@@ -63,7 +74,7 @@ class StoredDates:
         from agenttest.matching import patterns  # slow to import
 
         time = read_time(text)
-        if not time.days or re.search(_SAYS_IT_IS_NOW, before[-_LABEL_LENGTH:]):
+        if re.search(_SAYS_IT_IS_NOW, before[-_LABEL_LENGTH:]):
             return False
         if any(re.fullmatch(_TELLS_THE_TIME, name) for name in author.tool_names):
             return False
@@ -71,11 +82,16 @@ class StoredDates:
             return True
         self._read_what_was_played()
         for source in self._sources:
-            if text in source.text or self._holds_in_another_form(source.text, text, time):
+            if self._holds(source.text, text, time):
                 return source.is_stored
         return False
 
-    def _holds_in_another_form(self, source: str, text: str, time: WrittenTime) -> bool:
+    def _holds(self, source: str, text: str, time: WrittenTime) -> bool:
+        if not time.days:
+            # Where a source names several weekdays or months, the clock may well have chosen among them.
+            return text in source and _written_as(form_of(text), source) == {text}
+        if re.search(rf"{re.escape(text)}(?!\d)", source):
+            return True
         if time.seconds is not None:
             time_of_day = re.search(r"\d\d:\d\d(:\d\d(\.\d+)?)?", text)
             if time_of_day is None or time_of_day[0] not in source:
@@ -95,20 +111,26 @@ class StoredDates:
         started, ended = self._tape.time.spans[0]
         for found in re.finditer(r"(?<![\w.])([12]\d{9})(?:\d{3})?\b", source):
             moment = int(found[1])
-            if not started - 1 <= moment <= ended + 1 and datetime.fromtimestamp(moment, UTC).date() == day:
-                return True
+            if started - 1 <= moment <= ended + 1:
+                continue
+            for offset in (0, self._tape.time.utc_offset):
+                if datetime.fromtimestamp(moment + offset, UTC).date() == day:
+                    return True
         return False
 
     def _read_what_was_played(self) -> None:
-        for taped in self.played[self._read :]:
-            self._sources += self._sources_in(taped)
-        self._read = len(self.played)
+        for played in self.played[self._read :]:
+            self._sources += self._sources_in(played)
+            self._read += 1
 
-    def _sources_in(self, taped: TapedExchange) -> Iterator[_Source]:
+    def _sources_in(self, taped: TapedExchange | _Source) -> Iterator[_Source]:
         from agenttest.matching import patterns
 
-        if taped.to.is_service:
-            yield _Source(json.dumps(taped.request), is_stored=False)
+        if isinstance(taped, _Source):
+            yield taped
+        elif taped.to.is_service:
+            asked = {**taped.request, "headers": None}  # a client may date every request, as for its signature
+            yield _Source(json.dumps(asked), is_stored=False)
             reply = reply_bytes(taped.reply, Substitution({})).decode(errors="replace")
             yield _Source(reply.replace("\\/", "/"), is_stored=True)
         elif taped.to.kind == "model":
@@ -121,5 +143,25 @@ class StoredDates:
         return ResultReader(self._rules)
 
 
+@lru_cache(maxsize=64)
+def _written_as(form: str, source: str) -> frozenset[str]:
+    """The dates and times that the source writes in this form."""
+    texts = {found[0] for found in re.finditer(DATE_OR_TIME, source)}
+    return frozenset(text for text in texts if form_of(text) == form)
+
+
 def _names_day(source: str, day: date) -> bool:
-    return str(day.year) in source and any(spelling in source for spelling in spellings_of(day.isoformat()))
+    if str(day.year) not in source:
+        return False
+    if any(spelling in source for spelling in spellings_of(day.isoformat())):
+        return True
+    # Other systems have more ways than an agent's prompt does: 20310314, 14-MAR-2031, March 14th, 2031.
+    name = rf"{MONTHS[day.month - 1][:3]}[a-z]*"
+    number = rf"0?{day.day}(?:st|nd|rd|th)?"
+    forms = (
+        rf"{day:%Y%m%d}(?:\d{{6}})?",
+        rf"{day.year}[-/.]0?{day.month}[-/.]{number}",
+        rf"{number}[-/. ](?:0?{day.month}|{name})[-/., ]+{day.year}",
+        rf"(?:0?{day.month}|{name})[-/. ]{number}[-/., ]+{day.year}",
+    )
+    return bool(re.search(rf"(?i)(?<!\w)(?:{'|'.join(forms)})(?!\d)", source))

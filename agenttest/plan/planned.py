@@ -64,6 +64,8 @@ class PlannedCase:
     """A tape that is replayed in place of the promoted one, to prove it before promotion."""
     learns: bool = False
     """In that proof the agent's code is as it was, so a generated token that differs is noise."""
+    late_start: int = 0
+    """With `clock: recorded`, the seconds by which a proof's clock starts after the recording's."""
     from_miss: bool = False
     """The case records, but its promoted tape answers the model's calls until one misses."""
     drafts: bool = False

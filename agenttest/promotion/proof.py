@@ -19,8 +19,11 @@ from agenttest.tapes.model import Learnt
 from agenttest.tapes.reader import read_header, read_tape
 from agenttest.tapes.writer import with_learnt
 
-_MOST_LESSONS = 4
+_MOST_LESSONS = 12
 """Proofs that may each find more noise. An order, unlike an id, need not differ the first time."""
+_MOST_REAL_LESSONS = 4
+_LATE_START = 61
+"""Seconds. That changes a time which is written to the second, and one which is written to the minute."""
 
 
 class Proof(Struct):
@@ -37,10 +40,26 @@ class Proof(Struct):
     clean_replays: int = 0
     """How many have passed since the last of those."""
     refusal: str | None = None
+    has_started_late: bool = False
+
+    @property
+    def _reaches_something_real(self) -> bool:
+        return self.planned.open_network or any(service.live for service in self.planned.declared_services)
+
+    @property
+    def _starts_late(self) -> bool:
+        """On the recording's clock, a time such as `now + 1 hour` comes out as recorded until a replay is slower.
+
+        So the first proof starts that clock late. It only learns: whether it passes decides nothing."""
+        if self.has_started_late or self.changed or self._reaches_something_real:
+            return False
+        return self.planned.agent.launch.clock == "recorded" and self.planned.agent.rules.matching != "exact"
 
     def next_replay(self) -> PlannedCase:
-        learns = not self.changed and self.lessons < _MOST_LESSONS
-        return replace(self.planned, candidate_tape=self.tape, learns=learns)
+        most_lessons = _MOST_REAL_LESSONS if self._reaches_something_real else _MOST_LESSONS
+        learns = not self.changed and self.lessons < most_lessons
+        late_start = _LATE_START if self._starts_late else 0
+        return replace(self.planned, candidate_tape=self.tape, learns=learns, late_start=late_start)
 
     def has_ended(self, wanted: int) -> bool:
         if self.refusal:
@@ -49,8 +68,7 @@ class Proof(Struct):
 
     def _needed(self) -> int:
         """Further proofs look for noise that came out as recorded by chance, unless each would reach something real."""
-        services = self.planned.case.services or {}
-        if self.changed or self.planned.open_network or any(service.live for service in services.values()):
+        if self.changed or self._reaches_something_real:
             return 1
         from agenttest.matching.doubts import proofs_needed  # slow to import
 
@@ -59,15 +77,26 @@ class Proof(Struct):
     def hear(self, receipt: Receipt) -> None:
         if receipt["status"] == "cancelled":
             return
-        if receipt["status"] != "passed":
+        if self._starts_late:
+            self.has_started_late = True
+            if "learnt" in receipt:
+                self._learn(receipt["learnt"])
+        elif receipt["status"] != "passed":
             self.refusal = "\n".join(["its tape does not replay to a pass:", *self._why(receipt)])
         elif "learnt" in receipt:
-            self.learnt += receipt["learnt"]
-            self.tape = with_learnt(self.tape, self.learnt)
-            self.lessons += 1
-            self.clean_replays = 0
+            self._learn(receipt["learnt"])
         else:
             self.clean_replays += 1
+
+    def _learn(self, learnt: Sequence[Learnt]) -> None:
+        self.learnt += learnt
+        self.tape = with_learnt(self.tape, self.learnt)
+        self.lessons += 1
+        # No reply is changed for a timing or an order, so this replay has proved the tape. Another could write again.
+        if self._reaches_something_real and all(each["shape"] in ("elapsed", "order") for each in learnt):
+            self.clean_replays += 1
+        else:
+            self.clean_replays = 0
 
     def _why(self, receipt: Receipt) -> Iterator[str]:
         yield receipt["skip_reason"] or plain(reasons(receipt))

@@ -4,14 +4,16 @@ import os
 import platform
 import re
 from collections.abc import Collection
-from functools import cache
+from functools import cache, partial
 from typing import Literal
 
 from agenttest.tapes.dates import DateMask
 from agenttest.tapes.substitution import Substitution
 
-Labels = Literal["any", "of the runs", "none"]
-"""Which labelled platforms, as in `Platform: linux`, are taken for the machine's in a text."""
+Labels = Literal["any", "of a host", "of the runs", "none"]
+"""Which labelled platforms, as in `Platform: linux`, are taken for the machine's in a text.
+
+A host is any system that a run can take place on, which Windows is not."""
 
 _SYSTEM = r"(?:linux|darwin|macos|win32|windows)"
 _SHELL = r"(?:SHELL=)?(?:/[\w/]*/)?(?:(?:ba|z|da|k|fi|tc|a)?sh|None|unknown)\b"
@@ -60,13 +62,16 @@ class HostMask:
     def mask_machine(self, text: str, labels: Labels = "any") -> str:
         lowered = text.lower()
         if labels != "none" and any(hint in lowered for hint in _MACHINE_HINTS):
-            text = _MACHINE.sub("<machine>" if labels == "any" else self._if_of_the_runs, text)
+            text = _MACHINE.sub(partial(self._masked, labels), text)
         return self._kernel.text(text)
 
-    def _if_of_the_runs(self, found: re.Match[str]) -> str:
-        if any(system in found[0].lower() for system in self._systems):
-            return "<machine>"
-        return found[0]
+    def _masked(self, labels: Labels, found: re.Match[str]) -> str:
+        said = found[0].lower()
+        if labels == "of a host" and re.search(r"\bwin(dows|32)\b", said):
+            return found[0]
+        if labels == "of the runs" and not any(system in said for system in self._systems):
+            return found[0]
+        return "<machine>"
 
     def mask_dates(self, text: str) -> str:
         return self._dates.mask(text)

@@ -7,13 +7,16 @@ from datetime import UTC, datetime
 import pytest
 import yaml
 from support.noise import NOW, RULES, THEN, kinds, play, replay, request, tape_of
-from support.upstream import completion
+from support.upstream import Upstream, completion
 
 from agenttest.common.values import replace
+from agenttest.evidence.observation import SentRequest
 from agenttest.evidence.tool_map import ToolMap
 from agenttest.matching.advice import advice_for, only_times_differ
 from agenttest.matching.doubts import proofs_needed
+from agenttest.matching.stored_dates import StoredDates
 from agenttest.suite.model import MatchRules
+from agenttest.tapes.dates import today
 from agenttest.tapes.markers import Markers
 from agenttest.transcript.diff import Author, Difference
 from agenttest.wire.exchange import Destination, Request
@@ -105,6 +108,11 @@ def test_a_learnt_timing_holds_for_that_tools_other_calls_and_for_no_other_time(
         ("query", "took 0.01s", 5),
         ("query", "a.md\nb.md", 7),
         ("query", '["a", "b", "c"]', 3),
+        ("query", "Found 2 files:\na.md\nb.md", 7),
+        ("query", "a.md: the first hit\nb.md: another", 7),
+        ("query", "Tags:\n- on sale\n- new in\n- low stock", 3),
+        ("query", '{"output": "a.md\\nb.md"}', 7),
+        ("query", '{\n  "order": {\n    "id": 1\n  }\n}', 1),
         ("query", "Order A100\nis paid", 1),
         ("Bash", "a.md\nb.md", 1),
     ],
@@ -117,6 +125,21 @@ def test_noise_that_may_hide_from_one_proof_gets_more(tool, text, needed):
 def test_a_quantity_is_never_learnt(text):
     assert replay(text.format(48213), text.format(47213), "query", learns=True) is None
     assert replay("pid 48213", "pid 47213", "query", learns=True)
+
+
+def test_a_total_of_timings_is_no_quantity():
+    text = '{{"timings": {{"db": 1, "total": {}}}}}'.format
+    assert replay(text(0.00312), text(0.00457), "query", learns=True)
+    text = '{{"timings": {{"db": 1}}, "total": {}}}'.format
+    assert replay(text(70.3001), text(40.6001), "query", learns=True) is None
+
+
+def test_a_platform_in_a_file_or_one_that_no_run_can_have_is_data_for_a_preset_too():
+    rules = replace(RULES, tool_map=ToolMap({"Read": ["file_read"], "Bash": ["shell", "file_read"]}))
+    assert replay("os: linux", "os: macos", "Read", rules=rules) is None
+    assert replay("os: linux", "os: macos", "Bash", rules=rules)
+    assert replay("Target platform: Windows 11", "Target platform: macOS 14", None) is None
+    assert replay("Platform: darwin\nShell: zsh", "Platform: linux\nShell: bash", None)
 
 
 def test_in_the_temp_folder_a_random_name_may_read_as_words():
@@ -149,6 +172,13 @@ STORED = [
     ('{"purchased": "2031-03-14T07:00:00Z"}', "bought on March 14, 2031", "bought on April 22, 2031"),
     ('{"purchased": "2031-03-11"}', "bought on 2031-03-11", "bought on 2031-04-19"),
     (f'{{"purchased": {int(THEN) - 3600}}}', "bought on 2031-03-14", "bought on 2031-04-22"),
+    ('{"purchased": "20310314"}', "bought on 2031-03-14", "bought on 2031-04-22"),
+    ('{"purchased": "14-MAR-2031"}', "bought on 2031-03-14", "bought on 2031-04-22"),
+    ('{"purchased": "March 14th, 2031"}', "bought on 2031-03-14", "bought on 2031-04-22"),
+    ('{"delivery": "Friday"}', "it comes on Friday", "it comes on Tuesday"),
+    ('{"period": "2031-03"}', "the bill for 2031-03", "the bill for 2031-04"),
+    ('{"period": "March 2031"}', "the bill for March 2031", "the bill for April 2031"),
+    ('{"pickup": "09:26"}', "pickup at 09:26", "pickup at 17:05"),
     ('{"paid": "2031-03-14T09:26:54Z"}', "paid 2031-03-14 09:26:54", "paid 2031-04-22 17:05:12"),
 ]
 
@@ -187,7 +217,25 @@ def test_the_day_of_the_run_stays_noise_where_the_agent_had_it_first_or_calls_it
     assert plays(reads, says("bought on {}", "get_order")) is None
 
 
+@pytest.mark.parametrize(
+    ("reply", "text"), [('{"open": ["Friday", "Tuesday"]}', "open on {}"), ('{"delivery": "Friday"}', "today is {}")]
+)
+def test_a_weekday_that_the_clock_chose_is_noise(reply, text):
+    tape = tape_of((to_shop("GET"), reply), (request(text.format("Friday"), "hours"), "{}"))
+    assert play(tape, [to_shop("GET"), request(text.format("Tuesday"), "hours")])
+
+
+def test_a_stubs_date_is_data_unless_the_agent_asked_for_its_own_day():
+    def is_data(query):
+        dates = StoredDates(tape_of((request("x"), "{}")), RULES)
+        dates.note_stubbed(SentRequest("shop", "GET", "/orders", query=query), {"json": {"day": "2031-03-14"}})
+        return dates.is_data("2031-03-14", "on ", Author("result", ("orders",)))
+
+    assert is_data({}) and not is_data({"day": today()[0]})
+
+
 def test_a_date_in_a_file_is_data():
+    assert replay("due in March 2031", "due in April 2031", "Read") is None
     assert replay("due 2031-03-14", "due 2031-04-22", "Read") is None
     assert replay("due 2031-03-20", "due 2031-04-28", "read_file") is None
     assert replay("written 2031-03-14T09:26:54Z", "written 2031-04-22T17:05:12Z", "Read")
@@ -240,6 +288,42 @@ def test_a_tool_whose_first_proofs_come_out_as_recorded_is_still_learnt(project,
     project.ok("run")
     assert "learnt that the order of lines varies" in project.ok("promote", "--all").stdout
     assert project.ok("run").case["mode"] == "replay"
+
+
+@pytest.mark.slow
+def test_an_order_is_learnt_for_each_of_many_calls_though_one_shows_at_a_time(project, upstream, tmp_path):
+    code = f"""
+    with open({str(tmp_path / "runs")!r}, "a") as log:
+        log.write(".")
+        run = log.tell()
+    for n in range(2, 7):
+        names = [f"{{n}}{{letter}}.md" for letter in "abcde"]
+        chat("\\n".join(sorted(names, reverse=n <= run)))
+    """
+    project.suite(project.agent(code), models=upstream.models)
+    project.ok("run")
+    project.ok("promote", "--all")
+    assert project.ok("run").case["mode"] == "replay"
+
+
+@pytest.mark.slow
+def test_a_timing_or_a_list_does_not_make_promote_write_again_to_a_live_service(project, upstream):
+    code = """
+    import urllib.request, time
+    urllib.request.urlopen(os.environ["SHOP"] + "/orders", b"{}")
+    loop(search=lambda: f"a.md\\nb.md\\ntook {time.time() % 1:.6f}s")
+    """
+    upstream.answer(calls_once("search"))
+    shop = Upstream()
+    try:
+        services = {"shop": {"url": shop.url, "env": "SHOP", "live": True}}
+        project.suite(project.agent(code), models=upstream.models, services=services)
+        project.ok("run")
+        assert "learnt that a measured time varies" in project.ok("promote", "--all").stdout
+        assert len(shop.requests) == 2
+        assert project.ok("run").case["mode"] == "replay"
+    finally:
+        shop.stop()
 
 
 @pytest.mark.slow

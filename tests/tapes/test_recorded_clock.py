@@ -150,17 +150,38 @@ loop(calendar=calendar)
 @needs_library
 def test_on_the_real_clock_a_purchase_date_and_the_hour_of_a_booking_still_count(project, upstream, long_ago):
     shop = Upstream()
-    shop.answer(Reply({"purchased": str(date.today() - timedelta(40))}))
+    purchased = str(date.today() - timedelta(40))
+    shop.answer(Reply({"purchased": purchased}))
     services = {"shop": {"url": shop.url, "env": "SHOP"}}
     agent = project.agent(ORDERS, pass_env=list(long_ago))
-    project.suite(agent, *cases("age", "tomorrow"), models=upstream.models, services=services)
+    stub = {"service": "shop", "request": "GET /order", "replies": [{"json": {"purchased": purchased}}]}
+    stubbed = {"name": "stubbed", "prompt": "age", "stubs": [stub]}
+    project.suite(agent, *cases("age", "tomorrow"), stubbed, models=upstream.models, services=services)
     try:
         in_a_new_process(project, "run", env=long_ago)
     finally:
         shop.stop()
     project.ok("promote", "--all")
     project.agent(ORDERS.replace("hours=2", "hours=1").replace("order['purchased']", "datetime.date.today()"))
-    assert project.cli("run").outcomes == {"age": "tape", "tomorrow": "tape"}
+    assert project.cli("run").outcomes == {"age": "tape", "tomorrow": "tape", "stubbed": "tape"}
+
+
+@needs_library
+def test_a_deadline_replays_on_the_recorded_clock_when_the_machine_is_slower(project, upstream):
+    code = """
+    import datetime, time
+    time.sleep(0)
+    now = datetime.datetime.now()
+    chat(f"the hold ends at {now + datetime.timedelta(minutes=47):%F %T}, the sale on {now:%Y}-12-31 23:59:59")
+    """
+    project.suite(project.agent(code, clock="recorded"), models=upstream.models)
+    project.ok("run")
+    assert "learnt that" in project.ok("promote", "--all").stdout
+    project.agent(code.replace("sleep(0)", "sleep(2)"))
+    assert project.ok("run").case["mode"] == "replay"
+    for changed in (code.replace("47", "37"), code.replace("59:59", "59:58")):
+        project.agent(changed)
+        assert project.cli("run").outcomes == {"case1": "tape"}
 
 
 @needs_library
