@@ -37,13 +37,13 @@ class Clocks(Struct, frozen=True):
             return any(_as_many_days_away(old_time, then, new_time, today) for then, today in days)
         return any(_names_day(old, then) and _names_day(new, today) for then, today in days)
 
-    def _in_their_runs(self, old: WrittenTime, new: WrittenTime, shift: int) -> bool:
+    def _in_their_runs(self, old: WrittenTime, new: WrittenTime, shift: int | None) -> bool:
         """A time with no zone may be in any, as long as it is the same one in both runs, or each run's own."""
         old_zones = _zones_in_which_it_is_now(old, self.recorded)
         new_zones = _zones_in_which_it_is_now(new, self.now)
         if not self.recorded.exact:
             return False
-        if any(zone + shift in new_zones for zone in old_zones):
+        if shift is not None and any(zone + shift in new_zones for zone in old_zones):
             return True
         return self.recorded.utc_offset in old_zones and self.now.utc_offset in new_zones
 
@@ -61,15 +61,19 @@ class Clocks(Struct, frozen=True):
         return False
 
 
-def _change_of_summer_time(old: str, new: str) -> int:
-    """By how much the names of two zones say that the offset grew, as from `CET` to `CEST` or from `EST` to `EDT`."""
+def _change_of_summer_time(old: str, new: str) -> int | None:
+    """By how much the names of two zones say that the offset grew, as from `CET` to `CEST` or from `EST` to `EDT`.
+
+    None where they name different zones."""
     old_name = "".join(re.findall(_ZONE_NAME, old))
     new_name = "".join(re.findall(_ZONE_NAME, new))
     if new_name in _summer_names_of(old_name):
         return HOUR
     if old_name in _summer_names_of(new_name):
         return -HOUR
-    return 0
+    if old_name == new_name:
+        return 0
+    return None
 
 
 def _summer_names_of(zone: str) -> list[str]:

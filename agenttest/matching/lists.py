@@ -2,6 +2,7 @@
 
 import ast
 import warnings
+from collections.abc import Iterator
 from typing import Any
 
 from agenttest.common.values import json_or_none
@@ -10,7 +11,7 @@ _LONGEST_LITERAL = 100_000
 
 
 def items_of(text: str) -> list[str] | None:
-    """The items of a list, or of the only list in a mapping. None for any other text."""
+    """The items of a list, or of the only list of several items in a mapping, however deep. None for any other text."""
     found = _list_and_rest(text)
     if found is None:
         return None
@@ -28,16 +29,20 @@ def same_items(old: str, new: str) -> bool:
 
 def _list_and_rest(text: str) -> tuple[list[str], str] | None:
     value = _parsed(text)
-    rest: dict[Any, Any] = {}
-    if isinstance(value, dict):
-        keys = [key for key, item in value.items() if isinstance(item, list)]
-        if len(keys) != 1:
-            return None
-        rest = value | {keys[0]: []}
-        value = value[keys[0]]
-    if not isinstance(value, list):
+    found = list(_lists_with_an_order(value))
+    if len(found) != 1:  # a tape does not say which list varied, and another may be a ranking
         return None
-    return list(map(repr, value)), repr(rest)
+    items = list(map(repr, found[0]))
+    found[0].clear()
+    return items, repr(value)
+
+
+def _lists_with_an_order(value: Any) -> Iterator[list[Any]]:
+    if isinstance(value, list) and len(value) > 1:
+        yield value
+    elif isinstance(value, dict):
+        for item in value.values():
+            yield from _lists_with_an_order(item)
 
 
 def _parsed(text: str) -> Any:

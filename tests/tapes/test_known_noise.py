@@ -81,6 +81,9 @@ def test_the_order_of_any_other_does_not(command):
         ("latency {}", "12.3 ms", "9.1 ms", "110.0 ms"),
         ('{{"rows": 3, "duration": {}}}', "0.31", "0.29", "1.5"),
         ('{{"rows": 3, "time_ms": {}}}', "3", "4", "17"),
+        ('{{"rows": 3, "duration_sec": {}}}', "0.31", "0.29", "1.5"),
+        ('{{"rows": 3, "latency_us": {}}}', "31", "29", "150"),
+        ('{{"result": {{"files": {}}}, "errors": []}}', '["a", "b", "c"]', '["c", "a", "b"]', '["b", "c", "a"]'),
         ("{}", "a.md\nb.md\nc.md", "c.md\na.md\nb.md", "b.md\nc.md\na.md"),
         ("{}", '["a", "b", "c"]', '["c", "a", "b"]', '["b", "c", "a"]'),
         ("{{'n': 3, 'files': {}}}", "['a', 'b', 'c']", "['c', 'a', 'b']", "['b', 'c', 'a']"),
@@ -92,6 +95,17 @@ def test_what_varied_in_a_proof_is_noise_from_then_on(text, recorded, proof, lat
     learnt = replay(recorded, proof, "query", learns=True).learnt
     assert replay(recorded, later, "query", learnt=learnt)
     assert replay(recorded, re.sub(r"a\b|rows|query|latency", "z", later), "query", learnt=learnt) is None
+
+
+def test_a_list_beside_another_is_not_learnt():
+    text = '{{"files": {}, "best": [1, 2]}}'.format
+    assert replay(text('["a", "b"]'), text('["b", "a"]'), "query", learns=True) is None
+
+
+def test_a_time_under_another_zones_name_is_a_change_unless_each_is_the_runs_own():
+    assert replay("at 04:26 EST", "at 12:05 EST", "book")
+    assert replay("at 04:26 EST", "at 12:05 PST", "book") is None
+    assert replay("at 09:26 UTC", "at 09:05 PST", "book", utc_offset=-8 * 3600)
 
 
 def test_a_learnt_timing_holds_for_that_tools_other_calls_and_for_no_other_time():
