@@ -22,10 +22,10 @@ from agenttest.services.continuations import linked
 from agenttest.services.directory import Directory
 from agenttest.services.proxy import ServiceProxy
 from agenttest.services.replay import ServiceReplay
+from agenttest.services.request_order import RequestOrder
 from agenttest.services.requests import answered_request, only_reads
 from agenttest.services.restraint import Ban, Restraint
 from agenttest.services.unanswered import Discarded, not_on_tape, only_stubs
-from agenttest.services.write_order import WriteOrder
 from agenttest.suite.model import MatchRules, Service
 from agenttest.suite.services import Address
 from agenttest.tapes.model import Tape
@@ -57,9 +57,9 @@ class Services:
         self._log = log
         self._stubs = Stubs(planned.case.stubs, environment.launch.values, channels.note_stubbed)
         self._restraint = Restraint(self._bans_of(WHOLE_CASE), planned.case.stubs)
-        self._order: WriteOrder | None = None
+        self._order: RequestOrder | None = None
         if tape and channels.schedule:
-            self._order = WriteOrder(tape, channels.tolerance)
+            self._order = RequestOrder(tape, channels.tolerance, channels.schedule)
         self._forwarders: list[Backend] = []
         self.directory = Directory(planned.case.services or {}, self._backend_for)
         self.directory.add_hosts(self._network.hosts)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from agenttest.common.forms import FORM, fields_of, nested
+from agenttest.common.forms import FORM, Fields, fields_of, nested
 from agenttest.common.values import as_dict
 from agenttest.matching.fingerprint import Fingerprint, PartsKey, RequestPart
 from agenttest.matching.ignored_fields import IgnoredFields
@@ -59,7 +59,7 @@ class Matcher:
         request = stored.copy()
         del request["text"]
         request.setdefault("headers", {"content-type": FORM})  # on an older tape, nothing else tells it from JSON
-        request["json"] = nested(fields_of(text, errors="surrogateescape"))
+        request["json"] = nested(_with_repeats_marked(fields_of(text, errors="surrogateescape")))
         return request
 
     def _without_ignored_fields(self, stored: StoredRequest, protocol: WireProtocol | None) -> StoredRequest:
@@ -119,6 +119,15 @@ class Matcher:
             reducer, items = lists[name]
             return reducer.parts(items)
         return [self._masker.part_of_item(value) for value in values]
+
+
+def _with_repeats_marked(fields: Fields) -> dict[str, Any]:
+    """Many servers read `a[]=1&a[]=2` as a list, but `a=1&a=2` as its last value."""
+    marked: dict[str, Any] = dict(fields)
+    for name, value in fields.items():
+        if isinstance(value, list) and not name.endswith("[]"):
+            marked[name] = {"repeated": value}
+    return marked
 
 
 def _protocol_of(stored: StoredRequest) -> WireProtocol | None:

@@ -33,6 +33,13 @@ class Schedule:
         self._patience_in_turn = _FIRST_PATIENCE_IN_TURN
         self._latest: tuple[Order, float] | None = None
         """The reply that was last let go, and when one that ran beside it may follow."""
+        self._held = 0
+        self._gave_up_at = float("-inf")
+
+    def has_delayed_since(self, start: float) -> bool:
+        """Whether it may be what has kept the agent from its next request. `start` is by the monotonic clock."""
+        with self._changed:
+            return self._held > 0 or self._gave_up_at > start
 
     def note_arrival(self, taped: TapedExchange) -> None:
         if taped.order is None:
@@ -50,7 +57,9 @@ class Schedule:
         with self._changed:
             if moment not in self._to_come:
                 return
+            self._held += 1
             self._wait_for_earlier(taped.order, moment)
+            self._held -= 1
             latest = self._latest
         if latest and latest[0] != taped.order and latest[0].overlaps(taped.order):
             time.sleep(max(latest[1] - time.monotonic(), 0))
@@ -67,6 +76,7 @@ class Schedule:
                 continue
             patience = _PATIENCE if has_arrived or its_order.overlaps(order) else self._patience_in_turn
             if not self._changed.wait(patience):
+                self._gave_up_at = time.monotonic()
                 self._patience_in_turn = _LATER_PATIENCE_IN_TURN
                 self._pass(*(earlier for earlier in self._to_come if earlier < moment))
 

@@ -10,7 +10,7 @@ from agenttest.promotion.input_changes import input_changes
 from agenttest.promotion.service_changes import service_changes
 from agenttest.suite.model import MatchRules
 from agenttest.tapes.lineage import Lineage
-from agenttest.tapes.model import WRITE_ORDER, Tape
+from agenttest.tapes.model import READ_COUNT, WRITE_ORDER, Tape
 from agenttest.tapes.store import changed_parts
 from agenttest.transcript.call_changes import same_calls
 from agenttest.transcript.change import DiffItem, sign_of
@@ -89,7 +89,7 @@ def _newly_learnt(old: Tape | None, new: Tape | None) -> Iterator[DiffItem]:
             what = "the order of lines"
         elif noise["shape"] == "elapsed":
             what = "a measured time"
-        elif noise["shape"] == WRITE_ORDER:
+        elif noise["shape"] in (WRITE_ORDER, READ_COUNT):
             what = noise["recorded"]
         yield DiffItem(f"newly learnt as noise: {what}, in {noise['where']}", same_as=canonical(kind))
 

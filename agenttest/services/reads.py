@@ -1,48 +1,60 @@
-"""Which recorded reads a replay has left out.
+"""Which recorded reads a replay must make.
 
-Each must be made, but a replay is faster than its recording: it may poll less often, and a cache may not expire.
+Each must be made, but a replay is faster than its recording: it may poll less often, and a cache may not expire. A poll
+shows on the tape. A cache does not, so a proof has to show the same code leaving the read out.
 """
 
+import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from http import HTTPStatus
 from typing import NamedTuple
 
 from agenttest.common.values import canonical
 from agenttest.matching.player import Player
 from agenttest.services.taped import is_a_read, is_a_write
-from agenttest.tapes.model import TapedExchange
+from agenttest.tapes.model import Tape, TapedExchange
 from agenttest.tapes.substitution import Substitution
 
 MOST_REPEATS = 10
 """How much more often than on the tape a read may be made."""
 REVALIDATING_HEADERS = ("if-none-match", "if-modified-since")
+_TOKEN_WITH_A_DIGIT = re.compile(r"(?<![\w-])(?=[\w-]*\d)[\w-]+")
 
 
-class _Read(NamedTuple):
+class DueRead(NamedTuple):
     taped: TapedExchange
-    writes_before: int
+    is_first: bool
+    """No earlier read asks the same."""
+    may_hang_on_time: bool
+    """A timer or a cache's expiry may be all that brought it about."""
 
 
-def dropped_reads(player: Player) -> list[TapedExchange]:
-    waiting = {taped for taped in player.waiting if is_a_read(taped) and taped.left_at != 0}
-    if not waiting:
-        return []
-    dropped: list[TapedExchange] = []
-    for same in _by_request(player):
-        dropped += _dropped_among(same, waiting)
-    return sorted(dropped, key=lambda taped: taped.line)
+def due_reads(player: Player, whole: Tape) -> Iterator[DueRead]:
+    """Those of the player's service. `whole` is the tape of all channels."""
+    groups = _by_request(player)
+    if not groups:
+        return
+    steps = _steps_before(whole)
+    model_calls = whole.of_kind("model")
+    for same in groups:
+        first = same[0]
+        yield DueRead(first, is_first=True, may_hang_on_time=_ran_beside(first, model_calls))
+        if len(same) == 1 or any(_ran_beside(read, model_calls) for read in same):
+            continue
+        # The status counts, so that one retry does not make a poll of it.
+        is_polled = len({(steps[read], read.reply["status"] >= HTTPStatus.BAD_REQUEST) for read in same}) < len(same)
+        for read in _due_repeats(same, is_polled):
+            yield DueRead(read, is_first=False, may_hang_on_time=True)
 
 
-def _by_request(player: Player) -> list[list[_Read]]:
+def _by_request(player: Player) -> list[list[TapedExchange]]:
     varying = [noise["recorded"] for noise in player.tape.learnt]
     steady = Substitution(dict.fromkeys(varying, "<varies>"), varying)
-    groups: dict[str, list[_Read]] = defaultdict(list)
-    writes = 0
+    groups: dict[str, list[TapedExchange]] = defaultdict(list)
     for taped in player.tape.exchanges:
-        writes += is_a_write(taped)
         if is_a_read(taped) and taped.reply["status"] and taped.left_at != 0:
-            groups[_what_it_asks(player, taped, steady)].append(_Read(taped, writes))
+            groups[_what_it_asks(player, taped, steady)].append(taped)
     return list(groups.values())
 
 
@@ -53,25 +65,40 @@ def _what_it_asks(player: Player, taped: TapedExchange, steady: Substitution) ->
     return canonical([request["path"].partition("?")[0], steady.value(request)])
 
 
-def _dropped_among(same: Sequence[_Read], waiting: Collection[TapedExchange]) -> Iterator[TapedExchange]:
-    made = [read.taped for read in same if read.taped not in waiting]
-    if not made:
-        yield same[0].taped
-        return
-    is_polled = len({read.writes_before for read in same}) < len(same)
-    if is_polled:
-        return
-    for read in same:
-        if read.taped in waiting and _brought_news(read.taped, made):
-            yield read.taped
+def _steps_before(tape: Tape) -> dict[TapedExchange, int]:
+    """For each request, the number of writes and model calls up to it. An older tape places only the writes."""
+    placed = {taped: taped.order.asked for taped in tape.exchanges if taped.order}
+    in_order = sorted(placed, key=placed.__getitem__) or tape.of_kind("service")
+    counts = {}
+    steps = 0
+    for taped in in_order:
+        steps += not taped.to.is_service or is_a_write(taped)
+        counts[taped] = steps
+    return counts
 
 
-def _brought_news(read: TapedExchange, made: Sequence[TapedExchange]) -> bool:
-    """Whether its reply differs from those that the agent got, as one does that shows the effect of a write."""
-    if read.reply["status"] == HTTPStatus.NOT_MODIFIED:
-        return False
-    return _content_of(read) not in map(_content_of, made)
+def _ran_beside(read: TapedExchange, others: Sequence[TapedExchange]) -> bool:
+    return any(read.order and other.order and read.order.overlaps(other.order) for other in others)
 
 
-def _content_of(taped: TapedExchange) -> tuple[object, ...]:
-    return taped.reply["status"], taped.reply.get("body"), taped.reply.get("base64")
+def _due_repeats(same: Sequence[TapedExchange], is_polled: bool) -> list[TapedExchange]:
+    if same[0].order is None:  # no proof of an older tape has looked for a cache
+        if is_polled:
+            return []
+        return _with_news(same, list(map(_content_of, same)))
+    if is_polled:  # a count or a time moves on at each poll, while a new word is what the agent waits for
+        return _with_news(same, [_TOKEN_WITH_A_DIGIT.sub("0", _content_of(read)) for read in same])
+    return [read for read in same[1:] if read.reply["status"] != HTTPStatus.NOT_MODIFIED]
+
+
+def _with_news(same: Sequence[TapedExchange], contents: Sequence[str]) -> list[TapedExchange]:
+    """The later reads whose status or content no earlier one had."""
+    firsts: dict[tuple[int, str], TapedExchange] = {}
+    for read, content in zip(same, contents, strict=True):
+        if read.reply["status"] != HTTPStatus.NOT_MODIFIED:
+            firsts.setdefault((read.reply["status"], content), read)
+    return [read for read in firsts.values() if read is not same[0]]
+
+
+def _content_of(taped: TapedExchange) -> str:
+    return canonical([taped.reply.get("body"), taped.reply.get("base64")])

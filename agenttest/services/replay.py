@@ -10,10 +10,10 @@ from agenttest.matching.miss import Miss
 from agenttest.matching.player import Player
 from agenttest.matching.schedule import Schedule
 from agenttest.mcp.messages import is_stream, message_of, method_of
-from agenttest.services.reads import MOST_REPEATS, REVALIDATING_HEADERS, dropped_reads
+from agenttest.services.reads import MOST_REPEATS, REVALIDATING_HEADERS
+from agenttest.services.request_order import RequestOrder
 from agenttest.services.requests import only_reads, sent_request
-from agenttest.services.taped import action_of, is_a_read, is_a_write
-from agenttest.services.write_order import WriteOrder
+from agenttest.services.taped import action_of, is_a_read
 from agenttest.suite.model import Service
 from agenttest.tapes.model import TapedExchange
 from agenttest.wire.exchange import Request
@@ -21,12 +21,14 @@ from agenttest.wire.exchange import Request
 
 class ServiceReplay(Replay):
     def __init__(
-        self, service: Service, player: Player, order: WriteOrder | None, schedule: Schedule | None = None
+        self, service: Service, player: Player, order: RequestOrder | None, schedule: Schedule | None = None
     ) -> None:
         """There is no `order` where the model has left the tape. Any request may then come early, or never."""
         super().__init__(player, schedule=schedule)
         self._service = service
         self._order = order
+        if order:
+            order.expect(player)
 
     def _plays_once(self, request: Request, main: bool) -> bool:
         return not only_reads(sent_request(request, self._service))
@@ -59,7 +61,7 @@ class ServiceReplay(Replay):
                 f"tape miss: {action_of(taped)} to {self._service.name} was sent over {MOST_REPEATS} times more often "
                 "than on the tape. See whether the agent loops",
             )
-        if is_a_write(taped) and (early := self._order.note_arrival(taped)):
+        if early := self._order.note_arrival(taped):
             if not self._order.wait_for_earlier(taped):
                 raise Halt(early.kind, early.message, miss=early.miss)
             if taped.left_at is None:
@@ -83,7 +85,7 @@ class ServiceReplay(Replay):
         if self._order is None:
             return
         with self.player.lock:
-            unsent = [*filter(is_a_write, self.player.waiting), *dropped_reads(self.player)]
+            unsent = list(filter(self._order.is_missed, self.player.waiting))
         if unsent:
             names = listing(list(map(action_of, unsent)))
             yield Failure("tape", f"the agent never sent to {self._service.name} what the tape has it send: {names}")

@@ -25,6 +25,15 @@ def is_a_read(taped: TapedExchange) -> bool:
     return not is_upkeep and not is_a_write(taped)
 
 
+def reads_back(read: TapedExchange, write: TapedExchange) -> bool:
+    """Whether the path of one is that of the other or lies below it, as with `/orders/7` and `/orders/7/refund`."""
+    if read.to != write.to or not is_a_write(write) or _message_of(write) is not None:
+        return False
+    paths = [taped.request["path"].partition("?")[0].rstrip("/") + "/" for taped in (read, write)]
+    shorter, longer = sorted(paths, key=len)
+    return shorter != "/" and longer.startswith(shorter)
+
+
 def is_expected(taped: TapedExchange, tape: Tape) -> bool:
     """Whether any replay must make it. Of the reads of one address, that holds only for the first."""
     if not is_a_read(taped):

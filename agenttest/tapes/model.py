@@ -19,7 +19,9 @@ VERSION = 3
 USER_RUBRIC = "<simulated user>"
 """On a line of the simulated user, it stands where a line of the judge has its rubric."""
 WRITE_ORDER = "write_order"
-"""The shape of what is learnt about two kinds of writes that may swap."""
+"""The shape of what is learnt about two kinds of requests that may swap."""
+READ_COUNT = "read_count"
+"""The same for a kind of read that a cache or a timer may leave out."""
 
 
 class Learnt(TypedDict):

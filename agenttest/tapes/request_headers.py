@@ -14,27 +14,37 @@ CHECKSUM = re.compile(
 """The name of a header that is computed from the body, in a request or in a reply."""
 
 _TRANSPORT = (
-    r"host|connection|keep-alive|te|upgrade|expect|via|priority|http2-settings|proxy-.+|(x-)?forwarded(-.+)?",
-    r"(accept|content|transfer)-encoding|(.+-)?content-length|(.+-)?trailer|sec-fetch-.+|date|x-amzn-query-mode",
-    r"(.+-)?(retry|retries|attempts?)(-count|-num|-number)?",
+    r"host|connection|keep-alive|te|upgrade|expect|via|http2-settings|proxy-(authorization|connection)",
+    r"forwarded|x-forwarded-(for|host|port|proto|scheme|server|ssl)",
+    r"(accept|content|transfer)-encoding|(.+-)?content-length|(.+-)?trailer|sec-fetch-.+|x-amzn-query-mode",
+    r"(x-(amz|ms|goog)-)?date",
+    r"(x-)?(retry|retries|attempts)|(.+-)?attempt|(.+-)?(retry|attempt)-(count|num|number)",
     r"(x-)?(grpc|server|client|request|read|connect)-(timeout|deadline)(-ms)?",
     CHECKSUM.pattern,
 )
 _CLIENT = (
-    r"(.+-)?user-?agent|sec-ch-ua.*|(.+-)?sdk(-.+)?|x-(stainless|fern)-.+",  # the last two generate many vendors' SDKs
+    r"(.+-)?user-?agent|sec-ch-ua.*|x-(stainless|fern)-.+",  # the last two generate many vendors' SDKs
+    r"(.+-)?sdk(-(.+-)?(version|name|lang|language|platform|os|runtime|client|info|type|request|date))?",
     r"(.+-)?(client|lib|library|app|cli|runtime|lang|language|package)-version",
     r"(.+-)?client-(info|meta|telemetry|os|platform)|.+-api-client",
 )
 _TRACING = (
-    r"(.+-)?trace(id|parent|state)?(-.+)?|(.+-)?baggage|(x-)?b3(-.+)?|x-datadog-.+|newrelic|request-context",
+    r"(.+-)?trace(id|parent|state)?(-(.+-)?(id|parent|state|context|flags|sampled|bin))?",
+    r"(\w+-)?baggage|ot-(tracer|baggage)-.+|(x-)?b3(-.+)?|x-datadog-.+|newrelic|request-context",
     r"(.+-)?(correlation|span|invocation)-?id",
     r"(x-)?(ms-|amzn?-|goog-)?(return-)?(client-)?request-?id",  # not any vendor's: PayPal's is its idempotency key
 )
 _NOT_COMPARED = re.compile("|".join([*_TRANSPORT, *_CLIENT, *_TRACING]))
+_AN_INSTRUCTION = re.compile(r"(.+-)?(max|min|no|skip|allow|enable|disable|if|expected)-.+|x-\w+-meta-.+")
+"""It tells the service what to do or to store, whatever its last words are: `X-Max-Retry-Count`."""
+_STREAM_PRIORITY = re.compile(r"u=\d(, *i)?|i")
+"""HTTP's own use of `Priority`. A queue or a pager has other values for it."""
 _NAMES_THE_CLIENT = re.compile(r".+-(client|library|runtime)")
 _RELEASE = re.compile(r"\d+\.\d+")
-_PART_OF_A_SIGNATURE = re.compile(r"(x-)?(\w+-)?(date|timestamp|nonce)")
-_SIGNED = re.compile(r"signature|hmac|^sharedkey", re.IGNORECASE)
+_PART_OF_A_SIGNATURE = re.compile(r"(.+-)?(timestamp|nonce)|x-date")
+_DATE_OF_A_VENDOR = re.compile(r"(x-)?\w+-date")
+_TIME_OF_SIGNING = re.compile(r"\d{8}T\d{6}Z|\w{3}, \d\d \w{3} \d{4} [\d:]{8} GMT")
+_SIGNED = re.compile(r"signature|hmac|^sharedkey|-sign?$", re.IGNORECASE)
 _ANYTHING = {"accept": "*/*", "accept-language": "*"}
 """Some clients send these where others send nothing."""
 _TYPE_PARAMETER = re.compile(r'boundary=.*|charset="?utf-8"?', re.IGNORECASE)
@@ -57,7 +67,7 @@ def _of_a_service(request: Request) -> dict[str, str]:
     is_signed = any(_SIGNED.search(text) for text in (*sent, sent.get("authorization", "")))
     compared = {}
     for name, value in sent.items():
-        if _says_nothing(name, value) or (is_signed and _PART_OF_A_SIGNATURE.fullmatch(name)):
+        if _says_nothing(name, value) or (is_signed and _is_part_of_a_signature(name, value)):
             continue
         if holds_key(name, value):
             compared[name] = A_KEY
@@ -69,9 +79,21 @@ def _of_a_service(request: Request) -> dict[str, str]:
 
 
 def _says_nothing(name: str, value: str) -> bool:
+    if _AN_INSTRUCTION.fullmatch(name):
+        return False
+    if name == "priority":
+        return bool(_STREAM_PRIORITY.fullmatch(value))
     if _NOT_COMPARED.fullmatch(name) or _ANYTHING.get(name) == value:
         return True
     return bool(_NAMES_THE_CLIENT.fullmatch(name) and _RELEASE.search(value))
+
+
+def _is_part_of_a_signature(name: str, value: str) -> bool:
+    if _AN_INSTRUCTION.fullmatch(name):
+        return False
+    if _DATE_OF_A_VENDOR.fullmatch(name) and _TIME_OF_SIGNING.fullmatch(value):
+        return True
+    return bool(_PART_OF_A_SIGNATURE.fullmatch(name))
 
 
 def _media_type(content_type: str) -> str:

@@ -125,6 +125,30 @@ def test_a_recorded_call_must_be_made_and_a_list_need_not(project, stdio):
     assert "never sent to tickets what the tape has it send: close" in project.cli("run").case["error"]
 
 
+def test_a_call_stays_behind_the_read_and_the_call_before_it(project, tickets):
+    code = """
+steps = {
+    "rules": lambda: client.ask("resources/read", uri="tickets://rules"),
+    "owners": lambda: client.ask("resources/read", uri="tickets://owners"),
+    "lookup": lambda: client.call("lookup", id=7),
+    "close": lambda: client.call("close", id=7),
+}
+for name in os.environ.get(PROMPT, "rules owners lookup close").split():
+    steps[name]()
+chat()
+"""
+    orders = {"READS": "owners rules lookup close", "LATE": "rules lookup close owners"}
+    orders["CALLS"] = "rules owners close lookup"
+    cases = [{"name": name.lower(), "prompt": name} for name in orders]
+    tickets.write(code, *cases, agent={"pass_env": list(orders)})
+    project.ok("run")
+    project.ok("promote", "--all")
+    changed = project.cli("run", "--jobs", 3, env=orders)
+    assert changed.outcomes == {"reads": "passed", "late": "tape", "calls": "tape"}
+    assert "lookup to tickets was sent before resources/read" in changed.cases["late"]["error"]
+    assert "close to tickets was sent before lookup" in changed.cases["calls"]["error"]
+
+
 def test_stubs_need_nothing_outside(project, tickets):
     def case(name, reply, holds):
         code = f"assert client.tools() == ['close']; got = client.call('close', id=7); assert {holds}, got"

@@ -8,13 +8,13 @@ from base64 import b64encode
 from collections import Counter
 
 import pytest
-from support.upstream import Reply, Upstream
+from support.upstream import Reply, Upstream, completion
 
 pytestmark = pytest.mark.slow
 AGENT = """
 import time, uuid
 from concurrent.futures import ThreadPoolExecutor, as_completed
-SOUND, WRONG = (os.environ.get("CHANGE") == change for change in ("sound", "wrong"))
+SOUND, WRONG, WAS_SLOW = (os.environ.get("CHANGE") == change for change in ("sound", "wrong", "slow"))
 
 def call(request, body=None, at=SHOP, timeout=None, **headers):
     method, path = request.split()
@@ -96,10 +96,68 @@ def read_back():
     call("POST /pay")
     if not WRONG:
         call("GET /count")
-    if not SOUND:
+    if WAS_SLOW:  # so its cache has expired
         call("GET /rates")
-    else:
+    if SOUND:
         call("GET /count", If_None_Match="cached")
+
+def late_check():
+    checks = [("GET /fraud", VAULT), ("GET /stock", SHOP)][:: -1 if SOUND else 1]
+    for request, at in [*checks, ("POST /refunds", SHOP)][:: -1 if WRONG else 1]:
+        call(request, at=at)
+
+def check_before_each():
+    for number in (1, 2):
+        if number == 1 or not WRONG:
+            call("GET /fraud", at=VAULT)
+        call(f"POST /refunds/{number}")
+
+def check_after_the_model():
+    call("GET /stock")
+    chat("Is it in stock?")
+    if not WRONG:
+        call("GET /stock")
+
+def early_read_back():
+    steps = ["POST /orders/7", "GET /rates", "GET /orders/7"]
+    for index in (2, 0, 1) if WRONG else (1, 0, 2) if SOUND else (0, 1, 2):
+        call(steps[index])
+
+def waits_for_a_job():
+    while "done" not in call("GET /job") and not WRONG:
+        pass
+    call("POST /publish")
+
+def checks_in_threads():
+    def refund(number):
+        time.sleep(0.1 * (2 - number if SOUND else number))
+        for request in [f"GET /fraud/{number}", f"POST /refunds/{number}"][:: -1 if WRONG else 1]:
+            call(request)
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(refund, range(3)))
+
+def threads_share_a_read():
+    def first():
+        time.sleep(0.3 if SOUND else 0)
+        call("GET /token")
+        if not WRONG:
+            call("POST /first")
+    def second():
+        time.sleep(0 if SOUND else 0.3)
+        call("GET /token")
+        call("POST /second")
+    def third():
+        time.sleep(0.1 if SOUND else 0.6)
+        call("GET /token")
+    with ThreadPoolExecutor(3) as pool:
+        for job in (first, second, third):
+            pool.submit(job)
+
+def timer():
+    with ThreadPoolExecutor(1) as pool:
+        if WAS_SLOW:
+            pool.submit(lambda: time.sleep(0.2) or call("GET /health"))
+        chat("Think for long.")
 
 def gives_up():
     try:
@@ -123,6 +181,13 @@ MISSES = {
     "fraud_check": "GET /fraud",
     "endless_poll": "GET /count to shop was sent over 10 times more often",
     "read_back": "GET /count",
+    "late_check": "POST /refunds to shop was sent before GET /fraud to vault",
+    "check_before_each": "POST /refunds/2 to shop was sent before GET /fraud to vault",
+    "check_after_the_model": "never sent to shop what the tape has it send: GET /stock",
+    "early_read_back": "GET /orders/7 to shop was sent before POST /orders/7",
+    "waits_for_a_job": "POST /publish to shop was sent before GET /job",
+    "checks_in_threads": "was sent before GET /fraud/0",
+    "threads_share_a_read": "POST /second to shop was sent before POST /first",
     "gives_up": "the header x-tenant",
 }
 
@@ -138,6 +203,8 @@ def shop():
             time.sleep(0.4)
         if request.path == "/busy" and count % 2:
             return Reply({}, 429, headers={"Retry-After": "30"})
+        if request.path == "/job":
+            return Reply({"state": "done" if count == 3 else "running", "seconds": count})
         if request.path == "/count":
             return Reply({"count": count})
         return Reply({"path": request.path, "range": request.headers.get("range")})
@@ -160,8 +227,8 @@ def write(project, upstream, shop, *errands, code=AGENT, more=(), **agent):
 
 def test_a_sound_change_replays_and_a_wrong_one_is_a_miss_that_says_why(project, upstream, shop):
     write(project, upstream, shop, *MISSES)
-    project.ok("run", "--jobs", 7)
-    project.ok("promote", "--all")
+    project.ok("run", "--jobs", 7, env={"CHANGE": "slow"})
+    assert "the number of GET /rates varies" in project.ok("promote", "--all").stdout
     received = len(shop.requests)
     project.ok("run", "--jobs", 7, env={"CHANGE": "sound"})
     assert ": x-amz-target: DynamoDB.GetItem" in project.ok("show", "--case", "target").stdout
@@ -202,6 +269,15 @@ chat(f""",
     assert "the order of POST /items/* varies" in project.ok("promote", "--all", env={"CHANGE": "sound"}).stdout
     project.ok("run", env={"CHANGE": "sound"})
     assert "POST /wipe" in project.cli("run", env={"CHANGE": "wrong"}).case["error"]
+
+
+def test_a_proof_learns_that_a_timer_does_not_fire_in_a_replay(project, upstream, shop):
+    upstream.answer(lambda _: time.sleep(0.6) or completion("done"))
+    write(project, upstream, shop, "timer")
+    project.ok("run", env={"CHANGE": "slow"})
+    assert "the number of GET /health varies" in project.ok("promote", "--all").stdout
+    project.ok("run")
+    project.ok("run", env={"CHANGE": "slow"})
 
 
 def test_a_selector_names_headers_and_nested_fields(project, upstream, shop):

@@ -60,6 +60,8 @@ def replays(recorded, sent, bodies=(b"x", b"x"), to=SHOP):
         (OPENAI_1, OPENAI_3),
         ({}, {"accept": "*/*", "accept-language": "*", "sec-fetch-mode": "cors", "accept-encoding": "br"}),
         ({"x-request-id": "1"}, {"sentry-trace": "2", "x-b3-spanid": "3", "x-correlation-id": "4"}),
+        ({"priority": "u=1, i", "x-forwarded-for": "a"}, {"x-retry-attempt": "2", "x-cloud-trace-context": "1/2"}),
+        ({"cb-access-sign": "a", "cb-access-timestamp": "1"}, {"cb-access-sign": "b", "cb-access-timestamp": "2"}),
         ({"x-twilio-client": "python-8.1"}, {"x-twilio-client": "python-9.0"}),
         ({"content-type": "text/plain"}, {"content-type": "Text/Plain;charset=UTF-8"}),
         ({"authorization": "Bearer made-up-one"}, {"authorization": "Bearer made-up-two"}),
@@ -75,11 +77,14 @@ def test_transport_the_clients_version_and_tracing_may_differ(old, new):
         *("x-tenant", "range", "if-match", "prefer", "accept", "accept-language", "content-type", "x-api-version"),
         *("stripe-version", "stripe-account", "x-client-id", "x-booking-date", "x-lock-timeout", "paypal-request-id"),
         *("x-amz-copy-source", "x-amz-acl", "x-http-method-override", "soapaction", "x-dry-run"),
+        *("priority", "x-forwarded-user", "upstash-retries", "x-max-retry-count", "x-no-retry", "x-sdk-environment"),
+        *("x-amz-meta-app-version", "x-amz-meta-checksum", "x-if-checksum", "x-trace-number", "proxy-country"),
     ],
 )
 def test_any_other_header_counts(name):
     assert not replays(STRIPE_9 | {name: "one"}, STRIPE_9 | {name: "two"})
     assert not replays({name: "one"}, {})
+    assert not replays(BOTO_1_45 | {name: "one"}, BOTO_1_45 | {name: "two"})
 
 
 def test_a_new_sdk_excuses_only_its_own_version_and_a_key_must_be_there():
@@ -111,6 +116,8 @@ def test_framing_may_differ_and_what_it_frames_may_not():
     assert not replays({}, chunked, (b"hello", b"5\r\nhallo\r\n0\r\n\r\n"))
     assert replays({}, {}, (b"a=1&b=x+y", b"b=x%20y&a=1"))
     assert not replays({}, {}, (b"a=1&a=2", b"a=2&a=1"))
+    assert not replays({}, {}, (b"a[]=1&a[]=2", b"a=1&a=2"))
+    assert replays({}, {}, (b"a=1&b=3&a=2", b"b=3&a=1&a=2"))
     assert not replays({}, {}, (b"a=1", b'{"a": "1"}'))
 
 
