@@ -1,11 +1,17 @@
 """Looking for many texts at once."""
 
+import re
 import sys
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import accumulate
 
 _FEW = 200
 _START = 4
+_LINE = "[A-Za-z0-9+/]{56}"
+WRAP = re.compile(rf"\n(?<={_LINE}\n)|\r\n(?<={_LINE}\r\n)|\\n(?<={_LINE}\\n)|\\r\\n(?<={_LINE}\\r\\n)")
+"""A line break inside base64, plain or escaped."""
 
 
 class TextSet:
@@ -32,6 +38,20 @@ class TextSet:
         if len(self._texts) > _FEW and len(self._texts) * (100 + len(text)) > 300 * len(text):
             candidates = self._whose_start_is_in(text)
         return sorted((each for each in candidates if each in text), key=len, reverse=True)
+
+    def unwrapped(self, text: str) -> str:
+        """The text without those line breaks of base64 that cut one of these texts in two."""
+        if not WRAP.search(text):
+            return text
+        lines = WRAP.split(text)
+        joined = "".join(lines)
+        ends = list(accumulate(map(len, lines)))
+        breaks = [*WRAP.findall(text), ""]
+        for each in self.present_in(joined):
+            for found in re.finditer(re.escape(each), joined):
+                for index in range(bisect_right(ends, found.start()), bisect_left(ends, found.end())):
+                    breaks[index] = ""
+        return "".join(line + end for line, end in zip(lines, breaks, strict=True))
 
     def _whose_start_is_in(self, text: str) -> list[str]:
         sizes = range(min(self._shortest, _START), _START + 1)

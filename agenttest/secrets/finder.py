@@ -6,7 +6,8 @@ from typing import Any
 from urllib.parse import unquote
 
 from agenttest.common.values import Shared, as_text, json_or_none
-from agenttest.secrets import jwt
+from agenttest.secrets import jwt, layers
+from agenttest.secrets.by_place import keys_by_place
 from agenttest.secrets.headers import keys_in_field
 from agenttest.secrets.in_text import keys_after_names
 from agenttest.secrets.names import kind_of
@@ -14,12 +15,10 @@ from agenttest.secrets.shapes import keys_by_shape
 
 _WRAPPERS = ("value", "Value", "S", "stringValue")
 """Such a field goes by the name beside it, or else by that of its object."""
-_COLLECTIONS = ("secrets", "credentials", "api_keys", "apikeys", "passwords", "cookies")
+_COLLECTIONS = ("secret", "secrets", "credentials", "api_keys", "apikeys", "passwords", "cookies")
 """In such an object, a generated value is a key whatever its own name, unless that is an id's."""
-_ID = re.compile(r"(?:^|_)(?:id|arn|name)$|[a-z](?:Id|ID|Arn|Name)$")
-_LISTING = re.compile(r"\n(?:@@ | {0,8}\d+[\t\u2192:|])")
-"""A diff, or a file with numbered lines."""
-_MARGIN = re.compile(r"^(?: {0,8}\d+[\t\u2192:|]|[+ -])", re.MULTILINE)
+_ID = re.compile(r"(?:^|_)(?:id|uuid|arn|ARN|name|etag)$|[a-z](?:Id|ID|Arn|Name)$")
+_CONTENTS = ("data", "stringData", "payload")
 _SHORTEST_WITH_A_NAME = 10
 
 
@@ -50,8 +49,9 @@ class Walk:
             if ("", field) not in self._seen:
                 yield from self.new_in(field)
             if field in _WRAPPERS:
-                beside = fields.get("name") or fields.get("Name") or fields.get("key") or fields.get("Key")
-                yield from self.new_in(value, as_text(beside) or name)
+                yield from self.new_in(value, _name_of_wrapped(fields, name))
+            elif field in _CONTENTS and _is_a_stored_secret(fields):
+                yield from self.new_in(value, "secrets")
             elif holds_keys and not kind_of(field) and not _ID.search(field):
                 yield from self.new_in(value, "credential")
             else:
@@ -66,14 +66,31 @@ class Walk:
             before = as_text(item)[:64]
 
 
+def _name_of_wrapped(fields: dict[str, Any], name_of_object: str) -> str:
+    if fields.get("Type") == "SecureString":  # AWS's Parameter Store
+        return "secret"
+    beside = as_text(fields.get("name") or fields.get("Name") or fields.get("key") or fields.get("Key"))
+    if beside and not kind_of(beside) and name_of_object.lower().endswith(_COLLECTIONS):
+        return "credential"
+    return beside or name_of_object
+
+
+def _is_a_stored_secret(fields: dict[str, Any]) -> bool:
+    """As Kubernetes, Google's Secret Manager and Vault hand one out."""
+    if fields.get("kind") == "Secret" or "/secrets/" in as_text(fields.get("name")):
+        return True
+    metadata = fields.get("metadata")
+    return isinstance(metadata, dict) and "deletion_time" in metadata
+
+
 class Finder:
     def __init__(self, redact: Sequence[str | re.Pattern[str]] = ()) -> None:
         self.patterns: list[re.Pattern[str]] = [re.compile(pattern) for pattern in redact]
         self._walk = Walk()
 
-    def new_keys(self, value: Any) -> Iterator[str]:
+    def new_keys(self, value: Any, name_of_value: str = "") -> Iterator[str]:
         """The keys in the parts of a value that this finder has not been given before."""
-        for name, text in self._walk.new_in(value):
+        for name, text in self._walk.new_in(value, name_of_value):
             for key in self._keys_in(name, text):
                 yield key
                 if claims := jwt.claims_text(key):
@@ -87,12 +104,16 @@ class Finder:
         if len(text) < _SHORTEST_WITH_A_NAME:
             return
         if text[0] in "[{" and (inner := json_or_none(text)) is not None:
-            yield from self.new_keys(inner)
+            yield from self.new_keys(inner, "secrets" if kind_of(name) == "password" else "")
             return
         yield from keys_by_shape(text)
         yield from keys_after_names(text)
-        if _LISTING.search(text):  # a name and its value may be on different lines
-            yield from keys_after_names(_MARGIN.sub("", text))
+        yield from keys_by_place(text)
+        for plain in layers.plainer(text):
+            yield from keys_by_shape(plain)
+            yield from keys_after_names(plain)
+        for decoded in layers.in_base64(text):
+            yield from self.new_keys(decoded)
         if "%3D" in text or "%3A" in text or "%5B" in text:  # a URL or JSON inside a parameter
             decoded = unquote(text)
             yield from keys_by_shape(decoded)

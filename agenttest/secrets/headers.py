@@ -12,6 +12,7 @@ from agenttest.secrets.shapes import keys_by_shape
 A_KEY = "<a key>"
 """It stands for the value of a header that holds a key, so that only its presence is compared."""
 _SCHEME = re.compile(r"(bearer|basic|token|bot|api-?key|key|ssws|oauth|dpop) +(\S+)", re.IGNORECASE)
+_ANY_SCHEME = re.compile(r"[A-Za-z][\w-]* +([^\s=]+=*)")
 _PROOF = re.compile(r"signature|hmac|(^|-)(sign|sig|dpop)$|session$")
 _SETTING = re.compile(r"[A-Z]?[a-z]{1,15}|[A-Z][a-z]+/[A-Za-z_]+|(/[a-z\d_-]*)+|[\d:.TZ +-]{1,15}|\d{4}-\d\d-\d\d.*")
 """A cookie is a key unless it is a word, a time zone, a path, a number or a date."""
@@ -56,6 +57,8 @@ def keys_in_field(name: str, value: str, in_query: bool = False) -> Iterator[str
         yield from _in_cookies(value, only_first="set" in name.lower())
     elif with_scheme := _SCHEME.fullmatch(value):
         yield from _after_scheme(with_scheme[1].lower(), with_scheme[2])
+    elif name.lower().endswith("authorization") and (with_scheme := _ANY_SCHEME.fullmatch(value)):
+        yield from keys_in_field("credential", with_scheme[1])
     elif fits(kind, value):
         yield value
 

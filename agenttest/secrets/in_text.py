@@ -30,13 +30,31 @@ _LIST = re.compile(rf"{_ASSIGNED}\[([^\[\]{{}}]{{0,4000}})\]")
 _ITEM = re.compile(rf"{_QUOTE}({_BARE}+){_QUOTE}")
 _HEADER_LINE = re.compile(r""": ?([^\r\n"'\\]+)""")
 _UNQUOTED = re.compile(rf"(?P<sign>{_ASSIGNED})(?P<value>(?:(?i:bearer|basic|token) )?{_BARE}++)(?![(\[])")
+_AFTER_A_SCHEME = re.compile(rf"(?<=[Aa]uthorization): (?P<value>[A-Z][A-Za-z-]{{1,20}} {_BARE}++)")
 _AFTER_A_WORD = re.compile(
     rf"""(?:{_QUOTE},|(?: (?:is|was|to|provided|used|given))?:?) +(?:{_QUOTE})?(?P<value>{_BARE}++)(?![(\[])"""
 )
+_GLUE = (
+    r"""[ \t*`"'|(:=>?\uff1a-]|\\+(?=["'])""",  # Markdown, a table's bars, an operator, a call
+    r"(?<=[:|>`-])(?:\r?\n|\\+n)++(?:[ \t]*+```\w*(?:\n|\\+n))?",  # the line goes on
+    r"</?\w+(?: [^<>\n]{0,80})?>",
+    r"""[fbru](?=["'])|[A-Za-z_.]{1,30}\(|, ?default=""",
+    r"(?<=[ :])[A-Za-z][\w.\[\]]{0,30} =",  # a type
+    r"(?<= )(?:for|of)(?: [\w@.'-]{1,30}){1,4}?(?: is\b|:)",
+)
+_NEARBY = re.compile(rf"(?:{'|'.join(_GLUE)}){{1,40}}+(?P<value>\w[\w+/.~-]{{15,}}+=*+)(?![(\[=])")
+"""With only markup or syntax between them, a value belongs to a name if it is plainly generated."""
+_REST_OF_LINE = re.compile(
+    r"(?:=|: )(?![\w.]+[(\[<]\S*[)\]>][,;]?\r?$)([^\s\"'`\\]*[^\s\"'`\\,;{(\[])\r?$", re.MULTILINE
+)
+_SIGN_INSIDE = re.compile(r"(?=.*\d)\w[^&;,<>(){}\[\]]*+.+\w")
+_A_WORD = re.compile(
+    r"""(?:: (?=[a-z]+\r?$)| is (?=["'`][a-z]+["'`]).)(?![a-z]*(?:pass|secret))([a-z]+)""", re.MULTILINE
+)
+"""As in YAML, or quoted in a sentence. In code, a type has a capital, and a variable is named for what it holds."""
 _LONGEST_HEADING = 1000
 _HEADING = re.compile(r'[\w" -]{0,60}+(?P<gap>[,;|\t])(?:[\w" -]{1,60}+(?P=gap)){0,50}+[\w" -]{0,60}+\r?\n')
 _ROW = re.compile(r"[^\n]+")
-_USER_OPTION = re.compile(r""" (?:-u|--user) ["']?[^\s:"']+:([^\s"'\\]+)""")
 _IDENTIFIER = re.compile(r"[*&$@!-]?[A-Za-z_][\w]*(?:(?:\??\.|->|::)[A-Za-z_]\w*)*[!?]?")
 _CLASS_NAME = re.compile(r"(?:Public|Private|Secret)Key|[a-z]{3}(?:Token|Credential|Password)")
 _ESCAPE_BEFORE_NAME = re.compile(r"(?<=\\)(?:[nrt]|u0026)")
@@ -53,11 +71,8 @@ def keys_after_names(text: str) -> Iterator[str]:
         start += _length_at(_ESCAPE_BEFORE_NAME, text, start)
         end = hint.end() + _length_at(_NAME_END, text, hint.end())
         if kind_of(text[start:end], True):
-            yield from _keys_after(text, start, end)
+            yield from list(_keys_after(text, start, end)) or _keys_nearby(text, start, end)
             yield from _keys_in_column(text, start, end)
-    if "curl " in text:
-        for password in _USER_OPTION.findall(text):
-            yield from keys_in_field("password", password)
 
 
 def _length_at(pattern: re.Pattern[str], text: str, index: int) -> int:
@@ -68,8 +83,12 @@ def _length_at(pattern: re.Pattern[str], text: str, index: int) -> int:
 def _keys_after(text: str, start: int, end: int) -> Iterator[str]:
     """The name is `text[start:end]`."""
     name = text[start:end]
+    if name == "PASS" and text.startswith(": ", end):  # a test's verdict
+        return iter(())
     if found := _QUOTED.match(text, end):
         return keys_in_field(name, _unescaped(found["value"], found["quote"]))
+    if kind_of(name) == "password" and (password := _password_like_code(text, start, end)):
+        return keys_in_field(name, password)
     if (found := _IN_QUERY.match(text, end)) and _is_a_parameter(text, start, found.end()):
         return keys_in_field(name, _decoded(found[1].rstrip(".,;:)]}")), in_query=True)
     for layout in _LAYOUTS:
@@ -79,15 +98,42 @@ def _keys_after(text: str, start: int, end: int) -> Iterator[str]:
         return (key for item in _ITEM.findall(found[1]) for key in keys_in_field("keys", item))
     if name.lower().endswith("cookie") and (found := _HEADER_LINE.match(text, end)):
         return keys_in_field(name, found[1])
+    if found := _AFTER_A_SCHEME.match(text, end):
+        return keys_in_field(name, found["value"].rstrip(".:"))
     value = _unquoted_value(text, name, end)
-    return keys_in_field(name, value, in_query=name == "Signature")
+    return keys_in_field(name, value, in_query=name in ("Signature", "jsessionid"))
+
+
+def _password_like_code(text: str, start: int, end: int) -> str:
+    """On a line of a .env or YAML file, it may be a plain word, or have signs that would end a value elsewhere."""
+    if word := _A_WORD.match(text, end):
+        return word[1]
+    found = _REST_OF_LINE.match(text, end, end + _LONGEST_HEADING)
+    if found is None or not _SIGN_INSIDE.match(found[1]):
+        return ""
+    if "=" in found[1] and not text[start:end].isupper():  # a form, or a connection string
+        return ""
+    if text[max(start - 1, 0) : start] not in ("", " ", "\n"):
+        return ""
+    return found[1]
+
+
+def _keys_nearby(text: str, start: int, end: int) -> Iterator[str]:
+    name = text[start:end]
+    found = _NEARBY.match(text, end)
+    if found is None or kind_of(name) not in ("password", "token") or name == "PASS":
+        return
+    value = found["value"].rstrip(".")
+    is_random = looks.is_unguessable(value) or looks.generated_runs(value, 16)
+    if is_random and not looks.is_path(value) and not _CLASS_NAME.search(value):
+        yield from keys_in_field(name, value)
 
 
 def _keys_in_column(text: str, start: int, end: int) -> Iterator[str]:
     """Where the name heads a column of a table."""
     line_start = text.rfind("\n", max(start - _LONGEST_HEADING, 0), start) + 1
     heading = _HEADING.match(text, line_start)
-    if heading is None or heading.end() < end:
+    if heading is None or heading.end() < end or heading[0].rstrip().endswith(","):  # that is a list in code
         return
     column = text.count(heading["gap"], line_start, start)
     for row in _ROW.finditer(text, heading.end()):

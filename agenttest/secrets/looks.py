@@ -19,10 +19,14 @@ _USUAL_WORDS = {
     *("password", "postgres", "changeme", "secret", "example", "default", "not-needed", "lm-studio", "ollama"),
     *("disabled", "enabled", "required", "optional", "missing", "invalid", "expired", "unknown", "incorrect"),
     *("string", "boolean", "integer", "number", "object", "undefined", "hidden", "masked", "redacted", "bearer"),
-    *("include", "same-origin", "placeholder", "replayed", "deleted"),
+    *("include", "same-origin", "placeholder", "replayed", "deleted", "passed", "failed", "skipped"),
 }
+_VERSION_OR_TIME = re.compile(
+    r"(?:[~^v]|[<>=]=?)?\d{1,4}\.\d{1,3}\.\d{1,3}(?:-[a-z]{1,8}(?:\.?\d{1,3})?)?|\d{4}-\d\d-\d\dT\d\d:[\d:.Z+-]+"
+)
 _SENTENCE = re.compile(
-    r"^[A-Z][a-z]+ [a-z]|\b(is|are|be|the|to|of|for|not|no|or|must|should|your|too|can't|invalid|required)\b|[:.]\s*$"
+    r"^[A-Z][a-z]+ [a-z]+\b"
+    r"|\b(is|are|be|the|to|of|for|not|no|or|must|should|your|too|can't|invalid|required)\b|[:.]\s*$"
 )
 
 
@@ -67,6 +71,10 @@ def is_path(value: str) -> bool:
 
 def is_placeholder(value: str) -> bool:
     return value.lower() in _USUAL_WORDS or _PLACEHOLDER.search(value) is not None
+
+
+def is_version_or_time(value: str) -> bool:
+    return _VERSION_OR_TIME.fullmatch(value) is not None
 
 
 def is_sentence(value: str) -> bool:

@@ -9,27 +9,36 @@ from agenttest.secrets import looks
 Kind = Literal["password", "token", "maybe"]
 """A password may be any text, a token is any text but a word, and `maybe` is a key only if it looks generated."""
 
-HINT = re.compile("key|token|secret|pass|pwd|auth|cred|sig|jwt|srf|cookie|sess|assertion|verifier|appid|bearer|pat\\b")
+HINT = re.compile(
+    r"key|token|secret|pass|pw|auth|cred|sig|jwt|srf|cookie|sess|assertion|verifier|appid|bearer|pat\b|code\b"
+)
 """Every name that has a kind holds one of these, in lower case."""
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _SAYS_NOTHING = r"(?: (?:value|string|text|plain|raw|b|base|v|old|new|prod|live|test|dev|confirm|confirmation))*$"
 _PUBLIC = re.compile(
     r"\b(?:next|prev|previous|page|paging|pagination|continuation|continue|cursor|sync|resume|delta|scroll|start"
     r"|starting|progress|idempotency|idempotence|dedup|public|publishable|sort|partition|range|row|cache|object|foreign"
-    r"|evaluated|tenant|routing|issue|project|websocket) ?(?:token|key)s?$|\bclient (?:request )?token$"
+    r"|max|min|num|evaluated|tenant|routing|issue|project|websocket) ?(?:token|key)s?$"
+    r"|\bclient (?:request )?token$"
 )
 _KINDS: dict[Kind, re.Pattern[str]] = {
-    "password": re.compile(rf"(?:password|passwd|pass ?phrase|passcode|secret|\bpass|\bpwd){_SAYS_NOTHING}"),
+    "password": re.compile(rf"(?:password|passwd|pass ?phrase|passcode|secret|\bpass|\bpwd?){_SAYS_NOTHING}"),
     "token": re.compile(
         r"(?:token|(?:api|app|access|secret|private|auth|subscription|license|signing|encryption|master|account) ?key"
         rf"|authorization|\bjwt|\b[cx]srf|\bbearer|\bcode verifier|client assertion){_SAYS_NOTHING}"
     ),
     "maybe": re.compile(
-        r"(?:keys?|tokens|secrets|passwords|credentials?|\bauth|authentication|cookie|\bpat|\bassertion)"
-        + _SAYS_NOTHING
+        r"(?:keys?|tokens|secrets|passwords|credentials?|\bauth|authentication|cookie|\bpat|\bassertion"
+        r"|(?:auth|authorization|device) code)" + _SAYS_NOTHING
     ),
 }
 _OF_A_QUERY = re.compile(r"(?:signature|\bsig|^appid|sessionid|sessid)$")
+_QUALIFIED = re.compile(r"(?:api key|secret key|password|(?:access|auth|api|bot) token) (?P<last>\w+)$")
+_QUALIFIED_VARIABLE = re.compile(r"(?:token|secret) (?P<last>\w+)$")
+_ABOUT_A_KEY = re.compile(
+    r"(?:uu)?ids?|names?|arn|ref|hash|sha|digest|fingerprint|prefix|hint|file|path|url|address|version|owner|user|by"
+)
+"""API_KEY_STAGING holds a key, and API_KEY_ID does not."""
 _NAME_OF_A_KEY = re.compile(r"[A-Z]+(?:_[A-Z]+)+|[a-z]+(?:_[a-z]+|[A-Z][a-z]+)|(?:[A-Z][a-z]*-)+[A-Z][a-z]+")
 _NAME_OF_A_KIND = re.compile(r"(?:x-|urn:|aws_|AWS_)(?:[A-Za-z]+[_:-])*[A-Za-z]{1,12}")
 _LONG_AND_MIXED = re.compile(r"(?<![A-Za-z0-9])(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{16}")
@@ -49,6 +58,11 @@ def kind_of(name: str, in_query: bool = False) -> Kind | None:
             return kind
     if in_query and _OF_A_QUERY.search(words):  # elsewhere it is a function's, or a model's over its reasoning
         return "token"
+    if in_query and words == "code":  # OAuth's, or the key of an Azure function
+        return "maybe"
+    qualified = _QUALIFIED.search(words) or (name.isupper() and _QUALIFIED_VARIABLE.search(words))
+    if qualified and not _ABOUT_A_KEY.fullmatch(qualified["last"]):
+        return "maybe"
     return None
 
 
@@ -73,7 +87,7 @@ def _is_something_else(value: str) -> bool:
     """A URL, JSON and a text of several lines may hold keys, which are then found inside them."""
     if looks.URL.match(value) or "\n" in value or value.startswith(('{"', '["', "[{")):
         return True
-    return looks.is_placeholder(value) or _names_a_key(value)
+    return looks.is_placeholder(value) or looks.is_version_or_time(value) or _names_a_key(value)
 
 
 def _names_a_key(value: str) -> bool:

@@ -2,8 +2,9 @@
 
 import os
 import re
+import string
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from agenttest.common.text_set import TextSet
@@ -62,13 +63,22 @@ class Redactor:
 
     def add_found(self, keys: Iterable[str]) -> None:
         with self.lock:
-            for key in keys:
+            for key in self.with_parts(keys):
                 if key in self.found or key in self._forms or MASK in key or self.is_harmless(key):
                     continue
                 self.found[key] = None
                 self._add(key)
                 if looks.may_be_in_a_word(key):
                     self._whole_words.add(key)
+
+    def with_parts(self, keys: Iterable[str]) -> Iterator[str]:
+        """Each key, and what it holds beside a secret of known source, as `CLIENT_ID.PART` does."""
+        for key in keys:
+            yield key
+            inside = sorted((secret for secret in self.secrets if secret and secret in key), key=len, reverse=True)
+            if inside and not jwt.claims_text(key):
+                parts = re.split("|".join(map(re.escape, inside)), key)
+                yield from (part.strip(string.punctuation) for part in parts if looks.is_generated(part))
 
     def note(self, value: Any) -> None:
         """Remember the keys in a text or a JSON value."""
@@ -91,6 +101,7 @@ class Redactor:
 
     def _masked(self, text: str) -> str:
         with self.lock:
+            text = self._search.unwrapped(text)
             if present := self._search.present_in(text):  # the longest that fits is masked
                 text = re.sub("|".join(map(self._regex_for, present)), MASK, text)
             if self._finder:

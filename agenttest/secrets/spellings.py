@@ -71,13 +71,30 @@ def named_spellings(secret: str) -> Mapping[str, str]:
     }
     in_urls = {name: form for name, form in _in_urls(secret.strip()) if name not in usual}
     in_base64 = {name: form for name, form in _in_base64(secret.strip()) if len(form) >= SHORTEST_KEY}
-    return usual | in_urls | in_base64
+    return usual | in_urls | in_base64 | _rarer(secret, usual[".json-utf8"], usual[".xml"])
+
+
+def _rarer(secret: str, in_json: str, in_xml: str) -> dict[str, str]:
+    return {
+        ".json-go": in_json.replace("&", "\\u0026").replace("<", "\\u003c").replace(">", "\\u003e"),
+        ".html": in_xml.replace('"', "&quot;").replace("'", "&#x27;"),
+        ".html-39": in_xml.replace('"', "&quot;").replace("'", "&#39;"),
+        ".html-34": in_xml.replace('"', "&#34;").replace("'", "&#39;"),
+        ".bytes": repr(secret.encode(errors="surrogateescape"))[2:-1],
+        ".shell": secret.replace("'", "'\"'\"'"),
+        ".utf16": "\0".join(secret),
+    }
 
 
 def spellings(secret: str) -> set[str]:
     """Every spelling of a secret, and each of its lines, since a diff or a log puts something between them."""
     lines = [line.strip() for line in secret.splitlines() if len(line.strip()) >= SHORTEST_KEY]
     return {*named_spellings(secret).values(), *lines} - {""}
+
+
+def amid_base64(secret: str) -> set[str]:
+    """The spellings that it has inside a longer text in base64."""
+    return {form for name, form in _in_base64(secret.strip()) if name[-1].isdigit()}
 
 
 def paired_spellings(old: str, new: str) -> dict[str, str]:

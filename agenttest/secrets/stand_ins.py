@@ -69,6 +69,17 @@ class StandIns:
         return "".join(characters)
 
 
+def with_edges_of(key: str, stand_in: str) -> str:
+    """In base64, up to four bits at each end of a key share a character with its neighbour, and are not replaced.
+
+    With the same bits there, the stand-in is what the agent decodes.
+    """
+    choices = "".join(_CLASSES)
+    first = next((each for each in stand_in[0] + choices if ord(each) >> 4 == ord(key[0]) >> 4), stand_in[0])
+    last = next(each for each in stand_in[-1] + choices if ord(each) & 15 == ord(key[-1]) & 15)
+    return first + stand_in[1:-1] + last
+
+
 @lru_cache(maxsize=4096)
 def _digest(key: str, salt: str) -> bytes:
     """Each guess at a weak key costs what it does at a stored password."""

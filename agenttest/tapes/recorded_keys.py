@@ -9,8 +9,8 @@ from agenttest.secrets import jwt
 from agenttest.secrets.finder import Walk
 from agenttest.secrets.headers import holds_key
 from agenttest.secrets.redactor import Redactor
-from agenttest.secrets.spellings import spellings
-from agenttest.secrets.stand_ins import StandIns
+from agenttest.secrets.spellings import amid_base64, spellings
+from agenttest.secrets.stand_ins import StandIns, with_edges_of
 from agenttest.tapes.keys import KEPT_PROVIDER_HEADERS
 from agenttest.tapes.model import StoredKeys
 from agenttest.tapes.traffic import keys_in_headers, said_in_reply, said_in_request
@@ -24,7 +24,8 @@ def stand_ins_for(
     redactor: Redactor, exchanges: Sequence[Exchange], text_of_case: str, salt: str
 ) -> tuple[dict[str, str], StoredKeys]:
     """The stand-in of each key that the redactor has found and the tape will hold, and what its header says of them."""
-    origins = _origins(redactor, exchanges, text_of_case)
+    search = _Search(redactor)
+    origins = _origins(search, exchanges, text_of_case)
     maker = StandIns(salt, redactor.patterns)
     stand_ins: dict[str, str] = {}
     shorter = TextSet()
@@ -38,6 +39,8 @@ def stand_ins_for(
     for key in sorted(origins, key=len):
         if origins[key] == "handed_out":
             stand_in = maker.unrelated(key, with_stand_ins)
+            if not search.seen_forms.isdisjoint(amid_base64(key)) and not jwt.claims_text(key):
+                stand_in = with_edges_of(key, stand_in)
             stand_ins[key] = _with_parts_in_place(key, stand_in, shorter.present_in(key), stand_ins)
         else:
             stand_ins[key] = maker.checkable(key, lambda claims: redactor.anew().text(claims))
@@ -66,9 +69,8 @@ def _with_parts_in_place(key: str, stand_in: str, parts: Sequence[str], stand_in
     return stand_in
 
 
-def _origins(redactor: Redactor, exchanges: Sequence[Exchange], text_of_case: str) -> dict[str, Origin]:
+def _origins(search: "_Search", exchanges: Sequence[Exchange], text_of_case: str) -> dict[str, Origin]:
     """Where a replay will get each key from, which goes by where it first turned up."""
-    search = _Search(redactor)
     if not search.keys:
         return {}
     in_case = search.keys_in(text_of_case, Walk())
@@ -85,7 +87,11 @@ def _origins(redactor: Redactor, exchanges: Sequence[Exchange], text_of_case: st
                 first.setdefault(key, "brought")
         for key in sent | answered:
             first.setdefault(key, _later_origin(key, in_case, sent, request))
-    return _without_wrappers({key: first[key] for key in search.keys if key in taped})
+    origins = {key: first[key] for key in search.keys if key in taped}
+    for key in filter(search.is_around_a_secret, tuple(origins)):
+        if origins[key] != "handed_out":  # its stand-in would depend on the secret, which may differ in a replay
+            del origins[key]
+    return _without_wrappers(origins)
 
 
 def _taped_of_request(request: Request) -> list[Any]:
@@ -123,11 +129,16 @@ class _Search:
 
     def __init__(self, redactor: Redactor) -> None:
         of_secrets = {form for secret in redactor.secrets for form in spellings(secret)}
-        secrets = TextSet(of_secrets)
-        # A stand-in for a text around a secret would depend on the secret, which may differ in a replay.
-        self.keys = [key for key in redactor.found if not secrets.present_in(key)]
+        self._redactor = redactor
+        self._secrets = TextSet(of_secrets)
+        self.keys = list(redactor.found)
+        self.seen_forms: set[str] = set()
         self._key_by_form = {form: key for key in self.keys for form in spellings(key)}
         self._forms = TextSet([*self._key_by_form, *of_secrets])
+
+    def is_around_a_secret(self, key: str) -> bool:
+        """A JWT does not count, since the secret is masked in its claims before its stand-in is made."""
+        return bool(self._secrets.present_in(key)) and not jwt.claims_text(key)
 
     def keys_in(self, value: Any, walk: Walk) -> set[str]:
         keys: set[str] = set()
@@ -136,11 +147,13 @@ class _Search:
         return keys
 
     def _in_text(self, text: str) -> Iterable[str]:
+        text = self._forms.unwrapped(text)
         present = self._forms.present_in(text)
         if len(present) > 1:
             present = re.findall("|".join(map(re.escape, present)), text)
         keys = [self._key_by_form[form] for form in present if form in self._key_by_form]
+        self.seen_forms.update(present)
         for key in tuple(keys):
             if claims := jwt.claims_text(key):
                 keys += self._in_text(claims)
-        return keys
+        return self._redactor.with_parts(keys)

@@ -88,7 +88,7 @@ class ReplayedKeys:
 
     def _try_found(self, keys: Iterable[str]) -> None:
         """Trying a weak key is slow, so it must at least have the right length."""
-        for key in keys:
+        for key in self._redactor.with_parts(keys):
             if looks.is_unguessable(key) or any(len(key) == len(stand_in) for stand_in in self._awaited):
                 self._try(key)
 

@@ -73,6 +73,7 @@ class Substitution:
         return re.escape(old)
 
     def text(self, text: str) -> str:
+        text = self._olds.unwrapped(text)
         pattern = self._pattern_for(text)
         if pattern is None:
             return text

@@ -1,8 +1,10 @@
 """What is taken for a key, what is not, and what stands in for one."""
 
+import html
 import json
 import random
 import re
+import shlex
 import time
 import uuid
 
@@ -32,6 +34,16 @@ def test_a_key_is_found(layout):
         assert redacted(text) == text.replace(f"ghp_{key}", key).replace(key, MASK)
 
 
+def test_lines_that_a_log_quotes_are_read():
+    assert KEY not in redacted("result: " + repr(f"env:\n- name: SHOP_TOKEN\n  value: {KEY}\n"))
+
+
+def test_what_is_found_in_escaped_text_is_the_key_and_nothing_beside_it():
+    for first in LAYOUTS:
+        text = "said " + json.dumps(f"{first}\nHERE".replace("HERE", KEY))
+        assert set(Finder().new_keys(text)) <= {KEY, f"ghp_{KEY}"}, text
+
+
 @pytest.mark.parametrize(
     "text",
     [
@@ -41,6 +53,15 @@ def test_a_key_is_found(layout):
         "DB_PASSWORD=<hunter2>",
         "login failed: password=<p@ssw0rd!> user=ada",
         "redis://:<p%40ssword>@cache",
+        "DB_PASSWORD=<ab&cd(1)xyz>",
+        "db:\n  password: <sunshine>\n",
+        'The password is "<sunshine>".',
+        '{"password": "<Blue horse7>"}',
+        "CREATE USER ada IDENTIFIED BY '<sunshine>';",
+        '{"Parameter": {"Name": "/shop/db", "Type": "SecureString", "Value": "<sunshine>"}}',
+        f'{{"kind": "Secret", "data": {{"url": "<{KEY}>"}}}}',
+        f'{{"cookies": [{{"name": "sid", "value": "<{KEY}>"}}]}}',
+        f'cut short: {{"api_key": "<{KEY}>',
         "<AKIAQ3EGRZ7XK2M4VB5N>",
     ],
 )
@@ -64,6 +85,10 @@ def test_a_weak_key_is_found(text):
         "Reset your password to continue. The token expired at 2026-01-01. 12 passed",
         "sk-learn-model-selection-guide task-0123456789abcdef0123 git@git.test:a/b.git https://ada@shop.test",
         "PWD=/home/ada/shop\nprivate_key: ./keys/id.pem\n--password PASSWORD",
+        '{"jsonwebtoken": "^9.0.2-beta", "generate-password": "^1.7.1", "pass": "failed"}',
+        "--- PASS: TestLogin2 (0.00s)\nMAX_TOKEN=10000000\nDB_PASSWORD=read(file2)\n  password: newpassword\n",
+        f"API_KEY_ID={KEY}\nexit code={ID[:3]}\nThe token expired, request {KEY}\n?country_code={KEY}",
+        '    "keyboard", "token", "plot",\n    "rgb2gray", "str2double", "uint16",\n',
     ],
 )
 def test_ordinary_text_stays(text):
@@ -76,12 +101,20 @@ def test_redact_adds_keys_and_their_stand_ins_match_it():
     assert re.fullmatch(r"ACME-\d{6}", stand_in) and stand_in != "ACME-123456"
 
 
+@pytest.mark.parametrize("spell", [html.escape, shlex.quote, lambda key: repr(key.encode())])
+def test_a_known_key_is_masked_however_it_is_escaped(spell):
+    key = "p&ss'w\"0rd<é>Zq81"
+    assert "Zq81" not in Redactor([key]).text(spell(key))
+
+
 def test_a_part_of_a_key_that_a_message_quotes_is_masked():
     assert Redactor([KEY], Finder()).text(f"+...{KEY[3:22]}...") == f"+...{MASK}..."
 
 
 @pytest.mark.parametrize(
-    "text", ["token" * 40_000, 'key="\\' * 20_000, "eyJ" * 60_000, "sk-" * 60_000, "://a:" * 40_000], ids=len
+    "text",
+    ["token" * 40_000, 'key="\\' * 20_000, "eyJ" * 60_000, "sk-" * 60_000, "://a:" * 40_000, "password: " * 15_000],
+    ids=len,
 )
 def test_a_text_that_repeats_itself_takes_no_longer(text):
     began = time.process_time()

@@ -45,6 +45,21 @@ LAYOUTS = [
     "https://hooks.slack.com/services/T01/B02/HERE",
     "-----BEGIN PRIVATE KEY-----\nHERE\n-----END PRIVATE KEY-----",
     "user,api_key,plan\nada,HERE,free\n",
+    'const key = process.env.API_KEY || "HERE";',
+    'Client(api_key=SecretStr("HERE"))',
+    'API_KEY: Final[str] = "HERE"',
+    "**API key:** HERE",
+    "The token for the shop is HERE.",
+    "<td>API key</td><td>HERE</td>",
+    "password: >-\n  HERE",
+    "SHOP_TOKEN_STAGING=HERE",
+    "Authorization: Splunk HERE",
+    "https://app.test/back?code=HERE&state=1",
+    "mysql -u root -pHERE shop",
+    'requests.get(url, auth=("ada", "HERE"))',
+    "{&quot;token&quot;:&quot;HERE&quot;}",
+    "{ token: \x1b[32m'HERE'\x1b[39m }",
+    json.dumps({"SecretString": '{"shop": "HERE"}'}),
 ]
 """Each has `HERE` where a key stands."""
 
