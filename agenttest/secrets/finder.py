@@ -50,8 +50,9 @@ class Walk:
                 yield from self.new_in(field)
             if field in _WRAPPERS:
                 yield from self.new_in(value, _name_of_wrapped(fields, name))
-            elif field in _CONTENTS and _is_a_stored_secret(fields):
-                yield from self.new_in(value, "secrets")
+            elif field in _CONTENTS and isinstance(value, dict) and _is_a_stored_secret(fields):
+                yield from self.new_in(_out_of_base64(value), "secrets")
+                yield from self.new_in(list(value.values()))
             elif holds_keys and not kind_of(field) and not _ID.search(field):
                 yield from self.new_in(value, "credential")
             else:
@@ -81,6 +82,11 @@ def _is_a_stored_secret(fields: dict[str, Any]) -> bool:
         return True
     metadata = fields.get("metadata")
     return isinstance(metadata, dict) and "deletion_time" in metadata
+
+
+def _out_of_base64(contents: dict[str, Any]) -> dict[str, Any]:
+    """The key is what the agent decodes. The stand-in of its encoded form would decode to no text."""
+    return {name: layers.whole_base64(as_text(value)) or value for name, value in contents.items()}
 
 
 class Finder:

@@ -56,6 +56,10 @@ _LONGEST_HEADING = 1000
 _HEADING = re.compile(r'[\w" -]{0,60}+(?P<gap>[,;|\t])(?:[\w" -]{1,60}+(?P=gap)){0,50}+[\w" -]{0,60}+\r?\n')
 _ROW = re.compile(r"[^\n]+")
 _IDENTIFIER = re.compile(r"[*&$@!-]?[A-Za-z_][\w]*(?:(?:\??\.|->|::)[A-Za-z_]\w*)*[!?]?")
+_NO_KEY = re.compile(
+    r"""PASS: |(?:token|TOKEN) ==? ["'](?![a-z_]*(?:token|key|secret))[a-z]{1,12}(?:_[a-z]{1,12})+["']"""
+)
+"""A test's verdict, and a parser's token."""
 _CLASS_NAME = re.compile(r"(?:Public|Private|Secret)Key|[a-z]{3}(?:Token|Credential|Password)")
 _ESCAPE_BEFORE_NAME = re.compile(r"(?<=\\)(?:[nrt]|u0026)")
 
@@ -83,7 +87,7 @@ def _length_at(pattern: re.Pattern[str], text: str, index: int) -> int:
 def _keys_after(text: str, start: int, end: int) -> Iterator[str]:
     """The name is `text[start:end]`."""
     name = text[start:end]
-    if name == "PASS" and text.startswith(": ", end):  # a test's verdict
+    if _NO_KEY.match(text, start):
         return iter(())
     if found := _QUOTED.match(text, end):
         return keys_in_field(name, _unescaped(found["value"], found["quote"]))
@@ -94,6 +98,10 @@ def _keys_after(text: str, start: int, end: int) -> Iterator[str]:
     for layout in _LAYOUTS:
         if found := layout.match(text, end):
             return keys_in_field(name, _without_entities(found["value"]))
+    return _keys_in_plain_text(text, name, end)
+
+
+def _keys_in_plain_text(text: str, name: str, end: int) -> Iterator[str]:
     if found := _LIST.match(text, end):
         return (key for item in _ITEM.findall(found[1]) for key in keys_in_field("keys", item))
     if name.lower().endswith("cookie") and (found := _HEADER_LINE.match(text, end)):
@@ -121,7 +129,7 @@ def _password_like_code(text: str, start: int, end: int) -> str:
 def _keys_nearby(text: str, start: int, end: int) -> Iterator[str]:
     name = text[start:end]
     found = _NEARBY.match(text, end)
-    if found is None or kind_of(name) not in ("password", "token") or name == "PASS":
+    if found is None or kind_of(name) not in ("password", "token") or _NO_KEY.match(text, start):
         return
     value = found["value"].rstrip(".")
     is_random = looks.is_unguessable(value) or looks.generated_runs(value, 16)

@@ -39,6 +39,14 @@ def in_base64(text: str) -> Iterator[str]:
             yield _decoded(run)
 
 
+def whole_base64(value: str) -> str:
+    """The text that a value is the base64 of. It is empty for any other value."""
+    try:
+        return base64.b64decode(value, validate=True).decode()
+    except ValueError:
+        return ""
+
+
 def _decoded(run: str) -> str:
     if len(run) % 4 == 1:
         run = run[:-1]

@@ -62,6 +62,10 @@ class StandIns:
         for index in places:
             choices = alphabet if key[index].isascii() else _BEYOND_ASCII
             characters[index] = choices[dice[index] % len(choices)]
+        if (
+            _alphabet_of([characters[index] for index in places]) != alphabet
+        ):  # a rule for passwords may want each class
+            return self.shaped_like(key, seed + b".")
         # A reader, and a scanner of commits, can then tell it from a vendor's real key.
         if PREFIX.match(key) and len(places) >= _ROOM_FOR_THE_SIGN and set(_SIGN) <= set(alphabet):
             for index, letter in zip(places, _SIGN, strict=False):

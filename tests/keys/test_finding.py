@@ -88,6 +88,7 @@ def test_a_weak_key_is_found(text):
         '{"jsonwebtoken": "^9.0.2-beta", "generate-password": "^1.7.1", "pass": "failed"}',
         "--- PASS: TestLogin2 (0.00s)\nMAX_TOKEN=10000000\nDB_PASSWORD=read(file2)\n  password: newpassword\n",
         f"API_KEY_ID={KEY}\nexit code={ID[:3]}\nThe token expired, request {KEY}\n?country_code={KEY}",
+        'if token == "left_paren":\n    left_paren()',
         '    "keyboard", "token", "plot",\n    "rgb2gray", "str2double", "uint16",\n',
     ],
 )
@@ -136,6 +137,11 @@ def test_a_stand_in_has_its_keys_shape():
     assert maker.checkable(KEY, str) != maker.checkable(KEY[:-1] + "q", str)
     token = maker.unrelated(jwt_with(KEY, sub="ada", exp=1_800_000_000), str)
     assert json.loads(jwt.claims_text(jwt.moved(token, 5))) == {"sub": "ada", "exp": 1_800_000_005} and KEY not in token
+
+
+def test_a_passwords_stand_in_has_each_class_of_character_that_it_has():
+    for seed in range(200):
+        assert re.fullmatch(r"(?=.*[A-Z])(?=.*[a-z])(?=.*\d)\w{6}!", StandIns("").shaped_like("Abcde1!", bytes(seed)))
 
 
 def test_a_guess_at_a_weak_key_cannot_be_checked_or_is_slow_and_salted():

@@ -38,6 +38,9 @@ def files():
     for file in call("/files")["files"]:
         chat(json.dumps(file) + base64.b64decode(file["content"]).decode())
 
+def cluster():
+    chat(" ".join(base64.b64decode(value).decode() for value in call("/cluster")["data"].values()))
+
 def utf16():
     chat(call("/wide")["token"])
 
@@ -49,6 +52,9 @@ def shop_reply(request):
     if request.path == "/files":
         texts = [f"{'#' * (35 + offset)}\nAPI_KEY={key}\nDEBUG=1\n" for offset, key in enumerate(IN_FILES)]
         return Reply({"files": [{"content": base64.encodebytes(text.encode()).decode()} for text in texts]})
+    if request.path == "/cluster":
+        data = {"password": b"sunshine42", "shop": OWN.encode() + b"\n"}
+        return Reply({"kind": "Secret", "data": {name: base64.b64encode(data[name]).decode() for name in data}})
     if request.path == "/wide":
         return Reply(json.dumps({"token": WIDE}).encode("utf-16"))
     if request.path == "/authorize":
@@ -74,15 +80,15 @@ def test_they_are_masked_a_change_misses_and_the_tape_replays_a_month_later(proj
     upstream.answer(lambda _: completion("ok"))
     code = f"BASE, OWN = {(shop.url, OWN)!r}\n{AGENT}"
     agent = project.agent(code, secret_env=["CLIENT"], pass_env=["CHANGED", "LD_PRELOAD", "FAKETIME"])
-    names = ("login", "around_a_secret", "files", "utf16")
+    names = ("login", "around_a_secret", "files", "cluster", "utf16")
     project.suite(agent, *({"name": name, "prompt": name} for name in names), models=upstream.models)
     project.ok("run", env={"CLIENT": CLIENT})
     shop.stop()
     project.ok("promote", "--all")
 
     changed = project.cli("run", env={"CHANGED": "x"})
-    assert changed.outcomes == {"login": "tape", "around_a_secret": "tape", "files": "passed", "utf16": "passed"}
-    assert places_of([CLIENT, SIGNATURE, TAIL, OWN, CODE, WIDE, *IN_FILES], project) == []
+    assert changed.outcomes == {**dict.fromkeys(names, "passed"), "login": "tape", "around_a_secret": "tape"}
+    assert places_of([CLIENT, SIGNATURE, TAIL, OWN, CODE, WIDE, *IN_FILES, "sunshine42", "c3Vuc2hpbmU0"], project) == []
     files = replies_on(project, "files")[0]["body"][0]["files"]
     for file, key in zip(files, IN_FILES, strict=True):
         text = base64.b64decode(file["content"]).decode()
