@@ -65,6 +65,7 @@ def _attempt(planned: PlannedCase, job: Job, bill: Bill) -> Receipt:
     except Exception as error:  # one case's surprise must not cost the others their receipts
         filled = FilledReceipt(blank_receipt(planned), [_failure_of(error)])
     receipt = finish(filled, redactor, job.shared.settings.folder, planned.artifact_folder, job.cancelled.is_set())
+    redactor.forget_texts()
     receipt["duration_ms"] = round((time.monotonic() - began) * 1000)
     return receipt
 

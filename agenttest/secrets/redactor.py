@@ -42,6 +42,11 @@ class Redactor:
         """One that has found nothing yet."""
         return Redactor(self.secrets, Finder(self.patterns))
 
+    def forget_texts(self) -> None:
+        """A finder keeps each text that it has read, and a reference cycle would keep it until a garbage collection."""
+        if self._finder:
+            self._finder = Finder(self.patterns)
+
     def _add(self, secret: str) -> None:
         forms = spellings(secret)
         self._forms |= forms

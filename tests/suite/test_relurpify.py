@@ -76,7 +76,10 @@ def test_every_written_assertion_is_in_the_receipt_and_none_passes_without_evide
             continue
         assert results.keys() == expected[key], key
         assert {name for name, status in results.items() if status == "passed"} <= may_pass, key
-        assert (receipt["status"] == "passed") == (set(results.values()) <= {"passed", "advisory"}), key
+        other_failures = {failure["kind"] for failure in receipt["failures"]}
+        assert other_failures <= {"interaction"}, key  # a stand-in asks none of the scripted questions
+        holds = not other_failures and set(results.values()) <= {"passed", "advisory"}
+        assert (receipt["status"] == "passed") == holds, key
         statuses.update(results.items())
     print(Counter(result["status"] for result in receipts.values()), *sorted(statuses.items()), sep="\n")
 
