@@ -14,6 +14,7 @@ from agenttest.report.model import TAPE_ARTIFACT, Receipt
 from agenttest.secrets.redactor import Redactor
 from agenttest.tapes.dates import today
 from agenttest.tapes.host import this_machine
+from agenttest.tapes.logins import Grants
 from agenttest.tapes.model import Header
 from agenttest.tapes.recorded_keys import stand_ins_for
 from agenttest.tapes.writer import with_keys, write_tape
@@ -87,6 +88,7 @@ def _recording(prepared: Prepared, log: Log) -> bytes:
     stand_ins, keys = stand_ins_for(prepared.redactor, taped, text_with_assertions(planned), planned.suite.name)
     secrets = prepared.environment.secrets
     markers = replace(prepared.channels.markers, secrets=secrets.of_the_agent, stand_ins=stand_ins, replayed=None)
+    markers.grants = Grants(keys.get("grants", {}))
     tape = write_tape(header, taped, markers)
     if variables := secrets.stand_ins(tape, stand_ins):
         keys["variables"] = variables

@@ -11,6 +11,7 @@ from agenttest.environment.build import Environment
 from agenttest.plan.planned import PlannedCase
 from agenttest.secrets.redactor import Redactor
 from agenttest.suite.model import Case
+from agenttest.tapes.logins import Grants
 from agenttest.tapes.markers import Markers
 from agenttest.tapes.model import Tape
 from agenttest.tapes.older_keys import FIRST_VERSION_WITH_STAND_INS, OlderKeys
@@ -38,7 +39,8 @@ def markers_of(environment: Environment, planned: PlannedCase, tape: Tape | None
         return _for_an_older_tape(markers, OlderKeys(tape, redactor), redactor, planned)
     seconds_later = math.ceil(environment.started.spans[0][0] - tape.time.spans[0][0] - _ROUNDING)
     keys = ReplayedKeys(tape, redactor, text_with_assertions(planned), seconds_later)
-    return replace(markers, stand_ins=dict(keys.on_tape), replayed=keys)
+    grants = Grants(tape.header.get("keys", {}).get("grants", {}))
+    return replace(markers, stand_ins=dict(keys.on_tape), replayed=keys, grants=grants)
 
 
 def _for_an_older_tape(markers: Markers, keys: OlderKeys, redactor: Redactor, planned: PlannedCase) -> Markers:

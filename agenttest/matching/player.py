@@ -277,12 +277,12 @@ class Player:
         replacements: dict[str, str] = {}
         if holds_markers(json.dumps(reply)):
             replacements |= self._markers.marker_values
-        if self._markers.replayed:
-            replacements |= self._markers.replayed.for_replies
+        keys = self._markers.replayed.for_replies if self._markers.replayed else {}
+        replacements |= keys
         renamed = self._renames.for_replies()
         replacements |= self._carried_tokens | renamed
         short = [old for old in renamed if len(old) < DISTINCTIVE_LENGTH]
-        return Substitution(replacements, whole_words={*self._carried_tokens, *short})
+        return Substitution(replacements, whole_words={*self._carried_tokens, *short}, keys=keys)
 
     @property
     def _carried_tokens(self) -> dict[str, str]:

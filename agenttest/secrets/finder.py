@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from agenttest.common.values import Shared, as_text, json_or_none
-from agenttest.secrets import jwt, layers
+from agenttest.secrets import jwt, layers, looks
 from agenttest.secrets.by_place import keys_by_place
 from agenttest.secrets.headers import keys_in_field
 from agenttest.secrets.in_text import keys_after_names
@@ -38,6 +38,8 @@ class Walk:
             yield from self._in_object(value, name)
         elif isinstance(value, list | tuple):
             yield from self._in_list(value, name)
+        elif looks.is_a_long_number(value):  # under `tokens` or `key`, it is a count or an id
+            yield from self.new_in(str(value), name if kind_of(name) == "password" else "")
 
     def _in_object(self, fields: dict[str, Any], name: str) -> Iterator[tuple[str, str]]:
         if isinstance(fields, Shared):
@@ -107,7 +109,7 @@ class Finder:
             yield from (found[0] for found in pattern.finditer(text) if found[0].strip())
         if kind_of(name):
             yield from keys_in_field(name, text)
-        if len(text) < _SHORTEST_WITH_A_NAME:
+        if len(text) < _SHORTEST_WITH_A_NAME or text.isdigit():
             return
         if text[0] in "[{" and (inner := json_or_none(text)) is not None:
             yield from self.new_keys(inner, "secrets" if kind_of(name) == "password" else "")

@@ -16,7 +16,7 @@ _ANY_SCHEME = re.compile(r"[A-Za-z][\w-]* +([^\s=]+=*)")
 _PROOF = re.compile(r"signature|hmac|(^|-)(sign|sig|dpop)$|session$")
 _SETTING = re.compile(r"[A-Z]?[a-z]{1,15}|[A-Z][a-z]+/[A-Za-z_]+|(/[a-z\d_-]*)+|[\d:.TZ +-]{1,15}|\d{4}-\d\d-\d\d.*")
 """A cookie is a key unless it is a word, a time zone, a path, a number or a date."""
-_SESSION_COOKIE = re.compile("sess|sid|auth|token|srf|jwt|login|remember|key|secret", re.IGNORECASE)
+SESSION_COOKIE = re.compile("sess|sid|auth|token|srf|jwt|login|remember|key|secret", re.IGNORECASE)
 
 
 def holds_key(name: str, value: str) -> bool:
@@ -53,6 +53,8 @@ def keys_in_field(name: str, value: str, in_query: bool = False) -> Iterator[str
     if kind is None:
         return
     value = value.strip()
+    if name.lower().endswith("pin") and not value.isdigit():  # a dependency's, or a board's
+        return
     if name.lower().endswith("cookie") and "=" in value.rstrip("="):
         yield from _in_cookies(value, only_first="set" in name.lower())
     elif with_scheme := _SCHEME.fullmatch(value):
@@ -81,7 +83,7 @@ def _in_cookies(header: str, only_first: bool) -> Iterator[str]:
         value = unquote(written.strip().strip('"'))
         if looks.is_placeholder(value) or looks.URL.match(value):
             continue
-        is_of_a_session = len(value) >= 6 and _SESSION_COOKIE.search(name)
+        is_of_a_session = len(value) >= 6 and SESSION_COOKIE.search(name)
         if is_of_a_session or (len(value) >= 8 and not _SETTING.fullmatch(value)):
             yield value
 

@@ -65,6 +65,11 @@ def is_unguessable(value: str) -> bool:
     return len(random) >= 20 and len(_PIECE.findall(random)) * 3 >= len(random)  # a word and a long number are not
 
 
+def is_a_long_number(value: object) -> bool:
+    """Whether a JSON value has the digits for a password."""
+    return isinstance(value, int) and value >= 100_000
+
+
 def is_path(value: str) -> bool:
     return _PATH.fullmatch(value) is not None
 

@@ -10,7 +10,7 @@ Kind = Literal["password", "token", "maybe"]
 """A password may be any text, a token is any text but a word, and `maybe` is a key only if it looks generated."""
 
 HINT = re.compile(
-    r"key|token|secret|pass|pw|auth|cred|sig|jwt|srf|cookie|sess|assertion|verifier|appid|bearer|pat\b|code\b"
+    r"key|token|secret|pass|pw|auth|cred|sig|jwt|srf|cookie|sess|assertion|verifier|appid|bearer|pat\b|code\b|pin\b"
 )
 """Every name that has a kind holds one of these, in lower case."""
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
@@ -22,7 +22,7 @@ _PUBLIC = re.compile(
     r"|\bclient (?:request )?token$"
 )
 _KINDS: dict[Kind, re.Pattern[str]] = {
-    "password": re.compile(rf"(?:password|passwd|pass ?phrase|passcode|secret|\bpass|\bpwd?){_SAYS_NOTHING}"),
+    "password": re.compile(rf"(?:password|passwd|pass ?phrase|passcode|secret|\bpass|\bpwd?|\bpin$){_SAYS_NOTHING}"),
     "token": re.compile(
         r"(?:token|(?:api|app|access|secret|private|auth|subscription|license|signing|encryption|master|account) ?key"
         rf"|authorization|\bjwt|\b[cx]srf|\bbearer|\bcode verifier|client assertion){_SAYS_NOTHING}"

@@ -11,6 +11,7 @@ from agenttest.common.text_set import TextSet
 from agenttest.common.values import CUT_MARK, map_text
 from agenttest.secrets import jwt, looks
 from agenttest.secrets.finder import Finder
+from agenttest.secrets.names import kind_of
 from agenttest.secrets.spellings import spellings
 
 MASK = "[REDACTED]"
@@ -31,6 +32,7 @@ class Redactor:
         self._finder = finder
         self.lock = threading.RLock()
         self._forms: set[str] = set()
+        self._numbers: set[str] = set()
         self._search = TextSet()
         self._whole_words: set[str] = set()
         self._key_by_piece: dict[str, str] = {}
@@ -50,6 +52,7 @@ class Redactor:
     def _add(self, secret: str) -> None:
         forms = spellings(secret)
         self._forms |= forms
+        self._numbers.update(filter(str.isdigit, forms))
         self._search.update(forms)
         self._add_pieces(secret)
 
@@ -99,7 +102,19 @@ class Redactor:
         self.note(value)
         if not self._forms:
             return value
+        if self._numbers:
+            value = self._without_numbers(value)
         return map_text(value, self._masked)
+
+    def _without_numbers(self, value: Any, name: str = "") -> Any:
+        """A short number may as well be a count or a duration of our own, unless its name is a key's."""
+        if isinstance(value, dict):
+            return {field: self._without_numbers(item, field) for field, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self._without_numbers(item, name) for item in value]
+        if isinstance(value, int) and str(value) in self._numbers and (looks.is_a_long_number(value) or kind_of(name)):
+            return MASK
+        return value
 
     def data(self, data: bytes) -> bytes:
         return self.text(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")

@@ -50,6 +50,12 @@ class StandIns:
 
     def shaped_like(self, key: str, seed: bytes) -> str:
         """It has the key's length, punctuation, alphabet and vendor's prefix."""
+        stand_in = self._of_the_same_classes(key, seed)
+        if key.isdigit() and stand_in[0] == "0" != key[0]:  # it may have to be a JSON number
+            return self.shaped_like(key, seed + b"0")
+        return stand_in
+
+    def _of_the_same_classes(self, key: str, seed: bytes) -> str:
         dice = hashlib.shake_256(seed).digest(len(key))
         for pattern in self._patterns:
             if pattern.fullmatch(key) and (matching := _still_matching(key, dice, pattern)) != key:

@@ -12,6 +12,7 @@ from agenttest.common import globs
 from agenttest.common.project import file_name
 from agenttest.common.values import as_dict, as_list
 from agenttest.errors import did_you_mean
+from agenttest.secrets.shapes import keys_by_shape
 from agenttest.suite.agent_rules import check_agent
 from agenttest.suite.agents import presets
 from agenttest.suite.expect import Written, case_and_turns, written_assertions
@@ -54,6 +55,10 @@ def _check_names(document: Document, entries: Any, location: Location, noun: str
     for index, entry in enumerate(as_list(entries)):
         name = as_dict(entry).get("name")
         if not isinstance(name, str):
+            continue
+        if any(keys_by_shape(name)):
+            message = f"this {noun}'s name holds a key, and names go unmasked into files and reports. Rename it."
+            document.complain((*location, index, "name"), message)
             continue
         other, other_index = first.setdefault(file_name(name).casefold(), (name, index))
         if other_index == index:

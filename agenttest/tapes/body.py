@@ -160,7 +160,7 @@ def substitute(parts: list[Any], substitution: Substitution) -> list[Any]:
         pieces = substitution.gather([holder[key] for holder, key in places])
         for (holder, key), piece in zip(places, pieces, strict=True):
             holder[key] = piece
-    substituted: list[Any] = map_text(result, substitution.text)
+    substituted: list[Any] = substitution.whole(result)
     return substituted
 
 

@@ -12,6 +12,8 @@ from agenttest.common.values import replace
 from agenttest.secrets import looks
 from agenttest.secrets.redactor import MASK
 from agenttest.secrets.spellings import named_spellings, paired_spellings, spellings
+from agenttest.tapes.logins import Grants
+from agenttest.tapes.older_keys import OlderKeys
 from agenttest.tapes.replayed_keys import ReplayedKeys
 from agenttest.tapes.substitution import Substitution
 from agenttest.wire.exchange import Request
@@ -55,6 +57,7 @@ class Markers(Struct, dict=True):
     """A key that has no known source, to what a tape has in its place."""
     replayed: ReplayedKeys | None = None
     """In a replay, it says what `stand_ins` are."""
+    grants: Grants | None = None
 
     @cached_property
     def _values(self) -> dict[str, str]:
@@ -100,7 +103,9 @@ class Markers(Struct, dict=True):
             replacements |= dict.fromkeys(forms, marker(name))
             if name != "literal" and not name.startswith("secret."):
                 whole_words |= forms
-        return Substitution(replacements, whole_words)
+        if isinstance(self.replayed, OlderKeys):  # such a tape has every number as it was
+            return Substitution(replacements, whole_words)
+        return Substitution(replacements, whole_words, keys=[*self.stand_ins, *self.secrets.values()])
 
     def _stays_as_it_is(self, name: str, value: str) -> bool:
         if name.partition(".")[0] in self.commonplace:

@@ -45,6 +45,8 @@ class StoredKeys(TypedDict, total=False):
     """Those for keys that first came in a request."""
     in_case: list[str]
     """Those for keys that came in a reply, and that the case spells out."""
+    grants: dict[str, int]
+    """For those that a service handed out, the number by which a request's header names each."""
     salt: str
 
 

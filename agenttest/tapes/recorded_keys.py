@@ -12,6 +12,7 @@ from agenttest.secrets.redactor import Redactor
 from agenttest.secrets.spellings import amid_base64, spellings
 from agenttest.secrets.stand_ins import StandIns, with_edges_of
 from agenttest.tapes.keys import KEPT_PROVIDER_HEADERS
+from agenttest.tapes.logins import numbers_of_grants
 from agenttest.tapes.model import StoredKeys
 from agenttest.tapes.traffic import keys_in_headers, said_in_reply, said_in_request
 from agenttest.wire.exchange import Exchange, Request
@@ -46,9 +47,23 @@ def stand_ins_for(
             stand_ins[key] = maker.checkable(key, lambda claims: redactor.anew().text(claims))
         shorter.update([key])
         _list_in_header(stored, origins[key], stand_ins[key])
+    if grants := _grants(search, exchanges, origins):
+        stored["grants"] = {stand_ins[key]: number for key, number in grants.items()}
     if stored:
         stored["salt"] = salt
     return stand_ins, stored
+
+
+def _grants(search: "_Search", exchanges: Sequence[Exchange], origins: dict[str, Origin]) -> dict[str, int]:
+    waiting = {key: place for place, key in enumerate(origins) if origins[key] == "handed_out"}
+
+    def first_given_by(exchange: Exchange) -> list[str]:
+        if not waiting:
+            return []
+        given = search.keys_in(_taped_of_reply(exchange), Walk()) & waiting.keys()
+        return sorted(given, key=waiting.pop)
+
+    return numbers_of_grants([each for each in exchanges if each.request.to.is_service], first_given_by)
 
 
 def _list_in_header(stored: StoredKeys, origin: Origin, stand_in: str) -> None:

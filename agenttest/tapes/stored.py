@@ -6,6 +6,7 @@ import re
 
 from agenttest.common.files import sha256
 from agenttest.common.values import json_or_none
+from agenttest.secrets.headers import A_KEY
 from agenttest.tapes import keys
 from agenttest.tapes.body import join_body, split_body
 from agenttest.tapes.markers import Markers
@@ -30,7 +31,7 @@ def stored_request(request: Request, markers: Markers, with_headers: bool = True
         if request.host:
             stored["host"] = request.host
     if with_headers:
-        _add_headers(stored, request)
+        _add_headers(stored, request, markers)
     if isinstance(request.json, dict | list):
         stored["json"] = request.json
     elif with_headers:
@@ -61,11 +62,15 @@ def _stored_path(request: Request, markers: Markers) -> str:
     return path or query
 
 
-def _add_headers(stored: StoredRequest, request: Request) -> None:
+def _add_headers(stored: StoredRequest, request: Request, markers: Markers) -> None:
     if request.to.is_service and (sdk := sdk_of(request)):
         stored["sdk"] = sdk
     if headers := compared_headers(request):
         stored["headers"] = headers
+    for name, value in headers.items():
+        if value == A_KEY and markers.grants:
+            with_stand_ins = markers.without_keys.text(request.joined_headers[name])
+            headers[name] = markers.grants.named_in(with_stand_ins) or A_KEY
 
 
 def _add_body(stored: StoredRequest, body: bytes, markers: Markers) -> None:

@@ -7,11 +7,13 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 from agenttest.common.text_set import TextSet
-from agenttest.common.values import Shared, as_text, map_text, once_if_shared
+from agenttest.common.values import Shared, as_text, once_if_shared
 
 # Inside JSON text, a word may follow an escape such as \n.
 _STARTS_WORD = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt]))"
 _ENDS_WORD = r"(?![A-Za-z0-9])"
+_WAS_A_NUMBER = "{{agenttest:number}}"
+"""It goes before a marker that stands for a JSON number."""
 
 
 def whole_word(text: str) -> re.Pattern[str]:
@@ -35,8 +37,14 @@ _shared_strings = once_if_shared(_strings)
 
 
 class Substitution:
-    def __init__(self, replacements: Mapping[str, str], whole_words: Collection[str] = ()) -> None:
-        """The longest text wins. Those in `whole_words` are left alone inside a longer word."""
+    def __init__(
+        self, replacements: Mapping[str, str], whole_words: Collection[str] = (), keys: Collection[str] = ()
+    ) -> None:
+        """The longest text wins. Those in `whole_words` are left alone inside a longer word.
+
+        Those in `keys` are also replaced where JSON holds them as numbers.
+        """
+        self._numbers = set(filter(str.isdigit, keys))
         self._replacements = {old: new for old, new in replacements.items() if old}
         self._whole_words = whole_words
         self._olds = TextSet(self._replacements)
@@ -83,15 +91,31 @@ class Substitution:
         """A copy, but for what is `Shared`: that is done once, and its result is shared too."""
         if isinstance(value, Shared):
             if id(value) not in self._done:
-                self._done[id(value)] = value, Shared(map_text(value, self.text))
+                self._done[id(value)] = value, Shared(self.whole(value))
             self._used.add(id(value))
             return self._done[id(value)][1]
         if isinstance(value, dict):
             return {self.text(key): self.value(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
             return list(map(self.value, value))
+        return self._scalar(value)
+
+    def whole(self, value: Any) -> Any:
+        """A copy that shares nothing."""
+        if isinstance(value, dict):
+            return {self.text(key): self.whole(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return list(map(self.whole, value))
+        return self._scalar(value)
+
+    def _scalar(self, value: Any) -> Any:
         if isinstance(value, str):
+            if value.startswith(_WAS_A_NUMBER) and (digits := self.text(value[len(_WAS_A_NUMBER) :])).isdecimal():
+                return int(digits)
             return self.text(value)
+        if self._numbers and isinstance(value, int) and str(value) in self._numbers:
+            replaced = self.text(str(value))
+            return int(replaced) if replaced.isdecimal() else _WAS_A_NUMBER + replaced
         return value
 
     def gather(self, pieces: list[str]) -> list[str]:

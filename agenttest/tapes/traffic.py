@@ -6,6 +6,7 @@ from typing import Any
 from agenttest.secrets.headers import keys_in_header
 from agenttest.secrets.redactor import Redactor
 from agenttest.tapes.body import with_streams_joined
+from agenttest.tapes.logins import Sessions
 from agenttest.wire import event_stream
 from agenttest.wire.exchange import Exchange, Headers, Request
 
@@ -39,6 +40,7 @@ class TrafficReader:
 
     def __init__(self, redactor: Redactor) -> None:
         self._redactor = redactor
+        self._sessions = Sessions()
         self._begun = 0
         self._awaited: list[Exchange] = []
         self._read_up_to: dict[int, int] = {}
@@ -46,11 +48,14 @@ class TrafficReader:
 
     def catch_up(self, exchanges: Sequence[Exchange]) -> None:
         with self._redactor.lock:
-            for exchange in exchanges[self._begun :]:
+            new = exchanges[self._begun :]
+            for exchange in new:
                 self._read(exchange.request.headers, said_in_request(exchange.request))
                 self._awaited.append(exchange)
                 self._begun += 1
             self._awaited = [exchange for exchange in self._awaited if not self._read_reply(exchange)]
+            for exchange in new:
+                self._redactor.add_found(self._sessions.keys_in_request(exchange.request))
 
     def _read_reply(self, exchange: Exchange) -> bool:
         """Returns whether that was all of it. A stream is read again each time that it has doubled."""
@@ -59,7 +64,10 @@ class TrafficReader:
         has_grown = exchange.request.to.is_service and size > 2 * self._read_up_to.get(id(exchange), 0)
         if is_over or has_grown:
             self._read_up_to[id(exchange)] = size
-            self._read(exchange.headers, said_in_reply(exchange))
+            said = said_in_reply(exchange)
+            self._read(exchange.headers, said)
+            if exchange.request.to.is_service:
+                self._redactor.add_found(self._sessions.keys_in_reply(exchange, said))
         return is_over
 
     def _read(self, headers: Headers, said: list[Any]) -> None:
