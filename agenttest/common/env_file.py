@@ -5,6 +5,7 @@ from contextlib import suppress
 from io import StringIO
 from pathlib import Path
 
+from agenttest.common.files import decode_text
 from agenttest.errors import UsageError
 
 _OF_A_PROJECT = (".env", ".env.local")
@@ -14,9 +15,9 @@ def project_variables(root: Path) -> dict[str, str]:
     """What an app that loads the project's .env itself gets from it."""
     variables: dict[str, str] = {}
     for name in _OF_A_PROJECT:
-        with suppress(OSError):  # an agent cannot read it either
+        with suppress(OSError, UnicodeError):  # an agent cannot read it either
             if (root / name).is_file():
-                variables |= _values((root / name).read_text("utf-8-sig", "surrogateescape"))
+                variables |= _values(decode_text((root / name).read_bytes(), "surrogateescape"))
     return variables
 
 

@@ -37,9 +37,9 @@ def read_if_file(folder: Path, path: str) -> bytes | None:
     return (folder / path).read_bytes()
 
 
-def decode_text(data: bytes) -> str:
+def decode_text(data: bytes, errors: str = "strict") -> str:
     """Decode a text file as editors and git save it, with LF line ends. Raises UnicodeDecodeError."""
-    return data.decode(json.detect_encoding(data)).replace("\r\n", "\n").replace("\r", "\n")
+    return data.decode(json.detect_encoding(data), errors).replace("\r\n", "\n").replace("\r", "\n")
 
 
 @contextmanager

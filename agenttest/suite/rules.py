@@ -31,6 +31,8 @@ def check_suite(document: Document) -> None:
     spec = as_dict(document.data).get("spec")
     if not isinstance(spec, dict):
         return
+    metadata = as_dict(as_dict(document.data).get("metadata"))
+    _refuses_a_key(document, metadata.get("name"), ("metadata", "name"), "suite")
     if ("agent" in spec) == ("agent_name" in spec):
         document.complain(("spec",), "a suite needs either 'agent' or 'agent_name', and not both.")
     check_agent(document, spec.get("agent"), ("spec", "agent"), presets())
@@ -56,9 +58,7 @@ def _check_names(document: Document, entries: Any, location: Location, noun: str
         name = as_dict(entry).get("name")
         if not isinstance(name, str):
             continue
-        if any(keys_by_shape(name)):
-            message = f"this {noun}'s name holds a key, and names go unmasked into files and reports. Rename it."
-            document.complain((*location, index, "name"), message)
+        if _refuses_a_key(document, name, (*location, index, "name"), noun):
             continue
         other, other_index = first.setdefault(file_name(name).casefold(), (name, index))
         if other_index == index:
@@ -66,6 +66,14 @@ def _check_names(document: Document, entries: Any, location: Location, noun: str
         clash = "is repeated" if other == name else f"would share its files with '{other}'"
         _, line = document.place((*location, other_index, "name"))
         document.complain((*location, index, "name"), f"the {noun} name '{name}' {clash} (line {line}). Rename one.")
+
+
+def _refuses_a_key(document: Document, name: object, location: Location, noun: str) -> bool:
+    holds_a_key = isinstance(name, str) and any(keys_by_shape(name))
+    if holds_a_key:
+        message = f"this {noun}'s name holds a key, and names go unmasked into files and reports. Rename it."
+        document.complain(location, message)
+    return holds_a_key
 
 
 def _check_other_models(document: Document, models: object, other_models: object) -> None:

@@ -118,3 +118,6 @@ def test_a_name_that_holds_a_key_is_refused(project):
     project.suite(project.agent("chat()"), {"name": f"with-sk_test_{API_KEY}"})
     refused = project.cli("run")
     assert refused.code == 2 and "name holds a key" in refused.text and API_KEY not in refused.text
+    project.suite(project.agent("chat()"), metadata={"name": f"with-sk_test_{API_KEY}"})
+    refused = project.cli("run")
+    assert refused.code == 2 and "suite's name holds a key" in refused.text and API_KEY not in refused.text
