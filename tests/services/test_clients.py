@@ -47,12 +47,14 @@ def test_a_service_with_an_unknown_certificate_gets_nothing(project, upstream, c
 def test_no_key_is_stored_and_the_case_still_replays(project, upstream, corporate):
     errand = """
 def errand():
-    login = call("/login", b"client_secret=made-up-client&scope=all")
+    reply = urllib.request.urlopen("https://api.shop.test/login", b"client_secret=made-up-client&scope=all")
+    login = reply.read().decode()
     token = json.loads(login)["access_token"]
     return [
         login,
         call("/echo?api_key=made-up-query&author=somebody-else", authorization="Bearer " + token),
-        call("/echo?access_token=" + token, cookie="s=made-up-session-cookie"),
+        call("/echo?access_token=" + token, cookie=reply.headers["set-cookie"]),
+        call("/echo", cookie="s=made-up-cookie-in-code"),
         call("/echo", authorization="Basic " + base64.b64encode(b"me:made-up-password").decode()),
         call("/refunds", json.dumps({"password": "made-up-in-json", "by": os.environ["SHOP_KEY"]}).encode()),
         call("/target?appid=made-up-quoted"), "cannot GET /target?appid=made-up-quoted",
