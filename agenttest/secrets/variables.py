@@ -18,7 +18,8 @@ _PUBLIC_NAME = re.compile(
     r"|(^|_)(ID|NAME|FILE|PATH|DIR|HEADER|TYPE|MODEL|PREFIX|REGION|SHA|COMMIT|REVISION|VERSION|TOKENS|ENV)$"
 )
 _IN_A_URL = re.compile(r"://[^/:@]*:([^@]+)@|[?&][\w-]*(?:key|token|secret|password|sig)=([^&#]+)", re.IGNORECASE)
-_HTTP_URL = re.compile(r"https?://[^/]+/([^?#]+?)/?(?:[?#](.*))?")
+_HTTP_URL = re.compile(r"https?://[^/]+/([^?#]+?)/?(?:[?#].*)?")
+_PARAMETER_VALUE = re.compile(r"[?#&;](?:[^=?#&;]*=)?([^?#&;]+)")
 _AUTHORITY = re.compile(r"[\w+:]+://(?:[^/:@]*(?::(?P<password>[^@]+))?@)?(?P<host>[^/:?#@]+)")
 _PLAIN_WORDS = re.compile(r"[a-z_-]{1,15}")
 _LOOPBACK = ("localhost", "127.0.0.1")
@@ -67,14 +68,16 @@ def _parts_of_url(url: str, is_secret: bool) -> Iterator[str]:
         secret = password or parameter
         yield secret
         yield unquote(secret)
-    yield from keys_by_shape(url)
-    found = _HTTP_URL.fullmatch(url)
-    if is_secret and found:
-        # A request holds a webhook's path apart from its host, so the whole value would not be found in it.
-        if path := secret_path(url):
-            yield path
-        values = [parameter.rpartition("=")[2] for parameter in (found[2] or "").split("&")]
-        yield from (piece for piece in [*found[1].split("/"), *values] if not _PLAIN_WORDS.fullmatch(piece))
+    yield from Finder().new_keys(url)
+    if not is_secret:
+        return
+    # A request holds a webhook's path apart from its host, so the whole value would not be found in it.
+    if path := secret_path(url):
+        yield path
+    pieces = _PARAMETER_VALUE.findall(url)
+    if found := _HTTP_URL.fullmatch(url):
+        pieces = [*found[1].split("/"), *pieces]
+    yield from (piece for piece in pieces if not _PLAIN_WORDS.fullmatch(piece))
 
 
 def secret_path(url: str) -> str | None:
