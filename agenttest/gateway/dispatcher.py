@@ -188,6 +188,8 @@ class Dispatcher:
 
     def _note_departure(self, exchange: Exchange, recipient: Recipient) -> None:
         """Only for a model's reply. Any other may have no lines, and what is left of it is no evidence."""
+        if dict(exchange.headers).get("content-type", "").startswith("application/json"):
+            return  # it is one value, which counts with its head. Otherwise a ban would hold or fail by a race
         if exchange.left_at is None and exchange.request.is_model_call and recipient.has_left():
             with self._log.changed:
                 if not self._closed.is_set():
