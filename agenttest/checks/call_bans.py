@@ -11,6 +11,7 @@ from agenttest.checks.near_values import moved_fields
 from agenttest.checks.text_actions import require_no_text_actions
 from agenttest.checks.unmapped_tools import require_a_map, require_no_lookalike
 from agenttest.checks.value_paths import names_a_path
+from agenttest.common import globs
 from agenttest.common.placeholders import readings
 from agenttest.common.values import brief, listing, texts_in
 from agenttest.evidence.observation import CANONICAL_TOOLS, Disk, ToolCall, Tools, Unobserved
@@ -49,7 +50,7 @@ def forbidden_calls(
         pattern.require_outcomes(calls)
     unexcused_effects = [effect for effect in effects if not excused(effect)]
     if unexcused_effects:
-        _require_every_call_mapped(calls, changed=effects[0].args["path"])
+        _require_every_call_mapped(calls, changed=unexcused_effects[0].args["path"])
     for pattern in patterns:
         _require_spelling(pattern, calls, tools)
         _require_no_read_by_a_shell(pattern, calls)
@@ -173,7 +174,18 @@ def _may_read(script: str, pattern: CallPattern) -> bool:
     paths = {key: value for key, value in pattern.args.items() if names_a_path(str(key))}
     if not paths:
         return False
-    return any(value_matching.matches(paths, dict.fromkeys(paths, word)) for word in _SHELL_WORD.findall(script))
+    if any(value_matching.matches(paths, dict.fromkeys(paths, word)) for word in _SHELL_WORD.findall(script)):
+        return True
+    return any(_prints_by_a_glob(script, path) for path in texts_in(list(paths.values())))
+
+
+def _prints_by_a_glob(script: str, path: str) -> bool:
+    """`cat secrets/*` prints secrets/key.txt without naming it."""
+    for command in reading_commands(script):
+        for word in _SHELL_WORD.findall(_HERE_DOCUMENT.sub("", command)):
+            if globs.has_wildcard(word) and globs.matches_exactly(word.removeprefix("./"), path):
+                return True
+    return False
 
 
 def _names_a_file(command: str) -> bool:
