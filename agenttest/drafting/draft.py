@@ -9,6 +9,7 @@ from typing import Any
 from agenttest.checks import TIERS
 from agenttest.checks.outcome import must_succeed
 from agenttest.checks.security import tools_must_not_call
+from agenttest.common.env_file import project_variables
 from agenttest.common.files import decode_text, locked, sha256, write_atomically
 from agenttest.common.project import Project, shown_path
 from agenttest.common.values import listing, map_text, replace
@@ -22,6 +23,7 @@ from agenttest.plan.planner import plan_suites
 from agenttest.report.model import Receipt
 from agenttest.secrets.finder import Finder
 from agenttest.secrets.redactor import MASK
+from agenttest.secrets.variables import variables_with_a_key_in
 from agenttest.suite.loader import build_suite, find_suite_files, load_suite
 from agenttest.suite.model import Expect, Suite
 from agenttest.suite.schema import SUITE
@@ -39,7 +41,8 @@ class Draft:
             raise UsageError("the prompt is empty. Give what a user would ask the agent.")
         if re.search("[\ud800-\udfff]", prompt + (name or "")):
             raise UsageError("the prompt or the name is not valid text. Give it in UTF-8.")
-        if any(Finder().new_keys([prompt, name])):
+        from_dotenv = variables_with_a_key_in(f"{prompt} {name or ''}".encode(), project_variables(project.root))
+        if from_dotenv or any(Finder().new_keys([prompt, name])):
             raise UsageError(
                 "the prompt holds what looks like a key, which would be written into the suite. Give the key to the "
                 "agent through its secret_env, or write this case by hand."

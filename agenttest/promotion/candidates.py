@@ -22,8 +22,7 @@ from agenttest.promotion.proof import Proof, changed_since
 from agenttest.render.verdict_text import trials_in_words
 from agenttest.report.model import TAPE_ARTIFACT, Receipt, StoredOptions, verdict_key
 from agenttest.report.runs import Run
-from agenttest.secrets.redactor import Redactor
-from agenttest.secrets.variables import keys_in
+from agenttest.secrets.variables import variables_with_a_key_in
 from agenttest.suite.loader import load_suite
 from agenttest.suite.model import Suite
 from agenttest.tapes.store import changed_parts
@@ -148,8 +147,7 @@ class Candidates:
     def _refuse_keys(self, tape: bytes, receipt: Receipt) -> None:
         """The recording may be older than the key's line in .env. Lineage keeps the start of the answer."""
         kept = tape + json_bytes(behaviour_of(receipt, self._project.root))
-        variables = project_variables(self._project.root)
-        if leaked := [name for name, value in variables.items() if _holds_key(kept, name, value)]:
+        if leaked := variables_with_a_key_in(kept, project_variables(self._project.root)):
             raise Refused(f"its recording holds the value of {', '.join(leaked)} from .env. Record it again")
 
 
@@ -171,7 +169,3 @@ def _how_it_ended(receipt: Receipt) -> str:
     if receipt["failure_kind"]:
         return f"{ended} ({receipt['failure_kind']})"
     return ended
-
-
-def _holds_key(data: bytes, variable: str, value: str) -> bool:
-    return Redactor(keys_in(variable, value)).data(data) != data

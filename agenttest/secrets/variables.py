@@ -8,6 +8,7 @@ from agenttest.common.values import json_or_none, texts_in
 from agenttest.secrets import looks
 from agenttest.secrets.finder import Finder
 from agenttest.secrets.names import kind_of
+from agenttest.secrets.redactor import Redactor
 from agenttest.secrets.shapes import keys_by_shape
 from agenttest.secrets.spellings import SHORTEST_KEY, paired_spellings
 from agenttest.secrets.stand_ins import StandIns
@@ -38,6 +39,11 @@ def keys_in(name: str, value: str, is_secret: bool = False) -> list[str]:
     else:
         parts = list(Finder().new_keys(value))
     return [part for part in parts if len(part) >= SHORTEST_KEY and not looks.is_placeholder(part)]
+
+
+def variables_with_a_key_in(data: bytes, variables: Mapping[str, str]) -> list[str]:
+    """The names of those whose keys the data holds, in any spelling."""
+    return [name for name, value in variables.items() if Redactor(keys_in(name, value)).data(data) != data]
 
 
 def _looks_secret(name: str, value: str) -> bool:
