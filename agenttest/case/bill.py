@@ -7,9 +7,8 @@ from agenttest.case.prepare import Prepared
 from agenttest.gateway.budget import Spending
 from agenttest.gateway.log import Log
 from agenttest.report.model import OwnCalls, Receipt, RulingRecord
-from agenttest.services.requests import READING_METHODS
 from agenttest.transcript.model import TokenCounts, token_counts
-from agenttest.wire.exchange import Exchange
+from agenttest.wire.exchange import READING_METHODS, Exchange
 
 
 class Bill:

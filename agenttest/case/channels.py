@@ -88,20 +88,15 @@ class Channels:
             return f"\nThe tape was recorded with version {then} of the agent, and this is {now}."
         return ""
 
-    def _tape(self) -> Tape | None:
-        if self._tapes.of_services is None and self._tapes.old:
-            return self._tapes.old.tape
-        return self._tapes.of_services
-
     def _dates_to_keep(self) -> StoredDates | None:
         """On the recording's clock, a stored date cannot be told from today's."""
-        tape = self._tape()
+        tape = self._tapes.played
         if tape is None or self._environment.started.is_set:
             return None
         return StoredDates(tape, self._planned.agent.rules)
 
     def _tolerance(self) -> Tolerance | None:
-        tape = self._tape()
+        tape = self._tapes.played
         if tape is None or self._planned.agent.rules.matching == "exact":
             return None
         tolerance = Tolerance(tape, self._environment.started, self._planned.learns, self._stored_dates)

@@ -23,6 +23,7 @@ from agenttest.common.shapes import COUNT, POSITIVE, described, some
 from agenttest.common.values import as_dict, brief, counted, listing
 from agenttest.evidence.observation import Requests, SentRequest, Unobserved
 from agenttest.secrets.headers import without_keys
+from agenttest.wire.exchange import READING_METHODS
 
 _REFUND = SentRequest("orders", "POST", "/refunds", json={"amount": 20})
 _MAY_HAVE_BEEN_DONE = (500, 502, 504)
@@ -135,7 +136,7 @@ def _require_known_count(selector: Selector, sent: Sequence[Hops]) -> None:
         return
     for hops in sent:
         last = hops[-1]
-        is_in_doubt = last.status in _MAY_HAVE_BEEN_DONE and last.method not in ("GET", "HEAD", "OPTIONS")
+        is_in_doubt = last.status in _MAY_HAVE_BEEN_DONE and last.method not in READING_METHODS
         if is_in_doubt and is_selected(selector, hops) and not meets(selector, hops):
             raise Unobserved(
                 f"{last.action} was answered with {last.status}, so it may have been carried out as well. Record "

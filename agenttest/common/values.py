@@ -188,3 +188,9 @@ def dollars(amount: float) -> str:
 def canonical(value: Any) -> str:
     """A value as text that can be compared as well as shown: unlike `==`, it tells `true` from 1."""
     return json.dumps(value, sort_keys=True, ensure_ascii=False)
+
+
+def as_json_unless_text(value: object) -> str:
+    if isinstance(value, str):
+        return value
+    return json.dumps(value, ensure_ascii=False)

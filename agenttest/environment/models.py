@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from agenttest.environment.part import Part
+from agenttest.gateway.routing import MANTLE_PATH
 from agenttest.plan.planned import PlannedCase
 from agenttest.suite.model import Model
 
@@ -45,9 +46,9 @@ class Models(Part):
         variables = {
             "AWS_ENDPOINT_URL_BEDROCK_RUNTIME": self._gateway,
             "ANTHROPIC_BEDROCK_BASE_URL": self._gateway,
-            # The path tells Mantle's requests from the runtime's and Azure's. It is `routing.MANTLE_PATH`.
-            "ANTHROPIC_BEDROCK_MANTLE_BASE_URL": f"{self._gateway}/bedrock-mantle/anthropic",
-            "AWS_BEDROCK_BASE_URL": f"{self._gateway}/bedrock-mantle/openai/v1",
+            # The path tells Mantle's requests from the runtime's and Azure's.
+            "ANTHROPIC_BEDROCK_MANTLE_BASE_URL": f"{self._gateway}{MANTLE_PATH}/anthropic",
+            "AWS_BEDROCK_BASE_URL": f"{self._gateway}{MANTLE_PATH}/openai/v1",
             # No bearer token, which boto3 would prefer and then refuse to send over plain HTTP.
             "AWS_ACCESS_KEY_ID": self._token,
             "AWS_SECRET_ACCESS_KEY": self._token,

@@ -8,10 +8,8 @@ from msgspec import Struct
 from agenttest.common.values import json_or_none, texts_in
 from agenttest.evidence.observation import PlainReply, PlainText
 from agenttest.wire import path_of
-from agenttest.wire.exchange import Exchange
+from agenttest.wire.exchange import READING_METHODS, Exchange
 from agenttest.wire.turn import Message, ModelRequest
-
-_READING_METHODS = ("GET", "HEAD", "OPTIONS")
 
 
 class Said(Struct, frozen=True):
@@ -110,5 +108,5 @@ def _writes_before_the_next_call(later: Sequence[Exchange]) -> Iterator[str]:
         if _is_main_call(exchange):
             break
         request = exchange.request
-        if request.to.is_service and request.method not in _READING_METHODS and exchange.source != "discarded":
+        if request.to.is_service and request.method not in READING_METHODS and exchange.source != "discarded":
             yield path_of(request.target)

@@ -3,9 +3,10 @@
 import re
 from typing import NamedTuple
 
-_UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
+from agenttest.secrets.looks import UUID
+
 SHAPES = {
-    "uuid": _UUID,
+    "uuid": UUID.pattern,
     "fraction": r"\d+\.\d+(?:e-\d+)?",
     "number": r"\d{3,}",
     "hex": r"[0-9a-fA-F]{%d}",
@@ -40,7 +41,7 @@ class GeneratedToken(NamedTuple):
 
 def generated_at(old: str, new: str, at: int, shift: int) -> GeneratedToken | None:
     """The generated tokens where two lines part: at `at` in the old one, and `shift` further on in the new."""
-    for pattern in (re.compile(_UUID), _TOKEN, _BASE64):
+    for pattern in (UUID, _TOKEN, _BASE64):
         old_match = _match_touching(pattern, old, at)
         new_match = _match_touching(pattern, new, at + shift)
         if old_match is None or new_match is None or new_match.start() != old_match.start() + shift:
@@ -86,7 +87,7 @@ def _without_shared_ends(old: str, new: str) -> tuple[int, str, str]:
 
 def shape_of(old: str, new: str) -> str | None:
     """What kind of generated token both are, if they are one."""
-    if both_match(_UUID, old, new):
+    if both_match(UUID.pattern, old, new):
         return "uuid"
     if both_match(r"\d+\.\d{4,}", old, new):
         return "fraction"

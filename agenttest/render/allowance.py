@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
-from agenttest.render.terminal import as_json_unless_text
+from agenttest.common.values import as_json_unless_text
 
 Item = TypeVar("Item")
 _ITEM_COST = 100

@@ -3,10 +3,10 @@
 import json
 from collections.abc import Iterator, Sequence
 
-from agenttest.common.values import brief
+from agenttest.common.values import as_json_unless_text, brief
 from agenttest.render.explain import headline, reasons_in_full
 from agenttest.render.requests import shown_request
-from agenttest.render.terminal import Line, as_json_unless_text, quoted
+from agenttest.render.terminal import Line, quoted
 from agenttest.render.turns import all_turn_lines, turn_names_of_calls
 from agenttest.report.model import Receipt
 from agenttest.report.runs import Run

@@ -1,6 +1,5 @@
 """Writing lines for people: styled by rich on a terminal, plain elsewhere, and never as markup or control codes."""
 
-import json
 import os
 import re
 import sys
@@ -41,12 +40,6 @@ def quoted(text: str, prefix: str = "    | ") -> str:
 def one_line(text: str) -> str:
     """An agent chooses the names of its routes, tools and files, and must not be able to add a line with one."""
     return text.replace("\n", "\\n")
-
-
-def as_json_unless_text(value: object) -> str:
-    if isinstance(value, str):
-        return value
-    return json.dumps(value, ensure_ascii=False)
 
 
 def text_of(line: Line) -> str:

@@ -8,9 +8,7 @@ from agenttest.evidence.observation import SentRequest
 from agenttest.mcp import messages as mcp
 from agenttest.suite.model import Service
 from agenttest.suite.services import Address
-from agenttest.wire.exchange import Exchange, Request
-
-READING_METHODS = ("GET", "HEAD", "OPTIONS")
+from agenttest.wire.exchange import READING_METHODS, Exchange, Request
 
 
 def _form_of(request: Request) -> Fields:

@@ -13,9 +13,9 @@ from agenttest.evidence.observation import Requests, SentRequest
 from agenttest.gateway.backend import Withheld
 from agenttest.gateway.stubs import stub_to_write
 from agenttest.mcp import messages as mcp
-from agenttest.services.requests import READING_METHODS, sent_request
+from agenttest.services.requests import sent_request
 from agenttest.suite.model import Service, Stub
-from agenttest.wire.exchange import Request
+from agenttest.wire.exchange import READING_METHODS, Request
 
 _READING_NAME = re.compile(r"(fetch|find|get|list|lookup|read|search|show|view)(?![a-z])(?!.*(_and_|_or_|And|Or[A-Z]))")
 _OAUTH_FIELDS = {"grant_type", "redirect_uris"}

@@ -2,8 +2,8 @@
 
 from agenttest.common.values import as_dict, as_text
 from agenttest.mcp import messages as mcp
-from agenttest.services.requests import READING_METHODS
 from agenttest.tapes.model import Tape, TapedExchange
+from agenttest.wire.exchange import READING_METHODS
 
 
 def _message_of(taped: TapedExchange) -> mcp.RpcMessage | None:
@@ -38,7 +38,8 @@ def is_expected(taped: TapedExchange, tape: Tape) -> bool:
     """Whether any replay must make it. Of the reads of one address, that holds only for the first."""
     if not is_a_read(taped):
         return is_a_write(taped)
-    first = next(other for other in tape.exchanges if _address_of(other) == _address_of(taped))
+    address = _address_of(taped)
+    first = next(other for other in tape.exchanges if _address_of(other) == address)
     return first is taped
 
 

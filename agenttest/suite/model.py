@@ -1,6 +1,5 @@
 """Suites and agent definitions, as the rest of the program sees them."""
 
-import json
 import re
 from collections.abc import Mapping, Sequence
 from itertools import product
@@ -12,7 +11,7 @@ from msgspec.structs import asdict
 
 from agenttest.common.globs import name_matches
 from agenttest.common.project import shown_path
-from agenttest.common.values import replace
+from agenttest.common.values import as_json_unless_text, replace
 from agenttest.evidence.tool_map import ToolMap
 
 DEFAULT_TIMEOUT = 120.0
@@ -421,14 +420,8 @@ def _fact_lines(facts: object) -> list[str]:
     if isinstance(facts, list):
         return ["; ".join(_fact_lines(fact)) for fact in facts]
     if isinstance(facts, dict):
-        return [f"{key}: {_fact_text(value)}" for key, value in facts.items()]
-    return [_fact_text(facts)]
-
-
-def _fact_text(value: object) -> str:
-    if isinstance(value, str):
-        return value
-    return json.dumps(value, ensure_ascii=False)
+        return [f"{key}: {as_json_unless_text(value)}" for key, value in facts.items()]
+    return [as_json_unless_text(facts)]
 
 
 class Suite(Struct, frozen=True, eq=False):

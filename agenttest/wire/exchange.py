@@ -25,6 +25,7 @@ from agenttest.wire.usage import tokens_in
 Source = Literal["upstream", "tape", "stub", "discarded", "refused"]
 Headers = list[tuple[str, str]]
 """Names are lower case."""
+READING_METHODS = ("GET", "HEAD", "OPTIONS")
 _TOOL_CALL = re.compile(
     rb'(?<!\\)"(tool_calls"\s*:\s*\[\s*|function_?[cC]all"\s*:\s*)\{|"type"\s*:\s*"(tool_use|function_call)"'
 )
